@@ -1,0 +1,56 @@
+"""Errors that a user can mend, and the wording they share."""
+
+import difflib
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+class UserError(Exception):
+    """Says what is wrong, where, and how to mend it. The command line shows no traceback."""
+
+
+def suggestion(name: object, choices: Iterable[str]) -> str:
+    choices = sorted(choices)
+    nearest = difflib.get_close_matches(str(name), choices, n=1)
+    if nearest:
+        return f"Did you mean {nearest[0]}?"
+    return f"Choose from: {abridged(choices, 20)}." if choices else ""
+
+
+def abridged(items: Iterable[object], most: int = 8) -> str:
+    names = [str(item) for item in items]
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def require_choice(what: str, value: object, choices: Iterable[str]) -> None:
+    choices = list(choices)
+    if value not in choices:
+        raise UserError(f"{what} cannot be {value!r}. {suggestion(value, choices)}")
+
+
+def require_whole(what: str, value: object, least: int = 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, int) or value < least:
+        raise UserError(f"{what} must be a whole number, at least {least}; it is {value!r}.")
+
+
+def require_number(what: str, value: object, least: float = 0, most: float = float("inf")) -> None:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not least <= value <= most:
+        bounds = f"at least {least}" if most == float("inf") else f"from {least} to {most}"
+        raise UserError(f"{what} must be a number, {bounds}; it is {value!r}.")
+
+
+def construct(where: str, factory: Callable[..., T], settings: Mapping[str, Any]) -> T:
+    """Call `factory(**settings)`, blaming the config section `where` for bad settings."""
+    parameters = inspect.signature(factory).parameters
+    if not any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
+        for key in settings:
+            if key not in parameters:
+                raise UserError(f"{where} has no setting {key!r}. {suggestion(key, parameters)}")
+    try:
+        return factory(**settings)
+    except (UserError, TypeError, ValueError) as error:
+        raise UserError(f"{where}: {error}") from error
