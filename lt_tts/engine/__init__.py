@@ -1,0 +1,33 @@
+"""How to take a step. Nothing here knows of speech."""
+
+from lt_tts.engine.adversarial import Verdicts
+from lt_tts.engine.callbacks.checkpoints import Checkpoints
+from lt_tts.engine.callbacks.samples import Samples
+from lt_tts.engine.callbacks.signals import StopOnSignal
+from lt_tts.engine.gan import GANModule, Generated
+from lt_tts.engine.loaders import EvaluationLoader, StepLoader
+from lt_tts.engine.media import Audio, Heatmaps, Image
+from lt_tts.engine.module import TrainingStalled
+from lt_tts.engine.schedules import Schedule
+from lt_tts.engine.seq2seq import Seq2SeqModule
+from lt_tts.engine.terms import Losses
+from lt_tts.engine.update_config import UpdateConfig
+
+__all__ = [
+    "Audio",
+    "Checkpoints",
+    "EvaluationLoader",
+    "GANModule",
+    "Generated",
+    "Heatmaps",
+    "Image",
+    "Losses",
+    "Samples",
+    "Schedule",
+    "Seq2SeqModule",
+    "StepLoader",
+    "StopOnSignal",
+    "TrainingStalled",
+    "UpdateConfig",
+    "Verdicts",
+]

@@ -1,0 +1,94 @@
+"""An exponential moving average of a network's weights."""
+
+import copy
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain
+from typing import Any
+
+import torch
+from torch import nn
+
+from lt_tts.engine.parameters import batch_norms
+
+
+class WeightAverage:
+    def __init__(self, network: nn.Module, decay: float, batches_kept: int) -> None:
+        self.network = network
+        self.twin = copy.deepcopy(network).requires_grad_(False)
+        self.decay = decay
+        self.started = False
+        self._stale = False
+        self._recent: deque[Any] = deque(maxlen=batches_kept if batch_norms(network) else 0)
+
+    def resume(self, started: bool) -> None:
+        """The twin has just been loaded from a checkpoint, its statistics included."""
+        self.started, self._stale = started, False
+
+    @torch.no_grad()
+    def update(self, batches: Iterable[Any]) -> None:
+        if self.started:
+            averaged, live = list(self.twin.parameters()), list(self.network.parameters())
+            torch._foreach_lerp_(averaged, live, 1 - self.decay)  # type: ignore[arg-type]
+        else:
+            self.twin.load_state_dict(self.network.state_dict())
+        self._recent.extend(batches)
+        self.started = self._stale = True
+
+    @torch.no_grad()
+    def refresh(self, forward: Callable[[Any], object]) -> None:
+        """Make the twin usable: copy the buffers, then measure batch norm for its own weights."""
+        if not self.started:
+            self.twin.load_state_dict(self.network.state_dict())
+        if not self._stale:
+            return
+        self._stale = False
+        for own, live in zip(self.twin.buffers(), self.network.buffers(), strict=True):
+            own.copy_(live)
+        norms = [
+            norm
+            for norm in batch_norms(self.network)
+            if all(parameter.requires_grad for parameter in norm.parameters())
+        ]
+        if not norms:
+            return
+        momenta = [norm.momentum for norm in norms]
+        with self.applied(), modes_kept(self.network):
+            self.network.eval()
+            for norm in norms:
+                norm.reset_running_stats()
+                norm.train()
+            for seen, batch in enumerate(self._recent, start=1):
+                for norm in norms:
+                    norm.momentum = 1 / seen
+                forward(batch)
+        for norm, momentum in zip(norms, momenta, strict=True):
+            norm.momentum = momentum
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        """Lend the average to the network itself, whichever of its parts a task refers to."""
+        self._exchange()
+        try:
+            yield
+        finally:
+            self._exchange()
+
+    def _exchange(self) -> None:
+        own = chain(self.twin.parameters(), self.twin.buffers())
+        live = chain(self.network.parameters(), self.network.buffers())
+        with torch.inference_mode(False):
+            for one, other in zip(own, live, strict=True):
+                one.data, other.data = other.data, one.data
+
+
+@contextmanager
+def modes_kept(root: nn.Module) -> Iterator[None]:
+    """Put every module back in the train or eval mode that it had."""
+    modes = [(module, module.training) for module in root.modules()]
+    try:
+        yield
+    finally:
+        for module, training in modes:
+            module.training = training

@@ -1,0 +1,178 @@
+"""Loaders whose batches depend only on the seed and the place in the run."""
+
+import atexit
+import itertools
+import math
+import signal
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from lightning.pytorch import Trainer
+from torch.utils.data import DataLoader, default_collate
+
+from lt_tts.engine.seeding import derive_seed, preserved_random_state, reseed
+from lt_tts.errors import UserError, require_whole
+
+Collate = Callable[[list[Any]], Any]
+Draw = tuple[int, int]  # an example's index, and the seed of its crop
+
+_CPU = torch.device("cpu")
+
+
+class MicroBatches(list):
+    """All the micro-batches of one step, as one loader item."""
+
+
+@dataclass
+class Position:
+    """How far the data has been read."""
+
+    epoch: int = 0
+    items: int = 0  # loader items finished in this epoch
+    examples_per_item: int | None = None  # known for a StepLoader
+
+
+@dataclass(frozen=True)
+class _Batches:
+    """Reads whole steps, with every random generator seeded for each example."""
+
+    dataset: Any
+    collate: Collate
+
+    def __getitem__(self, step: Sequence[Sequence[Draw]]) -> list[Any]:
+        with preserved_random_state(_CPU):
+            return [self.collate([self._example(*draw) for draw in draws]) for draws in step]
+
+    def _example(self, index: int, seed: int) -> Any:
+        reseed(seed, _CPU)
+        return self.dataset[index]
+
+
+class StepLoader:
+    """Shuffled training batches that resume exactly and split evenly over ranks.
+
+    An epoch visits every example, and wraps round to fill its last step. The examples of a step
+    do not depend on how they are divided among ranks and micro-batches. Whatever the dataset draws
+    from the global generators of torch, NumPy or Python is seeded by the example's place.
+    """
+
+    def __init__(
+        self,
+        dataset: Any,
+        trainer: Trainer,
+        *,
+        batch_size: int,
+        seed: int = 0,
+        num_workers: int = 0,
+        collate_fn: Collate = default_collate,
+    ) -> None:
+        require_whole("batch_size", batch_size)
+        require_whole("num_workers", num_workers, 0)
+        if not len(dataset):
+            raise UserError("The training set is empty.")
+        self._batches = _Batches(dataset, collate_fn)
+        self._trainer, self._batch_size, self._seed = trainer, batch_size, seed
+        self._num_workers = num_workers
+        self._stream: Any = None
+        self._stream_at: tuple[int, int] | None = None
+
+    @property
+    def examples_per_step(self) -> int:
+        return self._batch_size * self._trainer.accumulate_grad_batches * self._trainer.world_size
+
+    def __len__(self) -> int:
+        return math.ceil(len(self._batches.dataset) / self.examples_per_step)
+
+    def __iter__(self) -> Iterator[MicroBatches]:
+        position: Any = self._trainer.lightning_module._position
+        epoch, first = position.epoch, position.items
+        # One stream runs through all epochs, so workers read ahead even if an epoch is one step.
+        if self._stream_at != (epoch, first):
+            self._open(epoch, first)
+        for step in range(first + 1, len(self) + 1):
+            batches = MicroBatches(next(self._stream))
+            self._stream_at = (epoch, step) if step < len(self) else (epoch + 1, 0)
+            yield batches
+
+    def close(self) -> None:
+        """End the worker processes."""
+        atexit.unregister(self.close)
+        if self._stream is not None and self._num_workers:
+            self._stream._shutdown_workers()
+        self._stream = self._stream_at = None
+
+    def _open(self, epoch: int, first: int) -> None:
+        self.close()
+        loader: DataLoader = DataLoader(
+            self._batches,  # type: ignore[arg-type]
+            batch_size=None,
+            sampler=self._draws(epoch, first),
+            collate_fn=list,
+            num_workers=self._num_workers,
+            worker_init_fn=_leave_signals_to_the_trainer,
+            pin_memory=self._trainer.strategy.root_device.type == "cuda",
+            generator=torch.Generator(),
+        )
+        self._stream = iter(loader)
+        atexit.register(self.close)
+
+    def _draws(self, first_epoch: int, first_step: int) -> Iterator[list[list[Draw]]]:
+        shape = (len(self), -1, self._trainer.world_size, self._batch_size)
+        places = np.arange(len(self) * self.examples_per_step).reshape(shape)
+        own_places = places[:, :, self._trainer.global_rank]
+        size = len(self._batches.dataset)
+        for epoch in itertools.count(first_epoch):
+            order = np.random.default_rng(derive_seed(self._seed, epoch)).permutation(size)
+            for step in own_places[first_step if epoch == first_epoch else 0 :]:
+                yield [
+                    [(int(order[at % size]), derive_seed(self._seed, epoch, at)) for at in batch]
+                    for batch in step.tolist()
+                ]
+
+    # The module checkpoints the position. These two tell Lightning that the loader can resume.
+    def state_dict(self) -> dict[str, Any]:
+        return {}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        return
+
+
+class EvaluationLoader:
+    """Every example exactly once over all ranks, with the same crops each time.
+
+    Lightning's own sampler repeats examples to even the ranks out, which skews a score. Here a
+    rank that runs short gets None, which the engine passes over.
+    """
+
+    def __init__(
+        self,
+        dataset: Any,
+        trainer: Trainer,
+        *,
+        batch_size: int,
+        collate_fn: Collate = default_collate,
+    ) -> None:
+        require_whole("batch_size", batch_size)
+        self._batches = _Batches(dataset, collate_fn)
+        self._trainer, self._batch_size = trainer, batch_size
+
+    def __len__(self) -> int:
+        return math.ceil(len(self._batches.dataset) / self._batch_size / self._trainer.world_size)
+
+    def __iter__(self) -> Iterator[Any]:
+        own = range(len(self._batches.dataset))[
+            self._trainer.global_rank :: self._trainer.world_size
+        ]
+        for start in range(0, len(self) * self._batch_size, self._batch_size):
+            draws = [(index, index) for index in own[start : start + self._batch_size]]
+            yield self._batches[[draws]][0] if draws else None
+
+
+def _leave_signals_to_the_trainer(_worker: int) -> None:
+    # Ctrl-C and schedulers signal every process, and a dead worker would end the run unsaved.
+    for name in ("SIGINT", "SIGTERM", "SIGUSR1"):
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), signal.SIG_IGN)

@@ -1,0 +1,102 @@
+"""Everything that crosses ranks. With one process, each is the identity."""
+
+import warnings
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+T = TypeVar("T")
+
+
+def world_size() -> int:
+    return dist.get_world_size() if dist.is_available() and dist.is_initialized() else 1
+
+
+def tally_dtype(device: torch.device) -> torch.dtype:
+    return torch.float32 if device.type == "mps" else torch.float64
+
+
+def summed(values: Tensor) -> Tensor:
+    if world_size() > 1:
+        values = values.clone()
+        dist.all_reduce(values)
+    return values
+
+
+def largest(values: Tensor) -> Tensor:
+    if world_size() > 1:
+        values = values.clone()
+        dist.all_reduce(values, dist.ReduceOp.MAX)
+    return values
+
+
+def gathered(value: T) -> list[T]:
+    values = [value] * world_size()
+    if len(values) > 1:
+        dist.all_gather_object(values, value)
+    return values
+
+
+def share_buffers(module: nn.Module) -> None:
+    """Give every rank the first rank's buffers, which are the ones a checkpoint holds."""
+    if world_size() > 1:
+        for buffer in module.buffers():
+            shared = buffer.contiguous()
+            dist.broadcast(shared, src=0)
+            buffer.copy_(shared)
+
+
+def zero_loss(parameters: Sequence[Tensor]) -> Tensor:
+    """A loss that reaches every parameter, for a rank that has nothing to contribute."""
+    return torch.stack([parameter.flatten()[:0].sum().float() for parameter in parameters]).sum()
+
+
+class _LossRelay(nn.Module):
+    """Shows DDP the parameters and the loss, so tasks may call the network however they like."""
+
+    def __init__(self, parameters: Sequence[nn.Parameter]) -> None:
+        super().__init__()
+        self.trained = nn.ParameterList(parameters)
+
+    def forward(self, loss: Tensor) -> Tensor:
+        return loss
+
+
+class GradientSync:
+    """Backward for one network's parameters, averaging over ranks when asked."""
+
+    def __init__(self, parameters: Sequence[nn.Parameter], **ddp_options: Any) -> None:
+        self._parameters = list(parameters)
+        self.ddp: DistributedDataParallel | None = None
+        if world_size() == 1:
+            return
+        self.ddp = DistributedDataParallel(_LossRelay(parameters), **ddp_options)
+        # DDP lays its buckets out anew after its first backward, and with three ranks or more the
+        # layout decides the order of additions. Spending that backward here keeps a resume exact.
+        with warnings.catch_warnings(action="ignore"):
+            self.backward(zero_loss(parameters), average=True)
+        for parameter in parameters:
+            parameter.grad = None
+
+    def backward(self, loss: Tensor, *, average: bool, retain_graph: bool = False) -> None:
+        local: AbstractContextManager = nullcontext()
+        if self.ddp is not None and not average:
+            local = self.ddp.no_sync()
+        with local:
+            if self.ddp is not None:
+                loss = self.ddp(loss)
+            loss.backward(inputs=self._parameters, retain_graph=retain_graph)
+
+    def finished(self) -> bool:
+        """False if DDP still waits for a gradient that the last backward did not produce."""
+        try:
+            if self.ddp is not None:
+                self.ddp._check_reducer_finalized()
+        except RuntimeError:
+            return False
+        return True

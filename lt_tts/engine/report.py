@@ -1,0 +1,82 @@
+"""The training figures of one logging interval."""
+
+import time
+from collections.abc import Mapping, Sequence
+
+from lightning.pytorch import Trainer
+
+from lt_tts.engine.terms import Means
+from lt_tts.engine.update import Outcome, Update
+
+
+class TrainingReport:
+    def __init__(self) -> None:
+        self._clock = time.perf_counter()
+        self._epoch_seconds = 0.0
+        self._reset()
+
+    def _reset(self) -> None:
+        self._losses, self._others, self._amounts = Means(), Means(), Means()
+        self.steps, self._seconds = 0, 0.0
+
+    def restart_clock(self) -> None:
+        """Leave what happened since the last step, such as validation, out of the timings."""
+        self._clock = time.perf_counter()
+
+    def add_update(self, update: Update, outcome: Outcome) -> None:
+        if outcome.skipped_because is None:
+            for name, total in outcome.reading.totals.items():
+                self._losses.add(name, total, outcome.reading.counts[name])
+            self._others.add(f"optim/{update.prefix}grad_norm", outcome.reading.norm)
+
+    def add_step(self, amounts: Sequence[Mapping[str, float]]) -> None:
+        seconds = time.perf_counter() - self._clock
+        self._clock += seconds
+        self.steps += 1
+        self._seconds += seconds
+        self._epoch_seconds += seconds
+        for micro_batch in amounts:
+            for name, amount in micro_batch.items():
+                self._amounts.add(name, float(amount))
+
+    def end_epoch(self, whole: bool) -> None:
+        if whole:
+            self._others.add("time/epoch_seconds", self._epoch_seconds)
+        self._epoch_seconds = 0.0
+
+    def take(self, updates: Sequence[Update]) -> dict[str, float]:
+        """The interval's figures, starting a new one. Every rank must call this."""
+        figures = loss_figures("train", self._losses.values(), updates) | self._others.values()
+        for update in updates:
+            prefix = f"optim/{update.prefix}"
+            if update.start_epoch is not None:
+                figures[f"{prefix}lr"] = float(update.optimizer.param_groups[0]["lr"])
+            figures[f"{prefix}skipped"] = update.skipped
+            figures[f"{prefix}loss_scale"] = update.scale.value if update.scale else 1.0
+            if update.scale:
+                figures[f"{prefix}redone"] = update.redone
+        figures["time/step_seconds"] = self._seconds / self.steps
+        for name, (amount, _) in self._amounts.over_ranks().entries.items():
+            figures[f"time/{name}_per_second"] = amount / self._seconds
+        self._reset()
+        return figures
+
+
+def loss_figures(
+    stage: str, means: dict[str, float], updates: Sequence[Update]
+) -> dict[str, float]:
+    """Each mean under its logged name, and each network's weighted total."""
+    figures = {f"{stage}/{name}": mean for name, mean in means.items()}
+    for update in updates:
+        if any(name in means for name in update.table.names):
+            # A task may call one of its own losses "loss"; that one keeps the name.
+            name = f"{update.prefix}loss"
+            name = f"total_{name}" if name in means else name
+            figures[f"{stage}/{name}"] = update.table.weighted_total(means)
+    return figures
+
+
+def publish(trainer: Trainer, figures: Mapping[str, float]) -> None:
+    for logger in trainer.loggers:
+        logger.log_metrics(dict(figures), step=trainer.global_step)
+        logger.save()
