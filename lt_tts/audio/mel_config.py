@@ -1,0 +1,79 @@
+"""The settings of a mel spectrogram, and other projects' conventions as presets."""
+
+from dataclasses import asdict, dataclass, replace
+
+from lt_tts.errors import UserError, require_choice, require_number, require_whole
+
+HIGHEST_DEFAULT_RATE = 24_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class MelConfig:
+    """Magnitudes under a Hann window, with reflect padding. The defaults are HiFi-GAN's."""
+
+    sample_rate: int = 22_050
+    n_fft: int = 1024
+    hop_length: int = 256
+    win_length: int = 1024
+    n_mels: int = 80
+    f_min: float = 0
+    f_max: float = 8000
+    scale: str = "slaney"  # or "htk"
+    equal_area: bool = True  # Slaney's normalisation of the filters
+    log: str = "ln"  # or "log10"
+    floor: float = 1e-5
+    centered: bool = False
+    standardize: bool = False  # by each bin's mean and deviation over the training set
+
+    def __post_init__(self) -> None:
+        for name in ("sample_rate", "n_fft", "hop_length", "win_length", "n_mels"):
+            require_whole(name, getattr(self, name))
+        for name in ("equal_area", "centered", "standardize"):
+            if not isinstance(getattr(self, name), bool):
+                raise UserError(f"{name} must be true or false.")
+        require_choice("scale", self.scale, ("slaney", "htk"))
+        require_choice("log", self.log, ("ln", "log10"))
+        require_number("floor", self.floor, least=1e-30)
+        require_number("f_max (at most half the sample rate)", self.f_max, 1, self.sample_rate / 2)
+        require_number("f_min", self.f_min, 0, self.f_max - 1)
+        if not self.hop_length <= self.win_length <= self.n_fft:
+            raise UserError(
+                "hop_length <= win_length <= n_fft must hold; they are "
+                f"{self.hop_length}, {self.win_length} and {self.n_fft}."
+            )
+
+    @classmethod
+    def preset(cls, name: str) -> "MelConfig":
+        require_choice("The preset", name, _PRESETS)
+        return _PRESETS[name]
+
+    def at_rate(self, sample_rate: int) -> "MelConfig":
+        """The same convention at another rate, with the band capped at half of it."""
+        require_whole("sample_rate", sample_rate)
+        return replace(self, sample_rate=sample_rate, f_max=min(self.f_max, sample_rate // 2))
+
+    @property
+    def padding(self) -> tuple[int, int]:
+        """Samples reflected before and after a signal, ahead of framing."""
+        if self.centered:
+            return self.n_fft // 2, self.n_fft - self.n_fft // 2
+        overlap = self.n_fft - self.hop_length
+        return overlap // 2, overlap - overlap // 2
+
+    def differences(self, other: "MelConfig") -> list[str]:
+        ours, theirs = asdict(self), asdict(other)
+        return [f"{key}: {ours[key]} -> {theirs[key]}" for key in ours if ours[key] != theirs[key]]
+
+
+_FULL_BAND = MelConfig(sample_rate=24_000, n_mels=100, f_max=12_000)
+_PARALLEL_WAVEGAN = MelConfig(
+    f_min=80, f_max=7600, log="log10", floor=1e-10, centered=True, standardize=True
+)
+_PRESETS = {
+    "hifigan": MelConfig(),
+    "bigvgan_22k": MelConfig(),
+    "bigvgan_24k": _FULL_BAND,
+    "vocos": replace(_FULL_BAND, scale="htk", equal_area=False, floor=1e-7, centered=True),
+    "parallel_wavegan": _PARALLEL_WAVEGAN,
+    "tensorflow_tts": _PARALLEL_WAVEGAN,
+}

@@ -1,0 +1,1 @@
+"""Losses that need no discriminator, as one value per example. Internal."""

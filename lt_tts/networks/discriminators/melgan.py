@@ -1,0 +1,65 @@
+"""MelGAN's multi-scale discriminator (Kumar and others, 2019)."""
+
+import math
+from collections.abc import Sequence
+
+from torch import Tensor, nn
+from torch.nn.utils.parametrizations import weight_norm
+
+from lt_tts.artifacts.registry import register_network
+from lt_tts.errors import require_whole
+
+
+@register_network("melgan_multiscale")
+class MelGANDiscriminator(nn.Module):
+    """Alike networks listen to the audio at its full rate, at half of it, and so on."""
+
+    def __init__(
+        self,
+        scales: int = 3,
+        channels: int = 16,
+        max_channels: int = 1024,
+        downsample_factors: Sequence[int] = (4, 4, 4, 4),
+    ) -> None:
+        super().__init__()
+        require_whole("scales", scales)
+        require_whole("channels", channels)
+        require_whole("max_channels", max_channels, channels)
+        self.scales = nn.ModuleList(
+            _Scale(channels, max_channels, downsample_factors) for _ in range(scales)
+        )
+        self.halve = nn.AvgPool1d(4, stride=2, padding=1, count_include_pad=False)
+
+    def forward(self, audio: Tensor) -> list[list[Tensor]]:
+        """(batch, samples) to one `[*feature_maps, scores]` for each scale."""
+        audio, outputs = audio[:, None], []
+        for scale in self.scales:
+            if outputs:
+                audio = self.halve(audio)
+            outputs.append(scale(audio))
+        return outputs
+
+
+class _Scale(nn.Module):
+    def __init__(self, channels: int, max_channels: int, factors: Sequence[int]) -> None:
+        super().__init__()
+        layers = [nn.Conv1d(1, channels, 15, padding=7, padding_mode="reflect")]
+        for factor in factors:
+            require_whole("a downsampling factor", factor)
+            wider = min(channels * factor, max_channels)
+            groups = math.gcd(max(1, channels // 4), channels, wider)  # four inputs to a group
+            layers.append(
+                nn.Conv1d(channels, wider, 10 * factor + 1, factor, 5 * factor, groups=groups)
+            )
+            channels = wider
+        wider = min(2 * channels, max_channels)
+        layers.append(nn.Conv1d(channels, wider, 5, padding=2))
+        self.layers = nn.ModuleList(weight_norm(layer) for layer in layers)
+        self.output = weight_norm(nn.Conv1d(wider, 1, 3, padding=1))
+
+    def forward(self, hidden: Tensor) -> list[Tensor]:
+        features = []
+        for layer in self.layers:
+            hidden = nn.functional.leaky_relu(layer(hidden), 0.2)
+            features.append(hidden)
+        return [*features, self.output(hidden)]
