@@ -1,0 +1,110 @@
+"""Batches for a vocoder: random crops to learn from, and whole utterances to be scored on."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from lightning.pytorch import LightningDataModule
+
+from lt_tts.data.cache import Clip
+from lt_tts.data.config import DataConfig
+from lt_tts.data.recordings import Recordings
+from lt_tts.engine import EvaluationLoader, StepLoader
+from lt_tts.errors import UserError
+
+
+@dataclass(frozen=True)
+class Crops:
+    """Each example has `id`, `audio` (a crop) and `context` (the crop and its surroundings).
+
+    The mels of `context` are those that the whole recording has at that place, so training sees
+    no padding that inference will not. With `whole_length`, `whole` is the utterance up to that.
+    """
+
+    recordings: Recordings
+    clips: Sequence[Clip]
+    length: int
+    whole_length: int | None = None
+
+    def __len__(self) -> int:
+        return len(self.clips)
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        clip, mel = self.clips[index], self.recordings.mel
+        samples = recording = self.recordings.audio[clip]
+        if len(samples) < self.length:
+            samples = np.pad(samples, (0, self.length - len(samples)))
+        start = random.randint(0, len(samples) - self.length)  # the loader seeds this
+        before = mel.padding[0]
+        first, end = start - before, start - before + self.length + mel.n_fft - mel.hop_length
+        missing = max(0, -first), max(0, end - len(samples))
+        context = torch.from_numpy(np.pad(samples[max(0, first) : end], missing, mode="reflect"))
+        example = {
+            "id": clip.utterance.id,
+            "audio": context[before : before + self.length],
+            "context": context,
+        }
+        if self.whole_length:
+            example["whole"] = torch.tensor(recording[: self.whole_length])
+        return example
+
+
+def collate(examples: list[dict[str, Any]]) -> dict[str, Any]:
+    """Crops are stacked. Ids and whole utterances stay lists, so that nothing is padded."""
+    batch: dict[str, Any] = {key: [example[key] for example in examples] for key in examples[0]}
+    return batch | {key: torch.stack(batch[key]) for key in ("audio", "context")}
+
+
+class VocoderData(LightningDataModule):
+    def __init__(self, recordings: Recordings, config: DataConfig, seed: int) -> None:
+        super().__init__()
+        hop = recordings.mel.hop_length
+        if config.segment_length % hop:
+            raise UserError(
+                f"data.segment_length ({config.segment_length}) must be a multiple of the hop "
+                f"({hop}). Try {max(1, round(config.segment_length / hop)) * hop}."
+            )
+        self._recordings, self._config, self._seed = recordings, config, seed
+
+    def train_dataloader(self) -> StepLoader:
+        assert self.trainer is not None
+        workers = self._config.num_workers
+        if workers is None:  # on a CPU, workers would only take cores from the networks
+            workers = 0 if self.trainer.strategy.root_device.type == "cpu" else 2
+        return StepLoader(
+            Crops(self._recordings, self._recordings.split.train, self._config.segment_length),
+            self.trainer,
+            batch_size=self._config.batch_size,
+            seed=self._seed,
+            num_workers=workers,
+            collate_fn=collate,
+        )
+
+    def val_dataloader(self) -> EvaluationLoader:
+        return self._evaluation_loader(self._recordings.split.validation)
+
+    def test_dataloader(self) -> EvaluationLoader:
+        return self._evaluation_loader(self._recordings.split.test)
+
+    def sample_batch(self, count: int) -> dict[str, Any]:
+        """Validation utterances, made up to `count` with training ones if there are too few."""
+        split = self._recordings.split
+        examples = self._whole([*split.validation[:count], *split.train[:count]][:count])
+        batch = collate([examples[index] for index in range(len(examples))])
+        held_out = [index < len(split.validation) for index in range(len(examples))]
+        names = [n if held else f"train_{n}" for n, held in zip(batch["id"], held_out, strict=True)]
+        return {"id": names, "whole": batch["whole"]}
+
+    def _whole(self, clips: Sequence[Clip]) -> Crops:
+        longest = round(self._config.max_evaluation_seconds * self._recordings.mel.sample_rate)
+        return Crops(self._recordings, clips, self._config.segment_length, longest)
+
+    def _evaluation_loader(self, clips: Sequence[Clip]) -> EvaluationLoader:
+        assert self.trainer is not None
+        size = self._config.validation_batch_size
+        return EvaluationLoader(
+            self._whole(clips), self.trainer, batch_size=size, collate_fn=collate
+        )
