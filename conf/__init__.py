@@ -1,0 +1,1 @@
+"""Hydra configs, installed as `lt_tts.conf`."""

@@ -1,0 +1,2 @@
+# Extra Lightning callbacks by name, each with a _target_.
+{}

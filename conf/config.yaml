@@ -1,0 +1,45 @@
+defaults:
+  - _self_
+  - trainer: default
+  - model: melgan # also sets its batch size, its number of steps and the score to watch
+  - data: default
+  - logger: wandb
+  - callbacks: none
+  - experiment: null
+  - sweep: null
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+run_dir: null # runs/<experiment or model>-<corpus>; a sweep makes one folder per job inside it
+resume: auto # continue run_dir from its newest sound checkpoint; or a checkpoint's path
+init_from: null # start a new run from the weights of a checkpoint or a run folder
+init_strict: true # false loads the weights that fit and lists the rest
+seed: 0
+compile: false
+
+checkpoint:
+  every_n_steps: ${unless:${.every_n_epochs},1000}
+  every_n_epochs: null
+  start_step: 0 # nothing earlier is saved, unless the run ends or is stopped there
+  keep_last: 2 # -1 keeps all
+  keep_best: 1
+  monitor: val/loss # ranks checkpoints, and the jobs of a sweep
+  mode: min
+
+samples:
+  count: 3
+  every_n_steps: null # with neither interval, at each validation
+  every_n_epochs: null
+
+# lt_tts makes the run folders, so Hydra is kept from making its own.
+hydra:
+  output_subdir: null
+  run:
+    dir: .
+  sweep:
+    dir: ${scratch_dir:}
+    subdir: .
+  job:
+    chdir: false
+  help:
+    app_name: lt-tts train

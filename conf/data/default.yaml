@@ -1,0 +1,26 @@
+path: null # a corpus folder or list file; null is the embedded demo corpus
+test_ids: null # a file whose first column names utterances to score only at the end
+validation_size: null # a count or a share; null is one in twenty, from 1 to 100 utterances
+max_left_out: 0.1 # the run is refused if a larger share of the corpus is unusable
+validation_batch_size: ${.batch_size}
+max_evaluation_seconds: 20 # scores and samples use this much of a longer recording
+num_workers: null # per device; null is 0 on a CPU and 2 otherwise
+cache_dir: null # $LT_TTS_CACHE, or ~/.cache/lt_tts
+
+# A null comes from the preset; with no preset, from init_from's model; failing that, from
+# HiFi-GAN's convention at the corpus's commonest rate, at most 24 kHz.
+mel:
+  preset: null # hifigan, bigvgan_22k, bigvgan_24k, vocos, parallel_wavegan, tensorflow_tts
+  sample_rate: null
+  n_fft: null
+  hop_length: null
+  win_length: null
+  n_mels: null
+  f_min: null
+  f_max: null
+  scale: null # slaney or htk
+  equal_area: null
+  log: null # ln or log10
+  floor: null
+  centered: null
+  standardize: null

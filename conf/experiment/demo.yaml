@@ -1,0 +1,25 @@
+# @package _global_
+# A shrunk MelGAN that shows the whole path in a few minutes on a CPU. Expect buzzy speech.
+defaults:
+  - override /model: melgan_stft
+
+model:
+  generator:
+    channels: 128
+  discriminators:
+    multiscale: { channels: 8, max_channels: 64, downsample_factors: [4, 4, 4] }
+  discriminator_start_step: 1000
+  generator_optimizer: { lr: 2.0e-3, betas: [0.8, 0.99] }
+  generator_update:
+    clip_norm: 10.0
+
+data:
+  batch_size: 8
+  segment_length: 4096
+
+trainer:
+  max_steps: ${unless:${.max_epochs},1200}
+  val_check_interval: ${unless:${.check_val_every_n_epoch},200}
+
+checkpoint:
+  every_n_steps: ${unless:${.every_n_epochs},200}

@@ -1,0 +1,7 @@
+kind: wandb
+project: ${oc.env:WANDB_PROJECT,lt_tts}
+entity: null
+name: null # the run folder's name
+group: null # in a sweep, the sweep's name
+tags: []
+offline: false # it is offline anyway when nobody is logged in or the server is out of reach

@@ -1,0 +1,48 @@
+# @package _global_
+# MelGAN (Kumar and others, 2019): a 4.3 M generator against a 16.9 M three-scale discriminator,
+# on hinge and feature-matching losses alone. It needs hundreds of thousands of steps on a GPU.
+#
+# Departures: the generator is updated first, where the authors' code starts with the discriminator,
+# and the mels are data.mel's. Feature matching has the paper's weight, 10, on the sum over all
+# feature maps; the authors' code comes to 2.67.
+defaults:
+  - /update@model.generator_update: default
+  - /update@model.discriminator_update: default
+  - _self_
+
+model:
+  task: vocoder
+  generator:
+    name: melgan
+    channels: 512
+    upsample_factors: [8, 8, 2, 2]
+    dilations: [1, 3, 9]
+  discriminators:
+    multiscale:
+      name: melgan_multiscale
+      scales: 3
+      channels: 16
+      max_channels: 1024
+      downsample_factors: [4, 4, 4, 4]
+  losses: {}
+  adversarial: hinge
+  relativistic: false
+  loss_weights:
+    adversarial: 1.0
+    feature_matching: 10.0
+    discriminator_real: 1.0
+    discriminator_fake: 1.0
+  update_order: generator_first
+  discriminator_start_step: 0
+  generator_optimizer: { name: Adam, lr: 1.0e-4, betas: [0.5, 0.9], weight_decay: 0.0 }
+  discriminator_optimizer: { name: Adam, lr: 1.0e-4, betas: [0.5, 0.9], weight_decay: 0.0 }
+
+data:
+  batch_size: 16
+  segment_length: 8192
+
+trainer:
+  max_steps: ${unless:${.max_epochs},400000}
+
+checkpoint:
+  monitor: val/mel_l1

@@ -1,0 +1,21 @@
+# Arguments of lightning.Trainer; add others with +trainer.<name>=.
+# A step is one update, whatever the accumulation.
+accelerator: auto
+devices: 1
+num_nodes: 1
+precision: 32-true # or bf16-mixed, 16-mixed
+max_steps: -1
+max_epochs: null
+max_time: null # DD:HH:MM:SS, or 90s, 30m, 12h, 2d; counted from each start
+accumulate_grad_batches: 1
+gradient_clip_val: null
+gradient_clip_algorithm: norm
+val_check_interval: ${unless:${.check_val_every_n_epoch},1000} # steps, or a share of an epoch
+check_val_every_n_epoch: null
+limit_val_batches: null # 0 turns validation off
+num_sanity_val_steps: 0
+log_every_n_steps: ${unless:${.log_every_n_epochs},50}
+log_every_n_epochs: null # lt_tts's own
+enable_progress_bar: true
+deterministic: false
+profiler: null

@@ -1,0 +1,22 @@
+# How one network is updated. Models include this once for each network; see docs/engine.md.
+schedule:
+  kind: constant # or exponential, piecewise, polynomial, cosine
+  unit: step # or epoch
+  warmup_steps: 0
+  gamma: null
+  every: 1
+  milestones: null
+  length: null
+  final: 0.0
+  power: 1.0
+clip_norm: null # with both null, trainer.gradient_clip_val applies
+clip_value: null
+skip_above_norm: null
+train_only: null
+no_weight_decay: null
+unused_parameters: false
+full_precision: false
+average_decay: null
+average_batches: 8
+max_redos: 16
+max_skips: 25

@@ -1,0 +1,1 @@
+"""The `lt-tts` command, one file for each subcommand. Internal."""

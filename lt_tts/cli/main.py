@@ -1,0 +1,56 @@
+"""Choosing a subcommand, and turning a user's mistake into a few lines and exit status 2."""
+
+import logging
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from importlib import import_module
+
+from lt_tts.errors import UserError, suggestion
+
+COMMANDS = {
+    "train": "train a model; takes Hydra overrides such as model=melgan data.path=FOLDER",
+    "vocode": "turn audio files or .npy mels into audio with a trained vocoder",
+    "check": "list what a corpus holds, and what is wrong with it",
+}
+USER_ERROR = 2
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    command, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if command in ("-h", "--help"):
+        print("usage: lt-tts COMMAND [--help] ...\n")
+        print("\n".join(f"  {name:8}{summary}" for name, summary in COMMANDS.items()))
+        return 0
+
+    def run() -> int:
+        if command not in COMMANDS:
+            raise UserError(f"There is no command {command!r}. {suggestion(command, COMMANDS)}")
+        return import_module(f"lt_tts.cli.{command}").run(rest)
+
+    return reporting_errors(run)
+
+
+def reporting_errors(run: Callable[[], int]) -> int:
+    log = logging.getLogger("lt_tts")
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    log.handlers = [_Terminal()]
+    try:
+        return run()
+    except UserError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return USER_ERROR
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+
+
+class _Terminal(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looked up each time, because the progress bar swaps both streams while it is drawn.
+        stream = sys.stderr if record.levelno >= logging.WARNING else sys.stdout
+        if not getattr(record, "file_only", False):
+            try:
+                print(record.getMessage(), file=stream, flush=True)
+            except (OSError, UnicodeError):
+                self.handleError(record)  # a closed terminal must not end a run

@@ -1,0 +1,70 @@
+"""`lt-tts train`: composes configs with Hydra, then hands each on as plain data."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, cast
+
+import hydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.errors import HydraException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from lt_tts.artifacts.files import safe_name
+from lt_tts.cli.training.launch import run_job
+from lt_tts.cli.training.overrides import explain, quote_paths, swept_values
+from lt_tts.cli.training.sweep import Sweep
+from lt_tts.errors import UserError
+
+# From a checkout that is not installed, the configs are beside the package, not inside it.
+_CHECKOUT_CONFIGS = Path(__file__).parents[2] / "conf"
+_IS_CHECKOUT = (_CHECKOUT_CONFIGS.parent / "train.py").is_file()
+CONFIGS = str(_CHECKOUT_CONFIGS) if _IS_CHECKOUT else "pkg://lt_tts.conf"
+
+# ${unless:a,b} is b, but null once a is set: asking for epochs turns the default in steps off.
+OmegaConf.register_new_resolver(
+    "unless", lambda other, default: default if other is None else None, replace=True
+)
+
+
+def run(arguments: Sequence[str]) -> int:
+    arguments = quote_paths(arguments)
+    single: list[dict[str, Any]] = []
+    sweep = Sweep()
+
+    @hydra.main(config_path=CONFIGS, config_name="config", version_base="1.3")
+    def on_config(composed: DictConfig) -> float | None:
+        config = cast(dict[str, Any], OmegaConf.to_container(composed, resolve=True))
+        job = HydraConfig.get()
+        name = _default_name(job.runtime.choices, config["data"]["path"])
+        if job.mode == RunMode.MULTIRUN:
+            return sweep.run(config, name, swept_values(arguments, job.overrides.task))
+        single.append(config | {"run_dir": str(config["run_dir"] or Path("runs", name))})
+        return None
+
+    with tempfile.TemporaryDirectory() as scratch:
+        OmegaConf.register_new_resolver("scratch_dir", lambda: scratch, replace=True)
+        os.environ["HYDRA_FULL_ERROR"] = "1"  # so that Hydra raises, and does not print and exit
+        original, sys.argv = sys.argv, ["lt-tts train", *arguments]
+        try:
+            on_config()
+        except (HydraException, OmegaConfBaseException) as error:
+            raise UserError(explain(error, arguments, CONFIGS)) from error
+        finally:
+            sys.argv = original
+            sweep.report()
+    # Outside Hydra, whose presence changes how Lightning starts processes.
+    return run_job(single[0]) if single else sweep.exit_status
+
+
+def _default_name(choices: Any, corpus: object) -> str:
+    path = Path(os.path.normpath(Path(str(corpus or "demo")).expanduser().absolute()))
+    if path.is_file():
+        folder = path.parents[1] if path.parent.name == "etc" else path.parent
+        usual = path.name in ("metadata.csv", "txt.done.data")
+        path = Path(folder.name if usual else f"{folder.name}-{path.stem}")
+    return f"{safe_name(choices['experiment'] or choices['model'])}-{safe_name(path.name)}"

@@ -1,0 +1,1 @@
+"""What `lt-tts train` does once Hydra has composed a config."""

@@ -1,0 +1,51 @@
+"""`init_from`: a new run that begins with another's weights, and nothing else of it."""
+
+import logging
+from collections.abc import Mapping
+
+from torch import Tensor, nn
+
+from lt_tts.artifacts.checkpoint import weights_of
+from lt_tts.artifacts.run_folder import Found
+from lt_tts.errors import UserError, abridged
+
+log = logging.getLogger(__name__)
+
+
+def load_initial_weights(networks: Mapping[str, nn.Module], source: Found, strict: bool) -> None:
+    """The first of `networks` must be in `source`. The others are loaded if they are."""
+    for position, (role, network) in enumerate(networks.items()):
+        offered = weights_of(source.checkpoint, role, prefer_average=True)
+        if not offered and position:
+            log.info("%s has no %s, so that starts from random weights.", source.path, role)
+            continue
+        own = network.state_dict()
+        fitting = {n: w for n, w in offered.items() if n in own and w.shape == own[n].shape}
+        if not fitting and not position:
+            raise UserError(
+                f"Nothing in {source.path} fits this {role}. Check model and init_from."
+            )
+        if strict and (misfits := _misfits(own, offered, most=4)):
+            raise UserError(
+                f"The {role} in {source.path} does not fit this one:\n{misfits}\n"
+                "Use the same network settings, or set init_strict=false to load what fits."
+            )
+        network.load_state_dict(fitting, strict=False)
+        log.info(
+            "Loaded %d of the %s's %d tensors from %s.", len(fitting), role, len(own), source.path
+        )
+        if misfits := _misfits(own, offered, most=len(own) + len(offered)):
+            log.warning("These did not fit the %s:\n%s", role, misfits)
+
+
+def _misfits(own: Mapping[str, Tensor], offered: Mapping[str, Tensor], most: int) -> str:
+    kinds = {
+        "missing from the file": [name for name in own if name not in offered],
+        "only in the file": [name for name in offered if name not in own],
+        "of another shape": [
+            f"{name} ({list(offered[name].shape)} there, {list(own[name].shape)} here)"
+            for name in own
+            if name in offered and offered[name].shape != own[name].shape
+        ],
+    }
+    return "\n".join(f"  {kind}: {abridged(names, most)}" for kind, names in kinds.items() if names)

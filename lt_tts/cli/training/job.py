@@ -1,0 +1,118 @@
+"""One training run, as one of its processes sees it."""
+
+import logging
+import shlex
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import yaml
+from lightning.fabric.utilities.exceptions import MisconfigurationException
+
+from lt_tts.artifacts.files import remove_partial_files, write_text
+from lt_tts.artifacts.run_folder import RunFolder, new_run_id
+from lt_tts.cli.training.claim import RunLog, claimed
+from lt_tts.cli.training.dashboards import dashboards
+from lt_tts.cli.training.launch import global_rank
+from lt_tts.cli.training.metrics_file import MetricsFile
+from lt_tts.cli.training.plan import Plan, plan_run
+from lt_tts.cli.training.resume import set_later_work_aside
+from lt_tts.cli.training.trainer import quieten_lightning
+from lt_tts.errors import UserError
+
+# Most errors strike every rank. The others wait this long for the first to say it and end them.
+_SECONDS_BEFORE_ECHO = 15
+
+log = logging.getLogger(__name__)
+
+
+def train(config: dict[str, Any]) -> int:
+    """Returns the exit status. Only the first rank speaks, and only it writes to the run folder."""
+    quieten_lightning()
+    folder = RunFolder(Path(config["run_dir"]).expanduser())
+    if global_rank() > 0:
+        logging.getLogger("lt_tts").setLevel(logging.ERROR)
+        try:
+            return _fit_and_test(plan_run(config, folder))
+        except UserError:
+            time.sleep(_SECONDS_BEFORE_ECHO)
+            raise
+    with claimed(folder), RunLog(folder) as run_log, ExitStack() as stack:
+        plan = plan_run(config, folder)
+        _open_folder(folder, plan)
+        run_log.open()
+        _describe(plan, folder)
+        loggers = stack.enter_context(dashboards(plan.config, folder, plan.first_step))
+        plan.trainer.loggers = [MetricsFile(folder.metrics, plan.first_step), *loggers]
+        status = _fit_and_test(plan)
+        _conclude(plan, folder, status)
+    return status
+
+
+def _open_folder(folder: RunFolder, plan: Plan) -> None:
+    # A run that starts from nothing must not add to an earlier attempt's dashboard.
+    folder.update_record(score=None, **({} if plan.resume_from else {"id": new_run_id()}))
+    for each in (folder.path, folder.checkpoints):
+        remove_partial_files(each)
+    set_later_work_aside(folder, plan.first_step)
+    write_text(folder.config, yaml.safe_dump(plan.config, sort_keys=False, allow_unicode=True))
+
+
+def _describe(plan: Plan, folder: RunFolder) -> None:
+    trainer = plan.trainer
+    for update in plan.task._updates:
+        parameters = list(update.network.parameters())
+        total = sum(p.numel() for p in parameters)
+        trained = sum(p.numel() for p in parameters if p.requires_grad)
+        log.info(
+            "The %s has %s parameters%s%s.",
+            update.role,
+            f"{total:,}",
+            f", of which {trained:,} train" if trained < total else "",
+            f", and joins after step {update.start_step}" if update.start_step else "",
+        )
+    examples = (
+        plan.config["data"]["batch_size"] * trainer.accumulate_grad_batches * trainer.world_size
+    )
+    log.info(
+        "%s in %s: %d x %s, %s, %d examples a step.",
+        "Continuing" if plan.resume_from else "Starting a new run",
+        *(
+            folder.path,
+            trainer.world_size,
+            trainer.strategy.root_device.type,
+            trainer.precision,
+            examples,
+        ),
+    )
+
+
+def _fit_and_test(plan: Plan) -> int:
+    trainer = plan.trainer
+    try:
+        trainer.fit(plan.task, datamodule=plan.data, ckpt_path=plan.resume_from, weights_only=True)
+    except MisconfigurationException as error:
+        raise UserError(f"trainer: {error}") from error
+    if plan.signals.received:
+        return 128 + plan.signals.received
+    if plan.has_test_split:
+        trainer.test(plan.task, datamodule=plan.data, verbose=False)
+    return 0
+
+
+def _conclude(plan: Plan, folder: RunFolder, status: int) -> None:
+    step, checkpoints = plan.trainer.global_step, plan.checkpoints
+    if status:
+        log.info("Stopped and saved at step %d. The same command resumes.", step)
+        return
+    best = checkpoints.best_score
+    folder.update_record(score=checkpoints.last_score if best is None else best)
+    if step == plan.first_step:
+        log.info("Nothing to do at step %d. Raise trainer.max_steps or max_epochs to go on.", step)
+    else:
+        log.info("Finished at step %d.", step)
+    if best is not None:
+        log.info("The best %s was %.4f.", checkpoints.monitor, best)
+    if step:
+        log.info("To use it: lt-tts vocode %s some.wav -o out", shlex.quote(str(folder.path)))

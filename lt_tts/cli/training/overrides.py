@@ -1,0 +1,81 @@
+"""The command line's overrides: quoting them, reading them, and explaining Hydra's refusals."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from hydra import compose, initialize_config_dir, initialize_config_module
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override, Quote, QuotedString
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from omegaconf import OmegaConf
+
+from lt_tts.cli.training.flat_config import flatten
+from lt_tts.errors import suggestion
+
+_PATH_KEYS = ("data.path", "data.test_ids", "data.cache_dir", "run_dir", "resume", "init_from")
+_GROUPS = ("model", "experiment", "logger", "callbacks", "data", "trainer")
+
+
+def quote_paths(arguments: Sequence[str]) -> list[str]:
+    """Hydra's grammar stumbles on `~`, `=`, `(`, commas and accents, all ordinary in a path."""
+    sweeping = any(a in ("-m", "--multirun") or a.startswith("sweep=") for a in arguments)
+    quoted = []
+    for argument in arguments:
+        key, _, value = argument.partition("=")
+        if key.lstrip("+") in _PATH_KEYS and value and value != "null" and value[0] not in "'\"":
+            several = sweeping and not Path(value).expanduser().exists()
+            paths = value.split(",") if several else [value]
+            argument = f"{key}=" + ",".join(
+                path if path == "null" else QuotedString(path, Quote.single).with_quotes()
+                for path in paths
+            )
+        quoted.append(argument)
+    return quoted
+
+
+def swept_values(arguments: Sequence[str], job_overrides: Sequence[str]) -> dict[str, str]:
+    """The overrides that set this job apart from the others of its sweep."""
+    fixed = {o.key_or_group for o in _parse(arguments) if not o.is_sweep_override()}
+    return {
+        override.key_or_group: override.get_value_string().strip("'")
+        for override in _parse(job_overrides)
+        if override.key_or_group not in fixed
+    }
+
+
+def explain(error: Exception, arguments: Sequence[str], configs: str) -> str:
+    if isinstance(error, MissingConfigException):
+        missing = error.missing_cfg_file or ""
+        if missing == "hydra/sweeper/optuna":
+            return 'This sweep needs Optuna. In a clone of lt_tts, run: pip install ".[sweep]"'
+        group, _, name = missing.rpartition("/")
+        return f"There is no {group} called {name!r}. {suggestion(name, error.options or ())}"
+    if isinstance(error, OverrideParseException):
+        return (
+            f"Cannot read {error.override!r}. Write key=value, and put quotes round a value with "
+            "unusual characters: \"key='value'\"."
+        )
+    unknown = re.match(r"Could not override '([^']+)'", str(error))
+    if unknown and (keys := _known_keys(arguments, configs)):
+        return (
+            f"There is no setting {unknown[1]}. {suggestion(unknown[1], keys)} "
+            f"To add it all the same, write +{unknown[1]}=..."
+        )
+    return str(error).strip()
+
+
+def _parse(arguments: Sequence[str]) -> list[Override]:
+    overrides = [a for a in arguments if "=" in a and not a.startswith("-")]
+    return OverridesParser.create().parse_overrides(overrides)
+
+
+def _known_keys(arguments: Sequence[str], configs: str) -> list[str]:
+    choices = [a.split(",")[0] for a in arguments if a.partition("=")[0] in _GROUPS]
+    module = configs.removeprefix("pkg://")
+    initialize = initialize_config_dir if module == configs else initialize_config_module
+    try:
+        with initialize(module, version_base="1.3"):
+            return [*flatten(OmegaConf.to_container(compose("config", choices))), *_GROUPS, "sweep"]
+    except HydraException:
+        return []

@@ -1,0 +1,111 @@
+"""Whether a command may continue a run, and from where."""
+
+import json
+import logging
+import shutil
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from lt_tts.artifacts.run_folder import Found, RunFolder, find_model, list_checkpoints
+from lt_tts.cli.training.flat_config import changes
+from lt_tts.errors import UserError
+
+Changes = dict[str, tuple[Any, Any]]
+
+_NETWORKS = ("model.task", "model.generator.", "model.discriminators.")
+# These decide what the optimizers' saved state means.
+_OPTIMIZER_LAYOUT = ("_optimizer.name", "_optimizer.amsgrad", ".train_only", ".no_weight_decay")
+
+log = logging.getLogger(__name__)
+
+
+def find_resume(resume: object, folder: RunFolder) -> Found | None:
+    if resume == "auto":
+        return folder.newest()
+    if not isinstance(resume, str):
+        raise UserError(
+            "resume is auto, or a checkpoint's path. To start afresh, set another run_dir or "
+            f"delete {folder.path}."
+        )
+    path = Path(resume).expanduser()
+    found = (path.is_dir() and RunFolder(path).newest()) or find_model(path)
+    if "config" not in found.header or "optimizer_states" not in found.checkpoint:
+        raise UserError(f"{found.path} is not from `lt-tts train`, and cannot be resumed by it.")
+    is_own = found.path.resolve().is_relative_to(folder.checkpoints.resolve())
+    if not is_own and list_checkpoints(folder.checkpoints):
+        raise UserError(
+            f"{folder.path} already holds a run. Continue that one with resume=auto, or set "
+            f"another run_dir to continue from {found.path}."
+        )
+    return found
+
+
+def require_same_model(found: Found, config: Mapping[str, Any]) -> None:
+    refused = {
+        key: (old, new)
+        for key, (old, new) in changes(found.header["config"], config).items()
+        if key == "seed"
+        or key.startswith(_NETWORKS)
+        or key.endswith(_OPTIMIZER_LAYOUT)
+        or (key.endswith(".average_decay") and None in (old, new))
+        or (key == "init_from" and absolute(new) != found.header["init_from"])
+    }
+    _refuse(found, refused)
+
+
+def require_same_data(found: Found, mel: Mapping[str, Any], corpus: Mapping[str, Any]) -> None:
+    refused = changes({"data.mel": found.header["mel"]}, {"data.mel": mel})
+    for part, old in found.header["corpus"].items():
+        if (new := corpus[part]) != old:
+            others = "other " if old["utterances"] == new["utterances"] else ""
+            key = f"the corpus's {part} split (data.path, data.test_ids, data.validation_size)"
+            refused[key] = (
+                f"{old['utterances']} recordings",
+                f"{new['utterances']} {others}recordings",
+            )
+    _refuse(found, refused)
+
+
+def announce(found: Found, config: Mapping[str, Any]) -> None:
+    changed = changes(found.header["config"], config)
+    log.info("Resuming from step %d (%s).", found.step, found.path)
+    log.info("Changed settings:\n" + _listed(changed) if changed else "No setting has changed.")
+
+
+def set_later_work_aside(folder: RunFolder, step: int) -> None:
+    """Checkpoints past `step` would be taken for this run's newest. They are moved, not deleted."""
+    later = [path for at, path in list_checkpoints(folder.checkpoints) if at > step]
+    if not later:
+        return
+    target = folder.set_aside / time.strftime("%Y%m%d-%H%M%S")
+    target.mkdir(parents=True, exist_ok=True)
+    if folder.metrics.exists():
+        shutil.copy(folder.metrics, target)
+    for path in later:
+        path.replace(target / path.name)
+    log.warning("Moved %d checkpoint(s) from after step %d to %s.", len(later), step, target)
+
+
+def absolute(path: object) -> str | None:
+    return None if path is None else str(Path(str(path)).expanduser().resolve())
+
+
+def _refuse(found: Found, refused: Changes) -> None:
+    if refused:
+        raise UserError(
+            f"This command would continue {found.path}, but a run cannot change these:\n"
+            f"{_listed(refused)}\n"
+            "Put them back to continue it. To start a new run, add run_dir=<another folder>, with "
+            f"init_from={found.path} if it should begin from these weights."
+        )
+
+
+def _listed(changed: Changes) -> str:
+    def shown(value: object) -> str:
+        return value if isinstance(value, str) else json.dumps(value)
+
+    return "\n".join(
+        f"  {key}: {shown(old)} -> {shown(new)}" for key, (old, new) in changed.items()
+    )

@@ -1,0 +1,100 @@
+"""`lt-tts vocode`."""
+
+import argparse
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from lt_tts.audio.files import AUDIO_SUFFIXES, find_files, read_audio, write_wav
+from lt_tts.cli.main import COMMANDS, USER_ERROR
+from lt_tts.errors import UserError
+from lt_tts.inference import Vocoder, load
+
+log = logging.getLogger(__name__)
+
+
+def run(arguments: Sequence[str]) -> int:
+    parser = argparse.ArgumentParser("lt-tts vocode", description=COMMANDS["vocode"])
+    parser.add_argument("model", metavar="MODEL", help="a run folder or a .ckpt file")
+    parser.add_argument(
+        "inputs", metavar="INPUT", nargs="+", type=Path, help="audio, .npy or a folder"
+    )
+    parser.add_argument("-o", "--output", metavar="DIR", type=Path, required=True)
+    parser.add_argument("--device", default="cpu", help="such as cpu (the default) or cuda")
+    parser.add_argument("--trust", action="store_true", help="allow networks from outside lt_tts")
+    options = parser.parse_args(arguments)
+
+    jobs = _plan([path.expanduser() for path in options.inputs], options.output.expanduser())
+    vocoder = load(options.model, device=options.device, trust=options.trust)
+    log.info("Using %s", vocoder.path)
+    failures = 0
+    for target, source in jobs.items():
+        try:
+            audio = _vocode(vocoder, source)
+        except UserError as error:  # one bad file should not cost the rest
+            log.error("Error: %s", error)
+            failures += 1
+        else:
+            write_wav(target, audio, vocoder.sample_rate)
+    log.info("Wrote %d of %d files to %s", len(jobs) - failures, len(jobs), options.output)
+    return USER_ERROR if failures else 0
+
+
+def _plan(inputs: Sequence[Path], output: Path) -> dict[Path, Path]:
+    """Each output file and its source. A folder's subfolders are mirrored."""
+    jobs: dict[Path, Path] = {}
+    for given in inputs:
+        if given.is_dir():
+            found = find_files(given, (*AUDIO_SUFFIXES, ".npy"))
+            # Results of an earlier call may lie inside the folder.
+            nested = (
+                output.resolve().is_relative_to(given.resolve())
+                and output.resolve() != given.resolve()
+            )
+            sources = [
+                p for p in found if not (nested and p.resolve().is_relative_to(output.resolve()))
+            ]
+            if not sources:
+                raise UserError(f"{given} holds no audio or .npy files.")
+        elif given.exists():
+            sources = [given]
+        else:
+            raise UserError(f"There is no file or folder {given}.")
+        for source in sources:
+            name = source.relative_to(given) if given.is_dir() else Path(source.name)
+            target = output / name.with_suffix(".wav")
+            if not jobs.setdefault(target, source).samefile(source):
+                raise UserError(
+                    f"{jobs[target]} and {source} would both become {target}. Vocode them to "
+                    "different folders."
+                )
+    originals = {source.resolve() for source in jobs.values()}
+    for target in jobs:
+        if target.resolve() in originals:
+            raise UserError(f"{target} is an input, and would be overwritten. Choose another -o.")
+    return jobs
+
+
+def _vocode(vocoder: Vocoder, source: Path) -> np.ndarray:
+    recording = None if source.suffix.lower() == ".npy" else read_audio(source)
+    try:
+        return (
+            vocoder.vocode(*recording) if recording else vocoder.decode(_read_mel(source, vocoder))
+        )
+    except UserError as error:
+        raise UserError(f"{source}: {error}") from error
+
+
+def _read_mel(path: Path, vocoder: Vocoder) -> np.ndarray:
+    """Other tools save (frames, bins), or a batch of one."""
+    try:
+        mel = np.load(path, allow_pickle=False)
+    except (ValueError, OSError, EOFError) as error:
+        raise UserError("This is not an array of numbers saved by numpy.save.") from error
+    bins = vocoder.mel_config.n_mels
+    mel = mel[0] if mel.ndim == 3 and len(mel) == 1 else mel
+    if mel.shape == (bins, bins):
+        log.warning("%s is square; reading it as (bins, frames).", path)
+    return mel.T if mel.ndim == 2 and len(mel) != bins and mel.shape[1] == bins else mel

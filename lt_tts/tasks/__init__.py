@@ -1,0 +1,1 @@
+"""What to compute: networks and losses on an engine module. Internal."""
