@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lt_tts.artifacts.files import replacing
 from lt_tts.errors import UserError
+from lt_tts.files import replacing
 
 FORMAT_VERSION = 1
 HEADER = "lt_tts"

@@ -14,8 +14,8 @@ from lt_tts.artifacts.checkpoint import (
     read_checkpoint,
     require_known_version,
 )
-from lt_tts.artifacts.files import safe_name, write_text
 from lt_tts.errors import UserError, suggestion
+from lt_tts.files import safe_name, write_text
 
 FORMAT_VERSION = 1
 

@@ -9,8 +9,8 @@ import numpy as np
 import soundfile
 import soxr
 
-from lt_tts.artifacts.files import replacing
 from lt_tts.errors import UserError
+from lt_tts.files import replacing
 
 AUDIO_SUFFIXES = (".wav", ".flac", ".mp3", ".ogg", ".opus", ".aiff", ".aif")
 

@@ -14,11 +14,11 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from lt_tts.artifacts.files import safe_name
 from lt_tts.cli.training.launch import run_job
 from lt_tts.cli.training.overrides import explain, quote_paths, swept_values
 from lt_tts.cli.training.sweep import Sweep
 from lt_tts.errors import UserError
+from lt_tts.files import safe_name
 
 # From a checkout that is not installed, the configs are beside the package, not inside it.
 _CHECKOUT_CONFIGS = Path(__file__).parents[2] / "conf"

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 from filelock import FileLock
 
-from lt_tts.artifacts.files import cannot_write, remove_partial_files, replacing, write_text
 from lt_tts.audio.files import UnusableAudio, read_audio, resample
 from lt_tts.data.check import audio_problem, decode_all
 from lt_tts.data.utterance import Corpus, Utterance
+from lt_tts.files import cannot_write, remove_partial_files, replacing, write_text
 
 # Part of every key, so a change of layout or of resampler only costs a rebuild.
 _VERSION = 1

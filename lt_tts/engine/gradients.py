@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from lt_tts.engine import ranks
+from lt_tts.engine.ranks import GradientSync, zero_loss
 from lt_tts.engine.terms import Losses, LossTable, Term
 
 
@@ -35,7 +35,7 @@ class Gradients:
     def __init__(
         self,
         table: LossTable,
-        sync: ranks.GradientSync,
+        sync: GradientSync,
         parameters: list[torch.nn.Parameter],
         micro_batches: int,
         scale: float,
@@ -43,7 +43,7 @@ class Gradients:
     ) -> None:
         self._table, self._sync, self._parameters = table, sync, parameters
         self._micro_batches, self._scale, self._known_counts = micro_batches, scale, known_counts
-        self._device = parameters[0].device
+        self._device, self._ranks = parameters[0].device, sync.ranks
         self._tallies: list[Tensor] = []
         self._declined = False
         for parameter in parameters:
@@ -53,7 +53,7 @@ class Gradients:
         """Backward for the next micro-batch. `later` computes the remaining ones, to count them."""
         terms = self._table.terms(losses)
         if not self._tallies:
-            self._table.learn_names(terms or ())
+            self._table.learn_names(terms or (), self._ranks)
         self._tallies.append(self._table.tally(terms, self._device))
         self._declined |= terms is None
         weighted = {
@@ -63,7 +63,7 @@ class Gradients:
         }
         if len(self._tallies) == 1:
             self._divisors = self._expected_counts(weighted, later)
-        factor = self._scale * ranks.world_size()  # DDP divides by the number of ranks
+        factor = self._scale * self._ranks.count  # DDP divides by the number of ranks
         parts = [
             term.total * (factor * self._table.weight(name) / self._divisors[column])
             for column, name in enumerate(self._table.names)
@@ -72,13 +72,15 @@ class Gradients:
         last = len(self._tallies) == self._micro_batches
         if parts:
             self._sync.backward(torch.stack(parts).sum(), average=last, retain_graph=keep_graph)
-        elif last and ranks.world_size() > 1:
-            self._sync.backward(ranks.zero_loss(self._parameters), average=True)
+        elif last and self._ranks.count > 1:
+            self._sync.backward(zero_loss(self._parameters), average=True)
 
     def read(self) -> Reading:
         """The update's one wait for the device."""
         names, tally = self._table.names, torch.stack(self._tallies).sum(dim=0)
-        shared = ranks.summed(torch.cat([tally.flatten(), tally.new_full((1,), self._declined)]))
+        shared = self._ranks.summed(
+            torch.cat([tally.flatten(), tally.new_full((1,), self._declined)])
+        )
         norm = torch.nn.utils.get_total_norm(stored_gradients(self._parameters))
         values = torch.cat([shared, norm.to(shared).reshape(1), self._divisors]).tolist()
         size = len(names)
@@ -101,11 +103,11 @@ class Gradients:
         if self._known_counts is not None:
             counts = counts.new_tensor([self._known_counts[name] for name in self._table.names])
         elif self._micro_batches == 1 or self._one_count(weighted):
-            counts = ranks.summed(counts * self._micro_batches)
+            counts = self._ranks.summed(counts * self._micro_batches)
         else:
             for losses in later():
                 counts = counts + self._table.tally(self._table.terms(losses), self._device)[1]
-            counts = ranks.summed(counts)
+            counts = self._ranks.summed(counts)
         return torch.where(counts > 0, counts, 1)
 
     @staticmethod

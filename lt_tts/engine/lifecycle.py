@@ -10,10 +10,10 @@ import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
 from lt_tts.engine import lightning_patches as patches
-from lt_tts.engine import ranks
 from lt_tts.engine.loaders import Position, StepLoader
 from lt_tts.engine.loss_scale import LossScale
 from lt_tts.engine.parameters import hold_frozen_statistics
+from lt_tts.engine.ranks import Ranks
 from lt_tts.engine.report import TrainingReport, loss_figures, publish
 from lt_tts.engine.terms import Means
 from lt_tts.errors import UserError
@@ -33,6 +33,7 @@ class Lifecycle(Callback):
     def __init__(self, module: "EngineModule", restore_settings: Callable[[], None]) -> None:
         self._module = module
         self._restore_settings = restore_settings
+        self.ranks = Ranks(1)
         self.report = TrainingReport()
         self.evaluation = Means()
         self.evaluated_losses: dict[str, None] = {}  # names, in case no step has declared them yet
@@ -43,6 +44,7 @@ class Lifecycle(Callback):
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         self._restore_settings()
+        self.ranks = Ranks(trainer.world_size)
         patches.require_supported_strategy(trainer)
         patches.save_atomically(trainer)
         patches.log_at_global_step(trainer)
@@ -59,7 +61,7 @@ class Lifecycle(Callback):
         patches.remove_stock_ddp(trainer, pl_module)
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if len(steps := set(ranks.gathered(trainer.global_step))) > 1:
+        if len(steps := set(self.ranks.gathered(trainer.global_step))) > 1:
             raise UserError(
                 f"The ranks are at different steps ({sorted(steps)}). Keep the run folder on a "
                 "file system that all machines share."
@@ -68,7 +70,7 @@ class Lifecycle(Callback):
         by_value = trainer.gradient_clip_algorithm == "value"
         for update in self._module._updates:
             norm, value = (0, clipping) if by_value else (clipping, 0)
-            update.start(patches.ddp_options(trainer), clip_norm=norm, clip_value=value)
+            update.start(self.ranks, patches.ddp_options(trainer), clip_norm=norm, clip_value=value)
             hold_frozen_statistics(update.network)
         position = self._module._position
         if isinstance(loader := trainer.train_dataloader, StepLoader):
@@ -106,9 +108,8 @@ class Lifecycle(Callback):
             )
         )
         patches.align_logging_interval(trainer)
-        if self.is_final or self.is_every(
-            trainer.log_every_n_steps, self._module.log_every_n_epochs
-        ):
+        log_steps = trainer.log_every_n_steps  # type: ignore[attr-defined]
+        if self.is_final or self.is_every(log_steps, self._module.log_every_n_epochs):
             self._publish_training(trainer)
         for callback in trainer.callbacks:  # type: ignore[attr-defined]
             if isinstance(callback, StepObserver):
@@ -144,7 +145,7 @@ class Lifecycle(Callback):
 
     def _publish_training(self, trainer: Trainer) -> None:
         if self.report.steps:
-            figures = self.report.take(self._module._updates)
+            figures = self.report.take(self._module._updates, self.ranks)
             trainer.callback_metrics.update({k: torch.tensor(float(v)) for k, v in figures.items()})
             publish(trainer, figures | {"epoch": trainer.current_epoch})
 
@@ -165,11 +166,11 @@ class Lifecycle(Callback):
     def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self.evaluation = Means()
         self._module._refresh_average()
-        ranks.share_buffers(pl_module)
+        self.ranks.share_buffers(pl_module)
 
     def on_validation_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._module._updates[0].table.learn_names(self.evaluated_losses)
-        means = self.evaluation.over_ranks().values()
+        self._module._updates[0].table.learn_names(self.evaluated_losses, self.ranks)
+        means = self.evaluation.over(self.ranks).values()
         figures = loss_figures("test" if trainer.testing else "val", means, self._module._updates)
         # The figures are already the same on all ranks; "max" keeps Lightning from changing them.
         pl_module.log_dict(figures, sync_dist=True, reduce_fx="max")

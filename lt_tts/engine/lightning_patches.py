@@ -71,11 +71,12 @@ def decide_validation_with(trainer: Trainer, is_due: Callable[[], bool]) -> None
     """Lightning counts loader items within an epoch, and may leave the last step unvalidated."""
     loop: Any = trainer.fit_loop.epoch_loop
     loop._should_check_val_fx = lambda _fetcher: is_due()
-    if isinstance(trainer.val_check_interval, int) and trainer.check_val_every_n_epoch == 1:
+    interval = getattr(trainer, "val_check_interval", None)  # absent if a duration was given
+    if isinstance(interval, int) and trainer.check_val_every_n_epoch == 1:
         trainer.check_val_every_n_epoch = None  # or an interval above an epoch is refused
 
 
-def validation_time_elapsed(trainer: Trainer) -> bool | None:
+def validation_time_elapsed(trainer: Any) -> bool | None:
     """None unless `val_check_interval` is a duration."""
     seconds = trainer._val_check_time_interval
     return None if seconds is None else time.monotonic() - trainer._last_val_time >= seconds

@@ -11,7 +11,7 @@ import torch
 from lightning.pytorch.loggers import Logger, TensorBoardLogger, WandbLogger
 from torch import Tensor
 
-from lt_tts.artifacts.files import replacing, safe_name
+from lt_tts.files import replacing, safe_name
 
 
 @dataclass(frozen=True)

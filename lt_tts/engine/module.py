@@ -11,7 +11,6 @@ from lightning.pytorch import Callback, LightningModule
 
 from lt_tts.artifacts.checkpoint import FORMAT_VERSION, HEADER, Checkpoint, check_format
 from lt_tts.engine import lightning_patches as patches
-from lt_tts.engine import ranks
 from lt_tts.engine.average import WeightAverage, modes_kept
 from lt_tts.engine.lifecycle import Lifecycle
 from lt_tts.engine.loaders import MicroBatches, Position
@@ -144,7 +143,9 @@ class EngineModule(LightningModule):
             if isinstance(batch, Mapping)
             for name in batch.get("id", ())
         ]
-        ids = list(dict.fromkeys(name for names in ranks.gathered(ids) for name in names))
+        ids = list(
+            dict.fromkeys(name for names in self._lifecycle.ranks.gathered(ids) for name in names)
+        )
         where = f" The batch held {abridged(ids, 64)}." if ids else ""
         if update.skips_in_a_row >= update.config.max_skips:
             raise TrainingStalled(

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import torch
@@ -13,42 +14,37 @@ from torch.nn.parallel import DistributedDataParallel
 T = TypeVar("T")
 
 
-def world_size() -> int:
-    return dist.get_world_size() if dist.is_available() and dist.is_initialized() else 1
+@dataclass(frozen=True)
+class Ranks:
+    """The processes of one Trainer. A one-device Trainer may run inside a larger process group."""
 
+    count: int
 
-def tally_dtype(device: torch.device) -> torch.dtype:
-    return torch.float32 if device.type == "mps" else torch.float64
+    def summed(self, values: Tensor) -> Tensor:
+        return self._reduced(values, "SUM")
 
+    def largest(self, values: Tensor) -> Tensor:
+        return self._reduced(values, "MAX")
 
-def summed(values: Tensor) -> Tensor:
-    if world_size() > 1:
-        values = values.clone()
-        dist.all_reduce(values)
-    return values
+    def gathered(self, value: T) -> list[T]:
+        values = [value] * self.count
+        if self.count > 1:
+            dist.all_gather_object(values, value)
+        return values
 
+    def share_buffers(self, module: nn.Module) -> None:
+        """Give every rank the first rank's buffers, which are the ones a checkpoint holds."""
+        if self.count > 1:
+            for buffer in module.buffers():
+                shared = buffer.contiguous()
+                dist.broadcast(shared, src=0)
+                buffer.copy_(shared)
 
-def largest(values: Tensor) -> Tensor:
-    if world_size() > 1:
-        values = values.clone()
-        dist.all_reduce(values, dist.ReduceOp.MAX)
-    return values
-
-
-def gathered(value: T) -> list[T]:
-    values = [value] * world_size()
-    if len(values) > 1:
-        dist.all_gather_object(values, value)
-    return values
-
-
-def share_buffers(module: nn.Module) -> None:
-    """Give every rank the first rank's buffers, which are the ones a checkpoint holds."""
-    if world_size() > 1:
-        for buffer in module.buffers():
-            shared = buffer.contiguous()
-            dist.broadcast(shared, src=0)
-            buffer.copy_(shared)
+    def _reduced(self, values: Tensor, operation: str) -> Tensor:
+        if self.count > 1:
+            values = values.clone()
+            dist.all_reduce(values, getattr(dist.ReduceOp, operation))
+        return values
 
 
 def zero_loss(parameters: Sequence[Tensor]) -> Tensor:
@@ -70,10 +66,13 @@ class _LossRelay(nn.Module):
 class GradientSync:
     """Backward for one network's parameters, averaging over ranks when asked."""
 
-    def __init__(self, parameters: Sequence[nn.Parameter], **ddp_options: Any) -> None:
+    def __init__(
+        self, parameters: Sequence[nn.Parameter], ranks: Ranks, **ddp_options: Any
+    ) -> None:
+        self.ranks = ranks
         self._parameters = list(parameters)
         self.ddp: DistributedDataParallel | None = None
-        if world_size() == 1:
+        if ranks.count == 1:
             return
         self.ddp = DistributedDataParallel(_LossRelay(parameters), **ddp_options)
         # DDP lays its buckets out anew after its first backward, and with three ranks or more the

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from lightning.pytorch import Trainer
 
+from lt_tts.engine.ranks import Ranks
 from lt_tts.engine.terms import Means
 from lt_tts.engine.update import Outcome, Update
 
@@ -44,7 +45,7 @@ class TrainingReport:
             self._others.add("time/epoch_seconds", self._epoch_seconds)
         self._epoch_seconds = 0.0
 
-    def take(self, updates: Sequence[Update]) -> dict[str, float]:
+    def take(self, updates: Sequence[Update], ranks: Ranks) -> dict[str, float]:
         """The interval's figures, starting a new one. Every rank must call this."""
         figures = loss_figures("train", self._losses.values(), updates) | self._others.values()
         for update in updates:
@@ -56,7 +57,7 @@ class TrainingReport:
             if update.scale:
                 figures[f"{prefix}redone"] = update.redone
         figures["time/step_seconds"] = self._seconds / self.steps
-        for name, (amount, _) in self._amounts.over_ranks().entries.items():
+        for name, (amount, _) in self._amounts.over(ranks).entries.items():
             figures[f"time/{name}_per_second"] = amount / self._seconds
         self._reset()
         return figures

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from lt_tts.engine import ranks
+from lt_tts.engine.ranks import Ranks
 from lt_tts.errors import UserError, require_number, suggestion
 
 # One value per example, or (sum, count). None skips the update on all ranks.
@@ -58,7 +58,7 @@ class LossTable:
         if len(set(self.names)) < len(self.names):
             raise UserError(f"Two losses share a name: {', '.join(self.names)}.")
 
-    def learn_names(self, returned: Iterable[str]) -> None:
+    def learn_names(self, returned: Iterable[str], ranks: Ranks) -> None:
         """For a task that declares no names, the first result does. Every rank must call this."""
         if not self.names:
             self.names = tuple(
@@ -84,7 +84,8 @@ class LossTable:
 
     def tally(self, terms: Mapping[str, Term] | None, device: torch.device) -> Tensor:
         """(2, losses): the sums, then the counts, detached."""
-        tally = torch.zeros(2, len(self.names), dtype=ranks.tally_dtype(device), device=device)
+        dtype = torch.float32 if device.type == "mps" else torch.float64
+        tally = torch.zeros(2, len(self.names), dtype=dtype, device=device)
         for column, name in enumerate(self.names if terms else ()):
             assert terms is not None
             tally[0, column] = terms[name].total.detach()
@@ -105,7 +106,7 @@ class Means:
         old_total, old_count = self.entries.get(name, (0.0, 0.0))
         self.entries[name] = (old_total + total, old_count + count)
 
-    def over_ranks(self) -> "Means":
+    def over(self, ranks: Ranks) -> "Means":
         merged = Means()
         for entries in ranks.gathered(self.entries):
             for name, (total, count) in entries.items():

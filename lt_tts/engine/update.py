@@ -10,11 +10,11 @@ from typing import Any
 import torch
 from torch import nn
 
-from lt_tts.engine import ranks
 from lt_tts.engine.buffers import BufferSnapshot
 from lt_tts.engine.gradients import Gradients, Reading, stored_gradients
 from lt_tts.engine.loss_scale import LossScale
 from lt_tts.engine.parameters import parameter_groups
+from lt_tts.engine.ranks import GradientSync, Ranks
 from lt_tts.engine.terms import Losses, LossTable
 from lt_tts.engine.update_config import OptimizerFactory, UpdateConfig
 from lt_tts.errors import UserError, abridged
@@ -65,7 +65,9 @@ class Update:
         self._configured = [{k: group[k] for k in keys} for group in self.optimizer.param_groups]
         return self.optimizer
 
-    def start(self, ddp_options: dict[str, Any], clip_norm: float, clip_value: float) -> None:
+    def start(
+        self, ranks: Ranks, ddp_options: dict[str, Any], clip_norm: float, clip_value: float
+    ) -> None:
         """Called once any checkpoint is loaded, with the Trainer's options."""
         for group, configured in zip(self.optimizer.param_groups, self._configured, strict=True):
             group.update(configured)  # today's settings outrank the checkpoint's
@@ -74,7 +76,7 @@ class Update:
         self._clip_norm, self._clip_value = clip_norm, clip_value
         if self.config.unused_parameters:
             ddp_options = ddp_options | {"find_unused_parameters": True}
-        self.sync = ranks.GradientSync(self.parameters, **ddp_options)
+        self.sync = GradientSync(self.parameters, ranks, **ddp_options)
 
     def finish(self) -> None:
         self.__dict__.pop("sync", None)

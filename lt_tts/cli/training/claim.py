@@ -7,9 +7,9 @@ from logging.handlers import MemoryHandler
 
 from filelock import FileLock, Timeout
 
-from lt_tts.artifacts.files import cannot_write
 from lt_tts.artifacts.run_folder import RunFolder
 from lt_tts.errors import UserError
+from lt_tts.files import cannot_write
 
 log = logging.getLogger("lt_tts")
 

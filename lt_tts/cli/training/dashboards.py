@@ -122,7 +122,7 @@ def _reason_to_stay_offline(asked: bool, configured: Any) -> str | None:
     home = Path.home()
     for path in filter(None, (os.environ.get("NETRC"), home / ".netrc", home / "_netrc")):
         try:
-            if urlsplit(configured.base_url).netloc in netrc.netrc(path).hosts:
+            if urlsplit(configured.base_url).netloc in netrc.netrc(str(path)).hosts:
                 return None
         except (OSError, netrc.NetrcParseError):
             continue

@@ -5,7 +5,7 @@ from typing import Any
 
 
 def flatten(section: Any, prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in section.items():
         if isinstance(value, Mapping):
             flat |= flatten(value, f"{prefix}{key}.")

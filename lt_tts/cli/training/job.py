@@ -10,7 +10,6 @@ from typing import Any
 import yaml
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 
-from lt_tts.artifacts.files import remove_partial_files, write_text
 from lt_tts.artifacts.run_folder import RunFolder, new_run_id
 from lt_tts.cli.training.claim import RunLog, claimed
 from lt_tts.cli.training.dashboards import dashboards
@@ -20,6 +19,7 @@ from lt_tts.cli.training.plan import Plan, plan_run
 from lt_tts.cli.training.resume import set_later_work_aside
 from lt_tts.cli.training.trainer import quieten_lightning
 from lt_tts.errors import UserError
+from lt_tts.files import remove_partial_files, write_text
 
 # Most errors strike every rank. The others wait this long for the first to say it and end them.
 _SECONDS_BEFORE_ECHO = 15

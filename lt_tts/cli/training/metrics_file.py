@@ -9,7 +9,7 @@ from typing import Any
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.utilities import rank_zero_only
 
-from lt_tts.artifacts.files import cannot_write, write_text
+from lt_tts.files import cannot_write, write_text
 
 Row = dict[str, Any]
 

@@ -61,12 +61,13 @@ class ProgressReport(StepObserver):
 
     on_test_end = on_validation_end
 
-    def on_train_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
+    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if self._bar:
             self._bar.stop()
             self._bar = None
 
-    on_exception = on_train_end
+    def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: Any) -> None:
+        self.on_train_end(trainer, pl_module)
 
     def _status(self, trainer: Trainer) -> str:
         step = trainer.global_step

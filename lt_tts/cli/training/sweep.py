@@ -14,10 +14,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from lt_tts.artifacts.files import safe_name, write_text
 from lt_tts.artifacts.run_folder import RunFolder
 from lt_tts.cli.training.launch import STOPPED, has_outside_launcher, run_job
 from lt_tts.errors import UserError
+from lt_tts.files import safe_name, write_text
 
 _LONGEST_NAME = 120
 

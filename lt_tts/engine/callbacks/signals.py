@@ -9,7 +9,6 @@ from typing import Any
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
-from lt_tts.engine import ranks
 from lt_tts.engine.callbacks.base import as_engine
 
 # SLURM sends SIGUSR1, if asked to, ahead of a job's time limit.
@@ -50,11 +49,11 @@ class StopOnSignal(Callback):
             raise KeyboardInterrupt
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
-        number = self._own
-        if ranks.world_size() > 1:
-            number = int(ranks.largest(torch.full((), number, device=pl_module.device)))
+        number, lifecycle = self._own, as_engine(pl_module)._lifecycle
+        if lifecycle.ranks.count > 1:
+            number = int(lifecycle.ranks.largest(torch.full((), number, device=pl_module.device)))
         if number:
             self.received = number
-            as_engine(pl_module)._lifecycle.interrupted = True
+            lifecycle.interrupted = True
             trainer.should_stop = True
             trainer.fit_loop.min_epochs = trainer.fit_loop.epoch_loop.min_steps = None

@@ -32,7 +32,8 @@ class MelGANDiscriminator(nn.Module):
 
     def forward(self, audio: Tensor) -> list[list[Tensor]]:
         """(batch, samples) to one `[*feature_maps, scores]` for each scale."""
-        audio, outputs = audio[:, None], []
+        audio = audio[:, None]
+        outputs: list[list[Tensor]] = []
         for scale in self.scales:
             if outputs:
                 audio = self.halve(audio)

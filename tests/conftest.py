@@ -1,0 +1,38 @@
+import logging
+import os
+import sys
+
+import pytest
+
+# Set before anything imports wandb or torch, and inherited by every process that a test starts.
+os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", OMP_NUM_THREADS="1")
+if sys.platform == "linux":
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+
+from tests.ranks import Ranks
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_folders(tmp_path_factory):
+    home = tmp_path_factory.mktemp("home")
+    for name in ("LT_TTS_CACHE", "WANDB_CACHE_DIR", "WANDB_CONFIG_DIR", "WANDB_DATA_DIR"):
+        os.environ[name] = str(home / name.lower())
+
+
+@pytest.fixture(autouse=True)
+def _in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def _library_logging():
+    """The command line takes over the logger; give it back to pytest's caplog."""
+    yield
+    log = logging.getLogger("lt_tts")
+    log.handlers, log.propagate = [], True
+
+
+@pytest.fixture(scope="session")
+def two_ranks():
+    with Ranks(2) as ranks:
+        yield ranks

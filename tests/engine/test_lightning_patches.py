@@ -1,0 +1,96 @@
+"""Stock Lightning still does what lightning_patches.py works round.
+
+When one of these fails, Lightning has changed: the patch may be broken, or no longer needed.
+The other tests of this folder show that the patches have their effect.
+"""
+
+import pytest
+import torch
+from lightning.fabric.utilities.exceptions import MisconfigurationException
+from lightning.pytorch import LightningModule
+from lightning.pytorch.callbacks import Timer
+from lightning.pytorch.plugins import MixedPrecision
+from torch.utils.data import DataLoader
+
+from lt_tts.engine import lightning_patches
+from tests.engine.toys import Recorder, assert_identical, build, examples, make_trainer, weights
+
+LOADER = DataLoader(torch.ones(5, 1))
+
+
+class Stock(LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.automatic_optimization = False
+        self.layers = torch.nn.ModuleList([torch.nn.Linear(1, 1), torch.nn.Linear(1, 1)])
+        self.validated = []
+
+    def configure_optimizers(self):
+        return [torch.optim.SGD(layer.parameters()) for layer in self.layers]
+
+    def training_step(self, batch):
+        self.log("value", 1.0)
+        for optimizer in self.optimizers():
+            optimizer.step()
+
+    def validation_step(self, batch):
+        self.validated.append(self.global_step)
+
+
+@pytest.mark.parametrize("setting", [{"accumulate_grad_batches": 2}, {"gradient_clip_val": 1.0}])
+def test_it_refuses_accumulation_and_clipping(setting):
+    with pytest.raises(MisconfigurationException, match="manual optimization"):
+        make_trainer(max_steps=1, **setting).fit(Stock(), LOADER)
+
+
+def test_it_counts_both_optimizers_but_logs_and_validates_by_loader_items():
+    module, log = Stock(), Recorder()
+    trainer = make_trainer(max_epochs=1, logger=log, log_every_n_steps=2, val_check_interval=2)
+    trainer.fit(module, LOADER, DataLoader(torch.ones(1)))
+    assert trainer.global_step == 10
+    assert list(log.series("value")) == [1, 3]
+    assert module.validated == [4, 8]
+
+
+def test_it_has_one_scaler():
+    trainer = make_trainer(plugins=[MixedPrecision("16-mixed", "cpu")])
+    scaler = trainer.precision_plugin.scaler
+    assert lightning_patches.take_scaler(trainer) is scaler is not None
+    assert trainer.precision_plugin.scaler is None
+    assert lightning_patches.take_scaler(trainer) is scaler
+
+
+def test_it_stores_progress_and_time_where_they_are_rewritten(tmp_path):
+    trainer = make_trainer(max_steps=4, max_time="00:01:00:00")
+    trainer.fit(Stock(), LOADER)
+    trainer.save_checkpoint(tmp_path / "stock.ckpt")
+    checkpoint = torch.load(tmp_path / "stock.ckpt")
+    loop = checkpoint["loops"]["fit_loop"]
+    assert loop["epoch_progress"]["current"]["completed"] == 1  # of two batches out of five
+    assert set(loop["epoch_loop.batch_progress"]) == {"total", "current", "is_last_batch"}
+    assert Timer().state_key == "Timer"
+    assert "Timer" in checkpoint["callbacks"]
+
+
+def test_a_duration_as_the_validation_interval():
+    log, loader = Recorder(), DataLoader(examples(3))
+    make_trainer(max_epochs=2, val_check_interval="00:00:00:00", logger=log).fit(
+        build("tokens"), loader, loader
+    )
+    assert list(log.series("val/loss")) == [1, 2, 3, 4, 5, 6]
+
+
+def test_the_trainer_keeps_its_settings_for_a_second_fit():
+    def train(*limits):
+        module, loader = (
+            build("tokens", optimizer=torch.optim.SGD),
+            DataLoader(examples(8), batch_size=2),
+        )
+        trainer = make_trainer(accumulate_grad_batches=2, gradient_clip_val=0.1, max_epochs=1)
+        for limit in limits:
+            trainer.fit_loop.max_epochs = limit
+            trainer.fit(module, loader)
+        assert (trainer.accumulate_grad_batches, trainer.gradient_clip_val) == (2, 0.1)
+        return trainer.global_step, weights(module)
+
+    assert_identical(train(1, 3), train(3))

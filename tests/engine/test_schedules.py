@@ -1,0 +1,68 @@
+import pytest
+import torch
+from torch.optim import lr_scheduler
+
+from lt_tts import UserError
+from lt_tts.engine import Schedule
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "settings"),
+    [
+        ({"kind": "exponential", "gamma": 0.9}, "ExponentialLR", {"gamma": 0.9}),
+        (
+            {"kind": "exponential", "gamma": 0.5, "every": 3},
+            "StepLR",
+            {"gamma": 0.5, "step_size": 3},
+        ),
+        (
+            {"kind": "piecewise", "gamma": 0.5, "milestones": [2, 7]},
+            "MultiStepLR",
+            {"gamma": 0.5, "milestones": [2, 7]},
+        ),
+        (
+            {"kind": "polynomial", "length": 8, "power": 2},
+            "PolynomialLR",
+            {"total_iters": 8, "power": 2},
+        ),
+        (
+            {"kind": "cosine", "length": 11, "final": 0.1},
+            "CosineAnnealingLR",
+            {"T_max": 11, "eta_min": 0.1},
+        ),
+    ],
+)
+def test_against_torch(ours, theirs, settings):
+    optimizer = torch.optim.SGD([torch.zeros(1, requires_grad=True)], lr=1.0)
+    scheduler = getattr(lr_scheduler, theirs)(optimizer, **settings)
+    for time in range(12):
+        expected = pytest.approx(optimizer.param_groups[0]["lr"])
+        assert Schedule(**ours).factor(step=time, epoch=99) == expected
+        assert Schedule(**ours, unit="epoch").factor(step=99, epoch=time) == expected
+        optimizer.step()
+        scheduler.step()
+
+
+def test_decay_follows_the_warm_up_and_stays_at_its_end():
+    schedule = Schedule(kind="polynomial", warmup_steps=2, length=4, final=0.2)
+    factors = [schedule.factor(step, 0) for step in range(9)]
+    assert factors == pytest.approx([0.5, 1, 1, 0.8, 0.6, 0.4, 0.2, 0.2, 0.2])
+
+
+def test_a_gamma_for_each_milestone():
+    schedule = Schedule(kind="piecewise", milestones=[1, 3], gamma=[0.5, 0.1])
+    assert [schedule.factor(step, 0) for step in range(4)] == pytest.approx([1, 0.5, 0.5, 0.05])
+
+
+@pytest.mark.parametrize(
+    ("settings", "complaint"),
+    [
+        ({"kind": "cosin"}, "Did you mean cosine"),
+        ({"kind": "cosine"}, "needs length"),
+        ({"gamma": 0.5}, "constant schedule has no use for gamma"),
+        ({"kind": "piecewise", "milestones": [1, 2], "gamma": [0.5]}, "one for each milestone"),
+    ],
+)
+def test_settings_that_would_do_nothing_are_refused(settings, complaint):
+    with pytest.raises(UserError, match=complaint):
+        Schedule(**settings)
