@@ -9,6 +9,7 @@ os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", OMP_NUM_T
 if sys.platform == "linux":
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
 
+from tests.cli.commands import train
 from tests.ranks import Ranks
 
 
@@ -36,3 +37,12 @@ def _library_logging():
 def two_ranks():
     with Ranks(2) as ranks:
         yield ranks
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """A finished run folder, not to be changed."""
+    folder = tmp_path_factory.mktemp("trained") / "run"
+    options = ("data.mel=parallel_wavegan", "model.generator_update.average_decay=0.5")
+    train(f"run_dir={folder}", "samples.count=1", "model.generator_optimizer.lr=0.01", *options)
+    return folder

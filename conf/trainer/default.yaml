@@ -1,6 +1,7 @@
 # Arguments of lightning.Trainer; add others with +trainer.<name>=.
 # A step is one update, whatever the accumulation.
 accelerator: auto
+strategy: auto # or ddp
 devices: 1
 num_nodes: 1
 precision: 32-true # or bf16-mixed, 16-mixed
@@ -13,7 +14,7 @@ gradient_clip_algorithm: norm
 val_check_interval: ${unless:${.check_val_every_n_epoch},1000} # steps, or a share of an epoch
 check_val_every_n_epoch: null
 limit_val_batches: null # 0 turns validation off
-num_sanity_val_steps: 0
+num_sanity_val_steps: 1 # so that a validation that cannot work fails at once
 log_every_n_steps: ${unless:${.log_every_n_epochs},50}
 log_every_n_epochs: null # lt_tts's own
 enable_progress_bar: true

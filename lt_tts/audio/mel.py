@@ -48,17 +48,19 @@ class MelTransform(nn.Module):
     def without_padding(self, audio: Tensor) -> Tensor:
         """For audio that already has `config.padding` samples of context at its ends."""
         config, dtype = self.config, torch.promote_types(audio.dtype, torch.float32)
+        # In float32, a loud frame's rounding shifts its quietest bins by over 1e-4.
+        exact = torch.float32 if audio.device.type == "mps" else torch.float64
         with torch.autocast(audio.device.type, enabled=False):
             spectrum = torch.stft(
-                audio.reshape(-1, audio.shape[-1]).to(dtype),
+                audio.reshape(-1, audio.shape[-1]).to(exact),
                 config.n_fft,
                 config.hop_length,
                 config.win_length,
-                self.window.to(dtype),
+                self.window.to(exact),
                 center=False,
                 return_complex=True,
             )
-            mel = (self.filters.to(dtype) @ spectrum.abs()).clamp(min=config.floor)
+            mel = (self.filters.to(dtype) @ spectrum.abs().to(dtype)).clamp(min=config.floor)
             mel = mel.log() if config.log == "ln" else mel.log10()
         return mel.reshape(*audio.shape[:-1], *mel.shape[1:])
 

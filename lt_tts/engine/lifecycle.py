@@ -66,6 +66,7 @@ class Lifecycle(Callback):
                 f"The ranks are at different steps ({sorted(steps)}). Keep the run folder on a "
                 "file system that all machines share."
             )
+        self._module._seed = self.ranks.gathered(self._module._seed)[0]  # the one that is saved
         clipping = trainer.gradient_clip_val or 0
         by_value = trainer.gradient_clip_algorithm == "value"
         for update in self._module._updates:

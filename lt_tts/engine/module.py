@@ -38,8 +38,8 @@ class EngineModule(LightningModule):
     def __init__(self, seed: int | None) -> None:
         super().__init__()
         self.automatic_optimization = False
-        #: Plain data that checkpoints carry, to say what this model is.
-        self.description: dict[str, Any] = {}
+        # Plain data that checkpoints carry, to say what this model is.
+        self._description: dict[str, Any] = {}
         self._seed = torch.initial_seed() if seed is None else seed
         self._updates: list[Update] = []  # the first is the one whose steps are counted
         self._average: WeightAverage | None = None
@@ -194,6 +194,8 @@ class EngineModule(LightningModule):
                 self._average.refresh(self._run_main_network)
 
     def validation_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> None:
+        if dataloader_idx:
+            raise UserError("Give one validation or test loader; several would be averaged as one.")
         if batch is None:
             return
         seed = derive_seed(self._seed, "evaluation", self.global_rank, batch_idx)
@@ -220,7 +222,7 @@ class EngineModule(LightningModule):
             self._refresh_average()
             checkpoint["state_dict"] = self.state_dict()
         checkpoint.setdefault(HEADER, {}).update(
-            self.description,
+            self._description,
             format=FORMAT_VERSION,
             engine={
                 "seed": self._seed,

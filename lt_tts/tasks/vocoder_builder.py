@@ -54,7 +54,7 @@ def build_vocoder(
         "model", VocoderTask, options | {"mel": MelTransform(mel, statistics), "seed": seed}
     )
     _try_once(task, mel, segment_length)
-    task.description = {
+    task._description = {
         "kind": "vocoder",
         "networks": {"generator": generator, "discriminator": discriminators},
         "mel": asdict(mel),

@@ -17,7 +17,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from lt_tts.errors import UserError
+from lt_tts.errors import UserError, require_whole
 
 _FORWARDED = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGUSR1") if hasattr(signal, n)]
 #: The exit statuses of a job that was asked to stop.
@@ -44,13 +44,16 @@ def global_rank() -> int:
 
 def run_job(config: dict[str, Any], *, isolated: bool = False) -> int:
     """Train, and return the exit status. `isolated` keeps even one device out of this process."""
-    if not has_outside_launcher():
-        if config["trainer"]["num_nodes"] != 1:
+    processes, nodes = _device_count(config["trainer"]), config["trainer"]["num_nodes"]
+    require_whole("trainer.num_nodes", nodes)
+    if has_outside_launcher():
+        _require_launched_as_configured(processes, nodes)
+    else:
+        if nodes > 1:
             raise UserError(
                 "trainer.num_nodes is above 1, so start this command on every machine with "
                 "torchrun or srun. docs/training.md shows how."
             )
-        processes = _device_count(config["trainer"])
         if processes > 1 or isolated:
             return _supervise(config, processes)
     from lt_tts.cli.training.job import train
@@ -67,6 +70,17 @@ def end_with_parent() -> None:
         os._exit(1)
 
     threading.Thread(target=watch, args=(int(os.environ[_PARENT]),), daemon=True).start()
+
+
+def _require_launched_as_configured(devices: int, nodes: int) -> None:
+    """With too few devices in its config, each process would train alone, into the same folder."""
+    started = int(os.environ.get("WORLD_SIZE") or os.environ.get("SLURM_NTASKS") or 1)
+    if started != devices * nodes:
+        raise UserError(
+            f"The launcher started {started} processes, but trainer.devices={devices} and "
+            f"trainer.num_nodes={nodes} make {devices * nodes}. Set trainer.devices to the "
+            "processes on each machine, and trainer.num_nodes to the machines."
+        )
 
 
 def _device_count(trainer: Mapping[str, Any]) -> int:

@@ -71,7 +71,7 @@ def plan_run(config: dict[str, Any], folder: RunFolder) -> Plan:
     statistics = _mel_statistics(recordings, earlier, earlier_mel)
     task = build_vocoder(model, recordings.mel, statistics, data_config.segment_length, seed)
     task.log_every_n_epochs = config["trainer"]["log_every_n_epochs"]
-    task.description |= {
+    task._description |= {
         "config": config,
         "corpus": recordings.identity(),
         "init_from": resume.absolute(config["init_from"]),

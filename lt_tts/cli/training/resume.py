@@ -24,12 +24,12 @@ log = logging.getLogger(__name__)
 def find_resume(resume: object, folder: RunFolder) -> Found | None:
     if resume == "auto":
         return folder.newest()
-    if not isinstance(resume, str):
+    if str(resume).lower() in ("none", "false", "true", "no", "never"):
         raise UserError(
             "resume is auto, or a checkpoint's path. To start afresh, set another run_dir or "
             f"delete {folder.path}."
         )
-    path = Path(resume).expanduser()
+    path = Path(str(resume)).expanduser()
     found = (path.is_dir() and RunFolder(path).newest()) or find_model(path)
     if "config" not in found.header or "optimizer_states" not in found.checkpoint:
         raise UserError(f"{found.path} is not from `lt-tts train`, and cannot be resumed by it.")

@@ -16,8 +16,9 @@ from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.plugins.environments import LightningEnvironment, SLURMEnvironment
 
 from lt_tts.cli.training.launch import has_outside_launcher
-from lt_tts.errors import UserError, construct, require_number, require_whole
+from lt_tts.errors import UserError, construct, require_choice, require_number, require_whole
 
+_STRATEGIES = ("auto", "ddp", "ddp_find_unused_parameters_true")
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 
 
@@ -39,6 +40,7 @@ def build_trainer(
 ) -> Trainer:
     settings = dict(config["trainer"])
     del settings["log_every_n_epochs"]
+    require_choice("trainer.strategy", settings["strategy"], _STRATEGIES)
     settings["max_steps"] = -1 if settings["max_steps"] is None else settings["max_steps"]
     settings["log_every_n_steps"] = settings["log_every_n_steps"] or 0
     for name, least in (
@@ -79,7 +81,7 @@ def build_trainer(
 def _construct(settings: Mapping[str, Any]) -> Trainer:
     try:
         return construct("trainer", Trainer, settings)
-    except MisconfigurationException as error:
+    except (MisconfigurationException, ModuleNotFoundError) as error:
         raise UserError(f"trainer: {error}") from error
 
 

@@ -91,8 +91,9 @@ class Checkpoints(Checkpoint):
         if self.monitor in trainer.callback_metrics:
             score = float(trainer.callback_metrics[self.monitor])
             return score if math.isfinite(score) else None
-        if trainer.global_step < as_engine(trainer.lightning_module)._first_ranked_step():
-            return None  # it may be an adversarial loss, which does not exist yet
+        for update in as_engine(trainer.lightning_module)._updates:
+            if self.monitor.removeprefix("val/") in (*update.table.names, f"{update.prefix}loss"):
+                return None  # a loss that waits for the discriminator's start
         if not trainer.sanity_checking:
             self._save(trainer)
         logged = (name for name in trainer.callback_metrics if name.startswith("val/"))

@@ -1,0 +1,72 @@
+from pathlib import Path
+
+import pytest
+from hydra import compose, initialize_config_dir
+from hydra.utils import instantiate
+from omegaconf import OmegaConf
+
+from lt_tts.artifacts.run_folder import RunFolder
+from lt_tts.cli.train import CONFIGS
+from lt_tts.cli.training.flat_config import flatten
+from lt_tts.cli.training.plan import plan_run
+from lt_tts.engine import UpdateConfig
+from lt_tts.tasks.settings import update_from
+
+# Models include update/default themselves.
+CHOICES = [
+    f"{p.parent.name}={p.stem}"
+    for p in sorted(Path(CONFIGS).glob("*/*.yaml"))
+    if p.parent.name != "update"
+]
+
+
+def composed(*overrides):
+    """The job's config as plain data, and Hydra's own."""
+    with initialize_config_dir(CONFIGS, version_base="1.3"):
+        job = compose("config", ["run_dir=run", *overrides])
+        whole = compose("config", list(overrides), return_hydra_config=True)
+    return OmegaConf.to_container(job, resolve=True), whole.hydra
+
+
+def planned(config):
+    return plan_run(config, RunFolder(Path("run")))
+
+
+@pytest.mark.parametrize("choice", CHOICES)
+def test_every_file_composes_and_builds(choice):
+    config, hydra = composed(choice)
+    plan = planned(config)
+    assert plan.trainer.max_steps > 0
+    assert all(
+        optimizer.param_groups for optimizer in (u.build_optimizer() for u in plan.task._updates)
+    )
+    if choice.startswith("sweep="):
+        assert set(hydra.sweeper.params) <= set(flatten(config))
+        assert instantiate(hydra.sweeper)
+
+
+def test_the_default_is_the_papers_melgan():
+    task = planned(composed()[0]).task
+    sizes = [
+        sum(p.numel() for p in network.parameters())
+        for network in (task.generator, task.discriminator)
+    ]
+    assert sizes == [4_266_050, 16_924_086]
+    assert task._description["config"]["model"]["update_order"] == "generator_first"
+
+
+def test_the_update_section_lists_the_engines_defaults():
+    section = OmegaConf.to_container(OmegaConf.load(Path(CONFIGS, "update/default.yaml")))
+    assert update_from("update", section) == UpdateConfig()
+    assert set(section) == set(vars(UpdateConfig()))
+
+
+def test_asking_for_epochs_turns_the_defaults_in_steps_off():
+    epochs = [
+        "trainer.max_epochs=2",
+        "trainer.check_val_every_n_epoch=1",
+        "checkpoint.every_n_epochs=1",
+    ]
+    config = flatten(composed("experiment=demo", *epochs)[0])
+    for key in ("trainer.max_steps", "trainer.val_check_interval", "checkpoint.every_n_steps"):
+        assert config[key] is None

@@ -1,0 +1,126 @@
+import csv
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import soundfile
+import wandb
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from lt_tts.cli.training import dashboards
+from tests.cli.commands import TRAIN, metric, run, saved_steps, tiny, train
+from tests.cli.wandb_file import offline_runs
+
+WATCHED = (
+    "run_dir=run",
+    "trainer.log_every_n_steps=2",
+    "trainer.val_check_interval=3",
+    "trainer.accumulate_grad_batches=2",
+    "samples.count=1",
+    "data.batch_size=4",
+)
+FIGURES = [
+    *(
+        f"{stage}/{loss}"
+        for stage in ("train", "val")
+        for loss in ("log_magnitude", "adversarial", "discriminator_real")
+    ),
+    *(
+        f"optim/{role}_{what}"
+        for role in ("generator", "discriminator")
+        for what in ("lr", "grad_norm", "loss_scale", "skipped")
+    ),
+    "time/step_seconds",
+    "time/epoch_seconds",
+    "time/audio_seconds_per_second",
+    "val/mel_l1_best",
+]
+
+
+def columns():
+    with Path("run/metrics.csv").open() as file:
+        names = next(csv.reader(file))[1:]
+    assert set(FIGURES) <= set(names)
+    return names
+
+
+def test_wandb_holds_everything_on_the_right_steps_across_a_resume():
+    for limit, devices in [(6, 2), (10, 1)]:
+        limits = (f"trainer.max_steps={limit}", f"trainer.devices={devices}")
+        output = run([*TRAIN, *tiny("logger=wandb", *WATCHED, *limits)])
+        assert len([line for line in output.splitlines() if "wandb" in line]) == 1
+    first, second = offline_runs("run")
+    assert first.run.run_id == second.run.run_id
+    assert second.config["data"]["mel"]["f_max"] == 8000
+    assert second.config["trainer"]["max_steps"] == 10
+    assert list(first.series("train/log_magnitude")) == [2, 4, 6]
+    assert list(second.series("val/mel_l1")) == [9, 10]
+    for name in columns():
+        assert first.series(name) | second.series(name) == pytest.approx(metric("run", name))
+    seconds = (
+        first.series("time/audio_seconds_per_second")[4] * first.series("time/step_seconds")[4]
+    )
+    assert seconds == pytest.approx(2 * 2 * 4 * 1024 / 22_050)
+
+    for part, steps in [(first, [3, 6]), (second, [9, 10])]:
+        for kind, suffix in [("real", "wav"), ("generated", "wav"), ("spectrogram", "png")]:
+            logged = part.series(f"samples/demo_11/{kind}.path")
+            assert list(logged) == steps
+            for step, path in logged.items():
+                written = Path(f"run/samples/step-{step:08d}/demo_11_{kind}.{suffix}")
+                assert (part.files / path).read_bytes() == written.read_bytes()
+    assert soundfile.info("run/samples/step-00000003/demo_11_generated.wav").duration == 0.5
+
+
+def test_tensorboard_holds_the_same():
+    for limit in (6, 10):
+        train("logger=tensorboard", *WATCHED, f"trainer.max_steps={limit}")
+    board = EventAccumulator("run/tensorboard", size_guidance={"images": 0, "audio": 0}).Reload()
+    for name in columns():
+        assert {event.step: event.value for event in board.Scalars(name)} == pytest.approx(
+            metric("run", name)
+        )
+    assert [event.step for event in board.Audio("samples/demo_11/generated")] == [3, 6, 9, 10]
+    assert [event.step for event in board.Images("samples/demo_11/spectrogram")] == [3, 6, 9, 10]
+    assert b"max_steps: 10" in board.Tensors("config/text_summary")[-1].tensor_proto.string_val[0]
+
+
+@pytest.fixture
+def asked_modes(monkeypatch, tmp_path):
+    """wandb believes that it may go online, but any attempt fails here, before any connection."""
+    modes, offline_init, real_setup = [], wandb.init, wandb.setup
+    settings = SimpleNamespace(
+        mode="online", api_key=None, identity_token_file=None, base_url="https://wandb.invalid"
+    )
+
+    def init(mode, **options):
+        modes.append(mode)
+        if mode != "offline":
+            raise wandb.errors.CommError("timed out")
+        return offline_init(mode=mode, **options)
+
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.delenv("NETRC", raising=False)
+    monkeypatch.setattr(wandb, "init", init)
+    monkeypatch.setattr(wandb, "setup", lambda: SimpleNamespace(settings=settings))
+    yield modes
+    monkeypatch.setattr(wandb, "setup", real_setup)
+    wandb.teardown()
+
+
+def test_with_no_login_wandb_is_offline(asked_modes):
+    assert "wandb is offline (nobody is logged in)" in train("run_dir=run", "logger=wandb").out
+    assert asked_modes == ["offline"]
+
+
+def test_with_a_login_but_no_network_wandb_is_offline(asked_modes):
+    Path(".netrc").write_text("machine wandb.invalid login user password none\n")
+    assert "wandb is offline (it could not connect" in train("run_dir=run", "logger=wandb").out
+    assert asked_modes == ["online", "offline"]
+    assert list(offline_runs("run")[0].series("val/mel_l1")) == [4]
+
+
+def test_a_broken_wandb_does_not_cost_the_run(asked_modes, monkeypatch):
+    monkeypatch.setattr(dashboards, "_reason_to_stay_offline", lambda *_: 1 / 0)
+    assert "goes on without it" in train("run_dir=run", "logger=wandb").err
+    assert saved_steps("run") == [4]

@@ -1,0 +1,14 @@
+from lt_tts.cli.training.metrics_file import MetricsFile
+
+
+def test_rows_merge_columns_grow_and_a_resume_drops_what_it_redoes(tmp_path):
+    path = tmp_path / "metrics.csv"
+    first = MetricsFile(path, resumed_step=0)
+    for step, row in [(1, {"b": 1.5}), (1, {"a": 2}), (2, {"b": 3}), (2, {"a": 4}), (3, {"c": 5})]:
+        first.log_metrics(row, step)
+    assert path.read_text() == "step,a,b,c\n1,2,1.5,\n2,4,3,\n3,,,5\n"
+    path.write_text(path.read_text() + "1")  # the start of step 10's row, cut off by a kill
+    second = MetricsFile(path, resumed_step=2)
+    second.log_metrics({"c": 6}, 2)
+    second.log_metrics({"b": 7}, 3)
+    assert path.read_text() == "step,a,b,c\n1,2,1.5,\n2,4,3,6\n3,,7,\n"

@@ -1,0 +1,108 @@
+"""Real processes: signals, several devices, several machines."""
+
+import os
+import signal
+import sys
+from contextlib import ExitStack
+
+import pytest
+
+from tests.cli.commands import TRAIN, Process, metric, run, saved_steps, tiny, train, weights_in
+from tests.engine.toys import assert_close, assert_identical
+from tests.ranks import free_port
+
+ENDLESS = (
+    "run_dir=run",
+    "trainer.max_steps=-1",
+    "checkpoint.every_n_steps=5",
+    "trainer.val_check_interval=7",
+)
+EXACT = ("trainer.precision=64-true", "data.validation_size=3")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_to_the_whole_group_saves_and_stops(number):
+    with Process([*TRAIN, *tiny(*ENDLESS, "data.num_workers=2")]) as process:
+        process.wait_for_checkpoint("run")
+        assert "Another run is using run" in train(*ENDLESS, status=2).err
+        os.killpg(process.popen.pid, number)
+        output = process.finish(128 + number)
+    step = saved_steps("run")[-1]
+    assert f"Stopped and saved at step {step}." in output
+    assert "Traceback" not in output
+    for folder in ("run", "undisturbed"):
+        train(f"run_dir={folder}", f"trainer.max_steps={step + 3}")
+    assert_identical(weights_in("run"), weights_in("undisturbed"))
+
+
+@pytest.mark.parametrize("target", [0, 2], ids=["the launcher", "the second rank"])
+def test_sigterm_stops_both_ranks(target):
+    with Process([*TRAIN, *tiny(*ENDLESS, "trainer.devices=2")]) as process:
+        process.wait_for_checkpoint("run")
+        os.kill(process.members()[target], signal.SIGTERM)
+        output = process.finish(143)
+    assert output.count(f"Stopped and saved at step {saved_steps('run')[-1]}.") == 1
+
+
+@pytest.mark.parametrize(("target", "status"), [(0, -9), (2, 137)], ids=["the launcher", "a rank"])
+def test_when_one_process_is_killed_the_rest_end(target, status):
+    with Process([*TRAIN, *tiny(*ENDLESS, "trainer.devices=2")]) as process:
+        process.wait_for_checkpoint("run")
+        os.kill(process.members()[target], signal.SIGKILL)
+        process.finish(status)
+    step = saved_steps("run")[-1]
+    assert f"Resuming from step {step}" in train("run_dir=run", f"trainer.max_steps={step + 1}").out
+
+
+def test_a_mistake_is_reported_once_for_all_ranks():
+    output = run([*TRAIN, *tiny("trainer.devices=2", "data.path=nowhere")], status=2)
+    assert output.count("There is no corpus") == len(output.splitlines()) == 1
+
+
+def assert_same_as_one_process(folder):
+    train("run_dir=single", "data.batch_size=4", *EXACT)
+    assert_close(weights_in(folder), weights_in("single"))
+    for name in ("train/generator_loss", "val/mel_l1", "val/adversarial"):
+        assert metric(folder, name) == pytest.approx(metric("single", name))
+
+
+def run_nodes(command_of, environment_of=lambda node: {}):
+    with ExitStack() as stack:
+        nodes = [
+            stack.enter_context(Process(command_of(n), f"node{n}", **environment_of(n)))
+            for n in (0, 1)
+        ]
+        return [node.finish() for node in nodes]
+
+
+TWO_NODES = tiny("run_dir=run", "trainer.num_nodes=2", *EXACT)
+
+
+def test_two_nodes_under_torchrun():
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", "--nproc-per-node=1"]
+    launcher += [
+        "--master-addr=127.0.0.1",
+        "--local-addr=127.0.0.1",
+        f"--master-port={free_port()}",
+    ]
+    first, second = run_nodes(lambda node: [*launcher, f"--node-rank={node}", TRAIN[1], *TWO_NODES])
+    assert "Finished at step 4" in first
+    assert "step 4" not in second
+    assert_same_as_one_process("run")
+
+
+def test_two_nodes_with_the_variables_that_srun_sets():
+    job = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port()), "SLURM_JOB_ID": "7"}
+    job |= {"SLURM_NTASKS": "2", "SLURM_NNODES": "2", "SLURM_NTASKS_PER_NODE": "1"}
+    job |= {"SLURM_STEP_ID": "0", "SLURM_LOCALID": "0", "SLURM_JOB_NAME": "melgan"}
+    run_nodes(
+        lambda _: [*TRAIN, *TWO_NODES],
+        lambda n: job | {"SLURM_PROCID": str(n), "SLURM_NODEID": str(n)},
+    )
+    assert_same_as_one_process("run")
+
+
+def test_a_launcher_that_disagrees_with_the_config_is_refused(monkeypatch):
+    monkeypatch.setenv("LOCAL_RANK", "0")
+    monkeypatch.setenv("WORLD_SIZE", "4")
+    assert "started 4 processes, but trainer.devices=1" in train(status=2).err

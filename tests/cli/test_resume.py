@@ -1,0 +1,172 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+
+from lt_tts.artifacts.run_folder import find_model
+from tests.cli.commands import metric, saved_steps, train, weights_in
+from tests.engine.toys import assert_identical
+from tests.speech import folder_of_speech, speech, write
+
+EVERY_STEP = (
+    "trainer.log_every_n_steps=1",
+    "checkpoint.every_n_steps=1",
+    "checkpoint.keep_last=-1",
+)
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def test_the_same_command_resumes_exactly():
+    settings = (*EVERY_STEP, "model.discriminator_start_step=5", "data.mel=parallel_wavegan")
+    train("run_dir=whole", "trainer.max_steps=10", *settings)
+    for limit in (3, 7, 10):
+        out = train(
+            "run_dir=parts", f"trainer.max_steps={limit}", "data.num_workers=2", *settings
+        ).out
+    assert "Resuming from step 7" in out
+    assert "Changed settings:\n  trainer.max_steps: 7 -> 10\nThe" in out
+    assert_identical(weights_in("parts"), weights_in("whole"))
+    assert metric("parts", "train/generator_loss") == metric("whole", "train/generator_loss")
+    steps = [line.partition(",")[0] for line in Path("parts/metrics.csv").read_text().splitlines()]
+    assert steps == ["step", *map(str, range(1, 11))]
+
+
+def test_a_finished_run_has_nothing_to_do():
+    train("run_dir=run")
+    before = contents("run/checkpoints"), Path("run/metrics.csv").read_text()
+    assert "Nothing to do at step 4" in train("run_dir=run").out
+    assert (contents("run/checkpoints"), Path("run/metrics.csv").read_text()) == before
+
+
+def test_a_new_learning_rate_takes_effect():
+    train("run_dir=run")
+    before = {name: value.clone() for name, value in weights_in("run").items()}
+    out = train("run_dir=run", "trainer.max_steps=6", "model.generator_optimizer.lr=0.0").out
+    assert "model.generator_optimizer.lr: 0.0005 -> 0.0" in out
+    assert metric("run", "optim/generator_lr")[6] == 0
+    changed = {
+        n.split(".")[0] for n, v in weights_in("run").items() if not torch.equal(v, before[n])
+    }
+    assert changed == {"discriminator"}
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("finished") / "run"
+    train(f"run_dir={folder}", "data.mel=parallel_wavegan", *EVERY_STEP)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("override", "named"),
+    [
+        ("model.generator.channels=32", "model.generator.channels: 16 -> 32"),
+        ("model.generator.dilations=[3]", "model.generator.dilations: [1] -> [3]"),
+        ("model.generator_optimizer.name=AdamW", "Adam -> AdamW"),
+        ("model.generator_update.average_decay=0.9", "average_decay: null -> 0.9"),
+        ("data.mel.f_max=7000", "data.mel.f_max: 7600 -> 7000"),
+        ("data.path=other", "23 recordings -> 4 recordings"),
+        ("data.validation_size=3", "validation split"),
+        ("seed=3", "seed: 0 -> 3"),
+        ("init_from=other", "init_from: null -> other"),
+    ],
+)
+def test_another_run_is_refused_and_nothing_changes(finished, override, named):
+    folder_of_speech(Path("other"), 5)
+    before = contents(finished)
+    err = train(f"run_dir={finished}", "data.mel.preset=parallel_wavegan", override, status=2).err
+    assert named in err
+    assert "run_dir=<another folder>" in err
+    assert contents(finished) == before
+
+
+def test_a_corpus_may_move_but_not_change():
+    train("run_dir=run", f"data.path={folder_of_speech(Path('here'), 3)}")
+    Path("here").rename("there")
+    assert (
+        "data.path: here -> there"
+        in train("run_dir=run", "data.path=there", "trainer.max_steps=5").out
+    )
+    write(Path("there/demo_02.flac"), speech(1) / 2)
+    assert "other recordings" in train("run_dir=run", "data.path=there", status=2).err
+
+
+def test_going_back_sets_later_work_aside(finished):
+    shutil.copytree(finished, "run")
+    earlier = "run/checkpoints/step-00000002.ckpt"
+    train(
+        "run_dir=run",
+        "data.mel=parallel_wavegan",
+        f"resume={earlier}",
+        "trainer.max_steps=3",
+        *EVERY_STEP,
+    )
+    assert saved_steps("run") == list(metric("run", "train/generator_loss")) == [1, 2, 3]
+    assert len(list(Path("run/checkpoints/set-aside").glob("*/*.ckpt"))) == 2
+    assert_identical(weights_in("run"), weights_in(finished / "checkpoints/step-00000003.ckpt"))
+
+
+def test_a_damaged_newest_checkpoint_costs_only_its_steps(finished):
+    shutil.copytree(finished, "run")
+    os.truncate(find_model("run").path, 5000)
+    result = train("run_dir=run", "data.mel=parallel_wavegan", *EVERY_STEP)
+    assert "cut short" in result.err
+    assert "Resuming from step 3" in result.out
+    assert_identical(weights_in("run"), weights_in(finished))
+
+
+def test_another_runs_checkpoint_needs_a_folder_of_its_own(finished):
+    earlier = (f"resume={finished}/checkpoints/step-00000002.ckpt", "data.mel=parallel_wavegan")
+    train("run_dir=fork", *earlier)
+    assert_identical(weights_in("fork"), weights_in(finished))
+    assert "already holds a run" in train("run_dir=fork", *earlier, status=2).err
+
+
+FROZEN = (
+    "model.generator_optimizer.lr=0.0",
+    "model.discriminator_optimizer.lr=0.0",
+    "trainer.max_steps=1",
+)
+
+
+def test_init_from_takes_weights_and_mels_and_nothing_else(finished):
+    shutil.copytree(finished, "source")
+    write(Path("corpus/a.wav"), speech(), 16_000)
+    train("run_dir=run", "init_from=source", "data.path=corpus", *FROZEN)
+    ours, theirs = find_model("run"), find_model("source")
+    assert_identical(weights_in("run"), weights_in("source"))
+    assert ours.step == int(ours.checkpoint["optimizer_states"][0]["state"][0]["step"]) == 1
+    for key in ("mel", "mel_statistics"):
+        assert ours.header[key] == theirs.header[key] is not None
+    shutil.rmtree("source")
+    assert "Resuming" in train("run_dir=run", "init_from=source", "data.path=corpus").out
+
+
+def test_init_from_without_a_discriminator(finished):
+    checkpoint = find_model(finished).checkpoint
+    generator = {n: v for n, v in checkpoint["state_dict"].items() if n.startswith("generator.")}
+    torch.save(checkpoint | {"state_dict": generator}, "generator.ckpt")
+    assert "has no discriminator" in train("run_dir=run", "init_from=generator.ckpt", *FROZEN).out
+    assert_identical({name: weights_in("run")[name] for name in generator}, generator)
+
+
+def test_init_from_lists_what_did_not_fit(finished):
+    other = (
+        "run_dir=run",
+        f"init_from={finished}",
+        "model.generator.dilations=[1,3]",
+        "data.mel.n_mels=40",
+    )
+    assert "init_strict=false" in train(*other, *FROZEN, status=2).err
+    err = train(*other, "init_strict=false", *FROZEN).err
+    assert "missing from the file: stages.0.blocks.1.dilated.bias" in err
+    assert "input.parametrizations.weight.original1 ([16, 80, 7] there, [16, 40, 7] here)" in err
+    assert "n_mels: 80 -> 40" in err
+    assert torch.equal(
+        weights_in("run")["generator.output.bias"], weights_in(finished)["generator.output.bias"]
+    )

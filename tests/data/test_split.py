@@ -1,0 +1,58 @@
+from pathlib import Path
+
+import pytest
+
+from lt_tts import UserError
+from lt_tts.data.cache import Clip
+from lt_tts.data.split import split_clips
+from lt_tts.data.utterance import Utterance
+
+
+def split(names, size=None, test_ids=None):
+    clips = [Clip(Utterance(str(name), Path(), ""), 0, 1, "") for name in names]
+    parts = vars(split_clips(clips, size, test_ids))
+    return {part: [clip.utterance.id for clip in members] for part, members in parts.items()}
+
+
+@pytest.mark.parametrize(
+    ("count", "size", "expected"),
+    [
+        (1, None, 0),
+        (2, None, 1),
+        (3, None, 1),
+        (400, None, 20),
+        (100_000, None, 100),
+        (50, 0.1, 5),
+        (9, 4, 4),
+    ],
+)
+def test_sizes(count, size, expected):
+    parts = split(range(count), size)
+    assert len(parts["validation"]) == expected
+    assert sorted(map(int, parts["train"] + parts["validation"])) == list(range(count))
+
+
+def test_it_ignores_order_and_barely_moves_as_a_corpus_grows():
+    assert split(range(3000)) == split(reversed(range(3000)))
+    assert len(set(split(range(3000))["validation"]) & set(split(range(3100))["validation"])) > 90
+
+
+def test_test_utterances_are_in_neither_other_part(tmp_path, caplog):
+    listed = tmp_path / "test.txt"
+    listed.write_text(
+        "1|Text, here.\nwavs/2.wav\ttext\n3,text\n4 text\nmy clip, 5|text\n6\n77|Unknown.\n"
+    )
+    parts = split([*range(6), "deep/6", "my clip, 5"], test_ids=listed)
+    assert set(parts["test"]) == {"1", "2", "3", "4", "my clip, 5", "deep/6"}
+    assert set(parts["train"] + parts["validation"]) == {"0", "5"}
+    assert "77 (test.txt:7)" in caplog.text
+
+
+def test_refusals(tmp_path):
+    (listed := tmp_path / "test.txt").write_text("x\n")
+    with pytest.raises(UserError, match="names no utterance"):
+        split(range(5), test_ids=listed)
+    with pytest.raises(UserError, match="names every utterance"):
+        split(["x"], test_ids=listed)
+    with pytest.raises(UserError, match="none to train on"):
+        split(range(5), size=5)

@@ -1,0 +1,68 @@
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+import torch
+from torch import nn
+
+import lt_tts
+from lt_tts import UserError
+from tests.cli.commands import command, metric, train
+from tests.speech import DEMO_CLIPS, speech
+
+
+def test_a_lone_checkpoint_makes_what_validation_heard_and_scored(trained):
+    """The run standardizes its mels and averages its weights, and loading must do both."""
+    vocoder = lt_tts.load(shutil.copy(lt_tts.load(trained).path, "moved.ckpt"))
+    real = speech(10)[:11_025]
+    made = vocoder.vocode(real, 22_050)
+    heard, _ = soundfile.read(trained / "samples/step-00000004/demo_11_generated.wav")
+    np.testing.assert_allclose(made, heard, atol=1e-4)
+    distance = np.abs(vocoder.mel(made, 22_050) - vocoder.mel(real, 22_050)).mean()
+    assert distance == pytest.approx(metric(trained, "val/mel_l1")[4], rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("audio", "complaint"),
+    [
+        (np.zeros(500, "int16"), "Give floats"),
+        (np.zeros((500, 2)), "Mix it down"),
+        (torch.full((500,), torch.nan), "NaN"),
+        (np.zeros(0), "empty"),
+    ],
+)
+def test_audio_that_would_be_misread(trained, audio, complaint):
+    with pytest.raises(UserError, match=complaint):
+        lt_tts.load(trained).vocode(audio, 22_050)
+
+
+def test_what_is_not_a_model():
+    Path("empty").mkdir()
+    torch.save({"state_dict": {}}, "other.ckpt")
+    for model, complaint in [
+        ("empty", "holds no checkpoints"),
+        ("other.ckpt", "not written by lt_tts"),
+        ("other.ckp", "Did you mean other.ckpt"),
+        (DEMO_CLIPS[0], "not a checkpoint"),
+    ]:
+        with pytest.raises(UserError, match=complaint):
+            lt_tts.load(model)
+
+
+class OneLayer(nn.Module):
+    def __init__(self, n_mels, **_):
+        super().__init__()
+        self.layer = nn.ConvTranspose1d(n_mels, 1, 256, 256)
+
+    def forward(self, mel):
+        return self.layer(mel)[:, 0].tanh()
+
+
+def test_a_network_from_outside_needs_trust():
+    train("run_dir=run", f"model.generator.name={__name__}.OneLayer")
+    with pytest.raises(UserError, match="trust=True"):
+        lt_tts.load("run")
+    command("vocode", "run", DEMO_CLIPS[0], "-o", "out", "--trust")
+    assert lt_tts.load("run", trust=True).decode(np.zeros((80, 3))).shape == (768,)
