@@ -1,11 +1,17 @@
 # @package _global_
 # A shrunk MelGAN that shows the whole path in a few minutes on a CPU. Expect buzzy speech.
+# Identity shortcuts, standardized mels and a mel loss each speed up so short a run.
 defaults:
   - override /model: melgan_stft
 
 model:
   generator:
     channels: 128
+    identity_shortcuts: true
+  losses:
+    mel: {}
+  loss_weights:
+    mel: 1.0
   discriminators:
     multiscale: { channels: 8, max_channels: 64, downsample_factors: [4, 4, 4] }
   discriminator_start_step: 1000
@@ -16,6 +22,8 @@ model:
 data:
   batch_size: 8
   segment_length: 4096
+  mel:
+    standardize: true
 
 trainer:
   max_steps: ${unless:${.max_epochs},1200}

@@ -17,6 +17,7 @@ model:
     channels: 512
     upsample_factors: [8, 8, 2, 2]
     dilations: [1, 3, 9]
+    identity_shortcuts: false
   discriminators:
     multiscale:
       name: melgan_multiscale
@@ -24,7 +25,7 @@ model:
       channels: 16
       max_channels: 1024
       downsample_factors: [4, 4, 4, 4]
-  losses: {}
+  losses: {} # stft and mel can be added, as in experiment/demo.yaml
   adversarial: hinge
   relativistic: false
   loss_weights:

@@ -1,4 +1,4 @@
-"""The multi-resolution STFT loss (Yamamoto, Song and Kim, 2020)."""
+"""Distances between the spectra of two signals."""
 
 import math
 from collections.abc import Sequence
@@ -6,14 +6,30 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from lt_tts.audio import MelTransform
 from lt_tts.errors import UserError, require_number
 
 _LEAST_POWER = 1e-7
 
 
-class MultiResolutionSTFTLoss(nn.Module):
-    """Spectral convergence and log-magnitude distance, each averaged over the resolutions.
+class MelLoss(nn.Module):
+    """The mean absolute difference of log-mels."""
 
+    loss_names = ("mel",)
+
+    def __init__(self, transform: MelTransform) -> None:
+        super().__init__()
+        self.transform = transform
+
+    def forward(self, fake: Tensor, real: Tensor) -> dict[str, Tensor]:
+        """Two (batch, samples) signals to a (batch,) loss."""
+        return {"mel": (self.transform(fake) - self.transform(real)).abs().mean(dim=(1, 2))}
+
+
+class MultiResolutionSTFTLoss(nn.Module):
+    """Spectral convergence and log-magnitude distance (Yamamoto, Song and Kim, 2020).
+
+    Each is averaged over the resolutions.
     Spectral convergence divides by the real example's own norm, so that it does not depend on the
     rest of the batch. A crop of silence would make it explode, so an example counts as no quieter
     than `quietest_rms`.

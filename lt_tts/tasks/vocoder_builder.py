@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,12 +14,10 @@ from lt_tts.audio.mel import MelStatistics, MelTransform
 from lt_tts.audio.mel_config import MelConfig
 from lt_tts.engine.average import modes_kept
 from lt_tts.errors import UserError, construct, require_choice
-from lt_tts.losses.spectral import MultiResolutionSTFTLoss
+from lt_tts.losses.spectral import MelLoss, MultiResolutionSTFTLoss
 from lt_tts.networks.discriminators.ensemble import DiscriminatorEnsemble
 from lt_tts.tasks.settings import optimizer_from, update_from
 from lt_tts.tasks.vocoder import VocoderTask
-
-_LOSSES = {"stft": MultiResolutionSTFTLoss}
 
 
 def build_vocoder(
@@ -35,7 +34,10 @@ def build_vocoder(
         raise UserError(
             "model.discriminators is empty. To delay them, set discriminator_start_step."
         )
-    options["losses"] = [_loss(name, s) for name, s in options["losses"].items() if s is not None]
+    options["mel"] = transform = MelTransform(mel, statistics)
+    options["losses"] = [
+        _loss(name, s, transform) for name, s in options["losses"].items() if s is not None
+    ]
     for role in ("generator", "discriminator"):
         for key, convert in (
             (f"{role}_optimizer", optimizer_from),
@@ -50,9 +52,7 @@ def build_vocoder(
             for n, d in discriminators.items()
         }
     )
-    task = construct(
-        "model", VocoderTask, options | {"mel": MelTransform(mel, statistics), "seed": seed}
-    )
+    task = construct("model", VocoderTask, options | {"seed": seed})
     _try_once(task, mel, segment_length)
     task._description = {
         "kind": "vocoder",
@@ -63,9 +63,10 @@ def build_vocoder(
     return task
 
 
-def _loss(name: str, settings: Mapping[str, Any]) -> nn.Module:
-    require_choice("A key of model.losses", name, _LOSSES)
-    return construct(f"model.losses.{name}", _LOSSES[name], settings)
+def _loss(name: str, settings: Mapping[str, Any], transform: MelTransform) -> nn.Module:
+    losses: dict[str, Any] = {"stft": MultiResolutionSTFTLoss, "mel": partial(MelLoss, transform)}
+    require_choice("A key of model.losses", name, losses)
+    return construct(f"model.losses.{name}", losses[name], settings)
 
 
 @torch.no_grad()

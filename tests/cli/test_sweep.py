@@ -3,8 +3,6 @@ import os
 import signal
 from pathlib import Path
 
-import pytest
-
 from lt_tts.artifacts.run_folder import find_model
 from tests.cli.commands import TRAIN, Process, metric, run, saved_steps, tiny, train, weights_in
 from tests.cli.wandb_file import offline_runs

@@ -30,16 +30,19 @@ def test_a_run_ends_with_a_command_that_works():
     assert soundfile.info("out/demo_01.wav").frames == soundfile.info(DEMO_CLIPS[0]).frames
 
 
-def test_melgan_learns_real_speech():
-    train(
-        "run_dir=run",
-        "trainer.max_steps=120",
-        "trainer.val_check_interval=10",
-        "model.discriminator_start_step=100",
-        "model.generator_optimizer.lr=5e-3",
-    )
+def test_melgan_learns_speech():
+    for limit in (1, 120):
+        train(
+            "run_dir=run",
+            f"trainer.max_steps={limit}",
+            "model.discriminator_start_step=100",
+            "model.generator.channels=64",
+            "model.generator.identity_shortcuts=true",
+            "model.generator_optimizer.lr=2e-3",
+            "data.mel.standardize=true",
+        )
     curve = metric("run", "val/mel_l1")
-    assert curve[120] < 0.75 * curve[10]
+    assert curve[120] < curve[1] / 2
 
 
 def test_the_seed_decides_the_run():
@@ -169,7 +172,10 @@ def test_a_mistake_gets_a_few_lines_and_leaves_nothing_behind(override, complain
 
 
 def test_a_mistyped_monitor_is_caught_before_the_first_step():
-    assert "Did you mean val/mel_l1?" in train("run_dir=run", "checkpoint.monitor=val/mel", status=2).err
+    assert (
+        "Did you mean val/mel_l1?"
+        in train("run_dir=run", "checkpoint.monitor=val/mel", status=2).err
+    )
     assert not saved_steps("run")
     train("run_dir=run", "checkpoint.monitor=val/adversarial", "trainer.val_check_interval=1")
     assert list(metric("run", "val/adversarial_best")) == [3, 4]

@@ -23,3 +23,10 @@ def test_three_scales_of_six_feature_maps_and_a_score():
     outputs = MelGANDiscriminator(max_channels=64)(torch.randn(2, 8192))
     assert [len(scale) for scale in outputs] == [7, 7, 7]
     assert [scale[-1].shape for scale in outputs] == [(2, 1, 32), (2, 1, 16), (2, 1, 8)]
+
+
+def test_identity_shortcuts_pass_their_input_on():
+    generator = MelGANGenerator(10, 32, identity_shortcuts=True)
+    hidden = torch.randn(2, 16, 9)
+    for block in generator.stages[0].blocks:
+        torch.testing.assert_close(block.shortcut(hidden), hidden)

@@ -13,6 +13,7 @@ from hydra.utils import instantiate
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.fabric.utilities.warnings import PossibleUserWarning
 from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.plugins import MixedPrecision
 from lightning.pytorch.plugins.environments import LightningEnvironment, SLURMEnvironment
 
 from lt_tts.cli.training.launch import has_outside_launcher
@@ -65,12 +66,16 @@ def build_trainer(
             "val_check_interval": None,
             "check_val_every_n_epoch": 1,
         }
+    plugins = _cluster_environment()
+    if settings["precision"] in (16, "16", "16-mixed") and _is_cpu(settings["accelerator"]):
+        plugins.append(MixedPrecision("16-mixed", "cpu"))  # Lightning would use bf16 instead
+        settings["precision"] = None
     return _construct(
         {"enable_model_summary": False, "default_root_dir": config["run_dir"]}
         | settings
         | {
             "callbacks": [*_extra_callbacks(config["callbacks"]), *callbacks],
-            "plugins": _cluster_environment(),
+            "plugins": plugins,
             "logger": False,
             "enable_progress_bar": False,
             "enable_autolog_hparams": False,
@@ -83,6 +88,10 @@ def _construct(settings: Mapping[str, Any]) -> Trainer:
         return construct("trainer", Trainer, settings)
     except (MisconfigurationException, ModuleNotFoundError) as error:
         raise UserError(f"trainer: {error}") from error
+
+
+def _is_cpu(accelerator: str) -> bool:
+    return _construct({"accelerator": accelerator, "devices": 1}).strategy.root_device.type == "cpu"
 
 
 def _cluster_environment() -> list[Any]:

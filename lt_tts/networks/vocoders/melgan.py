@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor, nn
 from torch.nn.utils.parametrizations import weight_norm
 
@@ -15,7 +16,11 @@ _KERNEL = 7
 
 @register_network("melgan")
 class MelGANGenerator(nn.Module):
-    """Each stage upsamples, halves the channels, and widens its view with dilated blocks."""
+    """Each stage upsamples, halves the channels, and widens its view with dilated blocks.
+
+    The paper's random shortcuts shrink the signal in every block. With `identity_shortcuts` they
+    start as the identity instead, which makes the first thousands of steps count for more.
+    """
 
     def __init__(
         self,
@@ -23,6 +28,7 @@ class MelGANGenerator(nn.Module):
         channels: int = 512,
         upsample_factors: Sequence[int] = (8, 8, 2, 2),
         dilations: Sequence[int] = (1, 3, 9),
+        identity_shortcuts: bool = False,
     ) -> None:
         super().__init__()
         require_whole("the number of upsample_factors", len(upsample_factors))
@@ -33,6 +39,10 @@ class MelGANGenerator(nn.Module):
             require_whole("an upsampling factor", factor, 2)
             self.stages.append(_Stage(channels, factor, dilations))
             channels //= 2
+        if identity_shortcuts:
+            for block in self.stages.modules():
+                if isinstance(block, _Block):
+                    block.reset_shortcut()
         self.output = _same_length_conv(channels, 1, _KERNEL)
         # Reflection needs more samples than it adds.
         self._least_frames = max(_KERNEL // 2, max(dilations, default=0) // upsample_factors[0]) + 1
@@ -66,6 +76,11 @@ class _Block(nn.Module):
         self.dilated = _same_length_conv(channels, channels, 3, dilation)
         self.mix = weight_norm(nn.Conv1d(channels, channels, 1))
         self.shortcut = weight_norm(nn.Conv1d(channels, channels, 1))
+
+    def reset_shortcut(self) -> None:
+        # Assigning sets both the gain and the direction of a weight-normed layer.
+        self.shortcut.weight = torch.eye(len(self.shortcut.bias))[..., None]
+        nn.init.zeros_(self.shortcut.bias)
 
     def forward(self, hidden: Tensor) -> Tensor:
         wide = self.dilated(nn.functional.leaky_relu(hidden, _SLOPE))
