@@ -46,6 +46,11 @@ class Lifecycle(Callback):
         self._restore_settings()
         self.ranks = Ranks(trainer.world_size)
         patches.require_supported_strategy(trainer)
+        if trainer.precision in ("16-true", "bf16-true"):
+            raise UserError(
+                f"precision={trainer.precision} would round the data, and lose small updates of "
+                f"the weights. Use {trainer.precision.replace('true', 'mixed')}."
+            )
         patches.save_atomically(trainer)
         patches.log_at_global_step(trainer)
         if stage != "fit":

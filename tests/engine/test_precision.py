@@ -7,6 +7,7 @@ from torch import nn
 from torch.amp import GradScaler
 from torch.utils.data import DataLoader, default_collate
 
+from lt_tts import UserError
 from lt_tts.artifacts.run_folder import list_checkpoints
 from lt_tts.engine import Checkpoints, TrainingStalled, UpdateConfig
 from tests.engine.toys import (
@@ -194,3 +195,8 @@ def test_an_update_above_the_norm_limit_is_skipped():
 
     good, outlier, last = examples(3)
     assert_identical(train([good, outlier | {"y": outlier["y"] * 1e4}, last]), train([good, last]))
+
+
+def test_half_precision_weights_are_refused():
+    with pytest.raises(UserError, match="Use bf16-mixed"):
+        run("regression", {}, precision="bf16-true")
