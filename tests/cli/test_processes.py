@@ -1,9 +1,12 @@
 """Real processes: signals, several devices, several machines."""
 
 import os
+import pty
+import re
 import signal
+import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import pytest
 
@@ -52,6 +55,22 @@ def test_when_one_process_is_killed_the_rest_end(target, status):
         process.finish(status)
     step = saved_steps("run")[-1]
     assert f"Resuming from step {step}" in train("run_dir=run", f"trainer.max_steps={step + 1}").out
+
+
+def test_a_terminal_gets_a_bar_with_the_time_left():
+    screen, terminal = pty.openpty()
+    environment = os.environ | {"TERM": "xterm", "COLUMNS": "120"}
+    with subprocess.Popen(
+        [*TRAIN, *tiny()], stdout=terminal, stderr=terminal, env=environment
+    ) as p:
+        os.close(terminal)
+        shown = b""
+        with suppress(OSError):  # how Linux says that the other end has closed
+            while chunk := os.read(screen, 4096):
+                shown += chunk
+    os.close(screen)
+    assert p.returncode == 0, shown.decode()
+    assert re.search(r"━.* step 4/4, 0:00:00 left, .* discriminator \d", shown.decode())
 
 
 def test_a_mistake_is_reported_once_for_all_ranks():

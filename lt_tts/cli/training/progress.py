@@ -31,7 +31,7 @@ class ProgressReport(StepObserver):
         self._last_step = _last_step(trainer)
         console = Console(soft_wrap=True)
         if self._show_bar and trainer.is_global_zero and console.is_terminal:
-            text = TextColumn("{task._description}", markup=False)
+            text = TextColumn("{task.description}", markup=False)
             self._bar = Progress(
                 BarColumn(bar_width=16), text, console=console, refresh_per_second=2
             )
