@@ -1,17 +1,41 @@
-.PHONY: install test lint format
+VENV = .venv
+PYTHON = python3
+# Installed first and pinned: left to resolve a range, pip may pick a build with gigabytes of CUDA.
+TORCH = torch==2.13.0
 
-install:
-	pip install -e ".[dev]"
+BIN = $(VENV)/bin
 
-test:
-	pytest -n 2 --dist loadfile
+.PHONY: demo install test lint format
 
-lint:
-	ruff check .
-	ruff format --check .
-	mypy
-	lint-imports
+demo: $(VENV)/.has-core
+	$(BIN)/python train.py experiment=demo
+	$(BIN)/lt-tts vocode runs/demo-demo lt_tts/data/demo/wavs/demo_11.flac -o out
+	@echo "Listen to out/demo_11.wav, a sentence that was kept out of training."
 
-format:
-	ruff check --fix .
-	ruff format .
+install: $(VENV)/.has-dev
+
+test: install
+	$(BIN)/pytest -n 2 --dist loadfile
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: install
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+$(VENV)/.has-torch:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet $(TORCH)
+	@touch $@
+
+$(VENV)/.has-core: $(VENV)/.has-torch pyproject.toml
+	$(BIN)/pip install --quiet -e .
+	@touch $@
+
+$(VENV)/.has-dev: $(VENV)/.has-torch pyproject.toml
+	$(BIN)/pip install --quiet -e ".[dev]"
+	@touch $@ $(VENV)/.has-core
