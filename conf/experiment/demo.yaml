@@ -1,5 +1,5 @@
 # @package _global_
-# A shrunk MelGAN that shows the whole path in a few minutes on a CPU. Expect buzzy speech.
+# A shrunk MelGAN that shows the whole path in minutes on two cores. Expect buzzy speech.
 # Identity shortcuts, standardized mels and a mel loss each speed up so short a run.
 defaults:
   - override /model: melgan_stft
@@ -14,7 +14,7 @@ model:
     mel: 1.0
   discriminators:
     multiscale: { channels: 8, max_channels: 64, downsample_factors: [4, 4, 4] }
-  discriminator_start_step: 1000
+  discriminator_start_step: 600
   generator_optimizer: { lr: 2.0e-3, betas: [0.8, 0.99] }
   generator_update:
     clip_norm: 10.0
@@ -26,8 +26,8 @@ data:
     standardize: true
 
 trainer:
-  max_steps: ${unless:${.max_epochs},1200}
-  val_check_interval: ${unless:${.check_val_every_n_epoch},200}
+  max_steps: ${unless:${.max_epochs},700}
+  val_check_interval: ${unless:${.check_val_every_n_epoch},100}
 
 checkpoint:
-  every_n_steps: ${unless:${.every_n_epochs},200}
+  every_n_steps: ${unless:${.every_n_epochs},100}

@@ -1,10 +1,12 @@
 import math
 from pathlib import Path
 
+import numpy as np
 import pytest
 import soundfile
 import yaml
 
+from lt_tts import load
 from lt_tts.artifacts.run_folder import find_model
 from tests.cli.commands import command, metric, saved_steps, train, weights_in
 from tests.engine.toys import assert_close, assert_identical
@@ -30,19 +32,26 @@ def test_a_run_ends_with_a_command_that_works():
     assert soundfile.info("out/demo_01.wav").frames == soundfile.info(DEMO_CLIPS[0]).frames
 
 
-def test_melgan_learns_speech():
-    for limit in (1, 120):
-        train(
-            "run_dir=run",
-            f"trainer.max_steps={limit}",
-            "model.discriminator_start_step=100",
-            "model.generator.channels=64",
-            "model.generator.identity_shortcuts=true",
-            "model.generator_optimizer.lr=2e-3",
-            "data.mel.standardize=true",
-        )
-    curve = metric("run", "val/mel_l1")
-    assert curve[120] < curve[1] / 2
+def test_melgan_learns_to_follow_the_mels_of_speech_it_has_not_heard():
+    Path("test.txt").write_text(DEMO_CLIPS[0].stem)
+    train(
+        "run_dir=run",
+        "data.test_ids=test.txt",
+        "data.batch_size=4",
+        "data.segment_length=2048",
+        "data.mel.standardize=true",
+        "trainer.max_steps=250",
+        "model.discriminator_start_step=200",
+        "model.generator.channels=64",
+        "model.generator.identity_shortcuts=true",
+        "model.generator_optimizer.lr=2e-3",
+        "+model.losses.mel={}",
+    )
+    vocoder = load("run")
+    audio, rate = soundfile.read(DEMO_CLIPS[0])
+    real, made = vocoder.mel(audio, rate), vocoder.mel(vocoder.vocode(audio, rate), rate)
+    best_steady_sound = np.median(real, axis=1, keepdims=True)
+    assert np.abs(made - real).mean() < 0.75 * np.abs(best_steady_sound - real).mean()
 
 
 def test_the_seed_decides_the_run():
