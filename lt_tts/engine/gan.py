@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from lightning_utilities import apply_to_collection
 from torch import Tensor, nn
+from torch._functorch import config as compiler_config
 from torch.nn.utils import parametrize
 
 from lt_tts.engine.adversarial import CRITERIA, AdversarialLoss, Verdicts, feature_matching
@@ -135,10 +136,12 @@ class GANModule(EngineModule):
         def run(*updates: Update) -> None:
             self._run_updates(updates, partial(losses_of, updates))
 
-        if not judged:
+        if self._update_order == "simultaneous":
+            # A compiled backward would overwrite activations that the second backward needs.
+            with compiler_config.patch(donated_buffer=False):
+                run(*self._updates[: 2 if judged else 1])
+        elif not judged:
             run(generator)
-        elif self._update_order == "simultaneous":
-            run(generator, discriminator)
         elif self._update_order == "generator_first":
             run(generator)
             run(discriminator)
