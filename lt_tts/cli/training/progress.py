@@ -26,8 +26,8 @@ class ProgressReport(StepObserver):
         self._bar: Progress | None = None
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._first_step, self._started = trainer.global_step, time.monotonic()
-        self._next_line = self._started
+        self._restart_pace(trainer)
+        self._next_line = self._paced_since
         self._last_step = _last_step(trainer)
         console = Console(soft_wrap=True)
         if self._show_bar and trainer.is_global_zero and console.is_terminal:
@@ -36,7 +36,7 @@ class ProgressReport(StepObserver):
                 BarColumn(bar_width=16), text, console=console, refresh_per_second=2
             )
             self._task = self._bar.add_task(
-                "starting", total=self._last_step, completed=self._first_step
+                "starting", total=self._last_step, completed=trainer.global_step
             )
             self._bar.start()
 
@@ -48,6 +48,8 @@ class ProgressReport(StepObserver):
         elif self._show_bar and time.monotonic() >= self._next_line:
             self._next_line = time.monotonic() + _SECONDS_BETWEEN_LINES
             log.info("%s", self._status(trainer))
+        if any(trainer.global_step == u.start_step for u in as_engine(pl_module)._updates):
+            self._restart_pace(trainer)  # steps take several times as long with the discriminator
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if not trainer.sanity_checking:
@@ -69,9 +71,12 @@ class ProgressReport(StepObserver):
     def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: Any) -> None:
         self.on_train_end(trainer, pl_module)
 
+    def _restart_pace(self, trainer: Trainer) -> None:
+        self._paced_from, self._paced_since = trainer.global_step, time.monotonic()
+
     def _status(self, trainer: Trainer) -> str:
         step = trainer.global_step
-        pace = (time.monotonic() - self._started) / max(1, step - self._first_step)
+        pace = (time.monotonic() - self._paced_since) / max(1, step - self._paced_from)
         timers = [c for c in trainer.callbacks if isinstance(c, Timer)]  # type: ignore[attr-defined]
         limits = [left for timer in timers if (left := timer.time_remaining()) is not None]
         if self._last_step:
