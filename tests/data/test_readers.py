@@ -42,6 +42,11 @@ def test_ljspeech(corpus, saved):
     assert not read_corpus(corpus).problems
 
 
+def test_a_spreadsheets_quotes_are_taken_off_and_an_authors_stay(corpus):
+    (corpus / "metadata.csv").write_text('a|"He said ""no""."\nb.1|"No."\nc|"No," he said, "no."')
+    assert [text for *_, text in rows(corpus)] == ['He said "no".', '"No."', '"No," he said, "no."']
+
+
 def test_bad_rows_are_named_by_line(corpus):
     (corpus / "metadata.csv").write_text("a|Fine.\ngone|Missing.\nb.1,Commas.\nc|1|2|3\n")
     found = read_corpus(corpus)

@@ -1,9 +1,12 @@
 """LJSpeech's layout: rows of `id|text` or `id|text|normalised text`, and audio in wavs/."""
 
+import re
 from pathlib import Path
 
 from lt_tts.data.readers.lists import ListedCorpus, read_lines
 from lt_tts.data.utterance import Corpus
+
+_SPREADSHEET_QUOTED = re.compile(r'"((?:[^"]|"")*)"')
 
 
 def read_ljspeech(path: Path) -> Corpus:
@@ -11,7 +14,7 @@ def read_ljspeech(path: Path) -> Corpus:
     speaker_column = None
     for row, (where, line) in enumerate(read_lines(path)):
         # Not the csv module: LJSpeech's quotes are text, and often unbalanced.
-        fields = [field.strip() for field in line.split("|")]
+        fields = [_unquoted(field.strip()) for field in line.split("|")]
         titles = [field.lower() for field in fields]
         if not any(fields):
             continue
@@ -27,3 +30,9 @@ def read_ljspeech(path: Path) -> Corpus:
             text = next((field for field in reversed(fields[1:]) if field), "")
             listed.add(where, fields[0], text, speaker)
     return listed.corpus
+
+
+def _unquoted(field: str) -> str:
+    """Doubled quotes inside show that a spreadsheet added the outer pair, and not the author."""
+    quoted = _SPREADSHEET_QUOTED.fullmatch(field)
+    return quoted[1].replace('""', '"') if quoted and '""' in quoted[1] else field
