@@ -15,6 +15,7 @@ from torch.utils.data import DataLoader, default_collate
 
 from lt_tts.engine.seeding import derive_seed, preserved_random_state, reseed
 from lt_tts.errors import UserError, require_whole
+from lt_tts.stop_signals import STOP_SIGNALS
 
 Collate = Callable[[list[Any]], Any]
 Draw = tuple[int, int]  # an example's index, and the seed of its crop
@@ -173,6 +174,5 @@ class EvaluationLoader:
 
 def _leave_signals_to_the_trainer(_worker: int) -> None:
     # Ctrl-C and schedulers signal every process, and a dead worker would end the run unsaved.
-    for name in ("SIGINT", "SIGTERM", "SIGUSR1"):
-        if hasattr(signal, name):
-            signal.signal(getattr(signal, name), signal.SIG_IGN)
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)

@@ -18,10 +18,10 @@ from pathlib import Path
 from typing import Any
 
 from lt_tts.errors import UserError, require_whole
+from lt_tts.stop_signals import STOP_SIGNALS
 
-_FORWARDED = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGUSR1") if hasattr(signal, n)]
 #: The exit statuses of a job that was asked to stop.
-STOPPED = {128 + number for number in _FORWARDED}
+STOPPED = {128 + number for number in STOP_SIGNALS}
 # How long the other ranks get to end by themselves once one has stopped, or failed.
 _GRACE_AFTER_STOP, _GRACE_AFTER_FAILURE = 120.0, 2.0
 _PARENT = "LT_TTS_PARENT_PID"
@@ -100,7 +100,7 @@ def _supervise(config: dict[str, Any], processes: int) -> int:
         for rank in ranks:
             rank.send_signal(number)
 
-    handlers = {number: signal.signal(number, forward) for number in _FORWARDED}
+    handlers = {number: signal.signal(number, forward) for number in STOP_SIGNALS}
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, "config.json")
         path.write_text(json.dumps(config))

@@ -10,9 +10,8 @@ import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
 from lt_tts.engine.callbacks.base import as_engine
+from lt_tts.stop_signals import STOP_SIGNALS
 
-# SLURM sends SIGUSR1, if asked to, ahead of a job's time limit.
-_SIGNALS = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGUSR1") if hasattr(signal, n)]
 # One Ctrl-C can arrive twice, from the terminal and from a parent process.
 _ECHO_SECONDS = 1.0
 
@@ -33,7 +32,7 @@ class StopOnSignal(Callback):
         # This replaces Lightning's handler, which broadcasts from inside the signal and can hang.
         # Lightning puts the original handlers back when training ends.
         if threading.current_thread() is threading.main_thread():
-            for number in _SIGNALS:
+            for number in STOP_SIGNALS:
                 signal.signal(number, self._handle)
 
     on_train_start = on_sanity_check_start
