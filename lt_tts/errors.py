@@ -3,6 +3,7 @@
 import difflib
 import inspect
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -41,6 +42,12 @@ def require_number(what: str, value: object, least: float = 0, most: float = flo
     if isinstance(value, bool) or not isinstance(value, int | float) or not least <= value <= most:
         bounds = f"at least {least}" if most == float("inf") else f"from {least} to {most}"
         raise UserError(f"{what} must be a number, {bounds}; it is {value!r}.")
+
+
+def require_path(what: str, path: Path) -> None:
+    if not path.exists():
+        siblings = (str(sibling) for sibling in path.parent.glob("[!.]*"))
+        raise UserError(f"There is no {what} at {path}. {suggestion(path, siblings)}")
 
 
 def construct(where: str, factory: Callable[..., T], settings: Mapping[str, Any]) -> T:

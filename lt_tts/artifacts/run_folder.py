@@ -14,7 +14,7 @@ from lt_tts.artifacts.checkpoint import (
     read_checkpoint,
     require_known_version,
 )
-from lt_tts.errors import UserError, suggestion
+from lt_tts.errors import UserError, require_path
 from lt_tts.files import safe_name, write_text
 
 FORMAT_VERSION = 1
@@ -126,7 +126,5 @@ def find_model(model: str | Path) -> Found:
     path = Path(model).expanduser()
     if path.is_dir():
         return RunFolder(path.parent if path.name == "checkpoints" else path).recommended()
-    if not path.exists():
-        siblings = (str(sibling) for sibling in path.parent.glob("[!.]*"))
-        raise UserError(f"There is no model at {path}. {suggestion(path, siblings)}")
+    require_path("model", path)
     return Found(path, read_checkpoint(path))

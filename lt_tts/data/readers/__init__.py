@@ -7,15 +7,13 @@ from lt_tts.data.readers.arctic import PROMPTS, read_arctic
 from lt_tts.data.readers.folder import read_folder
 from lt_tts.data.readers.ljspeech import read_ljspeech
 from lt_tts.data.utterance import Corpus
-from lt_tts.errors import UserError, suggestion
+from lt_tts.errors import UserError, require_path
 
 DEMO_CORPUS = Path(__file__).parent.parent / "demo"
 
 
 def read_corpus(path: Path) -> Corpus:
-    if not path.exists():
-        siblings = (str(sibling) for sibling in path.parent.glob("[!.]*"))
-        raise UserError(f"There is no corpus at {path}. {suggestion(path, siblings)}")
+    require_path("corpus", path)
     if path.suffix.lower() in AUDIO_SUFFIXES and path.is_file():
         raise UserError(f"{path} is one recording. Give the folder that holds it.")
     if path.is_file():
