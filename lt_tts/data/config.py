@@ -47,16 +47,16 @@ class DataConfig:
 
     def mel_config(self, rates: Counter[int], inherited: MelConfig | None) -> MelConfig:
         """Settings that were given, over a preset, an inherited config or the corpus's default."""
-        given = {"preset": self.mel} if isinstance(self.mel, str) else dict(self.mel or {})
-        given = {key: value for key, value in given.items() if value is not None}
+        section = {"preset": self.mel} if isinstance(self.mel, str) else self.mel or {}
+        given: dict[str, Any] = {key: value for key, value in section.items() if value is not None}
         if "preset" in given:
             base = construct("data.mel", MelConfig.preset, {"name": given.pop("preset")})
         elif inherited:
             base = inherited
         else:
             commonest = max(rates, key=lambda rate: (rates[rate], rate))
-            rate = given.get("sample_rate", min(commonest, HIGHEST_DEFAULT_RATE))
-            base = construct("data.mel", MelConfig().at_rate, {"sample_rate": rate})
+            given.setdefault("sample_rate", min(commonest, HIGHEST_DEFAULT_RATE))
+            base = MelConfig()
         if "sample_rate" in given:
             base = construct("data.mel", base.at_rate, {"sample_rate": given["sample_rate"]})
         if "n_fft" in given and base.win_length == base.n_fft:

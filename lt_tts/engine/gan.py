@@ -139,7 +139,10 @@ class GANModule(EngineModule):
         if self._update_order == "simultaneous":
             # A compiled backward would overwrite activations that the second backward needs.
             with compiler_config.patch(donated_buffer=False):
-                run(*self._updates[: 2 if judged else 1])
+                if judged:
+                    run(generator, discriminator)
+                else:
+                    run(generator)
         elif not judged:
             run(generator)
         elif self._update_order == "generator_first":

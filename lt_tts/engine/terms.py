@@ -86,10 +86,10 @@ class LossTable:
         """(2, losses): the sums, then the counts, detached."""
         dtype = torch.float32 if device.type == "mps" else torch.float64
         tally = torch.zeros(2, len(self.names), dtype=dtype, device=device)
-        for column, name in enumerate(self.names if terms else ()):
-            assert terms is not None
-            tally[0, column] = terms[name].total.detach()
-            tally[1, column] = terms[name].count
+        if terms:
+            for column, name in enumerate(self.names):
+                tally[0, column] = terms[name].total.detach()
+                tally[1, column] = terms[name].count
         return tally
 
     def weighted_total(self, means: Mapping[str, float]) -> float:
