@@ -1,21 +1,20 @@
 """Loaders whose batches depend only on the seed and the place in the run."""
 
-import atexit
 import itertools
 import math
-import signal
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from lightning.pytorch import Trainer
-from torch.utils.data import DataLoader, default_collate
+from torch.utils.data import default_collate
 
 from lt_tts.engine.seeding import derive_seed, preserved_random_state, reseed
+from lt_tts.engine.workers import ReadAhead
 from lt_tts.errors import UserError, require_whole
-from lt_tts.stop_signals import STOP_SIGNALS
 
 Collate = Callable[[list[Any]], Any]
 Draw = tuple[int, int]  # an example's index, and the seed of its crop
@@ -77,7 +76,7 @@ class StepLoader:
         self._batches = _Batches(dataset, collate_fn)
         self._trainer, self._batch_size, self._seed = trainer, batch_size, seed
         self._num_workers = num_workers
-        self._stream: Any = None
+        self._stream: ReadAhead | None = None
         self._stream_at: tuple[int, int] | None = None
 
     @property
@@ -91,8 +90,8 @@ class StepLoader:
         position: Any = self._trainer.lightning_module._position
         epoch, first = position.epoch, position.items
         # One stream runs through all epochs, so workers read ahead even if an epoch is one step.
-        if self._stream_at != (epoch, first):
-            self._open(epoch, first)
+        if self._stream is None or self._stream_at != (epoch, first):
+            self._stream = self._open(epoch, first)
         for step in range(first + 1, len(self) + 1):
             batches = MicroBatches(next(self._stream))
             self._stream_at = (epoch, step) if step < len(self) else (epoch + 1, 0)
@@ -100,25 +99,15 @@ class StepLoader:
 
     def close(self) -> None:
         """End the worker processes."""
-        atexit.unregister(self.close)
-        if self._stream is not None and self._num_workers:
-            self._stream._shutdown_workers()
+        if self._stream is not None:
+            self._stream.close()
         self._stream = self._stream_at = None
 
-    def _open(self, epoch: int, first: int) -> None:
+    def _open(self, epoch: int, first: int) -> ReadAhead:
         self.close()
-        loader: DataLoader = DataLoader(
-            self._batches,  # type: ignore[arg-type]
-            batch_size=None,
-            sampler=self._draws(epoch, first),
-            collate_fn=list,
-            num_workers=self._num_workers,
-            worker_init_fn=_leave_signals_to_the_trainer,
-            pin_memory=self._trainer.strategy.root_device.type == "cuda",
-            generator=torch.Generator(),
-        )
-        self._stream = iter(loader)
-        atexit.register(self.close)
+        pin_memory = self._trainer.strategy.root_device.type == "cuda"
+        draws = partial(self._draws, epoch, first)
+        return ReadAhead(self._batches, draws, self._num_workers, pin_memory)
 
     def _draws(self, first_epoch: int, first_step: int) -> Iterator[list[list[Draw]]]:
         shape = (len(self), -1, self._trainer.world_size, self._batch_size)
@@ -170,9 +159,3 @@ class EvaluationLoader:
         for start in range(0, len(self) * self._batch_size, self._batch_size):
             draws = [(index, index) for index in own[start : start + self._batch_size]]
             yield self._batches[[draws]][0] if draws else None
-
-
-def _leave_signals_to_the_trainer(_worker: int) -> None:
-    # Ctrl-C and schedulers signal every process, and a dead worker would end the run unsaved.
-    for number in STOP_SIGNALS:
-        signal.signal(number, signal.SIG_IGN)

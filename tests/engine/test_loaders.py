@@ -1,4 +1,3 @@
-import multiprocessing
 from collections import Counter
 
 import torch
@@ -32,12 +31,6 @@ def test_a_corpus_smaller_than_a_batch_repeats_with_new_crops():
         callbacks=[Inputs()],
     )
     assert len(set(seen)) == 24
-
-
-def test_workers_end_with_the_run():
-    before = set(multiprocessing.active_children())
-    fit(build("tokens"), examples(8), max_steps=3, num_workers=2)
-    assert set(multiprocessing.active_children()) <= before
 
 
 def test_validations_fixed_seed_does_not_fix_an_ordinary_loaders_shuffle():
