@@ -1,11 +1,15 @@
 """Real gloo processes that stay up between tests, since importing Lightning takes seconds."""
 
+import faulthandler
 import multiprocessing
 import os
 import pickle
+import signal
 import socket
 import tempfile
+import time
 import traceback
+from multiprocessing.connection import wait
 
 
 def free_port():
@@ -16,6 +20,7 @@ def free_port():
 
 def _serve(connection, environment):
     os.environ.update(environment)
+    faulthandler.register(signal.SIGUSR2)
     os.chdir(tempfile.mkdtemp())
     while call := connection.recv():
         function, arguments, options = call
@@ -47,17 +52,28 @@ class Ranks:
         try:
             for _, connection in self._workers:
                 connection.send((function, arguments, options))
-            return [self._result(connection) for _, connection in self._workers]
+            return self._results()
         except BaseException:
             self.__exit__()  # the others may be stuck in a collective
             raise
 
-    @staticmethod
-    def _result(connection):
-        assert connection.poll(90), "a rank hangs"
-        succeeded, result = pickle.loads(connection.recv_bytes())
-        assert succeeded, result
-        return result
+    def _results(self):
+        """In the order they come, since one rank's error leaves the others waiting for it."""
+        waiting = {connection: rank for rank, (_, connection) in enumerate(self._workers)}
+        results = {}
+        while waiting:
+            if not (ready := wait(waiting, timeout=90)):
+                self._print_stacks()
+                raise AssertionError(f"ranks {list(waiting.values())} hang; see their stderr")
+            rank = waiting.pop(ready[0])
+            succeeded, results[rank] = pickle.loads(ready[0].recv_bytes())
+            assert succeeded, f"rank {rank}: {results[rank]}"
+        return [results[rank] for rank in range(self.count)]
+
+    def _print_stacks(self):
+        for process, _ in self._workers:
+            os.kill(process.pid, signal.SIGUSR2)
+            time.sleep(1)
 
     def _start(self):
         context = multiprocessing.get_context("spawn")
