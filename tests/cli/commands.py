@@ -90,11 +90,12 @@ class Process:
         """The group's living processes, oldest first."""
         table = subprocess.check_output(["ps", "-A", "-o", "pid=,pgid=,stat="], text=True)
         rows = (line.split() for line in table.splitlines())
-        return [
-            int(pid)
-            for pid, group, state in rows
-            if int(group) == self.popen.pid and state[0] != "Z"
+        leader = self.popen.pid
+        living = [
+            int(pid) for pid, group, state in rows if int(group) == leader and state[0] != "Z"
         ]
+        # Process ids wrap round, so one below the leader's is younger than any above it.
+        return sorted(living, key=lambda pid: (pid < leader, pid))
 
     def wait_until(self, condition):
         deadline = time.monotonic() + 180
