@@ -9,6 +9,8 @@ os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", OMP_NUM_T
 if sys.platform == "linux":
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
 
+import torch
+
 from tests.cli.commands import train
 from tests.ranks import Ranks
 
@@ -23,6 +25,12 @@ def _private_folders(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    """Or a test's random inputs would depend on which tests ran before it."""
+    torch.manual_seed(0)
 
 
 @pytest.fixture(autouse=True)
