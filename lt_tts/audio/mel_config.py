@@ -60,6 +60,14 @@ class MelConfig:
         overlap = self.n_fft - self.hop_length
         return overlap // 2, overlap - overlap // 2
 
+    def frames_in(self, samples: int) -> int:
+        """For a signal longer than its padding."""
+        return samples // self.hop_length + self.centered
+
+    def frames_before(self, seconds: float) -> float:
+        """A time, on an axis where frame n runs from n to n + 1."""
+        return seconds * self.sample_rate / self.hop_length + 0.5 * self.centered
+
     def differences(self, other: "MelConfig") -> list[str]:
         ours, theirs = asdict(self), asdict(other)
         return [f"{key}: {ours[key]} -> {theirs[key]}" for key in ours if ours[key] != theirs[key]]

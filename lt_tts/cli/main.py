@@ -10,6 +10,7 @@ from lt_tts.errors import UserError, suggestion
 
 COMMANDS = {
     "train": "train a model; takes Hydra overrides such as model=melgan data.path=FOLDER",
+    "speak": "read text aloud with a trained voice",
     "vocode": "turn audio files or .npy mels into audio with a trained vocoder",
     "check": "list what a corpus holds, and what is wrong with it",
 }

@@ -10,7 +10,8 @@ import numpy as np
 from lt_tts.audio.files import AUDIO_SUFFIXES, find_files, read_audio, write_wav
 from lt_tts.cli.main import COMMANDS, USER_ERROR
 from lt_tts.errors import UserError
-from lt_tts.inference import Vocoder, load
+from lt_tts.inference import Vocoder
+from lt_tts.inference.loading import load_vocoder
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +28,7 @@ def run(arguments: Sequence[str]) -> int:
     options = parser.parse_args(arguments)
 
     jobs = _plan([path.expanduser() for path in options.inputs], options.output.expanduser())
-    vocoder = load(options.model, device=options.device, trust=options.trust)
+    vocoder = load_vocoder(options.model, options.device, options.trust)
     log.info("Using %s", vocoder.path)
     failures = 0
     for target, source in jobs.items():

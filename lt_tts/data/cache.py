@@ -34,14 +34,14 @@ class Clip:
 
 class CachedAudio:
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self.path = path
         self._samples = np.memmap(path, dtype=np.float32, mode="r")
 
     def __getitem__(self, clip: Clip) -> np.ndarray:
         return self._samples[clip.start : clip.start + clip.length]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return CachedAudio, (self._path,)  # a spawned worker maps the file, and gets no copy
+        return CachedAudio, (self.path,)  # a spawned worker maps the file, and gets no copy
 
 
 def default_cache_folder() -> Path:
@@ -51,8 +51,8 @@ def default_cache_folder() -> Path:
 
 def cache_audio(corpus: Corpus, rate: int, root: Path) -> tuple[CachedAudio | None, list[Clip]]:
     """Build the cache unless it is current. Files that fail to decode leave `corpus`."""
-    folder = root / f"{_digest(str(corpus.path.resolve()))}-{rate}"
-    key = _digest([_VERSION, [_identity(utterance.audio) for utterance in corpus.utterances]])
+    folder = root / f"{digest(str(corpus.path.resolve()))}-{rate}"
+    key = digest([_VERSION, [_identity(utterance.audio) for utterance in corpus.utterances]])
     samples, index = folder / f"{key}.f32", folder / f"{key}.json"
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -78,7 +78,7 @@ def cache_audio(corpus: Corpus, rate: int, root: Path) -> tuple[CachedAudio | No
 
 
 def fingerprint(clips: Sequence[Clip]) -> str:
-    return _digest([(clip.utterance.id, clip.checksum) for clip in clips])
+    return digest([(clip.utterance.id, clip.checksum) for clip in clips])
 
 
 def _identity(path: Path) -> tuple[str, int, int, int]:
@@ -87,7 +87,7 @@ def _identity(path: Path) -> tuple[str, int, int, int]:
     return str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def _digest(value: object) -> str:
+def digest(value: object) -> str:
     return hashlib.blake2b(json.dumps(value).encode(), digest_size=8).hexdigest()
 
 

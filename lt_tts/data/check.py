@@ -59,7 +59,7 @@ def decode_all(
 def list_problems(corpus: Corpus, most: int = 10) -> str:
     lines = [f"  {problem}" for problem in corpus.problems[:most]]
     if len(corpus.problems) > most:
-        lines.append(f"  and {len(corpus.problems) - most} more, which `lt-tts check` lists")
+        lines.append(f"  and {len(corpus.problems) - most} more{corpus.where_all_are_listed}")
     return "\n".join(lines)
 
 

@@ -25,6 +25,11 @@ class DataConfig:
     num_workers: int | None = None
     cache_dir: str | None = None
     mel: Mapping[str, Any] | str | None = None
+    # For voices:
+    text: Mapping[str, Any] | None = None
+    batch_frames: int | None = None
+    max_seconds: float = 30
+    durations: str | None = None
 
     def __post_init__(self) -> None:
         for name in ("batch_size", "validation_batch_size", "segment_length"):
@@ -32,6 +37,18 @@ class DataConfig:
         require_whole("num_workers", self.num_workers or 0, 0)
         require_number("max_left_out", self.max_left_out, most=1)
         require_number("max_evaluation_seconds", self.max_evaluation_seconds, least=0.1)
+        require_number("max_seconds", self.max_seconds, least=0.1)
+        if self.batch_frames is not None:
+            require_whole("batch_frames", self.batch_frames)
+
+    def workers_on(self, device_type: str) -> int:
+        if self.num_workers is not None:
+            return self.num_workers
+        return 0 if device_type == "cpu" else 2  # they would only take cores from the networks
+
+    @property
+    def durations_path(self) -> Path | None:
+        return _as_path(self.durations)
 
     @property
     def corpus_path(self) -> Path:

@@ -29,3 +29,4 @@ class Corpus:
     layout: str
     utterances: list[Utterance] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
+    where_all_are_listed: str = ", which `lt-tts check` lists"

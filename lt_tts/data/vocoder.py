@@ -71,15 +71,12 @@ class VocoderData(LightningDataModule):
 
     def train_dataloader(self) -> StepLoader:
         assert self.trainer is not None
-        workers = self._config.num_workers
-        if workers is None:  # on a CPU, workers would only take cores from the networks
-            workers = 0 if self.trainer.strategy.root_device.type == "cpu" else 2
         return StepLoader(
             Crops(self._recordings, self._recordings.split.train, self._config.segment_length),
             self.trainer,
             batch_size=self._config.batch_size,
             seed=self._seed,
-            num_workers=workers,
+            num_workers=self._config.workers_on(self.trainer.strategy.root_device.type),
             collate_fn=collate,
         )
 

@@ -83,7 +83,7 @@ class Lifecycle(Callback):
             # A resume with another batch size or number of ranks goes on from the same example.
             examples = position.items * (position.examples_per_item or 0)
             position.examples_per_item = loader.examples_per_step
-            position.items = examples // loader.examples_per_step
+            position.items = min(examples // loader.examples_per_step, len(loader) - 1)
             patches.set_items_done(trainer, position.items)
         self._module._waiting.clear()
         self._validated_step, self._epoch_first_item = trainer.global_step, position.items

@@ -12,6 +12,7 @@ import torch
 from lightning.pytorch import Trainer
 from torch.utils.data import default_collate
 
+from lt_tts.engine.orders import LengthOrder, ShuffledOrder
 from lt_tts.engine.seeding import derive_seed, preserved_random_state, reseed
 from lt_tts.engine.workers import ReadAhead
 from lt_tts.errors import UserError, require_whole
@@ -57,6 +58,9 @@ class StepLoader:
     An epoch visits every example, and wraps round to fill its last step. The examples of a step
     do not depend on how they are divided among ranks and micro-batches. Whatever the dataset draws
     from the global generators of torch, NumPy or Python is seeded by the example's place.
+
+    With `lengths`, a step's examples are of similar length. `max_padded_length` then bounds the
+    examples in a batch times the longest one's length, and `batch_size` is an upper limit.
     """
 
     def __init__(
@@ -68,23 +72,46 @@ class StepLoader:
         seed: int = 0,
         num_workers: int = 0,
         collate_fn: Collate = default_collate,
+        lengths: Sequence[int] | None = None,
+        max_padded_length: int | None = None,
     ) -> None:
         require_whole("batch_size", batch_size)
         require_whole("num_workers", num_workers, 0)
+        if lengths is not None and len(lengths) != len(dataset):
+            raise UserError(f"There are {len(lengths)} lengths for {len(dataset)} examples.")
+        if max_padded_length is not None:
+            require_whole("max_padded_length", max_padded_length)
+            if lengths is None:
+                raise UserError("max_padded_length needs the examples' lengths.")
         if not len(dataset):
             raise UserError("The training set is empty.")
         self._batches = _Batches(dataset, collate_fn)
         self._trainer, self._batch_size, self._seed = trainer, batch_size, seed
+        self._lengths, self._max_padded_length = lengths, max_padded_length
         self._num_workers = num_workers
+        self._orders: dict[int, ShuffledOrder | LengthOrder] = {}
         self._stream: ReadAhead | None = None
         self._stream_at: tuple[int, int] | None = None
 
     @property
     def examples_per_step(self) -> int:
-        return self._batch_size * self._trainer.accumulate_grad_batches * self._trainer.world_size
+        """On average, if `max_padded_length` makes it vary."""
+        return self._order.examples_per_step
+
+    @property
+    def _order(self) -> ShuffledOrder | LengthOrder:
+        # Not made at once, since the Trainer's settings are final only when it starts.
+        batches = self._trainer.accumulate_grad_batches * self._trainer.world_size
+        if batches not in self._orders:
+            self._orders[batches] = (
+                ShuffledOrder(len(self._batches.dataset), self._batch_size * batches)
+                if self._lengths is None
+                else LengthOrder(self._lengths, self._batch_size, batches, self._max_padded_length)
+            )
+        return self._orders[batches]
 
     def __len__(self) -> int:
-        return math.ceil(len(self._batches.dataset) / self.examples_per_step)
+        return self._order.steps
 
     def __iter__(self) -> Iterator[MicroBatches]:
         position: Any = self._trainer.lightning_module._position
@@ -110,17 +137,21 @@ class StepLoader:
         return ReadAhead(self._batches, draws, self._num_workers, pin_memory)
 
     def _draws(self, first_epoch: int, first_step: int) -> Iterator[list[list[Draw]]]:
-        shape = (len(self), -1, self._trainer.world_size, self._batch_size)
-        places = np.arange(len(self) * self.examples_per_step).reshape(shape)
-        own_places = places[:, :, self._trainer.global_rank]
-        size = len(self._batches.dataset)
+        shape = (self._trainer.accumulate_grad_batches, self._trainer.world_size, -1)
         for epoch in itertools.count(first_epoch):
-            order = np.random.default_rng(derive_seed(self._seed, epoch)).permutation(size)
-            for step in own_places[first_step if epoch == first_epoch else 0 :]:
-                yield [
-                    [(int(order[at % size]), derive_seed(self._seed, epoch, at)) for at in batch]
-                    for batch in step.tolist()
-                ]
+            place = 0
+            steps = self._order.epoch(np.random.default_rng(derive_seed(self._seed, epoch)))
+            for number, examples in enumerate(steps):
+                if epoch > first_epoch or number >= first_step:
+                    own = np.arange(len(examples)).reshape(shape)[:, self._trainer.global_rank]
+                    yield [
+                        [
+                            (int(examples[at]), derive_seed(self._seed, epoch, place + at))
+                            for at in b
+                        ]
+                        for b in own.tolist()
+                    ]
+                place += len(examples)
 
     # The module checkpoints the position. These two tell Lightning that the loader can resume.
     def state_dict(self) -> dict[str, Any]:

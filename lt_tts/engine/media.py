@@ -107,7 +107,8 @@ def _draw(heatmaps: Heatmaps) -> np.ndarray:
             values, origin="lower", aspect="auto", extent=extent, vmin=low, vmax=high, cmap="magma"
         )
         axes.set(title=title, ylabel=heatmaps.y_label)
-    column[-1].set_xlabel(heatmaps.x_label)
+    widest = max(values.shape[1] for values in panels.values()) * heatmaps.column_width
+    column[-1].set(xlabel=heatmaps.x_label, xlim=(0, widest))
     figure.colorbar(drawn, ax=list(column), pad=0.01)
     canvas = FigureCanvasAgg(figure)
     canvas.draw()

@@ -2,5 +2,6 @@
 
 from lt_tts.inference.loading import load
 from lt_tts.inference.vocoder import Vocoder
+from lt_tts.inference.voice import Voice
 
-__all__ = ["Vocoder", "load"]
+__all__ = ["Vocoder", "Voice", "load"]

@@ -1,6 +1,7 @@
 """From a MODEL argument to something that can be called."""
 
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import nn
@@ -12,27 +13,76 @@ from lt_tts.artifacts.registry import build_network
 from lt_tts.artifacts.run_folder import Found, find_model
 from lt_tts.audio import MelConfig, MelTransform
 from lt_tts.errors import UserError
+from lt_tts.inference.pairing import renderer
 from lt_tts.inference.vocoder import Vocoder
+from lt_tts.inference.voice import Voice
+from lt_tts.networks.acoustic.base import AcousticNetwork
+from lt_tts.text.reader import TextReader
+
+_COMMANDS = {"vocoder": "`lt-tts vocode` and `lt-tts speak --vocoder`", "voice": "`lt-tts speak`"}
 
 
-def load(model: str | Path, *, device: str | torch.device = "cpu", trust: bool = False) -> Vocoder:
-    """Open a checkpoint or a run folder. A folder means its best checkpoint, or a GAN's newest.
+def load(
+    model: str | Path,
+    *,
+    vocoder: str | Path | Vocoder | None = None,
+    device: str | torch.device = "cpu",
+    trust: bool = False,
+) -> Any:
+    """Open a checkpoint or a run folder, as a `Vocoder` or a `Voice`.
 
-    `trust` allows a network class from outside lt_tts to be imported and built.
+    A folder means its best checkpoint, or a GAN's newest. A voice uses `vocoder`, or else
+    Griffin-Lim. `trust` allows a network class from outside lt_tts to be imported and built.
     """
+    if vocoder is not None:
+        paired = vocoder if isinstance(vocoder, Vocoder) else load_vocoder(vocoder, device, trust)
+        return load_voice(model, paired, device, trust)
+    found = _find(model, *_COMMANDS)
+    if found.header["kind"] == "voice":
+        return _voice(found, None, device, trust)
+    return _vocoder(found, device, trust)
+
+
+def load_vocoder(model: str | Path, device: str | torch.device, trust: bool) -> Vocoder:
+    return _vocoder(_find(model, "vocoder"), device, trust)
+
+
+def load_voice(
+    model: str | Path, vocoder: Vocoder | None, device: str | torch.device, trust: bool
+) -> Voice:
+    return _voice(_find(model, "voice"), vocoder, device, trust)
+
+
+def _find(model: str | Path, *kinds: str) -> Found:
     found = find_model(model)
-    header = found.header
-    if header.get("kind") != "vocoder":
+    kind = found.header.get("kind")
+    if kind not in _COMMANDS:
         raise UserError(
             f"{found.path} is not from one of lt_tts's own models, so it does not say how to "
             "build its networks. Build your module, and load the file's state_dict into it."
         )
-    mel = MelTransform(MelConfig(**header["mel"]), header["mel_statistics"])
-    generator = _network(found, "generator", trust)
-    return Vocoder(generator, mel, _usable_device(device), found.path)
+    if kind not in kinds:
+        raise UserError(
+            f"{found.path} is a {kind}, and a {kinds[0]} is needed here. It is for "
+            f"{_COMMANDS[kind]}."
+        )
+    return found
 
 
-def _network(found: Found, role: str, trust: bool) -> nn.Module:
+def _vocoder(found: Found, device: str | torch.device, trust: bool) -> Vocoder:
+    mel = MelTransform(MelConfig(**found.header["mel"]), found.header["mel_statistics"])
+    return Vocoder(network_of(found, "generator", trust), mel, _usable_device(device), found.path)
+
+
+def _voice(found: Found, vocoder: Vocoder | None, device: str | torch.device, trust: bool) -> Voice:
+    header, usable = found.header, _usable_device(device)
+    mel, reader = MelConfig(**header["mel"]), TextReader.from_header(header["text"])
+    render, network = renderer(mel, vocoder, usable), network_of(found, "network", trust)
+    assert isinstance(network, AcousticNetwork)
+    return Voice(network, reader, header["speakers"], mel, render, usable, found.path)
+
+
+def network_of(found: Found, role: str, trust: bool) -> nn.Module:
     with torch.random.fork_rng(devices=[]):  # loading should not move the caller's generator
         network = build_network(
             f"The {role} in {found.path}", found.header["networks"][role], trust=trust

@@ -12,11 +12,11 @@ from lt_tts.cli.training.plan import plan_run
 from lt_tts.engine import UpdateConfig
 from lt_tts.tasks.settings import update_from
 
-# Models include update/default themselves.
+# Models include these groups themselves.
 CHOICES = [
     f"{p.parent.name}={p.stem}"
     for p in sorted(Path(CONFIGS).glob("*/*.yaml"))
-    if p.parent.name != "update"
+    if p.parent.name not in ("update", "task")
 ]
 
 

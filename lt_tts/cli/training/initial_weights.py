@@ -1,15 +1,27 @@
-"""`init_from`: a new run that begins with another's weights, and nothing else of it."""
+"""The weights that a new run begins with: seeded, or another run's, with nothing else of it."""
 
 import logging
 from collections.abc import Mapping
 
+import torch
 from torch import Tensor, nn
 
 from lt_tts.artifacts.checkpoint import weights_of
 from lt_tts.artifacts.run_folder import Found
+from lt_tts.audio import MelConfig
+from lt_tts.engine.seeding import derive_seed, reseed
 from lt_tts.errors import UserError, abridged
 
 log = logging.getLogger(__name__)
+
+
+def seed_weights(seed: int) -> None:
+    reseed(derive_seed(seed, "initial weights"), torch.device("cpu"))
+
+
+def warn_of_other_mels(earlier: MelConfig | None, mel: MelConfig) -> None:
+    if earlier and (differences := ", ".join(earlier.differences(mel))):
+        log.warning("These weights learned from other mels, and must adapt (%s).", differences)
 
 
 def load_initial_weights(networks: Mapping[str, nn.Module], source: Found, strict: bool) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 import yaml
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 
+from lt_tts.artifacts.checkpoint import read_checkpoint
 from lt_tts.artifacts.run_folder import RunFolder, new_run_id
 from lt_tts.cli.training.claim import RunLog, claimed
 from lt_tts.cli.training.dashboards import dashboards
@@ -72,32 +73,37 @@ def _describe(plan: Plan, folder: RunFolder) -> None:
             f", of which {trained:,} train" if trained < total else "",
             f", and joins after step {update.start_step}" if update.start_step else "",
         )
-    examples = (
-        plan.config["data"]["batch_size"] * trainer.accumulate_grad_batches * trainer.world_size
-    )
+    batches, data = trainer.accumulate_grad_batches * trainer.world_size, plan.config["data"]
+    size = f"{data['batch_size'] * batches} examples"
+    if data.get("batch_frames"):
+        size = f"up to {data['batch_frames'] * batches} frames and {size}"
     log.info(
-        "%s in %s: %d x %s, %s, %d examples a step.",
+        "%s in %s: %d x %s, %s, %s a step.",
         "Continuing" if plan.resume_from else "Starting a new run",
         *(
             folder.path,
             trainer.world_size,
             trainer.strategy.root_device.type,
             trainer.precision,
-            examples,
+            size,
         ),
     )
 
 
 def _fit_and_test(plan: Plan) -> int:
-    trainer = plan.trainer
+    trainer, data = plan.trainer, plan.setup.data
     try:
-        trainer.fit(plan.task, datamodule=plan.data, ckpt_path=plan.resume_from, weights_only=True)
+        trainer.fit(plan.task, datamodule=data, ckpt_path=plan.resume_from, weights_only=True)
     except MisconfigurationException as error:
         raise UserError(f"trainer: {error}") from error
     if plan.signals.received:
         return 128 + plan.signals.received
-    if plan.has_test_split:
-        trainer.test(plan.task, datamodule=plan.data, verbose=False)
+    if plan.setup.has_test:
+        if best := plan.checkpoints._recommended(plan.task):
+            log.info("The test split is scored with the best checkpoint, %s.", best)
+            checkpoint = read_checkpoint(plan.checkpoints.directory / best)
+            plan.task.load_state_dict(checkpoint["state_dict"])
+        trainer.test(plan.task, datamodule=data, verbose=False)
     return 0
 
 
@@ -115,4 +121,4 @@ def _conclude(plan: Plan, folder: RunFolder, status: int) -> None:
     if best is not None:
         log.info("The best %s was %.4f.", checkpoints.monitor, best)
     if step:
-        log.info("To use it: lt-tts vocode %s some.wav -o out", shlex.quote(str(folder.path)))
+        log.info("To use it: %s", plan.setup.usage(shlex.quote(str(folder.path))))

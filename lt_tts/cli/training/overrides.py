@@ -13,7 +13,15 @@ from omegaconf import OmegaConf
 from lt_tts.cli.training.flat_config import flatten
 from lt_tts.errors import suggestion
 
-_PATH_KEYS = ("data.path", "data.test_ids", "data.cache_dir", "run_dir", "resume", "init_from")
+_PATH_KEYS = (
+    "data.path",
+    "data.test_ids",
+    "data.cache_dir",
+    "data.durations",
+    "run_dir",
+    "resume",
+    "init_from",
+)
 _GROUPS = ("model", "experiment", "logger", "callbacks", "data", "trainer")
 
 

@@ -5,18 +5,23 @@ import logging
 import shutil
 import time
 from collections.abc import Mapping
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from lt_tts.artifacts.run_folder import Found, RunFolder, find_model, list_checkpoints
+from lt_tts.audio import MelConfig
 from lt_tts.cli.training.flat_config import changes
 from lt_tts.errors import UserError
+from lt_tts.text.reader import TextReader
 
 Changes = dict[str, tuple[Any, Any]]
 
-_NETWORKS = ("model.task", "model.generator.", "model.discriminators.")
+_NETWORKS = ("model.task", "model.generator.", "model.discriminators.", "model.network.")
+# Settings of a network that its weights do not depend on.
+_FREE = ("dropout", ".guide_width", ".max_seconds_per_symbol")
 # These decide what the optimizers' saved state means.
-_OPTIMIZER_LAYOUT = ("_optimizer.name", "_optimizer.amsgrad", ".train_only", ".no_weight_decay")
+_OPTIMIZER_LAYOUT = ("optimizer.name", "optimizer.amsgrad", ".train_only", ".no_weight_decay")
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +52,7 @@ def require_same_model(found: Found, config: Mapping[str, Any]) -> None:
         key: (old, new)
         for key, (old, new) in changes(found.header["config"], config).items()
         if key == "seed"
-        or key.startswith(_NETWORKS)
+        or (key.startswith(_NETWORKS) and not key.endswith(_FREE))
         or key.endswith(_OPTIMIZER_LAYOUT)
         or (key.endswith(".average_decay") and None in (old, new))
         or (key == "init_from" and absolute(new) != found.header["init_from"])
@@ -55,10 +60,13 @@ def require_same_model(found: Found, config: Mapping[str, Any]) -> None:
     _refuse(found, refused)
 
 
-def require_same_data(found: Found, mel: Mapping[str, Any], corpus: Mapping[str, Any]) -> None:
-    refused = changes({"data.mel": found.header["mel"]}, {"data.mel": mel})
+def require_same_data(found: Found, mel: MelConfig, corpus: Mapping[str, Any]) -> None:
+    refused = changes({"data.mel": found.header["mel"]}, {"data.mel": asdict(mel)})
     for part, old in found.header["corpus"].items():
-        if (new := corpus[part]) != old:
+        if (new := corpus[part])["fingerprint"] == old["fingerprint"]:
+            if new != old:
+                refused[f"the {part} split's transcripts or speakers"] = "as they were", "edited"
+        else:
             others = "other " if old["utterances"] == new["utterances"] else ""
             key = f"the corpus's {part} split (data.path, data.test_ids, data.validation_size)"
             refused[key] = (
@@ -66,6 +74,14 @@ def require_same_data(found: Found, mel: Mapping[str, Any], corpus: Mapping[str,
                 f"{new['utterances']} {others}recordings",
             )
     _refuse(found, refused)
+
+
+def require_same_text(found: Found, reader: TextReader) -> None:
+    def settings(entry: Mapping[str, Any]) -> dict[str, Any]:
+        spelling = {key: entry[key] for key in ("language", "phonemes")}
+        return {"data.text": spelling, "the symbols": "".join(entry["symbols"][3:])}
+
+    _refuse(found, changes(settings(found.header["text"]), settings(reader.to_header())))
 
 
 def announce(found: Found, config: Mapping[str, Any]) -> None:

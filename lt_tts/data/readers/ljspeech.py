@@ -1,6 +1,9 @@
 """LJSpeech's layout: rows of `id|text` or `id|text|normalised text`, and audio in wavs/."""
 
+import logging
 import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from lt_tts.data.readers.lists import ListedCorpus, read_lines
@@ -8,28 +11,67 @@ from lt_tts.data.utterance import Corpus
 
 _SPREADSHEET_QUOTED = re.compile(r'"((?:[^"]|"")*)"')
 
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Row:
+    where: str
+    name: str = ""
+    text: str = ""
+    speaker: str | None = None
+    fault: str | None = None
+
 
 def read_ljspeech(path: Path) -> Corpus:
     listed = ListedCorpus(path, path.parent, "LJSpeech")
-    speaker_column = None
-    for row, (where, line) in enumerate(read_lines(path)):
-        # Not the csv module: LJSpeech's quotes are text, and often unbalanced.
-        fields = [_unquoted(field.strip()) for field in line.split("|")]
-        titles = [field.lower() for field in fields]
-        if not any(fields):
-            continue
-        if row == 0 and titles[0] == "id" and not listed.find_audio(fields[0]):
-            speaker_column = titles.index("speaker") if "speaker" in titles else None
-        elif len(fields) == 1 and not listed.find_audio(line):
-            listed.reject(where, "the row has no |. Write each row as id|text.")
+    for row in read_rows(path, listed.find_audio):
+        if row.fault:
+            listed.reject(row.where, row.fault)
+        else:
+            listed.add(row.where, row.name, row.text, row.speaker)
+    return listed.corpus
+
+
+def read_rows(path: Path, has_audio: Callable[[str], object] = lambda name: False) -> list[Row]:
+    # Not the csv module: LJSpeech's quotes are text, and often unbalanced.
+    table = [(w, [_unquoted(f.strip()) for f in line.split("|")]) for w, line in read_lines(path)]
+    table = [(where, fields) for where, fields in table if any(fields)]
+    titles = [field.lower() for field in table[0][1]] if table else [""]
+    if titles[0] == "id" and not has_audio(table[0][1][0]):
+        speaker_column = titles.index("speaker") if "speaker" in titles else None
+        del table[0]
+    elif speaker_column := _speaker_column([fields for _, fields in table]):
+        log.warning(
+            "Column %d of %s is read as the speaker. If it is not, begin the file with the row "
+            "id|text|normalised.",
+            *(speaker_column + 1, path.name),
+        )
+    rows = []
+    for where, fields in table:
+        if len(fields) == 1 and not has_audio(fields[0]):
+            rows.append(Row(where, fault="the row has no |. Write each row as id|text."))
         elif any(fields[3:]):
-            listed.reject(where, "the row has over three fields. Take any | out of its text.")
+            fault = "the row has over three fields. Take any | out of its text."
+            rows.append(Row(where, fault=fault))
         else:
             has_speaker = speaker_column is not None and speaker_column < len(fields)
             speaker = fields.pop(speaker_column) if speaker_column and has_speaker else None
             text = next((field for field in reversed(fields[1:]) if field), "")
-            listed.add(where, fields[0], text, speaker)
-    return listed.corpus
+            rows.append(Row(where, fields[0], text, speaker))
+    return rows
+
+
+def _speaker_column(table: Sequence[Sequence[str]]) -> int | None:
+    """A text has one normalised form, but a speaker says many things."""
+    full = [(fields[1], fields[2]) for fields in table if len(fields) > 2 and all(fields[1:3])]
+    if 2 * len(full) <= len(table):
+        return None
+    for column in (1, 2):
+        values = {pair[column - 1] for pair in full}
+        if len(set(full)) >= 2 * len(values) and all(len(v.split()) <= 3 for v in values):
+            return column
+    return None
 
 
 def _unquoted(field: str) -> str:

@@ -52,6 +52,10 @@ class Checkpoints(Checkpoint):
         self._owed = False
         self._saved_step = 0
 
+    def _recommended(self, pl_module: LightningModule) -> str | None:
+        # A GAN's spectral scores often worsen while its sound improves, so its newest is meant.
+        return None if isinstance(pl_module, GANModule) else next(iter(self._best), None)
+
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._saved_step = trainer.global_step
         later = [path for step, path in list_checkpoints(self.directory) if step > self._saved_step]
@@ -143,9 +147,7 @@ class Checkpoints(Checkpoint):
     def on_save_checkpoint(
         self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
     ) -> None:
-        # A GAN's spectral scores often worsen while its sound improves, so its newest is meant.
-        best = None if isinstance(pl_module, GANModule) else next(iter(self._best), None)
-        checkpoint.setdefault(HEADER, {})["recommended"] = best
+        checkpoint.setdefault(HEADER, {})["recommended"] = self._recommended(pl_module)
 
     def state_dict(self) -> dict[str, Any]:
         return {

@@ -1,0 +1,33 @@
+# @package _global_
+# FastSpeech 2's aligner and predictors round ConvNeXt blocks, with a decoder that draws harmonics
+# from the pitch. It is small enough for a CPU; experiment=cpu_voice is this with phonemes.
+defaults:
+  - /task/voice@_global_
+  - _self_
+
+model:
+  network:
+    name: conv_voice
+    width: 128
+    hidden: 384
+    encoder_layers: 3
+    decoder_layers: 4
+    encoder_kernel: 5
+    decoder_kernel: 7
+    predictor_width: 64
+    dropout: 0.3
+    decoder_dropout: 0.1
+  loss_weights: { mel: 1.0, duration: 0.1, pitch: 0.1, energy: 0.1, contour: 0.1, aligner: 0.1 }
+  optimizer: { name: AdamW, lr: 5.0e-3, betas: [0.9, 0.98], weight_decay: 0.1, fused: true }
+  update:
+    schedule: { kind: polynomial, warmup_steps: 100, length: 7900, final: 0.01 }
+    clip_norm: 1.0
+    no_weight_decay: [aligner, "*.bias", "*norm*"]
+
+data:
+  # A step costs the same at any sample rate and length of utterance.
+  batch_size: 64
+  batch_frames: 2000
+
+trainer:
+  max_steps: ${unless:${.max_epochs},8000}

@@ -1,0 +1,33 @@
+# @package _global_
+# FastSpeech (Ren and others, 2019) with the paper's layer sizes, which come to 51 M parameters, and
+# its 80,000 steps on a GPU. It predicts durations, but neither pitch nor energy.
+#
+# Departures: it learns from the recordings and not from a teacher's mels, and durations are learned
+# too, unless data.durations gives them. Blocks normalise their input, and the rate falls linearly.
+defaults:
+  - /task/voice@_global_
+  - _self_
+
+model:
+  network:
+    name: fastspeech
+    width: 384
+    hidden: 1536
+    heads: 2
+    kernels: [3, 3]
+    encoder_layers: 6
+    decoder_layers: 6
+    dropout: 0.1
+    predictor_dropout: 0.1
+  loss_weights: { mel: 1.0, duration: 0.1, aligner: 0.1 }
+  optimizer: { name: AdamW, lr: 5.0e-4, betas: [0.9, 0.98], weight_decay: 0.01 }
+  update:
+    schedule: { kind: polynomial, warmup_steps: 1000, length: 79000, final: 0.02 }
+    clip_norm: 1.0
+    no_weight_decay: [aligner, "*.bias", "*norm*"]
+
+data:
+  batch_size: 32
+
+trainer:
+  max_steps: ${unless:${.max_epochs},80000}

@@ -1,0 +1,101 @@
+"""`lt-tts speak`."""
+
+import argparse
+import logging
+import sys
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+
+from lt_tts.audio.files import write_wav
+from lt_tts.cli.main import COMMANDS, USER_ERROR
+from lt_tts.data.readers.lists import without_audio_suffix
+from lt_tts.data.readers.ljspeech import read_rows
+from lt_tts.errors import UserError
+from lt_tts.inference import Voice
+from lt_tts.inference.loading import load_vocoder, load_voice
+
+log = logging.getLogger(__name__)
+
+
+def run(arguments: Sequence[str]) -> int:
+    parser = argparse.ArgumentParser("lt-tts speak", description=COMMANDS["speak"])
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a voice's run folder or .ckpt file")
+    add("text", metavar="TEXT", nargs="?", help="what to say, or - to read it from stdin")
+    add("--file", metavar="LIST", type=Path, help="rows of id|text, each giving <id>.wav in -o")
+    add("-o", "--output", metavar="PATH", type=Path, required=True, help="a .wav file or a folder")
+    add("--vocoder", metavar="MODEL", help="a trained vocoder, in place of Griffin-Lim")
+    add("--speaker", help="a name from the corpus")
+    add("--speed", type=float, default=1.0, help="a factor: 1.2 is faster")
+    add("--pitch", type=float, default=1.0, help="a factor: 1.2 is higher")
+    add("--seed", type=int, default=0)
+    add("--device", default="cpu", help="such as cpu (the default) or cuda")
+    add("--trust", action="store_true", help="allow networks from outside lt_tts")
+    options = parser.parse_intermixed_args(arguments)
+
+    output = options.output.expanduser()
+    if (options.text is None) == (options.file is None):
+        raise UserError('Give either the text, in "quotes", or --file LIST.')
+    if options.file is None and (output.is_dir() or output.suffix.lower() != ".wav"):
+        raise UserError(f"-o must name a .wav file, such as {output.stem or 'speech'}.wav.")
+    if options.file is not None and output.is_file():
+        raise UserError(f"With --file, -o names a folder, and {output} is a file.")
+    rows = _read_list(options.file.expanduser(), output) if options.file else {}
+    voice = _open(options)
+    controls = {key: getattr(options, key) for key in ("speed", "pitch", "seed")}
+    if options.file:
+        return _speak_list(voice, rows, options.speaker, controls, output)
+    text = sys.stdin.read() if options.text == "-" else options.text
+    audio = voice.speak(text, speaker=options.speaker, **controls)
+    write_wav(output, audio, voice.sample_rate)
+    log.info("Wrote %.1f seconds to %s", len(audio) / voice.sample_rate, output)
+    return 0
+
+
+Rows = dict[Path, tuple[str, str, str | None]]  # a file to write: its row's place, text and speaker
+
+
+def _open(options: argparse.Namespace) -> Voice:
+    settings = options.device, options.trust
+    vocoder = None if options.vocoder is None else load_vocoder(options.vocoder, *settings)
+    voice = load_voice(options.model, vocoder, *settings)
+    log.info("Using %s, with %s", voice.path, vocoder.path if vocoder else "Griffin-Lim")
+    return voice
+
+
+def _read_list(path: Path, output: Path) -> Rows:
+    rows: Rows = {}
+    for row in read_rows(path):
+        if row.fault:
+            raise UserError(f"{row.where}: {row.fault}")
+        name = PurePosixPath(without_audio_suffix(row.name).replace("\\", "/"))
+        if not name.parts or name.is_absolute() or ".." in name.parts or ":" in name.parts[0]:
+            raise UserError(
+                f"{row.where}: the id {row.name!r} is no name inside {output}. Change it."
+            )
+        target = output / f"{name}.wav"
+        if target in rows:
+            raise UserError(
+                f"{row.where}: the id {row.name!r} was used at {rows[target][0]}. Change one."
+            )
+        rows[target] = row.where, row.text, row.speaker
+    if not rows:
+        raise UserError(f"{path} has no rows. Write each as id|text.")
+    return rows
+
+
+def _speak_list(voice: Voice, rows: Rows, speaker: str | None, controls: dict, output: Path) -> int:
+    """A row's own speaker counts if there is a choice, and --speaker has not made it."""
+    rows_choose = speaker is None and len(voice.speakers) > 1 and any(r[2] for r in rows.values())
+    voice._check(voice.speakers[0] if rows_choose else speaker, **controls)
+    failures = 0
+    for target, (where, text, own) in rows.items():
+        try:
+            audio = voice.speak(text, speaker=own if rows_choose else speaker, **controls)
+        except UserError as error:  # one bad row should not cost the rest
+            log.error("Error: %s: %s", where, error)
+            failures += 1
+        else:
+            write_wav(target, audio, voice.sample_rate)
+    log.info("Wrote %d of %d files to %s", len(rows) - failures, len(rows), output)
+    return USER_ERROR if failures else 0

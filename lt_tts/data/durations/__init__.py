@@ -1,0 +1,23 @@
+"""Durations from outside the run: an aligner's TextGrids, or a trained Tacotron 2."""
+
+from pathlib import Path
+
+from lt_tts.audio import MelConfig
+from lt_tts.data.durations.source import DurationSource
+from lt_tts.data.durations.teacher import TeacherDurations
+from lt_tts.data.durations.textgrids import TextGridDurations
+from lt_tts.errors import UserError, require_path
+from lt_tts.text.spelling import Spelling
+
+
+def open_durations(path: Path, mel: MelConfig, spelling: Spelling) -> DurationSource:
+    require_path("source of durations", path)
+    if path.suffix == ".ckpt" or (path / "run.json").exists() or any(path.glob("*.ckpt")):
+        return TeacherDurations(path, mel, spelling)
+    source = TextGridDurations(path, mel)
+    if not source.files:
+        raise UserError(
+            f"data.durations: {path} holds no .TextGrid files, and is not a Tacotron 2's run "
+            "folder or checkpoint. Leave data.durations out to have durations learned."
+        )
+    return source

@@ -1,0 +1,110 @@
+"""Durations read off a trained Tacotron 2's attention, while it is shown each recording."""
+
+import json
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from filelock import FileLock
+from torch.nn.utils.rnn import pad_sequence
+
+from lt_tts.artifacts.run_folder import find_model
+from lt_tts.audio import MelConfig, MelTransform
+from lt_tts.data.cache import CachedAudio, Clip, digest
+from lt_tts.data.durations.source import Texts
+from lt_tts.errors import UserError, abridged
+from lt_tts.files import write_text
+from lt_tts.inference.loading import network_of
+from lt_tts.networks.acoustic.attention import POOR_ALIGNMENT, follow_attention
+from lt_tts.text.reader import TextReader
+from lt_tts.text.spelling import Spelling
+from lt_tts.text.symbols import END, START, name_of
+from lt_tts.text.timing import timing_of
+
+_VERSION = 1
+_BATCH_SIZE = 16
+
+log = logging.getLogger(__name__)
+
+
+class TeacherDurations:
+    def __init__(self, model: Path, mel: MelConfig, spelling: Spelling) -> None:
+        self._found, self._mel = find_model(model), mel
+        header, path = self._found.header, self._found.path
+        if header.get("networks", {}).get("network", {}).get("name") != "tacotron2":
+            raise UserError(f"data.durations: {path} is not a Tacotron 2.")
+        self._reader, self._own_mel = (
+            TextReader.from_header(header["text"]),
+            MelConfig(**header["mel"]),
+        )
+        theirs = vars(self._reader.spelling) | vars(self._own_mel)
+        ours = vars(spelling) | vars(mel)
+        sections = dict.fromkeys(vars(spelling), "text") | dict.fromkeys(
+            ("sample_rate", "hop_length", "centered"), "mel"
+        )
+        if needed := [
+            f"data.{section}.{key}={json.dumps(theirs[key]).strip(chr(34))}"
+            for key, section in sections.items()
+            if theirs[key] != ours[key]
+        ]:
+            raise UserError(
+                f"data.durations: {path} counts other symbols or frames than this run. To use it, "
+                f"set {' '.join(needed)}"
+            )
+
+    def __call__(
+        self, clips: Sequence[Clip], audio: CachedAudio, texts: Texts
+    ) -> list[np.ndarray | str]:
+        status = self._found.path.stat()
+        inputs = [(c.checksum, c.utterance.speaker, texts.spelled[c.utterance.id]) for c in clips]
+        teacher = str(self._found.path.resolve()), status.st_size, status.st_mtime_ns
+        path = audio.path.with_name(f"durations-{digest([_VERSION, teacher, inputs])}.json")
+        with FileLock(path.with_name("lock")):
+            if not path.exists():
+                log.info("Reading the durations of %d clips off %s.", len(clips), self._found.path)
+                write_text(path, json.dumps(self._read_all(clips, audio, texts)))
+            results = json.loads(path.read_text("utf-8"))
+        return [result if isinstance(result, str) else np.array(result) for result in results]
+
+    def _read_all(
+        self, clips: Sequence[Clip], audio: CachedAudio, texts: Texts
+    ) -> list[list[int] | str]:
+        network = network_of(self._found, "network", trust=False)
+        transform, speakers = MelTransform(self._own_mel), self._found.header["speakers"]
+        ids = {symbol: index for index, symbol in enumerate(self._reader.table.symbols)}
+        results: dict[Clip, list[int] | str] = {}
+        examples = {}
+        for clip in sorted(clips, key=lambda clip: clip.length):
+            symbols = [START, *texts.spelled[clip.utterance.id], END]
+            if unknown := sorted(set(symbols) - set(ids)):
+                results[clip] = (
+                    f"holds symbols that the Tacotron 2 never saw: {abridged(map(name_of, unknown))}."
+                )
+            else:
+                examples[clip] = symbols
+        waiting = list(examples)
+        for start in range(0, len(waiting), _BATCH_SIZE):
+            group = waiting[start : start + _BATCH_SIZE]
+            frames = [self._mel.frames_in(clip.length) for clip in group]
+            columns = {
+                "symbols": [torch.tensor([ids[s] for s in examples[clip]]) for clip in group],
+                "timing": [torch.tensor(timing_of(examples[clip])) for clip in group],
+                "mel": [transform(torch.tensor(audio[clip])).T for clip in group],
+            }
+            batch = {key: pad_sequence(rows, batch_first=True) for key, rows in columns.items()}
+            names = [clip.utterance.speaker for clip in group]
+            known = [speakers.index(name) if name in speakers else 0 for name in names]
+            batch |= {"frames": torch.tensor(frames), "speaker": torch.tensor(known)}
+            with torch.inference_mode():
+                attention = network(batch).attention
+            durations, scores = follow_attention(attention, batch["timing"], batch["frames"])
+            for clip, row, score in zip(group, durations.tolist(), scores.tolist(), strict=True):
+                results[clip] = row[: len(examples[clip])]
+                if not score >= POOR_ALIGNMENT:
+                    results[clip] = (
+                        f"is not aligned by the Tacotron 2 (score {score:.2f}, under "
+                        f"{POOR_ALIGNMENT}). Check its transcript, or train the Tacotron 2 further."
+                    )
+        return [results[clip] for clip in clips]

@@ -1,0 +1,103 @@
+"""Turning a corpus's transcripts into symbols, and finding those that a voice cannot learn."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from lt_tts.audio import MelConfig
+from lt_tts.data.cache import CachedAudio, Clip
+from lt_tts.data.config import DataConfig
+from lt_tts.data.durations import DurationSource, open_durations
+from lt_tts.data.utterance import Corpus
+from lt_tts.errors import UserError, construct
+from lt_tts.text.english import is_english
+from lt_tts.text.spelling import Spelling
+from lt_tts.text.timing import is_sound
+
+# Slow speech has five sounds a second. Under one, most of what is said is not in the text.
+_MOST_SECONDS_PER_SOUND, _SPARE_SECONDS = 1.0, 3.0
+
+log = logging.getLogger(__name__)
+
+
+class Transcripts:
+    """A `Screen`. It keeps what it works out about each usable clip, by id."""
+
+    def __init__(self, config: DataConfig, inherited: Spelling | None) -> None:
+        self._config, self._inherited = config, inherited
+        self._source: DurationSource | None = None
+        self.normalized: dict[str, str] = {}
+        self.spelled: dict[str, str] = {}
+        # One for each spelled symbol, and one more at either end.
+        self.durations: dict[str, np.ndarray] = {}
+
+    def begin(self, corpus: Corpus, mel: MelConfig) -> None:
+        texts = [utterance.text for utterance in corpus.utterances if utterance.text]
+        if not texts:
+            raise UserError(
+                f"{corpus.path} has no transcripts, and a voice needs them. Add a metadata.csv "
+                "with rows of id|text, or a .txt file beside each recording."
+            )
+        self._mel, self.spelling = mel, self._choose_spelling(texts)
+        if path := self._config.durations_path:
+            self._source = open_durations(path, mel, self.spelling)
+
+    def faults(self, clips: Sequence[Clip], audio: CachedAudio) -> dict[Clip, str]:
+        faults = {}
+        for clip in clips:
+            name = clip.utterance.id
+            self.normalized[name] = self.spelling.normalize(clip.utterance.text or "")
+            self.spelled[name] = self.spelling.spell(self.normalized[name])
+            if fault := self._fault(clip):
+                faults[clip] = fault
+        if self._source:
+            usable = [clip for clip in clips if clip not in faults]
+            for clip, result in zip(usable, self._source(usable, audio, self), strict=True):
+                if isinstance(result, str):
+                    faults[clip] = result
+                else:
+                    self.durations[clip.utterance.id] = result
+        return {clip: f"{clip.utterance.id} {fault}" for clip, fault in faults.items()}
+
+    def _fault(self, clip: Clip) -> str | None:
+        seconds, frames = clip.length / self._mel.sample_rate, self._mel.frames_in(clip.length)
+        sounds = sum(map(is_sound, self.spelled[clip.utterance.id]))
+        if not sounds:
+            return "has no words in its transcript. Write them, or remove it."
+        if seconds > self._config.max_seconds:
+            return f"lasts {seconds:.1f} seconds. Cut it into sentences, or raise data.max_seconds."
+        if sounds > frames:
+            return (
+                f"has {sounds} sounds in its transcript and only {frames} frames of audio. Check "
+                "that they belong together, or lower data.mel.hop_length."
+            )
+        if seconds > _SPARE_SECONDS + sounds * _MOST_SECONDS_PER_SOUND:
+            return (
+                f"has {sounds} sounds in its transcript for {seconds:.1f} seconds of audio. Write "
+                "out all that is said, or trim the silence."
+            )
+        return None
+
+    def _choose_spelling(self, texts: Sequence[str]) -> Spelling:
+        given: dict[str, Any] = {
+            k: v for k, v in (self._config.text or {}).items() if v is not None
+        }
+        inherited = self._inherited or Spelling()
+        if isinstance(given.get("language"), str):
+            given["language"] = given["language"].lower().replace("_", "-")
+        elif "language" not in given:
+            english = is_english(texts)
+            detected = "en-us" if english else None
+            given["language"] = inherited.language if inherited.is_english == english else detected
+        spelling = construct("data.text", Spelling, {"phonemes": inherited.phonemes} | given)
+        if spelling.phonemes or spelling.is_english:
+            kind = "phonemes" if spelling.phonemes else "characters"
+            log.info("The text is read as %s, in %s.", spelling.language, kind)
+        else:
+            log.info(
+                "The text is read in characters. Numbers and abbreviations stay as written, since "
+                "it is not taken for English; data.text.language=en-us would spell them out."
+            )
+        return spelling

@@ -1,0 +1,95 @@
+"""Durations learned from the recordings, by alternating a search with a gradient step.
+
+Each symbol, given its two neighbours, is one Gaussian over cepstra. A model this weak cannot
+explain a sound by the wrong symbol, as the voice's own encoder could, so its boundaries stay true.
+"""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from lt_tts.networks.acoustic.base import length_mask
+from lt_tts.networks.acoustic.search import search_durations
+from lt_tts.text.timing import PAUSE, SOUND
+
+_CEPSTRA = 12
+# Adam moves a weight by about the learning rate, which suits the network and is too slow here.
+_HASTE = 20.0
+_NEIGHBOURS_SHARE = 0.5
+_LEAST_LOG_STD = -1.5  # digital silence has no variance
+_DIAGONAL_PULL = 0.4
+
+
+class Aligner(nn.Module):
+    basis: Tensor
+
+    def __init__(self, n_symbols: int, n_mels: int) -> None:
+        super().__init__()
+        cepstra = min(_CEPSTRA, n_mels)
+        angles = math.pi / n_mels * (torch.arange(n_mels)[:, None] + 0.5) * torch.arange(cepstra)
+        self.register_buffer("basis", angles.cos(), persistent=False)
+        # For a symbol, and as the one before and after: means and log deviations, with deltas.
+        self.symbols = nn.Embedding(n_symbols, 3 * 4 * cepstra)
+        nn.init.zeros_(self.symbols.weight)
+        # All pauses share row 0. Unless it starts quiet, it learns to be a vowel.
+        self.symbols.weight.data[0, 0] = -2 / _HASTE
+
+    def forward(
+        self, symbols: Tensor, timing: Tensor, mel: Tensor, frames: Tensor, durations: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        """Durations (batch, symbols), and each frame's cost under its symbol (batch, frames).
+
+        It learns from given durations too, so that a later fine-tuning can do without them.
+        """
+        with torch.autocast(mel.device.type, enabled=False):
+            features = self._features(mel.to(self.basis.dtype), frames)
+            mean, log_std = self._gaussians(symbols, timing)
+            precision = (-2 * log_std).exp()
+            constant = (0.5 * mean.square() * precision + log_std).sum(dim=-1)
+            scores = features @ (mean * precision).mT - 0.5 * features.square() @ precision.mT
+            scores = scores - constant[:, None]  # (batch, frames, symbols)
+            if durations is None:
+                prior = _diagonal_prior(timing, frames, mel.shape[1])
+                durations = search_durations(scores.detach() + prior, timing, frames)
+            chosen = scores.gather(2, owners_of(durations, mel.shape[1])[..., None]).squeeze(2)
+        return durations, -chosen / features.shape[-1]
+
+    def _gaussians(self, symbols: Tensor, timing: Tensor) -> tuple[Tensor, ...]:
+        rows = self.symbols(functional.pad(symbols * (timing != PAUSE), (1, 1))) * _HASTE
+        own, before, after = rows.chunk(3, dim=-1)
+        context = (before[:, :-2] + after[:, 2:]) * (timing == SOUND)[..., None]
+        mean, log_std = (own[:, 1:-1] + _NEIGHBOURS_SHARE * context).chunk(2, dim=-1)
+        return mean, log_std.clamp(min=_LEAST_LOG_STD)
+
+    def _features(self, mel: Tensor, frames: Tensor) -> Tensor:
+        """Standardized within each utterance, which removes most of the speaker and the room."""
+        cepstra, times = mel @ self.basis, torch.arange(mel.shape[1], device=mel.device)
+
+        def shifted(by: int) -> Tensor:
+            index = torch.minimum((times + by).clamp(min=0), frames[:, None] - 1)
+            return cepstra.gather(1, index[..., None].expand_as(cepstra))
+
+        deltas = shifted(1) - shifted(-1) + 2 * (shifted(2) - shifted(-2))
+        features = torch.cat([cepstra, deltas], dim=-1)
+        mask, count = length_mask(frames, mel.shape[1])[..., None], frames[:, None, None]
+        features = (features - (features * mask).sum(dim=1, keepdim=True) / count) * mask
+        return features * (features.square().sum(dim=1, keepdim=True) / count + 1e-3).rsqrt()
+
+
+def owners_of(durations: Tensor, frames: int) -> Tensor:
+    """(batch, frames): the place in the text of each frame's symbol."""
+    times = torch.arange(frames, device=durations.device).repeat(len(durations), 1)
+    owners = torch.searchsorted(durations.cumsum(dim=1), times, right=True)
+    return owners.clamp(max=durations.shape[1] - 1)
+
+
+def _diagonal_prior(timing: Tensor, frames: Tensor, size: int) -> Tensor:
+    """Favours an even pace, which is all there is to go by at the first step."""
+    sounds = (timing == SOUND).float()
+    count = sounds.sum(dim=1, keepdim=True)
+    through_text = (sounds.cumsum(dim=1) - sounds / 2) / count
+    through_audio = (torch.arange(size, device=timing.device) + 0.5) / frames[:, None]
+    distance = through_audio[:, :, None] - through_text[:, None]
+    return -_DIAGONAL_PULL * count[..., None] * distance.square()

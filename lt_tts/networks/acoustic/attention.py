@@ -1,0 +1,78 @@
+"""Tacotron 2's location-sensitive attention, and how to tell whether it follows the text."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from lt_tts.errors import UserError
+from lt_tts.networks.acoustic.aligner import owners_of
+from lt_tts.networks.acoustic.base import length_mask
+from lt_tts.networks.acoustic.search import search_durations
+from lt_tts.text.timing import SOUND
+
+#: Speech from attention that scores less than this skips, repeats or babbles.
+POOR_ALIGNMENT = 0.5
+
+_REACH = 2  # symbols either side of the path: a neighbour may be a space or a stress mark
+
+
+@dataclass
+class Focus:
+    """One text, made ready once, and where attention has been in it."""
+
+    memory: Tensor  # (batch, symbols, width)
+    keys: Tensor
+    padding: Tensor  # 0 at a symbol, and minus infinity after the text
+    location_weight: Tensor
+    weights: Tensor  # (batch, symbols), of the latest step
+    cumulative: Tensor
+    context: Tensor
+
+
+class LocationAttention(nn.Module):
+    def __init__(self, query: int, memory: int, width: int, filters: int, kernel: int) -> None:
+        super().__init__()
+        if kernel % 2 == 0:
+            raise UserError(f"location_kernel must be odd; it is {kernel}.")
+        self.query = nn.Linear(query, width, bias=False)
+        self.keys = nn.Linear(memory, width)
+        self.filters = nn.Linear(2 * kernel, filters, bias=False)
+        self.location = nn.Linear(filters, width, bias=False)
+        self.energy = nn.Linear(width, 1, bias=False)
+        nn.init.xavier_uniform_(self.energy.weight, gain=2)
+        self.kernel = kernel
+
+    def begin(self, memory: Tensor, mask: Tensor) -> Focus:
+        weights = torch.zeros_like(mask, dtype=self.energy.weight.dtype)
+        padding = weights.masked_fill(~mask, -torch.inf)
+        weights[:, 0] = 1
+        location = self.location.weight @ self.filters.weight  # two linear maps, applied as one
+        return Focus(memory, self.keys(memory), padding, location, weights, weights, memory[:, 0])
+
+    def forward(self, query: Tensor, focus: Focus) -> None:
+        history = torch.stack([focus.weights, focus.cumulative], dim=-1)
+        windows = functional.pad(history, (0, 0, self.kernel // 2, self.kernel // 2))
+        windows = windows.unfold(1, self.kernel, 1).flatten(2)
+        location = functional.linear(windows, focus.location_weight)
+        energies = self.energy(torch.tanh(location + focus.keys + self.query(query)[:, None]))
+        focus.weights = (energies.squeeze(2) + focus.padding).softmax(dim=1)
+        focus.cumulative = focus.cumulative + focus.weights
+        focus.context = (focus.weights[:, None] @ focus.memory).squeeze(1)
+
+
+def follow_attention(attention: Tensor, timing: Tensor, frames: Tensor) -> tuple[Tensor, Tensor]:
+    """Durations along the best monotonic path through (batch, frames, symbols), and a score.
+
+    The score is the attention on or beside the path, averaged over each sound and then over the
+    sounds. It is near 1 for a clear line, and near 0 for attention that is spread out or stuck.
+    """
+    attention = attention.detach().float()
+    durations = search_durations((attention + 1e-4).log(), timing, frames)
+    owners = owners_of(durations, attention.shape[1])
+    nearby = functional.pad(attention, (_REACH, _REACH)).unfold(2, 2 * _REACH + 1, 1).sum(dim=-1)
+    on_path = nearby.gather(2, owners[..., None]).squeeze(2) * length_mask(frames, owners.shape[1])
+    by_symbol = on_path.new_zeros(timing.shape).scatter_add(1, owners, on_path)
+    sounds = timing == SOUND
+    return durations, (by_symbol / durations.clamp(min=1) * sounds).sum(dim=1) / sounds.sum(dim=1)

@@ -1,0 +1,49 @@
+"""Monotonic alignment search: the best way to share frames among symbols, in order."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lt_tts.jit import compiled
+from lt_tts.text.timing import PAUSE, SOUND
+
+
+@torch.compiler.disable
+def search_durations(scores: Tensor, timing: Tensor, frames: Tensor) -> Tensor:
+    """The durations (batch, symbols) with the highest total of `scores` (batch, frames, symbols).
+
+    `timing` is as `timing_of` gives it, padded with MUTE. Each example needs a frame per sound.
+    """
+    arrays = (each.detach().cpu().numpy() for each in (scores.float(), timing, frames))
+    return torch.from_numpy(_search(*arrays)).to(scores.device)
+
+
+@compiled
+def _search(scores: np.ndarray, timing: np.ndarray, frames: np.ndarray) -> np.ndarray:
+    durations = np.zeros(timing.shape, np.int64)
+    for example in range(len(scores)):
+        kinds = timing[example]
+        timed = np.flatnonzero((kinds == SOUND) | (kinds == PAUSE))
+        count = len(timed)
+        # Place 0 is "before the text", and place n is the n-th symbol that can take time.
+        optional = np.zeros(count + 1, np.bool_)
+        optional[1:] = kinds[timed] == PAUSE
+        totals = np.full(count + 1, -np.inf)
+        totals[0] = 0.0
+        moves = np.zeros((frames[example], count + 1), np.int8)
+        for frame in range(frames[example]):
+            for place in range(count, 0, -1):  # downwards, so that `totals` can be reused
+                best, move = totals[place], 0
+                if totals[place - 1] > best:
+                    best, move = totals[place - 1], 1
+                if optional[place - 1] and totals[place - 2] > best:
+                    best, move = totals[place - 2], 2
+                totals[place] = best + scores[example, frame, timed[place - 1]]
+                moves[frame, place] = move
+            totals[0] = -np.inf
+        place = count - 1 if optional[count] and totals[count - 1] > totals[count] else count
+        for frame in range(frames[example] - 1, -1, -1):
+            place = max(place, 1)  # only scores that are not finite lead off the text
+            durations[example, timed[place - 1]] += 1
+            place -= moves[frame, place]
+    return durations

@@ -1,0 +1,185 @@
+"""Tacotron 2 (Shen and others, 2018), with guided attention (Tachibana and others, 2018)."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
+
+from lt_tts.artifacts.registry import register_network
+from lt_tts.audio.mel_config import MelConfig
+from lt_tts.errors import UserError, require_number, require_whole
+from lt_tts.networks.acoustic.attention import Focus, LocationAttention
+from lt_tts.networks.acoustic.base import (
+    AcousticNetwork,
+    Batch,
+    Reconstruction,
+    Speech,
+    length_mask,
+)
+from lt_tts.networks.acoustic.layers import Convolution, ConvolutionStack
+from lt_tts.text.timing import SOUND
+
+_STOP_WEIGHT = 8.0  # one step in an utterance stops, against dozens that go on
+_SPARE_SECONDS = 1.0
+_MOST_SOUNDS_UNREAD = 4
+
+State = tuple[Tensor, Tensor] | None
+
+
+@register_network("tacotron2")
+class Tacotron2(AcousticNetwork):
+    frame_rate: Tensor
+
+    def __init__(
+        self,
+        n_symbols: int,
+        n_speakers: int,
+        n_mels: int,
+        width: int = 512,
+        encoder_layers: int = 3,
+        prenet_width: int = 256,
+        decoder_width: int = 1024,
+        attention_width: int = 128,
+        location_filters: int = 32,
+        location_kernel: int = 31,
+        postnet_width: int = 512,
+        postnet_layers: int = 5,
+        reduction: int = 2,
+        dropout: float = 0.5,
+        prenet_dropout: float = 0.5,
+        decoder_dropout: float = 0.1,
+        guide_width: float = 0.2,
+        max_seconds_per_symbol: float = 0.2,
+    ) -> None:
+        super().__init__(n_symbols, n_speakers, n_mels, width)
+        require_whole("reduction", reduction)
+        require_whole("postnet_layers", postnet_layers, 2)
+        require_number("guide_width", guide_width, least=0.01)
+        require_number("max_seconds_per_symbol", max_seconds_per_symbol)
+        if width % 2:
+            raise UserError(f"width must be even; it is {width}.")
+        self.encoder = ConvolutionStack(width, width, 5, encoder_layers, dropout)
+        self.encoder_lstm = nn.LSTM(width, width // 2, batch_first=True, bidirectional=True)
+        self.prenet = nn.ModuleList(nn.Linear(n, prenet_width) for n in (n_mels, prenet_width))
+        self.attention_lstm = nn.LSTMCell(prenet_width + width, decoder_width)
+        self.attention = LocationAttention(
+            decoder_width, width, attention_width, location_filters, location_kernel
+        )
+        self.decoder_lstm = nn.LSTM(decoder_width + width, decoder_width, batch_first=True)
+        self.decoder_dropout = nn.Dropout(decoder_dropout)
+        self.output = nn.Linear(decoder_width + width, reduction * n_mels)
+        self.stop = nn.Linear(decoder_width + width, 1)
+        self.postnet = ConvolutionStack(n_mels, postnet_width, 5, postnet_layers - 1, dropout)
+        self.postnet_output = Convolution(postnet_width, n_mels, 5)
+        nn.init.zeros_(self.postnet_output.weight)
+        self.register_buffer("frame_rate", torch.tensor(100.0))
+        self.reduction, self.prenet_dropout = reduction, prenet_dropout
+        self.guide_width, self.max_seconds_per_symbol = guide_width, max_seconds_per_symbol
+        self.error_names = ["mel", "decoder_mel", "stop", "guided_attention"]
+
+    def calibrate(self, config: MelConfig, mel: Tensor, log_pitch: Tensor) -> None:
+        super().calibrate(config, mel, log_pitch)
+        self.frame_rate.fill_(config.sample_rate / config.hop_length)
+
+    def forward(self, batch: Batch) -> Reconstruction:
+        mel, frames, text_mask = batch["mel"], batch["frames"], batch["symbols"] > 0
+        size, reduction = mel.shape[1], self.reduction
+        previous = functional.pad(self.mel_scale(mel), (0, 0, 1, 0))[:, :size:reduction]
+        focus = self._encode(batch["symbols"], batch["speaker"])
+        attended, attention, _ = self._attend(self._prenet(previous, self.training), focus, None)
+        coarse, stop, _ = self._decode(attended, None)
+        mask = length_mask(frames, size)
+        rough, fine = self.mel_scale.undo(coarse[:, :size]), self._refine(coarse[:, :size], mask)
+
+        steps = (frames + reduction - 1) // reduction
+        step_mask = length_mask(steps, stop.shape[1])
+        is_last = step_mask & ~length_mask(steps - 1, stop.shape[1])
+        stop_error = functional.softplus(torch.where(is_last, -stop, stop))
+        errors = {
+            "mel": ((fine - mel).abs().mean(dim=-1), mask),
+            "decoder_mel": ((rough - mel).abs().mean(dim=-1), mask),
+            "stop": (stop_error * torch.where(is_last, _STOP_WEIGHT, 1.0), step_mask),
+            "guided_attention": (self._off_diagonal(attention, steps, text_mask), step_mask),
+        }
+        by_frame = attention.detach().repeat_interleave(reduction, dim=1)[:, :size]
+        return Reconstruction(fine, errors, attention=by_frame)
+
+    def speak(
+        self, symbols: Tensor, timing: Tensor, speaker: Tensor, speed: float, pitch: float
+    ) -> Speech:
+        seconds = _SPARE_SECONDS + self.max_seconds_per_symbol * symbols.shape[1]
+        focus = self._encode(symbols, speaker)
+        frame = self.output.weight.new_zeros(1, 1, len(self.mel_scale.mean))
+        attention_state = decoder_state = None
+        pieces, rows = [], []
+        fault: str | None = None
+        for _ in range(math.ceil(seconds * float(self.frame_rate) / self.reduction)):
+            # The prenet's dropout stays on: without it, the decoder trusts its own errors.
+            inputs = self._prenet(frame, dropping=True)
+            attended, row, attention_state = self._attend(inputs, focus, attention_state)
+            coarse, stop, decoder_state = self._decode(attended, decoder_state)
+            pieces.append(coarse)
+            rows.append(row)
+            frame = coarse[:, -1:]
+            if stop.item() > 0:
+                break
+        else:
+            fault = f"did not stop by itself, and was cut off at its bound of {seconds:.1f} seconds"
+        alignment = torch.cat(rows, dim=1)[0].repeat_interleave(self.reduction, dim=0)
+        unread = int((timing[0, int(alignment.argmax(dim=1).max()) + 1 :] == SOUND).sum())
+        if not fault and unread > _MOST_SOUNDS_UNREAD:
+            fault = f"stopped with its last {unread} sounds unread"
+        coarse = torch.cat(pieces, dim=1)
+        mel = self._refine(coarse, torch.ones_like(coarse[..., 0], dtype=torch.bool))[0]
+        return Speech(_at_speed(mel, speed), _at_speed(alignment, speed), fault)
+
+    def _encode(self, symbols: Tensor, speaker: Tensor) -> Focus:
+        mask = symbols > 0
+        x = self.encoder(self.symbols(symbols), mask).to(self.output.weight.dtype)
+        packed = pack_padded_sequence(x, mask.sum(dim=1).cpu(), True, enforce_sorted=False)
+        x, _ = pad_packed_sequence(self.encoder_lstm(packed)[0], True, total_length=mask.shape[1])
+        return self.attention.begin(x + self.speakers(speaker)[:, None], mask)
+
+    def _prenet(self, frames: Tensor, dropping: bool) -> Tensor:
+        for layer in self.prenet:
+            frames = functional.dropout(layer(frames).relu(), self.prenet_dropout, dropping)
+        return frames
+
+    @torch.compiler.disable  # or it is unrolled, and compiled again for every length
+    def _attend(self, inputs: Tensor, focus: Focus, state: State) -> tuple[Tensor, Tensor, State]:
+        """The only part that must go step by step; nothing after it feeds back in training."""
+        outputs, rows = [], []
+        for step in inputs.unbind(dim=1):
+            state = self.attention_lstm(torch.cat([step, focus.context], dim=1), state)
+            assert state is not None
+            query = self.decoder_dropout(state[0])
+            self.attention(query, focus)
+            outputs.append(torch.cat([query, focus.context], dim=1))
+            rows.append(focus.weights)
+        return torch.stack(outputs, dim=1), torch.stack(rows, dim=1), state
+
+    def _decode(self, attended: Tensor, state: State) -> tuple[Tensor, Tensor, State]:
+        """Standardized frames, and each step's stop logit."""
+        hidden, state = self.decoder_lstm(attended, state)
+        context = attended[..., self.decoder_lstm.hidden_size :]
+        x = torch.cat([self.decoder_dropout(hidden), context], dim=-1)
+        frames = self.output(x).unflatten(2, (self.reduction, -1)).flatten(1, 2)
+        return frames, self.stop(x).squeeze(2).to(self.stop.weight.dtype), state
+
+    def _refine(self, coarse: Tensor, mask: Tensor) -> Tensor:
+        return self.mel_scale.undo(coarse + self.postnet_output(self.postnet(coarse, mask), mask))
+
+    def _off_diagonal(self, attention: Tensor, steps: Tensor, text_mask: Tensor) -> Tensor:
+        times, places = (torch.arange(n, device=steps.device) + 0.5 for n in attention.shape[1:])
+        through_audio = times / steps[:, None]
+        through_text = places / text_mask.sum(dim=1, keepdim=True)
+        distance = (through_audio[:, :, None] - through_text[:, None]) / self.guide_width
+        return (attention * (1 - torch.exp(-distance.square() / 2))).sum(dim=2)
+
+
+def _at_speed(frames: Tensor, speed: float) -> Tensor:
+    """Tacotron 2 has no durations to scale, so its frames are resampled in time."""
+    length = max(1, round(len(frames) / speed))
+    return functional.interpolate(frames.T[None], length, mode="linear")[0].T

@@ -1,0 +1,60 @@
+"""The symbols that a voice knows, and what becomes of those it does not."""
+
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from lt_tts.text.timing import SOUND, is_mark, timing_of
+
+PADDING, START, END = "<pad>", "<start>", "<end>"
+
+_STAND_INS = {"!": ".", "?": ".", ";": ",", ":": ",", "\u2014": ",", "(": ",", ")": ","}
+
+
+@dataclass(frozen=True)
+class Encoded:
+    symbols: list[str]
+    ids: list[int]
+    timing: list[int]
+    unknown: dict[str, str]  # each with what stands in for it, which may be nothing
+
+    @property
+    def sounds(self) -> int:
+        return self.timing.count(SOUND)
+
+
+class SymbolTable:
+    def __init__(self, symbols: Sequence[str]) -> None:
+        self.symbols = list(symbols)
+        self._ids = {symbol: index for index, symbol in enumerate(symbols)}
+
+    @classmethod
+    def of(cls, spelled: Iterable[str]) -> "SymbolTable":
+        return cls([PADDING, START, END, *sorted({symbol for text in spelled for symbol in text})])
+
+    def encode(self, spelled: str) -> Encoded:
+        unknown = {symbol: self._stand_in(symbol) for symbol in spelled if symbol not in self._ids}
+        known = " ".join("".join(unknown.get(symbol, symbol) for symbol in spelled).split())
+        symbols = [START, *known, END]
+        return Encoded(symbols, [self._ids[s] for s in symbols], timing_of(symbols), unknown)
+
+    def _stand_in(self, symbol: str) -> str:
+        unaccented = "".join(c for c in unicodedata.normalize("NFD", symbol) if not is_mark(c))
+        separates = unicodedata.category(symbol) in ("Pd", "Pc") or symbol in "/\u2014"
+        for choice in (_STAND_INS.get(symbol, ""), unaccented, " " * separates):
+            if choice in self._ids:
+                return choice
+        return ""
+
+
+def name_of(symbol: str) -> str:
+    if len(symbol) > 1:
+        return symbol
+    return f"{symbol!r} ({unicodedata.name(symbol, f'U+{ord(symbol):04X}')})"
+
+
+def describe_unknown(unknown: dict[str, str]) -> str:
+    return "; ".join(
+        f"{name_of(symbol)}, " + (f"read as {stand_in!r}" if stand_in else "left out")
+        for symbol, stand_in in unknown.items()
+    )
