@@ -13,6 +13,7 @@ import torch
 
 from tests.cli.commands import train
 from tests.ranks import Ranks
+from tests.voices import tone_corpus, train_voice
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -54,3 +55,31 @@ def trained(tmp_path_factory):
     options = ("data.mel=parallel_wavegan", "model.generator_update.average_decay=0.5")
     train(f"run_dir={folder}", "samples.count=1", "model.generator_optimizer.lr=0.01", *options)
     return folder
+
+
+@pytest.fixture(scope="session")
+def tones(tmp_path_factory):
+    return tone_corpus(tmp_path_factory.mktemp("corpus") / "tones")
+
+
+@pytest.fixture(scope="session")
+def voices(tmp_path_factory, tones):
+    """Gives a model's finished run on `tones`, not to be changed."""
+    home = tmp_path_factory.mktemp("voices")
+
+    def run_of(model):
+        if not (home / model).exists():
+            steps = 400 if model == "tacotron2" else 250
+            train_voice(
+                model,
+                f"data.path={tones}",
+                f"run_dir={home / model}",
+                f"trainer.max_steps={steps}",
+                f"model.update.schedule.length={steps}",
+                "trainer.log_every_n_steps=5",
+                "samples.count=1",
+                'samples.texts=["bad, cab"]',
+            )
+        return home / model
+
+    return run_of

@@ -42,6 +42,9 @@ def is_english(texts: Iterable[str]) -> bool:
 
 def _set_apart(match: re.Match[str], spoken: str) -> str:
     before, after = match.string[match.start() - 1 : match.start()], match.string[match.end() :][:1]
+    follows_stop = re.fullmatch(r"[.!?] ", match.string[max(0, match.start() - 2) : match.start()])
+    if follows_stop and not match[0][0].islower():
+        spoken = spoken[:1].upper() + spoken[1:]  # or it would not be seen to begin a sentence
     return " " * before.isalnum() + spoken + " " * after.isalnum()
 
 
@@ -98,7 +101,7 @@ def _month_and_day(match: re.Match[str]) -> str:
 @_rule(r"(?<![\w.:])(1[0-2]|0?[1-9])(?:[:.]([0-5]\d))? ?([AaPp])(?:\.[Mm]\b\.?|[Mm]\b)")
 def _time_of_half_day(match: re.Match[str]) -> str:
     minutes = "" if match[2] in (None, "00") else f" {two_digits(match[2])}"
-    half = "ay em" if match[3] in "Aa" else "pee em"
+    half = "A-M" if match[3] in "Aa" else "P-M"
     return f"{cardinal(match[1].lstrip('0'))}{minutes} {half}{_full_stop(match)}"
 
 
@@ -156,7 +159,7 @@ def _fraction(match: re.Match[str]) -> str:
     return f"{whole}{cardinal(match[2])} {part}{'s' * (match[2] != '1')}"
 
 
-@_rule(rf"(?<!\d)({_NUMBER}) ?{_any_of(words.UNITS)}(?![^\W\d])")
+@_rule(rf"(?<!\d)({_NUMBER}) ?{_any_of(words.UNITS)}(?![^\W\d])(?:\.(?= [a-z]))?")
 def _measure(match: re.Match[str]) -> str:
     return f"{decimal(match[1])} {words.UNITS[match[2]][match[1] != '1']}"
 
@@ -212,7 +215,7 @@ def _abbreviation(match: re.Match[str]) -> str:
 @_rule(r"\b(?:[A-Z]\.){2,}|\b[A-HJ-Z]\.(?= [A-Z])")
 def _initials(match: re.Match[str]) -> str:
     ends_text = not match.string[match.end() :][:3].strip("\"') ")
-    return " ".join(match[0].split(".")).strip() + "." * ends_text
+    return match[0].rstrip(".").replace(".", "-") + "." * ends_text
 
 
 @_rule(_any_of(words.SIGNS))

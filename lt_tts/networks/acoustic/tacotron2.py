@@ -23,7 +23,7 @@ from lt_tts.text.timing import SOUND
 
 _STOP_WEIGHT = 8.0  # one step in an utterance stops, against dozens that go on
 _SPARE_SECONDS = 1.0
-_MOST_SOUNDS_UNREAD = 4
+_MOST_SOUNDS_UNREAD = 2
 
 State = tuple[Tensor, Tensor] | None
 
@@ -115,6 +115,8 @@ class Tacotron2(AcousticNetwork):
         attention_state = decoder_state = None
         pieces, rows = [], []
         fault: str | None = None
+        sounds = (timing[0] == SOUND).cumsum(dim=0)
+        unread = int(sounds[-1])
         for _ in range(math.ceil(seconds * float(self.frame_rate) / self.reduction)):
             # The prenet's dropout stays on: without it, the decoder trusts its own errors.
             inputs = self._prenet(frame, dropping=True)
@@ -123,14 +125,12 @@ class Tacotron2(AcousticNetwork):
             pieces.append(coarse)
             rows.append(row)
             frame = coarse[:, -1:]
-            if stop.item() > 0:
+            unread = min(unread, int(sounds[-1] - sounds[row.argmax()]))
+            if stop.item() > 0 and unread <= _MOST_SOUNDS_UNREAD:  # or a pause passes for the end
                 break
         else:
             fault = f"did not stop by itself, and was cut off at its bound of {seconds:.1f} seconds"
         alignment = torch.cat(rows, dim=1)[0].repeat_interleave(self.reduction, dim=0)
-        unread = int((timing[0, int(alignment.argmax(dim=1).max()) + 1 :] == SOUND).sum())
-        if not fault and unread > _MOST_SOUNDS_UNREAD:
-            fault = f"stopped with its last {unread} sounds unread"
         coarse = torch.cat(pieces, dim=1)
         mel = self._refine(coarse, torch.ones_like(coarse[..., 0], dtype=torch.bool))[0]
         return Speech(_at_speed(mel, speed), _at_speed(alignment, speed), fault)

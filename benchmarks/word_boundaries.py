@@ -1,0 +1,67 @@
+"""How far a voice's learned word boundaries lie from those in a folder of TextGrids.
+
+    python benchmarks/word_boundaries.py MODEL CORPUS TEXTGRIDS
+
+Only utterances with as many words as their TextGrid are compared.
+"""
+
+import argparse
+import re
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from lt_tts.artifacts.run_folder import find_model
+from lt_tts.audio import MelConfig, MelTransform
+from lt_tts.audio.files import read_audio, resample
+from lt_tts.data.durations.praat import read_textgrid
+from lt_tts.data.readers import read_corpus
+from lt_tts.inference.loading import network_of
+from lt_tts.networks.acoustic.parallel import ParallelNetwork
+from lt_tts.text.reader import TextReader
+from lt_tts.text.timing import SOUND
+
+
+def word_times(symbols: list[str], durations: np.ndarray, mel: MelConfig) -> np.ndarray:
+    """(words, 2): starts and ends in seconds."""
+    edges = np.concatenate([[0], durations.cumsum()]) - mel.frames_before(0)
+    words = re.finditer(r"\w[\w'\u0300-\u036f]*", "".join([" ", *symbols[1:-1]]))
+    return np.array([edges[list(word.span())] for word in words]) * mel.hop_length / mel.sample_rate
+
+
+@torch.inference_mode()
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name in ("model", "corpus", "textgrids"):
+        parser.add_argument(name, type=Path)
+    options = parser.parse_args()
+    found = find_model(options.model)
+    network = network_of(found, "network", trust=False)
+    assert isinstance(network, ParallelNetwork), "Tacotron 2 learns no durations."
+    reader, mel = TextReader.from_header(found.header["text"]), MelConfig(**found.header["mel"])
+    errors: dict[str, list[np.ndarray]] = {"learned": [], "even pace": []}
+    for utterance in read_corpus(options.corpus).utterances:
+        tier = read_textgrid(options.textgrids / f"{utterance.id}.TextGrid")["words"]
+        reference = np.array([interval[:2] for interval in tier if interval.label])
+        spelled = reader.spelling.spell(reader.spelling.normalize(utterance.text or ""))
+        text = reader.table.encode(spelled)
+        samples = torch.from_numpy(resample(*read_audio(utterance.audio), mel.sample_rate))
+        frames = MelTransform(mel)(samples).T
+        symbols, timing = torch.tensor([text.ids]), torch.tensor([text.timing])
+        learned, _ = network.aligner(symbols, timing, frames[None], torch.tensor([len(frames)]), None)
+        even = np.equal(text.timing, SOUND) * len(frames) / text.sounds
+        for name, durations in (("learned", learned[0].numpy()), ("even pace", even)):
+            times = word_times(text.symbols, durations, mel)
+            if len(times) == len(reference):
+                errors[name].append(1000 * np.abs(times - reference).ravel())
+    for name, by_utterance in errors.items():
+        each = np.concatenate(by_utterance)
+        print(
+            f"{name}: {len(by_utterance)} utterances, {len(each)} boundaries, median "
+            f"{np.median(each):.0f} ms, {np.mean(each <= 50):.0%} within 50 ms"
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,110 @@
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from lt_tts import UserError
+from lt_tts.audio import MelTransform
+from lt_tts.data.config import DataConfig
+from lt_tts.data.voice_corpus import VoiceCorpus
+from tests.speech import folder_of_speech, tone, write
+
+
+def prepared(rows=None, **settings):
+    """`rows` are (the row without its id, seconds)."""
+    if rows:
+        for number, (_, seconds) in enumerate(rows):
+            write(Path(f"corpus/{number}.wav"), tone(200, seconds, 16_000), 16_000)
+        lines = [f"{number}|{row}\n" for number, (row, _) in enumerate(rows)]
+        Path("corpus/metadata.csv").write_text("".join(lines), "utf-8")
+    config = DataConfig(**{"path": "corpus", "validation_size": 0} | settings)
+    return VoiceCorpus(config, None, None)
+
+
+def spelled(corpus, line):
+    return "".join(corpus.reader.table.symbols[number] for number in line.symbols[1:-1])
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds", "message"),
+    [
+        ("", 1, "has no words"),
+        ("...", 1, "has no words"),
+        ("the end " * 9, 0.3, "54 sounds in its transcript and only 18 frames"),
+        ("a", 0.001, "only 0 frames"),
+        ("the", 9, "3 sounds in its transcript for 9.0 seconds"),
+        ("the end " * 9, 31, "raise data.max_seconds"),
+    ],
+)
+def test_what_a_voice_cannot_learn_is_named_and_left_out(text, seconds, message, caplog):
+    rows = [("the cat", 1), (text, seconds)]
+    with pytest.raises(UserError, match="1 of the 2 utterances") as caught:
+        prepared(rows)
+    assert message in str(caught.value)
+    assert len(prepared(max_left_out=1).train) == 1
+    assert "metadata.csv:2: 1 has" in caplog.text or "metadata.csv:2: 1 lasts" in caplog.text
+
+
+def test_a_corpus_needs_transcripts_which_may_lie_beside_the_audio():
+    folder = folder_of_speech(Path("corpus"), 2)
+    with pytest.raises(UserError, match="has no transcripts"):
+        prepared()
+    (folder / "demo_01.txt").write_text("The 2 ferries\nleft.\n")
+    (folder / "demo_02.lab").write_text("Would you?")
+    corpus = prepared()
+    assert {spelled(corpus, line) for line in corpus.train} == {"the two ferries left.", "would you?"}
+
+
+def test_numbers_become_english_only_in_an_english_corpus(caplog):
+    corpus = prepared([("Größe 3 ist weg", 1)])
+    assert spelled(corpus, corpus.train[0]) == "größe 3 ist weg"
+    assert "The transcripts hold digits (3)" in caplog.text
+    with pytest.raises(UserError, match=r"Set data\.text\.language"):
+        prepared(text={"phonemes": True})
+    corpus = prepared(text={"language": "EN_gb"})
+    assert spelled(corpus, corpus.train[0]) == "größe three ist weg"
+
+
+def test_symbols_and_speakers_come_from_training_alone(caplog):
+    rows = [("ann|the cat", 1), ("ann|the hat", 1), ("ann|the zat", 1), ("ann|a hat", 1)]
+    Path("test.txt").write_text("2\n4\n")
+    corpus = prepared([*rows, ("bob|the cat", 1)], test_ids="test.txt")
+    assert corpus.speakers == ["ann"]
+    assert "z" not in corpus.reader.table.symbols
+    assert [spelled(corpus, line) for line in corpus.test] == ["the at"]
+    assert "LATIN SMALL LETTER Z" in caplog.text
+    assert "are not scored: 4." in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("rows", "speakers"),
+    [
+        (["ann|one", "bob|two", "ann|three", "bob|four"], ["ann", "bob"]),
+        (["one|7", "two|8", "three|7", "four|8"], ["7", "8"]),
+        (["1|one", "2|two", "1|one", "2|two"], ["default"]),
+    ],
+)
+def test_a_column_of_speakers_is_known_without_a_header(rows, speakers, caplog):
+    corpus = prepared([(row, 1) for row in rows])
+    assert corpus.speakers == speakers
+    assert {"one", "two"} <= {spelled(corpus, line) for line in corpus.train}
+    assert ("is read as the speaker" in caplog.text) == (len(speakers) > 1)
+
+
+@pytest.mark.parametrize("mel", [None, "vocos"])
+def test_features_are_extracted_once_and_again_when_they_would_differ(mel, caplog):
+    caplog.set_level("INFO", "lt_tts")
+    prepared([("the cat", 1), ("the hat", 0.77)], mel=mel)
+    corpus = prepared(mel=mel, validation_size=1)
+    assert caplog.text.count("Extracting") == 1
+    for line in corpus.train + corpus.validation:
+        values, hertz = pickle.loads(pickle.dumps(corpus.features))[line.clip]
+        audio = torch.tensor(corpus.recordings.audio[line.clip])
+        np.testing.assert_array_equal(values, MelTransform(corpus.recordings.mel)(audio).T)
+        assert np.median(hertz) == pytest.approx(200, rel=0.01)
+    write(Path("corpus/0.wav"), tone(300, 1, 16_000), 16_000)
+    corpus = prepared(mel=mel)
+    assert {round(np.median(corpus.features[x.clip][1]), -1) for x in corpus.train} == {200, 300}
+    assert prepared(mel={"n_mels": 40}).features[corpus.train[0].clip][0].shape[1] == 40

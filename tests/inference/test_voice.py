@@ -1,0 +1,222 @@
+"""Each model learns the corpus of tones, and is judged by what can be heard in its audio."""
+
+import math
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import librosa
+import numpy as np
+import pytest
+import soundfile
+import torch
+
+from lt_tts import UserError, load
+from lt_tts.artifacts.run_folder import find_model
+from tests.cli.commands import command, metric, train
+from tests.voices import HOP, NETWORKS, PITCHES, RATE, frames_of, heard, train_voice
+
+UNSEEN = "ecbad cdeb"
+
+
+def hertz(samples):
+    return np.median(librosa.yin(samples, fmin=80, fmax=420, sr=RATE, frame_length=512))
+
+
+def vocoder_on(tones, name, *overrides):
+    mel = f"data.mel={{n_fft:512,hop_length:{HOP},n_mels:64}}"
+    factors = "model.generator.upsample_factors=[8,4,4]"
+    train(f"data.path={tones}", f"run_dir={name}", mel, factors, "trainer.max_steps=1", *overrides)
+    return name
+
+
+@pytest.mark.parametrize("model", NETWORKS)
+def test_each_model_overfits_and_says_its_utterances_back(voices, tones, model, caplog):
+    losses = list(metric(voices(model), "train/mel").values())
+    assert losses[-1] < 0.5 * losses[0]
+    voice = load(voices(model))
+    rows = [line.split("|") for line in (tones / "metadata.csv").read_text().splitlines()[1:]]
+    rows = [row for row in rows if " " in row[2] and not any(f"{c} {c}" in row[2] for c in "abcde")]
+    right = [heard(voice.speak(text, speaker=who)) == text.replace(" ", "") for _, who, text in rows]
+    assert np.mean(right) > 0.8
+    assert "did not stop" not in caplog.text
+
+
+@pytest.mark.parametrize("model", ["fastspeech", "fastspeech2", "conv_voice"])
+def test_new_text_is_read_at_the_learned_pace(voices, model):
+    audio = load(voices(model)).speak(UNSEEN, speaker="low")
+    assert heard(audio) == UNSEEN.replace(" ", "")
+    assert len(audio) / HOP == pytest.approx(sum(map(frames_of, f" {UNSEEN} ")), rel=0.15)
+
+
+@pytest.mark.parametrize("model", NETWORKS)
+@pytest.mark.parametrize("speed", [0.5, 1.5])
+def test_speed_scales_the_length(voices, model, speed):
+    voice = load(voices(model))
+    lengths = [len(voice.speak("abc de", speaker="low", speed=s)) for s in (1, speed)]
+    assert lengths[0] / lengths[1] == pytest.approx(speed, rel=0.04)
+
+
+def test_the_speaker_and_the_pitch_factor_set_the_pitch(voices):
+    voice = load(voices("conv_voice"))
+    assert voice.speakers == ["high", "low"]
+    for name, expected in PITCHES.items():
+        assert hertz(voice.speak(UNSEEN, speaker=name)) == pytest.approx(expected, rel=0.12)
+    plain, higher = (voice.speak(UNSEEN, speaker="high", pitch=p) for p in (1, 1.25))
+    assert hertz(higher) / hertz(plain) == pytest.approx(1.25, rel=0.04)
+    assert len(higher) == len(plain)
+
+
+def test_fastspeech2_is_given_the_pitch_times_the_factor(voices):
+    voice, given = load(voices("fastspeech2")), []
+    pitch = voice._network.prosody["pitch"]
+    pitch.embedding.register_forward_pre_hook(lambda _, x: given.append(pitch.scale.undo(x[0])))
+    audio = [voice.speak(UNSEEN, speaker="low", pitch=factor) for factor in (1, 1.5)]
+    torch.testing.assert_close(given[1] - given[0], torch.full_like(given[0], math.log(1.5)))
+    assert not np.allclose(*audio)
+
+
+def test_sentences_are_made_as_they_are_asked_for(voices):
+    voice, made = load(voices("conv_voice")), []
+    voice._network.encoder.register_forward_hook(lambda *_: made.append(1))
+    text = "Abc. Ed ba.\n\nCe"
+    stream = voice.stream(text, speaker="low")
+    first = next(stream)
+    assert len(made) == 1
+    pieces = [first, *stream]
+    assert [heard(piece) for piece in pieces] == ["abc", "edba", "ce"]
+    np.testing.assert_array_equal(np.concatenate(pieces), voice.speak(text, speaker="low"))
+    with pytest.raises(UserError, match="nothing to say"):
+        voice.stream("...", speaker="low")
+
+
+def test_the_seed_alone_decides_the_audio(voices):
+    voice, before = load(voices("tacotron2")), torch.get_rng_state()
+    one, same, other = (voice.speak("abc de", speaker="low", seed=s) for s in (1, 1, 2))
+    assert one.dtype == np.float32
+    assert np.array_equal(one, same)
+    assert not np.array_equal(one, other)
+    assert torch.equal(before, torch.get_rng_state())
+
+
+def test_tacotron_is_cut_off_by_its_texts_length_and_says_so(voices, caplog):
+    voice = load(voices("tacotron2"))
+    voice._network.stop.bias.fill_(-1e4)
+    for text in ("ab", "abc de abc de"):
+        seconds = len(voice.speak(text, speaker="low")) / RATE
+        assert seconds == pytest.approx(1 + 0.2 * (len(text) + 2), abs=0.05)
+        assert f"Reading {text!r}, the voice did not stop by itself" in caplog.text
+
+
+def test_tacotron_does_not_stop_before_it_nears_the_end_of_the_text(voices):
+    voice = load(voices("tacotron2"))
+    voice._network.stop.bias.fill_(1e4)
+    assert heard(voice.speak("abcd ebad", speaker="low")).startswith("abcde")
+
+
+def test_validation_shows_spectrograms_alignments_and_the_users_sentences(voices):
+    assert list(metric(voices("tacotron2"), "val/alignment").values())[-1] > 0.8
+    for model in NETWORKS:
+        (folder,) = (voices(model) / "samples").iterdir()
+        kinds = sorted(path.name.rpartition("_")[2] for path in folder.glob("u*"))
+        assert kinds == ["alignment.png", "generated.wav", "real.wav", "spectrogram.png"]
+    (path,) = (voices("conv_voice") / "samples").glob("*/sentence_1_generated.wav")
+    assert heard(soundfile.read(path)[0]) == "badcab"
+
+
+def test_a_tacotron_teaches_its_durations_to_a_fastspeech(voices, tones):
+    teacher = f"data.durations={voices('tacotron2')}"
+    arguments = f"data.path={tones}", teacher, "run_dir=run", "trainer.max_steps=150"
+    assert "Reading the durations of 40 clips" in train_voice("fastspeech", *arguments).out
+    assert heard(load("run").speak(UNSEEN, speaker="low")) == UNSEEN.replace(" ", "")
+    assert "Reading the durations" not in train_voice("fastspeech", *arguments).out
+
+
+def test_log_base_and_standardizing_are_converted_exactly(voices, tones):
+    other = vocoder_on(tones, "other", "data.mel.log=log10", "data.mel.standardize=true")
+    vocoder, given, made = load(other), [], []
+    vocoder._generator.register_forward_pre_hook(lambda _, x: given.append(x[0][0]))
+    voice = load(voices("conv_voice"), vocoder=vocoder)
+    speak = voice._network.speak
+    voice._network.speak = lambda *arguments: made.append(speak(*arguments)) or made[0]
+    assert len(voice.speak("abc", speaker="low")) == HOP * len(made[0].mel)
+    statistics = {k: torch.tensor(v) for k, v in find_model(other).header["mel_statistics"].items()}
+    expected = (made[0].mel.exp().log10() - statistics["mean"]) / statistics["std"]
+    torch.testing.assert_close(given[0].T, expected, atol=1e-4, rtol=1e-4)
+
+
+def test_any_other_difference_is_refused_by_name(voices, tones):
+    vocoder_on(tones, "other", "data.mel.f_max=3000", "data.mel.centered=true", "data.mel.log=log10")
+    with pytest.raises(UserError) as caught:
+        load(voices("conv_voice"), vocoder="other")
+    assert "f_max: 4000 in the voice, 3000 in the vocoder" in str(caught.value)
+    assert "data.mel.f_max=4000 data.mel.centered=False" in str(caught.value)
+    assert "log" not in str(caught.value).replace(str(Path.cwd()), "")
+
+
+def test_default_models_of_one_corpus_pair(tones):
+    train(f"data.path={tones}", "run_dir=vocoder", "trainer.max_steps=1", "data.mel.standardize=true")
+    train_voice("conv_voice", f"data.path={tones}", "run_dir=voice", "data.mel={}")
+    command("speak", "voice", "abc", "--speaker=low", "--vocoder=vocoder", "-o", "out.wav")
+    assert soundfile.info("out.wav").samplerate == RATE
+    for model, vocoder in (("vocoder", "vocoder"), ("voice", "voice")):
+        result = command("speak", model, "abc", "--vocoder", vocoder, "-o", "x.wav", status=2)
+        assert f"is a {model}, and a" in result.err
+    assert "lt-tts speak" in command("vocode", "voice", "out.wav", "-o", "x", status=2).err
+
+
+def test_a_checkpoint_speaks_alone_without_the_training_libraries(voices):
+    shutil.copy(find_model(voices("conv_voice")).path, "alone.ckpt")
+    script = (
+        "import sys; from lt_tts.cli.main import main;"
+        "assert main('speak alone.ckpt - --speaker high -o out.wav'.split()) == 0;"
+        "assert not {'lightning', 'hydra', 'wandb', 'numba'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script], input=b"bead", check=True)
+    assert heard(soundfile.read("out.wav")[0]) == "bead"
+
+
+def test_a_list_gives_a_file_for_each_row_and_a_bad_row_costs_no_other(voices):
+    Path("list.txt").write_text("id|speaker|text\none|low|abc\nnone|low|?\nin/two.wav|high|ed\n")
+    result = command("speak", voices("conv_voice"), "--file", "list.txt", "-o", "out", status=2)
+    assert "list.txt:3: There is nothing to say" in result.err
+    audio = {p.as_posix(): soundfile.read(p)[0] for p in Path("out").rglob("*.wav")}
+    assert {name: heard(a) for name, a in audio.items()} == {"out/one.wav": "abc", "out/in/two.wav": "ed"}
+    assert hertz(audio["out/in/two.wav"]) > 1.6 * hertz(audio["out/one.wav"])
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("a|ab\n../b|ab", "list.txt:2: the id '../b' is no name inside"),
+        ("/b|ab", "no name inside"),
+        ("a|ab\na.wav|cd", "was used at list.txt:1"),
+        ("just words", "list.txt:1: the row has no |"),
+        ("\n", "has no rows"),
+    ],
+)
+def test_a_bad_list_is_refused_before_anything_is_written(rows, message):
+    Path("list.txt").write_text(rows)
+    assert message in command("speak", "unread", "--file", "list.txt", "-o", "out", status=2).err
+    assert not Path("out").exists()
+
+
+@pytest.mark.parametrize(
+    ("model", "arguments", "message"),
+    [
+        ("conv_voice", ["abc"], "several speakers. Choose one with --speaker"),
+        ("conv_voice", ["abc", "--speaker=hihg"], "Did you mean high?"),
+        ("conv_voice", ["xyz", "--speaker=low"], "LATIN SMALL LETTER X"),
+        ("conv_voice", ["", "--speaker=low"], "nothing to say"),
+        ("conv_voice", ["abc", "--speed=0"], "speed must be a number, from 0.25 to 4"),
+        ("conv_voice", ["abc", "--pitch=nan"], "from 0.5 to 2"),
+        ("conv_voice", [], "either the text"),
+        ("conv_voice", ["abc", "-o", "out.mp3"], "must name a .wav file"),
+        ("fastspeech", ["abc", "--pitch=1.2"], "predicts no pitch"),
+        ("tacotron2", ["abc", "--pitch=1.2"], "predicts no pitch"),
+    ],
+)
+def test_mistakes_in_speaking(voices, model, arguments, message):
+    assert message in command("speak", voices(model), "-o", "out.wav", *arguments, status=2).err
+    assert not list(Path().glob("out*"))
