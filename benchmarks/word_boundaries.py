@@ -49,7 +49,9 @@ def main() -> None:
         samples = torch.from_numpy(resample(*read_audio(utterance.audio), mel.sample_rate))
         frames = MelTransform(mel)(samples).T
         symbols, timing = torch.tensor([text.ids]), torch.tensor([text.timing])
-        learned, _ = network.aligner(symbols, timing, frames[None], torch.tensor([len(frames)]), None)
+        learned, _ = network.aligner(
+            symbols, timing, frames[None], torch.tensor([len(frames)]), None
+        )
         even = np.equal(text.timing, SOUND) * len(frames) / text.sounds
         for name, durations in (("learned", learned[0].numpy()), ("even pace", even)):
             times = word_times(text.symbols, durations, mel)

@@ -1,7 +1,7 @@
 # @package _global_
 # Tacotron 2 (Shen and others, 2018): 28 M parameters, and about 100,000 steps on a GPU.
 #
-# Departures: two frames a step and a guided-attention loss, which both help it align; L1 losses;
+# Departures: two frames a step and two losses on the attention, which help it align; L1 losses;
 # dropout for zoneout; and layer norms with ReLUs for batch norms, so that neither padding nor the
 # division of a batch changes a loss.
 defaults:
@@ -27,7 +27,13 @@ model:
     guide_width: 0.2 # how far attention may stray from the diagonal, as a share of the text
     max_seconds_per_symbol: 0.2 # decoding is cut off at this, plus a second
   align_by_step: 5000 # from here on, a validation with poor attention gives a warning
-  loss_weights: { mel: 1.0, decoder_mel: 1.0, stop: 1.0, guided_attention: 1.0 }
+  loss_weights:
+    mel: 1.0
+    decoder_mel: 1.0
+    stop: 1.0
+    guided_attention: 0.1 # towards the diagonal; at 1.0 it follows that instead of the speech
+    aligned_attention: 0.1 # towards the aligner's path
+    aligner: 0.1
   optimizer: { name: Adam, lr: 1.0e-3, betas: [0.9, 0.999], eps: 1.0e-6, weight_decay: 1.0e-6 }
   update:
     schedule: { kind: cosine, warmup_steps: 200, length: 99800, final: 0.01 }

@@ -11,7 +11,7 @@ from lt_tts.audio.griffin_lim import griffin_lim
 from lt_tts.engine import Audio, Heatmaps, Losses, Seq2SeqModule
 from lt_tts.engine.media import Media
 from lt_tts.errors import require_whole
-from lt_tts.networks.acoustic.attention import POOR_ALIGNMENT, follow_attention
+from lt_tts.networks.acoustic.attention import POOR_ALIGNMENT, alignment_score
 from lt_tts.networks.acoustic.base import AcousticNetwork, Batch
 from lt_tts.networks.acoustic.parallel import hard_alignment
 
@@ -53,10 +53,9 @@ class VoiceTask(Seq2SeqModule):
         if "mel" in example:
             given = self.network.forward(example)  # uncompiled, for a shape that never recurs
             mels = {"real": example["mel"][0], "predicted, given the recording": given.mel[0]}
+            alignments["found in the recording"] = hard_alignment(given.durations[0])
             if given.attention is not None:
-                alignments["given the recording"] = given.attention[0]
-            elif given.durations is not None:
-                alignments["given the recording"] = hard_alignment(given.durations[0])
+                alignments["attention, given the recording"] = given.attention[0]
             media["real"] = Audio(example["audio"], config.sample_rate)
         speech = self.network.speak(example["symbols"], example["timing"], example["speaker"], 1, 1)
         if speech.fault:
@@ -86,8 +85,8 @@ class AttentionVoiceTask(VoiceTask):
         self._align_by_step = align_by_step
 
     def scores(self, batch: Batch) -> Losses:
-        attention = self.network(batch).attention
-        return {"alignment": follow_attention(attention, batch["timing"], batch["frames"])[1]}
+        given = self.network(batch)
+        return {"alignment": alignment_score(given.attention, given.durations, batch["timing"])}
 
     def on_validation_end(self) -> None:
         score = self.trainer.callback_metrics.get("val/alignment")
@@ -98,7 +97,7 @@ class AttentionVoiceTask(VoiceTask):
                 "step %d: attention is not aligned (val/alignment is %.2f; speech needs over %g), "
                 "so this voice will babble. See the alignment pictures in samples/. If more steps "
                 "do not help, check the transcripts, trim long silences, raise "
-                "model.network.reduction or model.loss_weights.guided_attention, or train "
+                "model.network.reduction or model.loss_weights.aligned_attention, or train "
                 "model=fastspeech2, which needs no attention.",
                 *(self.global_step, float(score), POOR_ALIGNMENT),
             )

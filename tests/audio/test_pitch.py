@@ -24,7 +24,9 @@ def test_known_tones(rate, hertz, overtones):
 @pytest.mark.parametrize(("centered", "middle"), [(False, 128), (True, 0)])
 def test_a_glide_is_measured_at_the_middle_of_each_mel_frame(centered, middle):
     seconds = np.arange(22_050) / 22_050
-    found = pitch_of(np.sin(2 * np.pi * (120 + 150 * seconds) * seconds), MelConfig(centered=centered))
+    found = pitch_of(
+        np.sin(2 * np.pi * (120 + 150 * seconds) * seconds), MelConfig(centered=centered)
+    )
     expected = 120 + 300 * (np.arange(len(found)) * 256 + middle) / 22_050
     assert np.abs(found - expected)[4:-4].mean() < 0.4  # half a frame's error would be 1.7
 

@@ -26,7 +26,9 @@ def test_a_resumed_run_equals_an_unbroken_one(model, tones):
     common = f"data.path={tones}", BUDGET, "model.update.average_decay=0.9"
     train_voice(model, *common, "run_dir=whole", "trainer.max_steps=11")
     for steps in (3, 11):
-        train_voice(model, *common, "run_dir=parts", f"trainer.max_steps={steps}", "samples.count=1")
+        train_voice(
+            model, *common, "run_dir=parts", f"trainer.max_steps={steps}", "samples.count=1"
+        )
     assert metric("whole", "epoch")[11] == 1
     assert_same_weights("whole", "parts")
 
@@ -61,7 +63,9 @@ def test_two_ranks_equal_accumulation_and_resume_exactly(model, dropouts, tones)
 def test_mixed_precision_follows_full_precision(model, precision, tones):
     common = f"data.path={tones}", "data.batch_size=2", "trainer.max_steps=3"
     train_voice(model, *common, "run_dir=full")
-    train_voice(model, *common, f"trainer.precision={precision}", "samples.count=1", "run_dir=mixed")
+    train_voice(
+        model, *common, f"trainer.precision={precision}", "samples.count=1", "run_dir=mixed"
+    )
     assert metric("mixed", "optim/skipped") == {3: 0}
     assert metric("mixed", "val/mel")[3] == pytest.approx(metric("full", "val/mel")[3], rel=0.05)
 
@@ -111,14 +115,20 @@ def test_poor_attention_is_warned_of_once_it_should_have_formed(tones):
     settings = "trainer.max_steps=3", "trainer.val_check_interval=1", "model.align_by_step=2"
     long = tone_corpus(Path("long"), 3, words=6)
     err = train_voice("tacotron2", f"data.path={long}", *settings).err
-    assert [f"step {step}: attention is not aligned" in err for step in (1, 2, 3)] == [False, True, True]
+    assert [f"step {step}: attention is not aligned" in err for step in (1, 2, 3)] == [
+        False,
+        True,
+        True,
+    ]
 
 
 def test_the_test_split_is_scored_with_the_checkpoint_that_will_be_used(tones):
     Path("test.txt").write_text("u0\nu1\n")
     common = f"data.path={tones}", "data.test_ids=test.txt", "trainer.val_check_interval=2"
     train_voice("conv_voice", *common, "run_dir=short")
-    train_voice("conv_voice", *common, "run_dir=long", "checkpoint.mode=max", "trainer.max_steps=12")
+    train_voice(
+        "conv_voice", *common, "run_dir=long", "checkpoint.mode=max", "trainer.max_steps=12"
+    )
     assert find_model("long").step == 2
     assert metric("long", "test/mel")[12] == metric("short", "test/mel")[2]
 

@@ -103,7 +103,9 @@ def test_rounding_gaps_are_repaired(seconds, mel):
     ],
 )
 def test_anything_larger_is_refused_by_utterance(tiers, seconds, message, caplog):
-    grid = textgrid({"words": WORDS, "phones": PHONES} | tiers) if isinstance(tiers, dict) else tiers
+    grid = (
+        textgrid({"words": WORDS, "phones": PHONES} | tiers) if isinstance(tiers, dict) else tiers
+    )
     assert list(corpus_with(grid, seconds)) == ["good"]
     assert "metadata.csv:2: tried has no usable TextGrid" in caplog.text
     assert message in caplog.text
@@ -115,8 +117,15 @@ def test_training_is_given_the_textgrids_durations():
     write(Path("corpus/u.wav"), tone(200, 1.2, 12_800), 12_800)  # in which no search finds them
     Path("corpus/u.lab").write_text("ok")
     Path("corpus/u.TextGrid").write_text(textgrid({"words": [(0.1, 1.0, "ok")], "phones": slow}))
-    train_voice("fastspeech", "data.path=corpus", "data.durations=corpus", "run_dir=run",
-                "data.batch_size=1", "trainer.max_steps=100", "model.update.schedule.length=100")
+    train_voice(
+        "fastspeech",
+        "data.path=corpus",
+        "data.durations=corpus",
+        "run_dir=run",
+        "data.batch_size=1",
+        "trainer.max_steps=100",
+        "model.update.schedule.length=100",
+    )
     network, made = (voice := load("run"))._network, []
     network.duration.register_forward_hook(lambda *call: made.append(call[2][0].expm1()))
     voice.speak("ok")

@@ -54,7 +54,10 @@ def test_a_corpus_needs_transcripts_which_may_lie_beside_the_audio():
     (folder / "demo_01.txt").write_text("The 2 ferries\nleft.\n")
     (folder / "demo_02.lab").write_text("Would you?")
     corpus = prepared()
-    assert {spelled(corpus, line) for line in corpus.train} == {"the two ferries left.", "would you?"}
+    assert {spelled(corpus, line) for line in corpus.train} == {
+        "the two ferries left.",
+        "would you?",
+    }
 
 
 def test_numbers_become_english_only_in_an_english_corpus(caplog):

@@ -38,7 +38,9 @@ def test_each_model_overfits_and_says_its_utterances_back(voices, tones, model, 
     voice = load(voices(model))
     rows = [line.split("|") for line in (tones / "metadata.csv").read_text().splitlines()[1:]]
     rows = [row for row in rows if " " in row[2] and not any(f"{c} {c}" in row[2] for c in "abcde")]
-    right = [heard(voice.speak(text, speaker=who)) == text.replace(" ", "") for _, who, text in rows]
+    right = [
+        heard(voice.speak(text, speaker=who)) == text.replace(" ", "") for _, who, text in rows
+    ]
     assert np.mean(right) > 0.8
     assert "did not stop" not in caplog.text
 
@@ -147,7 +149,9 @@ def test_log_base_and_standardizing_are_converted_exactly(voices, tones):
 
 
 def test_any_other_difference_is_refused_by_name(voices, tones):
-    vocoder_on(tones, "other", "data.mel.f_max=3000", "data.mel.centered=true", "data.mel.log=log10")
+    vocoder_on(
+        tones, "other", "data.mel.f_max=3000", "data.mel.centered=true", "data.mel.log=log10"
+    )
     with pytest.raises(UserError) as caught:
         load(voices("conv_voice"), vocoder="other")
     assert "f_max: 4000 in the voice, 3000 in the vocoder" in str(caught.value)
@@ -156,7 +160,9 @@ def test_any_other_difference_is_refused_by_name(voices, tones):
 
 
 def test_default_models_of_one_corpus_pair(tones):
-    train(f"data.path={tones}", "run_dir=vocoder", "trainer.max_steps=1", "data.mel.standardize=true")
+    train(
+        f"data.path={tones}", "run_dir=vocoder", "trainer.max_steps=1", "data.mel.standardize=true"
+    )
     train_voice("conv_voice", f"data.path={tones}", "run_dir=voice", "data.mel={}")
     command("speak", "voice", "abc", "--speaker=low", "--vocoder=vocoder", "-o", "out.wav")
     assert soundfile.info("out.wav").samplerate == RATE
@@ -182,7 +188,10 @@ def test_a_list_gives_a_file_for_each_row_and_a_bad_row_costs_no_other(voices):
     result = command("speak", voices("conv_voice"), "--file", "list.txt", "-o", "out", status=2)
     assert "list.txt:3: There is nothing to say" in result.err
     audio = {p.as_posix(): soundfile.read(p)[0] for p in Path("out").rglob("*.wav")}
-    assert {name: heard(a) for name, a in audio.items()} == {"out/one.wav": "abc", "out/in/two.wav": "ed"}
+    assert {name: heard(a) for name, a in audio.items()} == {
+        "out/one.wav": "abc",
+        "out/in/two.wav": "ed",
+    }
     assert hertz(audio["out/in/two.wav"]) > 1.6 * hertz(audio["out/one.wav"])
 
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from lt_tts.networks.acoustic.aligner import Aligner
-from lt_tts.networks.acoustic.attention import POOR_ALIGNMENT, follow_attention
+from lt_tts.networks.acoustic.attention import POOR_ALIGNMENT, alignment_score, attention_durations
 from lt_tts.networks.acoustic.parallel import hard_alignment
 from lt_tts.networks.acoustic.search import search_durations
 from lt_tts.text.timing import MUTE, PAUSE, SOUND, timing_of
@@ -68,21 +68,21 @@ def test_the_aligner_recovers_the_durations_of_made_up_speech():
     assert errors[-1] < 0.7
 
 
-@pytest.mark.parametrize("kind", ["clear", "spread", "stuck", "backwards", "half read"])
+@pytest.mark.parametrize("kind", ["clear", "spread", "stuck", "backwards", "even pace"])
 def test_only_attention_that_follows_the_text_scores_well(kind):
-    truth = torch.randint(2, 8, (40,))
+    truth = torch.cat([torch.randint(2, 5, (20,)), torch.randint(5, 9, (20,))])
     clear = hard_alignment(truth)
     attention = {
         "clear": clear,
         "spread": torch.ones_like(clear) / 40,
         "stuck": clear[:1].expand_as(clear),
         "backwards": clear.flip(0),
-        "half read": clear[: len(clear) // 3].repeat_interleave(3, dim=0),
+        "even pace": torch.eye(40)[torch.arange(len(clear)) * 40 // len(clear)],
     }[kind]
     timing, frames = torch.full((1, 40), SOUND), torch.tensor([len(attention)])
-    durations, score = follow_attention(attention[None], timing, frames)
+    score = alignment_score(attention[None], truth[None], timing)
     if kind == "clear":
-        assert durations[0].tolist() == truth.tolist()
+        assert attention_durations(attention[None], timing, frames)[0].tolist() == truth.tolist()
         assert score == pytest.approx(1)
     else:
         assert score < POOR_ALIGNMENT

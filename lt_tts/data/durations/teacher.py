@@ -17,7 +17,7 @@ from lt_tts.data.durations.source import Texts
 from lt_tts.errors import UserError, abridged
 from lt_tts.files import write_text
 from lt_tts.inference.loading import network_of
-from lt_tts.networks.acoustic.attention import POOR_ALIGNMENT, follow_attention
+from lt_tts.networks.acoustic.attention import POOR_UTTERANCE, alignment_score, attention_durations
 from lt_tts.text.reader import TextReader
 from lt_tts.text.spelling import Spelling
 from lt_tts.text.symbols import END, START, name_of
@@ -79,9 +79,8 @@ class TeacherDurations:
         for clip in sorted(clips, key=lambda clip: clip.length):
             symbols = [START, *texts.spelled[clip.utterance.id], END]
             if unknown := sorted(set(symbols) - set(ids)):
-                results[clip] = (
-                    f"holds symbols that the Tacotron 2 never saw: {abridged(map(name_of, unknown))}."
-                )
+                listed = abridged(map(name_of, unknown))
+                results[clip] = f"holds symbols that the Tacotron 2 never saw: {listed}."
             else:
                 examples[clip] = symbols
         waiting = list(examples)
@@ -98,13 +97,14 @@ class TeacherDurations:
             known = [speakers.index(name) if name in speakers else 0 for name in names]
             batch |= {"frames": torch.tensor(frames), "speaker": torch.tensor(known)}
             with torch.inference_mode():
-                attention = network(batch).attention
-            durations, scores = follow_attention(attention, batch["timing"], batch["frames"])
+                given = network(batch)
+            durations = attention_durations(given.attention, batch["timing"], batch["frames"])
+            scores = alignment_score(given.attention, given.durations, batch["timing"])
             for clip, row, score in zip(group, durations.tolist(), scores.tolist(), strict=True):
                 results[clip] = row[: len(examples[clip])]
-                if not score >= POOR_ALIGNMENT:
+                if not score >= POOR_UTTERANCE:
                     results[clip] = (
                         f"is not aligned by the Tacotron 2 (score {score:.2f}, under "
-                        f"{POOR_ALIGNMENT}). Check its transcript, or train the Tacotron 2 further."
+                        f"{POOR_UTTERANCE}). Check its transcript, or train the Tacotron 2 further."
                     )
         return [results[clip] for clip in clips]

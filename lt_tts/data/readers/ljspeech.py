@@ -43,8 +43,8 @@ def read_rows(path: Path, has_audio: Callable[[str], object] = lambda name: Fals
         del table[0]
     elif speaker_column := _speaker_column([fields for _, fields in table]):
         log.warning(
-            "Column %d of %s is read as the speaker. If it is not, begin the file with the row "
-            "id|text|normalised.",
+            "Column %d of %s is read as the speaker. If it is not, name the columns in a first "
+            "row, such as id|text|speaker or id|text|normalised.",
             *(speaker_column + 1, path.name),
         )
     rows = []

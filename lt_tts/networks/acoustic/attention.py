@@ -12,10 +12,9 @@ from lt_tts.networks.acoustic.base import length_mask
 from lt_tts.networks.acoustic.search import search_durations
 from lt_tts.text.timing import SOUND
 
-#: Speech from attention that scores less than this skips, repeats or babbles.
-POOR_ALIGNMENT = 0.5
-
-_REACH = 2  # symbols either side of the path: a neighbour may be a space or a stress mark
+# Of `alignment_score`. Attention that follows real speech averages 0.9, and attention that only
+# keeps an even pace, and babbles, up to 0.7. Single utterances scatter round the average.
+POOR_ALIGNMENT, POOR_UTTERANCE = 0.8, 0.65
 
 
 @dataclass
@@ -62,17 +61,21 @@ class LocationAttention(nn.Module):
         focus.context = (focus.weights[:, None] @ focus.memory).squeeze(1)
 
 
-def follow_attention(attention: Tensor, timing: Tensor, frames: Tensor) -> tuple[Tensor, Tensor]:
-    """Durations along the best monotonic path through (batch, frames, symbols), and a score.
+def attention_durations(attention: Tensor, timing: Tensor, frames: Tensor) -> Tensor:
+    """Along the best monotonic path through (batch, frames, symbols)."""
+    return search_durations((attention.float() + 1e-4).log(), timing, frames)
 
-    The score is the attention on or beside the path, averaged over each sound and then over the
-    sounds. It is near 1 for a clear line, and near 0 for attention that is spread out or stuck.
+
+def alignment_score(attention: Tensor, durations: Tensor, timing: Tensor) -> Tensor:
+    """The attention within one sound of what `durations` says is being spoken, from 0 to 1.
+
+    It is averaged over each sound's frames, and then over the sounds. Sharpness alone would not
+    do: attention can draw a clean diagonal at a fixed pace, whatever is being said.
     """
-    attention = attention.detach().float()
-    durations = search_durations((attention + 1e-4).log(), timing, frames)
-    owners = owners_of(durations, attention.shape[1])
-    nearby = functional.pad(attention, (_REACH, _REACH)).unfold(2, 2 * _REACH + 1, 1).sum(dim=-1)
-    on_path = nearby.gather(2, owners[..., None]).squeeze(2) * length_mask(frames, owners.shape[1])
+    sounds, owners = timing == SOUND, owners_of(durations, attention.shape[1])
+    ordinals = sounds.cumsum(dim=1)
+    nearby = (ordinals[:, None] - ordinals.gather(1, owners)[..., None]).abs() <= 1
+    real = length_mask(durations.sum(dim=1), owners.shape[1])
+    on_path = (attention.float() * nearby).sum(dim=2) * real
     by_symbol = on_path.new_zeros(timing.shape).scatter_add(1, owners, on_path)
-    sounds = timing == SOUND
-    return durations, (by_symbol / durations.clamp(min=1) * sounds).sum(dim=1) / sounds.sum(dim=1)
+    return (by_symbol / durations.clamp(min=1) * sounds).sum(dim=1) / sounds.sum(dim=1)

@@ -27,7 +27,7 @@ class Reconstruction:
     mel: Tensor
     # By loss name: an error for each symbol or frame, and which of them count.
     errors: dict[str, tuple[Tensor, Tensor]]
-    durations: Tensor | None = None  # (batch, symbols); or else
+    durations: Tensor  # (batch, symbols): given, or the aligner's
     attention: Tensor | None = None  # (batch, frames, symbols)
 
 

@@ -84,7 +84,7 @@ class ParallelNetwork(AcousticNetwork):
         predicted = self.mel_scale.undo(standardized)
         errors["mel"] = (predicted - mel).abs().mean(dim=-1), frame_mask
         errors |= {name: (error, frame_mask) for name, error in more.items()}
-        return Reconstruction(predicted, errors, durations=durations)
+        return Reconstruction(predicted, errors, durations)
 
     def speak(
         self, symbols: Tensor, timing: Tensor, speaker: Tensor, speed: float, pitch: float

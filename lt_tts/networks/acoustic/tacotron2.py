@@ -1,4 +1,7 @@
-"""Tacotron 2 (Shen and others, 2018), with guided attention (Tachibana and others, 2018)."""
+"""Tacotron 2 (Shen and others, 2018), with guided attention (Tachibana and others, 2018).
+
+Attention is drawn to the diagonal, and to the path that an aligner trained beside it finds.
+"""
 
 import math
 
@@ -10,6 +13,7 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from lt_tts.artifacts.registry import register_network
 from lt_tts.audio.mel_config import MelConfig
 from lt_tts.errors import UserError, require_number, require_whole
+from lt_tts.networks.acoustic.aligner import Aligner, owners_of
 from lt_tts.networks.acoustic.attention import Focus, LocationAttention
 from lt_tts.networks.acoustic.base import (
     AcousticNetwork,
@@ -60,6 +64,7 @@ class Tacotron2(AcousticNetwork):
         require_number("max_seconds_per_symbol", max_seconds_per_symbol)
         if width % 2:
             raise UserError(f"width must be even; it is {width}.")
+        self.aligner = Aligner(n_symbols, n_mels)
         self.encoder = ConvolutionStack(width, width, 5, encoder_layers, dropout)
         self.encoder_lstm = nn.LSTM(width, width // 2, batch_first=True, bidirectional=True)
         self.prenet = nn.ModuleList(nn.Linear(n, prenet_width) for n in (n_mels, prenet_width))
@@ -77,7 +82,10 @@ class Tacotron2(AcousticNetwork):
         self.register_buffer("frame_rate", torch.tensor(100.0))
         self.reduction, self.prenet_dropout = reduction, prenet_dropout
         self.guide_width, self.max_seconds_per_symbol = guide_width, max_seconds_per_symbol
-        self.error_names = ["mel", "decoder_mel", "stop", "guided_attention"]
+        self.error_names = [
+            *("mel", "decoder_mel", "stop"),
+            *("guided_attention", "aligned_attention", "aligner"),
+        ]
 
     def calibrate(self, config: MelConfig, mel: Tensor, log_pitch: Tensor) -> None:
         super().calibrate(config, mel, log_pitch)
@@ -97,14 +105,18 @@ class Tacotron2(AcousticNetwork):
         step_mask = length_mask(steps, stop.shape[1])
         is_last = step_mask & ~length_mask(steps - 1, stop.shape[1])
         stop_error = functional.softplus(torch.where(is_last, -stop, stop))
+        by_frame = attention.repeat_interleave(reduction, dim=1)[:, :size]
+        durations, cost = self.aligner(batch["symbols"], batch["timing"], mel, frames, None)
+        on_path = by_frame.gather(2, owners_of(durations, size)[..., None]).squeeze(2)
         errors = {
             "mel": ((fine - mel).abs().mean(dim=-1), mask),
             "decoder_mel": ((rough - mel).abs().mean(dim=-1), mask),
             "stop": (stop_error * torch.where(is_last, _STOP_WEIGHT, 1.0), step_mask),
             "guided_attention": (self._off_diagonal(attention, steps, text_mask), step_mask),
+            "aligned_attention": (-(on_path + 1e-6).log(), mask),
+            "aligner": (cost, mask),
         }
-        by_frame = attention.detach().repeat_interleave(reduction, dim=1)[:, :size]
-        return Reconstruction(fine, errors, attention=by_frame)
+        return Reconstruction(fine, errors, durations, by_frame.detach())
 
     def speak(
         self, symbols: Tensor, timing: Tensor, speaker: Tensor, speed: float, pitch: float
@@ -139,7 +151,9 @@ class Tacotron2(AcousticNetwork):
         mask = symbols > 0
         x = self.encoder(self.symbols(symbols), mask).to(self.output.weight.dtype)
         packed = pack_padded_sequence(x, mask.sum(dim=1).cpu(), True, enforce_sorted=False)
-        x, _ = pad_packed_sequence(self.encoder_lstm(packed)[0], True, total_length=mask.shape[1])
+        with _full_precision(x):
+            packed, _ = self.encoder_lstm(packed)
+        x, _ = pad_packed_sequence(packed, True, total_length=mask.shape[1])
         return self.attention.begin(x + self.speakers(speaker)[:, None], mask)
 
     def _prenet(self, frames: Tensor, dropping: bool) -> Tensor:
@@ -162,7 +176,8 @@ class Tacotron2(AcousticNetwork):
 
     def _decode(self, attended: Tensor, state: State) -> tuple[Tensor, Tensor, State]:
         """Standardized frames, and each step's stop logit."""
-        hidden, state = self.decoder_lstm(attended, state)
+        with _full_precision(attended):
+            hidden, state = self.decoder_lstm(attended.to(self.output.weight.dtype), state)
         context = attended[..., self.decoder_lstm.hidden_size :]
         x = torch.cat([self.decoder_dropout(hidden), context], dim=-1)
         frames = self.output(x).unflatten(2, (self.reduction, -1)).flatten(1, 2)
@@ -177,6 +192,11 @@ class Tacotron2(AcousticNetwork):
         through_text = places / text_mask.sum(dim=1, keepdim=True)
         distance = (through_audio[:, :, None] - through_text[:, None]) / self.guide_width
         return (attention * (1 - torch.exp(-distance.square() / 2))).sum(dim=2)
+
+
+def _full_precision(x: Tensor) -> torch.autocast:
+    """Many CPUs have no half-precision LSTM, and fail."""
+    return torch.autocast(x.device.type, enabled=False)
 
 
 def _at_speed(frames: Tensor, speed: float) -> Tensor:
