@@ -69,7 +69,7 @@ def voices(tmp_path_factory, tones):
 
     def run_of(model):
         if not (home / model).exists():
-            steps = 400 if model == "tacotron2" else 250
+            steps = 300 if model == "tacotron2" else 250
             train_voice(
                 model,
                 f"data.path={tones}",

@@ -1,28 +1,30 @@
 # @package _global_
 # A Tacotron 2 shrunk until it aligns on two cores. Needs the `phonemes` extra. For a voice to
-# listen to, experiment=cpu_voice is far better in the same time.
+# listen to, experiment=cpu_voice is better in less time.
 defaults:
   - override /model: tacotron2
 
 model:
   network:
     width: 128
+    encoder_layers: 2
     prenet_width: 64
     decoder_width: 256
     attention_width: 64
     location_kernel: 15
     postnet_width: 96
     postnet_layers: 3
-    reduction: 4
-    dropout: 0.2
-  align_by_step: 1500
-  optimizer: { lr: 2.5e-3, betas: [0.9, 0.98] }
+    reduction: 3
+    dropout: 0.1
+    decoder_dropout: 0.0
+  align_by_step: 750
+  optimizer: { lr: 3.0e-3, betas: [0.9, 0.98] }
   update:
     schedule: { warmup_steps: 50, length: 2950, final: 0.02 }
 
 data:
   batch_size: 64
-  batch_frames: 3200
+  batch_frames: 2400
   text:
     phonemes: true
 

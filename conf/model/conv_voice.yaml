@@ -20,7 +20,7 @@ model:
   loss_weights: { mel: 1.0, duration: 0.1, pitch: 0.1, energy: 0.1, contour: 0.1, aligner: 0.1 }
   optimizer: { name: AdamW, lr: 5.0e-3, betas: [0.9, 0.98], weight_decay: 0.1, fused: true }
   update:
-    schedule: { kind: polynomial, warmup_steps: 100, length: 7900, final: 0.01 }
+    schedule: { kind: polynomial, warmup_steps: 100, length: 5900, final: 0.01 }
     clip_norm: 1.0
     no_weight_decay: [aligner, "*.bias", "*norm*"]
 
@@ -30,4 +30,4 @@ data:
   batch_frames: 2000
 
 trainer:
-  max_steps: ${unless:${.max_epochs},8000}
+  max_steps: ${unless:${.max_epochs},6000}

@@ -1,9 +1,9 @@
 # @package _global_
 # Tacotron 2 (Shen and others, 2018): 28 M parameters, and about 100,000 steps on a GPU.
 #
-# Departures: two frames a step and two losses on the attention, which help it align; L1 losses;
-# dropout for zoneout; and layer norms with ReLUs for batch norms, so that neither padding nor the
-# division of a batch changes a loss.
+# Departures: two frames a step, two losses on the attention and a shortcut round the encoder, which
+# all help it align; L1 losses; dropout for zoneout; and layer norms with ReLUs for batch norms, so
+# that neither padding nor the division of a batch changes a loss.
 defaults:
   - /task/voice@_global_
   - _self_
@@ -31,7 +31,7 @@ model:
     mel: 1.0
     decoder_mel: 1.0
     stop: 1.0
-    guided_attention: 0.1 # towards the diagonal; at 1.0 it follows that instead of the speech
+    guided_attention: 0.1 # towards the diagonal; at 1.0 it can follow that instead of the speech
     aligned_attention: 0.1 # towards the aligner's path
     aligner: 0.1
   optimizer: { name: Adam, lr: 1.0e-3, betas: [0.9, 0.999], eps: 1.0e-6, weight_decay: 1.0e-6 }

@@ -67,6 +67,7 @@ class Tacotron2(AcousticNetwork):
         self.aligner = Aligner(n_symbols, n_mels)
         self.encoder = ConvolutionStack(width, width, 5, encoder_layers, dropout)
         self.encoder_lstm = nn.LSTM(width, width // 2, batch_first=True, bidirectional=True)
+        self.memory_norm = nn.LayerNorm(width)
         self.prenet = nn.ModuleList(nn.Linear(n, prenet_width) for n in (n_mels, prenet_width))
         self.attention_lstm = nn.LSTMCell(prenet_width + width, decoder_width)
         self.attention = LocationAttention(
@@ -153,8 +154,10 @@ class Tacotron2(AcousticNetwork):
         packed = pack_padded_sequence(x, mask.sum(dim=1).cpu(), True, enforce_sorted=False)
         with _full_precision(x):
             packed, _ = self.encoder_lstm(packed)
-        x, _ = pad_packed_sequence(packed, True, total_length=mask.shape[1])
-        return self.attention.begin(x + self.speakers(speaker)[:, None], mask)
+        in_context, _ = pad_packed_sequence(packed, True, total_length=mask.shape[1])
+        # The LSTM alone starts so faint that the decoder learns to do without the text.
+        memory = x + in_context + self.symbols(symbols) + self.speakers(speaker)[:, None]
+        return self.attention.begin(self.memory_norm(memory), mask)
 
     def _prenet(self, frames: Tensor, dropping: bool) -> Tensor:
         for layer in self.prenet:
