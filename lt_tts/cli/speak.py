@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from lt_tts.audio.files import write_wav
 from lt_tts.cli.main import COMMANDS, USER_ERROR
 from lt_tts.data.readers.lists import without_audio_suffix
-from lt_tts.data.readers.ljspeech import read_rows
+from lt_tts.data.readers.ljspeech import Row, read_rows
 from lt_tts.errors import UserError
 from lt_tts.inference import Voice
 from lt_tts.inference.loading import load_vocoder, load_voice
@@ -52,9 +52,6 @@ def run(arguments: Sequence[str]) -> int:
     return 0
 
 
-Rows = dict[Path, tuple[str, str, str | None]]  # a file to write: its row's place, text and speaker
-
-
 def _open(options: argparse.Namespace) -> Voice:
     settings = options.device, options.trust
     vocoder = None if options.vocoder is None else load_vocoder(options.vocoder, *settings)
@@ -63,8 +60,9 @@ def _open(options: argparse.Namespace) -> Voice:
     return voice
 
 
-def _read_list(path: Path, output: Path) -> Rows:
-    rows: Rows = {}
+def _read_list(path: Path, output: Path) -> dict[Path, Row]:
+    """Each file to write, and its row."""
+    rows: dict[Path, Row] = {}
     for row in read_rows(path):
         if row.fault:
             raise UserError(f"{row.where}: {row.fault}")
@@ -76,24 +74,36 @@ def _read_list(path: Path, output: Path) -> Rows:
         target = output / f"{name}.wav"
         if target in rows:
             raise UserError(
-                f"{row.where}: the id {row.name!r} was used at {rows[target][0]}. Change one."
+                f"{row.where}: the id {row.name!r} was used at {rows[target].where}. Change one."
             )
-        rows[target] = row.where, row.text, row.speaker
+        rows[target] = row
     if not rows:
         raise UserError(f"{path} has no rows. Write each as id|text.")
+    folders = ["wavs", "wav", *["."] * (path.name == "metadata.csv")]
+    in_corpus = any(output.resolve() == (path.parent / name).resolve() for name in folders)
+    if in_corpus and (existing := next(filter(Path.exists, rows), None)):
+        raise UserError(
+            f"{existing} may be the recording that {path.name} lists, and would be overwritten. "
+            "Choose another -o."
+        )
     return rows
 
 
-def _speak_list(voice: Voice, rows: Rows, speaker: str | None, controls: dict, output: Path) -> int:
+def _speak_list(
+    voice: Voice, rows: dict[Path, Row], speaker: str | None, controls: dict, output: Path
+) -> int:
     """A row's own speaker counts if there is a choice, and --speaker has not made it."""
-    rows_choose = speaker is None and len(voice.speakers) > 1 and any(r[2] for r in rows.values())
+    named = any(row.speaker for row in rows.values())
+    rows_choose = named and speaker is None and len(voice.speakers) > 1
     voice._check(voice.speakers[0] if rows_choose else speaker, **controls)
     failures = 0
-    for target, (where, text, own) in rows.items():
+    for target, row in rows.items():
         try:
-            audio = voice.speak(text, speaker=own if rows_choose else speaker, **controls)
+            audio = voice.speak(
+                row.text, speaker=row.speaker if rows_choose else speaker, **controls
+            )
         except UserError as error:  # one bad row should not cost the rest
-            log.error("Error: %s: %s", where, error)
+            log.error("Error: %s: %s", row.where, error)
             failures += 1
         else:
             write_wav(target, audio, voice.sample_rate)

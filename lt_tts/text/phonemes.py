@@ -10,7 +10,8 @@ from lt_tts.errors import UserError, suggestion
 
 # espeak drops punctuation, so it is given what lies between. Marks inside a word or number stay.
 _PUNCTUATION = re.compile(
-    r"""((?:\s|[,.;:!?](?!\w)|["()\u2014¡¿、。،؛؟।॥]|(?<!\w)'|'(?!\w)|(?<!\w)-(?!\w))+)"""
+    r"((?:\s|[,.;:!?](?!\w)|(?<=[^\x00-\u2e7f])[,.;:!?]"  # East Asian text has no spaces
+    r"""|["()\u2014¡¿、。،؛؟।॥]|(?<!\w)'|'(?!\w)|(?<!\w)-(?!\w))+)"""
 )
 _ESPEAK = threading.Lock()  # it keeps its state in globals
 

@@ -1,3 +1,4 @@
+import shlex
 import shutil
 from pathlib import Path
 
@@ -6,7 +7,7 @@ import torch
 
 from lt_tts import load
 from lt_tts.artifacts.run_folder import RunFolder, find_model
-from tests.cli.commands import TRAIN, metric, run
+from tests.cli.commands import TRAIN, command, metric, run
 from tests.voices import NETWORKS, tiny_voice, tone_corpus, train_voice
 
 BUDGET = "data.batch_frames=330"
@@ -111,7 +112,13 @@ def test_fine_tuning_keeps_rows_by_name_and_trains_only_what_is_chosen(model):
     assert len(load("new").speak("ad", speaker="al"))
 
 
-def test_poor_attention_is_warned_of_once_it_should_have_formed(tones):
+def test_the_command_that_a_run_ends_with_works(tones):
+    last_line = train_voice("conv_voice", f"data.path={tones}").out.splitlines()[-1]
+    assert not command(*shlex.split(last_line.removeprefix("To use it: lt-tts "))).err
+    assert Path("speech.wav").exists()
+
+
+def test_poor_attention_is_warned_of_once_it_should_have_formed():
     settings = "trainer.max_steps=3", "trainer.val_check_interval=1", "model.align_by_step=2"
     long = tone_corpus(Path("long"), 3, words=6)
     err = train_voice("tacotron2", f"data.path={long}", *settings).err

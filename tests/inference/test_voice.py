@@ -195,6 +195,13 @@ def test_a_list_gives_a_file_for_each_row_and_a_bad_row_costs_no_other(voices):
     assert hertz(audio["out/in/two.wav"]) > 1.6 * hertz(audio["out/one.wav"])
 
 
+def test_a_corpuss_recordings_are_not_spoken_over(tones):
+    result = command(
+        "speak", "unread", "--file", tones / "metadata.csv", "-o", tones / "wavs", status=2
+    )
+    assert "would be overwritten" in result.err
+
+
 @pytest.mark.parametrize(
     ("rows", "message"),
     [

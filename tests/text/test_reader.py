@@ -60,6 +60,7 @@ def test_phonemes_keep_punctuation_and_read_money_in_order():
 def test_phonemes_follow_the_language():
     assert Spelling(language="de", phonemes=True).spell("3").startswith("dɾ")
     assert Spelling(language="fr", phonemes=True).spell("3").startswith("tʁw")
+    assert Spelling(language="cmn", phonemes=True).spell("你好,世界").count(",") == 1
 
 
 def test_phonemes_do_not_describe_a_foreign_letter_aloud(caplog):

@@ -46,7 +46,7 @@ def set_up_voice(request: Request) -> Setup:
     if not request.resumed and not (request.earlier_mel == mel and _same_kind(request)):
         task.network.calibrate(mel, *data.typical_frames())
     speaker = f" --speaker {shlex.quote(corpus.speakers[0])}" * (len(corpus.speakers) > 1)
-    words = "Hello there." if corpus.reader.spelling.is_english else "..."
+    words = shlex.quote(_something_to_say(corpus))
     return Setup(
         task,
         data,
@@ -54,8 +54,16 @@ def set_up_voice(request: Request) -> Setup:
         has_validation=bool(corpus.validation),
         has_test=bool(corpus.test),
         sample_batch=_sample_batch(config["samples"], corpus, data) or None,
-        usage=lambda folder: f'lt-tts speak {folder} "{words}" -o speech.wav{speaker}',
+        usage=lambda folder: f"lt-tts speak {folder} {words} -o speech.wav{speaker}",
     )
+
+
+def _something_to_say(corpus: VoiceCorpus) -> str:
+    spelling, greeting = corpus.reader.spelling, "Hello there."
+    if spelling.is_english and not corpus.reader.table.encode(spelling.spell(greeting)).unknown:
+        return greeting
+    shortest = min(corpus.train, key=lambda line: len(line.symbols))
+    return str(shortest.clip.utterance.text).lstrip("- ")
 
 
 def _same_kind(request: Request) -> bool:

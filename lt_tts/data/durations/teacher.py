@@ -35,17 +35,15 @@ class TeacherDurations:
         header, path = self._found.header, self._found.path
         if header.get("networks", {}).get("network", {}).get("name") != "tacotron2":
             raise UserError(f"data.durations: {path} is not a Tacotron 2.")
-        self._reader, self._own_mel = (
-            TextReader.from_header(header["text"]),
-            MelConfig(**header["mel"]),
-        )
+        self._reader = TextReader.from_header(header["text"])
+        self._own_mel = MelConfig(**header["mel"])
         theirs = vars(self._reader.spelling) | vars(self._own_mel)
         ours = vars(spelling) | vars(mel)
         sections = dict.fromkeys(vars(spelling), "text") | dict.fromkeys(
             ("sample_rate", "hop_length", "centered"), "mel"
         )
         if needed := [
-            f"data.{section}.{key}={json.dumps(theirs[key]).strip(chr(34))}"
+            f"data.{section}.{key}={'null' if theirs[key] is None else str(theirs[key]).lower()}"
             for key, section in sections.items()
             if theirs[key] != ours[key]
         ]:

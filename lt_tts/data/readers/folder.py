@@ -23,6 +23,7 @@ def read_folder(folder: Path) -> Corpus:
             try:
                 text = " ".join(line for _, line in read_lines(transcript))
             except UserError as error:  # a vocoder can still use the audio
-                corpus.problems.append(Problem(relative.as_posix(), str(error), left_out=False))
+                message = f"its transcript is passed over: {error}"
+                corpus.problems.append(Problem(relative.as_posix(), message, left_out=False))
         corpus.utterances.append(Utterance(name, path, relative.as_posix(), text))
     return corpus
