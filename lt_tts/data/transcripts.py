@@ -18,6 +18,7 @@ from lt_tts.text.timing import is_sound
 
 # Slow speech has five sounds a second. Under one, most of what is said is not in the text.
 _MOST_SECONDS_PER_SOUND, _SPARE_SECONDS = 1.0, 3.0
+_COARSEST_HOP_SECONDS = 0.025
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +42,12 @@ class Transcripts:
                 "with rows of id|text, or a .txt file beside each recording."
             )
         self._mel, self.spelling = mel, self._choose_spelling(texts)
+        if (hop := mel.hop_length / mel.sample_rate) > _COARSEST_HOP_SECONDS:
+            log.warning(
+                "Mel frames are %.0f ms apart, which blurs short sounds. A voice is clearer with "
+                "data.mel.n_fft=%d data.mel.hop_length=%d, but a vocoder for it then needs the same.",
+                *(1000 * hop, mel.n_fft // 2, mel.hop_length // 2),
+            )
         if path := self._config.durations_path:
             self._source = open_durations(path, mel, self.spelling)
 

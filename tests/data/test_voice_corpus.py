@@ -70,6 +70,13 @@ def test_numbers_become_english_only_in_an_english_corpus(caplog):
     assert spelled(corpus, corpus.train[0]) == "größe three ist weg"
 
 
+def test_frames_too_coarse_for_speech_are_warned_of(caplog):
+    prepared([("the cat", 1)])
+    assert not caplog.text
+    prepared(mel={"sample_rate": 8000})
+    assert "data.mel.n_fft=512 data.mel.hop_length=128" in caplog.text
+
+
 def test_symbols_and_speakers_come_from_training_alone(caplog):
     rows = [("ann|the cat", 1), ("ann|the hat", 1), ("ann|the zat", 1), ("ann|a hat", 1)]
     Path("test.txt").write_text("2\n4\n")
