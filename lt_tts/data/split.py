@@ -82,7 +82,11 @@ def _read_test_ids(path: Path, ids: Sequence[str]) -> set[str]:
             f"{abridged(ids, 2)}."
         )
     if unknown:
-        log.warning("%d test ids are not in the corpus: %s", len(unknown), abridged(unknown))
+        log.warning(
+            "%d test ids are not in the corpus, or are unusable: %s",
+            len(unknown),
+            abridged(unknown),
+        )
     return found
 
 
