@@ -15,6 +15,9 @@ from tests.cli.commands import train
 from tests.ranks import Ranks
 from tests.voices import tone_corpus, train_voice
 
+# A pytest plugin may have imported torch before the variable above was set.
+torch.set_num_threads(1)
+
 
 @pytest.fixture(scope="session", autouse=True)
 def _private_folders(tmp_path_factory):
