@@ -45,7 +45,7 @@ class Transcripts:
         if (hop := mel.hop_length / mel.sample_rate) > _COARSEST_HOP_SECONDS:
             log.warning(
                 "Mel frames are %.0f ms apart, which blurs short sounds. A voice is clearer with "
-                "data.mel.n_fft=%d data.mel.hop_length=%d, but a vocoder for it then needs the same.",
+                "data.mel.n_fft=%d data.mel.hop_length=%d, which its vocoder then needs too.",
                 *(1000 * hop, mel.n_fft // 2, mel.hop_length // 2),
             )
         if path := self._config.durations_path:

@@ -92,6 +92,7 @@ def test_symbols_and_speakers_come_from_training_alone(caplog):
     ("rows", "speakers"),
     [
         (["ann|one", "bob|two", "ann|three", "bob|four"], ["ann", "bob"]),
+        (["ann|one", "bob|two", "cy|three", "bob|four"], ["ann", "bob", "cy"]),
         (["one|7", "two|8", "three|7", "four|8"], ["7", "8"]),
         (["1|one", "2|two", "1|one", "2|two"], ["default"]),
     ],

@@ -69,7 +69,9 @@ def _speaker_column(table: Sequence[Sequence[str]]) -> int | None:
         return None
     for column in (1, 2):
         values = {pair[column - 1] for pair in full}
-        if len(set(full)) >= 2 * len(values) and all(len(v.split()) <= 3 for v in values):
+        # Two ways of writing one text may share a normalised form, so the last column needs more.
+        least = len(values) + 1 if column == 1 else 2 * len(values)
+        if len(set(full)) >= least and all(len(v.split()) <= 3 for v in values):
             return column
     return None
 
