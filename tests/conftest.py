@@ -43,6 +43,7 @@ def _library_logging():
     yield
     log = logging.getLogger("lt_tts")
     log.handlers, log.propagate = [], True
+    log.setLevel(logging.NOTSET)
 
 
 @pytest.fixture(scope="session")
