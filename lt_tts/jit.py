@@ -1,4 +1,4 @@
-"""Loops compiled by numba, which is imported only once one of them runs."""
+"""Decorators for numba and torch.compile, which import neither until it is needed."""
 
 from collections.abc import Callable
 from functools import cache, wraps
@@ -21,5 +21,17 @@ def compiled(function: Callable[P, T]) -> Callable[P, T]:
     @wraps(function)
     def call(*arguments: P.args, **options: P.kwargs) -> T:
         return machine_code()(*arguments, **options)
+
+    return call
+
+
+def left_out_of_graphs(function: Callable[P, T]) -> Callable[P, T]:
+    """`torch.compiler.disable`, without the seconds that it takes to import the compiler."""
+    import torch
+
+    @wraps(function)
+    def call(*arguments: P.args, **options: P.kwargs) -> T:
+        chosen = torch.compiler.disable(function) if torch.compiler.is_compiling() else function
+        return chosen(*arguments, **options)
 
     return call

@@ -177,7 +177,7 @@ def test_a_checkpoint_speaks_alone_without_the_training_libraries(voices):
     script = (
         "import sys; from lt_tts.cli.main import main;"
         "assert main('speak alone.ckpt - --speaker high -o out.wav'.split()) == 0;"
-        "assert not {'lightning', 'hydra', 'wandb', 'numba'} & set(sys.modules)"
+        "assert not {'lightning', 'hydra', 'wandb', 'numba', 'torch._dynamo'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], input=b"bead", check=True)
     assert heard(soundfile.read("out.wav")[0]) == "bead"

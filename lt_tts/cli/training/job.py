@@ -100,9 +100,13 @@ def _fit_and_test(plan: Plan) -> int:
         return 128 + plan.signals.received
     if plan.setup.has_test:
         if best := plan.checkpoints._recommended(plan.task):
-            log.info("The test split is scored with the best checkpoint, %s.", best)
-            checkpoint = read_checkpoint(plan.checkpoints.directory / best)
-            plan.task.load_state_dict(checkpoint["state_dict"])
+            try:
+                checkpoint = read_checkpoint(plan.checkpoints.directory / best)
+            except UserError as error:
+                log.warning("%s The test split is scored with the last step's weights.", error)
+            else:
+                log.info("The test split is scored with the best checkpoint, %s.", best)
+                plan.task.load_state_dict(checkpoint["state_dict"])
         trainer.test(plan.task, datamodule=data, verbose=False)
     return 0
 

@@ -4,11 +4,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lt_tts.jit import compiled
+from lt_tts.jit import compiled, left_out_of_graphs
 from lt_tts.text.timing import PAUSE, SOUND
 
 
-@torch.compiler.disable
+@left_out_of_graphs
 def search_durations(scores: Tensor, timing: Tensor, frames: Tensor) -> Tensor:
     """The durations (batch, symbols) with the highest total of `scores` (batch, frames, symbols).
 

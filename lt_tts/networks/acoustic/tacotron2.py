@@ -13,6 +13,7 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from lt_tts.artifacts.registry import register_network
 from lt_tts.audio.mel_config import MelConfig
 from lt_tts.errors import UserError, require_number, require_whole
+from lt_tts.jit import left_out_of_graphs
 from lt_tts.networks.acoustic.aligner import Aligner, owners_of
 from lt_tts.networks.acoustic.attention import Focus, LocationAttention
 from lt_tts.networks.acoustic.base import (
@@ -164,7 +165,7 @@ class Tacotron2(AcousticNetwork):
             frames = functional.dropout(layer(frames).relu(), self.prenet_dropout, dropping)
         return frames
 
-    @torch.compiler.disable  # or it is unrolled, and compiled again for every length
+    @left_out_of_graphs  # or it is unrolled, and compiled again for every length
     def _attend(self, inputs: Tensor, focus: Focus, state: State) -> tuple[Tensor, Tensor, State]:
         """The only part that must go step by step; nothing after it feeds back in training."""
         outputs, rows = [], []
