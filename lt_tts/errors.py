@@ -2,6 +2,7 @@
 
 import difflib
 import inspect
+import os
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -45,9 +46,26 @@ def require_number(what: str, value: object, least: float = 0, most: float = flo
 
 
 def require_path(what: str, path: Path) -> None:
-    if not path.exists():
-        siblings = (str(sibling) for sibling in path.parent.glob("[!.]*"))
-        raise UserError(f"There is no {what} at {path}. {suggestion(path, siblings)}")
+    if not os.path.exists(path):  # noqa: PTH110 (Path's raises on a name that is too long)
+        raise UserError(f"There is no {what} at {path}. {_path_advice(path)}".strip())
+
+
+def _path_advice(path: Path) -> str:
+    """Any part of a path may be the mistyped one."""
+    if all(map(os.path.exists, parts := str(path).split(","))):
+        return f"Write several as [{','.join(parts)}], or add -m to train on each in turn."
+    nearest = Path()
+    for part in path.parts:
+        if not os.path.exists(nearest / part):  # noqa: PTH110
+            if path.is_relative_to(nearest / part) and os.path.islink(nearest / part):  # noqa: PTH114
+                return f"{nearest / part} is a broken link."
+            names = {entry.name.casefold(): entry.name for entry in nearest.glob("[!.]*")}
+            if not (close := difflib.get_close_matches(part.casefold(), names, n=1)):
+                held = abridged(sorted(names.values()), 10)
+                return f"{nearest.absolute()} holds {held}." if held else ""
+            part = names[close[0]]
+        nearest /= part
+    return f"Did you mean {nearest}?"
 
 
 def construct(where: str, factory: Callable[..., T], settings: Mapping[str, Any]) -> T:

@@ -1,6 +1,19 @@
 """Audio features."""
 
-from lt_tts.audio.mel import MelTransform
+from typing import TYPE_CHECKING, Any
+
 from lt_tts.audio.mel_config import MelConfig
 
+if TYPE_CHECKING:
+    from lt_tts.audio.mel import MelTransform
+
 __all__ = ["MelConfig", "MelTransform"]
+
+
+def __getattr__(name: str) -> Any:
+    """Imported on first use, so that `lt-tts check` never pays for torch."""
+    if name != "MelTransform":
+        raise AttributeError(f"module 'lt_tts.audio' has no attribute {name!r}")
+    from lt_tts.audio.mel import MelTransform
+
+    return MelTransform

@@ -1,10 +1,16 @@
 """The settings of a mel spectrogram, and other projects' conventions as presets."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 
 from lt_tts.errors import UserError, require_choice, require_number, require_whole
 
-HIGHEST_DEFAULT_RATE = 24_000
+_HIGHEST_DEFAULT_RATE = 24_000
+
+
+def default_rate(counts: Mapping[int, int]) -> int:
+    """For a corpus with so many files at each rate."""
+    return min(max(counts, key=lambda rate: (counts[rate], rate)), _HIGHEST_DEFAULT_RATE)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,47 +2,130 @@
 
 import argparse
 import json
-from collections.abc import Sequence
+import textwrap
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from itertools import compress
 from pathlib import Path
+from statistics import median
 
-from lt_tts.audio.files import UnusableAudio, read_audio
+from lt_tts.audio.mel_config import default_rate
+from lt_tts.audio.scanning import Scan, scan
 from lt_tts.cli.main import COMMANDS
-from lt_tts.data.check import audio_problem, check_listing, decode_all, require_enough
+from lt_tts.data import check
+from lt_tts.data.parallel import results_or_faults
 from lt_tts.data.readers import read_corpus
-from lt_tts.data.utterance import Utterance
+from lt_tts.data.utterance import Corpus
+from lt_tts.errors import UserError, abridged, require_number
+
+_RARE = 5  # a voice does not learn a symbol from fewer
 
 
 def run(arguments: Sequence[str]) -> int:
-    parser = argparse.ArgumentParser("lt-tts check", description=COMMANDS["check"])
-    parser.add_argument("path", metavar="PATH", type=Path, help="a corpus folder or list file")
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
-    options = parser.parse_args(arguments)
-
-    corpus = read_corpus(options.path.expanduser())
-    rates = check_listing(corpus)
-    usable = []
-    for utterance, result in zip(
-        corpus.utterances, decode_all(corpus.utterances, _seconds), strict=True
-    ):
-        if isinstance(result, UnusableAudio):
-            corpus.problems.append(audio_problem(utterance, result.fault))
-        else:
-            usable.append((utterance, result))
-    corpus.utterances = [utterance for utterance, _ in usable]
+    options = _parse(arguments)
+    require_number("--max-seconds", options.max_seconds, least=0.1)
+    paths = [path.expanduser() for path in options.paths]
+    corpus = read_corpus(*paths, columns=options.columns, speaker_folders=options.speaker_folders)
+    has_text = any(utterance.text is not None for utterance in corpus.utterances)
+    check.drop_repeated_ids(corpus)
+    results = list(results_or_faults(lambda u: scan(u.audio, u.span), corpus.utterances))
+    check.leave_out_audio(corpus, {n: r for n, r in enumerate(results) if isinstance(r, str)})
+    scans = [result for result in results if isinstance(result, Scan)]
+    rate = default_rate(Counter(each.rate for each in scans)) if scans else 0
+    max_seconds = options.max_seconds if has_text and not options.audio_only else None
+    kept = check.judge(corpus, scans, rate, max_seconds, any_band=True)
+    scans = list(compress(scans, kept))
+    advice = f"A vocoder needs no text, and can use {len(kept)}; see --audio-only." * (
+        not all(kept)
+    )
 
     if options.json:
-        rows = [{"id": u.id, "speaker": u.speaker, "text": u.text, "seconds": s} for u, s in usable]
-        print(json.dumps({"utterances": rows, "problems": [asdict(p) for p in corpus.problems]}))
-    elif usable:
-        minutes = sum(seconds for _, seconds in usable) / 60
-        print(f"{corpus.path} ({corpus.layout}): {len(usable)} utterances, {minutes:.1f} minutes")
-        print("Rates: " + ", ".join(f"{rate} Hz ({count})" for rate, count in rates.most_common()))
-        print("\n".join(map(str, corpus.problems)) or "No problems.")
-    require_enough(corpus, max_left_out=1)
+        print(json.dumps(_as_json(corpus, scans)))
+    elif scans or corpus.problems:
+        print("\n".join(filter(None, [*_summary(corpus, scans), *_problems(corpus), advice])))
+    if corpus.problems and not scans:
+        first = f" The first problem: {check.in_order(corpus.problems)[0]}"
+        raise UserError(f"Nothing in {corpus.name} is usable.{first} {advice}".strip())
+    check.require_enough(corpus, max_left_out=1)
     return int(any(problem.left_out for problem in corpus.problems))
 
 
-def _seconds(utterance: Utterance) -> float:
-    samples, rate = read_audio(utterance.audio)
-    return len(samples) / rate
+def _parse(arguments: Sequence[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser("lt-tts check", description=COMMANDS["check"])
+    add = parser.add_argument
+    add("paths", metavar="PATH", nargs="+", type=Path, help="a corpus folder or list file")
+    add("--json", action="store_true", help="print one JSON object")
+    add("--audio-only", action="store_true", help="check for a vocoder, which needs no text")
+    add("--columns", metavar="NAMES", help="what a list's columns hold, such as id,speaker,text")
+    add(
+        "--speaker-folders",
+        action=argparse.BooleanOptionalAction,
+        help="whether folders name the speakers that no list does",
+    )
+    add(
+        "--max-seconds",
+        type=float,
+        default=check.DEFAULT_MAX_SECONDS,
+        help="the longest clip for a model of text (default: %(default)s)",
+    )
+    return parser.parse_intermixed_args(arguments)
+
+
+def _as_json(corpus: Corpus, scans: Sequence[Scan]) -> dict[str, list]:
+    return {
+        "utterances": [
+            {"id": each.id, "speaker": each.speaker, "text": each.text, "seconds": found.seconds}
+            for each, found in zip(corpus.utterances, scans, strict=True)
+        ],
+        "problems": [asdict(problem) for problem in check.in_order(corpus.problems)],
+    }
+
+
+def _summary(corpus: Corpus, scans: Sequence[Scan]) -> Iterator[str]:
+    yield f"{corpus.name} ({corpus.layout})"
+    if not scans:
+        return
+    seconds = [each.seconds for each in scans]
+    yield _entry(
+        "Usable",
+        f"{len(scans)} utterances, {sum(seconds) / 3600:.2f} hours ({_time(sum(seconds))})",
+    )
+    yield _entry(
+        "Lengths", f"{min(seconds):.1f} to {max(seconds):.1f} seconds, median {median(seconds):.1f}"
+    )
+    rates = Counter(each.rate for each in scans).most_common()
+    yield _entry("Rates", ", ".join(f"{rate} Hz ({count})" for rate, count in rates))
+    speakers: dict[str | None, float] = {}
+    for utterance, length in zip(corpus.utterances, seconds, strict=True):
+        speakers[utterance.speaker] = speakers.get(utterance.speaker, 0) + length
+    ranked = sorted(speakers.items(), key=lambda entry: -entry[1])
+    named = abridged((f"{(name or 'unnamed')[:20]} ({_time(time)})" for name, time in ranked))
+    yield _entry("Speakers", f"{len(speakers)}: {named}" if any(speakers) else "none named")
+    symbols = Counter(s for each in corpus.utterances for s in each.text or "" if s != " ")
+    if symbols:
+        yield _entry("Symbols", f"{len(symbols)}: {_shown(sorted(symbols))}")
+        if rare := sorted(symbol for symbol, count in symbols.items() if count < _RARE):
+            yield _entry("Rare", f"under {_RARE} times: {_shown(rare)}")
+
+
+def _problems(corpus: Corpus) -> Iterator[str]:
+    for left_out, heading in ((False, "Usable, despite problems"), (True, "Left out")):
+        if chosen := check.in_order(p for p in corpus.problems if p.left_out == left_out):
+            yield f"\n{heading} ({len(chosen)}):"
+            yield from (f"  {problem}" for problem in chosen)
+    if not corpus.problems:
+        yield "No problems."
+
+
+def _entry(title: str, text: str) -> str:
+    return textwrap.fill(text, 100, initial_indent=f"  {title:10}", subsequent_indent=" " * 12)
+
+
+def _time(seconds: float) -> str:
+    return f"{seconds:.1f} s" if seconds < 60 else f"{seconds / 60:.1f} min"
+
+
+def _shown(symbols: Sequence[str]) -> str:
+    shown = (s if s.isprintable() else f"U+{ord(s):04X}" for s in symbols[:300])
+    return " ".join(shown) + " ..." * (len(symbols) > 300)

@@ -1,5 +1,6 @@
 """Choosing a subcommand, and turning a user's mistake into a few lines and exit status 2."""
 
+import io
 import logging
 import signal
 import sys
@@ -33,6 +34,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def reporting_errors(run: Callable[[], int]) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a transcript may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     log = logging.getLogger("lt_tts")
     log.setLevel(logging.INFO)
     log.propagate = False

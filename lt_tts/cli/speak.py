@@ -2,17 +2,22 @@
 
 import argparse
 import logging
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 from lt_tts.audio.files import write_wav
 from lt_tts.cli.main import COMMANDS, USER_ERROR
-from lt_tts.data.readers.lists import without_audio_suffix
-from lt_tts.data.readers.ljspeech import Row, read_rows
+from lt_tts.data.readers.finder import AUDIO_FOLDERS, without_audio_suffix
+from lt_tts.data.readers.lines import read_lines
+from lt_tts.data.readers.listed import read_listing
+from lt_tts.data.readers.rows import Row
 from lt_tts.errors import UserError
 from lt_tts.inference import Voice
 from lt_tts.inference.loading import load_vocoder, load_voice
+
+_LONGEST_NAME_BYTES = 220  # a file system allows 255, and the file is written under a longer name
 
 log = logging.getLogger(__name__)
 
@@ -63,23 +68,26 @@ def _open(options: argparse.Namespace) -> Voice:
 def _read_list(path: Path, output: Path) -> dict[Path, Row]:
     """Each file to write, and its row."""
     rows: dict[Path, Row] = {}
-    for row in read_rows(path):
+    listing, used = read_listing(read_lines(path)), dict[str, Row]()
+    for note in listing.notes:
+        log.warning("%s", note)
+    for row in listing.rows:
         if row.fault:
             raise UserError(f"{row.where}: {row.fault}")
-        name = PurePosixPath(without_audio_suffix(row.name).replace("\\", "/"))
-        if not name.parts or name.is_absolute() or ".." in name.parts or ":" in name.parts[0]:
+        name = row.id or row.name
+        if (target := _inside(output, name)) is None:
             raise UserError(
-                f"{row.where}: the id {row.name!r} is no name inside {output}. Change it."
+                f"{row.where}: the id {name[:80]!r} is no name inside {output}. Change it."
             )
-        target = output / f"{name}.wav"
-        if target in rows:
+        # On macOS and Windows, names that differ only in letter case are one file.
+        if (earlier := used.setdefault(str(target).casefold(), row)) is not row:
             raise UserError(
-                f"{row.where}: the id {row.name!r} was used at {rows[target].where}. Change one."
+                f"{row.where}: the id {name!r} was used at {earlier.where}. Change one."
             )
         rows[target] = row
     if not rows:
         raise UserError(f"{path} has no rows. Write each as id|text.")
-    folders = ["wavs", "wav", *["."] * (path.name == "metadata.csv")]
+    folders = [*AUDIO_FOLDERS, *["."] * (path.name == "metadata.csv")]
     in_corpus = any(output.resolve() == (path.parent / name).resolve() for name in folders)
     if in_corpus and (existing := next(filter(Path.exists, rows), None)):
         raise UserError(
@@ -87,6 +95,18 @@ def _read_list(path: Path, output: Path) -> dict[Path, Row]:
             "Choose another -o."
         )
     return rows
+
+
+def _inside(output: Path, name: str) -> Path | None:
+    """The file for an id, unless `..`, a root, a drive or a link would lead out of `output`."""
+    relative = PurePosixPath(without_audio_suffix(name).replace("\\", "/"))
+    parts = [part.encode(errors="replace") for part in relative.parts]
+    if not parts or relative.is_absolute() or b".." in parts or b":" in parts[0]:
+        return None
+    if max(map(len, parts)) > _LONGEST_NAME_BYTES:
+        return None
+    target = output / os.fsdecode(b"/".join(parts) + b".wav")
+    return target if target.parent.resolve().is_relative_to(output.resolve()) else None
 
 
 def _speak_list(
@@ -100,7 +120,7 @@ def _speak_list(
     for target, row in rows.items():
         try:
             audio = voice.speak(
-                row.text, speaker=row.speaker if rows_choose else speaker, **controls
+                row.text or "", speaker=row.speaker if rows_choose else speaker, **controls
             )
         except UserError as error:  # one bad row should not cost the rest
             log.error("Error: %s: %s", row.where, error)

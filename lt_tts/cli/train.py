@@ -17,6 +17,8 @@ from omegaconf.errors import OmegaConfBaseException
 from lt_tts.cli.training.launch import run_job
 from lt_tts.cli.training.overrides import explain, quote_paths, swept_values
 from lt_tts.cli.training.sweep import Sweep
+from lt_tts.data.config import corpus_paths
+from lt_tts.data.readers import corpus_name
 from lt_tts.errors import UserError
 from lt_tts.files import safe_name
 
@@ -62,9 +64,5 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _default_name(choices: Any, corpus: object) -> str:
-    path = Path(os.path.normpath(Path(str(corpus or "demo")).expanduser().absolute()))
-    if path.is_file():
-        folder = path.parents[1] if path.parent.name == "etc" else path.parent
-        usual = path.name in ("metadata.csv", "txt.done.data")
-        path = Path(folder.name if usual else f"{folder.name}-{path.stem}")
-    return f"{safe_name(choices['experiment'] or choices['model'])}-{safe_name(path.name)}"
+    names = "+".join(corpus_name(path) for path in corpus_paths(corpus))
+    return f"{safe_name(choices['experiment'] or choices['model'])}-{safe_name(names)[:150]}"

@@ -9,7 +9,7 @@ import numpy as np
 
 from lt_tts.audio.files import AUDIO_SUFFIXES, find_files, read_audio, write_wav
 from lt_tts.cli.main import COMMANDS, USER_ERROR
-from lt_tts.errors import UserError
+from lt_tts.errors import UserError, require_path
 from lt_tts.inference import Vocoder
 from lt_tts.inference.loading import load_vocoder
 
@@ -59,10 +59,9 @@ def _plan(inputs: Sequence[Path], output: Path) -> dict[Path, Path]:
             ]
             if not sources:
                 raise UserError(f"{given} holds no audio or .npy files.")
-        elif given.exists():
-            sources = [given]
         else:
-            raise UserError(f"There is no file or folder {given}.")
+            require_path("file or folder", given)
+            sources = [given]
         for source in sources:
             name = source.relative_to(given) if given.is_dir() else Path(source.name)
             target = output / name.with_suffix(".wav")

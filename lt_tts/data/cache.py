@@ -1,25 +1,25 @@
 """A corpus's audio, decoded and resampled once into one memory-mapped file."""
 
-import hashlib
-import json
 import logging
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import astuple, dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from filelock import FileLock
 
-from lt_tts.audio.files import UnusableAudio, read_audio, resample
-from lt_tts.data.check import audio_problem, decode_all
+from lt_tts.audio.scanning import Scan
+from lt_tts.data.check import leave_out_audio
+from lt_tts.data.conditioning import Conditioned, Conditioning
+from lt_tts.data.parallel import results_or_faults
+from lt_tts.data.store import Entry, Store, Values, digest, digest_of_each, locked
 from lt_tts.data.utterance import Corpus, Utterance
-from lt_tts.files import cannot_write, remove_partial_files, replacing, write_text
 
-# Part of every key, so a change of layout or of resampler only costs a rebuild.
-_VERSION = 1
+# Part of every name, so a change of layout, of resampler or of what is usable costs only a rebuild.
+_VERSION = 2
+_FIELDS = [("rate", "<i4"), ("clipped", "<f4"), ("upsampled_from", "<i4"), ("is_held_back", "?")]
+_SECONDS_BETWEEN_REPORTS = 30
 
 log = logging.getLogger(__name__)
 
@@ -29,19 +29,17 @@ class Clip:
     utterance: Utterance
     start: int
     length: int
-    checksum: str  # of the file's bytes, so that a moved corpus is still known
+    checksum: int
 
 
-class CachedAudio:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._samples = np.memmap(path, dtype=np.float32, mode="r")
+class CachedAudio(Values):
+    @property
+    def settings(self) -> str:
+        """With a clip's checksum, this decides its samples."""
+        return self.path.stem.rpartition("-")[0]
 
     def __getitem__(self, clip: Clip) -> np.ndarray:
-        return self._samples[clip.start : clip.start + clip.length]
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return CachedAudio, (self.path,)  # a spawned worker maps the file, and gets no copy
+        return self.read(clip.start, clip.length)
 
 
 def default_cache_folder() -> Path:
@@ -49,76 +47,54 @@ def default_cache_folder() -> Path:
     return Path(os.environ.get("LT_TTS_CACHE") or home / "lt_tts")
 
 
-def cache_audio(corpus: Corpus, rate: int, root: Path) -> tuple[CachedAudio | None, list[Clip]]:
-    """Build the cache unless it is current. Files that fail to decode leave `corpus`."""
-    folder = root / f"{digest(str(corpus.path.resolve()))}-{rate}"
-    key = digest([_VERSION, [_identity(utterance.audio) for utterance in corpus.utterances]])
-    samples, index = folder / f"{key}.f32", folder / f"{key}.json"
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder / "lock"):
-            entries = _read_index(index, samples)
-            if entries is None:
-                log.info(
-                    "Caching %d recordings at %d Hz in %s", len(corpus.utterances), rate, folder
-                )
-                entries = _build(corpus.utterances, rate, samples, index)
-            audio = CachedAudio(samples) if samples.stat().st_size else None
-    except OSError as error:
-        raise cannot_write(folder, error) from error
-    clips, start = [], 0
-    for utterance, entry in zip(corpus.utterances, entries, strict=True):
-        if entry["length"]:
-            clips.append(Clip(utterance, start, entry["length"], entry["checksum"]))
-            start += entry["length"]
-        else:
-            corpus.problems.append(audio_problem(utterance, entry["fault"]))
-    corpus.utterances = [clip.utterance for clip in clips]
-    return audio, clips
+def folder_for(paths: Sequence[Path], root: Path) -> Path:
+    return root / digest(*(str(path.resolve()) for path in paths))
+
+
+def cache_audio(
+    corpus: Corpus, checksums: np.ndarray, settings: Conditioning, folder: Path
+) -> tuple[CachedAudio, list[Clip], Iterator[Scan]]:
+    """Decode what is new. Unusable audio leaves `corpus`, and is tried again at every start."""
+    faults: dict[int, str] = {}
+    with locked(folder):
+        name = f"audio-{digest(_VERSION, astuple(settings))}"
+        store = Store(folder, name, checksums, _FIELDS)
+        distinct, firsts = np.unique(checksums, return_index=True)
+        new = np.sort(firsts[~store.records.has(distinct)])
+        if len(new):
+            log.info("Caching %d recordings at %d Hz in %s", len(new), settings.rate, folder)
+        utterances = [corpus.utterances[at] for at in new]
+        store.add(_entries(utterances, checksums[new].tolist(), settings, folder, faults))
+        audio = CachedAudio(store.path)
+    usable = store.records.has(checksums)
+    leave_out_audio(corpus, {int(at): faults[int(checksums[at])] for at in np.flatnonzero(~usable)})
+    rows = store.records[checksums[usable]]
+    if held_back := int(rows["is_held_back"].sum()):
+        log.warning("%d recordings stay under data.loudness, which would clip them.", held_back)
+    places = (rows[field].tolist() for field in ("start", "length", "key"))
+    findings = (rows[field].tolist() for field in Scan._fields[1:])
+    seconds = (rows["length"] / settings.rate).tolist()
+    return audio, list(map(Clip, corpus.utterances, *places)), map(Scan, seconds, *findings)
 
 
 def fingerprint(clips: Sequence[Clip]) -> str:
-    return digest([(clip.utterance.id, clip.checksum) for clip in clips])
+    return digest_of_each(f"{clip.utterance.id} {clip.checksum}" for clip in clips)
 
 
-def _identity(path: Path) -> tuple[str, int, int, int]:
-    status = path.stat()
-    # The change time catches a replacement that keeps the size and the modification time.
-    return str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
-def digest(value: object) -> str:
-    return hashlib.blake2b(json.dumps(value).encode(), digest_size=8).hexdigest()
-
-
-def _read_index(index: Path, samples: Path) -> list[dict] | None:
-    try:
-        entries = json.loads(index.read_text("utf-8"))
-        whole = samples.stat().st_size == 4 * sum(entry["length"] for entry in entries)
-    except (FileNotFoundError, ValueError):
-        return None
-    return entries if whole else None
-
-
-def _build(utterances: Sequence[Utterance], rate: int, samples: Path, index: Path) -> list[dict]:
-    remove_partial_files(samples.parent)
-    for outdated in [*samples.parent.glob("*.json"), *samples.parent.glob("*.f32")]:
-        outdated.unlink()
-    entries: list[dict] = []
-    with replacing(samples) as file:
-        for decoded in decode_all(utterances, partial(_decode, rate=rate)):
-            if isinstance(decoded, UnusableAudio):
-                entries.append({"length": 0, "fault": decoded.fault})
-            else:
-                file.write(decoded[0].tobytes())
-                entries.append({"length": len(decoded[0]), "checksum": decoded[1]})
-    write_text(index, json.dumps(entries))
-    return entries
-
-
-def _decode(utterance: Utterance, rate: int) -> tuple[np.ndarray, str]:
-    samples = resample(*read_audio(utterance.audio), rate)
-    if not len(samples):
-        raise UnusableAudio(utterance.audio, f"is shorter than one sample at {rate} Hz.")
-    with utterance.audio.open("rb") as file:
-        return samples, hashlib.file_digest(file, "sha256").hexdigest()[:16]
+def _entries(
+    utterances: Sequence[Utterance],
+    keys: Sequence[int],
+    settings: Conditioning,
+    folder: Path,
+    faults: dict[int, str],
+) -> Iterator[Entry]:
+    results = results_or_faults(lambda each: Conditioned(each, settings, folder), utterances)
+    reported = time.monotonic()
+    for done, (key, result) in enumerate(zip(keys, results, strict=True)):
+        if isinstance(result, str):
+            faults[key] = result
+        else:
+            yield key, result.drain(), (*result.scan[1:], result.is_held_back)
+        if time.monotonic() > reported + _SECONDS_BETWEEN_REPORTS:
+            log.info("Cached %d of %d.", done, len(keys))
+            reported = time.monotonic()

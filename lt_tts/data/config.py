@@ -1,20 +1,25 @@
 """The `data` section of a config, and the mel settings that it leads to."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from lt_tts.audio.mel_config import HIGHEST_DEFAULT_RATE, MelConfig
+from lt_tts.audio.mel_config import MelConfig, default_rate
 from lt_tts.data.cache import default_cache_folder
+from lt_tts.data.check import DEFAULT_MAX_SECONDS
 from lt_tts.data.readers import DEMO_CORPUS
-from lt_tts.errors import construct, require_number, require_whole
+from lt_tts.errors import UserError, construct, require_number, require_whole
 
 
 @dataclass(frozen=True, kw_only=True)
 class DataConfig:
-    path: str | None = None
+    path: str | Sequence[str] | None = None
+    columns: str | Sequence[str] | None = None
+    speaker_folders: bool | None = None
+    trim_db: float | None = None
+    loudness: float | None = None
     test_ids: str | None = None
     validation_size: int | float | None = None
     max_left_out: float = 0.1
@@ -28,7 +33,7 @@ class DataConfig:
     # For voices:
     text: Mapping[str, Any] | None = None
     batch_frames: int | None = None
-    max_seconds: float = 30
+    max_seconds: float = DEFAULT_MAX_SECONDS
     durations: str | None = None
 
     def __post_init__(self) -> None:
@@ -40,6 +45,16 @@ class DataConfig:
         require_number("max_seconds", self.max_seconds, least=0.1)
         if self.batch_frames is not None:
             require_whole("batch_frames", self.batch_frames)
+        if self.trim_db is not None:
+            require_number("trim_db, in decibels under the loudest part,", self.trim_db, 10, 120)
+        if self.loudness is not None:
+            require_number("loudness, in LUFS,", self.loudness, -70, -5)
+        if not isinstance(self.speaker_folders, bool | None):
+            raise UserError("speaker_folders must be true, false or null.")
+        if not isinstance(self.columns, str | list | tuple | None):
+            raise UserError("columns must be a list of names, such as [id,speaker,text].")
+        if not self.corpus_paths:
+            raise UserError("path is an empty list. Give a corpus.")
 
     def workers_on(self, device_type: str) -> int:
         if self.num_workers is not None:
@@ -51,8 +66,8 @@ class DataConfig:
         return _as_path(self.durations)
 
     @property
-    def corpus_path(self) -> Path:
-        return _as_path(self.path) or DEMO_CORPUS
+    def corpus_paths(self) -> list[Path]:
+        return corpus_paths(self.path)
 
     @property
     def test_ids_path(self) -> Path | None:
@@ -71,14 +86,17 @@ class DataConfig:
         elif inherited:
             base = inherited
         else:
-            commonest = max(rates, key=lambda rate: (rates[rate], rate))
-            given.setdefault("sample_rate", min(commonest, HIGHEST_DEFAULT_RATE))
+            given.setdefault("sample_rate", default_rate(rates))
             base = MelConfig()
         if "sample_rate" in given:
             base = construct("data.mel", base.at_rate, {"sample_rate": given["sample_rate"]})
         if "n_fft" in given and base.win_length == base.n_fft:
             given.setdefault("win_length", given["n_fft"])
         return construct("data.mel", MelConfig, vars(base) | given)
+
+
+def corpus_paths(value: object) -> list[Path]:
+    return [_as_path(v) or DEMO_CORPUS for v in (value if isinstance(value, list) else [value])]
 
 
 def _as_path(value: object) -> Path | None:

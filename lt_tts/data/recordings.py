@@ -3,25 +3,31 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Protocol
 
 import torch
 
 from lt_tts.audio.mel import MelStatistics, MelTransform, measure_statistics
 from lt_tts.audio.mel_config import MelConfig
-from lt_tts.data.cache import CachedAudio, Clip, cache_audio, fingerprint
-from lt_tts.data.check import check_listing, list_problems, require_enough
+from lt_tts.data.cache import CachedAudio, Clip, cache_audio, fingerprint, folder_for
+from lt_tts.data.check import drop_repeated_ids, in_order, judge, list_problems, require_enough
+from lt_tts.data.conditioning import Conditioning
 from lt_tts.data.config import DataConfig
+from lt_tts.data.held_out import read_test_ids
 from lt_tts.data.readers import read_corpus
 from lt_tts.data.split import Split, split_clips
+from lt_tts.data.survey import survey
 from lt_tts.data.utterance import Corpus, Problem
 from lt_tts.errors import construct
+
+_PROBLEMS_SHOWN = 20
 
 log = logging.getLogger(__name__)
 
 
 class Screen(Protocol):
-    """What a task asks of an utterance, beyond readable audio."""
+    """What a model of text asks of an utterance, beyond the check that all get."""
 
     def begin(self, corpus: Corpus, mel: MelConfig) -> None:
         """Called before any slow work, so that bad settings fail at once."""
@@ -42,39 +48,42 @@ class Recordings:
         inherited_mel: MelConfig | None = None,
         screen: Screen | None = None,
     ) -> "Recordings":
+        """With no `screen`, text is of no account, and long recordings are cut into pieces."""
         if config.path is None:
             log.info("No data.path was given, so this run uses the embedded demo corpus.")
-        corpus = read_corpus(config.corpus_path)
-        rates = check_listing(corpus)
+        paths = config.corpus_paths
+        corpus = read_corpus(*paths, columns=config.columns, speaker_folders=config.speaker_folders)
+        drop_repeated_ids(corpus)
         require_enough(corpus, config.max_left_out)
-        mel = config.mel_config(rates, inherited_mel)
+        test_ids = read_test_ids(config.test_ids_path, corpus.utterances)
+        folder = folder_for(paths, config.cache_path)
+        files = survey(corpus, folder)
+        require_enough(corpus, config.max_left_out)
+        mel = config.mel_config(files.rates, inherited_mel)
         construct("data.mel", MelTransform, {"config": mel})  # fails before the slow part
         if screen:
             screen.begin(corpus, mel)
-        audio, clips = cache_audio(corpus, mel.sample_rate, config.cache_path)
+        rate = mel.sample_rate
+        settings = Conditioning(rate, config.trim_db, config.loudness)
+        audio, clips, scans = cache_audio(corpus, files.checksums, settings, folder)
+        kept = judge(corpus, scans, rate, config.max_seconds if screen else None, any_band=False)
+        clips = list(compress(clips, kept))
         require_enough(corpus, config.max_left_out)
-        assert audio is not None
-        if screen:
-            faults = screen.faults(clips, audio)
+        if screen and (faults := screen.faults(clips, audio)):
             corpus.problems += [Problem(c.utterance.where, fault) for c, fault in faults.items()]
-            if faults:
-                corpus.where_all_are_listed = ""
             clips = [clip for clip in clips if clip not in faults]
             corpus.utterances = [clip.utterance for clip in clips]
             require_enough(corpus, config.max_left_out)
-        split = split_clips(clips, config.validation_size, config.test_ids_path)
+        split = split_clips(clips, config.validation_size, test_ids, None if screen else rate)
         log.info(
             "Corpus: %s (%s), %.1f minutes at %d Hz: %d training, %d validation, %d test clips.",
-            *(corpus.path, corpus.layout, sum(c.length for c in clips) / mel.sample_rate / 60),
-            *(mel.sample_rate, len(split.train), len(split.validation), len(split.test)),
+            *(corpus.name, corpus.layout, sum(clip.length for clip in clips) / rate / 60),
+            *(rate, len(split.train), len(split.validation), len(split.test)),
         )
-        for rate, count in sorted(rates.items()):
-            if rate != mel.sample_rate:
-                log.info("%d of the files are resampled from %d Hz.", count, rate)
-        if corpus.problems:
-            log.warning(
-                "Left out of the corpus:\n%s", list_problems(corpus, most=200 if screen else 10)
-            )
+        for other, count in sorted(files.rates.items()):
+            if other != rate:
+                log.info("%d of the files are resampled from %d Hz.", count, other)
+        _report(corpus.problems)
         return cls(audio, split, mel)
 
     def identity(self) -> dict[str, dict[str, int | str]]:
@@ -85,10 +94,16 @@ class Recordings:
         }
 
     def mel_statistics(self) -> MelStatistics:
-        minute = 60 * self.mel.sample_rate  # long files go in pieces, to bound the memory
-        pieces = (
-            torch.tensor(self.audio[clip][start : start + minute])
-            for clip in self.split.train
-            for start in range(0, clip.length, minute)
-        )
-        return measure_statistics(self.mel, pieces)
+        clips = (torch.tensor(self.audio[clip]) for clip in self.split.train)
+        return measure_statistics(self.mel, clips)
+
+
+def _report(problems: Sequence[Problem]) -> None:
+    for left_out, heading in ((True, "Left out of the corpus"), (False, "Used, despite problems")):
+        if chosen := in_order(problem for problem in problems if problem.left_out == left_out):
+            shown = list_problems(chosen, "train.log", _PROBLEMS_SHOWN)
+            log.warning("%s (%d):\n%s", heading, len(chosen), shown)
+            if rest := chosen[_PROBLEMS_SHOWN:]:
+                log.info(
+                    "%s", "\n  ".join(["The rest:", *map(str, rest)]), extra={"file_only": True}
+                )

@@ -2,15 +2,14 @@
 
 import hashlib
 import logging
-import re
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from lt_tts.data.cache import Clip
-from lt_tts.data.readers.lists import read_lines, without_audio_suffix
 from lt_tts.errors import UserError, abridged, require_whole
+
+_LONGEST_WHOLE_SECONDS, _PIECE_SECONDS = 40, 10
 
 log = logging.getLogger(__name__)
 
@@ -23,24 +22,55 @@ class Split:
 
 
 def split_clips(
-    clips: Sequence[Clip], validation_size: int | float | None, test_ids: Path | None
+    clips: Sequence[Clip],
+    validation_size: int | float | None,
+    test_ids: Collection[str] = (),
+    cut_at_rate: int | None = None,
 ) -> Split:
     """Validation takes the ids with the lowest hashes.
 
     So the split does not depend on the seed or on the list's order, and barely moves when
     recordings are added.
     """
-    held_out = _read_test_ids(test_ids, [c.utterance.id for c in clips]) if test_ids else set()
-    ordered = sorted(clips, key=lambda clip: hashlib.sha256(_as_bytes(clip.utterance.id)).digest())
-    rest = [clip for clip in ordered if clip.utterance.id not in held_out]
-    if not rest:
-        raise UserError(f"{test_ids} names every utterance, which leaves none to train on.")
+
+    def ordered(for_test: bool) -> list[Clip]:
+        chosen = [clip for clip in clips if (clip.utterance.id in test_ids) == for_test]
+        if cut_at_rate:
+            chosen = [piece for clip in chosen for piece in _pieces(clip, cut_at_rate)]
+        return sorted(chosen, key=lambda c: hashlib.sha256(_as_bytes(c.utterance.id)).digest())
+
+    if not (rest := ordered(for_test=False)):
+        raise UserError("data.test_ids names every utterance, which leaves none to train on.")
     count = _validation_count(validation_size, len(rest))
-    return Split(rest[count:], rest[:count], [c for c in ordered if c.utterance.id in held_out])
+    split = Split(rest[count:], rest[:count], ordered(for_test=True))
+    _warn_of_copies(split)
+    return split
+
+
+def _pieces(clip: Clip, rate: int) -> Iterator[Clip]:
+    """So that an hour weighs more than a sentence, and validation does not take a whole hour."""
+    if clip.length <= _LONGEST_WHOLE_SECONDS * rate:
+        yield clip
+        return
+    starts = range(0, clip.length - _PIECE_SECONDS * rate // 2, _PIECE_SECONDS * rate)
+    for start, end in pairwise([*starts, clip.length]):
+        utterance = replace(clip.utterance, id=f"{clip.utterance.id}@{start // rate}")
+        yield Clip(utterance, clip.start + start, end - start, clip.checksum)
+
+
+def _warn_of_copies(split: Split) -> None:
+    held_out = {clip.start: clip.utterance.id for clip in split.validation + split.test}
+    copies = {held_out[c.start]: c.utterance.id for c in split.train if c.start in held_out}
+    if copies:
+        log.warning(
+            "These validation or test utterances have the very audio of a training one, which "
+            "flatters their scores: %s.",
+            abridged((f"{ours} = {theirs}" for ours, theirs in copies.items()), 4),
+        )
 
 
 def _as_bytes(name: str) -> bytes:
-    return name.encode(errors="surrogateescape")
+    return name.encode(errors="surrogatepass")
 
 
 def _validation_count(size: int | float | None, available: int) -> int:
@@ -55,40 +85,3 @@ def _validation_count(size: int | float | None, available: int) -> int:
             "none to train on. Lower it."
         )
     return int(size)
-
-
-def _read_test_ids(path: Path, ids: Sequence[str]) -> set[str]:
-    known, by_last_part = set(ids), defaultdict(list)
-    for name in ids:
-        by_last_part[_last_part(name)].append(name)
-    found: set[str] = set()
-    unknown = []
-    for where, line in read_lines(path):
-        # An id may hold a comma or a space, so the longest reading that names something wins.
-        columns = [
-            re.split(separators, line)[0] for separators in (r"[|\t]", r"[|\t,;]", r"[|,;\s]")
-        ]
-        names = [without_audio_suffix(column.strip(' "').replace("\\", "/")) for column in columns]
-        matches = (
-            [name] if name in known else by_last_part.get(_last_part(name)) for name in names
-        )
-        if match := next(filter(None, matches), None):
-            found.update(match)
-        else:
-            unknown.append(f"{names[0][:80]} ({where})")
-    if not found:
-        raise UserError(
-            f"{path} names no utterance of this corpus. Its first column should hold ids such as "
-            f"{abridged(ids, 2)}."
-        )
-    if unknown:
-        log.warning(
-            "%d test ids are not in the corpus, or are unusable: %s",
-            len(unknown),
-            abridged(unknown),
-        )
-    return found
-
-
-def _last_part(name: str) -> str:
-    return name.rpartition("/")[2]

@@ -10,14 +10,14 @@ from lt_tts.audio import MelConfig
 from lt_tts.data.cache import CachedAudio, Clip
 from lt_tts.data.config import DataConfig
 from lt_tts.data.durations import DurationSource, open_durations
+from lt_tts.data.spelled import spell_all
 from lt_tts.data.utterance import Corpus
 from lt_tts.errors import UserError, construct
 from lt_tts.text.english import is_english
 from lt_tts.text.spelling import Spelling
 from lt_tts.text.timing import is_sound
 
-# Slow speech has five sounds a second. Under one, most of what is said is not in the text.
-_MOST_SECONDS_PER_SOUND, _SPARE_SECONDS = 1.0, 3.0
+_TEXTS_TO_TELL_THE_LANGUAGE = 2000
 _COARSEST_HOP_SECONDS = 0.025
 
 log = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ class Transcripts:
         texts = [utterance.text for utterance in corpus.utterances if utterance.text]
         if not texts:
             raise UserError(
-                f"{corpus.path} has no transcripts, and a voice needs them. Add a metadata.csv "
+                f"{corpus.name} has no transcripts, and a voice needs them. Add a metadata.csv "
                 "with rows of id|text, or a .txt file beside each recording."
             )
         self._mel, self.spelling = mel, self._choose_spelling(texts)
@@ -49,14 +49,17 @@ class Transcripts:
                 *(1000 * hop, mel.n_fft // 2, mel.hop_length // 2),
             )
         if path := self._config.durations_path:
-            self._source = open_durations(path, mel, self.spelling)
+            self._source = open_durations(
+                path, mel, self.spelling, self._config.trim_db is not None
+            )
 
     def faults(self, clips: Sequence[Clip], audio: CachedAudio) -> dict[Clip, str]:
         faults = {}
-        for clip in clips:
+        texts = [clip.utterance.text or "" for clip in clips]
+        spellings = spell_all(texts, self.spelling, audio.path.parent)
+        for clip, (normalized, spelled) in zip(clips, spellings, strict=True):
             name = clip.utterance.id
-            self.normalized[name] = self.spelling.normalize(clip.utterance.text or "")
-            self.spelled[name] = self.spelling.spell(self.normalized[name])
+            self.normalized[name], self.spelled[name] = normalized, spelled
             if fault := self._fault(clip):
                 faults[clip] = fault
         if self._source:
@@ -69,21 +72,14 @@ class Transcripts:
         return {clip: f"{clip.utterance.id} {fault}" for clip, fault in faults.items()}
 
     def _fault(self, clip: Clip) -> str | None:
-        seconds, frames = clip.length / self._mel.sample_rate, self._mel.frames_in(clip.length)
+        frames = self._mel.frames_in(clip.length)
         sounds = sum(map(is_sound, self.spelled[clip.utterance.id]))
         if not sounds:
             return "has no words in its transcript. Write them, or remove it."
-        if seconds > self._config.max_seconds:
-            return f"lasts {seconds:.1f} seconds. Cut it into sentences, or raise data.max_seconds."
         if sounds > frames:
             return (
                 f"has {sounds} sounds in its transcript and only {frames} frames of audio. Check "
                 "that they belong together, or lower data.mel.hop_length."
-            )
-        if seconds > _SPARE_SECONDS + sounds * _MOST_SECONDS_PER_SOUND:
-            return (
-                f"has {sounds} sounds in its transcript for {seconds:.1f} seconds of audio. Write "
-                "out all that is said, or trim the silence."
             )
         return None
 
@@ -95,7 +91,7 @@ class Transcripts:
         if isinstance(given.get("language"), str):
             given["language"] = given["language"].lower().replace("_", "-")
         elif "language" not in given:
-            english = is_english(texts)
+            english = is_english(texts[:: 1 + len(texts) // _TEXTS_TO_TELL_THE_LANGUAGE])
             detected = "en-us" if english else None
             given["language"] = inherited.language if inherited.is_english == english else detected
         spelling = construct("data.text", Spelling, {"phonemes": inherited.phonemes} | given)

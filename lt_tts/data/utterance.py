@@ -3,17 +3,24 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+Span = tuple[float, float | None]  # seconds into a file; None is its end
+
 
 @dataclass(frozen=True, slots=True)
 class Utterance:
     id: str
-    audio: Path
+    file: str  # a Path takes four times the memory, and there may be millions
     where: str  # the file and line it came from
     text: str | None = None
     speaker: str | None = None
+    span: Span | None = None
+
+    @property
+    def audio(self) -> Path:
+        return Path(self.file)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Problem:
     where: str
     message: str
@@ -22,11 +29,17 @@ class Problem:
     def __str__(self) -> str:
         return f"{self.where}: {self.message}"
 
+    @property
+    def place(self) -> tuple[str, int]:
+        """Sorts by file, then by line."""
+        file, _, line = self.where.rpartition(":")
+        return (file, int(line)) if line.isdecimal() else (self.where, 0)
+
 
 @dataclass
 class Corpus:
-    path: Path
+    name: str  # its path, as messages show it
     layout: str
     utterances: list[Utterance] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
-    where_all_are_listed: str = ", which `lt-tts check` lists"
+    notes: list[str] = field(default_factory=list)  # each guess, and how to overrule it

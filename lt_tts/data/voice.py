@@ -13,6 +13,8 @@ from lt_tts.data.config import DataConfig
 from lt_tts.data.features import Features
 from lt_tts.data.voice_corpus import Line, VoiceCorpus
 from lt_tts.engine import EvaluationLoader, StepLoader
+from lt_tts.text.symbols import END, START, SymbolTable
+from lt_tts.text.timing import timing_of
 
 _CALIBRATION_LINES = 256
 
@@ -21,6 +23,7 @@ _CALIBRATION_LINES = 256
 class Examples:
     lines: Sequence[Line]
     features: Features
+    table: SymbolTable
     usual_hertz: float
 
     def __len__(self) -> int:
@@ -29,10 +32,11 @@ class Examples:
     def __getitem__(self, index: int) -> dict[str, Any]:
         line = self.lines[index]
         mel, hertz = self.features[line.clip]
+        symbols = [START, *line.spelled, END]
         example = {
             "id": line.clip.utterance.id,
-            "symbols": torch.tensor(line.symbols, dtype=torch.long),
-            "timing": torch.tensor(line.timing, dtype=torch.long),
+            "symbols": torch.tensor(self.table.ids_of(symbols), dtype=torch.long),
+            "timing": torch.tensor(timing_of(symbols), dtype=torch.long),
             "speaker": line.speaker,
             "mel": torch.tensor(mel),
             "log_pitch": torch.from_numpy(continuous_log_pitch(hertz, self.usual_hertz)),
@@ -68,7 +72,7 @@ class VoiceData(LightningDataModule):
         self._usual_hertz = float(hertz[hertz > 0].median()) if hertz.any() else 150.0
 
     def examples(self, lines: Sequence[Line]) -> Examples:
-        return Examples(lines, self._corpus.features, self._usual_hertz)
+        return Examples(lines, self._corpus.features, self._corpus.reader.table, self._usual_hertz)
 
     def train_dataloader(self) -> StepLoader:
         assert self.trainer is not None

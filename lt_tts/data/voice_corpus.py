@@ -1,22 +1,22 @@
 """A corpus made ready to train a voice: its symbols, its speakers and each utterance's line."""
 
 import logging
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from lt_tts.audio import MelConfig
-from lt_tts.data.cache import Clip, digest
+from lt_tts.data.cache import Clip
 from lt_tts.data.config import DataConfig
 from lt_tts.data.features import cache_features
 from lt_tts.data.recordings import Recordings
+from lt_tts.data.store import digest_of_each
 from lt_tts.data.transcripts import Transcripts
 from lt_tts.errors import abridged
 from lt_tts.text.reader import TextReader, scripts_in
-from lt_tts.text.symbols import END, START, SymbolTable, name_of
-from lt_tts.text.timing import is_sound, timing_of
+from lt_tts.text.symbols import SymbolTable, name_of
+from lt_tts.text.timing import is_sound
 
 UNNAMED_SPEAKER = "default"
 
@@ -26,8 +26,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True, slots=True)
 class Line:
     clip: Clip
-    symbols: np.ndarray
-    timing: np.ndarray
+    spelled: str  # with only the symbols that training has
     speaker: int
     frames: int
     durations: np.ndarray | None
@@ -49,6 +48,7 @@ class VoiceCorpus:
         self.train = self._lines(split.train, "training")
         self.validation = self._lines(split.validation, "validation")
         self.test = self._lines(split.test, "test")
+        del self._texts  # a large corpus's would be held for the whole run
         clips = [*split.train, *split.validation, *split.test]
         self.features = cache_features(self.recordings.audio, clips, self.recordings.mel)
         if too_long := sum(line.frames > (config.batch_frames or np.inf) for line in self.train):
@@ -57,8 +57,8 @@ class VoiceCorpus:
     def identity(self) -> dict[str, dict[str, int | str]]:
         identity = self.recordings.identity()
         for part, clips in vars(self.recordings.split).items():
-            said = [(clip.utterance.text, clip.utterance.speaker) for clip in clips]
-            identity[part]["transcripts"] = digest(said)
+            said = (f"{clip.utterance.speaker}|{clip.utterance.text}" for clip in clips)
+            identity[part]["transcripts"] = digest_of_each(said)
         return identity
 
     def _reader(self, names: Sequence[str], earlier: TextReader | None) -> TextReader:
@@ -66,8 +66,8 @@ class VoiceCorpus:
         spelled = [self._texts.spelled[name] for name in names]
         normalized = [self._texts.normalized[name] for name in names]
         scripts, longest = scripts_in(normalized), max(map(len, normalized))
-        counts = Counter(symbol for text in spelled for symbol in text)
-        if not spelling.phonemes and (digits := sorted(filter(str.isdigit, counts))):
+        used = set[str]().union(*spelled)
+        if not spelling.phonemes and (digits := sorted(filter(str.isdigit, used))):
             log.warning(
                 "The transcripts hold digits (%s), which are hard to learn. Write numbers as "
                 "words, or set data.text.phonemes=true.",
@@ -75,33 +75,27 @@ class VoiceCorpus:
             )
         if earlier and earlier.spelling.phonemes == spelling.phonemes:
             # A short corpus may lack symbols that the model being fine-tuned can already say.
-            spelled += [symbol for symbol in earlier.table.symbols if len(symbol) == 1]
+            used |= {symbol for symbol in earlier.table.symbols if len(symbol) == 1}
             scripts, longest = sorted({*scripts, *earlier.scripts}), max(longest, earlier.longest)
-        return TextReader(spelling, SymbolTable.of(spelled), scripts, longest)
+        return TextReader(spelling, SymbolTable.of(used), scripts, longest)
 
     def _lines(self, clips: Sequence[Clip], part: str) -> list[Line]:
-        ids = {symbol: index for index, symbol in enumerate(self.reader.table.symbols)}
+        known = set(self.reader.table.symbols)
         speakers = {name: index for index, name in enumerate(self.speakers)}
         lines, strangers, unknown = [], [], set()
         for clip in clips:
             name = clip.utterance.id
-            symbols = [START, *self._texts.spelled[name], END]
-            durations = self._texts.durations.get(name)
-            if missing := set(symbols) - set(ids):
+            spelled, durations = self._texts.spelled[name], self._texts.durations.get(name)
+            if missing := set(spelled) - known:
                 unknown |= missing
-                symbols = [symbol for symbol in symbols if symbol in ids]
-                durations = None
-            if _speaker(clip) not in speakers or not any(map(is_sound, symbols)):
+                spelled, durations = "".join(filter(known.__contains__, spelled)), None
+            if _speaker(clip) not in speakers or not any(map(is_sound, spelled)):
                 strangers.append(name)
             elif durations is None and self._texts.durations:
                 strangers.append(name)  # they were for the symbols that have gone
             else:
-                numbers = np.array([ids[symbol] for symbol in symbols], dtype=np.int32)
-                timing = np.array(timing_of(symbols), dtype=np.int8)
                 frames = self.recordings.mel.frames_in(clip.length)
-                lines.append(
-                    Line(clip, numbers, timing, speakers[_speaker(clip)], frames, durations)
-                )
+                lines.append(Line(clip, spelled, speakers[_speaker(clip)], frames, durations))
         if unknown:
             names = abridged(map(name_of, sorted(unknown)))
             log.warning(

@@ -36,7 +36,10 @@ class SymbolTable:
         unknown = {symbol: self._stand_in(symbol) for symbol in spelled if symbol not in self._ids}
         known = " ".join("".join(unknown.get(symbol, symbol) for symbol in spelled).split())
         symbols = [START, *known, END]
-        return Encoded(symbols, [self._ids[s] for s in symbols], timing_of(symbols), unknown)
+        return Encoded(symbols, self.ids_of(symbols), timing_of(symbols), unknown)
+
+    def ids_of(self, known: Iterable[str]) -> list[int]:
+        return [self._ids[symbol] for symbol in known]
 
     def _stand_in(self, symbol: str) -> str:
         unaccented = "".join(c for c in unicodedata.normalize("NFD", symbol) if not is_mark(c))

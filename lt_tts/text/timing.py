@@ -2,11 +2,13 @@
 
 import unicodedata
 from collections.abc import Sequence
+from functools import cache
 
 # A sound lasts a frame or more, a pause may last none, and a mute symbol never has one.
 MUTE, SOUND, PAUSE = 0, 1, 2
 
 
+@cache
 def is_sound(symbol: str) -> bool:
     return len(symbol) == 1 and unicodedata.category(symbol) in _SOUNDS
 
@@ -26,6 +28,7 @@ def timing_of(symbols: Sequence[str]) -> list[int]:
     return kinds
 
 
+@cache
 def is_mark(symbol: str) -> bool:
     return len(symbol) == 1 and unicodedata.category(symbol) in ("Lm", "Mn", "Me", "Sk", "Cf")
 

@@ -162,7 +162,7 @@ def test_early_stopping():
         ("data.segment_length=1000", "Try 1024"),
         ("data.batch_size=0", "batch_size must be a whole number"),
         ("data.path=nowhere", "There is no corpus at nowhere"),
-        ("data.test_ids=nowhere", "Cannot read nowhere"),
+        ("data.test_ids=nowhere", "no list of test ids at nowhere"),
         ("init_from=nowhere", "There is no model at nowhere"),
         ("resume=false", "resume is auto, or"),
         ("trainer.precision=12", "Precision 12 is invalid"),

@@ -75,7 +75,6 @@ def test_the_cache_is_reused_until_a_file_changes(tmp_path):
     second = prepare(corpus, cache_dir=cache)
     assert strongest_hz(audio_by_id(second)["tone"], 22_050) == 300
     assert second.identity() != first.identity()
-    assert len(list(cache.rglob("*.f32"))) == 1
 
 
 def test_a_cut_cache_is_rebuilt(tmp_path):
@@ -112,9 +111,9 @@ def test_unusable_files_are_named_and_too_many_are_refused(tmp_path, caplog):
             "demo_03",
         ]
         for complaint in (
-            "text.wav cannot be read",
-            "empty.wav holds no",
-            "nan.wav holds NaN",
+            "text.wav: the file cannot be read",
+            "empty.wav: the file holds no",
+            "nan.wav: the file holds NaN",
             "was used at",
         ):
             assert complaint in caplog.text

@@ -10,10 +10,10 @@ from lt_tts.data.vocoder import Crops
 from tests.speech import speech, write
 
 
-def crops(folder, samples, preset):
+def crops(folder, samples, preset, length=2048):
     write(folder / "clip.wav", samples, subtype="FLOAT")
     recordings = Recordings.prepare(DataConfig(path=str(folder), mel=preset))
-    return Crops(recordings, recordings.split.train, 2048), MelTransform(recordings.mel)
+    return Crops(recordings, recordings.split.train, length), MelTransform(recordings.mel)
 
 
 @pytest.mark.parametrize("preset", ["hifigan", "parallel_wavegan"])
@@ -30,10 +30,10 @@ def test_a_crops_mels_are_those_of_the_whole_recording(tmp_path, monkeypatch, pr
 
 
 def test_crops_reach_both_ends(tmp_path):
-    dataset, _ = crops(tmp_path, torch.arange(2051) / 4096, "hifigan")
+    dataset, _ = crops(tmp_path, torch.arange(2563) / 4096, "hifigan", 2560)
     assert {int(dataset[0]["audio"][0] * 4096) for _ in range(200)} == {0, 1, 2, 3}
 
 
 def test_a_short_clip_is_followed_by_silence(tmp_path):
-    dataset, _ = crops(tmp_path, torch.full((100,), 0.5), "hifigan")
-    assert dataset[0]["audio"].tolist() == [0.5] * 100 + [0] * 1948
+    dataset, _ = crops(tmp_path, torch.tensor([0.5, -0.5] * 1200), "hifigan", 4096)
+    assert dataset[0]["audio"].tolist() == [0.5, -0.5] * 1200 + [0] * 1696

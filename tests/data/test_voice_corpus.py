@@ -23,18 +23,14 @@ def prepared(rows=None, **settings):
     return VoiceCorpus(config, None, None)
 
 
-def spelled(corpus, line):
-    return "".join(corpus.reader.table.symbols[number] for number in line.symbols[1:-1])
-
-
 @pytest.mark.parametrize(
     ("text", "seconds", "message"),
     [
         ("", 1, "has no words"),
         ("...", 1, "has no words"),
-        ("the end " * 9, 0.3, "54 sounds in its transcript and only 18 frames"),
-        ("a", 0.001, "only 0 frames"),
-        ("the", 9, "3 sounds in its transcript for 9.0 seconds"),
+        ("the end " * 9, 0.3, "far too long for its audio: 54 letters for 0.3 seconds"),
+        ("the end " * 5, 0.3, "30 sounds in its transcript and only 18 frames"),
+        ("the", 9, "far too short for its audio: 3 letters for 9.0 seconds"),
         ("the end " * 9, 31, "raise data.max_seconds"),
     ],
 )
@@ -54,7 +50,7 @@ def test_a_corpus_needs_transcripts_which_may_lie_beside_the_audio():
     (folder / "demo_01.txt").write_text("The 2 ferries\nleft.\n")
     (folder / "demo_02.lab").write_text("Would you?")
     corpus = prepared()
-    assert {spelled(corpus, line) for line in corpus.train} == {
+    assert {line.spelled for line in corpus.train} == {
         "the two ferries left.",
         "would you?",
     }
@@ -62,12 +58,12 @@ def test_a_corpus_needs_transcripts_which_may_lie_beside_the_audio():
 
 def test_numbers_become_english_only_in_an_english_corpus(caplog):
     corpus = prepared([("Größe 3 ist weg", 1)])
-    assert spelled(corpus, corpus.train[0]) == "größe 3 ist weg"
+    assert corpus.train[0].spelled == "größe 3 ist weg"
     assert "The transcripts hold digits (3)" in caplog.text
     with pytest.raises(UserError, match=r"Set data\.text\.language"):
         prepared(text={"phonemes": True})
     corpus = prepared(text={"language": "EN_gb"})
-    assert spelled(corpus, corpus.train[0]) == "größe three ist weg"
+    assert corpus.train[0].spelled == "größe three ist weg"
 
 
 def test_frames_too_coarse_for_speech_are_warned_of(caplog):
@@ -83,7 +79,7 @@ def test_symbols_and_speakers_come_from_training_alone(caplog):
     corpus = prepared([*rows, ("bob|the cat", 1)], test_ids="test.txt")
     assert corpus.speakers == ["ann"]
     assert "z" not in corpus.reader.table.symbols
-    assert [spelled(corpus, line) for line in corpus.test] == ["the at"]
+    assert [line.spelled for line in corpus.test] == ["the at"]
     assert "LATIN SMALL LETTER Z" in caplog.text
     assert "are not scored: 4." in caplog.text
 
@@ -100,8 +96,8 @@ def test_symbols_and_speakers_come_from_training_alone(caplog):
 def test_a_column_of_speakers_is_known_without_a_header(rows, speakers, caplog):
     corpus = prepared([(row, 1) for row in rows])
     assert corpus.speakers == speakers
-    assert {"one", "two"} <= {spelled(corpus, line) for line in corpus.train}
-    assert ("is read as the speaker" in caplog.text) == (len(speakers) > 1)
+    assert {"one", "two"} <= {line.spelled for line in corpus.train}
+    assert ("|speaker" in caplog.text) == (len(speakers) > 1)
 
 
 @pytest.mark.parametrize("mel", [None, "vocos"])

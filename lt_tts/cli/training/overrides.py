@@ -1,8 +1,8 @@
 """The command line's overrides: quoting them, reading them, and explaining Hydra's refusals."""
 
+import os
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
 from hydra import compose, initialize_config_dir, initialize_config_module
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -31,15 +31,22 @@ def quote_paths(arguments: Sequence[str]) -> list[str]:
     quoted = []
     for argument in arguments:
         key, _, value = argument.partition("=")
-        if key.lstrip("+") in _PATH_KEYS and value and value != "null" and value[0] not in "'\"":
-            several = sweeping and not Path(value).expanduser().exists()
-            paths = value.split(",") if several else [value]
-            argument = f"{key}=" + ",".join(
-                path if path == "null" else QuotedString(path, Quote.single).with_quotes()
-                for path in paths
-            )
+        if key.lstrip("+") in _PATH_KEYS and value and value[0] not in "'\"":
+            argument = f"{key}={_quoted(value, sweeping)}"
         quoted.append(argument)
     return quoted
+
+
+def _quoted(value: str, sweeping: bool) -> str:
+    if not os.path.lexists(os.path.expanduser(value)):  # noqa: PTH111 (Path's can raise)
+        if sweeping and len(choices := re.split(r",(?![^\[]*\])", value)) > 1:
+            return ",".join(_quoted(choice, sweeping=False) for choice in choices)
+        if value.startswith("[") and value.endswith("]"):
+            paths = filter(None, re.findall(r"""\s*('[^']*'|"[^"]*"|[^,]*)""", value[1:-1]))
+            return f"[{','.join(_quoted(path.strip(), sweeping=False) for path in paths)}]"
+    if value == "null" or value.startswith(("'", '"')):
+        return value
+    return QuotedString(value, Quote.single).with_quotes()
 
 
 def swept_values(arguments: Sequence[str], job_overrides: Sequence[str]) -> dict[str, str]:

@@ -51,7 +51,7 @@ def require_same_model(found: Found, config: Mapping[str, Any]) -> None:
     refused = {
         key: (old, new)
         for key, (old, new) in changes(found.header["config"], config).items()
-        if key == "seed"
+        if key in ("seed", "data.trim_db", "data.loudness")
         or (key.startswith(_NETWORKS) and not key.endswith(_FREE))
         or key.endswith(_OPTIMIZER_LAYOUT)
         or (key.endswith(".average_decay") and None in (old, new))

@@ -62,7 +62,7 @@ def _something_to_say(corpus: VoiceCorpus) -> str:
     spelling, greeting = corpus.reader.spelling, "Hello there."
     if spelling.is_english and not corpus.reader.table.encode(spelling.spell(greeting)).unknown:
         return greeting
-    shortest = min(corpus.train, key=lambda line: len(line.symbols))
+    shortest = min(corpus.train, key=lambda line: len(line.spelled))
     return str(shortest.clip.utterance.text).lstrip("- ")
 
 

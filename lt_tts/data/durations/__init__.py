@@ -10,10 +10,15 @@ from lt_tts.errors import UserError, require_path
 from lt_tts.text.spelling import Spelling
 
 
-def open_durations(path: Path, mel: MelConfig, spelling: Spelling) -> DurationSource:
+def open_durations(path: Path, mel: MelConfig, spelling: Spelling, trimmed: bool) -> DurationSource:
     require_path("source of durations", path)
     if path.suffix == ".ckpt" or (path / "run.json").exists() or any(path.glob("*.ckpt")):
         return TeacherDurations(path, mel, spelling)
+    if trimmed:
+        raise UserError(
+            "TextGrids time the recordings as they are, and data.trim_db would shift them. Leave "
+            "out one of data.trim_db and data.durations."
+        )
     source = TextGridDurations(path, mel)
     if not source.files:
         raise UserError(

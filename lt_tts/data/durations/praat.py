@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from lt_tts.data.readers.lists import read_lines
+from lt_tts.data.readers.lines import read_lines
 from lt_tts.errors import UserError
 
 # Both forms are the same strings and numbers; the long one only adds labels between them.
@@ -20,7 +20,7 @@ class Interval(NamedTuple):
 
 def read_textgrid(path: Path) -> dict[str, list[Interval]]:
     """The interval tiers, by name."""
-    text = "\n".join(line for _, line in read_lines(path))
+    text = "\n".join(line for _, line in read_lines(path).filled())
     values = (match[2] or match[1].replace('""', '"') for match in _VALUE.finditer(text))
     try:
         if _take(values, 4)[1] != "TextGrid":

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from filelock import FileLock
 from torch.nn.utils.rnn import pad_sequence
 
 from lt_tts.artifacts.run_folder import find_model
 from lt_tts.audio import MelConfig, MelTransform
-from lt_tts.data.cache import CachedAudio, Clip, digest
+from lt_tts.data.cache import CachedAudio, Clip
 from lt_tts.data.durations.source import Texts
+from lt_tts.data.store import digest, locked
 from lt_tts.errors import UserError, abridged
 from lt_tts.files import write_text
 from lt_tts.inference.loading import network_of
@@ -58,8 +58,9 @@ class TeacherDurations:
         status = self._found.path.stat()
         inputs = [(c.checksum, c.utterance.speaker, texts.spelled[c.utterance.id]) for c in clips]
         teacher = str(self._found.path.resolve()), status.st_size, status.st_mtime_ns
-        path = audio.path.with_name(f"durations-{digest([_VERSION, teacher, inputs])}.json")
-        with FileLock(path.with_name("lock")):
+        key = digest(_VERSION, teacher, audio.settings, inputs)
+        path = audio.path.with_name(f"durations-{key}.json")
+        with locked(path.parent):
             if not path.exists():
                 log.info("Reading the durations of %d clips off %s.", len(clips), self._found.path)
                 write_text(path, json.dumps(self._read_all(clips, audio, texts)))

@@ -51,7 +51,7 @@ class TextGridDurations:
         if abs(phones[-1].end - seconds) > _ROUNDING_SECONDS:
             raise UserError(
                 f"{path.name} covers {phones[-1].end:.2f} seconds, and the audio lasts "
-                f"{seconds:.2f}. Align this very recording, after any trimming."
+                f"{seconds:.2f}. Align this very recording."
             )
         edges = [(0.0, phones[0].start), *((a.end, b.start) for a, b in pairwise(phones))]
         for end, start in edges:

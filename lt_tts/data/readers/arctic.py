@@ -1,22 +1,22 @@
-"""CMU ARCTIC's layout: rows of `( id "text" )` in etc/txt.done.data, and audio in wav/."""
+"""CMU ARCTIC's and Festival's prompts: rows of `( id "text" )`."""
 
 import re
-from pathlib import Path
 
-from lt_tts.data.readers.lists import ListedCorpus, read_lines
-from lt_tts.data.utterance import Corpus
+from lt_tts.data.readers.lines import TextFile
+from lt_tts.data.readers.rows import Listing, Row
 
-PROMPTS = Path("etc", "txt.done.data")
-
-_ROW = re.compile(r'\(\s*(\S+)\s+"(.*)"\s*\)')
+_ROW = re.compile(r'\(\s*([^\s"]+)\s+"(.*)"\s*\)')
 
 
-def read_arctic(path: Path) -> Corpus:
-    folder = path.absolute().parent
-    listed = ListedCorpus(path, folder.parent if folder.name == "etc" else folder, "CMU ARCTIC")
-    for where, line in read_lines(path):
-        if row := _ROW.fullmatch(line):
-            listed.add(where, row[1], row[2].replace('\\"', '"').strip())
-        else:
-            listed.reject(where, 'the row is not of the form ( id "text" ).')
-    return listed.corpus
+def is_prompts(text: TextFile) -> bool:
+    return any(_ROW.fullmatch(line.strip()) for line in text.lines[:10])
+
+
+def read_prompts(text: TextFile) -> Listing:
+    return Listing("CMU ARCTIC", [_row(where, line) for where, line in text.filled()])
+
+
+def _row(where: str, line: str) -> Row:
+    if found := _ROW.fullmatch(line):
+        return Row(where, found[1], found[2].replace('\\"', '"').strip())
+    return Row(where, fault='the row is not of the form ( id "text" ).')
