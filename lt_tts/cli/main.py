@@ -1,5 +1,6 @@
 """Choosing a subcommand, and turning a user's mistake into a few lines and exit status 2."""
 
+import errno
 import io
 import logging
 import signal
@@ -16,6 +17,8 @@ COMMANDS = {
     "check": "list what a corpus holds, and what is wrong with it",
 }
 USER_ERROR = 2
+
+_DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -44,6 +47,15 @@ def reporting_errors(run: Callable[[], int]) -> int:
         return run()
     except UserError as error:
         print(f"Error: {error}", file=sys.stderr)
+        return USER_ERROR
+    except OSError as error:  # from a library's own files, such as a dashboard's
+        if error.errno not in _DISK_ERRORS:
+            raise
+        print(
+            f"Error: {error.strerror}: {error.filename or 'a file of this command'}. Free some "
+            "space or check the permissions, then run the same command again.",
+            file=sys.stderr,
+        )
         return USER_ERROR
     except KeyboardInterrupt:
         return 128 + signal.SIGINT

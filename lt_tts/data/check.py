@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from statistics import median
+from unicodedata import normalize
 
 from lt_tts.audio.scanning import Scan
 from lt_tts.data.readers.finder import as_text
@@ -17,9 +18,9 @@ _CLIPPED_SHARE = 1e-3
 _NOTICEABLE_RATIO = 1.1  # of two rates
 # People say from about 3 (Chinese) to 20 letters a second. Past these, text and audio differ.
 _SPARE_LETTERS, _MOST_LETTERS_PER_SECOND = 20, 50
-_SPARE_SECONDS, _MOST_SECONDS_PER_LETTER = 3.0, 0.5
+_SPARE_SECONDS, _MOST_SECONDS_PER_LETTER = 3.0, 1.0
 # Within those, a pace this far from the corpus's is remarked on, if it amounts to seconds.
-_ODD_PACE, _ODD_SECONDS, _LEAST_FOR_A_PACE = 2.5, 2.5, 10
+_ODD_PACE, _ODD_SECONDS, _LEAST_FOR_A_PACE = 2.5, 2.5, 3
 _DEBRIS = re.compile(
     r"[\x01-\x08\x0e-\x1f\x7f\ufffd\ud800-\udfff]|</\w+>|<br ?/?>|&(?:[a-z]{2,6}|#\d+);"
     r"|[ÃÂ][\xa0-\xbf]|â€|^#(?:NAME\?|VALUE!|REF!|N/A)$"
@@ -152,7 +153,7 @@ def _odd_speakers(utterances: Sequence[Utterance]) -> Iterator[Problem]:
         yield Problem(unnamed.where, message, left_out=False)
     spellings = defaultdict(list)
     for name in filter(None, dict.fromkeys(utterance.speaker for utterance in utterances)):
-        spellings[re.sub(r"\W", "", name).casefold()].append(name)
+        spellings[re.sub(r"\W", "", normalize("NFKC", name)).casefold()].append(name)
     for first, *others in spellings.values():
         for name in others:
             message = f"{name!r} and {first!r} count as two speakers. If they are one, respell it."

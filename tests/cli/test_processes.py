@@ -52,7 +52,9 @@ def test_when_one_process_is_killed_the_rest_end(target, status):
     with Process([*TRAIN, *tiny(*ENDLESS, "trainer.devices=2")]) as process:
         process.wait_for_checkpoint("run")
         os.kill(process.members()[target], signal.SIGKILL)
-        process.finish(status)
+        output = process.finish(status)
+    assert "Traceback" not in output
+    assert ("may be out of memory: lower data.batch_size (now 2)" in output) == (status == 137)
     step = saved_steps("run")[-1]
     assert f"Resuming from step {step}" in train("run_dir=run", f"trainer.max_steps={step + 1}").out
 

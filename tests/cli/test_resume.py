@@ -72,6 +72,7 @@ def finished(tmp_path_factory):
         ("data.mel.f_max=7000", "data.mel.f_max: 7600 -> 7000"),
         ("data.path=other", "23 recordings -> 4 recordings"),
         ("data.validation_size=3", "validation split"),
+        ("data.trim_db=30", "data.trim_db: null -> 30"),
         ("seed=3", "seed: 0 -> 3"),
         ("init_from=other", "init_from: null -> other"),
     ],

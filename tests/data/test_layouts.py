@@ -33,6 +33,7 @@ def written(row, header=None):
         ("metadata.csv", None, "{id}|{text}|", PLAIN),
         ("metadata.csv", None, "{id}|{speaker}|{text}", NAMED),
         ("metadata.csv", None, "{id}|{speaker}|{text}|{text}", NAMED),
+        ("metadata.csv", None, "{id}|{text}|{text}|checked", PLAIN),
         ("Metadata.CSV", None, "{text}|{id}", PLAIN),
         ("filelist.txt", None, "DUMMY1/{id}.wav|{text}", PLAIN),
         ("train.list", None, "wavs/{id}.wav|{speaker}|EN|{text}", NAMED),
@@ -100,6 +101,17 @@ def test_a_guess_at_the_columns_is_told_and_can_be_overruled(corpus, row, readin
         said(corpus, columns=["id", "speeker"])
     with pytest.raises(UserError, match="must include id or audio"):
         said(corpus, columns="text")
+
+
+def test_one_odd_name_does_not_make_a_column_text(corpus):
+    put(corpus / "metadata.csv", written("{id}|{speaker}|{text}").replace("bob", "Bob Jr."))
+    assert said(corpus)[:2] == [NAMED[0], ("a2", "Bob Jr.", TWO)]
+
+
+def test_votes_are_no_text_and_a_list_without_any_is_told(corpus, caplog):
+    path = put(corpus / "votes.tsv", written("{id}.wav\t{n}", "path\tup_votes"))
+    assert said(path) == said(corpus) == [(name, None, None) for name, *_ in PLAIN]
+    assert "votes.tsv gives none of the audio a transcript" in caplog.text
 
 
 def test_single_words_and_speakers_with_longer_names():
@@ -190,7 +202,8 @@ def test_kaldi_with_segments_and_a_command_that_is_not_run():
     make(
         "recipe/data/train",
         wav__scp="r1 audio/long one.flac\nr2 touch was-run |\n",
-        segments="u1 r1 0 1.5\nu2\tr1 1.5 -1\nu3 r2 0 1\nu4 r9 0 1\nu5 r1 2 1\nu6 r1 x 1\nu1 r1 0 9",
+        segments="u1 r1 0 1.5\nu2\tr1 1.5 -1\n"
+        "u3 r2 0 1\nu4 r9 0 1\nu5 r1 2 1\nu6 r1 x 1\nu1 r1 0 9",
         text=f"u1 {ONE}\nu2\t{TWO}\nu7 {THREE}\n",
         utt2spk="u1 ann\nu2 bob\n",
     )
@@ -207,7 +220,7 @@ def test_kaldi_with_segments_and_a_command_that_is_not_run():
 
 def test_kaldi_without_segments_or_speakers(corpus):
     scp = written(f"u{{n}} {corpus.absolute()}/wavs/{{id}}.wav")
-    make("data", wav__scp=scp, text=written("u{n} {text}"), utt2spk=written("u{n} u{n}"))
+    make("data", wav__SCP=scp, text=written("u{n} {text}"), utt2spk=written("u{n} u{n}"))
     assert said("data") == [("u0", None, ONE), ("u1", None, TWO), ("u2", None, THREE)]
 
 
@@ -224,6 +237,7 @@ def test_parts_of_files(corpus, caplog):
     assert spans(put(corpus / "x.csv", table.format("a1")))[0] == ("a1@0.50", (0.5, 62.5))
     assert spans(put(corpus / "x.csv", table.format("a2"))) == [("a1", None), ("a2", None)]
     assert "its start and end are not used" in caplog.text
+    assert "not a time" in problems(put(corpus / "x.csv", "file;start;end\na1;;3"))["x.csv:2"]
 
 
 def test_a_bare_folder_leaves_out_litter_and_generated_samples(corpus):

@@ -1,16 +1,20 @@
 import os
 import pickle
 import shutil
+import tracemalloc
 from collections import Counter
 from dataclasses import replace
 
 import numpy as np
+import pyloudnorm
 import pytest
+import soundfile
 
 from lt_tts import UserError
 from lt_tts.audio import MelConfig
 from lt_tts.data.config import DataConfig
 from lt_tts.data.recordings import Recordings
+from tests.data.corpora import make, put
 from tests.speech import folder_of_speech, speech, strongest_hz, tone, write
 
 
@@ -117,3 +121,66 @@ def test_unusable_files_are_named_and_too_many_are_refused(tmp_path, caplog):
             "was used at",
         ):
             assert complaint in caplog.text
+
+
+def test_only_what_is_new_is_decoded(tmp_path, caplog):
+    caplog.set_level("INFO", "lt_tts")
+    corpus = folder_of_speech(tmp_path / "corpus", 4)
+    prepare(corpus)
+    caplog.clear()
+    write(corpus / "added.flac", speech(9))
+    shutil.copy(corpus / "demo_01.flac", corpus / "copy.flac")
+    (corpus / "demo_02.flac").unlink()
+    (corpus / "demo_03.flac").touch()
+    audio = audio_by_id(prepare(corpus))
+    assert "Caching 1 recordings" in caplog.text
+    expected = {"added": 9, "copy": 0, "demo_01": 0, "demo_03": 2, "demo_04": 3}
+    assert audio.keys() == expected.keys()
+    assert all(np.array_equal(audio[name], speech(index)) for name, index in expected.items())
+
+
+def test_segments_are_cut_from_their_recording(tmp_path):
+    write(tmp_path / "long.flac", speech())
+    make(tmp_path, wav__scp="r long.flac", segments="a r 0 1\nb r 2 4")
+    audio = audio_by_id(prepare(tmp_path))
+    assert np.array_equal(audio["a"], speech()[:22_050])
+    assert np.array_equal(audio["b"], speech()[44_100:88_200])
+
+
+def test_trimming_and_levelling(tmp_path, caplog):
+    write(tmp_path / "quiet.wav", np.pad(speech() / 30, 50_000), subtype="FLOAT")
+    write(tmp_path / "spiky.wav", np.append(speech(1) / 30, 0.9), subtype="FLOAT")
+    assert len(audio_by_id(prepare(tmp_path))["quiet"]) == len(speech()) + 100_000
+    audio = audio_by_id(prepare(tmp_path, trim_db=40, loudness=-23))
+    assert len(audio["quiet"]) == pytest.approx(len(speech()), abs=0.3 * 22_050)
+    measured = pyloudnorm.Meter(22_050).integrated_loudness(audio["quiet"].astype(float))
+    assert measured == pytest.approx(-23, abs=0.25)
+    assert np.abs(audio["spiky"]).max() == pytest.approx(0.99)
+    assert "1 recordings stay under data.loudness" in caplog.text
+    with pytest.raises(UserError, match="loudness, in LUFS, must be a number, from -70 to -5"):
+        prepare(tmp_path, loudness=23)
+
+
+def test_a_long_recording_is_cut_into_pieces_in_bounded_memory(tmp_path):
+    minute = np.resize(np.concatenate([speech(i) for i in range(20)]), 60 * 22_050)
+    with soundfile.SoundFile(tmp_path / "hour.wav", "w", 22_050, 1) as file:
+        for _ in range(60):
+            file.write(minute)
+    tracemalloc.start()
+    recordings = Recordings.prepare(DataConfig(path=str(tmp_path), cache_dir="c", loudness=-30))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 60 * minute.nbytes / 8
+    assert (len(recordings.split.train), len(recordings.split.validation)) == (342, 18)
+    piece = audio_by_id(recordings)["hour@3070"]
+    assert np.corrcoef(piece, minute[220_500:441_000])[0, 1] > 0.9999
+    shutil.rmtree("c")
+    (tmp_path / "hour.wav").unlink()
+    assert len(recordings.audio[recordings.split.validation[0]]) == 220_500
+
+
+def test_a_test_utterance_that_is_a_copy_of_a_training_one_is_told(tmp_path, caplog):
+    corpus = folder_of_speech(tmp_path / "corpus", 3)
+    shutil.copy(corpus / "demo_02.flac", corpus / "again.flac")
+    prepare(corpus, test_ids=put(tmp_path / "test.txt", "again"))
+    assert "flatters their scores: again = demo_02" in caplog.text

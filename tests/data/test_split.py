@@ -56,3 +56,26 @@ def test_refusals(tmp_path):
         split(["x"], test_ids=listed)
     with pytest.raises(UserError, match="none to train on"):
         split(range(5), size=5)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "A1.WAV\nC:\\takes\\a2.wav\n",
+        "Test set\n\ntext;file_name\nOne.;a1.wav\nThree.;a2.wav",
+        "client_id\tpath\tsentence\nx\ta1.mp3\tOne.\ny\ta2.mp3\tTwo.",
+        '{"audio_filepath": "wavs/a1.wav"}\n{"audio_filepath": "wavs/a2.wav"}',
+        '( a1 "One." )\n( a2 "Two." )',
+        "id|text\na1|a3\na2|a4",
+    ],
+)
+def test_any_list_can_name_the_test_utterances(tmp_path, content, caplog):
+    (listed := tmp_path / "test.txt").write_text(content, "utf-16")
+    assert sorted(split(["a1", "a2", "a3", "a4"], test_ids=listed)["test"]) == ["a1", "a2"]
+    assert not caplog.text
+
+
+def test_a_folder_tells_namesakes_apart_and_a_bare_name_means_all(tmp_path):
+    (listed := tmp_path / "test.txt").write_text("wavs/ann/1.wav\n2\n")
+    held_out = split(["ann/1", "ann/2", "bob/1", "bob/2", "bob/3"], test_ids=listed)["test"]
+    assert sorted(held_out) == ["ann/1", "ann/2", "bob/2"]

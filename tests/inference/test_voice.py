@@ -195,6 +195,14 @@ def test_a_list_gives_a_file_for_each_row_and_a_bad_row_costs_no_other(voices):
     assert hertz(audio["out/in/two.wav"]) > 1.6 * hertz(audio["out/one.wav"])
 
 
+def test_a_link_does_not_lead_out_of_the_output_folder():
+    Path("out").mkdir()
+    Path("out/link").symlink_to(Path.cwd())
+    Path("list.txt").write_text("link/b|ab")
+    result = command("speak", "unread", "--file", "list.txt", "-o", "out", status=2)
+    assert "no name inside" in result.err
+
+
 def test_a_corpuss_recordings_are_not_spoken_over(tones):
     result = command(
         "speak", "unread", "--file", tones / "metadata.csv", "-o", tones / "wavs", status=2
@@ -207,6 +215,10 @@ def test_a_corpuss_recordings_are_not_spoken_over(tones):
     [
         ("a|ab\n../b|ab", "list.txt:2: the id '../b' is no name inside"),
         ("/b|ab", "no name inside"),
+        ("C:\\b|ab", "no name inside"),
+        ("in\\..\\..\\b|ab", "no name inside"),
+        ("x" * 300 + "|ab", "no name inside"),
+        ("id,text\na,ab\nA,cd", "was used at list.txt:2"),
         ("a|ab\na.wav|cd", "was used at list.txt:1"),
         ("just words", "list.txt:1: the row has no |"),
         ("\n", "has no rows"),

@@ -54,6 +54,8 @@ class RunLog:
 
     def __enter__(self) -> "RunLog":
         log.addHandler(self._held)
+        # On a full disk, each line of this log and of wandb's would print a traceback.
+        self._raised, logging.raiseExceptions = logging.raiseExceptions, False
         return self
 
     def open(self) -> None:
@@ -68,4 +70,6 @@ class RunLog:
             log.error("Error: %s", error, exc_info=trace, extra={"file_only": True})
         log.removeHandler(self._held)
         if self._held.target:
-            self._held.target.close()
+            with suppress(OSError):
+                self._held.target.close()
+        logging.raiseExceptions = self._raised

@@ -1,6 +1,7 @@
 """One training run, as one of its processes sees it."""
 
 import logging
+import re
 import shlex
 import time
 from contextlib import ExitStack
@@ -15,6 +16,7 @@ from lt_tts.artifacts.run_folder import RunFolder, new_run_id
 from lt_tts.cli.training.claim import RunLog, claimed
 from lt_tts.cli.training.dashboards import dashboards
 from lt_tts.cli.training.launch import global_rank
+from lt_tts.cli.training.memory import MemoryWatch, OutOfMemory
 from lt_tts.cli.training.metrics_file import MetricsFile
 from lt_tts.cli.training.plan import Plan, plan_run
 from lt_tts.cli.training.resume import set_later_work_aside
@@ -24,23 +26,41 @@ from lt_tts.files import remove_partial_files, write_text
 
 # Most errors strike every rank. The others wait this long for the first to say it and end them.
 _SECONDS_BEFORE_ECHO = 15
+# When one rank fails, the others' tracebacks would bury its message and its exit status.
+_LOST_PEER = re.compile(r"Connection (closed|reset) by peer|remote process exit|gloo.*Broken pipe")
+_SECONDS_FOR_THE_CAUSE = 5
 
 log = logging.getLogger(__name__)
 
 
 def train(config: dict[str, Any]) -> int:
     """Returns the exit status. Only the first rank speaks, and only it writes to the run folder."""
+    try:
+        return _train(config)
+    except RuntimeError as error:
+        if not _LOST_PEER.search(str(error)):
+            raise
+        time.sleep(_SECONDS_FOR_THE_CAUSE)
+        raise UserError(
+            "Another process of this run has ended, and its own output says why. The same command "
+            "resumes."
+        ) from error
+
+
+def _train(config: dict[str, Any]) -> int:
     quieten_lightning()
     folder = RunFolder(Path(config["run_dir"]).expanduser())
+    memory = MemoryWatch(config)
     if global_rank() > 0:
         logging.getLogger("lt_tts").setLevel(logging.ERROR)
         try:
-            return _fit_and_test(plan_run(config, folder))
-        except UserError:
-            time.sleep(_SECONDS_BEFORE_ECHO)
+            with memory.explaining():
+                return _fit_and_test(plan_run(config, folder, memory))
+        except UserError as error:
+            time.sleep(0 if isinstance(error, OutOfMemory) else _SECONDS_BEFORE_ECHO)
             raise
-    with claimed(folder), RunLog(folder) as run_log, ExitStack() as stack:
-        plan = plan_run(config, folder)
+    with claimed(folder), RunLog(folder) as run_log, memory.explaining(), ExitStack() as stack:
+        plan = plan_run(config, folder, memory)
         _open_folder(folder, plan)
         run_log.open()
         _describe(plan, folder)
@@ -52,6 +72,12 @@ def train(config: dict[str, Any]) -> int:
 
 
 def _open_folder(folder: RunFolder, plan: Plan) -> None:
+    if not plan.resume_from and folder.config.exists():
+        log.warning(
+            "An earlier start in %s left no checkpoint, so this one begins at step 0. If it was "
+            "killed without a message, memory may have run out: lower data.batch_size.",
+            folder.path,
+        )
     # A run that starts from nothing must not add to an earlier attempt's dashboard.
     folder.update_record(score=None, **({} if plan.resume_from else {"id": new_run_id()}))
     for each in (folder.path, folder.checkpoints):

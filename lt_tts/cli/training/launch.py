@@ -121,8 +121,16 @@ def _supervise(config: dict[str, Any], processes: int) -> int:
     if received and (status <= 0 or status in STOPPED):
         return 128 + received[0]
     if status < 0:
-        print(f"A training process was ended by {signal.Signals(-status).name}.", file=sys.stderr)
+        print(_obituary(signal.Signals(-status).name, config), file=sys.stderr)
     return 128 - status if status < 0 else status
+
+
+def _obituary(signal_name: str, config: Mapping[str, Any]) -> str:
+    advice = (
+        " If you did not send that, the machine may be out of memory: lower data.batch_size (now "
+        f"{config['data']['batch_size']}) or trainer.devices."
+    )
+    return f"A training process was ended by {signal_name}." + advice * (signal_name == "SIGKILL")
 
 
 def _wait(ranks: list[subprocess.Popen]) -> int:

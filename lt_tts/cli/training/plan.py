@@ -11,6 +11,7 @@ from lt_tts.artifacts.run_folder import RunFolder, find_model
 from lt_tts.cli.training import resume
 from lt_tts.cli.training.dashboards import check_dashboard
 from lt_tts.cli.training.progress import ProgressReport
+from lt_tts.cli.training.same_corpus import SameCorpus
 from lt_tts.cli.training.setup import Request, Setup
 from lt_tts.cli.training.trainer import build_trainer
 from lt_tts.cli.training.vocoder_setup import set_up_vocoder
@@ -41,7 +42,7 @@ class Plan:
         return self.setup.task
 
 
-def plan_run(config: dict[str, Any], folder: RunFolder) -> Plan:
+def plan_run(config: dict[str, Any], folder: RunFolder, memory: Callback) -> Plan:
     model = dict(config["model"])
     require_choice("model.task", kind := model.pop("task"), _TASKS)
     require_whole("seed", config["seed"], 0)
@@ -72,7 +73,8 @@ def plan_run(config: dict[str, Any], folder: RunFolder) -> Plan:
 
     signals = StopOnSignal()
     progress = ProgressReport(show_bar=config["trainer"]["enable_progress_bar"])
-    callbacks = [signals, progress, *_samples(config["samples"], setup, folder), checkpoints]
+    guards = [SameCorpus(setup.corpus), memory, signals]
+    callbacks = [*guards, progress, *_samples(config["samples"], setup, folder), checkpoints]
     trainer = build_trainer(config, callbacks, can_validate=setup.has_validation)
     if not setup.has_validation:
         log.info("No utterance is held out, so there is no validation.")

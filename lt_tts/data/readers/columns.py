@@ -91,10 +91,13 @@ def guess_roles(rows: Values, taken: Sequence[int]) -> tuple[Roles, bool]:
         written, normalized = sorted([text, twins[0]], reverse=min(taken, default=0) > text)
         roles = {"text": written, "normalized": normalized}
     others = [at for at in free if at not in roles.values() and at not in twins]
-    speakers = [at for at in others if at not in prose and _are_speakers(free[at], at < text)]
+    labels = [at for at in others if at not in prose]
+    if twins:  # a word after both texts is more often a remark or an emotion than a name
+        labels = [at for at in labels if at < text or are_numbers(free[at])]
+    speakers = [at for at in labels if _are_speakers(free[at], at < text)]
     if speakers:
         roles["speaker"] = speakers[0]
-    elif len(free) == 2 and others and others[0] > text and not _are_numbers(free[others[0]]):
+    elif len(free) == 2 and others and others[0] > text and not are_numbers(free[others[0]]):
         roles["normalized"] = others[0]  # as LJSpeech has it
     return roles, not others and len(twins) < 2
 
@@ -119,11 +122,8 @@ def _columns_resemble(rows: Values, text: int, other: int) -> bool:
 
 
 def _are_labels(values: Sequence[str], most_varied: int) -> bool:
-    distinct = set(values)
-    if 4 * len(distinct) <= most_varied:
-        return True
-    sentences = sum(len(value.split()) > 3 or bool(_SENTENCE.search(value)) for value in distinct)
-    return 3 * sentences < len(distinct)
+    sentences = sum(len(value.split()) > 3 or bool(_SENTENCE.search(value)) for value in values)
+    return 4 * len(set(values)) <= most_varied or 2 * sentences < len(values)
 
 
 def _go_in_pairs(first: Sequence[str], second: Sequence[str]) -> bool:
@@ -132,20 +132,20 @@ def _go_in_pairs(first: Sequence[str], second: Sequence[str]) -> bool:
     return 1 < len(pairs) == len(set(first)) == len(set(second)) <= len(first) / 2
 
 
-def _are_numbers(values: Sequence[str]) -> bool:
+def are_numbers(values: Sequence[str]) -> bool:
     return all(map(str.isdecimal, values))
 
 
 def _are_speakers(values: Sequence[str], before_text: bool) -> bool:
     distinct = len(set(values))
-    if before_text or _are_numbers(values):
+    if before_text or are_numbers(values):
         return distinct < len(values) or len(values) < 20  # or they number the rows
     return 2 * distinct <= len(values)
 
 
 def _text_among_labels(rows: Values, free: dict[int, list[str]]) -> int:
     """In a corpus of single words. Piper and VITS put the speaker first."""
-    worded = [at for at in free if not _are_numbers(free[at])] or list(free)
+    worded = [at for at in free if not are_numbers(free[at])] or list(free)
     if len(worded) == 1:
         return worded[0]
     first, second = worded[:2]

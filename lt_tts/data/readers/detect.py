@@ -25,7 +25,8 @@ USUAL_LISTS = (
     RECORDINGS,
 )
 
-_LIST_SUFFIXES = (".csv", ".tsv", ".psv", ".txt", ".jsonl", ".json", ".list", ".lst", ".data")
+_ONLY_FOR_LISTS = (".csv", ".tsv", ".psv", ".jsonl", ".list", ".lst")
+_LIST_SUFFIXES = (*_ONLY_FOR_LISTS, ".txt", ".json", ".data")
 _MOST_LISTS_TRIED = 20
 
 
@@ -86,6 +87,8 @@ def _from_other_lists(
             continue
         if any(utterance.text for utterance in corpus.utterances):
             lists[path.name] = corpus
+        elif path.suffix.lower() in _ONLY_FOR_LISTS:
+            loose.notes.append(f"Passed over: {path} gives none of the audio a transcript.")
     chosen, files = [], set[str]()
     for name in sorted(lists, key=lambda name: -len(lists[name].utterances)):
         if files.isdisjoint(own := {utterance.file for utterance in lists[name].utterances}):

@@ -71,7 +71,7 @@ class _Reader:
             found = _LIBRISPEECH.fullmatch(name)
             if found and (chapter := self._first(f"{path.parent / found[1]}.trans.txt")):
                 layout, speaker = "LibriSpeech", found[2]
-                text = self._lines_of(chapter).pop(name, (0, None))[1]
+                text = self._lines_of(chapter).pop(name, (0, ""))[1]
             elif transcript := self._first(*places):
                 text = " ".join(filter(None, map(str.strip, self._read(transcript))))
             else:

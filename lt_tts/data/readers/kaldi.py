@@ -11,7 +11,8 @@ RECORDINGS = "wav.scp"
 Entries = dict[str, tuple[str, str]]  # by key: where it stands, and the rest of its line
 
 
-def read_kaldi(folder: Path) -> Listing:
+def read_kaldi(recordings: Path) -> Listing:
+    folder = recordings.parent
     notes: list[str] = []
     repeats: list[Row] = []
 
@@ -30,7 +31,7 @@ def read_kaldi(folder: Path) -> Listing:
         return found
 
     files = (entries(name) for name in ("segments", "text", "utt2spk"))
-    rows = _rows(entries(RECORDINGS) or {}, *files)
+    rows = _rows(entries(recordings.name) or {}, *files)
     return Listing("Kaldi", [*rows, *repeats], notes)
 
 

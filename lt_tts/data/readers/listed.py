@@ -41,8 +41,8 @@ def read_list(path: Path, columns: Roles | None, expect_all: bool = False) -> Co
     if folder.absolute().name == "etc":
         folder = folder.parent if folder.name else Path("..")
     finder = AudioFinder(folder)
-    if path.name == RECORDINGS:
-        listing = read_kaldi(path.parent)
+    if path.name.lower() == RECORDINGS:
+        listing = read_kaldi(path)
     else:
         text = read_lines(path)
         names_audio = finder.quickly if names_any_audio(text, finder.quickly) else finder.anywhere

@@ -35,7 +35,8 @@ def row_of(where: str, values: Mapping[str, str]) -> Row:
     text = values.get("normalized") or values.get("text", values.get("normalized"))
     row = Row(where, name, text, values.get("speaker") or None)
     row.id = given if given and "audio" in values else None
-    if start := values.get("offset") or values.get("start"):
+    start = values.get("offset") or values.get("start", "")
+    if start or (values.get("end") and {"offset", "start"} & set(values)):
         try:
             row.span = span_of(start, values.get("end"), values.get("duration"))
         except ValueError as error:

@@ -17,6 +17,7 @@ from lt_tts.data.readers.cells import (
 from lt_tts.data.readers.columns import (
     HOW_TO_OVERRULE,
     Roles,
+    are_numbers,
     audio_column,
     describe,
     guess_roles,
@@ -167,7 +168,12 @@ class _Table:
                 roles["audio"] = found
         if "text" in roles or "normalized" in roles:
             return roles
-        guessed, is_certain = guess_roles(rows, list(roles.values()))
+        taken = list(roles.values())
+        if self.header:  # it would have named a speaker or a text that is all numbers
+            taken += [
+                at for at, values in enumerate(zip(*rows, strict=True)) if are_numbers(values)
+            ]
+        guessed, is_certain = guess_roles(rows, taken)
         roles = guessed | roles
         if guessed and (self.header or not is_certain):
             self.notes.append(
