@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import compress
+from itertools import accumulate, compress, takewhile
 from typing import Protocol
 
 import torch
@@ -22,6 +22,7 @@ from lt_tts.data.utterance import Corpus, Problem
 from lt_tts.errors import construct
 
 _PROBLEMS_SHOWN = 20
+_SECONDS_FOR_STATISTICS = 900
 
 log = logging.getLogger(__name__)
 
@@ -94,8 +95,13 @@ class Recordings:
         }
 
     def mel_statistics(self) -> MelStatistics:
-        clips = (torch.tensor(self.audio[clip]) for clip in self.split.train)
-        return measure_statistics(self.mel, clips)
+        """The split is in the order of the ids' hashes, so its beginning is a fair sample."""
+        starts = accumulate((clip.length for clip in self.split.train), initial=0)
+        enough = _SECONDS_FOR_STATISTICS * self.mel.sample_rate
+        sample = takewhile(
+            lambda pair: pair[0] < enough, zip(starts, self.split.train, strict=False)
+        )
+        return measure_statistics(self.mel, (torch.tensor(self.audio[clip]) for _, clip in sample))
 
 
 def _report(problems: Sequence[Problem]) -> None:
