@@ -3,15 +3,18 @@
 import logging
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import astuple, dataclass
+from operator import attrgetter
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from lt_tts.audio.scanning import Scan
 from lt_tts.data.check import leave_out_audio
 from lt_tts.data.conditioning import Conditioned, Conditioning
+from lt_tts.data.packed import Packed
 from lt_tts.data.parallel import results_or_faults
 from lt_tts.data.store import Entry, Store, Values, digest, digest_of_each, locked
 from lt_tts.data.utterance import Corpus, Utterance
@@ -30,6 +33,16 @@ class Clip:
     start: int
     length: int
     checksum: int
+
+
+def packed(clips: Iterable[Clip]) -> Packed[Clip]:
+    fields = attrgetter(*Utterance.__slots__)
+    rows = ((clip.start, clip.length, clip.checksum, *fields(clip.utterance)) for clip in clips)
+    return Packed(rows, _unpacked)
+
+
+def _unpacked(start: int, length: int, checksum: int, *utterance: Any) -> Clip:
+    return Clip(Utterance(*utterance), start, length, checksum)
 
 
 class CachedAudio(Values):
@@ -53,7 +66,7 @@ def folder_for(paths: Sequence[Path], root: Path) -> Path:
 
 def cache_audio(
     corpus: Corpus, checksums: np.ndarray, settings: Conditioning, folder: Path
-) -> tuple[CachedAudio, list[Clip], Iterator[Scan]]:
+) -> tuple[CachedAudio, Packed[Clip], Iterator[Scan]]:
     """Decode what is new. Unusable audio leaves `corpus`, and is tried again at every start."""
     faults: dict[int, str] = {}
     with locked(folder):
@@ -71,10 +84,12 @@ def cache_audio(
     rows = store.records[checksums[usable]]
     if held_back := int(rows["is_held_back"].sum()):
         log.warning("%d recordings stay under data.loudness, which would clip them.", held_back)
-    places = (rows[field].tolist() for field in ("start", "length", "key"))
-    findings = (rows[field].tolist() for field in Scan._fields[1:])
-    seconds = (rows["length"] / settings.rate).tolist()
-    return audio, list(map(Clip, corpus.utterances, *places)), map(Scan, seconds, *findings)
+    places = (map(int, rows[field]) for field in ("start", "length", "key"))
+    scans = (
+        Scan(length / settings.rate, *findings)
+        for length, *findings in map(np.void.item, rows[["length", *Scan._fields[1:]]])
+    )
+    return audio, packed(map(Clip, corpus.utterances, *places)), scans
 
 
 def fingerprint(clips: Sequence[Clip]) -> str:

@@ -1,7 +1,7 @@
 """Mels and pitch, extracted once into one memory-mapped file beside the cached audio."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 
 import numpy as np
@@ -13,6 +13,7 @@ from lt_tts.data.cache import CachedAudio, Clip
 from lt_tts.data.store import Entry, Records, Store, Values, digest, locked
 
 _VERSION = 2
+_PLACE = np.dtype([("start", np.int64), ("length", np.int64), ("checksum", np.uint64)])
 
 log = logging.getLogger(__name__)
 
@@ -31,21 +32,22 @@ class Features:
         return rows[:, :-1], rows[:, -1]
 
 
-def cache_features(audio: CachedAudio, clips: Sequence[Clip], mel: MelConfig) -> Features:
-    checksums = np.fromiter((clip.checksum for clip in clips), np.uint64, len(clips))
+def cache_features(audio: CachedAudio, clips: Iterable[Clip], mel: MelConfig) -> Features:
+    places = np.fromiter(((clip.start, clip.length, clip.checksum) for clip in clips), _PLACE)
+    checksums = places["checksum"]
     name = f"features-{digest(_VERSION, asdict(mel), audio.settings)}"
     with locked(audio.path.parent):
         store = Store(audio.path.parent, name, checksums)
         distinct, firsts = np.unique(checksums, return_index=True)
-        if new := [clips[at] for at in firsts[~store.records.has(distinct)]]:
+        if new := sorted(places[firsts[~store.records.has(distinct)]].tolist()):
             log.info("Extracting the mels and pitch of %d recordings.", len(new))
-        store.add(_extract(audio, sorted(new, key=lambda clip: clip.start), mel))
+        store.add(_extract(audio, new, mel))
         return Features(Values(store.path), store.records, mel.n_mels)
 
 
-def _extract(audio: CachedAudio, clips: Iterable[Clip], config: MelConfig) -> Iterator[Entry]:
+def _extract(audio: CachedAudio, places: Iterable[tuple], config: MelConfig) -> Iterator[Entry]:
     transform = MelTransform(config)
-    for clip in clips:
-        samples, frames = np.array(audio[clip]), config.frames_in(clip.length)
+    for start, length, checksum in places:
+        samples, frames = np.array(audio.read(start, length)), config.frames_in(length)
         mel = transform(torch.from_numpy(samples)).T[:frames].numpy()
-        yield clip.checksum, [np.column_stack([mel, track_pitch(samples, config, frames)])], ()
+        yield checksum, [np.column_stack([mel, track_pitch(samples, config, frames)])], ()

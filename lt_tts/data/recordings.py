@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import accumulate, compress, takewhile
 from typing import Protocol
 
+import numpy as np
 import torch
 
 from lt_tts.audio.mel import MelStatistics, MelTransform, measure_statistics
@@ -33,7 +34,8 @@ class Screen(Protocol):
     def begin(self, corpus: Corpus, mel: MelConfig) -> None:
         """Called before any slow work, so that bad settings fail at once."""
 
-    def faults(self, clips: Sequence[Clip], audio: CachedAudio) -> dict[Clip, str]: ...
+    def faults(self, corpus: Corpus, clips: Sequence[Clip], audio: CachedAudio) -> dict[Clip, str]:
+        """`clips` are those of the corpus's utterances."""
 
 
 @dataclass(frozen=True)
@@ -68,12 +70,12 @@ class Recordings:
         settings = Conditioning(rate, config.trim_db, config.loudness)
         audio, clips, scans = cache_audio(corpus, files.checksums, settings, folder)
         kept = judge(corpus, scans, rate, config.max_seconds if screen else None, any_band=False)
-        clips = list(compress(clips, kept))
+        clips = clips.take(np.array(kept, bool))
         require_enough(corpus, config.max_left_out)
-        if screen and (faults := screen.faults(clips, audio)):
+        if screen and (faults := screen.faults(corpus, clips, audio)):
             corpus.problems += [Problem(c.utterance.where, fault) for c, fault in faults.items()]
-            clips = [clip for clip in clips if clip not in faults]
-            corpus.utterances = [clip.utterance for clip in clips]
+            kept = [clip not in faults for clip in clips]
+            clips, corpus.utterances = clips.take(kept), list(compress(corpus.utterances, kept))
             require_enough(corpus, config.max_left_out)
         split = split_clips(clips, config.validation_size, test_ids, None if screen else rate)
         log.info(

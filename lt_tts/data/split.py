@@ -6,7 +6,10 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from lt_tts.data.cache import Clip
+import numpy as np
+
+from lt_tts.data.cache import Clip, packed
+from lt_tts.data.packed import Packed
 from lt_tts.errors import UserError, abridged, require_whole
 
 _LONGEST_WHOLE_SECONDS, _PIECE_SECONDS = 40, 10
@@ -16,13 +19,13 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Split:
-    train: list[Clip]
-    validation: list[Clip]
-    test: list[Clip]
+    train: Sequence[Clip]
+    validation: Sequence[Clip]
+    test: Sequence[Clip]
 
 
 def split_clips(
-    clips: Sequence[Clip],
+    clips: Packed[Clip],
     validation_size: int | float | None,
     test_ids: Collection[str] = (),
     cut_at_rate: int | None = None,
@@ -32,17 +35,20 @@ def split_clips(
     So the split does not depend on the seed or on the list's order, and barely moves when
     recordings are added.
     """
-
-    def ordered(for_test: bool) -> list[Clip]:
-        chosen = [clip for clip in clips if (clip.utterance.id in test_ids) == for_test]
-        if cut_at_rate:
-            chosen = [piece for clip in chosen for piece in _pieces(clip, cut_at_rate)]
-        return sorted(chosen, key=lambda c: hashlib.sha256(_as_bytes(c.utterance.id)).digest())
-
-    if not (rest := ordered(for_test=False)):
+    is_test, hashes = [], bytearray()
+    if cut_at_rate and any(clip.length > _LONGEST_WHOLE_SECONDS * cut_at_rate for clip in clips):
+        pieces = ((c.utterance.id, piece) for c in clips for piece in _pieces(c, cut_at_rate))
+        test_ids = {piece.utterance.id for whole, piece in pieces if whole in test_ids}
+        clips = packed(piece for clip in clips for piece in _pieces(clip, cut_at_rate))
+    for clip in clips:
+        is_test.append(clip.utterance.id in test_ids)
+        hashes += hashlib.sha256(_as_bytes(clip.utterance.id)).digest()[:8]
+    order = np.argsort(np.frombuffer(hashes, ">u8"), kind="stable")
+    held_out = np.array(is_test)[order]
+    if not len(rest := order[~held_out]):
         raise UserError("data.test_ids names every utterance, which leaves none to train on.")
     count = _validation_count(validation_size, len(rest))
-    split = Split(rest[count:], rest[:count], ordered(for_test=True))
+    split = Split(clips.take(rest[count:]), clips.take(rest[:count]), clips.take(order[held_out]))
     _warn_of_copies(split)
     return split
 
@@ -59,8 +65,8 @@ def _pieces(clip: Clip, rate: int) -> Iterator[Clip]:
 
 
 def _warn_of_copies(split: Split) -> None:
-    held_out = {clip.start: clip.utterance.id for clip in split.validation + split.test}
-    copies = {held_out[c.start]: c.utterance.id for c in split.train if c.start in held_out}
+    names = {clip.start: clip.utterance.id for clip in (*split.validation, *split.test)}
+    copies = {names[c.start]: c.utterance.id for c in split.train if c.start in names}
     if copies:
         log.warning(
             "These validation or test utterances have the very audio of a training one, which "

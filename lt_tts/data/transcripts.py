@@ -53,13 +53,13 @@ class Transcripts:
                 path, mel, self.spelling, self._config.trim_db is not None
             )
 
-    def faults(self, clips: Sequence[Clip], audio: CachedAudio) -> dict[Clip, str]:
+    def faults(self, corpus: Corpus, clips: Sequence[Clip], audio: CachedAudio) -> dict[Clip, str]:
         faults = {}
-        texts = [clip.utterance.text or "" for clip in clips]
+        texts = [utterance.text or "" for utterance in corpus.utterances]
         spellings = spell_all(texts, self.spelling, audio.path.parent)
-        for clip, (normalized, spelled) in zip(clips, spellings, strict=True):
-            name = clip.utterance.id
-            self.normalized[name], self.spelled[name] = normalized, spelled
+        for each, (normalized, spelled) in zip(corpus.utterances, spellings, strict=True):
+            self.normalized[each.id], self.spelled[each.id] = normalized, spelled
+        for clip in clips:
             if fault := self._fault(clip):
                 faults[clip] = fault
         if self._source:

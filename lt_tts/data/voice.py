@@ -83,7 +83,7 @@ class VoiceData(LightningDataModule):
             seed=self._seed,
             num_workers=self._config.workers_on(self.trainer.strategy.root_device.type),
             collate_fn=collate,
-            lengths=[line.frames for line in self._corpus.train],
+            lengths=self._corpus.frames.tolist(),
             max_padded_length=self._config.batch_frames,
         )
 
@@ -101,7 +101,7 @@ class VoiceData(LightningDataModule):
 
     def sample_recordings(self, count: int) -> dict[str, dict[str, Any]]:
         """Validation utterances, made up to `count` with training ones, as batches of one."""
-        lines = [*self._corpus.validation[:count], *self._corpus.train][:count]
+        lines = [*self._corpus.validation[:count], *self._corpus.train[:count]][:count]
         batches = {}
         for index, line in enumerate(lines):
             name = "train_" * (index >= len(self._corpus.validation)) + line.clip.utterance.id

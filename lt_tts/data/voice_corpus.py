@@ -3,6 +3,8 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from lt_tts.audio import MelConfig
 from lt_tts.data.cache import Clip
 from lt_tts.data.config import DataConfig
 from lt_tts.data.features import cache_features
+from lt_tts.data.packed import Packed
 from lt_tts.data.recordings import Recordings
 from lt_tts.data.store import digest_of_each
 from lt_tts.data.transcripts import Transcripts
@@ -49,9 +52,10 @@ class VoiceCorpus:
         self.validation = self._lines(split.validation, "validation")
         self.test = self._lines(split.test, "test")
         del self._texts  # a large corpus's would be held for the whole run
-        clips = [*split.train, *split.validation, *split.test]
+        clips = chain(split.train, split.validation, split.test)
         self.features = cache_features(self.recordings.audio, clips, self.recordings.mel)
-        if too_long := sum(line.frames > (config.batch_frames or np.inf) for line in self.train):
+        self.frames = np.fromiter((line.frames for line in self.train), np.int64)
+        if too_long := np.count_nonzero(self.frames > (config.batch_frames or np.inf)):
             log.warning("%d utterances exceed data.batch_frames; each is a batch alone.", too_long)
 
     def identity(self) -> dict[str, dict[str, int | str]]:
@@ -79,11 +83,11 @@ class VoiceCorpus:
             scripts, longest = sorted({*scripts, *earlier.scripts}), max(longest, earlier.longest)
         return TextReader(spelling, SymbolTable.of(used), scripts, longest)
 
-    def _lines(self, clips: Sequence[Clip], part: str) -> list[Line]:
+    def _lines(self, clips: Sequence[Clip], part: str) -> Packed[Line]:
         known = set(self.reader.table.symbols)
         speakers = {name: index for index, name in enumerate(self.speakers)}
         lines, strangers, unknown = [], [], set()
-        for clip in clips:
+        for place, clip in enumerate(clips):
             name = clip.utterance.id
             spelled, durations = self._texts.spelled[name], self._texts.durations.get(name)
             if missing := set(spelled) - known:
@@ -95,7 +99,8 @@ class VoiceCorpus:
                 strangers.append(name)  # they were for the symbols that have gone
             else:
                 frames = self.recordings.mel.frames_in(clip.length)
-                lines.append(Line(clip, spelled, speakers[_speaker(clip)], frames, durations))
+                given = None if durations is None else durations.astype(np.int32).tobytes()
+                lines.append((place, spelled, speakers[_speaker(clip)], frames, given))
         if unknown:
             names = abridged(map(name_of, sorted(unknown)))
             log.warning(
@@ -107,7 +112,14 @@ class VoiceCorpus:
                 "scored: %s.",
                 *(part, abridged(strangers)),
             )
-        return lines
+        return Packed(lines, partial(_line, clips))
+
+
+def _line(
+    clips: Sequence[Clip], place: int, spelled: str, speaker: int, frames: int, given: bytes | None
+) -> Line:
+    durations = None if given is None else np.frombuffer(given, np.int32)
+    return Line(clips[place], spelled, speaker, frames, durations)
 
 
 def _speaker(clip: Clip) -> str:

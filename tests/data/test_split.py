@@ -1,7 +1,7 @@
 import pytest
 
 from lt_tts import UserError
-from lt_tts.data.cache import Clip
+from lt_tts.data.cache import Clip, packed
 from lt_tts.data.held_out import read_test_ids
 from lt_tts.data.split import split_clips
 from lt_tts.data.utterance import Utterance
@@ -10,7 +10,7 @@ from lt_tts.data.utterance import Utterance
 def split(names, size=None, test_ids=None):
     clips = [Clip(Utterance(str(n), f"{n}.wav", ""), at, 1, at) for at, n in enumerate(names)]
     held_out = read_test_ids(test_ids, [clip.utterance for clip in clips])
-    parts = vars(split_clips(clips, size, held_out))
+    parts = vars(split_clips(packed(clips), size, held_out))
     return {part: [clip.utterance.id for clip in members] for part, members in parts.items()}
 
 

@@ -106,7 +106,7 @@ def test_features_are_extracted_once_and_again_when_they_would_differ(mel, caplo
     prepared([("the cat", 1), ("the hat", 0.77)], mel=mel)
     corpus = prepared(mel=mel, validation_size=1)
     assert caplog.text.count("Extracting") == 1
-    for line in corpus.train + corpus.validation:
+    for line in [*corpus.train, *corpus.validation]:
         values, hertz = pickle.loads(pickle.dumps(corpus.features))[line.clip]
         audio = torch.tensor(corpus.recordings.audio[line.clip])
         np.testing.assert_array_equal(values, MelTransform(corpus.recordings.mel)(audio).T)

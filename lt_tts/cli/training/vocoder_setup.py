@@ -17,8 +17,9 @@ from lt_tts.tasks.vocoder_builder import build_vocoder
 def set_up_vocoder(request: Request) -> Setup:
     config, seed = request.config, request.config["seed"]
     recordings = Recordings.prepare(request.data, request.inherited_mel)
+    identity = recordings.identity()
     if request.resumed:
-        resume.require_same_data(request.resumed, recordings.mel, recordings.identity())
+        resume.require_same_data(request.resumed, recordings.mel, identity)
     data = VocoderData(recordings, request.data, seed)
     seed_weights(seed)
     statistics = _mel_statistics(recordings, request)
@@ -32,7 +33,7 @@ def set_up_vocoder(request: Request) -> Setup:
     return Setup(
         task,
         data,
-        recordings.identity(),
+        identity,
         has_validation=bool(recordings.split.validation),
         has_test=bool(recordings.split.test),
         sample_batch=data.sample_batch(count) if count else None,

@@ -30,9 +30,9 @@ def set_up_voice(request: Request) -> Setup:
     inherits = request.earlier if config["init_from"] else None
     earlier_reader = TextReader.from_header(inherits.header["text"]) if inherits else None
     corpus = VoiceCorpus(request.data, request.inherited_mel, earlier_reader)
-    mel = corpus.recordings.mel
+    mel, identity = corpus.recordings.mel, corpus.identity()
     if request.resumed:
-        resume.require_same_data(request.resumed, mel, corpus.identity())
+        resume.require_same_data(request.resumed, mel, identity)
         resume.require_same_text(request.resumed, corpus.reader)
     data = VoiceData(corpus, request.data, seed)
     seed_weights(seed)
@@ -50,7 +50,7 @@ def set_up_voice(request: Request) -> Setup:
     return Setup(
         task,
         data,
-        corpus.identity(),
+        identity,
         has_validation=bool(corpus.validation),
         has_test=bool(corpus.test),
         sample_batch=_sample_batch(config["samples"], corpus, data) or None,
@@ -62,7 +62,7 @@ def _something_to_say(corpus: VoiceCorpus) -> str:
     spelling, greeting = corpus.reader.spelling, "Hello there."
     if spelling.is_english and not corpus.reader.table.encode(spelling.spell(greeting)).unknown:
         return greeting
-    shortest = min(corpus.train, key=lambda line: len(line.spelled))
+    shortest = min(corpus.train[:1000], key=lambda line: len(line.spelled))
     return str(shortest.clip.utterance.text).lstrip("- ")
 
 
