@@ -16,7 +16,14 @@ import soundfile
 
 from lt_tts.data.readers import read_corpus
 
-_RUN = ("trainer.max_steps=30", "trainer.log_every_n_steps=1", "logger=none", "samples.count=0")
+_RUN = (
+    "trainer.max_steps=10",
+    "trainer.limit_val_batches=1",
+    "trainer.log_every_n_steps=1",
+    "logger=none",
+    "samples.count=0",
+)
+_RECIPES = ["model=melgan", "experiment=demo", "experiment=cpu_voice"]
 _TRAIN = """
 import sys
 import torch._dynamo, lt_tts.cli.train, lt_tts.cli.training.job
@@ -45,7 +52,7 @@ def build(source: Path, folder: Path, rows: int, distinct: bool) -> None:
 
 
 def measure(overrides: list[str]) -> tuple[float, float]:
-    """Seconds from the end of the imports to the end of step 1, and peak resident megabytes."""
+    """Seconds from the end of the imports to the start of step 1, and peak resident megabytes."""
     command = [sys.executable, "-c", _TRAIN, *_RUN, *overrides]
     process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     assert process.stdout is not None
@@ -53,11 +60,10 @@ def measure(overrides: list[str]) -> tuple[float, float]:
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit("".join(line for line, _ in lines))
-    imported, stepped = (
-        next(at for line, at in lines if line.startswith(start))
-        for start in ("imported", "step 1/")
-    )
-    return stepped - imported, usage.ru_maxrss / 1024
+    imported = next(at for line, at in lines if line.startswith("imported"))
+    report, stepped = next((line, at) for line, at in lines if line.startswith("step 1/"))
+    step_seconds = float(report.split(" s/step")[0].split()[-1])
+    return stepped - step_seconds - imported, usage.ru_maxrss / 1024
 
 
 def main() -> None:
@@ -65,7 +71,7 @@ def main() -> None:
     parser.add_argument("corpus", type=Path)
     parser.add_argument("--rows", type=int, nargs="+", default=[13_100, 131_000])
     parser.add_argument("--distinct", action="store_true")
-    parser.add_argument("--recipes", nargs="+", default=["experiment=demo", "experiment=cpu_voice"])
+    parser.add_argument("--recipes", nargs="+", default=_RECIPES)
     options = parser.parse_args()
     print("| Recipe | Rows | Cold start | Warm start | Memory, cold | Memory, warm |")
     for rows in options.rows:

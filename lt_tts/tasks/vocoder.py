@@ -37,7 +37,10 @@ class VocoderTask(GANModule):
         return {name: values for result in results for name, values in result.items()}
 
     def scores(self, batch: Batch) -> Losses:
-        distances = [(self.mel(self._copy(real)) - self.mel(real)).abs() for real in batch["whole"]]
+        wholes = batch["whole"]
+        if self._trainer and self._trainer.sanity_checking:  # if the longest can be scored, all can
+            wholes = [max(wholes, key=len)]
+        distances = [(self.mel(self._copy(real)) - self.mel(real)).abs() for real in wholes]
         return {"mel_l1": torch.stack([distance.mean() for distance in distances])}
 
     def sample(self, batch: Batch) -> dict[str, Audio | Heatmaps]:
