@@ -2,6 +2,8 @@
 
 import argparse
 import json
+import os
+import sys
 import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -41,9 +43,9 @@ def run(arguments: Sequence[str]) -> int:
     )
 
     if options.json:
-        print(json.dumps(_as_json(corpus, scans)))
+        _show(json.dumps(_as_json(corpus, scans)))
     elif scans or corpus.problems:
-        print("\n".join(filter(None, [*_summary(corpus, scans), *_problems(corpus), advice])))
+        _show("\n".join(filter(None, [*_summary(corpus, scans), *_problems(corpus), advice])))
     if corpus.problems and not scans:
         first = f" The first problem: {check.in_order(corpus.problems)[0]}"
         raise UserError(f"Nothing in {corpus.name} is usable.{first} {advice}".strip())
@@ -70,6 +72,13 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
         help="the longest clip for a model of text (default: %(default)s)",
     )
     return parser.parse_intermixed_args(arguments)
+
+
+def _show(text: str) -> None:
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:  # as with `| head`; Python would flush again at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _as_json(corpus: Corpus, scans: Sequence[Scan]) -> dict[str, list]:

@@ -220,6 +220,7 @@ def test_a_corpuss_recordings_are_not_spoken_over(tones):
         ("x" * 300 + "|ab", "no name inside"),
         ("id,text\na,ab\nA,cd", "was used at list.txt:2"),
         ("a|ab\na.wav|cd", "was used at list.txt:1"),
+        ("Well, no.\nYes; and you?", "list.txt:1: the row has no |"),
         ("just words", "list.txt:1: the row has no |"),
         ("\n", "has no rows"),
     ],

@@ -53,10 +53,9 @@ def read_tree(root: Path, columns: Roles | None) -> Corpus:
         used = {Path(u.file).resolve() for corpus in parts.values() for u in corpus.utterances}
         recordings = [file for file in recordings if Path(file).resolve() not in used]
     loose = read_folder(root, recordings, transcripts)
-    if not any(utterance.text for utterance in loose.utterances) and not parts:
-        return _from_other_lists(root, other_lists, loose, columns)
     if not parts:
-        return loose
+        has_texts = 2 * sum(bool(u.text) for u in loose.utterances) > len(loose.utterances)
+        return loose if has_texts else _from_other_lists(root, other_lists, loose, columns)
     if len(names := [*parts, *["the audio outside those"] * bool(loose.utterances)]) > 1:
         loose.notes.append(
             f"{root} holds several corpora, and all are used: {abridged(names)}. To keep one for "
@@ -97,8 +96,8 @@ def _from_other_lists(
     if 2 * len(files) <= len(loose.utterances) or not chosen:
         if lists:
             loose.notes.append(
-                f"Only some of the audio is listed in {abridged(lists)}, so the folder is read "
-                "without transcripts. To use a list, give it as the path."
+                f"Only some of the audio is listed in {abridged(lists)}, which is therefore "
+                "passed over. To use a list, give it as the path."
             )
         return loose
     if len(lists) == 1:

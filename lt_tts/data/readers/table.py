@@ -32,6 +32,7 @@ Record = tuple[int, list[str]]
 _SAMPLE_ROWS, _MOST_ROWS_ABOVE, _MOST_COLUMNS = 300, 30, 100
 _NOT_A_ROW = re.compile(r'\s*(#|//|```|"?sep=.{1,2}$)')
 _LIKE_AN_ID = re.compile(r"[^\s\"]*[\d_][^\s\"]*")
+_ID_THEN_SEPARATOR = re.compile(r"\s*(?:[^\s,;]+([,;])\S|(?=[^\s,;]*[\d_])[^\s,;]+([,;]))")
 
 
 def read_table(text: TextFile, names_audio: NamesAudio | None, given: Roles | None) -> Listing:
@@ -187,10 +188,16 @@ def _choose_separator(text: TextFile, names_audio: NamesAudio | None) -> str:
     if names_audio and any((scores := _rows_naming_audio(text, names_audio)).values()):
         return max(scores, key=lambda separator: scores[separator]) or "|"
     lines = [line for line in _sample_of(text) if line.strip()]
-    usual = [s for s in SEPARATORS if 2 * sum(s in line for line in lines) >= len(lines)]
-    if usual == list(PROSE_SEPARATORS):  # the id, which comes first, holds neither
-        return next(line[m.start()] for line in lines if (m := re.search("[;,]", line)))
-    return usual[0] if usual else "|"
+    for separator in SEPARATORS:
+        has_header = any(len(roles_by_title(line.split(separator))) > 1 for line in lines[:5])
+        if separator in PROSE_SEPARATORS:  # `Well, no.` is a sentence, and no row
+            begun = (_ID_THEN_SEPARATOR.match(line) for line in lines)
+            rows = sum(bool(found and separator in found.groups()) for found in begun)
+        else:
+            rows = sum(separator in line for line in lines)
+        if has_header or 2 * rows >= len(lines):
+            return separator
+    return "|"
 
 
 def _rows_naming_audio(text: TextFile, names_audio: NamesAudio) -> dict[str, int]:
