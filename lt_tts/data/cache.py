@@ -93,7 +93,7 @@ def cache_audio(
 
 
 def fingerprint(clips: Sequence[Clip]) -> str:
-    return digest_of_each(f"{clip.utterance.id} {clip.checksum}" for clip in clips)
+    return digest_of_each((clip.utterance.id, f"{clip.checksum:016x}") for clip in clips)
 
 
 def _entries(

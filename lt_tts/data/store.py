@@ -33,9 +33,11 @@ def digest(*values: object) -> str:
 
 
 def digest_of_each(values: Iterable[object]) -> str:
-    state = hashlib.blake2b(digest_size=8)
-    for value in values:
-        state.update(json.dumps(value).encode() + b"\n")
+    """Of their JSON list, which is never held whole. Checkpoints store such digests."""
+    state = hashlib.blake2b(b"[", digest_size=8)
+    for place, value in enumerate(values):
+        state.update(b", " * (place > 0) + json.dumps(value).encode())
+    state.update(b"]")
     return state.hexdigest()
 
 

@@ -61,7 +61,7 @@ class VoiceCorpus:
     def identity(self) -> dict[str, dict[str, int | str]]:
         identity = self.recordings.identity()
         for part, clips in vars(self.recordings.split).items():
-            said = (f"{clip.utterance.speaker}|{clip.utterance.text}" for clip in clips)
+            said = ((clip.utterance.text, clip.utterance.speaker) for clip in clips)
             identity[part]["transcripts"] = digest_of_each(said)
         return identity
 
