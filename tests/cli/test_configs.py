@@ -8,6 +8,7 @@ from omegaconf import OmegaConf
 from lt_tts.artifacts.run_folder import RunFolder
 from lt_tts.cli.train import CONFIGS
 from lt_tts.cli.training.flat_config import flatten
+from lt_tts.cli.training.memory import MemoryWatch
 from lt_tts.cli.training.plan import plan_run
 from lt_tts.engine import UpdateConfig
 from lt_tts.tasks.settings import update_from
@@ -29,7 +30,7 @@ def composed(*overrides):
 
 
 def planned(config):
-    return plan_run(config, RunFolder(Path("run")))
+    return plan_run(config, RunFolder(Path("run")), MemoryWatch(config))
 
 
 @pytest.mark.parametrize("choice", CHOICES)
