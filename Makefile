@@ -5,7 +5,7 @@ TORCH = torch==2.13.0
 
 BIN = $(VENV)/bin
 
-.PHONY: demo install test lint format
+.PHONY: demo install test test-peers lint format
 
 demo: $(VENV)/.has-core
 	$(BIN)/python train.py experiment=demo
@@ -15,7 +15,10 @@ demo: $(VENV)/.has-core
 install: $(VENV)/.has-dev
 
 test: install
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile -m "not peers"
+
+test-peers: $(VENV)/.has-peers
+	PYTHONPATH=$(abspath $(VENV))/peers $(BIN)/pytest -n 2 -m peers
 
 lint: install
 	$(BIN)/ruff check .
@@ -39,3 +42,12 @@ $(VENV)/.has-core: $(VENV)/.has-torch pyproject.toml
 $(VENV)/.has-dev: $(VENV)/.has-torch pyproject.toml
 	$(BIN)/pip install --quiet -e ".[dev]"
 	@touch $@ $(VENV)/.has-core
+
+# Apart from the rest, and without their own requirements, which would replace torch. Only
+# torchaudio's Python is needed, and its libraries do not load beside this torch.
+$(VENV)/.has-peers: $(VENV)/.has-dev tests/peers/requirements.txt
+	rm -rf $(VENV)/peers
+	$(BIN)/pip install --quiet --no-deps --no-build-isolation --target $(VENV)/peers \
+		-r tests/peers/requirements.txt
+	find $(VENV)/peers/torchaudio -name '*.so' -delete
+	@touch $@

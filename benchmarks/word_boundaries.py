@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from lt_tts.artifacts.run_folder import find_model
+from lt_tts.artifacts.models import find_model
 from lt_tts.audio import MelConfig, MelTransform
 from lt_tts.audio.files import read_audio, resample
 from lt_tts.data.durations.praat import read_textgrid

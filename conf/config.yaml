@@ -12,7 +12,7 @@ defaults:
 
 run_dir: null # runs/<experiment or model>-<corpus>; a sweep makes one folder per job inside it
 resume: auto # continue run_dir from its newest sound checkpoint; or a checkpoint's path
-init_from: null # start a new run from the weights of a checkpoint or a run folder
+init_from: null # start a new run from the weights of a checkpoint, a run folder or an export
 init_strict: true # false loads the weights that fit and lists the rest
 seed: 0
 compile: false
@@ -24,7 +24,7 @@ checkpoint:
   keep_last: 2 # -1 keeps all
   keep_best: 1
   monitor: val/loss # ranks checkpoints, and the jobs of a sweep
-  mode: min
+  mode: ${best_end:${.monitor}} # min or max
 
 samples:
   count: 3

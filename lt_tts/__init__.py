@@ -1,7 +1,8 @@
 """Speech training on PyTorch Lightning.
 
 The public names are those in `__all__` here and in `lt_tts.engine`, `lt_tts.audio`,
-`lt_tts.inference` and `lt_tts.networks`. Everything else is internal and may change.
+`lt_tts.inference`, `lt_tts.metrics` and `lt_tts.networks`. Everything else is internal and may
+change.
 """
 
 from importlib import import_module

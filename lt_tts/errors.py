@@ -4,6 +4,7 @@ import difflib
 import inspect
 import os
 from collections.abc import Callable, Iterable, Mapping
+from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -66,6 +67,15 @@ def _path_advice(path: Path) -> str:
             part = names[close[0]]
         nearest /= part
     return f"Did you mean {nearest}?"
+
+
+def import_extra(module: str, extra: str, purpose: str) -> Any:
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise UserError(
+            f'{purpose} needs {module} ({error}). In a clone of lt_tts, run: pip install ".[{extra}]"'
+        ) from error
 
 
 def construct(where: str, factory: Callable[..., T], settings: Mapping[str, Any]) -> T:

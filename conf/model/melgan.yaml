@@ -6,12 +6,10 @@
 # and the mels are data.mel's. Feature matching has the paper's weight, 10, on the sum over all
 # feature maps; the authors' code comes to 2.67.
 defaults:
-  - /update@model.generator_update: default
-  - /update@model.discriminator_update: default
+  - /task/vocoder@_global_
   - _self_
 
 model:
-  task: vocoder
   generator:
     name: melgan
     channels: 512
@@ -25,16 +23,13 @@ model:
       channels: 16
       max_channels: 1024
       downsample_factors: [4, 4, 4, 4]
-  losses: {} # stft and mel can be added, as in experiment/demo.yaml
   adversarial: hinge
-  relativistic: false
   loss_weights:
     adversarial: 1.0
     feature_matching: 10.0
     discriminator_real: 1.0
     discriminator_fake: 1.0
   update_order: generator_first
-  discriminator_start_step: 0
   generator_optimizer: { name: Adam, lr: 1.0e-4, betas: [0.5, 0.9], weight_decay: 0.0 }
   discriminator_optimizer: { name: Adam, lr: 1.0e-4, betas: [0.5, 0.9], weight_decay: 0.0 }
 
@@ -44,6 +39,3 @@ data:
 
 trainer:
   max_steps: ${unless:${.max_epochs},400000}
-
-checkpoint:
-  monitor: val/mel_l1

@@ -17,6 +17,7 @@ no_weight_decay: null
 unused_parameters: false
 full_precision: false
 average_decay: null
+average_warmup: false
 average_batches: 8
 max_redos: 16
 max_skips: 25

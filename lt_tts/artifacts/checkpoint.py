@@ -1,5 +1,6 @@
 """The checkpoint format: a Lightning checkpoint with one more entry, all of it plain data."""
 
+import hashlib
 import pickle
 import re
 import zipfile
@@ -53,7 +54,8 @@ def read_checkpoint(path: Path) -> Checkpoint:
 def check_format(checkpoint: object, source: object) -> None:
     if not isinstance(checkpoint, dict) or HEADER not in checkpoint:
         raise UserError(
-            f"{source} was not written by lt_tts. Give a run folder, or a .ckpt file from one."
+            f"{source} was not written by lt_tts. Give a run folder, or a .ckpt file from one. "
+            "Another project's vocoder goes through `lt-tts import` first."
         )
     require_known_version(checkpoint[HEADER]["format"], FORMAT_VERSION, source)
 
@@ -76,6 +78,14 @@ def weights_of(checkpoint: Checkpoint, role: str, prefer_average: bool) -> dict[
         if weights:
             return weights
     return {}
+
+
+def weights_digest(checkpoint: Checkpoint, role: str) -> str:
+    """The same for a checkpoint's network, wherever the file is."""
+    state = hashlib.blake2b(digest_size=8)
+    for name, values in sorted(weights_of(checkpoint, role, prefer_average=True).items()):
+        state.update(name.encode() + values.numpy().tobytes())
+    return state.hexdigest()
 
 
 def _verify_bytes(path: Path) -> None:

@@ -14,7 +14,7 @@ from lt_tts.artifacts.checkpoint import (
     read_checkpoint,
     require_known_version,
 )
-from lt_tts.errors import UserError, require_path
+from lt_tts.errors import UserError
 from lt_tts.files import safe_name, write_text
 
 FORMAT_VERSION = 1
@@ -119,12 +119,3 @@ class RunFolder:
             except UserError as error:
                 log.warning("%s Using the newest checkpoint in place of the best.", error)
         return newest
-
-
-def find_model(model: str | Path) -> Found:
-    """Resolve a MODEL argument: a checkpoint or a run folder."""
-    path = Path(model).expanduser()
-    if path.is_dir():
-        return RunFolder(path.parent if path.name == "checkpoints" else path).recommended()
-    require_path("model", path)
-    return Found(path, read_checkpoint(path))

@@ -1,8 +1,8 @@
 """Finding, reading and writing audio files."""
 
-import io
 import os
-from collections.abc import Collection, Iterator
+import wave
+from collections.abc import Collection, Iterable, Iterator
 from functools import reduce
 from pathlib import Path
 
@@ -22,6 +22,7 @@ RECORDING_SUFFIXES = AUDIO_SUFFIXES + _UNREADABLE_SUFFIXES
 
 _LITTER = (".", "__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information")
 _BLOCK_SAMPLES = 1 << 19
+_MOST_WAV_SAMPLES = (1 << 31) - 32
 _NO_MP3 = 7  # libsndfile words this as a missing file
 
 
@@ -109,10 +110,20 @@ def resample(samples: np.ndarray, rate: int, target_rate: int) -> np.ndarray:
 
 
 def write_wav(path: Path, samples: np.ndarray, rate: int) -> None:
-    encoded = io.BytesIO()
-    soundfile.write(encoded, samples.clip(-1, 1), rate, format="WAV", subtype="PCM_16")
-    with replacing(path) as file:
-        file.write(encoded.getbuffer())
+    write_wav_blocks(path, [samples], rate)
+
+
+def write_wav_blocks(path: Path, blocks: Iterable[np.ndarray], rate: int) -> None:
+    """As 16-bit mono. Not by soundfile, which hides a full disk behind a Python file."""
+    with replacing(path) as file, wave.open(file, "wb") as wav:
+        wav.setparams((1, 2, rate, 0, "NONE", ""))
+        for block in blocks:
+            if wav.tell() + len(block) > _MOST_WAV_SAMPLES:
+                raise UserError(
+                    f"{path} would pass the 4 GB that a WAV can hold. Split its source."
+                )
+            steps = np.nan_to_num(block).clip(-1, 1) * 32768
+            wav.writeframesraw(steps.round().clip(max=32767).astype(np.int16).tobytes())
 
 
 def _why_absent(path: Path) -> str | None:

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from lt_tts.audio.mel import MelTransform
+from lt_tts.audio.stft import overlap_add
 
 _MOMENTUM = 0.99
 _MAGNITUDE_ROUNDS = 30
@@ -19,14 +20,14 @@ def griffin_lim(log_mel: Tensor, transform: MelTransform, rounds: int = 48) -> T
     margin = config.n_fft - config.win_length
     window = functional.pad(transform.window, (margin // 2, margin - margin // 2))
     with torch.autocast(log_mel.device.type, enabled=False):
-        mel = (log_mel.float() * (1 if config.log == "ln" else math.log(10))).exp()
+        mel = (log_mel.float() * config.nats).exp()
         magnitudes = _magnitudes(mel, transform.filters).T.contiguous()  # (frames, frequencies)
-        coverage = _overlap_add(window.square().expand(frames, -1), config.hop_length)
+        coverage = overlap_add(window.square().expand(frames, -1), config.hop_length)
         coverage = coverage.clamp(min=0.05 * float(coverage.max()))
 
         def audio_of(spectrum: Tensor) -> Tensor:
             pieces = torch.fft.irfft(magnitudes * spectrum.sgn(), config.n_fft) * window
-            return _overlap_add(pieces, config.hop_length) / coverage
+            return overlap_add(pieces, config.hop_length) / coverage
 
         guess = torch.polar(magnitudes, 2 * math.pi * torch.rand_like(magnitudes))
         previous = torch.zeros_like(guess)
@@ -34,7 +35,8 @@ def griffin_lim(log_mel: Tensor, transform: MelTransform, rounds: int = 48) -> T
             pieces = audio_of(guess).unfold(0, config.n_fft, config.hop_length)[:frames]
             rebuilt = torch.fft.rfft(pieces * window)
             guess, previous = rebuilt - _MOMENTUM / (1 + _MOMENTUM) * previous, rebuilt
-        return audio_of(guess)[config.padding[0] :][: frames * config.hop_length]
+        audio = functional.pad(audio_of(guess), (0, config.hop_length))
+        return audio[config.padding[0] :][: frames * config.hop_length]
 
 
 def _magnitudes(mel: Tensor, filters: Tensor) -> Tensor:
@@ -44,13 +46,3 @@ def _magnitudes(mel: Tensor, filters: Tensor) -> Tensor:
     for _ in range(_MAGNITUDE_ROUNDS):
         spectrum = spectrum * (filters.T @ (mel / (filters @ spectrum).clamp(min=1e-20))) / weights
     return spectrum
-
-
-def _overlap_add(pieces: Tensor, hop: int) -> Tensor:
-    """(frames, length) to one signal, with a hop of zeros after it."""
-    parts = functional.pad(pieces, (0, -pieces.shape[1] % hop)).unflatten(1, (-1, hop))
-    frames, count, _ = parts.shape
-    signal = parts.new_zeros(frames + count, hop)
-    for part in range(count):
-        signal[part : part + frames] += parts[:, part]
-    return signal.flatten()

@@ -1,5 +1,6 @@
 """The settings of a mel spectrogram, and other projects' conventions as presets."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 
@@ -65,6 +66,11 @@ class MelConfig:
             return self.n_fft // 2, self.n_fft - self.n_fft // 2
         overlap = self.n_fft - self.hop_length
         return overlap // 2, overlap - overlap // 2
+
+    @property
+    def nats(self) -> float:
+        """The factor from these logarithms to natural ones."""
+        return 1.0 if self.log == "ln" else math.log(10)
 
     def frames_in(self, samples: int) -> int:
         """For a signal longer than its padding."""

@@ -7,6 +7,7 @@ import signal
 import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
+from keyword import iskeyword
 
 from lt_tts.errors import UserError, suggestion
 
@@ -15,7 +16,10 @@ COMMANDS = {
     "speak": "read text aloud with a trained voice",
     "vocode": "turn audio files or .npy mels into audio with a trained vocoder",
     "check": "list what a corpus holds, and what is wrong with it",
+    "export": "write a model's weights as safetensors, and as ONNX",
+    "import": "turn another project's vocoder into an exported folder",
 }
+MODEL_HELP = "a run folder, a .ckpt file, an exported folder or a Hugging Face Hub id"
 USER_ERROR = 2
 
 _DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES)
@@ -31,7 +35,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     def run() -> int:
         if command not in COMMANDS:
             raise UserError(f"There is no command {command!r}. {suggestion(command, COMMANDS)}")
-        return import_module(f"lt_tts.cli.{command}").run(rest)
+        return import_module(f"lt_tts.cli.{command}{'_' * iskeyword(command)}").run(rest)
 
     return reporting_errors(run)
 

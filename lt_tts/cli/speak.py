@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 from lt_tts.audio.files import write_wav
-from lt_tts.cli.main import COMMANDS, USER_ERROR
+from lt_tts.cli.main import COMMANDS, MODEL_HELP, USER_ERROR
 from lt_tts.data.readers.finder import AUDIO_FOLDERS, without_audio_suffix
 from lt_tts.data.readers.lines import read_lines
 from lt_tts.data.readers.listed import read_listing
@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 def run(arguments: Sequence[str]) -> int:
     parser = argparse.ArgumentParser("lt-tts speak", description=COMMANDS["speak"])
     add = parser.add_argument
-    add("model", metavar="MODEL", help="a voice's run folder or .ckpt file")
+    add("model", metavar="MODEL", help=MODEL_HELP)
     add("text", metavar="TEXT", nargs="?", help="what to say, or - to read it from stdin")
     add("--file", metavar="LIST", type=Path, help="rows of id|text, each giving <id>.wav in -o")
     add("-o", "--output", metavar="PATH", type=Path, required=True, help="a .wav file or a folder")

@@ -14,6 +14,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from lt_tts.cli.recipes import CONFIG_FOLDER, IS_CHECKOUT
 from lt_tts.cli.training.launch import run_job
 from lt_tts.cli.training.overrides import explain, quote_paths, swept_values
 from lt_tts.cli.training.sweep import Sweep
@@ -22,14 +23,15 @@ from lt_tts.data.readers import corpus_name
 from lt_tts.errors import UserError
 from lt_tts.files import safe_name
 
-# From a checkout that is not installed, the configs are beside the package, not inside it.
-_CHECKOUT_CONFIGS = Path(__file__).parents[2] / "conf"
-_IS_CHECKOUT = (_CHECKOUT_CONFIGS.parent / "train.py").is_file()
-CONFIGS = str(_CHECKOUT_CONFIGS) if _IS_CHECKOUT else "pkg://lt_tts.conf"
+CONFIGS = str(CONFIG_FOLDER) if IS_CHECKOUT else "pkg://lt_tts.conf"
 
 # ${unless:a,b} is b, but null once a is set: asking for epochs turns the default in steps off.
 OmegaConf.register_new_resolver(
     "unless", lambda other, default: default if other is None else None, replace=True
+)
+_BEST_WHEN_HIGH = ("val/voicing_f1", "val/stoi", "val/pesq", "val/alignment")
+OmegaConf.register_new_resolver(
+    "best_end", lambda monitor: "max" if monitor in _BEST_WHEN_HIGH else "min", replace=True
 )
 
 
@@ -42,7 +44,7 @@ def run(arguments: Sequence[str]) -> int:
     def on_config(composed: DictConfig) -> float | None:
         config = cast(dict[str, Any], OmegaConf.to_container(composed, resolve=True))
         job = HydraConfig.get()
-        name = _default_name(job.runtime.choices, config["data"]["path"])
+        name = _default_name(job.runtime.choices, config["data"])
         if job.mode == RunMode.MULTIRUN:
             return sweep.run(config, name, swept_values(arguments, job.overrides.task))
         single.append(config | {"run_dir": str(config["run_dir"] or Path("runs", name))})
@@ -63,6 +65,8 @@ def run(arguments: Sequence[str]) -> int:
     return run_job(single[0]) if single else sweep.exit_status
 
 
-def _default_name(choices: Any, corpus: object) -> str:
-    names = "+".join(corpus_name(path) for path in corpus_paths(corpus))
+def _default_name(choices: Any, data: dict[str, Any]) -> str:
+    names = "+".join(corpus_name(path) for path in corpus_paths(data["path"]))
+    if voice := data.get("mels_from"):  # or it would meet the run that it is to fine-tune
+        names += f"-for-{Path(str(voice)).stem}"
     return f"{safe_name(choices['experiment'] or choices['model'])}-{safe_name(names)[:150]}"

@@ -2,43 +2,55 @@
 
 import argparse
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
-from lt_tts.audio.files import AUDIO_SUFFIXES, find_files, read_audio, write_wav
-from lt_tts.cli.main import COMMANDS, USER_ERROR
-from lt_tts.errors import UserError, require_path
+from lt_tts.audio.files import (
+    AUDIO_SUFFIXES,
+    AudioFile,
+    UnusableAudio,
+    find_files,
+    to_mono,
+    write_wav_blocks,
+)
+from lt_tts.cli.main import COMMANDS, MODEL_HELP, USER_ERROR
+from lt_tts.errors import UserError, require_path, require_whole
 from lt_tts.inference import Vocoder
 from lt_tts.inference.loading import load_vocoder
 
 log = logging.getLogger(__name__)
 
 
+class _BadInput(UserError):
+    """Unlike a full disk, this leaves the other files worth trying."""
+
+
 def run(arguments: Sequence[str]) -> int:
     parser = argparse.ArgumentParser("lt-tts vocode", description=COMMANDS["vocode"])
-    parser.add_argument("model", metavar="MODEL", help="a run folder or a .ckpt file")
+    parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
     parser.add_argument(
         "inputs", metavar="INPUT", nargs="+", type=Path, help="audio, .npy or a folder"
     )
     parser.add_argument("-o", "--output", metavar="DIR", type=Path, required=True)
+    parser.add_argument("--seed", type=int, default=0, help="for a generator that takes noise")
     parser.add_argument("--device", default="cpu", help="such as cpu (the default) or cuda")
     parser.add_argument("--trust", action="store_true", help="allow networks from outside lt_tts")
     options = parser.parse_args(arguments)
 
+    require_whole("--seed", options.seed, 0)
     jobs = _plan([path.expanduser() for path in options.inputs], options.output.expanduser())
     vocoder = load_vocoder(options.model, options.device, options.trust)
     log.info("Using %s", vocoder.path)
     failures = 0
     for target, source in jobs.items():
         try:
-            audio = _vocode(vocoder, source)
-        except UserError as error:  # one bad file should not cost the rest
+            write_wav_blocks(target, _vocode(vocoder, source, options.seed), vocoder.sample_rate)
+        except _BadInput as error:
             log.error("Error: %s", error)
             failures += 1
-        else:
-            write_wav(target, audio, vocoder.sample_rate)
     log.info("Wrote %d of %d files to %s", len(jobs) - failures, len(jobs), options.output)
     return USER_ERROR if failures else 0
 
@@ -77,14 +89,25 @@ def _plan(inputs: Sequence[Path], output: Path) -> dict[Path, Path]:
     return jobs
 
 
-def _vocode(vocoder: Vocoder, source: Path) -> np.ndarray:
-    recording = None if source.suffix.lower() == ".npy" else read_audio(source)
+def _vocode(vocoder: Vocoder, source: Path, seed: int) -> Iterator[np.ndarray]:
     try:
-        return (
-            vocoder.vocode(*recording) if recording else vocoder.decode(_read_mel(source, vocoder))
-        )
+        if source.suffix.lower() == ".npy":
+            pieces = vocoder.decode_stream([_read_mel(source, vocoder)], seed=seed)
+            yield from _at_least_one(pieces)
+        else:
+            with AudioFile(source) as file:
+                blocks = map(to_mono, file.stream())
+                yield from _at_least_one(vocoder.vocode_stream(blocks, file.samplerate, seed=seed))
     except UserError as error:
-        raise UserError(f"{source}: {error}") from error
+        raise _BadInput(
+            error if isinstance(error, UnusableAudio) else f"{source}: {error}"
+        ) from error
+
+
+def _at_least_one(pieces: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+    if (first := next(pieces, None)) is None:
+        raise UserError("It holds no samples. Replace it or remove it.")
+    return chain([first], pieces)
 
 
 def _read_mel(path: Path, vocoder: Vocoder) -> np.ndarray:

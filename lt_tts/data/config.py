@@ -30,6 +30,8 @@ class DataConfig:
     num_workers: int | None = None
     cache_dir: str | None = None
     mel: Mapping[str, Any] | str | None = None
+    # For vocoders:
+    mels_from: str | None = None
     # For voices:
     text: Mapping[str, Any] | None = None
     batch_frames: int | None = None

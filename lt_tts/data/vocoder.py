@@ -1,5 +1,6 @@
 """Batches for a vocoder: random crops to learn from, and whole utterances to be scored on."""
 
+import math
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,9 +12,9 @@ from lightning.pytorch import LightningDataModule
 
 from lt_tts.data.cache import Clip
 from lt_tts.data.config import DataConfig
+from lt_tts.data.predicted_mels import PredictedMels
 from lt_tts.data.recordings import Recordings
 from lt_tts.engine import EvaluationLoader, StepLoader
-from lt_tts.errors import UserError
 
 
 @dataclass(frozen=True)
@@ -22,11 +23,13 @@ class Crops:
 
     The mels of `context` are those that the whole recording has at that place, so training sees
     no padding that inference will not. With `whole_length`, `whole` is the utterance up to that.
+    With `predicted`, crops start on a frame, and `mel` and `whole_mel` are a voice's mels of them.
     """
 
     recordings: Recordings
     clips: Sequence[Clip]
     length: int
+    predicted: PredictedMels | None = None
     whole_length: int | None = None
 
     def __len__(self) -> int:
@@ -37,7 +40,8 @@ class Crops:
         samples = recording = self.recordings.audio[clip]
         if len(samples) < self.length:
             samples = np.pad(samples, (0, self.length - len(samples)))
-        start = random.randint(0, len(samples) - self.length)  # the loader seeds this
+        stride = mel.hop_length if self.predicted else 1
+        start = stride * random.randint(0, (len(samples) - self.length) // stride)  # seeded
         before = mel.padding[0]
         first, end = start - before, start - before + self.length + mel.n_fft - mel.hop_length
         missing = max(0, -first), max(0, end - len(samples))
@@ -49,30 +53,46 @@ class Crops:
         }
         if self.whole_length:
             example["whole"] = torch.tensor(recording[: self.whole_length])
+        if self.predicted:
+            frames = self.predicted[clip]
+            example["mel"] = self._frames(frames, start, self.length)
+            if self.whole_length:
+                example["whole_mel"] = self._frames(frames, 0, len(example["whole"]))
         return example
+
+    def _frames(self, mel: np.ndarray, start: int, samples: int) -> torch.Tensor:
+        """Those that cover the samples. Past its end, a recording is padded with silence."""
+        config = self.recordings.mel
+        count = math.ceil(samples / config.hop_length)
+        frames = torch.tensor(mel[:, start // config.hop_length :][:, :count])
+        silence = math.log(config.floor) / config.nats
+        return torch.nn.functional.pad(frames, (0, count - frames.shape[1]), value=silence)
 
 
 def collate(examples: list[dict[str, Any]]) -> dict[str, Any]:
     """Crops are stacked. Ids and whole utterances stay lists, so that nothing is padded."""
     batch: dict[str, Any] = {key: [example[key] for example in examples] for key in examples[0]}
-    return batch | {key: torch.stack(batch[key]) for key in ("audio", "context")}
+    return batch | {
+        key: torch.stack(batch[key]) for key in ("audio", "context", "mel") if key in batch
+    }
 
 
 class VocoderData(LightningDataModule):
-    def __init__(self, recordings: Recordings, config: DataConfig, seed: int) -> None:
+    def __init__(
+        self,
+        recordings: Recordings,
+        config: DataConfig,
+        seed: int,
+        predicted: PredictedMels | None = None,
+    ) -> None:
         super().__init__()
-        hop = recordings.mel.hop_length
-        if config.segment_length % hop:
-            raise UserError(
-                f"data.segment_length ({config.segment_length}) must be a multiple of the hop "
-                f"({hop}). Try {max(1, round(config.segment_length / hop)) * hop}."
-            )
         self._recordings, self._config, self._seed = recordings, config, seed
+        self._predicted = predicted
 
     def train_dataloader(self) -> StepLoader:
         assert self.trainer is not None
         return StepLoader(
-            Crops(self._recordings, self._recordings.split.train, self._config.segment_length),
+            self._crops(self._recordings.split.train),
             self.trainer,
             batch_size=self._config.batch_size,
             seed=self._seed,
@@ -93,11 +113,15 @@ class VocoderData(LightningDataModule):
         batch = collate([examples[index] for index in range(len(examples))])
         held_out = [index < len(split.validation) for index in range(len(examples))]
         names = [n if held else f"train_{n}" for n, held in zip(batch["id"], held_out, strict=True)]
-        return {"id": names, "whole": batch["whole"]}
+        return {"id": names} | {key: batch[key] for key in ("whole", "whole_mel") if key in batch}
 
     def _whole(self, clips: Sequence[Clip]) -> Crops:
         longest = round(self._config.max_evaluation_seconds * self._recordings.mel.sample_rate)
-        return Crops(self._recordings, clips, self._config.segment_length, longest)
+        return self._crops(clips, longest)
+
+    def _crops(self, clips: Sequence[Clip], whole_length: int | None = None) -> Crops:
+        length = self._config.segment_length
+        return Crops(self._recordings, clips, length, self._predicted, whole_length)
 
     def _evaluation_loader(self, clips: Sequence[Clip]) -> EvaluationLoader:
         assert self.trainer is not None

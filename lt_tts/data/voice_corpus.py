@@ -45,7 +45,7 @@ class VoiceCorpus:
         self.recordings = Recordings.prepare(config, inherited_mel, texts)
         split = self.recordings.split
         self.reader = self._reader([clip.utterance.id for clip in split.train], earlier)
-        self.speakers = sorted({_speaker(clip) for clip in split.train})
+        self.speakers = sorted({speaker_of(clip) for clip in split.train})
         symbols = len(self.reader.table.symbols)
         log.info("%d symbols; speakers: %s.", symbols, abridged(self.speakers, 12))
         self.train = self._lines(split.train, "training")
@@ -93,14 +93,14 @@ class VoiceCorpus:
             if missing := set(spelled) - known:
                 unknown |= missing
                 spelled, durations = "".join(filter(known.__contains__, spelled)), None
-            if _speaker(clip) not in speakers or not any(map(is_sound, spelled)):
+            if speaker_of(clip) not in speakers or not any(map(is_sound, spelled)):
                 strangers.append(name)
             elif durations is None and self._texts.durations:
                 strangers.append(name)  # they were for the symbols that have gone
             else:
                 frames = self.recordings.mel.frames_in(clip.length)
                 given = None if durations is None else durations.astype(np.int32).tobytes()
-                lines.append((place, spelled, speakers[_speaker(clip)], frames, given))
+                lines.append((place, spelled, speakers[speaker_of(clip)], frames, given))
         if unknown:
             names = abridged(map(name_of, sorted(unknown)))
             log.warning(
@@ -122,5 +122,5 @@ def _line(
     return Line(clips[place], spelled, speaker, frames, durations)
 
 
-def _speaker(clip: Clip) -> str:
+def speaker_of(clip: Clip) -> str:
     return clip.utterance.speaker or UNNAMED_SPEAKER

@@ -1,7 +1,8 @@
 """Adversarial losses, as one value per example, summed over sub-discriminators."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import torch
 from torch import Tensor
@@ -18,14 +19,28 @@ class Verdicts:
 
     scores: list[Tensor]
     features: list[Tensor]
+    #: A factor on the losses of each of `scores` and `features`. Empty means 1 for all.
+    score_weights: Sequence[float] = ()
+    feature_weights: Sequence[float] = ()
 
     @classmethod
-    def of(cls, output: Tensor | Sequence[Tensor | Sequence[Tensor]]) -> "Verdicts":
+    def of(
+        cls, output: "Tensor | Sequence[Tensor | Sequence[Tensor]] | Verdicts", weight: float = 1.0
+    ) -> "Verdicts":
         """`output` is scores, or a list whose entries are scores or `[*feature_maps, scores]`."""
+        if isinstance(output, Verdicts):
+            return output
         parts = [output] if isinstance(output, Tensor) else output
         layers = [[part] if isinstance(part, Tensor) else part for part in parts]
         scores = [at_least_float32(part[-1]) for part in layers]
-        return cls(scores, [feature for part in layers for feature in part[:-1]])
+        features = [feature for part in layers for feature in part[:-1]]
+        return cls(scores, features, [weight] * len(scores), [weight] * len(features))
+
+    @classmethod
+    def joined(cls, parts: Iterable["Verdicts"]) -> "Verdicts":
+        """Of several results of `of`."""
+        columns = zip(*(vars(part).values() for part in parts), strict=True)
+        return cls(*(list(chain.from_iterable(column)) for column in columns))
 
 
 @dataclass(frozen=True)
@@ -38,6 +53,9 @@ class _Criterion:
 CRITERIA = {
     "least_squares": _Criterion(lambda s: (1 - s) ** 2, torch.square, lambda s: (1 - s) ** 2),
     "hinge": _Criterion(lambda s: (1 - s).relu(), lambda s: (1 + s).relu(), torch.neg),
+    "clipped_hinge": _Criterion(
+        lambda s: (1 - s).relu(), lambda s: (1 + s).relu(), lambda s: (1 - s).relu()
+    ),
     "non_saturating": _Criterion(
         lambda s: functional.softplus(-s), functional.softplus, lambda s: functional.softplus(-s)
     ),
@@ -53,12 +71,13 @@ class AdversarialLoss:
     relativistic: bool
 
     def for_discriminator(self, real: Verdicts, fake: Verdicts) -> tuple[Tensor, Tensor]:
-        criterion = CRITERIA[self.kind]
-        on_real = _summed(criterion.on_real, self._scores(real, against=fake))
-        return on_real, _summed(criterion.on_fake, self._scores(fake, against=real))
+        criterion, weights = CRITERIA[self.kind], fake.score_weights
+        on_real = _summed(criterion.on_real, self._scores(real, against=fake), weights)
+        return on_real, _summed(criterion.on_fake, self._scores(fake, against=real), weights)
 
     def for_generator(self, real: Verdicts | None, fake: Verdicts) -> Tensor:
-        return _summed(CRITERIA[self.kind].on_generator, self._scores(fake, against=real))
+        scores = self._scores(fake, against=real)
+        return _summed(CRITERIA[self.kind].on_generator, scores, fake.score_weights)
 
     def _scores(self, own: Verdicts, against: Verdicts | None) -> list[Tensor]:
         if not self.relativistic or against is None:
@@ -72,8 +91,11 @@ def feature_matching(real: Verdicts, fake: Verdicts) -> Tensor:
         at_least_float32(made) - true.detach()
         for true, made in zip(real.features, fake.features, strict=True)
     ]
-    return _summed(torch.abs, differences)
+    return _summed(torch.abs, differences, fake.feature_weights)
 
 
-def _summed(penalty: Penalty, tensors: Sequence[Tensor]) -> Tensor:
-    return torch.stack([penalty(t).reshape(len(t), -1).mean(dim=1) for t in tensors]).sum(dim=0)
+def _summed(penalty: Penalty, tensors: Sequence[Tensor], weights: Sequence[float]) -> Tensor:
+    means = [penalty(t).reshape(len(t), -1).mean(dim=1) for t in tensors]
+    if any(weight != 1 for weight in weights):
+        means = [weight * mean for weight, mean in zip(weights, means, strict=True)]
+    return torch.stack(means).sum(dim=0)

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from lt_tts.artifacts.weights import settle
 from lt_tts.engine.parameters import batch_norms
 
 
@@ -27,10 +28,11 @@ class WeightAverage:
         self.started, self._stale = started, False
 
     @torch.no_grad()
-    def update(self, batches: Iterable[Any]) -> None:
+    def update(self, batches: Iterable[Any], most_decay: float = 1.0) -> None:
         if self.started:
             averaged, live = list(self.twin.parameters()), list(self.network.parameters())
-            torch._foreach_lerp_(averaged, live, 1 - self.decay)  # type: ignore[arg-type]
+            share = 1 - min(self.decay, most_decay)
+            torch._foreach_lerp_(averaged, live, share)  # type: ignore[arg-type]
         else:
             self.twin.load_state_dict(self.network.state_dict())
         self._recent.extend(batches)
@@ -38,7 +40,7 @@ class WeightAverage:
 
     @torch.no_grad()
     def refresh(self, forward: Callable[[Any], object]) -> None:
-        """Make the twin usable: copy the buffers, then measure batch norm for its own weights."""
+        """Make the twin usable: copy the buffers, then measure its own spectral and batch norms."""
         if not self.started:
             self.twin.load_state_dict(self.network.state_dict())
         if not self._stale:
@@ -46,6 +48,7 @@ class WeightAverage:
         self._stale = False
         for own, live in zip(self.twin.buffers(), self.network.buffers(), strict=True):
             own.copy_(live)
+        settle(self.twin)
         norms = [
             norm
             for norm in batch_norms(self.network)

@@ -3,6 +3,7 @@
 This is a callback so that a task can override Lightning's loop hooks without calling super().
 """
 
+import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -37,6 +38,7 @@ class Lifecycle(Callback):
         self.report = TrainingReport()
         self.evaluation = Means()
         self.evaluated_losses: dict[str, None] = {}  # names, in case no step has declared them yet
+        self.evaluated_scores: set[str] = set()
         self.interrupted = False  # by a signal: save at once, and leave the rest for the resume
         # About the loader item that has just been handled:
         self.stepped = self.ended_epoch = self.is_final = self.validation_due = False
@@ -170,13 +172,16 @@ class Lifecycle(Callback):
             trainer.train_dataloader.close()
 
     def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self.evaluation = Means()
+        self.evaluation, self.evaluated_scores = Means(), set()
         self._module._refresh_average()
         self.ranks.share_buffers(pl_module)
 
     def on_validation_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._module._updates[0].table.learn_names(self.evaluated_losses, self.ranks)
         means = self.evaluation.over(self.ranks).values()
+        # A score with nothing to count must not keep its value from the validation before.
+        scores = set().union(*self.ranks.gathered(self.evaluated_scores))
+        means |= dict.fromkeys(sorted(scores - set(means)), math.nan)
         figures = loss_figures("test" if trainer.testing else "val", means, self._module._updates)
         # The figures are already the same on all ranks; "max" keeps Lightning from changing them.
         pl_module.log_dict(figures, sync_dist=True, reduce_fx="max")

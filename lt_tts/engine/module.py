@@ -134,7 +134,8 @@ class EngineModule(LightningModule):
             with torch.no_grad():
                 self.after_update(update.role)
             if is_main and self._average:
-                self._average.update(self._batches)
+                warming = update.config.average_warmup
+                self._average.update(self._batches, 1 - 9 / (self._step + 10) if warming else 1)
 
     def _report_skip(self, update: Update, reason: str) -> None:
         ids = [
@@ -202,6 +203,7 @@ class EngineModule(LightningModule):
         with self._evaluating(seed):
             results = [*self._evaluation_losses(batch, seed), self.scores(batch)]
         self._lifecycle.evaluated_losses.update(dict.fromkeys(results[0] or ()))
+        self._lifecycle.evaluated_scores.update(results[-1] or ())
         for name, value in (entry for result in results for entry in (result or {}).items()):
             term = as_term(name, value)
             self._lifecycle.evaluation.add(name, float(term.total), float(term.count))

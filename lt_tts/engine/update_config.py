@@ -25,6 +25,7 @@ class UpdateConfig:
     unused_parameters: bool = False
     full_precision: bool = False
     average_decay: float | None = None
+    average_warmup: bool = False
     average_batches: int = 8
     max_redos: int = 16
     max_skips: int = 25

@@ -5,12 +5,13 @@ from typing import Any
 
 import torch
 from torch import nn
-from torch.nn.utils import parametrize
 
 import lt_tts.networks  # noqa: F401 (registers the networks' names)
 from lt_tts.artifacts.checkpoint import weights_of
+from lt_tts.artifacts.models import find_model
 from lt_tts.artifacts.registry import build_network
-from lt_tts.artifacts.run_folder import Found, find_model
+from lt_tts.artifacts.run_folder import Found
+from lt_tts.artifacts.weights import fold
 from lt_tts.audio import MelConfig, MelTransform
 from lt_tts.errors import UserError
 from lt_tts.inference.pairing import renderer
@@ -29,31 +30,31 @@ def load(
     device: str | torch.device = "cpu",
     trust: bool = False,
 ) -> Any:
-    """Open a checkpoint or a run folder, as a `Vocoder` or a `Voice`.
+    """Open a checkpoint, run folder, exported folder or Hub id, as a `Vocoder` or a `Voice`.
 
-    A folder means its best checkpoint, or a GAN's newest. A voice uses `vocoder`, or else
+    A run folder means its best checkpoint, or a GAN's newest. A voice uses `vocoder`, or else
     Griffin-Lim. `trust` allows a network class from outside lt_tts to be imported and built.
     """
     if vocoder is not None:
         paired = vocoder if isinstance(vocoder, Vocoder) else load_vocoder(vocoder, device, trust)
         return load_voice(model, paired, device, trust)
-    found = _find(model, *_COMMANDS)
+    found = find_usable(model)
     if found.header["kind"] == "voice":
         return _voice(found, None, device, trust)
     return _vocoder(found, device, trust)
 
 
 def load_vocoder(model: str | Path, device: str | torch.device, trust: bool) -> Vocoder:
-    return _vocoder(_find(model, "vocoder"), device, trust)
+    return _vocoder(find_usable(model, "vocoder"), device, trust)
 
 
 def load_voice(
     model: str | Path, vocoder: Vocoder | None, device: str | torch.device, trust: bool
 ) -> Voice:
-    return _voice(_find(model, "voice"), vocoder, device, trust)
+    return _voice(find_usable(model, "voice"), vocoder, device, trust)
 
 
-def _find(model: str | Path, *kinds: str) -> Found:
+def find_usable(model: str | Path, needed: str | None = None) -> Found:
     found = find_model(model)
     kind = found.header.get("kind")
     if kind not in _COMMANDS:
@@ -61,10 +62,9 @@ def _find(model: str | Path, *kinds: str) -> Found:
             f"{found.path} is not from one of lt_tts's own models, so it does not say how to "
             "build its networks. Build your module, and load the file's state_dict into it."
         )
-    if kind not in kinds:
+    if needed not in (None, kind):
         raise UserError(
-            f"{found.path} is a {kind}, and a {kinds[0]} is needed here. It is for "
-            f"{_COMMANDS[kind]}."
+            f"{found.path} is a {kind}, and a {needed} is needed here. It is for {_COMMANDS[kind]}."
         )
     return found
 
@@ -87,12 +87,18 @@ def network_of(found: Found, role: str, trust: bool) -> nn.Module:
         network = build_network(
             f"The {role} in {found.path}", found.header["networks"][role], trust=trust
         )
-    network.load_state_dict(weights_of(found.checkpoint, role, prefer_average=True))
-    network.eval()
-    for module in list(network.modules()):
-        for name in list(getattr(module, "parametrizations", ())):
-            parametrize.remove_parametrizations(module, name)
-    return network.requires_grad_(False)
+    weights = weights_of(found.checkpoint, role, prefer_average=True)
+    if not any("parametrizations." in name for name in weights):
+        fold(network)
+    try:
+        network.load_state_dict(weights)
+    except RuntimeError as error:
+        reason = str(error).splitlines()[1].strip()[:200]
+        raise UserError(
+            f"The weights in {found.path} do not fit the {role} that it describes ({reason}). If "
+            "its settings or that class were edited, put them back."
+        ) from error
+    return fold(network).requires_grad_(False)
 
 
 def _usable_device(device: str | torch.device) -> torch.device:

@@ -1,8 +1,6 @@
 """From a voice's mels to audio, by a vocoder that expects the same ones or by Griffin-Lim."""
 
-import math
 from collections.abc import Callable
-from dataclasses import asdict
 
 import numpy as np
 import torch
@@ -18,23 +16,31 @@ Renderer = Callable[[Tensor], np.ndarray]
 
 # A vocoder standardizes by its own statistics, and a change of base is one factor.
 _CONVERTIBLE = ("log", "standardize")
-_NATS = {"ln": 1.0, "log10": math.log(10)}
 
 
 def renderer(mel: MelConfig, vocoder: Vocoder | None, device: torch.device) -> Renderer:
     if vocoder is None:
         transform = MelTransform(mel).to(device)
         return lambda values: griffin_lim(values, transform).cpu().numpy()
-    ours, theirs = asdict(mel), asdict(vocoder.mel_config)
-    if differing := [key for key in ours if ours[key] != theirs[key] and key not in _CONVERTIBLE]:
-        rows = [
-            f"  {key}: {ours[key]} in the voice, {theirs[key]} in the vocoder" for key in differing
-        ]
-        overrides = " ".join(f"data.mel.{key}={ours[key]}" for key in differing)
+    if rows := mel_mismatches(mel, vocoder.mel_config):
+        keys = _differing(mel, vocoder.mel_config)
+        overrides = " ".join(f"data.mel.{key}={getattr(mel, key)}" for key in keys)
         raise UserError(
-            f"The vocoder {vocoder.path} expects other mels than this voice makes:\n"
-            + "\n".join(rows)
-            + f"\nLeave it out to use Griffin-Lim, or train a vocoder with {overrides}"
+            f"The vocoder {vocoder.path} expects other mels than this voice makes:\n{rows}\n"
+            f"Leave it out to use Griffin-Lim, or train a vocoder with {overrides}"
         )
-    factor = _NATS[mel.log] / _NATS[vocoder.mel_config.log]
-    return lambda values: vocoder.decode(values * factor)
+    factor = mel.nats / vocoder.mel_config.nats
+    # The voice has seeded torch, and a vocoder's noise follows from that.
+    return lambda values: vocoder.decode(values * factor, seed=int(torch.randint(2**31, ())))
+
+
+def mel_mismatches(voice: MelConfig, vocoder: MelConfig) -> str:
+    """A line for each setting that keeps the two from pairing."""
+    return "\n".join(
+        f"  {key}: {getattr(voice, key)} in the voice, {getattr(vocoder, key)} in the vocoder"
+        for key in _differing(voice, vocoder)
+    )
+
+
+def _differing(voice: MelConfig, vocoder: MelConfig) -> list[str]:
+    return [k for k, v in vars(voice).items() if v != getattr(vocoder, k) and k not in _CONVERTIBLE]

@@ -1,5 +1,6 @@
 """A trained vocoder."""
 
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -9,56 +10,108 @@ from torch import Tensor, nn
 from lt_tts.audio import MelConfig, MelTransform
 from lt_tts.audio.files import resample
 from lt_tts.errors import UserError, require_whole
+from lt_tts.inference import streaming
+
+Array = np.ndarray | Tensor
 
 
 class Vocoder:
-    """Get one from `lt_tts.load`. It returns mono float32 arrays at `sample_rate`."""
+    """Get one from `lt_tts.load`. It returns mono float32 arrays at `sample_rate`.
+
+    `seed` decides the noise of a generator that takes any.
+    """
 
     def __init__(
         self, generator: nn.Module, mel: MelTransform, device: torch.device, path: Path
     ) -> None:
-        #: The checkpoint that was opened.
+        #: The checkpoint or exported folder that was opened.
         self.path = path
         self.mel_config: MelConfig = mel.config
         self.sample_rate = mel.config.sample_rate
         self._generator, self._mel, self._device = generator.to(device), mel.to(device), device
 
-    def vocode(self, audio: np.ndarray | Tensor, sample_rate: int) -> np.ndarray:
+    def vocode(self, audio: Array, sample_rate: int, *, seed: int = 0) -> np.ndarray:
         """Remake mono audio from its own mels, at the same duration."""
-        samples = self._samples(audio, sample_rate)
-        return self._generate(self._mel.covering(samples))[: len(samples)]
+        return _joined(self.vocode_stream([audio], sample_rate, seed=seed), "audio")
 
-    def mel(self, audio: np.ndarray | Tensor, sample_rate: int) -> np.ndarray:
+    def mel(self, audio: Array, sample_rate: int) -> np.ndarray:
         """Log-mels (bins, frames) of mono audio, as `decode` takes them."""
-        return self._mel(self._samples(audio, sample_rate)).cpu().numpy()
+        require_whole("sample_rate", sample_rate)
+        samples = resample(_mono(audio), sample_rate, self.sample_rate)
+        if not len(samples):
+            raise UserError("The audio is empty.")
+        return self._mel(torch.tensor(samples, device=self._device)).cpu().numpy()
 
-    def decode(self, mel: np.ndarray | Tensor) -> np.ndarray:
+    def decode(self, mel: Array, *, seed: int = 0) -> np.ndarray:
         """Audio from log-mels (bins, frames) that follow `mel_config`, not standardized."""
+        return _joined(self.decode_stream([mel], seed=seed), "mel spectrogram")
+
+    def vocode_stream(
+        self, chunks: Iterable[Array], sample_rate: int, *, seed: int = 0
+    ) -> Iterator[np.ndarray]:
+        """`vocode` for audio that comes in chunks of any size. Each is read only when needed."""
+        require_whole("sample_rate", sample_rate)
+        blocks = streaming.resampled(map(_mono, _several(chunks)), sample_rate, self.sample_rate)
+        owed = 0  # the last frame runs past the end of the audio
+
+        def counted() -> Iterator[Tensor]:
+            nonlocal owed
+            for block in blocks:
+                owed += len(block)
+                yield torch.tensor(block, device=self._device)
+
+        def cut(piece: np.ndarray) -> np.ndarray:
+            nonlocal owed
+            piece = piece[:owed]
+            owed -= len(piece)
+            return piece
+
+        pieces = self._generate(streaming.covering_mels(counted(), self._mel), seed)
+        return filter(len, map(cut, pieces))
+
+    def decode_stream(self, chunks: Iterable[Array], *, seed: int = 0) -> Iterator[np.ndarray]:
+        """`decode` for mels that come in chunks of any number of frames."""
+        return self._generate(map(self._frames, _several(chunks)), seed)
+
+    def _frames(self, mel: Array) -> Tensor:
         values, bins = _finite_floats(mel, "mel spectrogram"), self.mel_config.n_mels
         if values.ndim != 2 or len(values) != bins:
             raise UserError(
                 f"The mels have shape {values.shape}; this model takes ({bins}, frames)."
             )
-        return self._generate(torch.tensor(values, device=self._device))
+        return torch.tensor(values, device=self._device)
 
-    def _samples(self, audio: np.ndarray | Tensor, sample_rate: int) -> Tensor:
-        require_whole("sample_rate", sample_rate)
-        values = _finite_floats(audio, "audio")
-        if values.ndim != 1:
-            raise UserError(f"The audio has shape {values.shape}. Mix it down to (samples,).")
-        return torch.tensor(resample(values, sample_rate, self.sample_rate), device=self._device)
-
-    @torch.inference_mode()
-    def _generate(self, mel: Tensor) -> np.ndarray:
-        return self._generator(self._mel.standardized(mel)[None])[0].cpu().numpy()
+    def _generate(self, mels: Iterable[Tensor], seed: int) -> Iterator[np.ndarray]:
+        require_whole("seed", seed, 0)
+        pieces = streaming.generated(map(self._mel.standardized, mels), self._generator, seed)
+        return (piece.cpu().numpy() for piece in pieces)
 
 
-def _finite_floats(values: np.ndarray | Tensor, what: str) -> np.ndarray:
+def _several(chunks: Iterable[Array]) -> Iterable[Array]:
+    if isinstance(chunks, np.ndarray | Tensor):
+        raise UserError("A stream takes a list or a generator of arrays. Give [array].")
+    return chunks
+
+
+def _joined(pieces: Iterable[np.ndarray], what: str) -> np.ndarray:
+    if not (parts := list(pieces)):
+        raise UserError(f"The {what} is empty.")
+    return np.concatenate(parts)
+
+
+def _mono(audio: Array) -> np.ndarray:
+    values = _finite_floats(audio, "audio")
+    if values.ndim != 1:
+        raise UserError(f"The audio has shape {values.shape}. Mix it down to (samples,).")
+    return values
+
+
+def _finite_floats(values: Array, what: str) -> np.ndarray:
     if isinstance(values, Tensor):
         values = (values.float() if values.is_floating_point() else values).numpy(force=True)
     values = np.asarray(values)
     if not np.issubdtype(values.dtype, np.floating):
         raise UserError(f"The {what} is {values.dtype}. Give floats; audio goes from -1 to 1.")
-    if not values.size or not np.isfinite(values).all():
-        raise UserError(f"The {what} is empty, or holds NaN or infinite values.")
+    if not np.isfinite(values).all():
+        raise UserError(f"The {what} holds NaN or infinite values.")
     return np.ascontiguousarray(values, dtype=np.float32)

@@ -31,7 +31,7 @@ class Voice:
         device: torch.device,
         path: Path,
     ) -> None:
-        #: The checkpoint that was opened.
+        #: The checkpoint or exported folder that was opened.
         self.path = path
         self.speakers = list(speakers)
         self.mel_config, self.sample_rate = mel, mel.sample_rate
@@ -62,17 +62,37 @@ class Voice:
     ) -> Iterator[np.ndarray]:
         """The audio of `speak`, a sentence at a time, each made only when it is asked for."""
         self._check(speaker, speed, pitch, seed)
-        row = 0 if speaker is None else self.speakers.index(speaker)
         sentences = self._reader.read(text)
         first = next(sentences)  # so that text with nothing to say fails here, and not later
         gap = np.zeros(round(_SECONDS_BETWEEN_SENTENCES / speed * self.sample_rate), np.float32)
 
         def pieces() -> Iterator[np.ndarray]:
-            yield self._say(first, row, speed, pitch, seed)
+            yield self._say(first, speaker, speed, pitch, seed)
             for sentence in sentences:
-                yield np.concatenate([gap, self._say(sentence, row, speed, pitch, seed)])
+                yield np.concatenate([gap, self._say(sentence, speaker, speed, pitch, seed)])
 
         return pieces()
+
+    def onnx_inputs(
+        self, text: str, *, speaker: str | None = None, speed: float = 1.0, pitch: float = 1.0
+    ) -> list[dict[str, np.ndarray]]:
+        """What this voice's exported model.onnx takes, for each sentence of `text`."""
+        self._check(speaker, speed, pitch, 0)
+        factors = {"speed": speed} | ({"pitch": pitch} if self._network.controls_pitch else {})
+        return [
+            {name: values.numpy() for name, values in self._inputs(sentence, speaker).items()}
+            | {name: np.array([factor], np.float32) for name, factor in factors.items()}
+            for sentence in self._reader.read(text)
+        ]
+
+    def _inputs(self, sentence: Sentence, speaker: str | None) -> dict[str, torch.Tensor]:
+        row = 0 if speaker is None else self.speakers.index(speaker)
+        values = {
+            "symbols": sentence.encoded.ids,
+            "timing": sentence.encoded.timing,
+            "speaker": row,
+        }
+        return {name: torch.tensor([value]) for name, value in values.items()}
 
     def _check(self, speaker: str | None, speed: float, pitch: float, seed: int) -> None:
         require_number("speed", speed, 0.25, 4)
@@ -95,11 +115,10 @@ class Voice:
 
     @torch.inference_mode()
     def _say(
-        self, sentence: Sentence, speaker: int, speed: float, pitch: float, seed: int
+        self, sentence: Sentence, speaker: str | None, speed: float, pitch: float, seed: int
     ) -> np.ndarray:
         symbols, timing, row = (
-            torch.tensor([values], device=self._device)
-            for values in (sentence.encoded.ids, sentence.encoded.timing, speaker)
+            v.to(self._device) for v in self._inputs(sentence, speaker).values()
         )
         accelerators = [] if self._device.type == "cpu" else [self._device]
         with torch.random.fork_rng(accelerators, device_type=self._device.type):

@@ -2,24 +2,28 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
 
-from lt_tts.audio import MelTransform
-from lt_tts.errors import UserError, require_number
+from lt_tts.audio import MelConfig, MelTransform
+from lt_tts.audio.pqmf import PQMF
+from lt_tts.audio.stft import require_resolutions
+from lt_tts.errors import require_number
 
 _LEAST_POWER = 1e-7
 
 
 class MelLoss(nn.Module):
-    """The mean absolute difference of log-mels."""
+    """The mean absolute difference of log-mels. `full_band` takes them up to half the rate, so
+    that what lies above the generator's own mels is learned too."""
 
     loss_names = ("mel",)
 
-    def __init__(self, transform: MelTransform) -> None:
+    def __init__(self, mel: MelConfig, full_band: bool = False) -> None:
         super().__init__()
-        self.transform = transform
+        self.transform = MelTransform(replace(mel, f_max=mel.sample_rate / 2) if full_band else mel)
 
     def forward(self, fake: Tensor, real: Tensor) -> dict[str, Tensor]:
         """Two (batch, samples) signals to a (batch,) loss."""
@@ -48,14 +52,11 @@ class MultiResolutionSTFTLoss(nn.Module):
     ) -> None:
         super().__init__()
         require_number("quietest_rms", quietest_rms)
-        if not resolutions or not all(
-            len(r) == 3 and 0 < r[1] <= r[2] <= r[0] for r in resolutions
-        ):
-            raise UserError("each resolution is [n_fft, hop, window], with hop <= window <= n_fft.")
+        require_resolutions(resolutions)
         self.resolutions, self.quietest_rms = resolutions, quietest_rms
 
     def forward(self, fake: Tensor, real: Tensor) -> dict[str, Tensor]:
-        """Two (batch, samples) signals to (batch,) losses."""
+        """Two (batch, samples) or (batch, bands, samples) signals to (batch,) losses."""
         convergences, distances = [], []
         with torch.autocast(fake.device.type, enabled=False):
             for n_fft, hop, window in self.resolutions:
@@ -69,8 +70,29 @@ class MultiResolutionSTFTLoss(nn.Module):
         return dict(zip(self.loss_names, means, strict=True))
 
 
+class SubBandLoss(nn.Module):
+    """The STFT loss between a generator's sub-bands and the recording's (Yang and others, 2021)."""
+
+    loss_names = ("subband_convergence", "subband_log_magnitude")
+
+    def __init__(
+        self,
+        pqmf: PQMF,
+        resolutions: Sequence[Sequence[int]] = ((384, 30, 150), (683, 60, 300), (171, 10, 60)),
+        quietest_rms: float = 0.003,
+    ) -> None:
+        super().__init__()
+        self.pqmf, self.distance = pqmf, MultiResolutionSTFTLoss(resolutions, quietest_rms)
+
+    def forward(self, bands: Tensor, real: Tensor) -> dict[str, Tensor]:
+        """(batch, bands, samples / bands) and (batch, samples) to (batch,) losses."""
+        losses = self.distance(bands, self.pqmf.split(real))
+        return dict(zip(self.loss_names, losses.values(), strict=True))
+
+
 def _magnitude(audio: Tensor, n_fft: int, hop: int, window: int) -> Tensor:
     audio = audio.to(torch.promote_types(audio.dtype, torch.float32))
     hann = torch.hann_window(window, dtype=audio.dtype, device=audio.device)
-    spectrum = torch.stft(audio, n_fft, hop, window, hann, return_complex=True)
-    return (spectrum.real**2 + spectrum.imag**2).clamp(min=_LEAST_POWER).sqrt()
+    spectrum = torch.stft(audio.flatten(0, -2), n_fft, hop, window, hann, return_complex=True)
+    power = (spectrum.real**2 + spectrum.imag**2).clamp(min=_LEAST_POWER)
+    return power.sqrt().reshape(len(audio), -1, power.shape[-1])

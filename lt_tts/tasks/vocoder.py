@@ -8,7 +8,10 @@ from torch import Tensor, nn
 
 from lt_tts.audio import MelTransform
 from lt_tts.engine import Audio, GANModule, Generated, Heatmaps, Losses
+from lt_tts.losses.spectral import SubBandLoss
+from lt_tts.metrics.base import AudioMetric
 
+# The keys that lt_tts.data.vocoder.Crops documents.
 Batch = Mapping[str, Any]
 
 
@@ -20,43 +23,61 @@ class VocoderTask(GANModule):
         generator: nn.Module,
         discriminator: nn.Module,
         mel: MelTransform,
-        losses: Sequence[Any] = (),
+        losses: Sequence[Any],
+        scores: Mapping[str, AudioMetric],
         **engine_options: Any,
     ) -> None:
         self.generator_loss_names = [name for loss in losses for name in loss.loss_names]
         super().__init__(generator, discriminator, **engine_options)
         self.mel = mel
-        self.spectral_losses = nn.ModuleList(losses)
+        self.spectral_losses, self.metrics = nn.ModuleList(losses), nn.ModuleDict(scores)
+        self._needs_bands = any(isinstance(loss, SubBandLoss) for loss in losses)
 
     def generate(self, batch: Batch) -> Generated:
-        mel = self.mel.without_padding(batch["context"])  # (batch, bins, frames)
-        return Generated(fake=self.generator(self.mel.standardized(mel)), real=batch["audio"])
+        mel = batch["mel"] if "mel" in batch else self.mel.without_padding(batch["context"])
+        mel = self.mel.standardized(mel)  # (batch, bins, frames)
+        if not self._needs_bands:
+            return Generated(self.generator(mel), batch["audio"], mel)
+        fake, bands = self.generator(mel, with_bands=True)
+        return Generated(fake, batch["audio"], mel, {"bands": bands})
 
     def generator_losses(self, batch: Batch, generated: Generated) -> Losses:
-        results = (loss(generated.fake, generated.real) for loss in self.spectral_losses)
-        return {name: values for result in results for name, values in result.items()}
+        losses = {}
+        for loss in self.spectral_losses:
+            fake = generated.extras["bands"] if isinstance(loss, SubBandLoss) else generated.fake
+            losses |= loss(fake, generated.real)
+        return losses
 
     def scores(self, batch: Batch) -> Losses:
-        wholes = batch["whole"]
+        places: Sequence[int] = range(len(batch["whole"]))
+        metrics: list[tuple[str, Any]] = list(self.metrics.items())
         if self._trainer and self._trainer.sanity_checking:  # if the longest can be scored, all can
-            wholes = [max(wholes, key=len)]
-        distances = [(self.mel(self._copy(real)) - self.mel(real)).abs() for real in wholes]
-        return {"mel_l1": torch.stack([distance.mean() for distance in distances])}
+            places, metrics = [max(places, key=lambda at: len(batch["whole"][at]))], metrics[:1]
+        fakes, reals = (
+            [self._copy(batch, at) for at in places],
+            [batch["whole"][at] for at in places],
+        )
+        tallies = {name: metric.tally(fakes, reals) for name, metric in metrics}
+        return {name: (torch.tensor(total), count) for name, (total, count) in tallies.items()}
 
     def sample(self, batch: Batch) -> dict[str, Audio | Heatmaps]:
         media: dict[str, Audio | Heatmaps] = {}
         rate, hop = self.mel.config.sample_rate, self.mel.config.hop_length
-        for name, real in zip(batch["id"], batch["whole"], strict=True):
-            signals = {"real": real, "generated": self._copy(real)}
+        for place, name in enumerate(batch["id"]):
+            signals = {"real": batch["whole"][place], "generated": self._copy(batch, place)}
             media |= {f"{name}/{kind}": Audio(audio, rate) for kind, audio in signals.items()}
             mels = {f"{name}, {kind}": self.mel(audio) for kind, audio in signals.items()}
+            if "whole_mel" in batch:
+                mels[f"{name}, the voice's mels"] = batch["whole_mel"][place]
             media[f"{name}/spectrogram"] = Heatmaps(mels, "seconds", "mel bin", hop / rate)
         return media
 
     def throughput(self, batch: Batch) -> dict[str, float]:
         return {"audio_seconds": batch["audio"].numel() / self.mel.config.sample_rate}
 
-    def _copy(self, real: Tensor) -> Tensor:
-        mel = self.mel.standardized(self.mel.covering(real))
+    def _copy(self, batch: Batch, place: int) -> Tensor:
+        real = batch["whole"][place]
+        mel = batch["whole_mel"][place] if "whole_mel" in batch else self.mel.covering(real)
         # Uncompiled, since every utterance has a new length.
-        return self.generator.forward(mel[None])[0, : len(real)].to(real.dtype)
+        made = self.generator.forward(self.mel.standardized(mel)[None])
+        return made[0, : len(real)].to(real.dtype)

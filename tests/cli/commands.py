@@ -11,7 +11,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from lt_tts.artifacts.run_folder import find_model, list_checkpoints
+from lt_tts.artifacts.models import find_model
+from lt_tts.artifacts.run_folder import list_checkpoints
 from lt_tts.cli.main import main
 
 ROOT = Path(__file__).parents[2]
@@ -23,6 +24,7 @@ TINY = [
     "model.discriminators.multiscale={scales:2,channels:4,max_channels:8,downsample_factors:[4]}",
     "model.losses.stft.resolutions=[[256,64,256]]",
     "model.discriminator_start_step=2",
+    "model.scores=[mel_l1]",
     "data.batch_size=2",
     "data.segment_length=1024",
     "data.max_evaluation_seconds=0.5",

@@ -12,7 +12,7 @@ import pytest
 import torch
 
 from lt_tts.artifacts.checkpoint import read_checkpoint
-from lt_tts.artifacts.run_folder import find_model
+from lt_tts.artifacts.models import find_model
 from tests.cli.commands import TRAIN, Process, run, saved_steps, tiny, train, weights_in
 from tests.engine.toys import assert_identical
 from tests.ranks import free_port

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from lt_tts.artifacts.run_folder import find_model
+from lt_tts.artifacts.models import find_model
 from tests.cli.commands import metric, saved_steps, train, weights_in
 from tests.engine.toys import assert_identical
 from tests.speech import folder_of_speech, speech, write

@@ -3,7 +3,7 @@ import os
 import signal
 from pathlib import Path
 
-from lt_tts.artifacts.run_folder import find_model
+from lt_tts.artifacts.models import find_model
 from tests.cli.commands import TRAIN, Process, metric, run, saved_steps, tiny, train, weights_in
 from tests.cli.wandb_file import offline_runs
 from tests.engine.toys import assert_close

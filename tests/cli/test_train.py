@@ -7,7 +7,7 @@ import soundfile
 import yaml
 
 from lt_tts import load
-from lt_tts.artifacts.run_folder import find_model
+from lt_tts.artifacts.models import find_model
 from tests.cli.commands import command, metric, saved_steps, train, weights_in
 from tests.engine.toys import assert_close, assert_identical
 from tests.speech import DEMO_CLIPS, folder_of_speech

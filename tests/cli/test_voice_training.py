@@ -6,7 +6,8 @@ import pytest
 import torch
 
 from lt_tts import load
-from lt_tts.artifacts.run_folder import RunFolder, find_model
+from lt_tts.artifacts.models import find_model
+from lt_tts.artifacts.run_folder import RunFolder
 from tests.cli.commands import TRAIN, command, metric, run
 from tests.voices import NETWORKS, tiny_voice, tone_corpus, train_voice
 

@@ -13,7 +13,7 @@ import soundfile
 import torch
 
 from lt_tts import UserError, load
-from lt_tts.artifacts.run_folder import find_model
+from lt_tts.artifacts.models import find_model
 from tests.cli.commands import command, metric, train
 from tests.voices import HOP, NETWORKS, PITCHES, RATE, frames_of, heard, train_voice
 

@@ -1,14 +1,18 @@
 """The weights that a new run begins with: seeded, or another run's, with nothing else of it."""
 
 import logging
+import shlex
 from collections.abc import Mapping
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from lt_tts.artifacts.checkpoint import weights_of
 from lt_tts.artifacts.run_folder import Found
+from lt_tts.artifacts.weights import unfolded
 from lt_tts.audio import MelConfig
+from lt_tts.cli.recipes import overrides_to_match
 from lt_tts.engine.seeding import derive_seed, reseed
 from lt_tts.errors import UserError, abridged
 
@@ -24,10 +28,23 @@ def warn_of_other_mels(earlier: MelConfig | None, mel: MelConfig) -> None:
         log.warning("These weights learned from other mels, and must adapt (%s).", differences)
 
 
+def require_same_generator(description: Mapping[str, Any], source: Found, strict: bool) -> None:
+    """Weights can fit a network that computes something else, such as one of other dilations."""
+    if not (theirs := source.header.get("networks", {}).get("generator")):
+        return
+    if not (overrides := overrides_to_match(description["networks"]["generator"], theirs)):
+        return
+    complaint = f"The generator in {source.path} does not fit this one. To match it, add:\n  "
+    complaint += shlex.join(overrides)
+    if strict:
+        raise UserError(f"{complaint}\nOr set init_strict=false to load what fits.")
+    log.warning("%s", complaint)
+
+
 def load_initial_weights(networks: Mapping[str, nn.Module], source: Found, strict: bool) -> None:
     """The first of `networks` must be in `source`. The others are loaded if they are."""
     for position, (role, network) in enumerate(networks.items()):
-        offered = weights_of(source.checkpoint, role, prefer_average=True)
+        offered = unfolded(weights_of(source.checkpoint, role, prefer_average=True), network)
         if not offered and position:
             log.info("%s has no %s, so that starts from random weights.", source.path, role)
             continue

@@ -18,6 +18,7 @@ _PATH_KEYS = (
     "data.test_ids",
     "data.cache_dir",
     "data.durations",
+    "data.mels_from",
     "run_dir",
     "resume",
     "init_from",

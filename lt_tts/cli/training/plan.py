@@ -7,7 +7,8 @@ from typing import Any
 
 from lightning.pytorch import Callback, Trainer
 
-from lt_tts.artifacts.run_folder import RunFolder, find_model
+from lt_tts.artifacts.models import find_model
+from lt_tts.artifacts.run_folder import RunFolder
 from lt_tts.cli.training import resume
 from lt_tts.cli.training.dashboards import check_dashboard
 from lt_tts.cli.training.progress import ProgressReport

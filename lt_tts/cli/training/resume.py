@@ -9,7 +9,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from lt_tts.artifacts.run_folder import Found, RunFolder, find_model, list_checkpoints
+from lt_tts.artifacts.hub import is_hub_id
+from lt_tts.artifacts.models import find_model
+from lt_tts.artifacts.run_folder import Found, RunFolder, list_checkpoints
 from lt_tts.audio import MelConfig
 from lt_tts.cli.training.flat_config import changes
 from lt_tts.errors import UserError
@@ -19,7 +21,7 @@ Changes = dict[str, tuple[Any, Any]]
 
 _NETWORKS = ("model.task", "model.generator.", "model.discriminators.", "model.network.")
 # Settings of a network that its weights do not depend on.
-_FREE = ("dropout", ".guide_width", ".max_seconds_per_symbol")
+_FREE = ("dropout", ".guide_width", ".max_seconds_per_symbol", ".weight", "rounds")
 # These decide what the optimizers' saved state means.
 _OPTIMIZER_LAYOUT = ("optimizer.name", "optimizer.amsgrad", ".train_only", ".no_weight_decay")
 
@@ -63,7 +65,12 @@ def require_same_model(found: Found, config: Mapping[str, Any]) -> None:
 def require_same_data(found: Found, mel: MelConfig, corpus: Mapping[str, Any]) -> None:
     refused = changes({"data.mel": found.header["mel"]}, {"data.mel": asdict(mel)})
     for part, old in found.header["corpus"].items():
-        if (new := corpus[part])["fingerprint"] == old["fingerprint"]:
+        if (new := corpus[part]).get("voice") != old.get("voice"):
+            refused["the weights of the voice in data.mels_from"] = (
+                old.get("voice"),
+                new.get("voice"),
+            )
+        elif new["fingerprint"] == old["fingerprint"]:
             if new != old:
                 refused[f"the {part} split's transcripts or speakers"] = "as they were", "edited"
         else:
@@ -105,7 +112,9 @@ def set_later_work_aside(folder: RunFolder, step: int) -> None:
 
 
 def absolute(path: object) -> str | None:
-    return None if path is None else str(Path(str(path)).expanduser().resolve())
+    if path is None:
+        return None
+    return str(path) if is_hub_id(str(path)) else str(Path(str(path)).expanduser().resolve())
 
 
 def _refuse(found: Found, refused: Changes) -> None:

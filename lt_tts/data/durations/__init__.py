@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from lt_tts.artifacts.export import WEIGHTS
 from lt_tts.audio import MelConfig
 from lt_tts.data.durations.source import DurationSource
 from lt_tts.data.durations.teacher import TeacherDurations
@@ -12,7 +13,8 @@ from lt_tts.text.spelling import Spelling
 
 def open_durations(path: Path, mel: MelConfig, spelling: Spelling, trimmed: bool) -> DurationSource:
     require_path("source of durations", path)
-    if path.suffix == ".ckpt" or (path / "run.json").exists() or any(path.glob("*.ckpt")):
+    is_run = (path / "run.json").exists() or any(path.glob("*.ckpt"))
+    if path.suffix == ".ckpt" or is_run or (path / WEIGHTS).exists():
         return TeacherDurations(path, mel, spelling)
     if trimmed:
         raise UserError(

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
-from lt_tts.artifacts.run_folder import find_model
+from lt_tts.artifacts.models import find_model
 from lt_tts.audio import MelConfig, MelTransform
 from lt_tts.data.cache import CachedAudio, Clip
 from lt_tts.data.durations.source import Texts

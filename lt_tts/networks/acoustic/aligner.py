@@ -81,7 +81,11 @@ class Aligner(nn.Module):
 def owners_of(durations: Tensor, frames: int) -> Tensor:
     """(batch, frames): the place in the text of each frame's symbol."""
     times = torch.arange(frames, device=durations.device).repeat(len(durations), 1)
-    owners = torch.searchsorted(durations.cumsum(dim=1), times, right=True)
+    ends = durations.cumsum(dim=1)
+    if torch.compiler.is_exporting():  # ONNX has no binary search
+        owners = (ends[:, None] <= times[..., None]).sum(dim=2)
+    else:
+        owners = torch.searchsorted(ends, times, right=True)
     return owners.clamp(max=durations.shape[1] - 1)
 
 

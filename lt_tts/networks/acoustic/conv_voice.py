@@ -13,7 +13,7 @@ from lt_tts.artifacts.registry import register_network
 from lt_tts.audio import MelConfig, MelTransform
 from lt_tts.networks.acoustic.base import Scale
 from lt_tts.networks.acoustic.layers import ConvNeXt, Predictor
-from lt_tts.networks.acoustic.parallel import ParallelNetwork, repeat_by_duration
+from lt_tts.networks.acoustic.parallel import Factor, ParallelNetwork, repeat_by_duration
 
 _LOWEST, _HIGHEST, _PITCHES = math.log(40), math.log(1000), 512
 _VALLEY_FLOOR = 0.15  # breath fills the gaps between harmonics
@@ -37,7 +37,7 @@ class Harmonics(nn.Module):
             overtones = torch.arange(hertz, config.sample_rate / 2, hertz)[:, None]
             tones.append(hertz * torch.cos(2 * math.pi * overtones * cycles).sum(dim=0))
         log_mel = transform.without_padding(torch.stack(tones))[..., 0]
-        mel = log_mel.exp() if config.log == "ln" else 10**log_mel
+        mel = (log_mel * config.nats).exp()
         level = (mel / transform.filters.sum(dim=1)).mean(dim=1, keepdim=True)
         self.table.copy_((mel / transform.filters.sum(dim=1) / level + _VALLEY_FLOOR).log())
 
@@ -85,7 +85,7 @@ class ConvVoice(ParallelNetwork):
         self.pitch_scale.fit(log_pitch)
 
     def decode(
-        self, x: Tensor, durations: Tensor, mask: Tensor, log_pitch: Tensor | None, shift: float
+        self, x: Tensor, durations: Tensor, mask: Tensor, log_pitch: Tensor | None, shift: Factor
     ) -> tuple[Tensor, dict[str, Tensor]]:
         frames = mask.shape[1]
         x = repeat_by_duration(x, durations, frames) + self.progress(_progress(durations, frames))

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from lt_tts.artifacts.registry import register_network
 from lt_tts.errors import UserError
 from lt_tts.networks.acoustic.layers import Predictor, Transformer
-from lt_tts.networks.acoustic.parallel import ParallelNetwork, repeat_by_duration
+from lt_tts.networks.acoustic.parallel import Factor, ParallelNetwork, repeat_by_duration
 
 
 @register_network("fastspeech")
@@ -47,7 +47,7 @@ class FastSpeech(ParallelNetwork):
         self.output = nn.Linear(width, n_mels)
 
     def decode(
-        self, x: Tensor, durations: Tensor, mask: Tensor, log_pitch: Tensor | None, shift: float
+        self, x: Tensor, durations: Tensor, mask: Tensor, log_pitch: Tensor | None, shift: Factor
     ) -> tuple[Tensor, dict[str, Tensor]]:
         frames = repeat_by_duration(x, durations, mask.shape[1])
         return self.output(self.decoder(frames, mask)), {}

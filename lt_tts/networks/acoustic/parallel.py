@@ -1,6 +1,7 @@
 """The FastSpeech family's plan: encode, repeat each symbol for its duration, decode."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -19,6 +20,9 @@ from lt_tts.networks.acoustic.base import (
 from lt_tts.text.timing import MUTE, SOUND
 
 _MOST_FRAMES_PER_SYMBOL = 200
+
+# A tensor, where it is an input of an exported graph.
+Factor = float | Tensor
 
 
 class Prosody(nn.Module):
@@ -57,7 +61,7 @@ class ParallelNetwork(AcousticNetwork):
             part.scale.fit(log_pitch if name == "pitch" else _energy(mel))
 
     def decode(
-        self, x: Tensor, durations: Tensor, mask: Tensor, log_pitch: Tensor | None, shift: float
+        self, x: Tensor, durations: Tensor, mask: Tensor, log_pitch: Tensor | None, shift: Factor
     ) -> tuple[Tensor, dict[str, Tensor]]:
         """Standardized mels from encoded symbols, and any errors of its own for each frame.
 
@@ -89,17 +93,25 @@ class ParallelNetwork(AcousticNetwork):
     def speak(
         self, symbols: Tensor, timing: Tensor, speaker: Tensor, speed: float, pitch: float
     ) -> Speech:
+        mel, durations = self.predict(symbols, timing, speaker, speed, math.log(pitch))
+        return Speech(mel[0], hard_alignment(durations[0]))
+
+    def predict(
+        self, symbols: Tensor, timing: Tensor, speaker: Tensor, speed: Factor, shift: Factor
+    ) -> tuple[Tensor, Tensor]:
+        """The mels and durations of a batch of one. `shift` is added to the log pitch."""
         encoded = x = self._encode(symbols, speaker)
         durations = _whole_frames(self.duration(encoded, symbols > 0).expm1(), timing, speed)
-        shift = math.log(pitch)
         for name, part in self._prosody():
             value = part.predictor(encoded, symbols > 0)
             if name == "pitch" and not self.decoder_shifts_pitch:
                 value = value + shift / part.scale.std
             x = x + part.embedding(value[..., None])
-        mask = torch.ones(1, int(durations.sum()), dtype=torch.bool, device=x.device)
+        frames: Any = durations.sum().item()  # a symbol, and no number, while it is exported
+        torch._check(frames >= 2 if torch.compiler.is_exporting() else True)
+        mask = torch.ones(1, frames, dtype=torch.bool, device=x.device)
         standardized, _ = self.decode(x, durations, mask, None, shift)
-        return Speech(self.mel_scale.undo(standardized[0]), hard_alignment(durations[0]))
+        return self.mel_scale.undo(standardized), durations
 
     def _encode(self, symbols: Tensor, speaker: Tensor) -> Tensor:
         return self.encoder(self.symbols(symbols), symbols > 0) + self.speakers(speaker)[:, None]
@@ -128,7 +140,7 @@ def _average_by_symbol(track: Tensor, durations: Tensor) -> Tensor:
     return totals / durations.clamp(min=1)
 
 
-def _whole_frames(lengths: Tensor, timing: Tensor, speed: float) -> Tensor:
+def _whole_frames(lengths: Tensor, timing: Tensor, speed: Factor) -> Tensor:
     """The ends are rounded, and not the lengths, whose errors would add up and bend the speed."""
     lengths = lengths.nan_to_num().clamp(0, _MOST_FRAMES_PER_SYMBOL) * (timing != MUTE) / speed
     ends = lengths.cumsum(dim=1).round().long()

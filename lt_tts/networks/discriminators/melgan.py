@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 
 from torch import Tensor, nn
-from torch.nn.utils.parametrizations import weight_norm
 
 from lt_tts.artifacts.registry import register_network
 from lt_tts.errors import require_whole
+from lt_tts.networks.discriminators.layers import Judge
 
 
 @register_network("melgan_multiscale")
@@ -26,7 +26,7 @@ class MelGANDiscriminator(nn.Module):
         require_whole("channels", channels)
         require_whole("max_channels", max_channels, channels)
         self.scales = nn.ModuleList(
-            _Scale(channels, max_channels, downsample_factors) for _ in range(scales)
+            _scale(channels, max_channels, downsample_factors) for _ in range(scales)
         )
         self.halve = nn.AvgPool1d(4, stride=2, padding=1, count_include_pad=False)
 
@@ -41,26 +41,16 @@ class MelGANDiscriminator(nn.Module):
         return outputs
 
 
-class _Scale(nn.Module):
-    def __init__(self, channels: int, max_channels: int, factors: Sequence[int]) -> None:
-        super().__init__()
-        layers = [nn.Conv1d(1, channels, 15, padding=7, padding_mode="reflect")]
-        for factor in factors:
-            require_whole("a downsampling factor", factor)
-            wider = min(channels * factor, max_channels)
-            groups = math.gcd(max(1, channels // 4), channels, wider)  # four inputs to a group
-            layers.append(
-                nn.Conv1d(channels, wider, 10 * factor + 1, factor, 5 * factor, groups=groups)
-            )
-            channels = wider
-        wider = min(2 * channels, max_channels)
-        layers.append(nn.Conv1d(channels, wider, 5, padding=2))
-        self.layers = nn.ModuleList(weight_norm(layer) for layer in layers)
-        self.output = weight_norm(nn.Conv1d(wider, 1, 3, padding=1))
-
-    def forward(self, hidden: Tensor) -> list[Tensor]:
-        features = []
-        for layer in self.layers:
-            hidden = nn.functional.leaky_relu(layer(hidden), 0.2)
-            features.append(hidden)
-        return [*features, self.output(hidden)]
+def _scale(channels: int, max_channels: int, factors: Sequence[int]) -> Judge:
+    layers = [nn.Conv1d(1, channels, 15, padding=7, padding_mode="reflect")]
+    for factor in factors:
+        require_whole("a downsampling factor", factor)
+        wider = min(channels * factor, max_channels)
+        groups = math.gcd(max(1, channels // 4), channels, wider)  # four inputs to a group
+        layers.append(
+            nn.Conv1d(channels, wider, 10 * factor + 1, factor, 5 * factor, groups=groups)
+        )
+        channels = wider
+    wider = min(2 * channels, max_channels)
+    layers.append(nn.Conv1d(channels, wider, 5, padding=2))
+    return Judge(layers, nn.Conv1d(wider, 1, 3, padding=1), slope=0.2)

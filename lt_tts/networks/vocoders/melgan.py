@@ -1,21 +1,26 @@
-"""MelGAN's generator (Kumar and others, 2019)."""
+"""MelGAN's generator (Kumar and others, 2019), and its multi-band form (Yang and others, 2021)."""
 
 import math
 from collections.abc import Sequence
+from functools import partial
+from itertools import accumulate
+from operator import mul
+from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.parametrizations import weight_norm
 
 from lt_tts.artifacts.registry import register_network
-from lt_tts.errors import require_whole
+from lt_tts.audio.pqmf import PQMF
+from lt_tts.networks.vocoders.base import Generator, halving_upsampler, normed_conv, require_factors
 
 _SLOPE = 0.2
 _KERNEL = 7
 
+_reflecting_conv = partial(normed_conv, padding_mode="reflect")
 
-@register_network("melgan")
-class MelGANGenerator(nn.Module):
+
+class _MelGAN(Generator):
     """Each stage upsamples, halves the channels, and widens its view with dilated blocks.
 
     The paper's random shortcuts shrink the signal in every block. With `identity_shortcuts` they
@@ -24,46 +29,92 @@ class MelGANGenerator(nn.Module):
 
     def __init__(
         self,
-        n_mels: int = 80,
-        channels: int = 512,
-        upsample_factors: Sequence[int] = (8, 8, 2, 2),
-        dilations: Sequence[int] = (1, 3, 9),
-        identity_shortcuts: bool = False,
+        n_mels: int,
+        channels: int,
+        upsample_factors: Sequence[int],
+        dilations: Sequence[int],
+        identity_shortcuts: bool,
+        outputs: int,
     ) -> None:
         super().__init__()
-        require_whole("the number of upsample_factors", len(upsample_factors))
-        require_whole("channels, which each stage halves,", channels, 2 ** len(upsample_factors))
-        self.input = _same_length_conv(n_mels, channels, _KERNEL)
+        require_factors(upsample_factors, channels)
+        self.input = _reflecting_conv(n_mels, channels, _KERNEL)
         self.stages = nn.Sequential()
         for factor in upsample_factors:
-            require_whole("an upsampling factor", factor, 2)
             self.stages.append(_Stage(channels, factor, dilations))
             channels //= 2
         if identity_shortcuts:
             for block in self.stages.modules():
                 if isinstance(block, _Block):
                     block.reset_shortcut()
-        self.output = _same_length_conv(channels, 1, _KERNEL)
+        self.output = _reflecting_conv(channels, outputs, _KERNEL)
         # Reflection needs more samples than it adds.
         self._least_frames = max(_KERNEL // 2, max(dilations, default=0) // upsample_factors[0]) + 1
-        self._hop_length = math.prod(upsample_factors)
+        rates = list(accumulate(upsample_factors, mul))
+        self._rate = rates[-1]
+        reach = sum(
+            (2 * f + sum(dilations)) / r for f, r in zip(upsample_factors, rates, strict=True)
+        )
+        self.context_frames = math.ceil(_KERNEL // 2 * (1 + 1 / self._rate) + reach)
+
+    def _signals(self, mel: Tensor) -> Tensor:
+        frames = mel.shape[-1]
+        # A maximum, and not a branch, so that an exported graph takes any length too.
+        places = torch.arange(torch.sym_max(frames, self._least_frames), device=mel.device)
+        mel = mel.index_select(-1, places.clamp(max=frames - 1))
+        hidden = nn.functional.leaky_relu(self.stages(self.input(mel)), _SLOPE)
+        return self.output(hidden).tanh()[..., : frames * self._rate]
+
+
+@register_network("melgan")
+class MelGANGenerator(_MelGAN):
+    def __init__(
+        self,
+        n_mels: int = 80,
+        channels: int = 512,
+        upsample_factors: Sequence[int] = (8, 8, 2, 2),
+        dilations: Sequence[int] = (1, 3, 9),
+        identity_shortcuts: bool = False,
+    ) -> None:
+        super().__init__(n_mels, channels, upsample_factors, dilations, identity_shortcuts, 1)
 
     def forward(self, mel: Tensor) -> Tensor:
         """(batch, bins, frames) to (batch, samples)."""
-        frames = mel.shape[-1]
-        if frames < self._least_frames:
-            mel = nn.functional.pad(mel, (0, self._least_frames - frames), "replicate")
-        hidden = nn.functional.leaky_relu(self.stages(self.input(mel)), _SLOPE)
-        return self.output(hidden).tanh()[:, 0, : frames * self._hop_length]
+        return self._signals(mel)[:, 0]
+
+
+@register_network("multiband_melgan")
+class MultiBandMelGANGenerator(_MelGAN):
+    """Makes `bands` signals at a fraction of the rate, which a fixed filter bank merges."""
+
+    def __init__(
+        self,
+        n_mels: int = 80,
+        channels: int = 384,
+        upsample_factors: Sequence[int] = (8, 4, 2),
+        dilations: Sequence[int] = (1, 3, 9, 27),
+        identity_shortcuts: bool = False,
+        bands: int = 4,
+        pqmf_taps: int = 62,
+        pqmf_cutoff: float | None = None,
+        pqmf_beta: float = 9.0,
+    ) -> None:
+        pqmf = PQMF(bands, pqmf_taps, pqmf_cutoff, pqmf_beta)
+        super().__init__(n_mels, channels, upsample_factors, dilations, identity_shortcuts, bands)
+        self.pqmf = pqmf
+        self.context_frames += math.ceil(pqmf_taps / 2 / (bands * self._rate))
+
+    def forward(self, mel: Tensor, with_bands: bool = False) -> Any:
+        """`with_bands` gives (batch, bands, samples / bands) after the audio."""
+        bands = self._signals(mel)
+        audio = self.pqmf.merge(bands)
+        return (audio, bands) if with_bands else audio
 
 
 class _Stage(nn.Module):
     def __init__(self, channels: int, factor: int, dilations: Sequence[int]) -> None:
         super().__init__()
-        odd = factor % 2
-        self.upsample = weight_norm(
-            nn.ConvTranspose1d(channels, channels // 2, 2 * factor, factor, factor // 2 + odd, odd)
-        )
+        self.upsample = halving_upsampler(channels, factor)
         self.blocks = nn.Sequential(*(_Block(channels // 2, dilation) for dilation in dilations))
 
     def forward(self, hidden: Tensor) -> Tensor:
@@ -73,22 +124,15 @@ class _Stage(nn.Module):
 class _Block(nn.Module):
     def __init__(self, channels: int, dilation: int) -> None:
         super().__init__()
-        self.dilated = _same_length_conv(channels, channels, 3, dilation)
-        self.mix = weight_norm(nn.Conv1d(channels, channels, 1))
-        self.shortcut = weight_norm(nn.Conv1d(channels, channels, 1))
+        self.dilated = _reflecting_conv(channels, channels, 3, dilation)
+        self.mix = normed_conv(channels, channels, 1)
+        self.shortcut = normed_conv(channels, channels, 1)
 
     def reset_shortcut(self) -> None:
         # Assigning sets both the gain and the direction of a weight-normed layer.
-        self.shortcut.weight = torch.eye(len(self.shortcut.bias))[..., None]
-        nn.init.zeros_(self.shortcut.bias)
+        self.shortcut.weight = torch.eye(self.shortcut.out_channels)[..., None]
+        nn.init.zeros_(self.shortcut.get_parameter("bias"))
 
     def forward(self, hidden: Tensor) -> Tensor:
         wide = self.dilated(nn.functional.leaky_relu(hidden, _SLOPE))
         return self.shortcut(hidden) + self.mix(nn.functional.leaky_relu(wide, _SLOPE))
-
-
-def _same_length_conv(inputs: int, outputs: int, kernel: int, dilation: int = 1) -> nn.Module:
-    padding = dilation * (kernel // 2)
-    return weight_norm(
-        nn.Conv1d(inputs, outputs, kernel, 1, padding, dilation, padding_mode="reflect")
-    )

@@ -1,0 +1,42 @@
+# @package _global_
+# GAN-TTS (Binkowski and others, 2020): a generator with noise-conditioned batch norm, against ten
+# random-window discriminators, on the hinge loss alone. The paper trains 1 M steps of 1,024 clips.
+#
+# Departures: it is given mels, not linguistic features, at a hop of 256 and not 120, so its factors
+# and windows are larger. The batch is 32, and batch norm sees one device's share of it. Audio is
+# not mu-law, and there is no orthogonal regularisation. The weight average warms up, or early
+# samples would come from untrained weights.
+defaults:
+  - /task/vocoder@_global_
+  - _self_
+
+model:
+  generator:
+    name: gan_tts
+    channels: [768, 768, 384, 384, 384, 192, 96]
+    upsample_factors: [2, 2, 4, 4, 4] # of the last blocks; the paper's are [2, 2, 2, 3, 5]
+    noise_channels: 128
+  discriminators:
+    windows:
+      name: random_windows
+      weight: 1.0
+      folds: null # a window is twice so many frames; null is near the paper's [1, 2, 4, 8, 15]
+      channels: 64
+      max_channels: 512
+  standardize_mels: true
+  adversarial: hinge
+  loss_weights:
+    adversarial: 1.0
+  update_order: discriminator_first
+  generator_optimizer: { name: Adam, lr: 5.0e-5, betas: [0.0, 0.999] }
+  discriminator_optimizer: { name: Adam, lr: 1.0e-4, betas: [0.0, 0.999] }
+  generator_update:
+    average_decay: 0.9999
+    average_warmup: true
+
+data:
+  batch_size: 32
+  segment_length: 49152
+
+trainer:
+  max_steps: ${unless:${.max_epochs},1000000}

@@ -1,0 +1,15 @@
+# @package _global_
+# HiFi-GAN V3 (Kong, Kim and Bae, 2020): 1.5 M parameters in few layers, the fastest of the three.
+#
+# Departures: those of hifigan.yaml.
+defaults:
+  - hifigan
+  - _self_
+
+model:
+  generator:
+    channels: 256
+    upsample_factors: [8, 8, 4]
+    kernels: [3, 5, 7]
+    dilations: [[1, 2], [2, 6], [3, 12]]
+    two_layer_blocks: false

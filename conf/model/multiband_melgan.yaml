@@ -1,0 +1,60 @@
+# @package _global_
+# Multi-band MelGAN (Yang and others, 2021): a 2.5 M MelGAN makes four sub-bands, which a fixed
+# filter bank merges. It learns from STFT losses on both, and then against a 4.4 M discriminator.
+#
+# Departures: sizes, optimizers and schedule are those of ParallelWaveGAN's v2 recipe, where the
+# paper has 1.9 M parameters and a learning rate of 1e-4. The mels are data.mel's. That recipe
+# averages over the 3 scales where lt_tts sums, hence the weight of 1/3.
+defaults:
+  - /task/vocoder@_global_
+  - _self_
+
+model:
+  generator:
+    name: multiband_melgan
+    channels: 384
+    upsample_factors: [8, 4, 2] # with the bands, they multiply to the hop
+    dilations: [1, 3, 9, 27]
+    identity_shortcuts: false
+    bands: 4
+    pqmf_taps: 62
+    pqmf_cutoff: null # null is the one that reconstructs best
+    pqmf_beta: 9.0
+  discriminators:
+    multiscale:
+      name: melgan_multiscale
+      weight: 0.3333
+      scales: 3
+      channels: 16
+      max_channels: 512
+      downsample_factors: [4, 4, 4]
+  standardize_mels: true
+  losses:
+    stft:
+      resolutions: [[1024, 120, 600], [2048, 240, 1200], [512, 50, 240]] # FFT, hop, window
+    subband_stft:
+      resolutions: [[384, 30, 150], [683, 60, 300], [171, 10, 60]]
+  loss_weights:
+    spectral_convergence: 0.5
+    log_magnitude: 0.5
+    subband_convergence: 0.5
+    subband_log_magnitude: 0.5
+    adversarial: 2.5
+  update_order: generator_first
+  discriminator_start_step: 200000
+  generator_optimizer: { name: Adam, lr: 1.0e-3, betas: [0.9, 0.999], eps: 1.0e-7, amsgrad: true }
+  discriminator_optimizer: { name: Adam, lr: 1.0e-3, betas: [0.9, 0.999], eps: 1.0e-7, amsgrad: true }
+  generator_update:
+    schedule: &halving
+      kind: piecewise
+      milestones: [100000, 200000, 300000, 400000, 500000, 600000]
+      gamma: 0.5
+  discriminator_update:
+    schedule: *halving
+
+data:
+  batch_size: 64
+  segment_length: 16384
+
+trainer:
+  max_steps: ${unless:${.max_epochs},1000000}

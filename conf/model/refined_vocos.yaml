@@ -1,0 +1,42 @@
+# @package _global_
+# A 1.2 M Vocos for CPUs. It starts from the spectrum that its mels imply, and ends with fixed rounds
+# that match its output's mels to them. Spectral losses come first; two small discriminators then
+# take over a third of the time. It is lt_tts's own, and follows no paper.
+defaults:
+  - /task/vocoder@_global_
+  - _self_
+
+model:
+  generator:
+    name: refined_vocos
+    channels: 192
+    hidden: 576
+    layers: 4
+    rounds: 8
+    training_rounds: 2
+  discriminators:
+    period: { name: multi_period, weight: 1.0, periods: [2, 3, 5], channels: [16, 32, 64, 64] }
+    resolution: { name: multi_resolution, weight: 1.0, resolutions: [[512, 256, 512]], channels: 8 }
+  losses:
+    stft:
+      resolutions: [[256, 64, 256], [512, 128, 512], [1024, 256, 1024]] # FFT, hop, window
+  loss_weights:
+    spectral_convergence: 2.0
+    log_magnitude: 1.0
+    adversarial: 0.05
+    feature_matching: 0.1
+  update_order: simultaneous
+  discriminator_start_step: 10000
+  generator_optimizer: { name: AdamW, lr: 3.0e-3, betas: [0.8, 0.99], weight_decay: 0.01, fused: true }
+  discriminator_optimizer: { name: AdamW, lr: 1.0e-3, betas: [0.8, 0.99], weight_decay: 0.01, fused: true }
+  generator_update:
+    schedule: { kind: polynomial, warmup_steps: 50, length: 12500, final: 0.02 }
+    clip_norm: 5.0
+
+data:
+  batch_size: 8
+  segment_length: 8192
+
+trainer:
+  max_steps: ${unless:${.max_epochs},12500}
+  val_check_interval: ${unless:${.check_val_every_n_epoch},2500}

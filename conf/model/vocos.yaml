@@ -1,0 +1,42 @@
+# @package _global_
+# Vocos (Siuzdak, 2024): 13.5 M parameters at the frame rate and one inverse STFT, so it is fast and
+# fits any hop. It learns against period and spectrogram discriminators, for 1 M steps.
+#
+# Departures: the mels are data.mel's; data.mel.preset=vocos gives the paper's. The spectrogram
+# discriminator, its weight and the optimizers are those of the authors' release 0.1.0, which came
+# after the paper. That averages where lt_tts sums, hence 1/5 and 0.1/3. Gain is not augmented.
+defaults:
+  - /task/vocoder@_global_
+  - _self_
+
+model:
+  generator: { name: vocos, channels: 512, hidden: 1536, layers: 8 }
+  discriminators:
+    period:
+      name: multi_period
+      weight: 0.2
+      periods: [2, 3, 5, 7, 11]
+      channels: [32, 128, 512, 1024, 1024]
+      match_first_layer: false
+    bands: { name: multi_band, weight: 0.03333, fft_sizes: [2048, 1024, 512], channels: 32 }
+  losses:
+    mel: { full_band: true }
+  adversarial: clipped_hinge
+  loss_weights:
+    mel: 45.0
+    adversarial: 1.0
+    feature_matching: 1.0
+  update_order: discriminator_first
+  generator_optimizer: { name: AdamW, lr: 5.0e-4, betas: [0.8, 0.9], weight_decay: 0.01 }
+  discriminator_optimizer: { name: AdamW, lr: 5.0e-4, betas: [0.8, 0.9], weight_decay: 0.01 }
+  generator_update:
+    schedule: &decay { kind: cosine, length: 1000000 }
+  discriminator_update:
+    schedule: *decay
+
+data:
+  batch_size: 16
+  segment_length: 16384
+
+trainer:
+  max_steps: ${unless:${.max_epochs},1000000}

@@ -1,0 +1,81 @@
+"""The export format: plain weights in safetensors, and a JSON file that says what they are."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+from torch import Tensor
+
+from lt_tts.artifacts.checkpoint import HEADER, require_known_version
+from lt_tts.artifacts.run_folder import Found
+from lt_tts.errors import UserError
+from lt_tts.files import replacing, write_text
+
+FORMAT_VERSION = 1
+CONFIG, WEIGHTS, GRAPH = "config.json", "model.safetensors", "model.onnx"
+
+_LIBRARY = "lt_tts"
+
+
+def require_free(folder: Path) -> None:
+    """An earlier export may be replaced, but nothing else."""
+    if folder.exists() and not folder.is_dir():
+        raise UserError(f"{folder} is a file. Give -o a folder.")
+    if (folder / "run.json").exists() or any(folder.glob("step-*.ckpt")):
+        raise UserError(f"{folder} is a run's folder. Choose another -o, such as {folder}/export.")
+    theirs = [name for name in (CONFIG, WEIGHTS, GRAPH) if (folder / name).exists()]
+    if theirs and _our_config(folder) is None:
+        raise UserError(
+            f"{folder / theirs[0]} is not from lt_tts, and would be overwritten. Choose another -o."
+        )
+
+
+def write_export(
+    folder: Path, header: Mapping[str, Any], weights: Mapping[str, Tensor], graph: bytes | None
+) -> None:
+    require_free(folder)
+    encoded = safetensors.torch.save({name: w.contiguous().clone() for name, w in weights.items()})
+    config = {"library": _LIBRARY, "format": FORMAT_VERSION, **header}
+    config["sha256"] = hashlib.sha256(encoded).hexdigest()
+    # Nothing takes its place until the large files are both written.
+    with replacing(folder / WEIGHTS) as file:
+        file.write(encoded)
+        file.flush()
+        if graph is None:
+            (folder / GRAPH).unlink(missing_ok=True)  # it would hold the earlier weights
+        else:
+            with replacing(folder / GRAPH) as graph_file:
+                graph_file.write(graph)
+        write_text(folder / CONFIG, json.dumps(config, indent=2, ensure_ascii=False) + "\n")
+
+
+def read_export(folder: Path, name: object) -> Found:
+    """In the shape of a checkpoint, so that the rest of lt_tts takes either."""
+    if (config := _our_config(folder)) is None:
+        raise UserError(
+            f"The {CONFIG} of {name} is damaged, or is not from `lt-tts export`. Another project's "
+            "vocoder goes through `lt-tts import` first."
+        )
+    require_known_version(config["format"], FORMAT_VERSION, name)
+    try:
+        encoded = (folder / WEIGHTS).read_bytes()
+    except OSError as error:
+        raise UserError(f"Cannot read the {WEIGHTS} of {name}: {error.strerror}.") from error
+    if hashlib.sha256(encoded).hexdigest() != config["sha256"]:
+        raise UserError(
+            f"The {WEIGHTS} of {name} is cut short, changed, or not the one that its {CONFIG} "
+            "describes. Copy or export it again; in a git clone, run `git lfs pull`."
+        )
+    weights = safetensors.torch.load(encoded)
+    return Found(folder, {HEADER: config, "state_dict": weights, "global_step": config["step"]})
+
+
+def _our_config(folder: Path) -> dict[str, Any] | None:
+    try:
+        config = json.loads((folder / CONFIG).read_text("utf-8-sig"))
+    except (OSError, ValueError):
+        return None
+    return config if isinstance(config, dict) and config.get("library") == _LIBRARY else None

@@ -1,0 +1,43 @@
+"""`lt-tts import`."""
+
+import argparse
+import logging
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from lt_tts.artifacts.export import require_free
+from lt_tts.cli.main import COMMANDS
+from lt_tts.cli.recipes import nearest_recipe
+from lt_tts.inference.exporting import save_export
+from lt_tts.inference.importers import import_vocoder
+
+log = logging.getLogger(__name__)
+
+
+def run(arguments: Sequence[str]) -> int:
+    parser = argparse.ArgumentParser("lt-tts import", description=COMMANDS["import"])
+    add = parser.add_argument
+    add("file", metavar="FILE", type=_path, help="from HiFi-GAN, BigVGAN, ParallelWaveGAN or Vocos")
+    add("--config", metavar="FILE", type=_path, help="its config, if that is not beside it")
+    add("--stats", metavar="FILE", type=_path, help="ParallelWaveGAN's statistics, likewise")
+    add("-o", "--output", metavar="DIR", type=_path, required=True)
+    options = parser.parse_args(arguments)
+
+    require_free(options.output)
+    header, generator = import_vocoder(options.file, options.config, options.stats)
+    save_export(options.output, header, generator)
+    description, mel = header["networks"]["generator"], header["mel"]
+    log.info(
+        "Wrote %s: %s's %s, %s parameters, for %d mel bins at %d Hz.",
+        *(options.output, header["imported_from"], description["name"]),
+        *(f"{sum(p.numel() for p in generator.parameters()):,}", mel["n_mels"], mel["sample_rate"]),
+    )
+    overrides = [*nearest_recipe(description, mel["hop_length"]), f"init_from={options.output}"]
+    log.info("To use it: lt-tts vocode %s some.wav -o out", shlex.quote(str(options.output)))
+    log.info("To fine-tune it: lt-tts train %s data.path=FOLDER", shlex.join(overrides))
+    return 0
+
+
+def _path(text: str) -> Path:
+    return Path(text).expanduser()

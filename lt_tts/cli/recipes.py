@@ -1,0 +1,58 @@
+"""Where the recipes are, and the overrides that make one fit a generator's weights."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from lt_tts.artifacts.registry import with_defaults
+
+# In a checkout, the configs are beside the package, not inside it.
+_PACKAGE = Path(__file__).parents[1]
+IS_CHECKOUT = (_PACKAGE.parent / "train.py").is_file()
+CONFIG_FOLDER = (_PACKAGE.parent if IS_CHECKOUT else _PACKAGE) / "conf"
+
+# These come from data.mel, or only choose the initial weights.
+_NOT_COMPARED = ("n_mels", "n_fft", "hop_length", "centered", "mel", "identity_shortcuts")
+
+
+def nearest_recipe(generator: Mapping[str, Any], hop: int) -> list[str]:
+    """A `model=`, and the fewest overrides after it that train this generator."""
+    candidates = []
+    for path in sorted(CONFIG_FOLDER.glob("model/*.yaml")):
+        recipe = _recipe(path)
+        if recipe["generator"].get("name") == generator["name"]:
+            overrides = overrides_to_match(recipe["generator"], generator)
+            if (length := recipe["segment_length"]) % hop:
+                overrides.append(f"data.segment_length={round(length / hop) * hop}")
+            candidates.append([f"model={path.stem}", *overrides])
+    return min(candidates, key=len)
+
+
+def overrides_to_match(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> list[str]:
+    have, want = (
+        {key: value for key, value in with_defaults(each).items() if key not in _NOT_COMPARED}
+        for each in (ours, theirs)
+    )
+    if have["name"] != want["name"]:
+        return ["~model.generator", f"+model.generator={_written(want)}"]
+    return [
+        f"{'+' * (key not in ours)}model.generator.{key}={_written(value)}"
+        for key, value in want.items()
+        if have.get(key) != value
+    ]
+
+
+def _recipe(path: Path) -> dict[str, Any]:
+    """Its generator and crop length, over those of the recipe that it extends."""
+    own = yaml.safe_load(path.read_text("utf-8"))
+    parent = path.with_name(f"{Path(str(own['defaults'][0])).name}.yaml")
+    recipe = _recipe(parent) if parent != path and parent.is_file() else {"generator": {}}
+    recipe["generator"] |= own.get("model", {}).get("generator", {})
+    return recipe | own.get("data", {})
+
+
+def _written(value: Any) -> str:
+    return json.dumps(value, separators=(",", ":")).replace('"', "")

@@ -1,0 +1,18 @@
+"""Scores of generated speech against its recording, as torchmetrics.
+
+`update(fake, real)` takes a (batch, samples) pair, or two lists of utterances of any lengths.
+"""
+
+from lt_tts.metrics.perceptual import PESQ, STOI
+from lt_tts.metrics.pitch import PitchError, VoicingF1
+from lt_tts.metrics.spectral import MelCepstralDistortion, MelDistance, STFTDistance
+
+__all__ = [
+    "PESQ",
+    "STOI",
+    "MelCepstralDistortion",
+    "MelDistance",
+    "PitchError",
+    "STFTDistance",
+    "VoicingF1",
+]

@@ -1,0 +1,55 @@
+"""What lt_tts asks of a generator, and the layers that several of them share."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from torch import nn
+from torch.nn.utils.parametrizations import weight_norm
+
+from lt_tts.errors import UserError, require_whole
+
+
+class Generator(nn.Module):
+    """Turns (batch, bins, frames) into (batch, frames * hop).
+
+    One that needs noise takes it as a second argument, and draws its own if that is left out.
+    """
+
+    #: A sample depends on at most this many frames to either side of its own.
+    context_frames: int
+    #: Normal noise comes as (batch, noise_channels), or as (batch, frames, noise_channels).
+    noise_channels = 0
+    noise_per_frame = False
+
+
+def same_length_conv(
+    inputs: int, outputs: int, kernel: int, dilation: int = 1, **options: Any
+) -> nn.Conv1d:
+    require_whole("a kernel size", kernel)
+    require_whole("a dilation", dilation)
+    if kernel % 2 == 0:
+        raise UserError(f"a kernel size must be odd; it is {kernel}.")
+    return nn.Conv1d(inputs, outputs, kernel, 1, dilation * (kernel // 2), dilation, **options)
+
+
+def normed_conv(
+    inputs: int, outputs: int, kernel: int, dilation: int = 1, **options: Any
+) -> nn.Conv1d:
+    return weight_norm(same_length_conv(inputs, outputs, kernel, dilation, **options))
+
+
+def halving_upsampler(channels: int, factor: int, kernel: int | None = None) -> nn.Module:
+    kernel = 2 * factor if kernel is None else kernel
+    require_whole("an upsampling kernel", kernel, factor)
+    odd = (kernel - factor) % 2
+    padding = (kernel - factor) // 2 + odd
+    return weight_norm(nn.ConvTranspose1d(channels, channels // 2, kernel, factor, padding, odd))
+
+
+def require_factors(upsample_factors: Sequence[int], halved_channels: int | None = None) -> None:
+    require_whole("the number of upsample_factors", len(upsample_factors))
+    for factor in upsample_factors:
+        require_whole("an upsampling factor", factor, 2)
+    if halved_channels is not None:
+        least = 2 ** len(upsample_factors)
+        require_whole("channels, which each stage halves,", halved_channels, least)
