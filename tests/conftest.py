@@ -14,6 +14,7 @@ import torch
 
 from tests.cli.commands import train
 from tests.ranks import Ranks
+from tests.vocoders import train_vocoder
 from tests.voices import tone_corpus, train_voice
 
 # A pytest plugin may have imported torch before the variable above was set.
@@ -85,6 +86,19 @@ def voices(tmp_path_factory, tones):
                 "samples.count=1",
                 'samples.texts=["bad, cab"]',
             )
+        return home / model
+
+    return run_of
+
+
+@pytest.fixture(scope="session")
+def vocoders(tmp_path_factory):
+    """Gives a shrunk recipe's finished run of four steps, not to be changed."""
+    home = tmp_path_factory.mktemp("vocoders")
+
+    def run_of(model):
+        if not (home / model).exists():
+            train_vocoder(model, f"run_dir={home / model}", "trainer.max_steps=4")
         return home / model
 
     return run_of
