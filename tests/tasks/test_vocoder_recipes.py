@@ -26,7 +26,9 @@ def test_every_recipe_is_tested_and_says_what_it_is():
     vocoders = {name: text for name, text in texts.items() if "generator" in text}
     assert set(vocoders) == set(SHRUNK)
     for name, text in vocoders.items():
-        assert re.search("Departures|no paper|TensorFlowTTS's", text.partition("defaults:")[0]), name
+        assert re.search("Departures|no paper|TensorFlowTTS's", text.partition("defaults:")[0]), (
+            name
+        )
 
 
 @pytest.mark.parametrize(
@@ -50,7 +52,9 @@ def test_published_sizes(model, preset, generator, discriminators):
 @pytest.mark.parametrize("model", SHRUNK)
 def test_it_learns_real_speech(model):
     # With only a tiny discriminator to learn from, these two would need thousands of steps.
-    helped = ["+model.losses.mel={}", "+model.loss_weights.mel=10"] * (model in ("melgan", "gan_tts"))
+    helped = ["+model.losses.mel={}", "+model.loss_weights.mel=10"] * (
+        model in ("melgan", "gan_tts")
+    )
     train_vocoder(
         model,
         *("run_dir=run", "trainer.max_steps=30", "trainer.val_check_interval=1", *helped),

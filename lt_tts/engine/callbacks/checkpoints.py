@@ -1,5 +1,6 @@
 """Saving on time, and keeping the last few and the best few."""
 
+import logging
 import math
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,8 @@ from lt_tts.engine.callbacks.base import as_engine
 from lt_tts.engine.gan import GANModule
 from lt_tts.engine.report import publish
 from lt_tts.errors import UserError, require_choice, require_whole, suggestion
+
+log = logging.getLogger(__name__)
 
 
 class Checkpoints(Checkpoint):
@@ -94,7 +97,11 @@ class Checkpoints(Checkpoint):
             return None
         if self.monitor in trainer.callback_metrics:
             score = float(trainer.callback_metrics[self.monitor])
-            return score if math.isfinite(score) else None
+            if math.isfinite(score):
+                return score
+            if not trainer.sanity_checking:
+                log.warning("%s is not a number, so this step cannot be the best.", self.monitor)
+            return None
         for update in as_engine(trainer.lightning_module)._updates:
             if self.monitor.removeprefix("val/") in (*update.table.names, f"{update.prefix}loss"):
                 return None  # a loss that waits for the discriminator's start
