@@ -73,9 +73,8 @@ def import_extra(module: str, extra: str, purpose: str) -> Any:
     try:
         return import_module(module)
     except ImportError as error:
-        raise UserError(
-            f'{purpose} needs {module} ({error}). In a clone of lt_tts, run: pip install ".[{extra}]"'
-        ) from error
+        remedy = f'In a clone of lt_tts, run: pip install ".[{extra}]"'
+        raise UserError(f"{purpose} needs {module} ({error}). {remedy}") from error
 
 
 def construct(where: str, factory: Callable[..., T], settings: Mapping[str, Any]) -> T:

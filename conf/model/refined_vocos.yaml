@@ -26,11 +26,11 @@ model:
     adversarial: 0.05
     feature_matching: 0.1
   update_order: simultaneous
-  discriminator_start_step: 10000
+  discriminator_start_step: 8000
   generator_optimizer: { name: AdamW, lr: 3.0e-3, betas: [0.8, 0.99], weight_decay: 0.01, fused: true }
   discriminator_optimizer: { name: AdamW, lr: 1.0e-3, betas: [0.8, 0.99], weight_decay: 0.01, fused: true }
   generator_update:
-    schedule: { kind: polynomial, warmup_steps: 50, length: 12500, final: 0.02 }
+    schedule: { kind: polynomial, warmup_steps: 50, length: 10000, final: 0.02 }
     clip_norm: 5.0
 
 data:
@@ -38,5 +38,5 @@ data:
   segment_length: 8192
 
 trainer:
-  max_steps: ${unless:${.max_epochs},12500}
-  val_check_interval: ${unless:${.check_val_every_n_epoch},2500}
+  max_steps: ${unless:${.max_epochs},10000}
+  val_check_interval: ${unless:${.check_val_every_n_epoch},2000}

@@ -42,7 +42,7 @@ class VocoderTask(GANModule):
         return Generated(fake, batch["audio"], mel, {"bands": bands})
 
     def generator_losses(self, batch: Batch, generated: Generated) -> Losses:
-        losses = {}
+        losses: dict[str, Tensor] = {}
         for loss in self.spectral_losses:
             fake = generated.extras["bands"] if isinstance(loss, SubBandLoss) else generated.fake
             losses |= loss(fake, generated.real)

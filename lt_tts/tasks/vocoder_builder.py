@@ -13,7 +13,6 @@ from lt_tts.artifacts.registry import build_network, network_class
 from lt_tts.audio.factors import even_factors
 from lt_tts.audio.mel import MelStatistics, MelTransform
 from lt_tts.audio.mel_config import MelConfig
-from lt_tts.engine import Generated
 from lt_tts.engine.average import modes_kept
 from lt_tts.errors import UserError, construct, require_choice, require_number
 from lt_tts.losses.spectral import MelLoss, MultiResolutionSTFTLoss, SubBandLoss
@@ -93,13 +92,14 @@ def _ensemble(
 
 
 def _loss(name: str, settings: Mapping[str, Any], mel: MelConfig, generator: nn.Module) -> Any:
+    pqmf: Any = getattr(generator, "pqmf", None)
     losses: dict[str, Any] = {
         "stft": MultiResolutionSTFTLoss,
         "mel": partial(MelLoss, mel),
-        "subband_stft": partial(SubBandLoss, getattr(generator, "pqmf", None)),
+        "subband_stft": partial(SubBandLoss, pqmf),
     }
     require_choice("A key of model.losses", name, losses)
-    if name == "subband_stft" and not hasattr(generator, "pqmf"):
+    if name == "subband_stft" and pqmf is None:
         cleared = " ".join(f"model.loss_weights.{each}=null" for each in SubBandLoss.loss_names)
         raise UserError(
             f"This generator makes no sub-bands. Set model.losses.{name}=null {cleared}"
@@ -127,7 +127,7 @@ def _try_once(task: VocoderTask, generator: Mapping[str, Any], segment_length: i
             )
         try:
             task.discriminator(audio, mel)
-            generated: Generated = task.generate({"mel": mel, "audio": audio})
+            generated = task.generate({"mel": mel, "audio": audio})
             task.generator_losses({}, generated)
         except RuntimeError as error:
             raise UserError(

@@ -34,8 +34,9 @@ def test_a_vocoder_is_the_same_in_every_form(model, vocoders):
         mel = original.mel(speech(), 22_050)[:, 30 : 30 + frames]
         expected = original.decode(mel)
         np.testing.assert_array_equal(exported.decode(mel), expected)
-        noise = {"noise": each.numpy() for each in noise_for(original._generator, frames)}
-        np.testing.assert_allclose(run_graph({"mel": mel[None], **noise}), expected, atol=1e-4)
+        inputs = [mel[None], *map(np.asarray, noise_for(original._generator, frames))]
+        result = run_graph(dict(zip(("mel", "noise"), inputs, strict=False)))
+        np.testing.assert_allclose(result, expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("model", ["fastspeech", "fastspeech2", "conv_voice"])

@@ -56,7 +56,7 @@ class ParallelWaveGANGenerator(Generator):
         if noise is None:
             noise = torch.randn(len(mel), mel.shape[-1], self.noise_channels, device=mel.device)
         stretched = self.stretches(self.mel_input(mel))
-        hidden, skips = self.input(noise.to(mel.dtype).flatten(1)[:, None]), 0
+        hidden, skips = self.input(noise.to(mel.dtype).flatten(1)[:, None]), mel.new_zeros(())
         for layer in self.layers:
             hidden, skip = layer(hidden, stretched)
             skips = skips + skip
