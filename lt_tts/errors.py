@@ -48,10 +48,10 @@ def require_number(what: str, value: object, least: float = 0, most: float = flo
 
 def require_path(what: str, path: Path) -> None:
     if not os.path.exists(path):  # noqa: PTH110 (Path's raises on a name that is too long)
-        raise UserError(f"There is no {what} at {path}. {_path_advice(path)}".strip())
+        raise UserError(f"There is no {what} at {path}. {path_advice(path)}".strip())
 
 
-def _path_advice(path: Path) -> str:
+def path_advice(path: Path) -> str:
     """Any part of a path may be the mistyped one."""
     if all(map(os.path.exists, parts := str(path).split(","))):
         return f"Write several as [{','.join(parts)}], or add -m to train on each in turn."

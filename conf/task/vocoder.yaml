@@ -9,7 +9,7 @@ model:
   task: vocoder
   losses: {} # any of stft, mel and subband_stft, each with its settings
   scores: null # a list, such as [mel_l1,stoi]; null is all that are installed
-  standardize_mels: false # unless data.mel, init_from or an earlier start says otherwise
+  standardize_mels: false # unless data.mel or init_from says otherwise
   adversarial: least_squares # or hinge, clipped_hinge, non_saturating
   relativistic: false
   discriminator_start_step: 0

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from lt_tts.artifacts.export import CONFIG, WEIGHTS, read_export
 from lt_tts.artifacts.run_folder import Found
-from lt_tts.errors import UserError
+from lt_tts.errors import UserError, path_advice
 
 _ID = re.compile(
     r"(?P<scheme>hf://)?(?P<id>(?P<owner>\w[\w.-]*)/[\w.-]+)(@(?P<revision>.+))?", re.A
@@ -33,9 +33,10 @@ def download_export(model: str) -> Found:
             return Path(hf_hub_download(match["id"], name, revision=revision)).parent
         except Exception as error:  # its HTTP library, and so its errors, differ between releases
             reason = str(error).strip().partition("\n")[0].rstrip(".")
+            advice = "" if match["scheme"] else path_advice(Path(model))
             raise UserError(
                 f"{model} is not a file or folder here, and its {name} did not come from the "
-                f"Hugging Face Hub ({reason}). Check the name; a private model needs HF_TOKEN."
+                f"Hugging Face Hub ({reason}). A private model needs HF_TOKEN. {advice}"
             ) from error
 
     folder = fetch(CONFIG, match["revision"])

@@ -19,7 +19,7 @@ _NOT_COMPARED = ("n_mels", "n_fft", "hop_length", "centered", "mel", "identity_s
 
 
 def nearest_recipe(generator: Mapping[str, Any], hop: int) -> list[str]:
-    """A `model=`, and the fewest overrides after it that train this generator."""
+    """A `model=`, and the fewest overrides after it that go on training this generator."""
     candidates = []
     for path in sorted(CONFIG_FOLDER.glob("model/*.yaml")):
         recipe = _recipe(path)
@@ -27,6 +27,8 @@ def nearest_recipe(generator: Mapping[str, Any], hop: int) -> list[str]:
             overrides = overrides_to_match(recipe["generator"], generator)
             if (length := recipe["segment_length"]) % hop:
                 overrides.append(f"data.segment_length={round(length / hop) * hop}")
+            if recipe.get("discriminator_start_step"):  # spectral losses alone would dull it again
+                overrides.append("model.discriminator_start_step=0")
             candidates.append([f"model={path.stem}", *overrides])
     return min(candidates, key=len)
 
@@ -46,12 +48,12 @@ def overrides_to_match(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> li
 
 
 def _recipe(path: Path) -> dict[str, Any]:
-    """Its generator and crop length, over those of the recipe that it extends."""
+    """Its `model` and `data` settings, over those of the recipe that it extends."""
     own = yaml.safe_load(path.read_text("utf-8"))
     parent = path.with_name(f"{Path(str(own['defaults'][0])).name}.yaml")
     recipe = _recipe(parent) if parent != path and parent.is_file() else {"generator": {}}
-    recipe["generator"] |= own.get("model", {}).get("generator", {})
-    return recipe | own.get("data", {})
+    generator = recipe["generator"] | own["model"].get("generator", {})
+    return recipe | own["model"] | own.get("data", {}) | {"generator": generator}
 
 
 def _written(value: Any) -> str:

@@ -114,7 +114,8 @@ def _try_once(task: VocoderTask, generator: Mapping[str, Any], segment_length: i
     mel = torch.zeros(1, config.n_mels, segment_length // config.hop_length)
     with modes_kept(task):
         task.eval()
-        audio = task.generator(mel)
+        generated = task.generate({"mel": mel, "audio": torch.zeros(1, segment_length)})
+        audio = generated.fake
         if audio.ndim != 2:
             raise UserError(
                 f"model.generator must return (batch, samples), not {tuple(audio.shape)}."
@@ -127,7 +128,6 @@ def _try_once(task: VocoderTask, generator: Mapping[str, Any], segment_length: i
             )
         try:
             task.discriminator(audio, mel)
-            generated = task.generate({"mel": mel, "audio": audio})
             task.generator_losses({}, generated)
         except RuntimeError as error:
             raise UserError(
