@@ -32,7 +32,7 @@ def download_export(model: str) -> Found:
         try:
             return Path(hf_hub_download(match["id"], name, revision=revision)).parent
         except Exception as error:  # its HTTP library, and so its errors, differ between releases
-            reason = str(error).strip().partition("\n")[0].rstrip(".")
+            reason = re.split(r"\.\s|\n", str(error).strip())[0].rstrip(".")
             advice = "" if match["scheme"] else path_advice(Path(model))
             raise UserError(
                 f"{model} is not a file or folder here, and its {name} did not come from the "

@@ -14,8 +14,9 @@ _PACKAGE = Path(__file__).parents[1]
 IS_CHECKOUT = (_PACKAGE.parent / "train.py").is_file()
 CONFIG_FOLDER = (_PACKAGE.parent if IS_CHECKOUT else _PACKAGE) / "conf"
 
-# These come from data.mel, or only choose the initial weights.
-_NOT_COMPARED = ("n_mels", "n_fft", "hop_length", "centered", "mel", "identity_shortcuts")
+# These come from data.mel, or do not change what the weights mean.
+_NOT_COMPARED = ["n_mels", "n_fft", "hop_length", "centered", "mel"]
+_NOT_COMPARED += ["identity_shortcuts", "rounds", "training_rounds"]
 
 
 def nearest_recipe(generator: Mapping[str, Any], hop: int) -> list[str]:

@@ -51,6 +51,11 @@ def set_up_vocoder(request: Request) -> Setup:
         require_same_generator(task._description, request.initial, strict=config["init_strict"])
         networks = {update.role: update.network for update in task._updates}
         load_initial_weights(networks, request.initial, strict=config["init_strict"])
+    if voice and request.model["generator"].get("rounds"):
+        log.warning(
+            "This generator's rounds hold its output to the voice's mels, faults and all, so it "
+            "will gain little. Add model.generator.rounds=0 model.generator.training_rounds=0."
+        )
     predicted = voice.predict(recordings, _device(config["trainer"])) if voice else None
     data = VocoderData(recordings, request.data, seed, predicted)
     count = config["samples"]["count"]
