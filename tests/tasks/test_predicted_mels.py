@@ -71,6 +71,11 @@ def test_a_run_keeps_its_voice_and_tacotrons_dropout_is_seeded(tones):
         assert "the voice in data.mels_from" in err
 
 
+def test_a_generator_that_is_held_to_its_mels_is_warned_of(voices, tones):
+    given = (f"data.path={tones}", f"data.mels_from={voices('conv_voice')}")
+    assert "will gain little" in train_vocoder("refined_vocos", *given).err
+
+
 def test_what_the_voice_cannot_read_is_named(voices):
     rows = (tone_corpus(Path("more")) / "metadata.csv").read_text().splitlines()
     rows[1], rows[2] = rows[1] + "z", rows[2].replace("|low|", "|stranger|")

@@ -51,7 +51,7 @@ def test_published_sizes(model, preset, generator, discriminators):
 
 @pytest.mark.parametrize("model", SHRUNK)
 def test_it_learns_real_speech(model):
-    # With only a tiny discriminator to learn from, these two would need thousands of steps.
+    # With only a tiny discriminator to learn from, these two would need hundreds of steps.
     helped = ["+model.losses.mel={}", "+model.loss_weights.mel=10"] * (
         model in ("melgan", "gan_tts")
     )

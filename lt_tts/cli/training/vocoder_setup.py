@@ -54,7 +54,7 @@ def set_up_vocoder(request: Request) -> Setup:
     if voice and request.model["generator"].get("rounds"):
         log.warning(
             "This generator's rounds hold its output to the voice's mels, faults and all, so it "
-            "will gain little. Add model.generator.rounds=0 model.generator.training_rounds=0."
+            "will gain little from data.mels_from."
         )
     predicted = voice.predict(recordings, _device(config["trainer"])) if voice else None
     data = VocoderData(recordings, request.data, seed, predicted)
