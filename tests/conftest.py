@@ -7,6 +7,7 @@ import pytest
 # Set before anything imports wandb or torch, and inherited by every process that a test starts.
 os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", OMP_NUM_THREADS="1")
 os.environ["HF_HUB_OFFLINE"] = "1"
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of them would compile lt_tts anew
 if sys.platform == "linux":
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
 

@@ -1,6 +1,6 @@
 """Every vocoder's recipe, shrunk."""
 
-from tests.cli.commands import command
+from tests.cli.commands import command, overridden
 
 _STFT = "model.losses.stft.resolutions=[[256,64,256],[512,128,512]]"
 _MELGAN_JUDGE = "multiscale={scales:2,channels:4,max_channels:8,downsample_factors:[4]}"
@@ -65,8 +65,7 @@ def tiny_vocoder(model, *overrides):
         "samples.count=0",
         "logger=none",
     ]
-    replaced = {override.partition("=")[0] for override in overrides}
-    return [*(o for o in defaults if o.partition("=")[0] not in replaced), *overrides]
+    return overridden(defaults, overrides)
 
 
 def train_vocoder(model, *overrides, status=0):

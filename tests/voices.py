@@ -4,7 +4,7 @@ import random
 
 import numpy as np
 
-from tests.cli.commands import command
+from tests.cli.commands import command, overridden
 from tests.speech import write
 
 RATE, HOP = 8000, 128
@@ -36,8 +36,7 @@ def tiny_voice(model, *overrides):
         "samples.count=0",
         "logger=none",
     ]
-    replaced = {override.partition("=")[0] for override in overrides}
-    return [*(o for o in defaults if o.partition("=")[0] not in replaced), *overrides]
+    return overridden(defaults, overrides)
 
 
 def train_voice(model, *overrides, status=0):

@@ -9,6 +9,9 @@ from torch.nn import functional
 
 from lt_tts.errors import UserError
 
+# FFT, hop and window, from Parallel WaveGAN.
+USUAL_RESOLUTIONS = ((1024, 120, 600), (2048, 240, 1200), (512, 50, 240))
+
 
 class STFT(nn.Module):
     """Under a Hann window, with no padding. A spectrum is (batch, frames, 2, frequencies), where

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from importlib import import_module
 from keyword import iskeyword
 
+from lt_tts.cli.startup import lasting_imports
 from lt_tts.errors import UserError, suggestion
 
 COMMANDS = {
@@ -35,7 +36,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     def run() -> int:
         if command not in COMMANDS:
             raise UserError(f"There is no command {command!r}. {suggestion(command, COMMANDS)}")
-        return import_module(f"lt_tts.cli.{command}{'_' * iskeyword(command)}").run(rest)
+        with lasting_imports():
+            module = import_module(f"lt_tts.cli.{command}{'_' * iskeyword(command)}")
+        return module.run(rest)
 
     return reporting_errors(run)
 

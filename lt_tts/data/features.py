@@ -26,9 +26,7 @@ class Features:
 
     def __getitem__(self, clip: Clip) -> tuple[np.ndarray, np.ndarray]:
         """Log-mels (frames, bins), and hertz (frames,) with 0 where it is unvoiced."""
-        record = self.records[clip.checksum]
-        rows = self.values.read(int(record["start"]), int(record["length"]))
-        rows = rows.reshape(-1, self.n_mels + 1)
+        rows = self.values.rows(self.records[clip.checksum], self.n_mels + 1)
         return rows[:, :-1], rows[:, -1]
 
 

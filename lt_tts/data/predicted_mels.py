@@ -43,9 +43,7 @@ class PredictedMels:
 
     def __getitem__(self, clip: Clip) -> np.ndarray:
         """(bins, frames)."""
-        record = self.records[_key(clip)]
-        rows = self.values.read(int(record["start"]), int(record["length"]))
-        return rows.reshape(-1, self.n_mels).T * np.float32(self.factor)
+        return self.values.rows(self.records[_key(clip)], self.n_mels).T * np.float32(self.factor)
 
 
 class MelPredictor:

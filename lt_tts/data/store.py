@@ -92,6 +92,9 @@ class Values:
         mapped = mmap.mmap(self._file.fileno(), size, access=mmap.ACCESS_READ, offset=offset)
         return np.frombuffer(mapped, np.float32, length, skipped)
 
+    def rows(self, record: np.ndarray, width: int) -> np.ndarray:
+        return self.read(int(record["start"]), int(record["length"])).reshape(-1, width)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.path,)  # a spawned worker opens the file, and gets no copy
 

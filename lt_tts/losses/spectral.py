@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from lt_tts.audio import MelConfig, MelTransform
 from lt_tts.audio.pqmf import PQMF
-from lt_tts.audio.stft import require_resolutions
+from lt_tts.audio.stft import USUAL_RESOLUTIONS, require_resolutions
 from lt_tts.errors import require_number
 
 _LEAST_POWER = 1e-7
@@ -43,11 +43,7 @@ class MultiResolutionSTFTLoss(nn.Module):
 
     def __init__(
         self,
-        resolutions: Sequence[Sequence[int]] = (
-            (1024, 120, 600),
-            (2048, 240, 1200),
-            (512, 50, 240),
-        ),
+        resolutions: Sequence[Sequence[int]] = USUAL_RESOLUTIONS,
         quietest_rms: float = 0.003,
     ) -> None:
         super().__init__()

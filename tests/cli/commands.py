@@ -42,9 +42,13 @@ class Result:
     err: str
 
 
-def tiny(*overrides):
+def overridden(defaults, overrides):
     replaced = {override.partition("=")[0] for override in overrides}
-    return [*(o for o in TINY if o.partition("=")[0] not in replaced), *overrides]
+    return [*(o for o in defaults if o.partition("=")[0] not in replaced), *overrides]
+
+
+def tiny(*overrides):
+    return overridden(TINY, overrides)
 
 
 def command(*arguments, status=0):

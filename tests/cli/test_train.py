@@ -157,7 +157,7 @@ def test_early_stopping():
         ("model.generator_optimizer.name=adamw", "Did you mean"),
         ("model.generator_optimizer.lr=-1", "model.generator_optimizer: Invalid learning rate"),
         ("model.generator_update.train_only=decoder", "matches no parameter"),
-        ("data.mel.hop_length=128", "upsample_factors=[8,8,2]"),
+        ("data.mel.hop_length=128", "upsample_factors=[4,4,4,2]"),
         ("data.mel=hifi_gan", "Did you mean hifigan?"),
         ("data.segment_length=1000", "Try 1024"),
         ("data.batch_size=0", "batch_size must be a whole number"),

@@ -65,6 +65,13 @@ class ToyGAN(GANModule):
         return {"l2": ((squares * batch["mask"]).sum(), batch["mask"].sum())}
 
 
+class DeafToMels(MelGANDiscriminator):
+    """The vocoder task offers its discriminator the mels."""
+
+    def forward(self, audio, _mel=None):
+        return super().forward(audio)
+
+
 def build(kind, *, middle=None, dtype=torch.float64, **options):
     """The same weights every time."""
     torch.manual_seed(0)
@@ -79,9 +86,9 @@ def build(kind, *, middle=None, dtype=torch.float64, **options):
     if kind == "gan":
         return ToyGAN(mlp(3, 4, middle), Critic(), **options).to(dtype)
     generator = MelGANGenerator(n_mels=8, channels=16, upsample_factors=(4, 4), dilations=(1, 3))
-    discriminator = MelGANDiscriminator(2, channels=4, max_channels=8, downsample_factors=(2, 2))
+    discriminator = DeafToMels(2, channels=4, max_channels=8, downsample_factors=(2, 2))
     losses = [MultiResolutionSTFTLoss(STFT)]
-    return VocoderTask(generator, discriminator, MelTransform(MEL), losses, **options).to(dtype)
+    return VocoderTask(generator, discriminator, MelTransform(MEL), losses, {}, **options).to(dtype)
 
 
 def examples(count, dtype=torch.float64):

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import torch
 
-from lt_tts.audio import MelConfig, MelTransform
+from lt_tts.audio import MelConfig
 from lt_tts.losses.spectral import MelLoss, MultiResolutionSTFTLoss
 from tests.audio.test_mel import librosa_mel
 from tests.speech import speech
@@ -43,12 +43,12 @@ def test_silence_does_not_make_it_explode(level):
 
 def test_the_mel_loss_against_librosa():
     fake, real = speech(0)[:8192], speech(1)[:8192]
-    loss = MelLoss(MelTransform(MelConfig()))(torch.tensor(fake)[None], torch.tensor(real)[None])
+    loss = MelLoss(MelConfig())(torch.tensor(fake)[None], torch.tensor(real)[None])
     expected = np.abs(librosa_mel(fake, "hifigan") - librosa_mel(real, "hifigan")).mean()
     assert loss["mel"].tolist() == pytest.approx([expected], rel=1e-5)
 
 
 def test_the_mel_loss_has_a_gradient_at_silence():
     fake = torch.zeros(1, 4096, requires_grad=True)
-    MelLoss(MelTransform(MelConfig()))(fake, torch.randn(1, 4096))["mel"].sum().backward()
+    MelLoss(MelConfig())(fake, torch.randn(1, 4096))["mel"].sum().backward()
     assert fake.grad.isfinite().all()

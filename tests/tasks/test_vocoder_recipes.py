@@ -55,12 +55,12 @@ def test_it_learns_real_speech(model):
     helped = ["+model.losses.mel={}", "+model.loss_weights.mel=10"] * (
         model in ("melgan", "gan_tts")
     )
-    train_vocoder(
-        model,
-        *("run_dir=run", "trainer.max_steps=30", "trainer.val_check_interval=1", *helped),
-        *("model.generator_optimizer.lr=0.004", "model.generator_update.schedule.warmup_steps=0"),
-        *("data.max_evaluation_seconds=1", "checkpoint.keep_best=0"),
-    )
+    options = ("run_dir=run", "model.generator_optimizer.lr=0.004", "data.max_evaluation_seconds=1")
+    for steps in (1, 30):  # the last step of each is validated
+        train_vocoder(
+            *(model, *options, *helped, f"trainer.max_steps={steps}"),
+            "model.generator_update.schedule.warmup_steps=0",
+        )
     name = "val/log_magnitude" if model == "refined_vocos" else "val/mel_l1"
     scores = metric("run", name)
     assert scores[30] < 0.95 * scores[1]

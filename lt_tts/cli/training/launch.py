@@ -17,6 +17,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from lt_tts.cli.startup import lasting_imports
 from lt_tts.errors import UserError, require_whole
 from lt_tts.stop_signals import STOP_SIGNALS
 
@@ -56,7 +57,8 @@ def run_job(config: dict[str, Any], *, isolated: bool = False) -> int:
             )
         if processes > 1 or isolated:
             return _supervise(config, processes)
-    from lt_tts.cli.training.job import train
+    with lasting_imports():
+        from lt_tts.cli.training.job import train
 
     return train(config)
 

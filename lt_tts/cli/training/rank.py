@@ -5,13 +5,15 @@ import sys
 from pathlib import Path
 
 from lt_tts.cli.main import reporting_errors
+from lt_tts.cli.startup import lasting_imports
 from lt_tts.cli.training.launch import end_with_parent
 
 
 def _run() -> int:
     end_with_parent()
     config = json.loads(Path(sys.argv[1]).read_text())
-    from lt_tts.cli.training.job import train
+    with lasting_imports():
+        from lt_tts.cli.training.job import train
 
     return train(config)
 

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.utils.parametrizations import weight_norm
 
 from lt_tts.artifacts.registry import register_network
-from lt_tts.audio.stft import require_resolutions
+from lt_tts.audio.stft import USUAL_RESOLUTIONS, require_resolutions
 from lt_tts.errors import require_whole
 from lt_tts.networks.discriminators.layers import Judge, feature_maps, scores_matched_too
 
@@ -22,11 +22,7 @@ class MultiResolutionDiscriminator(nn.Module):
 
     def __init__(
         self,
-        resolutions: Sequence[Sequence[int]] = (
-            (1024, 120, 600),
-            (2048, 240, 1200),
-            (512, 50, 240),
-        ),
+        resolutions: Sequence[Sequence[int]] = USUAL_RESOLUTIONS,
         channels: int = 32,
     ) -> None:
         super().__init__()
