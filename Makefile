@@ -14,8 +14,9 @@ demo: $(VENV)/.has-core
 
 install: $(VENV)/.has-dev
 
+# In the order of their names, so the long tests of the command line start first.
 test: install
-	$(BIN)/pytest -n 2 --dist loadfile -m "not peers"
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder -m "not peers"
 
 test-peers: $(VENV)/.has-peers
 	PYTHONPATH=$(abspath $(VENV))/peers $(BIN)/pytest -n 2 -m peers

@@ -1,7 +1,7 @@
 # @package _global_
 # A 1.2 M Vocos for CPUs. It starts from the spectrum that its mels imply, and ends with fixed rounds
-# that match its output's mels to them. Spectral losses come first; two small discriminators then
-# take over a third of the time. It is lt_tts's own, and follows no paper.
+# that match its output's mels to them. Spectral losses come first; two small discriminators are
+# in for nearly the last half of the time. It is lt_tts's own, and follows no paper.
 defaults:
   - /task/vocoder@_global_
   - _self_

@@ -20,6 +20,7 @@ from lt_tts.cli.main import COMMANDS, MODEL_HELP, USER_ERROR
 from lt_tts.errors import UserError, require_path, require_whole
 from lt_tts.inference import Vocoder
 from lt_tts.inference.loading import load_vocoder
+from lt_tts.inference.streaming import MOST_FRAMES
 
 log = logging.getLogger(__name__)
 
@@ -92,8 +93,8 @@ def _plan(inputs: Sequence[Path], output: Path) -> dict[Path, Path]:
 def _vocode(vocoder: Vocoder, source: Path, seed: int) -> Iterator[np.ndarray]:
     try:
         if source.suffix.lower() == ".npy":
-            pieces = vocoder.decode_stream([_read_mel(source, vocoder)], seed=seed)
-            yield from _at_least_one(pieces)
+            chunks = _chunks(_read_mel(source, vocoder), vocoder.mel_config.n_mels)
+            yield from _at_least_one(vocoder.decode_stream(chunks, seed=seed))
         else:
             with AudioFile(source) as file:
                 blocks = map(to_mono, file.stream())
@@ -110,10 +111,17 @@ def _at_least_one(pieces: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
     return chain([first], pieces)
 
 
+def _chunks(mel: np.ndarray, bins: int) -> list[np.ndarray]:
+    """Views, which are read from the disk in turn. A wrong shape stays whole, to be reported."""
+    if mel.ndim != 2 or len(mel) != bins:
+        return [mel]
+    return [mel[:, start : start + MOST_FRAMES] for start in range(0, mel.shape[1], MOST_FRAMES)]
+
+
 def _read_mel(path: Path, vocoder: Vocoder) -> np.ndarray:
     """Other tools save (frames, bins), or a batch of one."""
     try:
-        mel = np.load(path, allow_pickle=False)
+        mel = np.load(path, mmap_mode="r", allow_pickle=False)
     except (ValueError, OSError, EOFError) as error:
         raise UserError("This is not an array of numbers saved by numpy.save.") from error
     bins = vocoder.mel_config.n_mels

@@ -25,7 +25,7 @@ def test_files_and_folders_come_back_at_their_own_duration(trained):
 
 def test_mels_in_either_orientation(trained):
     vocoder = lt_tts.load(trained)
-    mel = vocoder.mel(speech(), 22_050)
+    mel = vocoder.mel(np.resize(speech(), 600_000), 22_050)  # several chunks
     for name, saved in {
         "plain": mel,
         "turned": mel.T.astype("float64"),

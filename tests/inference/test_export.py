@@ -22,6 +22,7 @@ def run_graph(inputs):
     return onnxruntime.InferenceSession("out/model.onnx").run(None, inputs)[0][0]
 
 
+@pytest.mark.peers
 @pytest.mark.parametrize("model", DISTINCT)
 def test_a_vocoder_is_the_same_in_every_form(model, vocoders):
     out = command("export", vocoders(model), "-o", "out", "--onnx").out
@@ -39,6 +40,7 @@ def test_a_vocoder_is_the_same_in_every_form(model, vocoders):
         np.testing.assert_allclose(result, expected, atol=1e-4)
 
 
+@pytest.mark.peers
 @pytest.mark.parametrize("model", ["fastspeech", "fastspeech2", "conv_voice"])
 def test_a_voice_is_the_same_in_every_form(model, tones):
     train_voice(model, "run_dir=run", f"data.path={tones}", "trainer.max_steps=20")
