@@ -40,6 +40,12 @@ def require_whole(what: str, value: object, least: int = 1) -> None:
         raise UserError(f"{what} must be a whole number, at least {least}; it is {value!r}.")
 
 
+def require_odd(what: str, value: int) -> None:
+    require_whole(what, value)
+    if value % 2 == 0:
+        raise UserError(f"{what} must be odd; it is {value}.")
+
+
 def require_number(what: str, value: object, least: float = 0, most: float = float("inf")) -> None:
     if isinstance(value, bool) or not isinstance(value, int | float) or not least <= value <= most:
         bounds = f"at least {least}" if most == float("inf") else f"from {least} to {most}"

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from lt_tts.errors import UserError
+from lt_tts.errors import require_odd
 from lt_tts.networks.acoustic.aligner import owners_of
 from lt_tts.networks.acoustic.base import length_mask
 from lt_tts.networks.acoustic.search import search_durations
@@ -33,8 +33,7 @@ class Focus:
 class LocationAttention(nn.Module):
     def __init__(self, query: int, memory: int, width: int, filters: int, kernel: int) -> None:
         super().__init__()
-        if kernel % 2 == 0:
-            raise UserError(f"location_kernel must be odd; it is {kernel}.")
+        require_odd("location_kernel", kernel)
         self.query = nn.Linear(query, width, bias=False)
         self.keys = nn.Linear(memory, width)
         self.filters = nn.Linear(2 * kernel, filters, bias=False)

@@ -6,14 +6,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from lt_tts.errors import UserError, require_whole
+from lt_tts.errors import UserError, require_odd, require_whole
 
 
 class Convolution(nn.Conv1d):
     def __init__(self, inputs: int, outputs: int, kernel: int, groups: int = 1) -> None:
-        require_whole("A kernel size", kernel)
-        if kernel % 2 == 0:
-            raise UserError(f"A kernel size must be odd; it is {kernel}.")
+        require_odd("A kernel size", kernel)
         super().__init__(inputs, outputs, kernel, groups=groups)
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:  # type: ignore[override]

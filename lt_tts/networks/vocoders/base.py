@@ -6,7 +6,7 @@ from typing import Any
 from torch import nn
 from torch.nn.utils.parametrizations import weight_norm
 
-from lt_tts.errors import UserError, require_whole
+from lt_tts.errors import require_odd, require_whole
 
 
 class Generator(nn.Module):
@@ -25,10 +25,8 @@ class Generator(nn.Module):
 def same_length_conv(
     inputs: int, outputs: int, kernel: int, dilation: int = 1, **options: Any
 ) -> nn.Conv1d:
-    require_whole("a kernel size", kernel)
     require_whole("a dilation", dilation)
-    if kernel % 2 == 0:
-        raise UserError(f"a kernel size must be odd; it is {kernel}.")
+    require_odd("a kernel size", kernel)
     return nn.Conv1d(inputs, outputs, kernel, 1, dilation * (kernel // 2), dilation, **options)
 
 
