@@ -1,8 +1,8 @@
 """Speech training on PyTorch Lightning.
 
 The public names are those in `__all__` here and in `lt_tts.engine`, `lt_tts.audio`,
-`lt_tts.inference`, `lt_tts.metrics` and `lt_tts.networks`. Everything else is internal and may
-change.
+`lt_tts.inference`, `lt_tts.losses`, `lt_tts.metrics` and `lt_tts.networks`. Everything else is
+internal and may change.
 """
 
 from importlib import import_module
@@ -13,11 +13,17 @@ from lt_tts.errors import UserError
 if TYPE_CHECKING:
     from lt_tts.engine import GANModule, Seq2SeqModule
     from lt_tts.inference import load
+    from lt_tts.tasks.classifier import ClassifierTask
 
-__all__ = ["GANModule", "Seq2SeqModule", "UserError", "load"]
+__all__ = ["ClassifierTask", "GANModule", "Seq2SeqModule", "UserError", "load"]
 
 # Imported on first use, so that inference never pays for Lightning.
-_HOMES = {"GANModule": "engine", "Seq2SeqModule": "engine", "load": "inference"}
+_HOMES = {
+    "ClassifierTask": "tasks.classifier",
+    "GANModule": "engine",
+    "Seq2SeqModule": "engine",
+    "load": "inference",
+}
 
 
 def __getattr__(name: str) -> Any:

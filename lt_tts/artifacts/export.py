@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,8 @@ from lt_tts.errors import UserError
 from lt_tts.files import replacing, write_text
 
 FORMAT_VERSION = 1
-CONFIG, WEIGHTS, GRAPH = "config.json", "model.safetensors", "model.onnx"
+CONFIG, WEIGHTS = "config.json", "model.safetensors"
+GRAPHS = ("model.onnx", "encoder.onnx", "predictor.onnx", "joint.onnx")
 
 _LIBRARY = "lt_tts"
 
@@ -26,7 +28,7 @@ def require_free(folder: Path) -> None:
         raise UserError(f"{folder} is a file. Give -o a folder.")
     if (folder / "run.json").exists() or any(folder.glob("step-*.ckpt")):
         raise UserError(f"{folder} is a run's folder. Choose another -o, such as {folder}/export.")
-    theirs = [name for name in (CONFIG, WEIGHTS, GRAPH) if (folder / name).exists()]
+    theirs = [name for name in (CONFIG, WEIGHTS, *GRAPHS) if (folder / name).exists()]
     if theirs and _our_config(folder) is None:
         raise UserError(
             f"{folder / theirs[0]} is not from lt_tts, and would be overwritten. Choose another -o."
@@ -34,21 +36,23 @@ def require_free(folder: Path) -> None:
 
 
 def write_export(
-    folder: Path, header: Mapping[str, Any], weights: Mapping[str, Tensor], graph: bytes | None
+    folder: Path,
+    header: Mapping[str, Any],
+    weights: Mapping[str, Tensor],
+    graphs: Mapping[str, bytes],
 ) -> None:
     require_free(folder)
     encoded = safetensors.torch.save({name: w.contiguous().clone() for name, w in weights.items()})
     config = {"library": _LIBRARY, "format": FORMAT_VERSION, **header}
     config["sha256"] = hashlib.sha256(encoded).hexdigest()
-    # Nothing takes its place until the large files are both written.
-    with replacing(folder / WEIGHTS) as file:
-        file.write(encoded)
-        file.flush()
-        if graph is None:
-            (folder / GRAPH).unlink(missing_ok=True)  # it would hold the earlier weights
-        else:
-            with replacing(folder / GRAPH) as graph_file:
-                graph_file.write(graph)
+    # Nothing takes its place until the large files are all written.
+    with ExitStack() as stack:
+        for name, content in {WEIGHTS: encoded, **graphs}.items():
+            file = stack.enter_context(replacing(folder / name))
+            file.write(content)
+            file.flush()
+        for name in set(GRAPHS) - set(graphs):
+            (folder / name).unlink(missing_ok=True)  # it would hold the earlier weights
         write_text(folder / CONFIG, json.dumps(config, indent=2, ensure_ascii=False) + "\n")
 
 

@@ -15,7 +15,7 @@ def find_model(model: str | Path) -> Found:
         return download_export(model)
     path = Path(model).expanduser()
     require_path("model", path)
-    if path.name in (export.CONFIG, export.WEIGHTS, export.GRAPH):
+    if path.name in (export.CONFIG, export.WEIGHTS, *export.GRAPHS):
         path = path.parent
     if not path.is_dir():
         return Found(path, read_checkpoint(path))

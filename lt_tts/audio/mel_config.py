@@ -72,6 +72,11 @@ class MelConfig:
         """The factor from these logarithms to natural ones."""
         return 1.0 if self.log == "ln" else math.log(10)
 
+    @property
+    def silence(self) -> float:
+        """The log-mel of no sound."""
+        return math.log(self.floor) / self.nats
+
     def frames_in(self, samples: int) -> int:
         """For a signal longer than its padding."""
         return samples // self.hop_length + self.centered
@@ -83,6 +88,23 @@ class MelConfig:
     def differences(self, other: "MelConfig") -> list[str]:
         ours, theirs = asdict(self), asdict(other)
         return [f"{key}: {ours[key]} -> {theirs[key]}" for key in ours if ours[key] != theirs[key]]
+
+
+def for_synthesis(sample_rate: int) -> MelConfig:
+    return MelConfig().at_rate(sample_rate)
+
+
+def for_listening(sample_rate: int) -> MelConfig:
+    """What recognisers usually take: windows of 25 ms, 10 ms apart."""
+    window = round(0.025 * sample_rate)
+    return MelConfig(
+        sample_rate=sample_rate,
+        n_fft=1 << (window - 1).bit_length(),
+        hop_length=round(0.01 * sample_rate),
+        win_length=window,
+        n_mels=64 if sample_rate >= 16_000 else 40,
+        f_max=min(8000, sample_rate // 2),
+    )
 
 
 _FULL_BAND = MelConfig(sample_rate=24_000, n_mels=100, f_max=12_000)

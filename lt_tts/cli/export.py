@@ -15,7 +15,7 @@ def run(arguments: Sequence[str]) -> int:
     parser = argparse.ArgumentParser("lt-tts export", description=COMMANDS["export"])
     parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
     parser.add_argument("-o", "--output", metavar="DIR", type=Path, required=True)
-    parser.add_argument("--onnx", action="store_true", help="also write and check model.onnx")
+    parser.add_argument("--onnx", action="store_true", help="also write and check ONNX graphs")
     parser.add_argument("--trust", action="store_true", help="allow networks from outside lt_tts")
     options = parser.parse_args(arguments)
 

@@ -26,7 +26,7 @@ def run(arguments: Sequence[str]) -> int:
 
     require_free(options.output)
     header, generator = import_vocoder(options.file, options.config, options.stats)
-    save_export(options.output, header, generator)
+    save_export(options.output, header, generator, graphs={})
     description, mel = header["networks"]["generator"], header["mel"]
     log.info(
         "Wrote %s: %s's %s, %s parameters, for %d mel bins at %d Hz.",

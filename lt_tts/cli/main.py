@@ -16,6 +16,9 @@ COMMANDS = {
     "train": "train a model; takes Hydra overrides such as model=melgan data.path=FOLDER",
     "speak": "read text aloud with a trained voice",
     "vocode": "turn audio files or .npy mels into audio with a trained vocoder",
+    "transcribe": "write down what is said in audio files, with a trained recogniser",
+    "classify": "name the speaker or the class of audio files, with a trained classifier",
+    "evaluate": "score models on recordings that are new to them, and write a page for listening",
     "check": "list what a corpus holds, and what is wrong with it",
     "export": "write a model's weights as safetensors, and as ONNX",
     "import": "turn another project's vocoder into an exported folder",
@@ -30,7 +33,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     command, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
     if command in ("-h", "--help"):
         print("usage: lt-tts COMMAND [--help] ...\n")
-        print("\n".join(f"  {name:8}{summary}" for name, summary in COMMANDS.items()))
+        print("\n".join(f"  {name:12}{summary}" for name, summary in COMMANDS.items()))
         return 0
 
     def run() -> int:

@@ -29,7 +29,7 @@ CONFIGS = str(CONFIG_FOLDER) if IS_CHECKOUT else "pkg://lt_tts.conf"
 OmegaConf.register_new_resolver(
     "unless", lambda other, default: default if other is None else None, replace=True
 )
-_BEST_WHEN_HIGH = ("val/voicing_f1", "val/stoi", "val/pesq", "val/alignment")
+_BEST_WHEN_HIGH = ("val/voicing_f1", "val/stoi", "val/pesq", "val/alignment", "val/accuracy")
 OmegaConf.register_new_resolver(
     "best_end", lambda monitor: "max" if monitor in _BEST_WHEN_HIGH else "min", replace=True
 )

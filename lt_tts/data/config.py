@@ -1,16 +1,16 @@
 """The `data` section of a config, and the mel settings that it leads to."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from lt_tts.audio.mel_config import MelConfig, default_rate
+from lt_tts.audio.mel_config import MelConfig, default_rate, for_synthesis
 from lt_tts.data.cache import default_cache_folder
 from lt_tts.data.check import DEFAULT_MAX_SECONDS
 from lt_tts.data.readers import DEMO_CORPUS
-from lt_tts.errors import UserError, construct, require_number, require_whole
+from lt_tts.errors import UserError, construct, require_choice, require_number, require_whole
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,11 +32,14 @@ class DataConfig:
     mel: Mapping[str, Any] | str | None = None
     # For vocoders:
     mels_from: str | None = None
-    # For voices:
+    # For voices and recognisers:
     text: Mapping[str, Any] | None = None
     batch_frames: int | None = None
     max_seconds: float = DEFAULT_MAX_SECONDS
     durations: str | None = None
+    # For classifiers:
+    label: str = "speaker"
+    crop_seconds: float | None = None
 
     def __post_init__(self) -> None:
         for name in ("batch_size", "validation_batch_size", "segment_length"):
@@ -47,6 +50,9 @@ class DataConfig:
         require_number("max_seconds", self.max_seconds, least=0.1)
         if self.batch_frames is not None:
             require_whole("batch_frames", self.batch_frames)
+        require_choice("label", self.label, ("speaker", "text"))
+        if self.crop_seconds is not None:
+            require_number("crop_seconds", self.crop_seconds, least=0.1)
         if self.trim_db is not None:
             require_number("trim_db, in decibels under the loudest part,", self.trim_db, 10, 120)
         if self.loudness is not None:
@@ -79,8 +85,13 @@ class DataConfig:
     def cache_path(self) -> Path:
         return _as_path(self.cache_dir) or default_cache_folder()
 
-    def mel_config(self, rates: Counter[int], inherited: MelConfig | None) -> MelConfig:
-        """Settings that were given, over a preset, an inherited config or the corpus's default."""
+    def mel_config(
+        self,
+        rates: Counter[int],
+        inherited: MelConfig | None,
+        usual: Callable[[int], MelConfig] = for_synthesis,
+    ) -> MelConfig:
+        """Settings that were given, over a preset, an inherited config or the `usual` one."""
         section = {"preset": self.mel} if isinstance(self.mel, str) else self.mel or {}
         given: dict[str, Any] = {key: value for key, value in section.items() if value is not None}
         if "preset" in given:
@@ -88,8 +99,9 @@ class DataConfig:
         elif inherited:
             base = inherited
         else:
-            given.setdefault("sample_rate", default_rate(rates))
-            base = MelConfig()
+            rate = given.get("sample_rate", default_rate(rates))
+            require_whole("data.mel.sample_rate", rate)
+            base = construct("data.mel", usual, {"sample_rate": rate})
         if "sample_rate" in given:
             base = construct("data.mel", base.at_rate, {"sample_rate": given["sample_rate"]})
         if "n_fft" in given and base.win_length == base.n_fft:

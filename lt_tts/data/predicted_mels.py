@@ -18,7 +18,8 @@ from lt_tts.data.recordings import Recordings
 from lt_tts.data.store import Entry, Records, Store, Values, digest, locked
 from lt_tts.data.transcripts import Transcripts
 from lt_tts.data.utterance import Corpus
-from lt_tts.data.voice import Examples, collate
+from lt_tts.data.utterance_batches import collate
+from lt_tts.data.voice import Examples
 from lt_tts.data.voice_corpus import Line, speaker_of
 from lt_tts.engine.seeding import preserved_random_state, reseed
 from lt_tts.errors import UserError, abridged
@@ -48,6 +49,8 @@ class PredictedMels:
 
 class MelPredictor:
     """A `Screen` that leaves out what the voice cannot read, and then predicts the rest."""
+
+    needs_text = True
 
     def __init__(self, config: DataConfig) -> None:
         self._found = found = find_model(str(config.mels_from))

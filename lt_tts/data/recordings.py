@@ -1,7 +1,7 @@
 """A corpus made ready for training: read, checked, cached and split."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, compress, takewhile
 from typing import Protocol
@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from lt_tts.audio.mel import MelStatistics, MelTransform, measure_statistics
-from lt_tts.audio.mel_config import MelConfig
+from lt_tts.audio.mel_config import MelConfig, for_synthesis
 from lt_tts.data.cache import CachedAudio, Clip, cache_audio, fingerprint, folder_for
 from lt_tts.data.check import drop_repeated_ids, in_order, judge, list_problems, require_enough
 from lt_tts.data.conditioning import Conditioning
@@ -18,8 +18,9 @@ from lt_tts.data.config import DataConfig
 from lt_tts.data.held_out import read_test_ids
 from lt_tts.data.readers import read_corpus
 from lt_tts.data.split import Split, split_clips
+from lt_tts.data.store import digest_of_each
 from lt_tts.data.survey import survey
-from lt_tts.data.utterance import Corpus, Problem
+from lt_tts.data.utterance import Corpus, Problem, Utterance
 from lt_tts.errors import construct
 
 _PROBLEMS_SHOWN = 20
@@ -29,7 +30,10 @@ log = logging.getLogger(__name__)
 
 
 class Screen(Protocol):
-    """What a model of text asks of an utterance, beyond the check that all get."""
+    """What a model asks of an utterance, beyond the check that all get."""
+
+    #: If not, text is of no account, and long recordings are cut into pieces.
+    needs_text: bool
 
     def begin(self, corpus: Corpus, mel: MelConfig) -> None:
         """Called before any slow work, so that bad settings fail at once."""
@@ -50,8 +54,9 @@ class Recordings:
         config: DataConfig,
         inherited_mel: MelConfig | None = None,
         screen: Screen | None = None,
+        usual_mel: Callable[[int], MelConfig] = for_synthesis,
     ) -> "Recordings":
-        """With no `screen`, text is of no account, and long recordings are cut into pieces."""
+        needs_text = screen is not None and screen.needs_text
         if config.path is None:
             log.info("No data.path was given, so this run uses the embedded demo corpus.")
         paths = config.corpus_paths
@@ -62,14 +67,15 @@ class Recordings:
         folder = folder_for(paths, config.cache_path)
         files = survey(corpus, folder)
         require_enough(corpus, config.max_left_out)
-        mel = config.mel_config(files.rates, inherited_mel)
+        mel = config.mel_config(files.rates, inherited_mel, usual_mel)
         construct("data.mel", MelTransform, {"config": mel})  # fails before the slow part
         if screen:
             screen.begin(corpus, mel)
         rate = mel.sample_rate
         settings = Conditioning(rate, config.trim_db, config.loudness)
         audio, clips, scans = cache_audio(corpus, files.checksums, settings, folder)
-        kept = judge(corpus, scans, rate, config.max_seconds if screen else None, any_band=False)
+        max_seconds = config.max_seconds if needs_text else None
+        kept = judge(corpus, scans, rate, max_seconds, any_band=False)
         clips = clips.take(np.array(kept, bool))
         require_enough(corpus, config.max_left_out)
         if screen and (faults := screen.faults(corpus, clips, audio)):
@@ -77,7 +83,7 @@ class Recordings:
             kept = [clip not in faults for clip in clips]
             clips, corpus.utterances = clips.take(kept), list(compress(corpus.utterances, kept))
             require_enough(corpus, config.max_left_out)
-        split = split_clips(clips, config.validation_size, test_ids, None if screen else rate)
+        split = split_clips(clips, config.validation_size, test_ids, None if needs_text else rate)
         log.info(
             "Corpus: %s (%s), %.1f minutes at %d Hz: %d training, %d validation, %d test clips.",
             *(corpus.name, corpus.layout, sum(clip.length for clip in clips) / rate / 60),
@@ -89,10 +95,23 @@ class Recordings:
         _report(corpus.problems)
         return cls(audio, split, mel)
 
-    def identity(self) -> dict[str, dict[str, int | str]]:
-        """Equal for the same recordings split the same way, wherever they are stored."""
+    def identity(
+        self, label: Callable[[Utterance], object] | None = None
+    ) -> dict[str, dict[str, int | str]]:
+        """Equal for the same recordings split and labelled the same way, wherever they are."""
+        identity: dict[str, dict[str, int | str]] = {}
+        for part, clips in vars(self.split).items():
+            identity[part] = {"utterances": len(clips), "fingerprint": fingerprint(clips)}
+            if label:
+                identity[part]["transcripts"] = digest_of_each(label(c.utterance) for c in clips)
+        return identity
+
+    def checksums(self) -> dict[str, torch.Tensor]:
+        """Of each part's audio, so that an evaluation can tell what a model has heard."""
         return {
-            part: {"utterances": len(clips), "fingerprint": fingerprint(clips)}
+            part: torch.from_numpy(
+                np.unique(np.fromiter((clip.checksum for clip in clips), np.uint64)).view(np.int64)
+            )
             for part, clips in vars(self.split).items()
         }
 

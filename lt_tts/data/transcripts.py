@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 class Transcripts:
     """A `Screen`. It keeps what it works out about each usable clip, by id."""
 
+    needs_text = True
+
     def __init__(self, config: DataConfig, inherited: Spelling | None) -> None:
         self._config, self._inherited = config, inherited
         self._source: DurationSource | None = None
@@ -35,13 +37,8 @@ class Transcripts:
         self.durations: dict[str, np.ndarray] = {}
 
     def begin(self, corpus: Corpus, mel: MelConfig) -> None:
-        texts = [utterance.text for utterance in corpus.utterances if utterance.text]
-        if not texts:
-            raise UserError(
-                f"{corpus.name} has no transcripts, and a voice needs them. Add a metadata.csv "
-                "with rows of id|text, or a .txt file beside each recording."
-            )
-        self._mel, self.spelling = mel, self._choose_spelling(texts)
+        texts = required_texts(corpus, "a voice")
+        self._mel, self.spelling = mel, choose_spelling(self._config, texts, self._inherited)
         if (hop := mel.hop_length / mel.sample_rate) > _COARSEST_HOP_SECONDS:
             log.warning(
                 "Mel frames are %.0f ms apart, which blurs short sounds. A voice is clearer with "
@@ -83,24 +80,32 @@ class Transcripts:
             )
         return None
 
-    def _choose_spelling(self, texts: Sequence[str]) -> Spelling:
-        given: dict[str, Any] = {
-            k: v for k, v in (self._config.text or {}).items() if v is not None
-        }
-        inherited = self._inherited or Spelling()
-        if isinstance(given.get("language"), str):
-            given["language"] = given["language"].lower().replace("_", "-")
-        elif "language" not in given:
-            english = is_english(texts[:: 1 + len(texts) // _TEXTS_TO_TELL_THE_LANGUAGE])
-            detected = "en-us" if english else None
-            given["language"] = inherited.language if inherited.is_english == english else detected
-        spelling = construct("data.text", Spelling, {"phonemes": inherited.phonemes} | given)
-        if spelling.phonemes or spelling.is_english:
-            kind = "phonemes" if spelling.phonemes else "characters"
-            log.info("The text is read as %s, in %s.", spelling.language, kind)
-        else:
-            log.info(
-                "The text is read in characters. Numbers and abbreviations stay as written, since "
-                "it is not taken for English; data.text.language=en-us would spell them out."
-            )
-        return spelling
+
+def required_texts(corpus: Corpus, model: str) -> list[str]:
+    if not (texts := [utterance.text for utterance in corpus.utterances if utterance.text]):
+        raise UserError(
+            f"{corpus.name} has no transcripts, and {model} needs them. Add a metadata.csv with "
+            "rows of id|text, or a .txt file beside each recording."
+        )
+    return texts
+
+
+def choose_spelling(config: DataConfig, texts: Sequence[str], earlier: Spelling | None) -> Spelling:
+    given: dict[str, Any] = {k: v for k, v in (config.text or {}).items() if v is not None}
+    inherited = earlier or Spelling()
+    if isinstance(given.get("language"), str):
+        given["language"] = given["language"].lower().replace("_", "-")
+    elif "language" not in given:
+        english = is_english(texts[:: 1 + len(texts) // _TEXTS_TO_TELL_THE_LANGUAGE])
+        detected = "en-us" if english else None
+        given["language"] = inherited.language if inherited.is_english == english else detected
+    spelling = construct("data.text", Spelling, {"phonemes": inherited.phonemes} | given)
+    if spelling.phonemes or spelling.is_english:
+        kind = "phonemes" if spelling.phonemes else "characters"
+        log.info("The text is read as %s, in %s.", spelling.language, kind)
+    else:
+        log.info(
+            "The text is read in characters. Numbers and abbreviations stay as written, since "
+            "it is not taken for English; data.text.language=en-us would spell them out."
+        )
+    return spelling

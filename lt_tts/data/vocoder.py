@@ -65,8 +65,7 @@ class Crops:
         config = self.recordings.mel
         count = math.ceil(samples / config.hop_length)
         frames = torch.tensor(mel[:, start // config.hop_length :][:, :count])
-        silence = math.log(config.floor) / config.nats
-        return torch.nn.functional.pad(frames, (0, count - frames.shape[1]), value=silence)
+        return torch.nn.functional.pad(frames, (0, count - frames.shape[1]), value=config.silence)
 
 
 def collate(examples: list[dict[str, Any]]) -> dict[str, Any]:

@@ -14,7 +14,6 @@ from lt_tts.data.config import DataConfig
 from lt_tts.data.features import cache_features
 from lt_tts.data.packed import Packed
 from lt_tts.data.recordings import Recordings
-from lt_tts.data.store import digest_of_each
 from lt_tts.data.transcripts import Transcripts
 from lt_tts.errors import abridged
 from lt_tts.text.reader import TextReader, scripts_in
@@ -54,16 +53,11 @@ class VoiceCorpus:
         del self._texts  # a large corpus's would be held for the whole run
         clips = chain(split.train, split.validation, split.test)
         self.features = cache_features(self.recordings.audio, clips, self.recordings.mel)
-        self.frames = np.fromiter((line.frames for line in self.train), np.int64)
-        if too_long := np.count_nonzero(self.frames > (config.batch_frames or np.inf)):
+        if too_long := sum(line.frames > (config.batch_frames or np.inf) for line in self.train):
             log.warning("%d utterances exceed data.batch_frames; each is a batch alone.", too_long)
 
     def identity(self) -> dict[str, dict[str, int | str]]:
-        identity = self.recordings.identity()
-        for part, clips in vars(self.recordings.split).items():
-            said = ((clip.utterance.text, clip.utterance.speaker) for clip in clips)
-            identity[part]["transcripts"] = digest_of_each(said)
-        return identity
+        return self.recordings.identity(lambda utterance: (utterance.text, utterance.speaker))
 
     def _reader(self, names: Sequence[str], earlier: TextReader | None) -> TextReader:
         spelling = self._texts.spelling

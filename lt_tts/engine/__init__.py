@@ -6,7 +6,7 @@ from lt_tts.engine.callbacks.samples import Samples
 from lt_tts.engine.callbacks.signals import StopOnSignal
 from lt_tts.engine.gan import GANModule, Generated
 from lt_tts.engine.loaders import EvaluationLoader, StepLoader
-from lt_tts.engine.media import Audio, Heatmaps, Image
+from lt_tts.engine.media import Audio, ConfusionMatrix, Heatmaps, Histogram, Image, Table
 from lt_tts.engine.module import TrainingStalled
 from lt_tts.engine.schedules import Schedule
 from lt_tts.engine.seq2seq import Seq2SeqModule
@@ -16,10 +16,12 @@ from lt_tts.engine.update_config import UpdateConfig
 __all__ = [
     "Audio",
     "Checkpoints",
+    "ConfusionMatrix",
     "EvaluationLoader",
     "GANModule",
     "Generated",
     "Heatmaps",
+    "Histogram",
     "Image",
     "Losses",
     "Samples",
@@ -27,6 +29,7 @@ __all__ = [
     "Seq2SeqModule",
     "StepLoader",
     "StopOnSignal",
+    "Table",
     "TrainingStalled",
     "UpdateConfig",
     "Verdicts",

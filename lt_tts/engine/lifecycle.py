@@ -3,7 +3,6 @@
 This is a callback so that a task can override Lightning's loop hooks without calling super().
 """
 
-import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -16,8 +15,8 @@ from lt_tts.engine.loss_scale import LossScale
 from lt_tts.engine.parameters import hold_frozen_statistics
 from lt_tts.engine.ranks import Ranks
 from lt_tts.engine.report import TrainingReport, loss_figures, publish
-from lt_tts.engine.terms import Means
-from lt_tts.errors import UserError
+from lt_tts.engine.scoring import Scoring
+from lt_tts.errors import UserError, require_whole
 
 if TYPE_CHECKING:
     from lt_tts.engine.module import EngineModule
@@ -36,9 +35,8 @@ class Lifecycle(Callback):
         self._restore_settings = restore_settings
         self.ranks = Ranks(1)
         self.report = TrainingReport()
-        self.evaluation = Means()
+        self.evaluation = Scoring(module.score_metrics)
         self.evaluated_losses: dict[str, None] = {}  # names, in case no step has declared them yet
-        self.evaluated_scores: set[str] = set()
         self.interrupted = False  # by a signal: save at once, and leave the rest for the resume
         # About the loader item that has just been handled:
         self.stepped = self.ended_epoch = self.is_final = self.validation_due = False
@@ -46,6 +44,7 @@ class Lifecycle(Callback):
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         self._restore_settings()
+        require_whole("score_every_n_steps", self._module.score_every_n_steps or 0, 0)
         self.ranks = Ranks(trainer.world_size)
         patches.require_supported_strategy(trainer)
         if trainer.precision in ("16-true", "bf16-true"):
@@ -172,16 +171,13 @@ class Lifecycle(Callback):
             trainer.train_dataloader.close()
 
     def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self.evaluation, self.evaluated_scores = Means(), set()
+        self.evaluation = Scoring(self._module.score_metrics)
         self._module._refresh_average()
         self.ranks.share_buffers(pl_module)
 
     def on_validation_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._module._updates[0].table.learn_names(self.evaluated_losses, self.ranks)
-        means = self.evaluation.over(self.ranks).values()
-        # A score with nothing to count must not keep its value from the validation before.
-        scores = set().union(*self.ranks.gathered(self.evaluated_scores))
-        means |= dict.fromkeys(sorted(scores - set(means)), math.nan)
+        means = self.evaluation.figures(self.ranks)
         figures = loss_figures("test" if trainer.testing else "val", means, self._module._updates)
         # The figures are already the same on all ranks; "max" keeps Lightning from changing them.
         pl_module.log_dict(figures, sync_dist=True, reduce_fx="max")

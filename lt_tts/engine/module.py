@@ -8,15 +8,18 @@ from typing import Any
 
 import torch
 from lightning.pytorch import Callback, LightningModule
+from torch import nn
 
 from lt_tts.artifacts.checkpoint import FORMAT_VERSION, HEADER, Checkpoint, check_format
 from lt_tts.engine import lightning_patches as patches
 from lt_tts.engine.average import WeightAverage, modes_kept
+from lt_tts.engine.buffers import BufferSnapshot
 from lt_tts.engine.lifecycle import Lifecycle
 from lt_tts.engine.loaders import MicroBatches, Position
 from lt_tts.engine.media import Media
+from lt_tts.engine.scoring import Scoring
 from lt_tts.engine.seeding import derive_seed, preserved_random_state, reseed
-from lt_tts.engine.terms import Losses, as_term
+from lt_tts.engine.terms import Losses
 from lt_tts.engine.update import Update, compute_gradients
 from lt_tts.errors import UserError, abridged
 
@@ -34,10 +37,16 @@ class EngineModule(LightningModule):
 
     #: Also log the training figures at the end of every so many epochs.
     log_every_n_epochs: int | None = None
+    #: Also run `scores` on every so many steps' batches, before they are learned from.
+    score_every_n_steps: int | None = None
+    #: Run `sample` with dropout on and with each batch's own statistics.
+    sample_in_train_mode: bool = False
 
     def __init__(self, seed: int | None) -> None:
         super().__init__()
         self.automatic_optimization = False
+        #: torchmetrics that `scores` updates. The engine resets, computes and logs them.
+        self.score_metrics = nn.ModuleDict()
         # Plain data that checkpoints carry, to say what this model is.
         self._description: dict[str, Any] = {}
         self._seed = torch.initial_seed() if seed is None else seed
@@ -49,12 +58,16 @@ class EngineModule(LightningModule):
     # What a task may add
 
     def scores(self, batch: Any) -> Losses:
-        """Figures for validation and test alone, in the form of losses."""
+        """Figures that are not learned from, in the form of losses."""
         return None
 
-    def sample(self, batch: Any) -> Mapping[str, Media]:
-        """What people look at and listen to, by name. It runs with a fixed seed."""
+    def sample(self, batch: Any) -> Any:
+        """What people look at and listen to. It runs with a fixed seed."""
         return {}
+
+    def postprocess(self, sample: Any) -> Mapping[str, Media]:
+        """What `sample` made, as media by name. `trainer.predict` returns it without this."""
+        return sample
 
     def throughput(self, batch: Any) -> Mapping[str, float]:
         """Amounts of work in a batch, logged as `time/<name>_per_second`."""
@@ -109,6 +122,8 @@ class EngineModule(LightningModule):
             batches, self._waiting = self._waiting, []
         # Fixed here, since global_step moves on between a GAN's two updates.
         self._step = trainer.global_step
+        if self.score_every_n_steps and (self._step + 1) % self.score_every_n_steps == 0:
+            self._score_training_batches(batches)
         self._batches = batches
         with self._autocast(enabled=False):  # Lightning would run backward under autocast too
             self._take_step(batches)
@@ -174,7 +189,7 @@ class EngineModule(LightningModule):
     # Evaluation
 
     @contextmanager
-    def _evaluating(self, seed: int) -> Iterator[None]:
+    def _evaluating(self, seed: int, train_mode: bool = False) -> Iterator[None]:
         """Averaged weights, eval mode and a fixed seed, leaving training as it was."""
         averaged = self._average.applied() if self._average else nullcontext()
         with (
@@ -184,9 +199,14 @@ class EngineModule(LightningModule):
             preserved_random_state(self.device),
             self._precision_of(self._updates[0]),
         ):
-            self.eval()
+            self.train(train_mode)
+            statistics = BufferSnapshot(self) if train_mode else None
             reseed(seed, self.device)
-            yield
+            try:
+                yield
+            finally:
+                if statistics:
+                    statistics.restore()
 
     def _refresh_average(self) -> None:
         if self._average:
@@ -201,20 +221,30 @@ class EngineModule(LightningModule):
             return
         seed = derive_seed(self._seed, "evaluation", self.global_rank, batch_idx)
         with self._evaluating(seed):
-            results = [*self._evaluation_losses(batch, seed), self.scores(batch)]
-        self._lifecycle.evaluated_losses.update(dict.fromkeys(results[0] or ()))
-        self._lifecycle.evaluated_scores.update(results[-1] or ())
-        for name, value in (entry for result in results for entry in (result or {}).items()):
-            term = as_term(name, value)
-            self._lifecycle.evaluation.add(name, float(term.total), float(term.count))
+            losses, scores = self._evaluation_losses(batch, seed), self.scores(batch)
+        self._lifecycle.evaluated_losses.update(dict.fromkeys(losses[0] or ()))
+        for each in losses:
+            self._lifecycle.evaluation.add_losses(each)
+        self._lifecycle.evaluation.add_scores(scores)
+
+    def _score_training_batches(self, batches: Sequence[Any]) -> None:
+        scoring = Scoring(self.score_metrics)
+        self._refresh_average()
+        with self._evaluating(derive_seed(self._seed, "scores", self._step, self.global_rank)):
+            for batch in batches:
+                scoring.add_scores(self.scores(batch))
+        self._lifecycle.report.add_scores(scoring.figures(self._lifecycle.ranks))
 
     def test_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> None:
         self.validation_step(batch, batch_idx, dataloader_idx)
 
     def predict_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Any:
         """`sample`, with its own fixed seed for each batch."""
+        if batch is None:
+            return None
         self._refresh_average()
-        with self._evaluating(derive_seed(self._seed, "sample", self.global_rank, batch_idx)):
+        seed = derive_seed(self._seed, "sample", self.global_rank, batch_idx)
+        with self._evaluating(seed, self.sample_in_train_mode):
             return self.sample(batch)
 
     # Checkpoints

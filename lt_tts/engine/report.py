@@ -30,6 +30,10 @@ class TrainingReport:
                 self._losses.add(name, total, outcome.reading.counts[name])
             self._others.add(f"optim/{update.prefix}grad_norm", outcome.reading.norm)
 
+    def add_scores(self, scores: Mapping[str, float]) -> None:
+        for name, score in scores.items():
+            self._others.add(f"train/{name}", score)
+
     def add_step(self, amounts: Sequence[Mapping[str, float]]) -> None:
         seconds = time.perf_counter() - self._clock
         self._clock += seconds

@@ -13,7 +13,7 @@ from lt_tts.engine.terms import Losses, LossTable, check_weights
 from lt_tts.engine.update import Update
 from lt_tts.engine.update_config import OptimizerFactory, UpdateConfig
 
-_DEFAULT_OPTIMIZER = partial(torch.optim.Adam, lr=1e-3)
+DEFAULT_OPTIMIZER = partial(torch.optim.Adam, lr=1e-3)
 
 
 class Seq2SeqModule(EngineModule):
@@ -25,7 +25,7 @@ class Seq2SeqModule(EngineModule):
     def __init__(
         self,
         network: nn.Module,
-        optimizer: OptimizerFactory = _DEFAULT_OPTIMIZER,
+        optimizer: OptimizerFactory = DEFAULT_OPTIMIZER,
         *,
         update: UpdateConfig | None = None,
         loss_weights: Mapping[str, float] | None = None,

@@ -1,7 +1,9 @@
 """Using a trained model. Nothing here imports Lightning, Hydra or wandb."""
 
+from lt_tts.inference.classifier import Classifier
 from lt_tts.inference.loading import load
+from lt_tts.inference.recognizer import Recognizer
 from lt_tts.inference.vocoder import Vocoder
 from lt_tts.inference.voice import Voice
 
-__all__ = ["Vocoder", "Voice", "load"]
+__all__ = ["Classifier", "Recognizer", "Vocoder", "Voice", "load"]

@@ -14,13 +14,22 @@ from lt_tts.artifacts.run_folder import Found
 from lt_tts.artifacts.weights import fold
 from lt_tts.audio import MelConfig, MelTransform
 from lt_tts.errors import UserError
+from lt_tts.inference.classifier import Classifier
 from lt_tts.inference.pairing import renderer
+from lt_tts.inference.recognizer import Recognizer
 from lt_tts.inference.vocoder import Vocoder
 from lt_tts.inference.voice import Voice
 from lt_tts.networks.acoustic.base import AcousticNetwork
+from lt_tts.networks.listeners.transducer import Transducer
+from lt_tts.text.alphabet import Alphabet
 from lt_tts.text.reader import TextReader
 
-_COMMANDS = {"vocoder": "`lt-tts vocode` and `lt-tts speak --vocoder`", "voice": "`lt-tts speak`"}
+_COMMANDS = {
+    "vocoder": "`lt-tts vocode` and `lt-tts speak --vocoder`",
+    "voice": "`lt-tts speak`",
+    "recognizer": "`lt-tts transcribe`",
+    "classifier": "`lt-tts classify`",
+}
 
 
 def load(
@@ -30,18 +39,26 @@ def load(
     device: str | torch.device = "cpu",
     trust: bool = False,
 ) -> Any:
-    """Open a checkpoint, run folder, exported folder or Hub id, as a `Vocoder` or a `Voice`.
+    """Open a checkpoint, run folder, exported folder or Hub id.
 
-    A run folder means its best checkpoint, or a GAN's newest. A voice uses `vocoder`, or else
-    Griffin-Lim. `trust` allows a network class from outside lt_tts to be imported and built.
+    The result is a `Vocoder`, a `Voice`, a `Recognizer` or a `Classifier`. A run folder means its
+    best checkpoint, or a GAN's newest. A voice uses `vocoder`, or else Griffin-Lim. `trust` allows
+    a network class from outside lt_tts to be imported and built.
     """
     if vocoder is not None:
         paired = vocoder if isinstance(vocoder, Vocoder) else load_vocoder(vocoder, device, trust)
         return load_voice(model, paired, device, trust)
-    found = find_usable(model)
-    if found.header["kind"] == "voice":
-        return _voice(found, None, device, trust)
-    return _vocoder(found, device, trust)
+    return opened(find_usable(model), device, trust)
+
+
+def opened(
+    found: Found, device: str | torch.device, trust: bool, vocoder: Vocoder | None = None
+) -> Any:
+    if (kind := found.header["kind"]) == "voice":
+        return _voice(found, vocoder, device, trust)
+    return {"vocoder": _vocoder, "recognizer": _recognizer, "classifier": _classifier}[kind](
+        found, device, trust
+    )
 
 
 def load_vocoder(model: str | Path, device: str | torch.device, trust: bool) -> Vocoder:
@@ -70,12 +87,28 @@ def find_usable(model: str | Path, needed: str | None = None) -> Found:
 
 
 def _vocoder(found: Found, device: str | torch.device, trust: bool) -> Vocoder:
-    mel = MelTransform(MelConfig(**found.header["mel"]), found.header["mel_statistics"])
-    return Vocoder(network_of(found, "generator", trust), mel, _usable_device(device), found.path)
+    network = network_of(found, "generator", trust)
+    return Vocoder(network, _mel_of(found), usable_device(device), found.path)
+
+
+def _recognizer(found: Found, device: str | torch.device, trust: bool) -> Recognizer:
+    network, header = network_of(found, "network", trust), found.header
+    assert isinstance(network, Transducer)
+    alphabet, longest = Alphabet.from_header(header["text"]), header["longest_seconds"]
+    return Recognizer(network, alphabet, longest, _mel_of(found), usable_device(device), found.path)
+
+
+def _classifier(found: Found, device: str | torch.device, trust: bool) -> Classifier:
+    network, classes = network_of(found, "network", trust), found.header["classes"]
+    return Classifier(network, classes, _mel_of(found), usable_device(device), found.path)
+
+
+def _mel_of(found: Found) -> MelTransform:
+    return MelTransform(MelConfig(**found.header["mel"]), found.header["mel_statistics"])
 
 
 def _voice(found: Found, vocoder: Vocoder | None, device: str | torch.device, trust: bool) -> Voice:
-    header, usable = found.header, _usable_device(device)
+    header, usable = found.header, usable_device(device)
     mel, reader = MelConfig(**header["mel"]), TextReader.from_header(header["text"])
     render, network = renderer(mel, vocoder, usable), network_of(found, "network", trust)
     assert isinstance(network, AcousticNetwork)
@@ -101,7 +134,7 @@ def network_of(found: Found, role: str, trust: bool) -> nn.Module:
     return fold(network).requires_grad_(False)
 
 
-def _usable_device(device: str | torch.device) -> torch.device:
+def usable_device(device: str | torch.device) -> torch.device:
     try:
         return torch.zeros(0, device=device).device
     except (RuntimeError, AssertionError) as error:

@@ -1,29 +1,49 @@
-"""ONNX graphs that take any length, checked against PyTorch before they are handed over."""
+"""Each kind of model as the graphs that ONNX is given, with examples of their inputs."""
 
-import logging
-import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from lt_tts.audio import MelConfig, MelTransform
-from lt_tts.errors import UserError, import_extra
+from lt_tts.errors import UserError
 from lt_tts.networks.acoustic.parallel import ParallelNetwork
+from lt_tts.networks.listeners.transducer import Transducer
 from lt_tts.text.timing import timing_of
 
-_TRACED_LENGTH, _CHECKED_LENGTHS = 24, (7, 83)
-_TOLERANCE = 1e-3  # of the largest value, or of 1
-_OPSET = 18
 
-log = logging.getLogger(__name__)
+class Graph(nn.Module):
+    outputs: tuple[str, ...]
+    unit = "frames"
+
+    def example(self, length: int) -> dict[str, Tensor]:
+        raise NotImplementedError
+
+    def length_axes(self) -> dict[str, int]:
+        """The axis of each input that may have any length."""
+        return {}
 
 
-class _VocoderGraph(nn.Module):
-    output, unit = "audio", "frames"
+def graphs_of(network: nn.Module, header: Mapping[str, Any]) -> dict[str, Graph]:
+    """By file name."""
+    if header["kind"] == "vocoder":
+        return {"model.onnx": _VocoderGraph(network, header)}
+    if header["kind"] == "classifier":
+        return {"model.onnx": _ClassifierGraph(network, header)}
+    if isinstance(network, Transducer):
+        return {
+            "encoder.onnx": _EncoderGraph(network, header),
+            "predictor.onnx": _PredictorGraph(network),
+            "joint.onnx": _JointGraph(network),
+        }
+    if isinstance(network, ParallelNetwork):
+        return {"model.onnx": _VoiceGraph(network, header)}
+    raise UserError("A voice that speaks frame by frame has no ONNX form. Leave out --onnx.")
+
+
+class _VocoderGraph(Graph):
+    outputs = ("audio",)
 
     def __init__(self, generator: nn.Module, header: Mapping[str, Any]) -> None:
         super().__init__()
@@ -36,11 +56,7 @@ class _VocoderGraph(nn.Module):
         return self.generator(self.transform.standardized(mel), *([] if noise is None else [noise]))
 
     def example(self, length: int) -> dict[str, Tensor]:
-        """The mels of a buzz in a little noise, which are as loud as those of speech."""
-        config = self.transform.config
-        cycles = torch.arange(length * config.hop_length + config.n_fft) * 140 / config.sample_rate
-        audio = 0.2 * (cycles % 1 - 0.5) + 0.003 * torch.randn(len(cycles))
-        inputs = {"mel": self.transform.without_padding(audio[None])[..., :length].contiguous()}
+        inputs = {"mel": _buzz(self.transform.config, length)}
         if self._noise:
             inputs["noise"] = torch.randn(1, *[length] * self._per_frame, self._noise)
         return inputs
@@ -49,8 +65,8 @@ class _VocoderGraph(nn.Module):
         return {"mel": 2, "noise": 1} if self._per_frame else {"mel": 2}
 
 
-class _VoiceGraph(nn.Module):
-    output, unit = "mel", "symbols"
+class _VoiceGraph(Graph):
+    outputs, unit = ("mel",), "symbols"
 
     def __init__(self, network: ParallelNetwork, header: Mapping[str, Any]) -> None:
         super().__init__()
@@ -85,73 +101,74 @@ class _VoiceGraph(nn.Module):
         return {"symbols": 1, "timing": 1}
 
 
-def checked_graph(network: nn.Module, header: Mapping[str, Any]) -> bytes:
-    graph: _VocoderGraph | _VoiceGraph
-    if header["kind"] == "vocoder":
-        graph = _VocoderGraph(network, header)
-    elif isinstance(network, ParallelNetwork):
-        graph = _VoiceGraph(network, header)
-    else:
-        raise UserError("A voice that speaks frame by frame has no ONNX form. Leave out --onnx.")
-    import_extra("onnxscript", "onnx", "--onnx")
-    runtime = import_extra("onnxruntime", "onnx", "--onnx")
-    with torch.random.fork_rng(devices=[]), torch.no_grad():
-        torch.default_generator.manual_seed(0)
-        encoded = _traced(graph.eval())
-        session = runtime.InferenceSession(encoded, providers=["CPUExecutionProvider"])
-        gaps = [_gap(graph, session, length) for length in _CHECKED_LENGTHS]
-    log.info(
-        "ONNX Runtime agrees with PyTorch to %.1e, at %d and %d %s.",
-        *(max(gaps), *_CHECKED_LENGTHS, graph.unit),
-    )
-    return encoded
+class _ClassifierGraph(Graph):
+    outputs = ("probabilities",)
+
+    def __init__(self, network: nn.Module, header: Mapping[str, Any]) -> None:
+        super().__init__()
+        self.network, self._mel = network, MelConfig(**header["mel"])
+
+    def forward(self, mel: Tensor) -> Tensor:
+        return self.network(mel.mT, torch.full((1,), mel.shape[2])).softmax(-1)
+
+    def example(self, length: int) -> dict[str, Tensor]:
+        return {"mel": _buzz(self._mel, length)}
+
+    def length_axes(self) -> dict[str, int]:
+        return {"mel": 2}
 
 
-def _traced(graph: _VocoderGraph | _VoiceGraph) -> bytes:
-    inputs, axes = graph.example(_TRACED_LENGTH), graph.length_axes()
-    try:
-        with _quiet():
-            program = torch.onnx.export(
-                graph,
-                tuple(inputs.values()),
-                input_names=list(inputs),
-                output_names=[graph.output],
-                dynamic_shapes=[{axes[n]: graph.unit} if n in axes else None for n in inputs],
-                opset_version=_OPSET,
-                dynamo=True,
-                verbose=False,
-            )
-    except torch.onnx.OnnxExporterError as error:
-        reason = str(error.__cause__ or error).strip().splitlines()[0]
-        raise UserError(f"This network has no ONNX form ({reason}). Leave out --onnx.") from error
-    assert program is not None
-    for node in program.model.graph.all_nodes():
-        node.metadata_props.clear()  # stack traces, with this machine's paths
-    return program.model_proto.SerializeToString()
+class _EncoderGraph(Graph):
+    """One step at a time, since the exporter would unroll an LSTM over the length it saw."""
+
+    outputs = ("encoded", "next_state")
+
+    def __init__(self, network: Transducer, header: Mapping[str, Any]) -> None:
+        super().__init__()
+        self.network, self._mel = network, MelConfig(**header["mel"])
+
+    def forward(self, mel: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        encoded, state = self.network.encode_more(mel.mT, state)
+        return encoded[:, 0], state
+
+    def example(self, length: int) -> dict[str, Tensor]:
+        encoder = self.network.encoder
+        return {"mel": _buzz(self._mel, encoder.stride), "state": encoder.start(1).uniform_(-1, 1)}
 
 
-def _gap(graph: _VocoderGraph | _VoiceGraph, session: Any, length: int) -> float:
-    inputs = graph.example(length)
-    expected = graph(**inputs).numpy()
-    refusal = f"Nothing was written: at {length} {graph.unit}, the ONNX graph"
-    try:
-        [result] = session.run(None, {name: values.numpy() for name, values in inputs.items()})
-    except Exception as error:  # ONNX Runtime's errors have no base class of their own
-        reason = str(error).splitlines()[0]
-        raise UserError(f"{refusal} fails ({reason}). Leave out --onnx.") from error
-    gap = float(np.abs(result - expected).max()) if result.shape == expected.shape else np.inf
-    if not gap <= _TOLERANCE * max(1.0, np.abs(expected).max()):
-        raise UserError(f"{refusal} differs from PyTorch by {gap:.2g}. Leave out --onnx.")
-    return gap
+class _PredictorGraph(Graph):
+    outputs = ("predicted", "next_state")
+
+    def __init__(self, network: Transducer) -> None:
+        super().__init__()
+        self.predictor = network.predictor
+
+    def forward(self, symbol: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        predicted, state = self.predictor(symbol[None], state)
+        return predicted[:, 0], state
+
+    def example(self, length: int) -> dict[str, Tensor]:
+        symbol = torch.randint(self.predictor.symbols.num_embeddings, (1,))
+        return {"symbol": symbol, "state": self.predictor.start(1).uniform_(-1, 1)}
 
 
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """The exporter reports on its own workings, and on packages that lt_tts does not use."""
-    earlier = logging.root.manager.disable
-    logging.disable(logging.WARNING)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        logging.disable(earlier)
+class _JointGraph(Graph):
+    outputs = ("logits",)
+
+    def __init__(self, network: Transducer) -> None:
+        super().__init__()
+        self.joint = network.joint
+
+    def forward(self, encoded: Tensor, predicted: Tensor) -> Tensor:
+        return self.joint(encoded, predicted)
+
+    def example(self, length: int) -> dict[str, Tensor]:
+        width = self.joint.symbols.in_features
+        return {"encoded": torch.randn(1, width), "predicted": torch.randn(1, width)}
+
+
+def _buzz(config: MelConfig, frames: int) -> Tensor:
+    """The mels of a buzz in a little noise, which are as loud as those of speech."""
+    cycles = torch.arange(frames * config.hop_length + config.n_fft) * 140 / config.sample_rate
+    audio = 0.2 * (cycles % 1 - 0.5) + 0.003 * torch.randn(len(cycles))
+    return MelTransform(config).without_padding(audio[None])[..., :frames].contiguous()

@@ -11,8 +11,7 @@ from lt_tts.audio import MelConfig, MelTransform
 from lt_tts.audio.files import resample
 from lt_tts.errors import UserError, require_whole
 from lt_tts.inference import streaming
-
-Array = np.ndarray | Tensor
+from lt_tts.inference.arrays import Array, audio_blocks, finite_floats, mono, several
 
 
 class Vocoder:
@@ -37,7 +36,7 @@ class Vocoder:
     def mel(self, audio: Array, sample_rate: int) -> np.ndarray:
         """Log-mels (bins, frames) of mono audio, as `decode` takes them."""
         require_whole("sample_rate", sample_rate)
-        samples = resample(_mono(audio), sample_rate, self.sample_rate)
+        samples = resample(mono(audio), sample_rate, self.sample_rate)
         if not len(samples):
             raise UserError("The audio is empty.")
         return self._mel(torch.tensor(samples, device=self._device)).cpu().numpy()
@@ -50,15 +49,14 @@ class Vocoder:
         self, chunks: Iterable[Array], sample_rate: int, *, seed: int = 0
     ) -> Iterator[np.ndarray]:
         """`vocode` for audio that comes in chunks of any size. Each is read only when needed."""
-        require_whole("sample_rate", sample_rate)
-        blocks = streaming.resampled(map(_mono, _several(chunks)), sample_rate, self.sample_rate)
+        blocks = audio_blocks(chunks, sample_rate, self._mel)
         owed = 0  # the last frame runs past the end of the audio
 
         def counted() -> Iterator[Tensor]:
             nonlocal owed
             for block in blocks:
                 owed += len(block)
-                yield torch.tensor(block, device=self._device)
+                yield block
 
         def cut(piece: np.ndarray) -> np.ndarray:
             nonlocal owed
@@ -71,10 +69,10 @@ class Vocoder:
 
     def decode_stream(self, chunks: Iterable[Array], *, seed: int = 0) -> Iterator[np.ndarray]:
         """`decode` for mels that come in chunks of any number of frames."""
-        return self._generate(map(self._frames, _several(chunks)), seed)
+        return self._generate(map(self._frames, several(chunks)), seed)
 
     def _frames(self, mel: Array) -> Tensor:
-        values, bins = _finite_floats(mel, "mel spectrogram"), self.mel_config.n_mels
+        values, bins = finite_floats(mel, "mel spectrogram"), self.mel_config.n_mels
         if values.ndim != 2 or len(values) != bins:
             raise UserError(
                 f"The mels have shape {values.shape}; this model takes ({bins}, frames)."
@@ -87,31 +85,7 @@ class Vocoder:
         return (piece.cpu().numpy() for piece in pieces)
 
 
-def _several(chunks: Iterable[Array]) -> Iterable[Array]:
-    if isinstance(chunks, np.ndarray | Tensor):
-        raise UserError("A stream takes a list or a generator of arrays. Give [array].")
-    return chunks
-
-
 def _joined(pieces: Iterable[np.ndarray], what: str) -> np.ndarray:
     if not (parts := list(pieces)):
         raise UserError(f"The {what} is empty.")
     return np.concatenate(parts)
-
-
-def _mono(audio: Array) -> np.ndarray:
-    values = _finite_floats(audio, "audio")
-    if values.ndim != 1:
-        raise UserError(f"The audio has shape {values.shape}. Mix it down to (samples,).")
-    return values
-
-
-def _finite_floats(values: Array, what: str) -> np.ndarray:
-    if isinstance(values, Tensor):
-        values = (values.float() if values.is_floating_point() else values).numpy(force=True)
-    values = np.asarray(values)
-    if not np.issubdtype(values.dtype, np.floating):
-        raise UserError(f"The {what} is {values.dtype}. Give floats; audio goes from -1 to 1.")
-    if not np.isfinite(values).all():
-        raise UserError(f"The {what} holds NaN or infinite values.")
-    return np.ascontiguousarray(values, dtype=np.float32)

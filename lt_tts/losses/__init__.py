@@ -1,1 +1,5 @@
-"""Losses that need no discriminator, as one value per example. Internal."""
+"""Losses, as one value per example."""
+
+from lt_tts.losses.transducer import transducer_loss
+
+__all__ = ["transducer_loss"]

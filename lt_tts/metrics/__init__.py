@@ -6,6 +6,7 @@
 from lt_tts.metrics.perceptual import PESQ, STOI
 from lt_tts.metrics.pitch import PitchError, VoicingF1
 from lt_tts.metrics.spectral import MelCepstralDistortion, MelDistance, STFTDistance
+from lt_tts.metrics.wav2vec import Wav2VecDistances
 
 __all__ = [
     "PESQ",
@@ -15,4 +16,5 @@ __all__ = [
     "PitchError",
     "STFTDistance",
     "VoicingF1",
+    "Wav2VecDistances",
 ]

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from lt_tts.audio import MelTransform
 from lt_tts.engine import Audio, GANModule, Generated, Heatmaps, Losses
 from lt_tts.losses.spectral import SubBandLoss
+from lt_tts.metrics import Wav2VecDistances
 from lt_tts.metrics.base import AudioMetric
 
 # The keys that lt_tts.data.vocoder.Crops documents.
@@ -25,12 +26,15 @@ class VocoderTask(GANModule):
         mel: MelTransform,
         losses: Sequence[Any],
         scores: Mapping[str, AudioMetric],
+        distances: Wav2VecDistances | None,
         **engine_options: Any,
     ) -> None:
         self.generator_loss_names = [name for loss in losses for name in loss.loss_names]
         super().__init__(generator, discriminator, **engine_options)
         self.mel = mel
         self.spectral_losses, self.metrics = nn.ModuleList(losses), nn.ModuleDict(scores)
+        if distances is not None:
+            self.score_metrics["distances"] = distances
         self._needs_bands = any(isinstance(loss, SubBandLoss) for loss in losses)
 
     def generate(self, batch: Batch) -> Generated:
@@ -57,6 +61,8 @@ class VocoderTask(GANModule):
             [self._copy(batch, at) for at in places],
             [batch["whole"][at] for at in places],
         )
+        for distances in self.score_metrics.values():
+            distances.update(fakes, reals)  # type: ignore[operator]
         tallies = {name: metric.tally(fakes, reals) for name, metric in metrics}
         return {name: (torch.tensor(total), count) for name, (total, count) in tallies.items()}
 

@@ -1,7 +1,7 @@
 """A vocoder task from the `model` section of a config."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
 from typing import Any
@@ -16,10 +16,11 @@ from lt_tts.audio.mel_config import MelConfig
 from lt_tts.engine.average import modes_kept
 from lt_tts.errors import UserError, construct, require_choice, require_number
 from lt_tts.losses.spectral import MelLoss, MultiResolutionSTFTLoss, SubBandLoss
+from lt_tts.metrics import Wav2VecDistances
+from lt_tts.metrics.vocoder_scores import OF_SETS, PAIRED, installed, require_scores
 from lt_tts.tasks.ensemble import DiscriminatorEnsemble
 from lt_tts.tasks.settings import optimizer_from, update_from
 from lt_tts.tasks.vocoder import VocoderTask
-from lt_tts.tasks.vocoder_scores import build_scores
 
 
 def build_vocoder(
@@ -36,7 +37,7 @@ def build_vocoder(
     )
     discriminators, options["discriminator"] = _ensemble(options.pop("discriminators"), mel)
     options["mel"] = MelTransform(mel, statistics)
-    options["scores"] = build_scores(options.get("scores"), monitor, mel)
+    options |= _scores(options.get("scores"), options.pop("wav2vec"), monitor, mel)
     options["losses"] = [
         _loss(name, settings, mel, options["generator"])
         for name, settings in options["losses"].items()
@@ -59,6 +60,20 @@ def build_vocoder(
         "mel_statistics": statistics,
     }
     return task
+
+
+def _scores(
+    names: Sequence[str] | None, wav2vec: Mapping[str, Any], monitor: str | None, mel: MelConfig
+) -> dict[str, Any]:
+    """None is all that need no download. The monitored one is always there, and comes first."""
+    names = installed(list(PAIRED)) if names is None else names
+    require_scores("model.scores", names)
+    names = [*(name for name in (*PAIRED, *OF_SETS) if monitor == f"val/{name}"), *names]
+    scores = {name: PAIRED[name](mel) for name in dict.fromkeys(names) if name in PAIRED}
+    if not set(names) & set(OF_SETS):
+        return {"scores": scores, "distances": None}
+    settings = {"sample_rate": mel.sample_rate, **wav2vec}
+    return {"scores": scores, "distances": construct("model.wav2vec", Wav2VecDistances, settings)}
 
 
 def _network(

@@ -14,6 +14,7 @@ from lt_tts.errors import require_whole
 from lt_tts.networks.acoustic.attention import POOR_ALIGNMENT, alignment_score
 from lt_tts.networks.acoustic.base import AcousticNetwork, Batch
 from lt_tts.networks.acoustic.parallel import hard_alignment
+from lt_tts.tasks.throughput import frames_and_seconds
 
 log = logging.getLogger(__name__)
 
@@ -34,8 +35,7 @@ class VoiceTask(Seq2SeqModule):
         }
 
     def throughput(self, batch: Batch) -> dict[str, float]:
-        frames, config = float(batch["frames"].sum()), self.mel.config
-        return {"frames": frames, "audio_seconds": frames * config.hop_length / config.sample_rate}
+        return frames_and_seconds(batch["frames"], self.mel.config)
 
     def sample(self, batch: Mapping[str, Batch]) -> dict[str, Media]:
         """`batch` holds batches of one by name: recordings, and sentences that have none."""

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from lt_tts.tasks.vocoder_scores import _SCORES
+from lt_tts.metrics.vocoder_scores import PAIRED
 from tests.cli.commands import metric
 from tests.cli.test_configs import composed
 from tests.speech import DEMO_CLIPS, speech, write
@@ -13,10 +13,10 @@ from tests.vocoders import tiny_vocoder, train_vocoder
 WHOLE = ("model.scores=null", "data.max_evaluation_seconds=2", "data.validation_size=3")
 
 
-@pytest.mark.parametrize("name", _SCORES)
+@pytest.mark.parametrize("name", PAIRED)
 def test_each_score_is_ranked_from_its_good_end(name):
     mode = composed(f"checkpoint.monitor=val/{name}")[0]["checkpoint"]["mode"]
-    assert mode == ("max" if _SCORES[name].higher_is_better else "min")
+    assert mode == ("max" if PAIRED[name].higher_is_better else "min")
 
 
 def test_stoi_chooses_the_best_checkpoint_even_if_it_is_not_listed():
@@ -36,7 +36,7 @@ def test_two_ranks_report_what_one_does(two_ranks, tmp_path):
     options = (*frozen, "trainer.devices=2", f"data.cache_dir={tmp_path}")
     config, _ = composed(*tiny_vocoder("refined_vocos", *options))
     for _, _, figures in two_ranks.run(trained_on_a_rank, config, tmp_path / "two"):
-        for name in _SCORES:
+        for name in PAIRED:
             assert figures[f"val/{name}"] == pytest.approx(
                 metric("one", f"val/{name}")[1], rel=1e-4
             )

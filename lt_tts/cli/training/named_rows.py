@@ -1,4 +1,4 @@
-"""Fine-tuning with other symbols or speakers: each known one keeps its rows, wherever it now is."""
+"""Fine-tuning with other symbols, speakers or classes: each known one keeps its rows."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -16,22 +16,22 @@ log = logging.getLogger(__name__)
 def with_rows_moved(
     source: Found, network: nn.Module, tables: Mapping[str, Sequence[str]]
 ) -> Found:
-    """`tables` names the rows of `network`'s `symbols` and `speakers`."""
+    """`tables` names the rows of `network`'s layers called `symbols`, `speakers` or `classes`."""
     weights, own = (
         weights_of(source.checkpoint, "network", prefer_average=True),
         network.state_dict(),
     )
-    theirs = {"symbols": source.header["text"]["symbols"], "speakers": source.header["speakers"]}
+    theirs = source.header | source.header.get("text", {})
     for table, names in tables.items():
         old_rows = {name: row for row, name in enumerate(theirs[table])}
         known = [(row, old_rows[name]) for row, name in enumerate(names) if name in old_rows]
         for key, old in weights.items():
             if (
-                f".{key}".endswith(f".{table}.weight")
+                f".{key}".endswith((f".{table}.weight", f".{table}.bias"))
                 and key in own
-                and own[key].shape[1] == old.shape[1]
+                and own[key].shape[1:] == old.shape[1:]
             ):
-                # A new speaker starts as the average one; a new symbol, as in a new network.
+                # A new speaker starts as the average one; anything else, as in a new network.
                 new = (
                     old.mean(dim=0).repeat(len(names), 1)
                     if table == "speakers"

@@ -5,12 +5,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from lightning.pytorch import Callback, Trainer
 
 from lt_tts.artifacts.models import find_model
-from lt_tts.artifacts.run_folder import RunFolder
+from lt_tts.artifacts.run_folder import Found, RunFolder
 from lt_tts.cli.training import resume
 from lt_tts.cli.training.dashboards import check_dashboard
+from lt_tts.cli.training.listener_setup import set_up_classifier, set_up_recognizer
 from lt_tts.cli.training.progress import ProgressReport
 from lt_tts.cli.training.same_corpus import SameCorpus
 from lt_tts.cli.training.setup import Request, Setup
@@ -22,7 +24,12 @@ from lt_tts.engine import Checkpoints, Samples, StopOnSignal
 from lt_tts.engine.module import EngineModule
 from lt_tts.errors import construct, require_choice, require_whole
 
-_TASKS = {"vocoder": set_up_vocoder, "voice": set_up_voice}
+_TASKS = {
+    "vocoder": set_up_vocoder,
+    "voice": set_up_voice,
+    "recognizer": set_up_recognizer,
+    "classifier": set_up_classifier,
+}
 _READ_BY_THE_TASK = ("count", "texts", "speaker")
 
 log = logging.getLogger(__name__)
@@ -66,6 +73,8 @@ def plan_run(config: dict[str, Any], folder: RunFolder, memory: Callback) -> Pla
     task._description |= {
         "config": config,
         "corpus": setup.corpus,
+        "corpus_paths": [str(path.resolve()) for path in data_config.corpus_paths],
+        "checksums": _checksums(setup, resumed or initial),
         "init_from": resume.absolute(config["init_from"]),
     }
     if config["compile"]:
@@ -90,6 +99,14 @@ def plan_run(config: dict[str, Any], folder: RunFolder, memory: Callback) -> Pla
         resume_from=str(resumed.path) if resumed else None,
         first_step=resumed.step if resumed else 0,
     )
+
+
+def _checksums(setup: Setup, earlier: Found | None) -> dict[str, torch.Tensor]:
+    """What the weights of `init_from` learned from counts as trained on, too."""
+    checksums = setup.recordings.checksums()
+    if earlier and (theirs := earlier.header.get("checksums")):
+        checksums["train"] = torch.cat([checksums["train"], theirs["train"]]).unique()
+    return checksums
 
 
 def _samples(section: Mapping[str, Any], setup: Setup, folder: RunFolder) -> list[Callback]:

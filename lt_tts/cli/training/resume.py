@@ -15,7 +15,6 @@ from lt_tts.artifacts.run_folder import Found, RunFolder, list_checkpoints
 from lt_tts.audio import MelConfig
 from lt_tts.cli.training.flat_config import changes
 from lt_tts.errors import UserError
-from lt_tts.text.reader import TextReader
 
 Changes = dict[str, tuple[Any, Any]]
 
@@ -53,7 +52,7 @@ def require_same_model(found: Found, config: Mapping[str, Any]) -> None:
     refused = {
         key: (old, new)
         for key, (old, new) in changes(found.header["config"], config).items()
-        if key in ("seed", "data.trim_db", "data.loudness")
+        if key in ("seed", "data.trim_db", "data.loudness", "data.label")
         or (key.startswith(_NETWORKS) and not key.endswith(_FREE))
         or key.endswith(_OPTIMIZER_LAYOUT)
         or (key.endswith(".average_decay") and None in (old, new))
@@ -83,12 +82,13 @@ def require_same_data(found: Found, mel: MelConfig, corpus: Mapping[str, Any]) -
     _refuse(found, refused)
 
 
-def require_same_text(found: Found, reader: TextReader) -> None:
+def require_same_text(found: Found, text: Mapping[str, Any]) -> None:
     def settings(entry: Mapping[str, Any]) -> dict[str, Any]:
-        spelling = {key: entry[key] for key in ("language", "phonemes")}
-        return {"data.text": spelling, "the symbols": "".join(entry["symbols"][3:])}
+        spelling = {key: entry[key] for key in ("language", "phonemes") if key in entry}
+        symbols = "".join(symbol for symbol in entry["symbols"] if len(symbol) == 1)
+        return {"data.text": spelling, "the symbols": symbols}
 
-    _refuse(found, changes(settings(found.header["text"]), settings(reader.to_header())))
+    _refuse(found, changes(settings(found.header["text"]), settings(text)))
 
 
 def announce(found: Found, config: Mapping[str, Any]) -> None:

@@ -9,7 +9,9 @@ from lightning.pytorch import LightningDataModule
 from lt_tts.artifacts.run_folder import Found
 from lt_tts.audio import MelConfig
 from lt_tts.data.config import DataConfig
+from lt_tts.data.recordings import Recordings
 from lt_tts.engine.module import EngineModule
+from lt_tts.errors import UserError
 
 
 @dataclass(frozen=True)
@@ -33,11 +35,16 @@ class Request:
     def inherited_mel(self) -> MelConfig | None:
         return self.earlier_mel if self.config["init_from"] else None
 
+    def require_initial(self, kind: str) -> None:
+        if self.initial and self.initial.header.get("kind") != kind:
+            raise UserError(f"init_from: {self.initial.path} is not a {kind}. Give one that is.")
+
 
 @dataclass(frozen=True)
 class Setup:
     task: EngineModule  # with its initial weights
     data: LightningDataModule
+    recordings: Recordings
     corpus: Mapping[str, Any]  # what a resume is compared with
     has_validation: bool
     has_test: bool

@@ -62,6 +62,7 @@ def set_up_vocoder(request: Request) -> Setup:
     return Setup(
         task,
         data,
+        recordings,
         identity,
         has_validation=bool(recordings.split.validation),
         has_test=bool(recordings.split.test),

@@ -23,8 +23,7 @@ from lt_tts.text.reader import TextReader
 
 def set_up_voice(request: Request) -> Setup:
     config, seed = request.config, request.config["seed"]
-    if request.initial and request.initial.header.get("kind") != "voice":
-        raise UserError(f"init_from: {request.initial.path} is not a voice. Give one that is.")
+    request.require_initial("voice")
     if request.data.durations is not None and request.model["network"]["name"] == "tacotron2":
         raise UserError("Tacotron 2 has no use for data.durations. Leave it out.")
     inherits = request.earlier if config["init_from"] else None
@@ -33,7 +32,7 @@ def set_up_voice(request: Request) -> Setup:
     mel, identity = corpus.recordings.mel, corpus.identity()
     if request.resumed:
         resume.require_same_data(request.resumed, mel, identity)
-        resume.require_same_text(request.resumed, corpus.reader)
+        resume.require_same_text(request.resumed, corpus.reader.to_header())
     data = VoiceData(corpus, request.data, seed)
     seed_weights(seed)
     task = build_voice(request.model, mel, corpus.reader, corpus.speakers, seed)
@@ -50,6 +49,7 @@ def set_up_voice(request: Request) -> Setup:
     return Setup(
         task,
         data,
+        corpus.recordings,
         identity,
         has_validation=bool(corpus.validation),
         has_test=bool(corpus.test),

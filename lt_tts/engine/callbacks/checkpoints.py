@@ -122,7 +122,8 @@ class Checkpoints(Checkpoint):
         publish(trainer, {f"{self.monitor}_best": self.best_score})
         if step >= self._start_step:
             name = checkpoint_name(step, self.monitor, score)
-            ranked = sorted((self._best | {name: score}).items(), key=lambda entry: sign * entry[1])
+            # The later step wins a tie, as an error rate of 0 is often reached long before the end.
+            ranked = sorted(({name: score} | self._best).items(), key=lambda entry: sign * entry[1])
             self._best = dict(ranked[: self._keep_best])
 
     def _save_if_owed(self, trainer: Trainer, score: float | None = None) -> None:

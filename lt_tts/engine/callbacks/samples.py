@@ -8,14 +8,15 @@ from lightning.pytorch import LightningModule, Trainer
 from lt_tts.artifacts.run_folder import step_name
 from lt_tts.engine.callbacks.base import as_engine
 from lt_tts.engine.lifecycle import StepObserver
-from lt_tts.engine.media import publish_media
+from lt_tts.engine.publishing import publish_media
 from lt_tts.errors import require_whole
 
 
 class Samples(StepObserver):
     """Runs `sample(batch)` at each validation, or at an interval of its own, and at the last step.
 
-    Files go to `directory/step-<step>/`, and to wandb and TensorBoard if they are in use.
+    Files go to `directory/step-<step>/`, and to wandb and TensorBoard if they are in use. Under
+    `trainer.predict`, each batch's go to `directory/predictions/batch-<number>/`.
     """
 
     def __init__(
@@ -44,7 +45,23 @@ class Samples(StepObserver):
         module._refresh_average()
         if trainer.is_global_zero:
             batch = trainer.precision_plugin.convert_input(self._batch)
-            media = module.predict_step(trainer.strategy.batch_to_device(batch), 0)
-            step = trainer.global_step
+            sample = module.predict_step(trainer.strategy.batch_to_device(batch), 0)
+            media, step = module.postprocess(sample), trainer.global_step
             publish_media(media, self._directory / step_name(step), trainer.loggers, step)
         lifecycle.report.restart_clock()
+
+    def on_predict_batch_end(
+        self,
+        trainer: Trainer,
+        pl_module: LightningModule,
+        outputs: Any,
+        batch: Any,
+        batch_idx: int,
+        dataloader_idx: int = 0,
+    ) -> None:
+        if outputs is None:
+            return
+        number = batch_idx * trainer.world_size + trainer.global_rank
+        predictions = f"predictions-{dataloader_idx}" if dataloader_idx else "predictions"
+        folder = self._directory / predictions / f"batch-{number:06d}"
+        publish_media(as_engine(pl_module).postprocess(outputs), folder, [], trainer.global_step)

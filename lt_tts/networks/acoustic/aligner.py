@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from lt_tts.networks.acoustic.base import length_mask
 from lt_tts.networks.acoustic.search import search_durations
+from lt_tts.networks.frames import length_mask
 from lt_tts.text.timing import PAUSE, SOUND
 
 _CEPSTRA = 12

@@ -8,8 +8,8 @@ from torch.nn import functional
 
 from lt_tts.errors import require_odd
 from lt_tts.networks.acoustic.aligner import owners_of
-from lt_tts.networks.acoustic.base import length_mask
 from lt_tts.networks.acoustic.search import search_durations
+from lt_tts.networks.frames import length_mask
 from lt_tts.text.timing import SOUND
 
 # Of `alignment_score`. Attention that follows real speech averages 0.9, and attention that only

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from lt_tts.audio.mel_config import MelConfig
+from lt_tts.networks.frames import Scale
 
-# The keys that lt_tts.data.voice.collate documents.
+# The keys that lt_tts.data.voice.Examples documents.
 Batch = Mapping[str, Any]
 
 
@@ -29,28 +29,6 @@ class Reconstruction:
     errors: dict[str, tuple[Tensor, Tensor]]
     durations: Tensor  # (batch, symbols): given, or the aligner's
     attention: Tensor | None = None  # (batch, frames, symbols)
-
-
-class Scale(nn.Module):
-    """A mean and a deviation that are saved with the weights that were trained on them."""
-
-    mean: Tensor
-    std: Tensor
-
-    def __init__(self, *shape: int) -> None:
-        super().__init__()
-        self.register_buffer("mean", torch.zeros(shape))
-        self.register_buffer("std", torch.ones(()))
-
-    def fit(self, values: Tensor) -> None:
-        self.mean.copy_(values.mean(dim=0))
-        self.std.copy_((values - self.mean).square().mean().sqrt().clamp(min=0.05))
-
-    def forward(self, values: Tensor) -> Tensor:
-        return (values - self.mean) / self.std
-
-    def undo(self, values: Tensor) -> Tensor:
-        return values.to(self.mean.dtype) * self.std + self.mean
 
 
 class AcousticNetwork(nn.Module):
@@ -81,8 +59,3 @@ class AcousticNetwork(nn.Module):
     ) -> Speech:
         """One sentence, given as a batch of one."""
         raise NotImplementedError
-
-
-def length_mask(lengths: Tensor, size: int) -> Tensor:
-    """(batch, size), true before each length."""
-    return torch.arange(size, device=lengths.device) < lengths[:, None]

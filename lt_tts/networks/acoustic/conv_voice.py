@@ -11,9 +11,9 @@ from torch import Tensor, nn
 
 from lt_tts.artifacts.registry import register_network
 from lt_tts.audio import MelConfig, MelTransform
-from lt_tts.networks.acoustic.base import Scale
 from lt_tts.networks.acoustic.layers import ConvNeXt, Predictor
 from lt_tts.networks.acoustic.parallel import Factor, ParallelNetwork, repeat_by_duration
+from lt_tts.networks.frames import Scale
 
 _LOWEST, _HIGHEST, _PITCHES = math.log(40), math.log(1000), 512
 _VALLEY_FLOOR = 0.15  # breath fills the gaps between harmonics

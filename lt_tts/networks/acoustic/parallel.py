@@ -9,14 +9,8 @@ from torch.nn import functional
 
 from lt_tts.audio.mel_config import MelConfig
 from lt_tts.networks.acoustic.aligner import Aligner, owners_of
-from lt_tts.networks.acoustic.base import (
-    AcousticNetwork,
-    Batch,
-    Reconstruction,
-    Scale,
-    Speech,
-    length_mask,
-)
+from lt_tts.networks.acoustic.base import AcousticNetwork, Batch, Reconstruction, Speech
+from lt_tts.networks.frames import Scale, length_mask
 from lt_tts.text.timing import MUTE, SOUND
 
 _MOST_FRAMES_PER_SYMBOL = 200

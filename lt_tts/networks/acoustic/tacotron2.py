@@ -16,14 +16,9 @@ from lt_tts.errors import UserError, require_number, require_whole
 from lt_tts.jit import left_out_of_graphs
 from lt_tts.networks.acoustic.aligner import Aligner, owners_of
 from lt_tts.networks.acoustic.attention import Focus, LocationAttention
-from lt_tts.networks.acoustic.base import (
-    AcousticNetwork,
-    Batch,
-    Reconstruction,
-    Speech,
-    length_mask,
-)
+from lt_tts.networks.acoustic.base import AcousticNetwork, Batch, Reconstruction, Speech
 from lt_tts.networks.acoustic.layers import Convolution, ConvolutionStack
+from lt_tts.networks.frames import length_mask
 from lt_tts.text.timing import SOUND
 
 _STOP_WEIGHT = 8.0  # one step in an utterance stops, against dozens that go on

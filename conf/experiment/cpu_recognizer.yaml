@@ -1,0 +1,26 @@
+# @package _global_
+# A small recogniser, within half an hour on two cores: enough for commands and digits.
+# On a slow machine it stops at the time limit, and the same command finishes it.
+defaults:
+  - override /model: rnnt
+
+model:
+  network:
+    width: 192
+    lower_layers: 1
+    upper_layers: 2
+    predictor_width: 96
+    joint_width: 96
+    predictor_dropout: 0.3
+  optimizer: { lr: 3.0e-3, weight_decay: 0.1 }
+  update:
+    schedule: { warmup_steps: 200, length: 7800, final: 0.01 }
+
+data:
+  batch_size: 32
+  batch_frames: 2000
+
+trainer:
+  max_steps: ${unless:${.max_epochs},8000}
+  max_time: 27m
+  val_check_interval: ${unless:${.check_val_every_n_epoch},500}

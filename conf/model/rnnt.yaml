@@ -1,0 +1,38 @@
+# @package _global_
+# A streaming RNN-Transducer over characters (He and others, 2019): one-way LSTMs with a time
+# reduction, a prediction network and a joint network. It needs a GPU and tens of hours of speech;
+# experiment=cpu_recognizer is a small one.
+#
+# Departures: it is a fifth of the paper's size, its LSTMs have shortcuts in place of projections,
+# and a CTC loss on the encoder helps it to start.
+defaults:
+  - /task/recognizer@_global_
+  - _self_
+
+model:
+  network:
+    name: rnnt
+    width: 640
+    stacked_frames: 2 # mel frames to one input
+    lower_layers: 2
+    reduction: 2 # the time reduction, between the lower and the upper layers
+    upper_layers: 4
+    predictor_width: 320
+    predictor_layers: 1
+    joint_width: 320
+    tail_frames: 24
+    ctc: true
+    dropout: 0.1
+    predictor_dropout: 0.2
+  loss_weights: { transducer: 1.0, ctc: 0.3 }
+  optimizer: { name: AdamW, lr: 1.0e-3, betas: [0.9, 0.98], weight_decay: 0.01, fused: true }
+  update:
+    schedule: { kind: cosine, warmup_steps: 2000, length: 198000, final: 0.02 }
+    clip_norm: 1.0
+    no_weight_decay: ["*bias*", "*norm*"]
+
+data:
+  batch_frames: 16000
+
+trainer:
+  max_steps: ${unless:${.max_epochs},200000}

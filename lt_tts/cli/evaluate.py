@@ -1,0 +1,174 @@
+"""`lt-tts evaluate`."""
+
+import argparse
+import json
+import logging
+import math
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+from lt_tts.artifacts.run_folder import Found
+from lt_tts.cli.main import COMMANDS, MODEL_HELP
+from lt_tts.errors import UserError, require_number, require_whole
+from lt_tts.evaluation import page, whisper
+from lt_tts.evaluation.listeners import ClassifierScorer, RecognizerScorer
+from lt_tts.evaluation.report import Report, Score, evaluate
+from lt_tts.evaluation.selection import Source, select
+from lt_tts.evaluation.takes import RECORDINGS, Scorer
+from lt_tts.evaluation.vocoders import VocoderScorer
+from lt_tts.evaluation.voices import VoiceScorer
+from lt_tts.inference.loading import find_usable, load_vocoder, opened, usable_device
+from lt_tts.metrics import wav2vec
+from lt_tts.metrics.vocoder_scores import require_scores
+from lt_tts.tables import aligned
+
+_OPTIONS_OF = {
+    "vocoder": ("scores", "max_seconds", "wav2vec", "samples", "subset_size", "subsets"),
+    "voice": ("vocoder", "whisper", "language", "speaker"),
+    "recognizer": ("beam",),
+}
+_DEFAULT_MAX_SECONDS = 20
+
+log = logging.getLogger(__name__)
+
+
+def run(arguments: Sequence[str]) -> int:
+    options = _parse(arguments)
+    output = options.output.expanduser()
+    page.require_free(output)
+    with redirect_stdout(sys.stderr):  # stdout is for the result
+        models, kind = _find_models(options)
+        paths = [path.expanduser() for path in options.data]
+        ids = options.ids and options.ids.expanduser()
+        source = Source(paths, ids, options.limit, options.columns, options.speaker_folders)
+        selection = select(models, source)
+        report = evaluate(kind, _scorer(kind, models, options), selection, options.players)
+    # Before the page, so that a full disk does not cost the figures.
+    print(json.dumps(_as_json(report, models)) if options.json else _as_text(report), flush=True)
+    with redirect_stdout(sys.stderr):
+        for caution in report.cautions:
+            log.warning("%s", caution)
+        page.write_page(output, report)
+        log.info("To listen, open %s", output)
+    return 0
+
+
+def _parse(arguments: Sequence[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser("lt-tts evaluate", description=COMMANDS["evaluate"])
+    add = parser.add_argument
+    add("models", metavar="MODEL", nargs="+", help=f"{MODEL_HELP}; several go side by side")
+    add("--data", metavar="PATH", type=Path, action="append", default=[], help="default: the run's")
+    add("--ids", metavar="FILE", type=Path, help="its first column names the utterances to score")
+    add("--limit", metavar="N", type=int, help="score no more utterances than this")
+    add("--columns", metavar="NAMES", help="as for `lt-tts check`")
+    add("--speaker-folders", action=argparse.BooleanOptionalAction, help="as for `lt-tts check`")
+    add("--json", action="store_true", help="print one JSON object in place of the table")
+    add("-o", "--output", metavar="PAGE", type=Path, default=Path("evaluation.html"))
+    add("--players", metavar="N", type=int, default=30, help="how many of the worst get audio (30)")
+    add("--seed", type=int, default=0)
+    add("--device", default="cpu", help="such as cpu (the default) or cuda")
+    add("--trust", action="store_true", help="allow networks from outside lt_tts")
+    add = parser.add_argument_group("vocoders").add_argument
+    add("--scores", metavar="NAMES", help="such as mel_l1,stoi; default: all that are installed")
+    add("--max-seconds", type=float, help=f"of each recording ({_DEFAULT_MAX_SECONDS})")
+    add("--wav2vec", metavar="NAME", help=f"a Hub id or a folder ({wav2vec.DEFAULT_MODEL})")
+    add("--samples", metavar="N", type=int, help="the most clips for the two distances (10000)")
+    add("--subset-size", metavar="N", type=int, help="clips in each estimate of kernel_w2v (1000)")
+    add("--subsets", metavar="N", type=int, help="how many such estimates (100)")
+    add = parser.add_argument_group("voices").add_argument
+    add("--vocoder", metavar="MODEL", help="in place of Griffin-Lim")
+    add("--whisper", metavar="NAME", help=f"a Hub id or a folder ({whisper.DEFAULT_MODEL})")
+    add("--language", help="such as de; default: the voice's, or else what Whisper hears")
+    add("--speaker", help="who reads everything; default: each utterance's own")
+    add = parser.add_argument_group("recognisers").add_argument
+    add("--beam", type=int, help="the search's width (1, which is greedy)")
+    options = parser.parse_intermixed_args(arguments)
+    for name, least in (("limit", 1), ("players", 0), ("seed", 0), ("beam", 1)):
+        if getattr(options, name) is not None:
+            require_whole(f"--{name}", getattr(options, name), least)
+    if options.max_seconds is not None:
+        require_number("--max-seconds", options.max_seconds, least=0.1, most=86_400)
+    if options.scores is not None:
+        options.scores = [name.strip() for name in options.scores.strip("[]").split(",")]
+        require_scores("--scores", options.scores)
+    return options
+
+
+def _find_models(options: argparse.Namespace) -> tuple[dict[str, Found], str]:
+    models = {name: find_usable(name) for name in options.models}
+    kinds = {found.header["kind"]: name for name, found in reversed(models.items())}
+    if len(kinds) > 1:
+        listed = " and ".join(f"{name} is a {kind}" for kind, name in reversed(kinds.items()))
+        pairing = " To hear a voice through a vocoder, use --vocoder." * ("voice" in kinds)
+        raise UserError(f"{listed}. Compare models of one kind.{pairing}")
+    [kind] = kinds
+    for other, names in _OPTIONS_OF.items():
+        given = [name for name in names if getattr(options, name) is not None]
+        if given and other != kind:
+            flag = f"--{given[0].replace('_', '-')}"
+            raise UserError(
+                f"{flag} is for a {other}, and {kinds[kind]} is a {kind}. Leave it out."
+            )
+    for found in models.values():
+        log.info("Using %s", found.path)
+    return models, kind
+
+
+def _scorer(kind: str, found: Mapping[str, Found], options: argparse.Namespace) -> Scorer:
+    device, trust, seed = usable_device(options.device), options.trust, options.seed
+    vocoder = None if options.vocoder is None else load_vocoder(options.vocoder, device, trust)
+    models = {name: opened(each, device, trust, vocoder) for name, each in found.items()}
+    if kind == "recognizer":
+        return RecognizerScorer(models, options.beam or 1)
+    if kind == "classifier":
+        return ClassifierScorer(models, {each.header["label"] for each in found.values()})
+    if kind == "voice":
+        log.info("The audio is made by %s", vocoder.path if vocoder else "Griffin-Lim")
+        listener = options.whisper or whisper.DEFAULT_MODEL
+        scorer = VoiceScorer(models, listener, options.language, options.speaker, seed, device)
+        scorer.method += f" The audio is made by {options.vocoder or 'Griffin-Lim'}."
+        return scorer
+    settings = {key: getattr(options, key) for key in ("samples", "subset_size", "subsets")}
+    given = {k: v for k, v in (settings | {"model": options.wav2vec}).items() if v is not None}
+    seconds = options.max_seconds or _DEFAULT_MAX_SECONDS
+    return VocoderScorer(models, options.scores, given, seconds, seed, device)
+
+
+def _as_text(report: Report) -> str:
+    def cell(score: Score | None) -> str:
+        return f"{score.shown()} ({score.shown_interval()})".removesuffix(" ()") if score else ""
+
+    rows = [[name, *(cell(s.get(name)) for s in report.scores.values())] for name in report.names]
+    return f"{report.summary}\n{aligned(['', *report.scores], rows)}"
+
+
+def _as_json(report: Report, models: Mapping[str, Found]) -> dict[str, Any]:
+    def number(value: float) -> float | None:
+        return value if math.isfinite(value) else None
+
+    def figures(name: str) -> dict[str, Any]:
+        scores = report.scores[name].values()
+        utterances = []
+        for each in report.scored:
+            take = each.takes[name]
+            own = {
+                key: number(total / count) for key, (total, count) in take.tallies.items() if count
+            }
+            texts = {} if take.heard is None else {"expected": take.expected, "heard": take.heard}
+            utterances.append({"id": each.utterance.id, "scores": own, **texts})
+        return {
+            "scores": {score.name: number(score.value) for score in scores},
+            "intervals": {score.name: score.interval for score in scores if score.interval},
+            "utterances": utterances,
+        }
+
+    return {
+        "kind": report.kind,
+        "summary": report.summary,
+        "cautions": report.cautions,
+        "models": [{"name": n, "path": str(m.path), **figures(n)} for n, m in models.items()],
+        "recordings": figures(RECORDINGS) if RECORDINGS in report.scores else None,
+    }

@@ -1,0 +1,1 @@
+"""Scoring trained models on recordings that are new to them."""

@@ -1,0 +1,1 @@
+"""Networks that take mels: the recogniser and the classifier."""
