@@ -4,6 +4,7 @@ PYTHON = python3
 TORCH = torch==2.13.0
 
 BIN = $(VENV)/bin
+MODELS = $$(echo $(abspath $(VENV))/models/lib/python*/site-packages)
 
 .PHONY: demo install test test-peers lint format
 
@@ -18,8 +19,8 @@ install: $(VENV)/.has-dev
 test: install
 	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder -m "not peers"
 
-test-peers: $(VENV)/.has-peers
-	PYTHONPATH=$(abspath $(VENV))/peers $(BIN)/pytest -n 2 -m peers
+test-peers: $(VENV)/.has-peers $(VENV)/.has-transformers
+	PYTHONPATH=$(abspath $(VENV))/peers:$(MODELS) $(BIN)/pytest -n 2 -m peers
 
 lint: install
 	$(BIN)/ruff check .
@@ -51,4 +52,9 @@ $(VENV)/.has-peers: $(VENV)/.has-dev tests/peers/requirements.txt
 	$(BIN)/pip install --quiet --no-deps --no-build-isolation --target $(VENV)/peers \
 		-r tests/peers/requirements.txt
 	find $(VENV)/peers/torchaudio -name '*.so' -delete
+	@touch $@
+
+# Apart too: with transformers at hand, every import of Lightning takes longer.
+$(VENV)/.has-transformers: $(VENV)/.has-dev
+	$(BIN)/pip install --quiet --no-warn-script-location --prefix $(VENV)/models "transformers>=5"
 	@touch $@

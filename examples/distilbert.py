@@ -85,7 +85,9 @@ def main() -> None:
         partial(torch.optim.AdamW, lr=1e-4, weight_decay=0.01, fused=True),
         ignore_index=IGNORED,
         update=UpdateConfig(
-            schedule=Schedule(kind="polynomial", warmup_steps=warmup, length=options.steps - warmup),
+            schedule=Schedule(
+                kind="polynomial", warmup_steps=warmup, length=options.steps - warmup
+            ),
             no_weight_decay=["*.bias", "*LayerNorm", "*layer_norm"],
         ),
     )

@@ -72,10 +72,10 @@ def select(models: Mapping[str, Found], source: Source) -> Selection:
             f"{count} of these utterances served for validation, which may have chosen the "
             "checkpoint and the settings. Train with data.test_ids to keep some apart."
         )
-    if unknown := [name for name in models if name not in known]:
+    if (unknown := [name for name in models if name not in known]) and not source.ids:
         cautions.append(
-            f"An export does not say what it was trained on ({abridged(unknown)}), so these "
-            "utterances may not be new to it. --ids names those that are."
+            f"There is no record of what {abridged(unknown)} was trained on, so these utterances "
+            "may not be new to it. --ids names those that are."
         )
     return Selection(corpus, list(compress(corpus.utterances, chosen)), description, cautions)
 

@@ -53,7 +53,7 @@ class Whisper:
         told = {"language": language, "task": "transcribe"} if self._multilingual else {}
         with quiet_transformers("Whisper"):
             tokens = self._model.generate(self._features(sound), max_new_tokens=most, **told)
-        return self.plain(tokenizer.decode(tokens[0], skip_special_tokens=True), language)
+            return self.plain(tokenizer.decode(tokens[0], skip_special_tokens=True), language)
 
     def _features(self, sound: Sound) -> torch.Tensor:
         samples = resample(sound.samples, sound.rate, RATE)

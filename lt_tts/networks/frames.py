@@ -29,3 +29,8 @@ class Scale(nn.Module):
 def length_mask(lengths: Tensor, size: int) -> Tensor:
     """(batch, size), true before each length."""
     return torch.arange(size, device=lengths.device) < lengths[:, None]
+
+
+def full_precision(x: Tensor) -> torch.autocast:
+    """For an LSTM. Many CPUs have none in half precision, and fail."""
+    return torch.autocast(x.device.type, enabled=False)

@@ -34,8 +34,9 @@ def planned(config):
 
 
 @pytest.mark.parametrize("choice", CHOICES)
-def test_every_file_composes_and_builds(choice):
-    config, hydra = composed(choice)
+def test_every_file_composes_and_builds(choice, tones):
+    needs_speakers = choice == "model=speaker_id"
+    config, hydra = composed(choice, *[f"data.path={tones}"] * needs_speakers)
     plan = planned(config)
     assert plan.trainer.max_steps > 0
     assert all(

@@ -1,7 +1,7 @@
 import pytest
 import torch
 from torch import nn
-from torch.utils.data import default_collate
+from torch.utils.data import DataLoader, default_collate
 from torchmetrics import MaxMetric, MeanAbsoluteError, MeanSquaredError, MetricCollection
 
 from lt_tts import UserError
@@ -30,7 +30,9 @@ def errors(task, data):
 def validated_twice(count):
     task, trainer = scored(), toys.make_trainer()
     for data in (toys.examples(20)[10:], toys.examples(count)):
-        [figures] = trainer.validate(task, EvaluationLoader(data, trainer, batch_size=2), verbose=False)
+        [figures] = trainer.validate(
+            task, EvaluationLoader(data, trainer, batch_size=2), verbose=False
+        )
     return figures["val/rmse"]
 
 
@@ -43,7 +45,7 @@ def test_a_metric_covers_one_whole_validation_on_any_number_of_ranks(count, two_
 
 def test_a_collection_gives_each_of_its_figures():
     task = scored(both=MetricCollection({"mae": MeanAbsoluteError(), "mse": MeanSquaredError()}))
-    [figures] = toys.make_trainer().validate(task, [default_collate(toys.examples(3))])
+    [figures] = toys.make_trainer().validate(task, DataLoader(toys.examples(3), 3))
     assert figures["val/mae"] == pytest.approx(figures["val/l1"])
     assert figures["val/mse"] == pytest.approx(figures["val/l2"])
 
@@ -63,10 +65,10 @@ def test_training_batches_are_scored_before_their_step_and_training_is_unchanged
 
 
 def test_of_equal_scores_the_latest_is_the_best(tmp_path):
-    task, batch = scored(same=MaxMetric()), default_collate(toys.examples(4))
+    task, loader = scored(same=MaxMetric()), DataLoader(toys.examples(4), 4)
     task.scores = lambda _: task.score_metrics["same"].update(1.0)
     saving = Checkpoints(tmp_path, monitor="val/same", keep_last=1)
-    toys.fit(task, toys.examples(4), validation=[batch], max_steps=3, callbacks=[saving])
+    toys.fit(task, toys.examples(4), validation=loader, max_steps=3, callbacks=[saving])
     assert [path.name[:13] for path in tmp_path.glob("*.ckpt")] == ["step-00000003"]
 
 
@@ -83,4 +85,4 @@ def test_a_metric_that_cannot_be_logged_is_refused(metrics, words):
     if "idle" in metrics:
         task.scores = lambda _: None
     with pytest.raises(UserError, match=words):
-        toys.make_trainer().validate(task, [default_collate(toys.examples(3))])
+        toys.make_trainer().validate(task, DataLoader(toys.examples(3), 3))

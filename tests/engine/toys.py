@@ -88,7 +88,9 @@ def build(kind, *, middle=None, dtype=torch.float64, **options):
     generator = MelGANGenerator(n_mels=8, channels=16, upsample_factors=(4, 4), dilations=(1, 3))
     discriminator = DeafToMels(2, channels=4, max_channels=8, downsample_factors=(2, 2))
     losses = [MultiResolutionSTFTLoss(STFT)]
-    return VocoderTask(generator, discriminator, MelTransform(MEL), losses, {}, None, **options).to(dtype)
+    return VocoderTask(generator, discriminator, MelTransform(MEL), losses, {}, None, **options).to(
+        dtype
+    )
 
 
 def examples(count, dtype=torch.float64):

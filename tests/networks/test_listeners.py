@@ -52,7 +52,7 @@ def test_an_utterance_is_encoded_alike_alone_in_a_batch_and_in_chunks(stacked, r
         torch.testing.assert_close(torch.cat(pieces), together[row, : steps[row]])
 
 
-@pytest.mark.parametrize("blank_bias", [-50, 0, 1.5, 50])
+@pytest.mark.parametrize("blank_bias", [-50, 0, 0.5, 50])
 def test_greedy_search_is_the_plain_loop(blank_bias):
     network = transducer(blank_bias=blank_bias)
     steps, written = encoded(network, 160 if blank_bias >= 0 else 8), []
@@ -90,8 +90,8 @@ def test_a_wide_beam_gives_each_transcript_its_whole_probability(seed):
 @pytest.mark.parametrize("beam", [1, 4])
 @pytest.mark.parametrize("size", [1, 7])
 def test_searching_in_chunks_is_searching_whole(beam, size):
-    network = transducer(blank_bias=0.5)
-    steps = encoded(network, 120)
+    network = transducer()
+    steps = 5 * torch.randn(30, SMALL["joint_width"]).double()
     whole, chunked = new_search(network, beam), new_search(network, beam)
     whole.advance(steps)
     for chunk in steps.split(size):

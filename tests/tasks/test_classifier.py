@@ -110,6 +110,8 @@ def test_predict_gives_probabilities():
 )
 def test_labels_that_do_not_fit_are_explained(example, words):
     task = classifier()
-    task.network.register_forward_pre_hook(lambda _, a, k: (a or (k["input"],), {}), with_kwargs=True)
+    task.network.register_forward_pre_hook(
+        lambda _, a, k: (a or (k["input"],), {}), with_kwargs=True
+    )
     with pytest.raises(UserError, match=words):
         fit(task, [example] * 4, max_steps=1)

@@ -79,14 +79,14 @@ class MemoryWatch(Callback):
 
         if re.search("worker|shared memory", str(error)):
             return f"Set data.num_workers=0, enlarge /dev/shm, or lower {setting('batch_size')}."
-        is_voice = "max_seconds" in self._data
+        whole_utterances = "batch_frames" in self._data
         if not self._is_training:
-            longest = "max_seconds" if is_voice else "max_evaluation_seconds"
+            longest = "max_seconds" if whole_utterances else "max_evaluation_seconds"
             return f"Lower {setting('validation_batch_size', longest)}."
         return (
-            f"Lower {setting('batch_frames', 'batch_size', 'segment_length')}"
+            f"Lower {setting('batch_frames', 'batch_size', 'segment_length', 'crop_seconds')}"
             + ", or bound long batches with data.batch_frames"
-            * (is_voice and not self._data["batch_frames"])
+            * (whole_utterances and not self._data["batch_frames"])
             + ". Half the batch with twice trainer.accumulate_grad_batches takes the same step; "
             "on a GPU, trainer.precision=bf16-mixed saves memory too."
         )

@@ -32,6 +32,8 @@ def set_up_vocoder(request: Request) -> Setup:
             f"init_from: {request.initial.path} is a voice. Give a vocoder; to learn from a "
             "voice's mels, name it in data.mels_from."
         )
+    if request.initial and "kind" in request.initial.header:
+        request.require_initial("vocoder")
     voice = MelPredictor(request.data) if request.data.mels_from is not None else None
     inherited = request.inherited_mel or (voice.mel if voice else None)
     recordings = Recordings.prepare(_with_recipes_mels(request), inherited, voice)

@@ -18,7 +18,7 @@ from lt_tts.networks.acoustic.aligner import Aligner, owners_of
 from lt_tts.networks.acoustic.attention import Focus, LocationAttention
 from lt_tts.networks.acoustic.base import AcousticNetwork, Batch, Reconstruction, Speech
 from lt_tts.networks.acoustic.layers import Convolution, ConvolutionStack
-from lt_tts.networks.frames import length_mask
+from lt_tts.networks.frames import full_precision, length_mask
 from lt_tts.text.timing import SOUND
 
 _STOP_WEIGHT = 8.0  # one step in an utterance stops, against dozens that go on
@@ -148,7 +148,7 @@ class Tacotron2(AcousticNetwork):
         mask = symbols > 0
         x = self.encoder(self.symbols(symbols), mask).to(self.output.weight.dtype)
         packed = pack_padded_sequence(x, mask.sum(dim=1).cpu(), True, enforce_sorted=False)
-        with _full_precision(x):
+        with full_precision(x):
             packed, _ = self.encoder_lstm(packed)
         in_context, _ = pad_packed_sequence(packed, True, total_length=mask.shape[1])
         # The LSTM alone starts so faint that the decoder learns to do without the text.
@@ -175,7 +175,7 @@ class Tacotron2(AcousticNetwork):
 
     def _decode(self, attended: Tensor, state: State) -> tuple[Tensor, Tensor, State]:
         """Standardized frames, and each step's stop logit."""
-        with _full_precision(attended):
+        with full_precision(attended):
             hidden, state = self.decoder_lstm(attended.to(self.output.weight.dtype), state)
         context = attended[..., self.decoder_lstm.hidden_size :]
         x = torch.cat([self.decoder_dropout(hidden), context], dim=-1)
@@ -191,11 +191,6 @@ class Tacotron2(AcousticNetwork):
         through_text = places / text_mask.sum(dim=1, keepdim=True)
         distance = (through_audio[:, :, None] - through_text[:, None]) / self.guide_width
         return (attention * (1 - torch.exp(-distance.square() / 2))).sum(dim=2)
-
-
-def _full_precision(x: Tensor) -> torch.autocast:
-    """Many CPUs have no half-precision LSTM, and fail."""
-    return torch.autocast(x.device.type, enabled=False)
 
 
 def _at_speed(frames: Tensor, speed: float) -> Tensor:

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from lt_tts.artifacts.registry import register_network
 from lt_tts.errors import require_number, require_whole
-from lt_tts.networks.frames import length_mask
+from lt_tts.networks.frames import full_precision, length_mask
 from lt_tts.networks.listeners.base import Listener
 
 #: Also what the predictor reads before the first symbol.
@@ -27,7 +27,8 @@ class _Recurrent(nn.Module):
     def forward(self, values: Tensor, state: State) -> tuple[Tensor, State]:
         after = []
         for norm, cell, (hidden, memory) in zip(self.norms, self.cells, state, strict=True):
-            output, carried = cell(norm(values), (hidden[None], memory[None]))
+            with full_precision(values):
+                output, carried = cell(norm(values.to(state.dtype)), (hidden[None], memory[None]))
             values = values + self.dropout(output)
             after.append(torch.cat(carried))
         return values, torch.stack(after)

@@ -1,0 +1,91 @@
+"""What needs transformers and a model from the Hugging Face Hub."""
+
+import json
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+import torch
+from huggingface_hub import constants
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from lt_tts import UserError
+from lt_tts.metrics import Wav2VecDistances
+from tests.cli.commands import ROOT, TRAIN, command, metric, run, tiny, weights_in
+from tests.voices import train_voice
+
+pytestmark = pytest.mark.peers
+
+DEMO = ROOT / "lt_tts/data/demo"
+
+
+@pytest.fixture(autouse=True)
+def _online(monkeypatch):
+    monkeypatch.delenv("HF_HUB_OFFLINE")
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+
+
+def test_whisper_understands_the_recordings_and_not_an_untrained_voice():
+    train_voice("conv_voice", "run_dir=run", "data.validation_size=2")
+    out = command("evaluate", "run", "--whisper", "openai/whisper-tiny", "--json").out
+    report = json.loads(out)
+    assert report["recordings"]["scores"]["wer"] < 0.3
+    assert report["models"][0]["scores"]["wer"] > 0.8
+    assert Path("evaluation.html").read_text().count("<audio") == 4
+    other = "facebook/wav2vec2-base-960h"
+    assert "Give a whisper one" in command("evaluate", "run", "--whisper", other, status=2).err
+
+
+def test_the_distances_grow_with_noise():
+    clips = [soundfile.read(path, dtype="float32") for path in sorted(DEMO.glob("wavs/*"))[:6]]
+    rate = clips[0][1]
+    real = [torch.tensor(audio[rate // 2 : 3 * rate // 2]) for audio, _ in clips]
+    distances, frechet, kernel = Wav2VecDistances(rate), [], []
+    for level in (0, 0.01, 0.2):
+        distances.reset()
+        distances.update([audio + level * torch.randn_like(audio) for audio in real], real)
+        frechet.append(float(distances.compute()["frechet_w2v"]))
+        kernel.append(float(distances.compute()["kernel_w2v"]))
+    assert frechet[0] == pytest.approx(0, abs=1e-3)
+    assert frechet == sorted(set(frechet)) and kernel == sorted(set(kernel))
+    with pytest.raises(UserError, match="Cannot load"):
+        Wav2VecDistances(rate, model=str(Path.cwd()))
+
+
+def test_validation_on_two_ranks_agrees_with_evaluate():
+    options = "model.scores=[mel_l1,frechet_w2v,kernel_w2v]", "data.validation_size=3"
+    run([*TRAIN, *tiny(*options, "run_dir=run", "trainer.devices=2")])
+    assert all(name.startswith(("generator.", "discriminator.")) for name in weights_in("run"))
+    arguments = "--scores", "frechet_w2v,kernel_w2v", "--max-seconds", 0.5, "--json"
+    [model] = json.loads(command("evaluate", "run", *arguments).out)["models"]
+    for name in ("frechet_w2v", "kernel_w2v"):
+        assert model["scores"][name] == pytest.approx(metric("run", f"val/{name}")[4], rel=0.01)
+
+
+@pytest.mark.parametrize("level", ["sentences", "tokens"])
+def test_the_distilbert_example_learns_and_saves(level):
+    import transformers
+
+    out = run([sys.executable, ROOT / "examples/distilbert.py", level, "--steps", "20", "-o", "."])
+    assert "precision" in out and list(Path(level).glob("logs/*/test/confusion.png"))
+    if level == "sentences":
+        [answer] = transformers.pipeline("text-classification", level)("will it rain in rome")
+        assert answer["label"] == "weather"
+    else:
+        answers = transformers.pipeline("token-classification", level)("call susan on friday")
+        assert [each["entity"] for each in answers] == ["other", "PERSON", "other", "DAY"]
+
+
+def test_the_image_gan_example_learns_and_shows_it():
+    options = "--steps", "300", "--sample-mode", "train", "-o", "out"
+    out = run([sys.executable, ROOT / "examples/digits_gan.py", *options])
+    first, best = map(float, re.search(r"from ([\d.]+) to ([\d.]+)\.", out).groups())
+    assert best < first / 4
+    board = EventAccumulator("out/version_0", {"scalars": 0}).Reload()
+    assert board.Tags()["images"] == ["samples/digits"]
+    assert board.Tags()["histograms"] == ["samples/pixels"]
+    assert np.isclose(board.Scalars("val/frechet_best")[-1].value, best, atol=0.01)
+    assert len(list(Path("out/version_0/samples/predictions").glob("*/digits.png"))) == 2
