@@ -16,6 +16,8 @@ init_from: null # start a new run from the weights of a checkpoint, a run folder
 init_strict: true # false loads the weights that fit and lists the rest
 seed: 0
 compile: false
+tf32: true # on a GPU, fp32 products round their inputs to 10 bits
+log_time_parts: false # time/data_wait_seconds, time/generator_backward_seconds, ...
 
 checkpoint:
   every_n_steps: ${unless:${.every_n_epochs},1000}

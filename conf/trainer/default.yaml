@@ -19,4 +19,5 @@ log_every_n_steps: ${unless:${.log_every_n_epochs},50}
 log_every_n_epochs: null # lt_tts's own
 enable_progress_bar: true
 deterministic: false
-profiler: null
+benchmark: null # cuDNN tries its algorithms on each new shape; null is for vocoders alone
+profiler: null # pytorch writes a trace to <run_dir>/profile; simple and advanced write tables

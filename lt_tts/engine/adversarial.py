@@ -95,7 +95,10 @@ def feature_matching(real: Verdicts, fake: Verdicts) -> Tensor:
 
 
 def _summed(penalty: Penalty, tensors: Sequence[Tensor], weights: Sequence[float]) -> Tensor:
-    means = [penalty(t).reshape(len(t), -1).mean(dim=1) for t in tensors]
+    # Not flattened, which would copy a tensor whose batch is not first in memory.
+    means = [
+        penalty(t).mean(dim=tuple(range(1, t.ndim))) if t.ndim > 1 else penalty(t) for t in tensors
+    ]
     if any(weight != 1 for weight in weights):
         means = [weight * mean for weight, mean in zip(weights, means, strict=True)]
     return torch.stack(means).sum(dim=0)

@@ -15,6 +15,7 @@ from torch.nn.utils import parametrize
 from lt_tts.engine.adversarial import CRITERIA, AdversarialLoss, Verdicts, feature_matching
 from lt_tts.engine.buffers import BufferSnapshot
 from lt_tts.engine.module import EngineModule
+from lt_tts.engine.parameters import frozen
 from lt_tts.engine.seeding import derive_seed, reseed
 from lt_tts.engine.terms import Losses, LossTable, check_weights
 from lt_tts.engine.update import Update
@@ -159,7 +160,7 @@ class GANModule(EngineModule):
 
     def _generate(self, batch: Any, seed: int) -> Generated | None:
         reseed(seed, self.device)
-        with self._precision_of(self._updates[0]):
+        with self._timed(self._updates[0], "forward"), self._precision_of(self._updates[0]):
             generated = self.generate(batch)
         if not isinstance(generated, Generated | None):
             raise UserError("generate() must return lt_tts.engine.Generated(fake, real), or None.")
@@ -179,7 +180,11 @@ class GANModule(EngineModule):
         for_generator, for_discriminator = (update in updates for update in self._updates)
         real = fake = None
         if judged:
-            with parametrize.cached():  # weight norm is computed once for both inputs
+            with (
+                # A compiled backward computes every gradient that it can, needed or not.
+                nullcontext() if for_discriminator else frozen(self.discriminator, self.generator),
+                parametrize.cached(),  # weight norm is computed once for both inputs
+            ):
                 # The fake goes first: weights cached under no_grad would get no gradient.
                 made = generated.fake if for_generator else generated.fake.detach()
                 fake = self._discriminate(made, generated.condition, seed)
@@ -191,12 +196,13 @@ class GANModule(EngineModule):
         results: list[Losses] = []
         if for_generator:
             reseed(derive_seed(seed, "generator losses"), self.device)
-            with self._precision_of(self._updates[0]):
-                own = self.generator_losses(batch, generated)
-            results.append(None if own is None else {**own, **self._judged_losses(real, fake)})
+            with self._timed(self._updates[0], "loss"):
+                with self._precision_of(self._updates[0]):
+                    own = self.generator_losses(batch, generated)
+                results.append(None if own is None else {**own, **self._judged_losses(real, fake)})
         if for_discriminator and real and fake:
             reseed(derive_seed(seed, "discriminator losses"), self.device)
-            with self._precision_of(self._updates[1]):
+            with self._timed(self._updates[1], "loss"), self._precision_of(self._updates[1]):
                 results.append(self.discriminator_losses(batch, generated, real, fake))
         return results
 
@@ -205,7 +211,7 @@ class GANModule(EngineModule):
         reseed(derive_seed(seed, "discriminator"), self.device)
         # A generator under autocast may hand half precision to a discriminator that is not.
         inputs, condition = apply_to_collection((inputs, condition), Tensor, self._in_own_dtype)
-        with self._precision_of(self._updates[1]):
+        with self._timed(self._updates[1], "forward"), self._precision_of(self._updates[1]):
             inputs = self._augment(inputs) if self._augment else inputs
             arguments = (inputs,) if condition is None else (inputs, condition)
             return Verdicts.of(self.discriminator(*arguments))

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from lt_tts.engine.ranks import GradientSync, zero_loss
+from lt_tts.engine.riders import Riders
 from lt_tts.engine.terms import Losses, LossTable, Term
 
 
@@ -75,14 +76,17 @@ class Gradients:
         elif last and self._ranks.count > 1:
             self._sync.backward(zero_loss(self._parameters), average=True)
 
-    def read(self) -> Reading:
+    def read(self, riders: Riders) -> Reading:
         """The update's one wait for the device."""
         names, tally = self._table.names, torch.stack(self._tallies).sum(dim=0)
+        carried = riders.outgoing(tally)
         shared = self._ranks.summed(
-            torch.cat([tally.flatten(), tally.new_full((1,), self._declined)])
+            torch.cat([carried, tally.flatten(), tally.new_full((1,), self._declined)])
         )
         norm = torch.nn.utils.get_total_norm(stored_gradients(self._parameters))
         values = torch.cat([shared, norm.to(shared).reshape(1), self._divisors]).tolist()
+        riders.arrive(values[: len(carried)])
+        del values[: len(carried)]
         size = len(names)
         totals = dict(zip(names, values[:size], strict=True))
         counts = dict(zip(names, values[size : 2 * size], strict=True))

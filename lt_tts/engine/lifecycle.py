@@ -15,6 +15,7 @@ from lt_tts.engine.loss_scale import LossScale
 from lt_tts.engine.parameters import hold_frozen_statistics
 from lt_tts.engine.ranks import Ranks
 from lt_tts.engine.report import TrainingReport, loss_figures, publish
+from lt_tts.engine.riders import Riders
 from lt_tts.engine.scoring import Scoring
 from lt_tts.errors import UserError, require_whole
 
@@ -34,7 +35,7 @@ class Lifecycle(Callback):
         self._module = module
         self._restore_settings = restore_settings
         self.ranks = Ranks(1)
-        self.report = TrainingReport()
+        self.report, self.riders = TrainingReport(), Riders()
         self.evaluation = Scoring(module.score_metrics)
         self.evaluated_losses: dict[str, None] = {}  # names, in case no step has declared them yet
         self.interrupted = False  # by a signal: save at once, and leave the rest for the resume
@@ -88,6 +89,9 @@ class Lifecycle(Callback):
             patches.set_items_done(trainer, position.items)
         self._module._waiting.clear()
         self._validated_step, self._epoch_first_item = trainer.global_step, position.items
+        if self._module.log_time_parts:
+            self.report.stopwatch.start(pl_module.device)
+            patches.time_the_loader(trainer, lambda: self.report.stopwatch.part("data_wait"))
         self.report.restart_clock()
 
     def on_train_batch_end(
@@ -152,7 +156,7 @@ class Lifecycle(Callback):
 
     def _publish_training(self, trainer: Trainer) -> None:
         if self.report.steps:
-            figures = self.report.take(self._module._updates, self.ranks)
+            figures = self.report.take(self._module._updates)
             trainer.callback_metrics.update({k: torch.tensor(float(v)) for k, v in figures.items()})
             publish(trainer, figures | {"epoch": trainer.current_epoch})
 

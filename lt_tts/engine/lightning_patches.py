@@ -5,6 +5,7 @@ tests/engine/test_lightning_patches.py fails if Lightning changes under one of t
 
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import Any, cast
 
@@ -80,6 +81,28 @@ def validation_time_elapsed(trainer: Any) -> bool | None:
     """None unless `val_check_interval` is a duration."""
     seconds = trainer._val_check_time_interval
     return None if seconds is None else time.monotonic() - trainer._last_val_time >= seconds
+
+
+def drop_sigterm_broadcast(trainer: Trainer) -> None:
+    """It makes every rank wait for its device before each step, to learn of Lightning's handler."""
+    loop: Any = trainer.fit_loop.epoch_loop
+    loop._broadcast_sigterm_tensor = lambda: None
+
+
+def time_the_loader(trainer: Trainer, timed: Callable[[], AbstractContextManager]) -> None:
+    """No hook comes before the fetch."""
+    open_parts = ExitStack()
+    loop: Any = trainer.fit_loop.epoch_loop
+
+    def before() -> None:
+        type(loop)._on_before_fetch(loop)
+        open_parts.enter_context(timed())
+
+    def after() -> None:
+        open_parts.close()
+        type(loop)._on_after_fetch(loop)
+
+    loop._on_before_fetch, loop._on_after_fetch = before, after
 
 
 def log_at_global_step(trainer: Trainer) -> None:

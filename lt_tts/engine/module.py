@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 from lightning.pytorch import Callback, LightningModule
-from torch import nn
+from torch import Tensor, nn
 
 from lt_tts.artifacts.checkpoint import FORMAT_VERSION, HEADER, Checkpoint, check_format
 from lt_tts.engine import lightning_patches as patches
@@ -19,6 +19,7 @@ from lt_tts.engine.loaders import MicroBatches, Position
 from lt_tts.engine.media import Media
 from lt_tts.engine.scoring import Scoring
 from lt_tts.engine.seeding import derive_seed, preserved_random_state, reseed
+from lt_tts.engine.stopwatch import Stopwatch
 from lt_tts.engine.terms import Losses
 from lt_tts.engine.update import Update, compute_gradients
 from lt_tts.errors import UserError, abridged
@@ -39,6 +40,8 @@ class EngineModule(LightningModule):
     log_every_n_epochs: int | None = None
     #: Also run `scores` on every so many steps' batches, before they are learned from.
     score_every_n_steps: int | None = None
+    #: Also log how long each part of a step takes. The host then waits for the device after each.
+    log_time_parts: bool = False
     #: Run `sample` with dropout on and with each batch's own statistics.
     sample_in_train_mode: bool = False
 
@@ -69,7 +72,7 @@ class EngineModule(LightningModule):
         """What `sample` made, as media by name. `trainer.predict` returns it without this."""
         return sample
 
-    def throughput(self, batch: Any) -> Mapping[str, float]:
+    def throughput(self, batch: Any) -> Mapping[str, float | Tensor]:
         """Amounts of work in a batch, logged as `time/<name>_per_second`."""
         return {}
 
@@ -124,11 +127,12 @@ class EngineModule(LightningModule):
         self._step = trainer.global_step
         if self.score_every_n_steps and (self._step + 1) % self.score_every_n_steps == 0:
             self._score_training_batches(batches)
-        self._batches = batches
+        self._batches, lifecycle = batches, self._lifecycle
+        lifecycle.riders.begin_step([self.throughput(batch) for batch in batches])
         with self._autocast(enabled=False):  # Lightning would run backward under autocast too
             self._take_step(batches)
         del self._batches
-        self._lifecycle.report.add_step([self.throughput(batch) for batch in batches])
+        lifecycle.report.add_step(lifecycle.riders.amounts(lifecycle.ranks))
 
     def _micro_batch_seed(self, index: int) -> int:
         return derive_seed(self._seed, self._step, self.global_rank, index)
@@ -137,11 +141,13 @@ class EngineModule(LightningModule):
         self, updates: Sequence[Update], losses_of: Callable[[int], Sequence[Losses]]
     ) -> None:
         """Step after all the gradients are in: a step changes weights that a graph still needs."""
-        outcomes = compute_gradients(updates, losses_of, len(self._batches), self)
+        riders, size = self._lifecycle.riders, len(self._batches)
+        outcomes = compute_gradients(updates, losses_of, size, self, riders, self._stopwatch)
         for update, outcome in zip(updates, outcomes, strict=True):
             is_main = update is self._updates[0]
             optimizer = patches.counted_optimizer(self.trainer) if is_main else update.optimizer
-            update.apply(outcome, self._step, self._position.epoch, optimizer.step)
+            with self._timed(update, "optimizer"):
+                update.apply(outcome, self._step, self._position.epoch, optimizer.step)
             self._lifecycle.report.add_update(update, outcome)
             if outcome.skipped_because:
                 self._report_skip(update, outcome.skipped_because)
@@ -149,8 +155,18 @@ class EngineModule(LightningModule):
             with torch.no_grad():
                 self.after_update(update.role)
             if is_main and self._average:
-                warming = update.config.average_warmup
-                self._average.update(self._batches, 1 - 9 / (self._step + 10) if warming else 1)
+                most_decay = 1 - 9 / (self._step + 10) if update.config.average_warmup else 1
+                with self._timed(update, "averaging"):
+                    self._average.update(self._batches, most_decay)
+
+    @property
+    def _stopwatch(self) -> Stopwatch:
+        """Validation is no part of a step."""
+        in_step = hasattr(self, "_batches")
+        return self._lifecycle.report.stopwatch if in_step else Stopwatch()
+
+    def _timed(self, update: Update, part: str) -> AbstractContextManager:
+        return self._stopwatch.part(update.prefix + part)
 
     def _report_skip(self, update: Update, reason: str) -> None:
         ids = [

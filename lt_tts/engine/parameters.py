@@ -1,6 +1,7 @@
 """Choosing parameters by name: which train, and which escape weight decay."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -26,6 +27,20 @@ def parameter_groups(role: str, network: nn.Module, config: UpdateConfig) -> lis
         {"params": [p for name, p in trained.items() if name in exempt], "weight_decay": 0.0},
     ]
     return [group for group in groups if group["params"]]
+
+
+@contextmanager
+def frozen(network: nn.Module, but: nn.Module) -> Iterator[None]:
+    """What is computed within gives `network` no gradients, except in what it shares with `but`."""
+    shared = set(but.parameters())
+    parameters = [p for p in network.parameters() if p.requires_grad and p not in shared]
+    for parameter in parameters:
+        parameter.requires_grad_(False)
+    try:
+        yield
+    finally:
+        for parameter in parameters:
+            parameter.requires_grad_(True)
 
 
 def batch_norms(network: nn.Module) -> list[Any]:

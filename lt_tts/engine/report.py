@@ -5,23 +5,25 @@ from collections.abc import Mapping, Sequence
 
 from lightning.pytorch import Trainer
 
-from lt_tts.engine.ranks import Ranks
+from lt_tts.engine.stopwatch import Stopwatch
 from lt_tts.engine.terms import Means
 from lt_tts.engine.update import Outcome, Update
 
 
 class TrainingReport:
     def __init__(self) -> None:
+        self.stopwatch = Stopwatch()
         self._clock = time.perf_counter()
         self._epoch_seconds = 0.0
         self._reset()
 
     def _reset(self) -> None:
-        self._losses, self._others, self._amounts = Means(), Means(), Means()
+        self._losses, self._others, self._amounts, self._parts = Means(), Means(), Means(), Means()
         self.steps, self._seconds = 0, 0.0
 
     def restart_clock(self) -> None:
         """Leave what happened since the last step, such as validation, out of the timings."""
+        self.stopwatch.skip()
         self._clock = time.perf_counter()
 
     def add_update(self, update: Update, outcome: Outcome) -> None:
@@ -34,23 +36,24 @@ class TrainingReport:
         for name, score in scores.items():
             self._others.add(f"train/{name}", score)
 
-    def add_step(self, amounts: Sequence[Mapping[str, float]]) -> None:
+    def add_step(self, amounts: Mapping[str, float]) -> None:
+        for name, spent in self.stopwatch.take().items():
+            self._parts.add(name, spent)
         seconds = time.perf_counter() - self._clock
         self._clock += seconds
         self.steps += 1
         self._seconds += seconds
         self._epoch_seconds += seconds
-        for micro_batch in amounts:
-            for name, amount in micro_batch.items():
-                self._amounts.add(name, float(amount))
+        for name, amount in amounts.items():
+            self._amounts.add(name, amount)
 
     def end_epoch(self, whole: bool) -> None:
         if whole:
             self._others.add("time/epoch_seconds", self._epoch_seconds)
         self._epoch_seconds = 0.0
 
-    def take(self, updates: Sequence[Update], ranks: Ranks) -> dict[str, float]:
-        """The interval's figures, starting a new one. Every rank must call this."""
+    def take(self, updates: Sequence[Update]) -> dict[str, float]:
+        """The interval's figures, starting a new one."""
         figures = loss_figures("train", self._losses.values(), updates) | self._others.values()
         for update in updates:
             prefix = f"optim/{update.prefix}"
@@ -61,7 +64,9 @@ class TrainingReport:
             if update.scale:
                 figures[f"{prefix}redone"] = update.redone
         figures["time/step_seconds"] = self._seconds / self.steps
-        for name, (amount, _) in self._amounts.over(ranks).entries.items():
+        for name, (spent, _) in self._parts.entries.items():
+            figures[f"time/{name}_seconds"] = spent / self.steps
+        for name, (amount, _) in self._amounts.entries.items():
             figures[f"time/{name}_per_second"] = amount / self._seconds
         self._reset()
         return figures

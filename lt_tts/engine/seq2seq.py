@@ -45,7 +45,11 @@ class Seq2SeqModule(EngineModule):
     def _take_step(self, batches: Sequence[Any]) -> None:
         def losses_of(index: int) -> list[Losses]:
             reseed(self._micro_batch_seed(index), self.device)
-            with self._precision_of(self._updates[0]):
+            with (
+                self._timed(self._updates[0], "loss"),
+                self._stopwatch.calls_of(self.network, "forward"),
+                self._precision_of(self._updates[0]),
+            ):
                 return [self.losses(batches[index])]
 
         self._run_updates(self._updates, losses_of)

@@ -15,6 +15,8 @@ from lt_tts.engine.gradients import Gradients, Reading, stored_gradients
 from lt_tts.engine.loss_scale import LossScale
 from lt_tts.engine.parameters import parameter_groups
 from lt_tts.engine.ranks import GradientSync, Ranks
+from lt_tts.engine.riders import Riders
+from lt_tts.engine.stopwatch import Stopwatch
 from lt_tts.engine.terms import Losses, LossTable
 from lt_tts.engine.update_config import OptimizerFactory, UpdateConfig
 from lt_tts.errors import UserError, abridged
@@ -71,6 +73,9 @@ class Update:
         """Called once any checkpoint is loaded, with the Trainer's options."""
         for group, configured in zip(self.optimizer.param_groups, self._configured, strict=True):
             group.update(configured)  # today's settings outrank the checkpoint's
+            for parameter in group["params"] if group.get("fused") else ():
+                if "step" in (state := self.optimizer.state.get(parameter, {})):
+                    state["step"] = state["step"].to(parameter.device)  # if it was saved unfused
         if self.config.clip_norm is not None or self.config.clip_value is not None:
             clip_norm, clip_value = self.config.clip_norm or 0, self.config.clip_value or 0
         self._clip_norm, self._clip_value = clip_norm, clip_value
@@ -177,6 +182,8 @@ def compute_gradients(
     losses_of: Callable[[int], Sequence[Losses]],
     micro_batches: int,
     owner: nn.Module,
+    riders: Riders,
+    stopwatch: Stopwatch,
 ) -> list[Outcome]:
     """Leave each network's gradient on its parameters, redoing those that overflow.
 
@@ -203,12 +210,14 @@ def compute_gradients(
             losses = losses_of(index)
             for which, attempt in attempts.items():
                 later = partial(count_later, which)
-                attempt.add(losses[which], later, keep_graph=which != pending[-1])
+                with stopwatch.part(f"{updates[which].prefix}backward"):
+                    attempt.add(losses[which], later, keep_graph=which != pending[-1])
                 if index == micro_batches - 1:
                     updates[which].check_all_parameters_used()
             del losses  # frees the graph before the next one is built
         for which, attempt in attempts.items():
-            readings[which] = attempt.read()
+            with stopwatch.part(f"{updates[which].prefix}optimizer"):
+                readings[which] = attempt.read(riders)
             if outcome := updates[which].judge(readings[which], redos):
                 outcomes[which] = outcome
         redos += 1

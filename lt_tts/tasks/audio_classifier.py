@@ -30,5 +30,5 @@ class AudioClassifierTask(ClassifierTask):
             mel, frames = self._augment(mel, frames, self._mel)
         return self.network(mel, frames)
 
-    def throughput(self, batch: Mapping[str, Any]) -> dict[str, float]:
+    def throughput(self, batch: Mapping[str, Any]) -> dict[str, Tensor]:
         return frames_and_seconds(batch["frames"], self._mel)

@@ -66,7 +66,7 @@ class RecognizerTask(Seq2SeqModule):
         rows = zip(batch["id"], batch["text"], self._transcribe(batch), strict=True)
         return {"transcripts": Table(["id", "said", "heard"], list(rows))}
 
-    def throughput(self, batch: Batch) -> dict[str, float]:
+    def throughput(self, batch: Batch) -> dict[str, Tensor]:
         return frames_and_seconds(batch["frames"], self._mel)
 
     def _transcribe(self, batch: Batch) -> list[str]:

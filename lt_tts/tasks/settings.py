@@ -28,9 +28,12 @@ def optimizer_from(where: str, section: Mapping[str, Any]) -> OptimizerFactory:
             f"{where}: torch.optim has no {name}. {suggestion(name, _TORCH_OPTIMIZERS)}"
         )
     optimizer = import_object(where, name) if "." in name else _TORCH_OPTIMIZERS[name]
+    fusible = name in ("Adam", "AdamW") and not {"foreach", "differentiable"} & set(settings)
 
     def build(groups: list[dict[str, Any]]) -> torch.optim.Optimizer:
-        return construct(where, lambda **given: optimizer(groups, **given), settings)
+        real = all(p.is_floating_point() for group in groups for p in group["params"])
+        faster = {"fused": True} if fusible and real else {}
+        return construct(where, lambda **given: optimizer(groups, **given), faster | settings)
 
     build([{"params": [torch.zeros(2, 2, requires_grad=True)]}])  # bad settings fail now
     return build

@@ -1,6 +1,7 @@
 """Mel spectrogram to waveform, with any generator and any discriminators."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -84,6 +85,16 @@ class VocoderTask(GANModule):
     def _copy(self, batch: Batch, place: int) -> Tensor:
         real = batch["whole"][place]
         mel = batch["whole_mel"][place] if "whole_mel" in batch else self.mel.covering(real)
-        # Uncompiled, since every utterance has a new length.
-        made = self.generator.forward(self.mel.standardized(mel)[None])
+        # Neither compiled nor tuned, since every utterance has a new length.
+        with _without_autotuning():
+            made = self.generator.forward(self.mel.standardized(mel)[None])
         return made[0, : len(real)].to(real.dtype)
+
+
+@contextmanager
+def _without_autotuning() -> Iterator[None]:
+    before, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.benchmark = before

@@ -34,7 +34,7 @@ class VoiceTask(Seq2SeqModule):
             for name, (error, counted) in errors.items()
         }
 
-    def throughput(self, batch: Batch) -> dict[str, float]:
+    def throughput(self, batch: Batch) -> dict[str, Tensor]:
         return frames_and_seconds(batch["frames"], self.mel.config)
 
     def sample(self, batch: Mapping[str, Batch]) -> dict[str, Media]:

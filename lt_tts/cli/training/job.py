@@ -16,6 +16,7 @@ from lt_tts.artifacts.run_folder import RunFolder, new_run_id
 from lt_tts.cli.training.claim import RunLog, claimed
 from lt_tts.cli.training.dashboards import dashboards
 from lt_tts.cli.training.launch import global_rank
+from lt_tts.cli.training.machine import allow_tf32, keep_freed_memory
 from lt_tts.cli.training.memory import MemoryWatch, OutOfMemory
 from lt_tts.cli.training.metrics_file import MetricsFile
 from lt_tts.cli.training.plan import Plan, plan_run
@@ -118,6 +119,9 @@ def _describe(plan: Plan, folder: RunFolder) -> None:
 
 def _fit_and_test(plan: Plan) -> int:
     trainer, data = plan.trainer, plan.setup.data
+    allow_tf32(plan.config["tf32"])
+    if trainer.strategy.root_device.type == "cpu":
+        keep_freed_memory()
     try:
         trainer.fit(plan.task, datamodule=data, ckpt_path=plan.resume_from, weights_only=True)
     except MisconfigurationException as error:

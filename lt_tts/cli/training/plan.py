@@ -22,7 +22,7 @@ from lt_tts.cli.training.voice_setup import set_up_voice
 from lt_tts.data.config import DataConfig
 from lt_tts.engine import Checkpoints, Samples, StopOnSignal
 from lt_tts.engine.module import EngineModule
-from lt_tts.errors import construct, require_choice, require_whole
+from lt_tts.errors import UserError, construct, require_choice, require_whole
 
 _TASKS = {
     "vocoder": set_up_vocoder,
@@ -55,6 +55,9 @@ def plan_run(config: dict[str, Any], folder: RunFolder, memory: Callback) -> Pla
     require_choice("model.task", kind := model.pop("task"), _TASKS)
     require_whole("seed", config["seed"], 0)
     require_whole("samples.count", config["samples"]["count"], 0)
+    for name in ("compile", "tf32", "log_time_parts"):
+        if not isinstance(config[name], bool):
+            raise UserError(f"{name} is true or false; it cannot be {config[name]!r}.")
     check_dashboard(config["logger"])
     data_config = construct("data", DataConfig, config["data"])
     checkpoints = construct(
@@ -70,6 +73,7 @@ def plan_run(config: dict[str, Any], folder: RunFolder, memory: Callback) -> Pla
     task = setup.task
     config = config | {"data": config["data"] | {"mel": task._description["mel"]}}
     task.log_every_n_epochs = config["trainer"]["log_every_n_epochs"]
+    task.log_time_parts = config["log_time_parts"]
     task._description |= {
         "config": config,
         "corpus": setup.corpus,
@@ -79,7 +83,8 @@ def plan_run(config: dict[str, Any], folder: RunFolder, memory: Callback) -> Pla
     }
     if config["compile"]:
         for update in task._updates:
-            update.network.compile()  # in place, so the weights keep their names
+            # In place, so the weights keep their names. Only a vocoder's batches have one shape.
+            update.network.compile(dynamic=kind != "vocoder")
 
     signals = StopOnSignal()
     progress = ProgressReport(show_bar=config["trainer"]["enable_progress_bar"])

@@ -4,8 +4,10 @@ import logging
 import os
 import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from hydra.errors import InstantiationException
@@ -15,11 +17,17 @@ from lightning.fabric.utilities.warnings import PossibleUserWarning
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.plugins import MixedPrecision
 from lightning.pytorch.plugins.environments import LightningEnvironment, SLURMEnvironment
+from lightning.pytorch.profilers import AdvancedProfiler, Profiler, PyTorchProfiler, SimpleProfiler
 
 from lt_tts.cli.training.launch import has_outside_launcher
 from lt_tts.errors import UserError, construct, require_choice, require_number, require_whole
 
 _STRATEGIES = ("auto", "ddp", "ddp_find_unused_parameters_true")
+_PROFILERS: dict[str, Callable[..., Profiler]] = {
+    "pytorch": partial(PyTorchProfiler, record_shapes=True),
+    "simple": SimpleProfiler,
+    "advanced": AdvancedProfiler,
+}
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 
 
@@ -66,6 +74,10 @@ def build_trainer(
             "val_check_interval": None,
             "check_val_every_n_epoch": 1,
         }
+    if settings["benchmark"] is None:  # with a new length in each batch, it would never stop trying
+        is_vocoder = config["model"]["task"] == "vocoder"
+        settings["benchmark"] = is_vocoder and not settings["deterministic"]
+    settings["profiler"] = _profiler(settings["profiler"], Path(config["run_dir"]).expanduser())
     plugins = _cluster_environment()
     if settings["precision"] in (16, "16", "16-mixed") and _is_cpu(settings["accelerator"]):
         plugins.append(MixedPrecision("16-mixed", "cpu"))  # Lightning would use bf16 instead
@@ -88,6 +100,13 @@ def _construct(settings: Mapping[str, Any]) -> Trainer:
         return construct("trainer", Trainer, settings)
     except (MisconfigurationException, ModuleNotFoundError) as error:
         raise UserError(f"trainer: {error}") from error
+
+
+def _profiler(name: str | None, run_dir: Path) -> Profiler | None:
+    if name is None:
+        return None
+    require_choice("trainer.profiler", name, _PROFILERS)
+    return _PROFILERS[name](dirpath=run_dir / "profile", filename=name)
 
 
 def _is_cpu(accelerator: str) -> bool:

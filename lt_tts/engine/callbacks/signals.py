@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
+from lt_tts.engine import lightning_patches as patches
 from lt_tts.engine.callbacks.base import as_engine
 from lt_tts.stop_signals import STOP_SIGNALS
 
@@ -34,22 +35,27 @@ class StopOnSignal(Callback):
         if threading.current_thread() is threading.main_thread():
             for number in STOP_SIGNALS:
                 signal.signal(number, self._handle)
+            patches.drop_sigterm_broadcast(trainer)
 
     on_train_start = on_sanity_check_start
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         if stage == "fit":
             self.received, self._own = None, 0
+            self._riders = as_engine(pl_module)._lifecycle.riders
 
     def _handle(self, number: int, _frame: FrameType | None) -> None:
         if not self._own:
             self._own, self._own_since = number, time.monotonic()
+            self._riders.wants_to_stop = True
         elif number == signal.SIGINT and time.monotonic() - self._own_since > _ECHO_SECONDS:
             raise KeyboardInterrupt
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
         number, lifecycle = self._own, as_engine(pl_module)._lifecycle
         if lifecycle.ranks.count > 1:
+            if not self._riders.any_wants_to_stop:
+                return
             number = int(lifecycle.ranks.largest(torch.full((), number, device=pl_module.device)))
         if number:
             self.received = number

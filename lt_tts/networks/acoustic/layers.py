@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lt_tts.errors import UserError, require_odd, require_whole
+from lt_tts.networks.cpu_layers import Linear, convolve_frames
 
 
 class Convolution(nn.Conv1d):
@@ -15,13 +16,7 @@ class Convolution(nn.Conv1d):
         super().__init__(inputs, outputs, kernel, groups=groups)
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:  # type: ignore[override]
-        # As a channels-last image, which needs no transposed copy and is far faster on a CPU.
-        image = (x * mask[..., None])[:, :, None].permute(0, 3, 1, 2)
-        padding = (self.kernel_size[0] // 2, 0)
-        result = functional.conv2d(
-            image, self.weight[..., None], self.bias, padding=padding, groups=self.groups
-        )
-        return result.permute(0, 2, 3, 1).squeeze(2)
+        return convolve_frames(x * mask[..., None], self.weight, self.bias, self.groups)
 
 
 class ConvolutionStack(nn.Module):
@@ -59,8 +54,8 @@ class _TransformerBlock(nn.Module):
         super().__init__()
         self.heads = heads
         self.attention_norm, self.convolution_norm = nn.LayerNorm(width), nn.LayerNorm(width)
-        self.queries_keys_values = nn.Linear(width, 3 * width)
-        self.attention_output = nn.Linear(width, width)
+        self.queries_keys_values = Linear(width, 3 * width)
+        self.attention_output = Linear(width, width)
         self.widen = Convolution(width, hidden, kernels[0])
         self.narrow = Convolution(hidden, width, kernels[1])
         self.dropout = nn.Dropout(dropout)
@@ -110,7 +105,7 @@ class _ConvNeXtBlock(nn.Module):
         super().__init__()
         self.depthwise = Convolution(width, width, kernel, groups=width)
         self.norm = nn.LayerNorm(width)
-        self.widen, self.narrow = nn.Linear(width, hidden), nn.Linear(hidden, width)
+        self.widen, self.narrow = Linear(width, hidden), Linear(hidden, width)
         self.dropout = nn.Dropout(dropout)
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:

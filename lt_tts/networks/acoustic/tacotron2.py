@@ -8,7 +8,6 @@ import math
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from lt_tts.artifacts.registry import register_network
 from lt_tts.audio.mel_config import MelConfig
@@ -147,13 +146,22 @@ class Tacotron2(AcousticNetwork):
     def _encode(self, symbols: Tensor, speaker: Tensor) -> Focus:
         mask = symbols > 0
         x = self.encoder(self.symbols(symbols), mask).to(self.output.weight.dtype)
-        packed = pack_padded_sequence(x, mask.sum(dim=1).cpu(), True, enforce_sorted=False)
-        with full_precision(x):
-            packed, _ = self.encoder_lstm(packed)
-        in_context, _ = pad_packed_sequence(packed, True, total_length=mask.shape[1])
+        in_context = self._in_context(x, mask)
         # The LSTM alone starts so faint that the decoder learns to do without the text.
         memory = x + in_context + self.symbols(symbols) + self.speakers(speaker)[:, None]
         return self.attention.begin(self.memory_norm(memory), mask)
+
+    def _in_context(self, x: Tensor, mask: Tensor) -> Tensor:
+        """The backward direction reads a copy with the padding first. Packing would do as well, but
+        the host would have to wait for the lengths."""
+        size = mask.shape[1]
+        places, lengths = torch.arange(size, device=x.device), mask.sum(dim=1, keepdim=True)
+        at_end = x.take_along_dim((places + lengths)[..., None] % size, dim=1)
+        with full_precision(x):
+            plain, moved = self.encoder_lstm(torch.cat([x, at_end]))[0].chunk(2)
+        moved = moved.take_along_dim((places - lengths)[..., None] % size, dim=1)
+        both = torch.cat([plain.chunk(2, dim=2)[0], moved.chunk(2, dim=2)[1]], dim=2)
+        return both * mask[..., None]
 
     def _prenet(self, frames: Tensor, dropping: bool) -> Tensor:
         for layer in self.prenet:

@@ -9,6 +9,7 @@ from torch.nn.utils.parametrizations import spectral_norm, weight_norm
 
 from lt_tts.artifacts.registry import register_network
 from lt_tts.errors import require_whole
+from lt_tts.networks.cpu_layers import BatchLastConv1d, BatchLastConv2d
 from lt_tts.networks.discriminators.layers import Judge, scores_matched_too
 
 _SLOPE = 0.1
@@ -71,17 +72,17 @@ class HiFiGANScaleDiscriminator(nn.Module):
 def _period_judge(channels: Sequence[int]) -> Judge:
     strides = [3] * (len(channels) - 1) + [1]
     layers = [
-        nn.Conv2d(inputs, outputs, (5, 1), (stride, 1), (2, 0))
+        BatchLastConv2d(inputs, outputs, (5, 1), (stride, 1), (2, 0))
         for (inputs, outputs), stride in zip(pairwise([1, *channels]), strides, strict=True)
     ]
-    return Judge(layers, nn.Conv2d(channels[-1], 1, (3, 1), padding=(1, 0)), _SLOPE)
+    return Judge(layers, BatchLastConv2d(channels[-1], 1, (3, 1), padding=(1, 0)), _SLOPE)
 
 
 def _scale_judge(channels: int, spectral: bool) -> Judge:
     layers, inputs = [], 1
     for multiple, kernel, stride, groups in _SCALE_LAYERS:
         outputs, groups = multiple * channels, math.gcd(groups, inputs)
-        layers.append(nn.Conv1d(inputs, outputs, kernel, stride, kernel // 2, groups=groups))
+        layers.append(BatchLastConv1d(inputs, outputs, kernel, stride, kernel // 2, groups=groups))
         inputs = outputs
-    output = nn.Conv1d(inputs, 1, 3, padding=1)
+    output = BatchLastConv1d(inputs, 1, 3, padding=1)
     return Judge(layers, output, _SLOPE, spectral_norm if spectral else weight_norm)

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable
 from torch import Tensor, nn
 from torch.nn.utils.parametrizations import weight_norm
 
+from lt_tts.networks.activation import leaky_relu
+
 
 class Judge(nn.Module):
     """Layers with leaky ReLUs, and a last one that scores. Returns what each of them gives."""
@@ -27,7 +29,7 @@ class Judge(nn.Module):
 def feature_maps(layers: Iterable[nn.Module], hidden: Tensor, slope: float) -> list[Tensor]:
     features = []
     for layer in layers:
-        hidden = nn.functional.leaky_relu(layer(hidden), slope)
+        hidden = leaky_relu(layer(hidden), slope)
         features.append(hidden)
     return features
 

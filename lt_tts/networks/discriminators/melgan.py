@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from lt_tts.artifacts.registry import register_network
 from lt_tts.errors import require_whole
+from lt_tts.networks.cpu_layers import BatchLastConv1d
 from lt_tts.networks.discriminators.layers import Judge
 
 
@@ -48,9 +49,9 @@ def _scale(channels: int, max_channels: int, factors: Sequence[int]) -> Judge:
         wider = min(channels * factor, max_channels)
         groups = math.gcd(max(1, channels // 4), channels, wider)  # four inputs to a group
         layers.append(
-            nn.Conv1d(channels, wider, 10 * factor + 1, factor, 5 * factor, groups=groups)
+            BatchLastConv1d(channels, wider, 10 * factor + 1, factor, 5 * factor, groups=groups)
         )
         channels = wider
     wider = min(2 * channels, max_channels)
-    layers.append(nn.Conv1d(channels, wider, 5, padding=2))
-    return Judge(layers, nn.Conv1d(wider, 1, 3, padding=1), slope=0.2)
+    layers.append(BatchLastConv1d(channels, wider, 5, padding=2))
+    return Judge(layers, BatchLastConv1d(wider, 1, 3, padding=1), slope=0.2)

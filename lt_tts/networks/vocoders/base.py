@@ -7,6 +7,7 @@ from torch import nn
 from torch.nn.utils.parametrizations import weight_norm
 
 from lt_tts.errors import require_odd, require_whole
+from lt_tts.networks.cpu_layers import Conv1d, ConvTranspose1d
 
 
 class Generator(nn.Module):
@@ -27,7 +28,7 @@ def same_length_conv(
 ) -> nn.Conv1d:
     require_whole("a dilation", dilation)
     require_odd("a kernel size", kernel)
-    return nn.Conv1d(inputs, outputs, kernel, 1, dilation * (kernel // 2), dilation, **options)
+    return Conv1d(inputs, outputs, kernel, 1, dilation * (kernel // 2), dilation, **options)
 
 
 def normed_conv(
@@ -41,7 +42,7 @@ def halving_upsampler(channels: int, factor: int, kernel: int | None = None) -> 
     require_whole("an upsampling kernel", kernel, factor)
     odd = (kernel - factor) % 2
     padding = (kernel - factor) // 2 + odd
-    return weight_norm(nn.ConvTranspose1d(channels, channels // 2, kernel, factor, padding, odd))
+    return weight_norm(ConvTranspose1d(channels, channels // 2, kernel, factor, padding, odd))
 
 
 def require_factors(upsample_factors: Sequence[int], halved_channels: int | None = None) -> None:

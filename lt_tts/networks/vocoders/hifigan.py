@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from lt_tts.artifacts.registry import register_network
 from lt_tts.errors import UserError
+from lt_tts.networks.activation import LeakyReLU
 from lt_tts.networks.vocoders.base import Generator, halving_upsampler, normed_conv, require_factors
 
 _KERNEL = 7
@@ -91,9 +92,9 @@ class HiFiGANGenerator(FusionGenerator):
         super().__init__(
             *(n_mels, channels, upsample_factors, upsample_kernels),
             *(kernels, dilations, two_layer_blocks),
-            before_upsampling=lambda _: nn.LeakyReLU(_SLOPE),
-            in_blocks=lambda _: nn.LeakyReLU(_SLOPE),
-            before_output=lambda _: nn.LeakyReLU(_LAST_SLOPE),
+            before_upsampling=lambda _: LeakyReLU(_SLOPE),
+            in_blocks=lambda _: LeakyReLU(_SLOPE),
+            before_output=lambda _: LeakyReLU(_LAST_SLOPE),
         )
 
     def forward(self, mel: Tensor) -> Tensor:

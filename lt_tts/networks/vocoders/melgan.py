@@ -9,9 +9,14 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import leaky_relu_
+from torch.nn.utils.parametrizations import weight_norm
 
 from lt_tts.artifacts.registry import register_network
 from lt_tts.audio.pqmf import PQMF
+from lt_tts.errors import require_whole
+from lt_tts.networks.activation import leaky_relu
+from lt_tts.networks.cpu_layers import Conv1d, reflected
 from lt_tts.networks.vocoders.base import Generator, halving_upsampler, normed_conv, require_factors
 
 _SLOPE = 0.2
@@ -62,7 +67,7 @@ class _MelGAN(Generator):
         # A maximum, and not a branch, so that an exported graph takes any length too.
         places = torch.arange(torch.sym_max(frames, self._least_frames), device=mel.device)
         mel = mel.index_select(-1, places.clamp(max=frames - 1))
-        hidden = nn.functional.leaky_relu(self.stages(self.input(mel)), _SLOPE)
+        hidden = leaky_relu(self.stages(self.input(mel)), _SLOPE)
         return self.output(hidden).tanh()[..., : frames * self._rate]
 
 
@@ -118,13 +123,14 @@ class _Stage(nn.Module):
         self.blocks = nn.Sequential(*(_Block(channels // 2, dilation) for dilation in dilations))
 
     def forward(self, hidden: Tensor) -> Tensor:
-        return self.blocks(self.upsample(nn.functional.leaky_relu(hidden, _SLOPE)))
+        return self.blocks(self.upsample(leaky_relu(hidden, _SLOPE)))
 
 
 class _Block(nn.Module):
     def __init__(self, channels: int, dilation: int) -> None:
         super().__init__()
-        self.dilated = _reflecting_conv(channels, channels, 3, dilation)
+        require_whole("a dilation", dilation)
+        self.dilated = weight_norm(Conv1d(channels, channels, 3, dilation=dilation))
         self.mix = normed_conv(channels, channels, 1)
         self.shortcut = normed_conv(channels, channels, 1)
 
@@ -134,5 +140,6 @@ class _Block(nn.Module):
         nn.init.zeros_(self.shortcut.get_parameter("bias"))
 
     def forward(self, hidden: Tensor) -> Tensor:
-        wide = self.dilated(nn.functional.leaky_relu(hidden, _SLOPE))
-        return self.shortcut(hidden) + self.mix(nn.functional.leaky_relu(wide, _SLOPE))
+        # The padding comes first, since it makes a copy that the rest can then work on in place.
+        wide = self.dilated(leaky_relu_(reflected(hidden, self.dilated.dilation[0]), _SLOPE))
+        return self.mix(leaky_relu_(wide, _SLOPE)).add_(self.shortcut(hidden))

@@ -9,6 +9,7 @@ from torch.nn import functional
 from lt_tts.artifacts.registry import register_network
 from lt_tts.audio.stft import STFT
 from lt_tts.errors import UserError, require_whole
+from lt_tts.networks.cpu_layers import Linear, convolve_frames
 from lt_tts.networks.vocoders.base import Generator
 
 _KERNEL = 7
@@ -43,7 +44,7 @@ class VocosGenerator(Generator):
             if isinstance(layer, nn.Conv1d | nn.Linear):
                 nn.init.normal_(layer.weight, std=0.02)
                 nn.init.zeros_(layer.get_parameter("bias"))
-        self.output = nn.Linear(channels, 2 * (n_fft // 2 + 1))
+        self.output = Linear(channels, 2 * (n_fft // 2 + 1))
         self.stft = STFT(n_fft, hop_length)
         self._lead = n_fft // 2 if centered else (n_fft - hop_length) // 2
         self.context_frames = (layers + 1) * (_KERNEL // 2) + math.ceil(n_fft / hop_length)
@@ -67,15 +68,13 @@ class VocosGenerator(Generator):
 
 
 class _Conv(nn.Conv1d):
-    """Over (batch, frames, channels), as a channels-last image, which is far faster on a CPU."""
+    """Over (batch, frames, channels)."""
 
     def __init__(self, inputs: int, outputs: int, groups: int = 1) -> None:
         super().__init__(inputs, outputs, _KERNEL, groups=groups)
 
     def forward(self, frames: Tensor) -> Tensor:
-        image, weight = frames[:, :, None].permute(0, 3, 1, 2), self.weight[..., None]
-        result = functional.conv2d(image, weight, self.bias, 1, (_KERNEL // 2, 0), 1, self.groups)
-        return result.permute(0, 2, 3, 1).squeeze(2)
+        return convolve_frames(frames, self.weight, self.bias, self.groups)
 
 
 class _Block(nn.Module):
@@ -83,7 +82,7 @@ class _Block(nn.Module):
         super().__init__()
         self.depthwise = _Conv(channels, channels, groups=channels)
         self.norm = nn.LayerNorm(channels, 1e-6)
-        self.widen, self.narrow = nn.Linear(channels, hidden), nn.Linear(hidden, channels)
+        self.widen, self.narrow = Linear(channels, hidden), Linear(hidden, channels)
         self.scale = nn.Parameter(torch.full((channels,), scale))
 
     def forward(self, frames: Tensor) -> Tensor:

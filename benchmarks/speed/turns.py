@@ -1,0 +1,55 @@
+"""A runner's side of a race: it works only when it is given a turn, and reports what that took."""
+
+import json
+import os
+import resource
+import time
+from collections.abc import Callable, Iterable
+from multiprocessing.connection import Client
+from types import SimpleNamespace
+
+import torch
+
+from benchmarks.speed.arithmetic import OperationCount
+
+SETTINGS = "LT_TTS_RACE"
+
+
+def given_settings() -> SimpleNamespace:
+    return SimpleNamespace(**json.loads(os.environ[SETTINGS]))
+
+
+class Turns:
+    def __init__(self, parameters: Iterable[torch.Tensor]) -> None:
+        self._settings = given_settings()
+        self._referee = Client(self._settings.address, "AF_UNIX")
+        self._size = sum(parameter.numel() for parameter in parameters)
+
+    def begin(self) -> None:
+        self._count = OperationCount().__enter__() if self._referee.recv() == "count" else None
+        self._start = time.perf_counter()
+
+    def end(self, amount: float) -> None:
+        if on_gpu := self._settings.device == "cuda":
+            torch.cuda.synchronize()
+        seconds = time.perf_counter() - self._start
+        if self._count:
+            self._count.__exit__(None, None, None)
+        resident = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        self._referee.send(
+            {
+                "seconds": seconds,
+                "amount": amount,
+                "operations": self._count.total if self._count else 0,
+                "memory": torch.cuda.max_memory_allocated() if on_gpu else resident,
+                "parameters": self._size,
+            }
+        )
+
+
+def serve(work: Callable[[], float], parameters: Iterable[torch.Tensor] = ()) -> None:
+    """`work` returns how much it has done. The referee ends this process."""
+    turns = Turns(parameters)
+    while True:
+        turns.begin()
+        turns.end(work())

@@ -1,0 +1,32 @@
+"""A leaky ReLU that takes no memory of its own."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+def leaky_relu(x: Tensor, slope: float) -> Tensor:
+    """Its backward reads the result, which the next layer keeps anyway, and not the input."""
+    if x.requires_grad and not torch.compiler.is_compiling():
+        return _FromResult.apply(x, slope)
+    return functional.leaky_relu(x, slope)
+
+
+class LeakyReLU(nn.LeakyReLU):
+    def forward(self, x: Tensor) -> Tensor:
+        return leaky_relu(x, self.negative_slope)
+
+
+class _FromResult(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, slope: float) -> Tensor:
+        ctx.slope, result = slope, functional.leaky_relu(x, slope)
+        ctx.save_for_backward(result)
+        return result
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        [result] = ctx.saved_tensors
+        return torch.ops.aten.leaky_relu_backward(gradient, result, ctx.slope, True), None

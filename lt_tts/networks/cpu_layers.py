@@ -1,0 +1,148 @@
+"""torch's layers, with the same weights and sums, laid out in memory as a CPU does them fastest.
+
+Shapes stay as they are, and only strides differ, so a run of these layers copies nothing between
+them. Other devices, torch.compile and ONNX get the plain layers.
+"""
+
+import math
+from functools import cache
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+_VECTOR = 16  # floats in a register
+_LEAST_COLUMNS = 8
+_LEAST_ROWS = 16
+
+
+def is_eager_cpu(x: Tensor) -> bool:
+    return x.is_cpu and not torch.compiler.is_compiling()
+
+
+class Conv1d(nn.Conv1d):
+    """Channels last when there is no backward, whose weight gradient is slow in that layout."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not _wants_channels_last(x):
+            return super().forward(x)
+        padding = int(self.padding[0])
+        if self.padding_mode == "reflect":
+            x, padding = reflected(x, padding), 0
+        elif self.padding_mode != "zeros":
+            return super().forward(x)
+        image = _as_image(x)
+        sizes = (1, *self.stride), (0, padding), (_forcing_dilation(), *self.dilation)
+        return torch.conv2d(image, self.weight[:, :, None], self.bias, *sizes, self.groups)[:, :, 0]
+
+
+class ConvTranspose1d(nn.ConvTranspose1d):
+    def forward(self, x: Tensor) -> Tensor:  # type: ignore[override]
+        if not _wants_channels_last(x):
+            return super().forward(x)
+        sizes = (1, *self.stride), (0, int(self.padding[0])), (0, *self.output_padding)
+        image, weight = _as_image(x), self.weight[:, :, None]
+        return torch.conv_transpose2d(image, weight, self.bias, *sizes)[:, :, 0]
+
+
+def reflected(x: Tensor, margin: int) -> Tensor:
+    """Padded at both ends, in the layout that `Conv1d` wants."""
+    if not _wants_channels_last(x):
+        return functional.pad(x, (margin, margin), "reflect")
+    frames = x.mT
+    before, after = frames[:, 1 : margin + 1].flip(1), frames[:, -margin - 1 : -1].flip(1)
+    return torch.cat([before, frames, after], dim=1).mT
+
+
+class Linear(nn.Linear):
+    """As a convolution on AMD's processors, where that library is twice as fast as the other."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not is_eager_cpu(x) or not _is_amd() or math.prod(x.shape[:-1]) < _LEAST_ROWS:
+            return super().forward(x)
+        result = convolve_frames(x.reshape(1, -1, x.shape[-1]), self.weight[..., None], self.bias)
+        return result.reshape(*x.shape[:-1], -1)
+
+
+def convolve_frames(x: Tensor, weight: Tensor, bias: Tensor | None, groups: int = 1) -> Tensor:
+    """(batch, frames, channels) to as many frames, with no transposed copy, on any device."""
+    image, padding = x[:, None].permute(0, 3, 1, 2), (0, weight.shape[2] // 2)
+    dilation = (_forcing_dilation() if is_eager_cpu(x) else 1, 1)
+    result = torch.conv2d(image, weight[:, :, None], bias, 1, padding, dilation, groups)
+    return result.permute(0, 2, 3, 1).squeeze(1)
+
+
+class BatchLastConv1d(nn.Conv1d):
+    """For a discriminator, whose signals are too short, and its groups too thin, to fill the
+    registers. The batch does that instead."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not is_eager_cpu(x) or len(x) < _LEAST_COLUMNS or self.in_channels == 1:
+            return super().forward(x)
+        return _batch_last(self, x.permute(1, 2, 0), self.weight).permute(2, 0, 1)
+
+
+class BatchLastConv2d(nn.Conv2d):
+    """The same, with a kernel one column wide, over (batch, channels, time, columns)."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not is_eager_cpu(x):
+            return super().forward(x)
+        result = _batch_last(self, x.permute(1, 2, 0, 3).flatten(2), self.weight.squeeze(3))
+        return result.unflatten(2, (len(x), -1)).permute(2, 0, 1, 3)
+
+
+def _batch_last(layer: nn.Conv1d | nn.Conv2d, x: Tensor, weight: Tensor) -> Tensor:
+    """`x` and the result are (channels, time, batch)."""
+    stride, padding, groups = layer.stride[0], int(layer.padding[0]), layer.groups
+    if groups > 1 and stride > 1:
+        x, weight = _phases_as_channels(x, weight, stride, padding)
+        weight, groups = _in_wider_groups(weight, groups)
+        stride, padding = 1, 0
+    image, sizes = x.contiguous()[None], ((stride, 1), (padding, 0), 1)
+    return torch.conv2d(image, weight.unsqueeze(3), layer.bias, *sizes, groups).squeeze(0)
+
+
+def _phases_as_channels(
+    x: Tensor, weight: Tensor, stride: int, padding: int
+) -> tuple[Tensor, Tensor]:
+    """The same convolution without a stride or padding, on `stride` times the channels."""
+    length, kernel = x.shape[1], weight.shape[2]
+    taps, outputs = math.ceil(kernel / stride), (length + 2 * padding - kernel) // stride + 1
+    x = functional.pad(x, (0, 0, padding, (outputs + taps - 1) * stride - padding - length))
+    weight = functional.pad(weight, (0, taps * stride - kernel))
+    return (
+        x.unflatten(1, (-1, stride)).transpose(1, 2).flatten(0, 1),
+        weight.unflatten(2, (-1, stride)).mT.flatten(1, 2),
+    )
+
+
+def _in_wider_groups(weight: Tensor, groups: int) -> tuple[Tensor, int]:
+    """Groups with few outputs are joined, with zeros between them, to fill a register."""
+    joined = math.gcd(groups, max(1, _VECTOR * groups // len(weight)))
+    if joined == 1:
+        return weight, groups
+    blocks = weight.unflatten(0, (groups // joined, joined, -1, 1))
+    diagonal = torch.eye(joined, dtype=weight.dtype)[:, None, :, None, None]
+    return (blocks * diagonal).flatten(3, 4).flatten(0, 2), groups // joined
+
+
+def _wants_channels_last(x: Tensor) -> bool:
+    return is_eager_cpu(x) and not torch.is_grad_enabled()
+
+
+def _as_image(x: Tensor) -> Tensor:
+    return x.mT.contiguous()[:, None].permute(0, 3, 1, 2)
+
+
+def _forcing_dilation() -> int:
+    """Along an axis of one row it means nothing, but it keeps torch from handing a kernel of one
+    tap to a slower library when there is one thread."""
+    return 2 if torch.get_num_threads() == 1 else 1
+
+
+@cache
+def _is_amd() -> bool:
+    description = Path("/proc/cpuinfo")
+    return description.exists() and "AuthenticAMD" in description.read_text()

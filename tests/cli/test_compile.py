@@ -1,0 +1,50 @@
+"""TEST_COMPILER=inductor runs these with torch's real compiler, which takes minutes for each."""
+
+import os
+from functools import partialmethod
+
+import pytest
+import torch
+from lightning.pytorch import Callback
+from torch._dynamo.utils import counters
+
+import lt_tts
+from tests.cli.commands import command, metric
+from tests.recipes import MODELS, SEQUENCE_MODELS, tiny_recipe
+
+pytestmark = pytest.mark.slow
+
+
+class Graphs(Callback):
+    """Notes each step's shapes, and how many graphs there are after it."""
+
+    steps = None
+
+    def on_train_batch_end(self, trainer, module, outputs, batch, index):
+        shapes = tuple(value.shape for value in batch[0].values() if torch.is_tensor(value))
+        self.steps.append((shapes, counters["stats"]["unique_graphs"]))
+
+
+@pytest.fixture(autouse=True)
+def _fresh_compiler(monkeypatch):
+    torch.compiler.reset()
+    counters.clear()
+    backend = os.environ.get("TEST_COMPILER", "eager")
+    compile_ = partialmethod(torch.nn.Module.compile, backend=backend)
+    monkeypatch.setattr(torch.nn.Module, "compile", compile_)
+    monkeypatch.setattr(Graphs, "steps", [])
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_it_is_compiled_once_and_resumes_uncompiled(model, tones):
+    def train(*overrides):
+        common = "run_dir=run", "trainer.log_every_n_steps=1"
+        command("train", *tiny_recipe(model, tones, *common, *overrides))
+
+    train("compile=true", "trainer.max_steps=10", f"+callbacks.graphs._target_={__name__}.Graphs")
+    shapes, graphs = zip(*Graphs.steps, strict=True)
+    assert 0 < graphs[0] == graphs[-1], graphs
+    assert len(set(shapes)) > 2 or model not in SEQUENCE_MODELS
+    lt_tts.load("run")
+    train("trainer.max_steps=11")
+    assert list(metric("run", "time/step_seconds")) == list(range(1, 12))

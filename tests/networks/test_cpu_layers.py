@@ -1,0 +1,90 @@
+"""The layers that are laid out for a CPU compute what torch's own do, gradients included."""
+
+import pytest
+import torch
+from torch import nn
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
+
+from lt_tts.networks import cpu_layers
+from lt_tts.networks.activation import LeakyReLU
+
+
+def assert_same(ours, plain, x):
+    ours.load_state_dict(plain.state_dict())
+    found = []
+    for layer in (ours.double(), plain.double()):
+        given = x.double().requires_grad_()
+        result = layer(given)
+        gradients = torch.autograd.grad(result.sin().sum(), [given, *layer.parameters()])
+        with torch.no_grad():  # fp32 has kernels of its own
+            found.append([result, *gradients, layer(given), layer.float()(x)])
+    torch.testing.assert_close(*(each[:-1] for each in found))
+    torch.testing.assert_close(*(each[-1] for each in found), atol=1e-5, rtol=1e-5)
+
+
+@pytest.fixture(params=[1, 2])
+def threads(request):
+    before = torch.get_num_threads()
+    torch.set_num_threads(request.param)
+    yield
+    torch.set_num_threads(before)
+
+
+@pytest.mark.parametrize("mode", ["zeros", "reflect", "replicate"])
+@pytest.mark.parametrize("sizes", [(1, 1, 0, 1, 1), (3, 1, 9, 9, 1), (7, 2, 3, 1, 2)])
+def test_convolution(sizes, mode, threads):
+    layers = (kind(6, 4, *sizes, padding_mode=mode) for kind in (cpu_layers.Conv1d, nn.Conv1d))
+    assert_same(*layers, torch.randn(2, 6, 23))
+
+
+@pytest.mark.parametrize("sizes", [(16, 8, 4, 0), (4, 2, 1, 0), (10, 5, 3, 1), (3, 3, 0, 0)])
+def test_transposed_convolution(sizes):
+    layers = (kind(6, 4, *sizes) for kind in (cpu_layers.ConvTranspose1d, nn.ConvTranspose1d))
+    assert_same(*layers, torch.randn(2, 6, 11))
+
+
+@pytest.mark.parametrize("length", [1, 2, 31, 32, 33, 34])
+@pytest.mark.parametrize(
+    "sizes",
+    [
+        (16, 64, 41, 4, 20, 1, 4),
+        (64, 64, 41, 4, 20, 1, 16),
+        (12, 12, 31, 3, 15, 1, 3),
+        (32, 32, 41, 2, 20, 1, 16),
+        (32, 32, 41, 1, 20, 1, 16),
+        (8, 1, 3, 1, 1),
+        (1, 8, 15, 1, 7),
+    ],
+)
+def test_batch_last_convolution(sizes, length):
+    layers = (kind(*sizes) for kind in (cpu_layers.BatchLastConv1d, nn.Conv1d))
+    assert_same(*layers, torch.randn(8, sizes[0], length))
+
+
+@pytest.mark.parametrize("stride", [1, 3])
+def test_batch_last_convolution_over_periods(stride):
+    sizes = (3, 8, (5, 1), (stride, 1), (2, 0))
+    layers = (kind(*sizes) for kind in (cpu_layers.BatchLastConv2d, nn.Conv2d))
+    assert_same(*layers, torch.randn(2, 3, 17, 5))
+
+
+@pytest.mark.parametrize("shape", [(6,), (20, 6), (3, 20, 6)])
+def test_linear(shape, threads, monkeypatch):
+    monkeypatch.setattr(cpu_layers, "_is_amd", lambda: True)
+    assert_same(cpu_layers.Linear(6, 5), nn.Linear(6, 5), torch.randn(shape))
+
+
+def test_leaky_relu():
+    assert_same(LeakyReLU(0.2), nn.LeakyReLU(0.2), torch.tensor([-2.0, -1e-3, 0.0, 1e-3, 3.0]))
+
+
+def test_tacotron_reads_its_text_as_a_packed_lstm_does():
+    from lt_tts.networks.acoustic.tacotron2 import Tacotron2
+
+    network = Tacotron2.__new__(Tacotron2)
+    nn.Module.__init__(network)
+    network.encoder_lstm = nn.LSTM(4, 2, batch_first=True, bidirectional=True)
+    x, lengths = torch.randn(3, 7, 4), torch.tensor([4, 7, 1])
+    packed, _ = network.encoder_lstm(pack_padded_sequence(x, lengths, True, enforce_sorted=False))
+    expected, _ = pad_packed_sequence(packed, True)
+    torch.testing.assert_close(network._in_context(x, torch.arange(7) < lengths[:, None]), expected)
