@@ -5,8 +5,11 @@ TORCH = torch==2.13.0
 
 BIN = $(VENV)/bin
 MODELS = $$(echo $(abspath $(VENV))/models/lib/python*/site-packages)
+DATA = lt_tts/data/demo
+SPEED = $(BIN)/python -m benchmarks.speed --device cuda --data $(DATA)
+TRAINING_RACES = melgan hifigan multiband_melgan fastspeech2 tacotron2
 
-.PHONY: demo install test test-peers lint format
+.PHONY: demo install test test-slow test-peers test-gpu lint format
 
 demo: $(VENV)/.has-core
 	$(BIN)/python train.py experiment=demo
@@ -17,10 +20,21 @@ install: $(VENV)/.has-dev
 
 # In the order of their names, so the long tests of the command line start first.
 test: install
-	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder -m "not peers"
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder -m "not peers and not slow and not gpu"
+
+test-slow: install
+	$(BIN)/pytest -n 2 -m "slow and not gpu"
 
 test-peers: $(VENV)/.has-peers $(VENV)/.has-transformers
 	PYTHONPATH=$(abspath $(VENV))/peers:$(MODELS) $(BIN)/pytest -n 2 -m peers
+
+# The peers run once, in fp32. `DATA=` is a corpus with transcripts.
+test-gpu: install
+	$(BIN)/pytest -m gpu
+	$(SPEED)
+	$(SPEED) --alone --precision bf16-mixed $(TRAINING_RACES)
+	$(SPEED) --alone --precision 16-mixed $(TRAINING_RACES)
+	$(SPEED) --alone --precision bf16-mixed --compile $(TRAINING_RACES)
 
 lint: install
 	$(BIN)/ruff check .

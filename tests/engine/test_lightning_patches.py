@@ -4,6 +4,8 @@ When one of these fails, Lightning has changed: the patch may be broken, or no l
 The other tests of this folder show that the patches have their effect.
 """
 
+from contextlib import contextmanager
+
 import pytest
 import torch
 from lightning.fabric.utilities.exceptions import MisconfigurationException
@@ -94,3 +96,23 @@ def test_the_trainer_keeps_its_settings_for_a_second_fit():
         return trainer.global_step, weights(module)
 
     assert_identical(train(1, 3), train(3))
+
+
+def test_it_has_the_hooks_that_are_replaced():
+    calls, trainer = [], make_trainer(max_epochs=1)
+
+    @contextmanager
+    def timed():
+        calls.append("before")
+        yield
+        calls.append("after")
+
+    def batches():
+        for batch in LOADER:
+            calls.append("fetch")
+            yield batch
+
+    assert callable(trainer.fit_loop.epoch_loop._broadcast_sigterm_tensor)
+    lightning_patches.time_the_loader(trainer, timed)
+    trainer.fit(Stock(), batches())
+    assert "before fetch after before fetch after" in " ".join(calls)

@@ -4,9 +4,8 @@ import logging
 import os
 import re
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,17 +16,12 @@ from lightning.fabric.utilities.warnings import PossibleUserWarning
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.plugins import MixedPrecision
 from lightning.pytorch.plugins.environments import LightningEnvironment, SLURMEnvironment
-from lightning.pytorch.profilers import AdvancedProfiler, Profiler, PyTorchProfiler, SimpleProfiler
 
 from lt_tts.cli.training.launch import has_outside_launcher
+from lt_tts.cli.training.profilers import build_profiler
 from lt_tts.errors import UserError, construct, require_choice, require_number, require_whole
 
 _STRATEGIES = ("auto", "ddp", "ddp_find_unused_parameters_true")
-_PROFILERS: dict[str, Callable[..., Profiler]] = {
-    "pytorch": partial(PyTorchProfiler, record_shapes=True),
-    "simple": SimpleProfiler,
-    "advanced": AdvancedProfiler,
-}
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 
 
@@ -77,7 +71,9 @@ def build_trainer(
     if settings["benchmark"] is None:  # with a new length in each batch, it would never stop trying
         is_vocoder = config["model"]["task"] == "vocoder"
         settings["benchmark"] = is_vocoder and not settings["deterministic"]
-    settings["profiler"] = _profiler(settings["profiler"], Path(config["run_dir"]).expanduser())
+    settings["profiler"] = build_profiler(
+        settings["profiler"], Path(config["run_dir"]).expanduser()
+    )
     plugins = _cluster_environment()
     if settings["precision"] in (16, "16", "16-mixed") and _is_cpu(settings["accelerator"]):
         plugins.append(MixedPrecision("16-mixed", "cpu"))  # Lightning would use bf16 instead
@@ -100,13 +96,6 @@ def _construct(settings: Mapping[str, Any]) -> Trainer:
         return construct("trainer", Trainer, settings)
     except (MisconfigurationException, ModuleNotFoundError) as error:
         raise UserError(f"trainer: {error}") from error
-
-
-def _profiler(name: str | None, run_dir: Path) -> Profiler | None:
-    if name is None:
-        return None
-    require_choice("trainer.profiler", name, _PROFILERS)
-    return _PROFILERS[name](dirpath=run_dir / "profile", filename=name)
 
 
 def _is_cpu(accelerator: str) -> bool:
