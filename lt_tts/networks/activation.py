@@ -14,6 +14,13 @@ def leaky_relu(x: Tensor, slope: float) -> Tensor:
     return functional.leaky_relu(x, slope)
 
 
+def leaky_relu_over(x: Tensor, slope: float) -> Tensor:
+    """In place, except in a view, for which autograd would make copies."""
+    if x.requires_grad and (torch.compiler.is_compiling() or x._base is not None):
+        return leaky_relu(x, slope)
+    return functional.leaky_relu_(x, slope)
+
+
 class LeakyReLU(nn.LeakyReLU):
     def forward(self, x: Tensor) -> Tensor:
         return leaky_relu(x, self.negative_slope)

@@ -15,6 +15,7 @@ from torch.nn import functional
 _VECTOR = 16  # floats in a register
 _LEAST_COLUMNS = 8
 _LEAST_ROWS = 16
+_MOST_THIN_CHANNELS = 64
 
 
 def is_eager_cpu(x: Tensor) -> bool:
@@ -22,8 +23,6 @@ def is_eager_cpu(x: Tensor) -> bool:
 
 
 class Conv1d(nn.Conv1d):
-    """Channels last when there is no backward, whose weight gradient is slow in that layout."""
-
     def forward(self, x: Tensor) -> Tensor:
         if not _wants_channels_last(x):
             return super().forward(x)
@@ -34,7 +33,8 @@ class Conv1d(nn.Conv1d):
             return super().forward(x)
         image = _as_image(x)
         sizes = (1, *self.stride), (0, padding), (_forcing_dilation(), *self.dilation)
-        return torch.conv2d(image, self.weight[:, :, None], self.bias, *sizes, self.groups)[:, :, 0]
+        weight = self.weight.unsqueeze(2)
+        return torch.conv2d(image, weight, self.bias, *sizes, self.groups).squeeze(2)
 
 
 class ConvTranspose1d(nn.ConvTranspose1d):
@@ -43,16 +43,23 @@ class ConvTranspose1d(nn.ConvTranspose1d):
             return super().forward(x)
         sizes = (1, *self.stride), (0, int(self.padding[0])), (0, *self.output_padding)
         image, weight = _as_image(x), self.weight[:, :, None]
-        return torch.conv_transpose2d(image, weight, self.bias, *sizes)[:, :, 0]
+        return torch.conv_transpose2d(image, weight, self.bias, *sizes).squeeze(2)
 
 
 def reflected(x: Tensor, margin: int) -> Tensor:
     """Padded at both ends, in the layout that `Conv1d` wants."""
     if not _wants_channels_last(x):
         return functional.pad(x, (margin, margin), "reflect")
+    if x.requires_grad:  # the backward of each slice below would fill a whole tensor
+        return functional.pad(_as_image(x), (margin, margin, 0, 0), "reflect").squeeze(2)
     frames = x.mT
     before, after = frames[:, 1 : margin + 1].flip(1), frames[:, -margin - 1 : -1].flip(1)
     return torch.cat([before, frames, after], dim=1).mT
+
+
+def laid_out_for_training(x: Tensor) -> Tensor:
+    """The layers above keep this layout. It has paid in MelGAN, and not in the other generators."""
+    return x.mT.contiguous().mT if is_eager_cpu(x) and _trains_channels_last(x) else x
 
 
 class Linear(nn.Linear):
@@ -129,7 +136,14 @@ def _in_wider_groups(weight: Tensor, groups: int) -> tuple[Tensor, int]:
 
 
 def _wants_channels_last(x: Tensor) -> bool:
-    return is_eager_cpu(x) and not torch.is_grad_enabled()
+    if not is_eager_cpu(x):
+        return False
+    return not torch.is_grad_enabled() or (_trains_channels_last(x) and x.stride(1) == 1)
+
+
+def _trains_channels_last(x: Tensor) -> bool:
+    """A weight's gradient is slow in that layout for wide layers, and for all on AMD's CPUs."""
+    return x.shape[1] <= _MOST_THIN_CHANNELS and not _is_amd()
 
 
 def _as_image(x: Tensor) -> Tensor:

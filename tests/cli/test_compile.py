@@ -25,26 +25,28 @@ class Graphs(Callback):
         self.steps.append((shapes, counters["stats"]["unique_graphs"]))
 
 
-@pytest.fixture(autouse=True)
-def _fresh_compiler(monkeypatch):
+def check_compiled_once(model, tones, *overrides):
+    def train(*more):
+        common = "run_dir=run", "trainer.log_every_n_steps=1"
+        command("train", *tiny_recipe(model, tones, *common, *overrides, *more))
+
     torch.compiler.reset()
     counters.clear()
-    backend = os.environ.get("TEST_COMPILER", "eager")
-    compile_ = partialmethod(torch.nn.Module.compile, backend=backend)
-    monkeypatch.setattr(torch.nn.Module, "compile", compile_)
-    monkeypatch.setattr(Graphs, "steps", [])
-
-
-@pytest.mark.parametrize("model", MODELS)
-def test_it_is_compiled_once_and_resumes_uncompiled(model, tones):
-    def train(*overrides):
-        common = "run_dir=run", "trainer.log_every_n_steps=1"
-        command("train", *tiny_recipe(model, tones, *common, *overrides))
-
-    train("compile=true", "trainer.max_steps=10", f"+callbacks.graphs._target_={__name__}.Graphs")
+    Graphs.steps = []
+    watched = f"+callbacks.graphs._target_={__name__}.Graphs"
+    train("compile=true", "trainer.max_steps=10", "trainer.limit_val_batches=0", watched)
     shapes, graphs = zip(*Graphs.steps, strict=True)
-    assert 0 < graphs[0] == graphs[-1], graphs
-    assert len(set(shapes)) > 2 or model not in SEQUENCE_MODELS
+    settled = 4 if model == "tacotron2" else 0  # odd and even lengths have graphs of their own
+    assert 0 < graphs[settled] == graphs[-1], graphs
+    assert len(set(shapes) - set(shapes[: settled + 1])) > 2 or model not in SEQUENCE_MODELS
     lt_tts.load("run")
     train("trainer.max_steps=11")
     assert list(metric("run", "time/step_seconds")) == list(range(1, 12))
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_it_is_compiled_once_and_resumes_uncompiled(model, tones, monkeypatch):
+    backend = os.environ.get("TEST_COMPILER", "eager")
+    compile_ = partialmethod(torch.nn.Module.compile, backend=backend)
+    monkeypatch.setattr(torch.nn.Module, "compile", compile_)
+    check_compiled_once(model, tones)

@@ -30,17 +30,23 @@ def threads(request):
     torch.set_num_threads(before)
 
 
+@pytest.fixture(params=["Intel", "AMD"])
+def laid_out(request, monkeypatch):
+    monkeypatch.setattr(cpu_layers, "_is_amd", lambda: request.param == "AMD")
+    return cpu_layers.laid_out_for_training
+
+
 @pytest.mark.parametrize("mode", ["zeros", "reflect", "replicate"])
 @pytest.mark.parametrize("sizes", [(1, 1, 0, 1, 1), (3, 1, 9, 9, 1), (7, 2, 3, 1, 2)])
-def test_convolution(sizes, mode, threads):
+def test_convolution(sizes, mode, threads, laid_out):
     layers = (kind(6, 4, *sizes, padding_mode=mode) for kind in (cpu_layers.Conv1d, nn.Conv1d))
-    assert_same(*layers, torch.randn(2, 6, 23))
+    assert_same(*layers, laid_out(torch.randn(2, 6, 23)))
 
 
 @pytest.mark.parametrize("sizes", [(16, 8, 4, 0), (4, 2, 1, 0), (10, 5, 3, 1), (3, 3, 0, 0)])
-def test_transposed_convolution(sizes):
+def test_transposed_convolution(sizes, laid_out):
     layers = (kind(6, 4, *sizes) for kind in (cpu_layers.ConvTranspose1d, nn.ConvTranspose1d))
-    assert_same(*layers, torch.randn(2, 6, 11))
+    assert_same(*layers, laid_out(torch.randn(2, 6, 11)))
 
 
 @pytest.mark.parametrize("length", [1, 2, 31, 32, 33, 34])

@@ -151,6 +151,7 @@ class Tacotron2(AcousticNetwork):
         memory = x + in_context + self.symbols(symbols) + self.speakers(speaker)[:, None]
         return self.attention.begin(self.memory_norm(memory), mask)
 
+    @left_out_of_graphs  # or it is compiled again for every length
     def _in_context(self, x: Tensor, mask: Tensor) -> Tensor:
         """The backward direction reads a copy with the padding first. Packing would do as well, but
         the host would have to wait for the lengths."""

@@ -9,14 +9,13 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import leaky_relu_
 from torch.nn.utils.parametrizations import weight_norm
 
 from lt_tts.artifacts.registry import register_network
 from lt_tts.audio.pqmf import PQMF
 from lt_tts.errors import require_whole
-from lt_tts.networks.activation import leaky_relu
-from lt_tts.networks.cpu_layers import Conv1d, reflected
+from lt_tts.networks.activation import leaky_relu, leaky_relu_over
+from lt_tts.networks.cpu_layers import Conv1d, laid_out_for_training, reflected
 from lt_tts.networks.vocoders.base import Generator, halving_upsampler, normed_conv, require_factors
 
 _SLOPE = 0.2
@@ -123,7 +122,7 @@ class _Stage(nn.Module):
         self.blocks = nn.Sequential(*(_Block(channels // 2, dilation) for dilation in dilations))
 
     def forward(self, hidden: Tensor) -> Tensor:
-        return self.blocks(self.upsample(leaky_relu(hidden, _SLOPE)))
+        return self.blocks(laid_out_for_training(self.upsample(leaky_relu(hidden, _SLOPE))))
 
 
 class _Block(nn.Module):
@@ -141,5 +140,6 @@ class _Block(nn.Module):
 
     def forward(self, hidden: Tensor) -> Tensor:
         # The padding comes first, since it makes a copy that the rest can then work on in place.
-        wide = self.dilated(leaky_relu_(reflected(hidden, self.dilated.dilation[0]), _SLOPE))
-        return self.mix(leaky_relu_(wide, _SLOPE)).add_(self.shortcut(hidden))
+        wide = self.dilated(leaky_relu_over(reflected(hidden, self.dilated.dilation[0]), _SLOPE))
+        mixed, shortcut = self.mix(leaky_relu_over(wide, _SLOPE)), self.shortcut(hidden)
+        return mixed + shortcut if mixed.requires_grad else mixed.add_(shortcut)
