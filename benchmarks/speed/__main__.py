@@ -81,7 +81,7 @@ def table(race: Race, times: Mapping[str, Times], peak: float) -> str:
     rows, reference = [], list(times.values())[-1]
     for name, own in times.items():
         ratios = [ours / theirs for ours, theirs in zip(own.rates, reference.rates, strict=True)]
-        last, counted = own.turns[-1], race.trains and own.operations
+        last, counted = own.turns[-1], own.operations
         rows.append(
             [
                 name,

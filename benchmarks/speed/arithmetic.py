@@ -15,6 +15,10 @@ class OperationCount(TorchDispatchMode):
     total = 0
 
     def __torch_dispatch__(self, call: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if torch.is_inference_mode_enabled():  # where a layer's call arrives whole
+            with self:
+                if (result := call.decompose(*args, **kwargs or {})) is not NotImplemented:
+                    return result
         result = call(*args, **kwargs or {})
         self.total += 2 * _products(call.__name__.partition(".")[0], args, result)
         return result

@@ -11,7 +11,6 @@ class Race:
     unit: str
     runners: Sequence[Runner]  # the last is the one that the others' ratios refer to
     rounds: int
-    trains: bool = True
 
 
 def races(device: str, precision: str, compiled: bool) -> dict[str, Race]:
@@ -50,7 +49,9 @@ def races(device: str, precision: str, compiled: bool) -> dict[str, Race]:
         return Race("frames", [runner, coqui(model)], 3)
 
     def vocoding(model: str, peer: Runner) -> Race:
-        return Race("audio seconds", [script("lt_tts", "vocode", model), peer], 9, trains=False)
+        runtimes = ["torch", "onnx"] if device == "cpu" else ["torch"]
+        runners = [script(f"lt_tts, {each}", "vocode", model, each) for each in runtimes]
+        return Race("audio seconds", [*runners, peer], 5)
 
     def ranks(name: str, count: int) -> Runner:
         return ours(name, "model.update_order=simultaneous", f"trainer.devices={count}", threads=1)
@@ -78,5 +79,5 @@ def races(device: str, precision: str, compiled: bool) -> dict[str, Race]:
             for model in ("melgan", "hifigan", "multiband_melgan")
         },
         "vocode_vocos": vocoding("vocos", script("Vocos", "vocos_", peer="vocos")),
-        "speak": Race("sentences", speakers, 3, trains=False),
+        "speak": Race("audio seconds", speakers, 3),
     }

@@ -95,10 +95,15 @@ def feature_matching(real: Verdicts, fake: Verdicts) -> Tensor:
 
 
 def _summed(penalty: Penalty, tensors: Sequence[Tensor], weights: Sequence[float]) -> Tensor:
-    # Not flattened, which would copy a tensor whose batch is not first in memory.
-    means = [
-        penalty(t).mean(dim=tuple(range(1, t.ndim))) if t.ndim > 1 else penalty(t) for t in tensors
-    ]
+    means = [_example_means(penalty(tensor)) for tensor in tensors]
     if any(weight != 1 for weight in weights):
         means = [weight * mean for weight, mean in zip(weights, means, strict=True)]
     return torch.stack(means).sum(dim=0)
+
+
+def _example_means(values: Tensor) -> Tensor:
+    """`flatten` would copy a tensor whose batch is not first in memory, and so would the backward
+    of `mean`."""
+    if values.ndim < 2:
+        return values
+    return values.sum(dim=tuple(range(1, values.ndim))) / values.shape[1:].numel()

@@ -46,8 +46,11 @@ def covering_mels(blocks: Iterable[Tensor], transform: MelTransform) -> Iterator
         yield transform.without_padding(rest)
 
 
-def generated(mels: Iterable[Tensor], generator: nn.Module, seed: int) -> Iterator[Tensor]:
-    """Each frame's audio, once the frames that it depends on have come.
+def generated(
+    mels: Iterable[Tensor], generator: nn.Module, seed: int, live: bool
+) -> Iterator[Tensor]:
+    """Each frame's audio: if `live`, as soon as the frames that it depends on have come, and
+    otherwise in as few passes as memory allows.
 
     A generator that does not state its `context_frames` gets them all in one pass.
     """
@@ -55,7 +58,8 @@ def generated(mels: Iterable[Tensor], generator: nn.Module, seed: int) -> Iterat
     window = _Window(generator, seed)
     for mel in chain.from_iterable(mel.split(MOST_FRAMES, dim=1) for mel in mels):
         window.add(mel)
-        if context is not None and window.frames - context > window.done:
+        is_due = live or window.frames >= MOST_FRAMES
+        if is_due and context is not None and window.frames - context > window.done:
             yield window.take(window.frames - context, context)
     if window.frames > window.done:
         yield window.take(window.frames, 0)

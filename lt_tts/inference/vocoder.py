@@ -31,7 +31,7 @@ class Vocoder:
 
     def vocode(self, audio: Array, sample_rate: int, *, seed: int = 0) -> np.ndarray:
         """Remake mono audio from its own mels, at the same duration."""
-        return _joined(self.vocode_stream([audio], sample_rate, seed=seed), "audio")
+        return _joined(self._remake([audio], sample_rate, seed, live=False), "audio")
 
     def mel(self, audio: Array, sample_rate: int) -> np.ndarray:
         """Log-mels (bins, frames) of mono audio, as `decode` takes them."""
@@ -43,12 +43,21 @@ class Vocoder:
 
     def decode(self, mel: Array, *, seed: int = 0) -> np.ndarray:
         """Audio from log-mels (bins, frames) that follow `mel_config`, not standardized."""
-        return _joined(self.decode_stream([mel], seed=seed), "mel spectrogram")
+        return _joined(self._generate([self._frames(mel)], seed, live=False), "mel spectrogram")
 
     def vocode_stream(
         self, chunks: Iterable[Array], sample_rate: int, *, seed: int = 0
     ) -> Iterator[np.ndarray]:
         """`vocode` for audio that comes in chunks of any size. Each is read only when needed."""
+        return self._remake(chunks, sample_rate, seed, live=True)
+
+    def decode_stream(self, chunks: Iterable[Array], *, seed: int = 0) -> Iterator[np.ndarray]:
+        """`decode` for mels that come in chunks of any number of frames."""
+        return self._generate(map(self._frames, several(chunks)), seed, live=True)
+
+    def _remake(
+        self, chunks: Iterable[Array], sample_rate: int, seed: int, live: bool
+    ) -> Iterator[np.ndarray]:
         blocks = audio_blocks(chunks, sample_rate, self._mel)
         owed = 0  # the last frame runs past the end of the audio
 
@@ -64,12 +73,8 @@ class Vocoder:
             owed -= len(piece)
             return piece
 
-        pieces = self._generate(streaming.covering_mels(counted(), self._mel), seed)
+        pieces = self._generate(streaming.covering_mels(counted(), self._mel), seed, live)
         return filter(len, map(cut, pieces))
-
-    def decode_stream(self, chunks: Iterable[Array], *, seed: int = 0) -> Iterator[np.ndarray]:
-        """`decode` for mels that come in chunks of any number of frames."""
-        return self._generate(map(self._frames, several(chunks)), seed)
 
     def _frames(self, mel: Array) -> Tensor:
         values, bins = finite_floats(mel, "mel spectrogram"), self.mel_config.n_mels
@@ -79,9 +84,9 @@ class Vocoder:
             )
         return torch.tensor(values, device=self._device)
 
-    def _generate(self, mels: Iterable[Tensor], seed: int) -> Iterator[np.ndarray]:
+    def _generate(self, mels: Iterable[Tensor], seed: int, live: bool) -> Iterator[np.ndarray]:
         require_whole("seed", seed, 0)
-        pieces = streaming.generated(map(self._mel.standardized, mels), self._generator, seed)
+        pieces = streaming.generated(map(self._mel.standardized, mels), self._generator, seed, live)
         return (piece.cpu().numpy() for piece in pieces)
 
 

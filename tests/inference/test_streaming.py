@@ -112,3 +112,11 @@ def test_an_hour_takes_no_more_memory_than_a_minute(vocoders):
         peaks.append(int(output.split()[-1]) / 1024)
         assert soundfile.info("out/in.wav").frames == minutes * 60 * 22_050
     assert peaks[1] < peaks[0] + 80  # MB; the hour's samples alone are 300
+
+
+def test_a_whole_recording_takes_one_pass(vocoders):
+    vocoder, audio, passes = lt_tts.load(vocoders("melgan")), speech()[:33_333], []
+    vocoder._generator.register_forward_hook(lambda _, given, __: passes.append(given[0].shape[2]))
+    vocoder.vocode(audio, 22_050)
+    vocoder.decode(vocoder.mel(audio, 22_050))
+    assert passes == [131, 130]

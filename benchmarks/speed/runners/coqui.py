@@ -63,7 +63,8 @@ def tacotron2() -> Any:
 def voice(config: Any) -> None:
     corpus = str(Path(settings.material, "corpus"))
     listed = BaseDatasetConfig(formatter="ljspeech", meta_file_train="metadata.csv", path=corpus)
-    samples, _ = load_tts_samples(listed, eval_split=False)
+    config.datasets = [listed]
+    samples, _ = load_tts_samples(config, eval_split=False)
     trainer = trainer_of(config, setup_model(config), samples)
     batches = list(trainer.get_train_dataloader(samples=samples, verbose=False))
     for batch in batches:  # tracking them takes minutes, and their values cost nothing

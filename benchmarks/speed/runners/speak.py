@@ -32,6 +32,7 @@ def piper() -> tuple[Callable[[str], np.ndarray], int]:
     )
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = settings.threads
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # in the other's turn
     session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
     voice = PiperVoice(session, PiperConfig.from_dict(json.loads(Path(config).read_text("utf-8"))))
 
@@ -51,7 +52,7 @@ def work() -> float:
         kept.mkdir()
         for number, audio in enumerate(readings):
             soundfile.write(kept / f"{number}.wav", audio, rate)
-    return len(readings)
+    return sum(map(len, readings)) / rate
 
 
 serve(work)

@@ -1,8 +1,9 @@
-"""lt_tts's `Vocoder.decode`, on a generator of the published size."""
+"""A generator of the published size: by `Vocoder.decode`, or with `onnx` as it is exported."""
 
 import sys
 from pathlib import Path
 
+import numpy as np
 import torch
 
 import lt_tts.networks  # noqa: F401 (registers the networks' names)
@@ -12,11 +13,26 @@ from lt_tts.artifacts.registry import build_network
 from lt_tts.artifacts.weights import fold
 from lt_tts.audio import MelConfig, MelTransform
 from lt_tts.inference import Vocoder
+from lt_tts.inference.onnx_export import checked_graphs
 
-settings, name = given_settings(), sys.argv[1]
-bins = 100 if name == "vocos" else 80
+settings, (name, runtime) = given_settings(), sys.argv[1:]
+config = MelConfig(n_mels=100 if name == "vocos" else 80)
 network = fold(build_network(name, {"name": name}, trust=False)).requires_grad_(False)
-transform = MelTransform(MelConfig(n_mels=bins))
-vocoder = Vocoder(network, transform, torch.device(settings.device), Path(name))
-mels = [mel.numpy() for mel in sentences(settings, bins)]
-serve(lambda: sum(len(vocoder.decode(mel)) for mel in mels) / RATE, network.parameters())
+
+if runtime == "onnx":
+    import onnxruntime
+
+    header = {"kind": "vocoder", "mel": vars(config), "mel_statistics": None}
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = settings.threads
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # in the others' turns
+    session = onnxruntime.InferenceSession(checked_graphs(network, header)["model.onnx"], options)
+
+    def decode(mel: np.ndarray) -> np.ndarray:
+        return session.run(None, {"mel": mel[None]})[0][0]
+else:
+    device = torch.device(settings.device)
+    decode = Vocoder(network, MelTransform(config), device, Path(name)).decode
+
+mels = [mel.numpy() for mel in sentences(settings, config.n_mels)]
+serve(lambda: sum(len(decode(mel)) for mel in mels) / RATE, network.parameters())
