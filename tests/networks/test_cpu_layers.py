@@ -6,6 +6,7 @@ from torch import nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from lt_tts.networks import cpu_layers
+from lt_tts.networks.acoustic.stepwise import for_one_sequence
 from lt_tts.networks.activation import LeakyReLU
 
 
@@ -94,3 +95,16 @@ def test_tacotron_reads_its_text_as_a_packed_lstm_does():
     packed, _ = network.encoder_lstm(pack_padded_sequence(x, lengths, True, enforce_sorted=False))
     expected, _ = pad_packed_sequence(packed, True)
     torch.testing.assert_close(network._in_context(x, torch.arange(7) < lengths[:, None]), expected)
+
+
+def test_a_cell_whose_weight_gradient_waits_for_all_steps():
+    plain, x = nn.LSTMCell(3, 4).double(), torch.randn(5, 2, 3).double().requires_grad_()
+    found = []
+    for cell in (for_one_sequence(plain), plain):
+        state, loss = None, 0
+        for step in x:
+            state = cell(step if state is None else step * state[0][:, :3], state)
+            loss = loss + state[0].sin().sum()
+        wanted = [x, *plain.parameters()]
+        found.append([loss, *(torch.autograd.grad(loss, wanted, retain_graph=True) for _ in "12")])
+    torch.testing.assert_close(*found)

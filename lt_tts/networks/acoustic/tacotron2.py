@@ -17,6 +17,7 @@ from lt_tts.networks.acoustic.aligner import Aligner, owners_of
 from lt_tts.networks.acoustic.attention import Focus, LocationAttention
 from lt_tts.networks.acoustic.base import AcousticNetwork, Batch, Reconstruction, Speech
 from lt_tts.networks.acoustic.layers import Convolution, ConvolutionStack
+from lt_tts.networks.acoustic.stepwise import for_one_sequence
 from lt_tts.networks.frames import full_precision, length_mask
 from lt_tts.text.timing import SOUND
 
@@ -172,10 +173,9 @@ class Tacotron2(AcousticNetwork):
     @left_out_of_graphs  # or it is unrolled, and compiled again for every length
     def _attend(self, inputs: Tensor, focus: Focus, state: State) -> tuple[Tensor, Tensor, State]:
         """The only part that must go step by step; nothing after it feeds back in training."""
-        outputs, rows = [], []
+        outputs, rows, cell = [], [], for_one_sequence(self.attention_lstm)
         for step in inputs.unbind(dim=1):
-            state = self.attention_lstm(torch.cat([step, focus.context], dim=1), state)
-            assert state is not None
+            state = cell(torch.cat([step, focus.context], dim=1), state)
             query = self.decoder_dropout(state[0])
             self.attention(query, focus)
             outputs.append(torch.cat([query, focus.context], dim=1))
