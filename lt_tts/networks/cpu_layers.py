@@ -7,6 +7,7 @@ them. Other devices, torch.compile and ONNX get the plain layers.
 import math
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -74,10 +75,41 @@ class Linear(nn.Linear):
 
 def convolve_frames(x: Tensor, weight: Tensor, bias: Tensor | None, groups: int = 1) -> Tensor:
     """(batch, frames, channels) to as many frames, with no transposed copy, on any device."""
+    is_plain = is_eager_cpu(x) and groups == 1 and not torch.is_autocast_enabled("cpu")
+    if is_plain and weight.requires_grad and torch.is_grad_enabled() and not _is_amd():
+        return _WeightGradientByProducts.apply(x, weight, bias)
+    return _convolve_frames(x, weight, bias, groups)
+
+
+def _convolve_frames(x: Tensor, weight: Tensor, bias: Tensor | None, groups: int = 1) -> Tensor:
     image, padding = x[:, None].permute(0, 3, 1, 2), (0, weight.shape[2] // 2)
     dilation = (_forcing_dilation() if is_eager_cpu(x) else 1, 1)
     result = torch.conv2d(image, weight[:, :, None], bias, 1, padding, dilation, groups)
     return result.permute(0, 2, 3, 1).squeeze(1)
+
+
+class _WeightGradientByProducts(torch.autograd.Function):
+    """One matrix product for each tap, which on Intel's CPUs is twice as fast."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        return _convolve_frames(x, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor, Tensor | None]:
+        (x, weight), (wants_x, _, wants_bias) = ctx.saved_tensors, ctx.needs_input_grad
+        half = weight.shape[2] // 2
+        # With zeros between the examples, the batch is one long sequence.
+        inputs = functional.pad(x, (0, 0, half, half)).flatten(0, 1)
+        rows = len(inputs) - 2 * half
+        outputs = functional.pad(gradient, (0, 0, 0, 2 * half)).flatten(0, 1)[:rows]
+        taps = [outputs.T @ inputs[tap : tap + rows] for tap in range(weight.shape[2])]
+        return (
+            _convolve_frames(gradient, weight.transpose(0, 1).flip(2), None) if wants_x else None,
+            torch.stack(taps, dim=2),
+            outputs.sum(dim=0) if wants_bias else None,
+        )
 
 
 class BatchLastConv1d(nn.Conv1d):

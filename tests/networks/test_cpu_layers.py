@@ -81,6 +81,16 @@ def test_linear(shape, threads, monkeypatch):
     assert_same(cpu_layers.Linear(6, 5), nn.Linear(6, 5), torch.randn(shape))
 
 
+@pytest.mark.parametrize(("kernel", "length"), [(1, 5), (3, 1), (9, 3), (9, 20)])
+def test_convolution_over_frames(kernel, length, laid_out):
+    class OverFrames(nn.Conv1d):
+        def forward(self, x):
+            return cpu_layers.convolve_frames(x.mT, self.weight, self.bias).mT
+
+    layers = (kind(6, 4, kernel, padding="same") for kind in (OverFrames, nn.Conv1d))
+    assert_same(*layers, torch.randn(3, 6, length))
+
+
 def test_leaky_relu():
     assert_same(LeakyReLU(0.2), nn.LeakyReLU(0.2), torch.tensor([-2.0, -1e-3, 0.0, 1e-3, 3.0]))
 

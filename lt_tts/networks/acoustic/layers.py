@@ -16,7 +16,8 @@ class Convolution(nn.Conv1d):
         super().__init__(inputs, outputs, kernel, groups=groups)
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:  # type: ignore[override]
-        return convolve_frames(x * mask[..., None], self.weight, self.bias, self.groups)
+        masked = x * mask[..., None].to(x.dtype)  # a product of mixed types is slow on a CPU
+        return convolve_frames(masked, self.weight, self.bias, self.groups)
 
 
 class ConvolutionStack(nn.Module):
