@@ -29,7 +29,8 @@ class Turns:
         self._count = OperationCount().__enter__() if self._referee.recv() == "count" else None
         self._start = time.perf_counter()
 
-    def end(self, amount: float) -> None:
+    def end(self, amount: float, ranks: int = 1) -> None:
+        """`amount` is that of all `ranks`, of which this process is one."""
         if on_gpu := self._settings.device == "cuda":
             torch.cuda.synchronize()
         seconds = time.perf_counter() - self._start
@@ -40,7 +41,7 @@ class Turns:
             {
                 "seconds": seconds,
                 "amount": amount,
-                "operations": self._count.total if self._count else 0,
+                "operations": ranks * self._count.total if self._count else 0,
                 "memory": torch.cuda.max_memory_allocated() if on_gpu else resident,
                 "parameters": self._size,
             }

@@ -33,7 +33,7 @@ class Paced(StepObserver):
             if any(update.skipped for update in pl_module._updates):
                 raise RuntimeError("A skipped update would flatter the time.")
             if self._turns:
-                self._turns.end(float(self._done))
+                self._turns.end(float(self._done), trainer.world_size)
             self._begin(trainer)
 
     def _begin(self, trainer: Trainer) -> None:
