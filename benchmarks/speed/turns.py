@@ -2,10 +2,11 @@
 
 import json
 import os
-import resource
+import re
 import time
 from collections.abc import Callable, Iterable
 from multiprocessing.connection import Client
+from pathlib import Path
 from types import SimpleNamespace
 
 import torch
@@ -36,16 +37,21 @@ class Turns:
         seconds = time.perf_counter() - self._start
         if self._count:
             self._count.__exit__(None, None, None)
-        resident = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         self._referee.send(
             {
                 "seconds": seconds,
                 "amount": amount,
                 "operations": ranks * self._count.total if self._count else 0,
-                "memory": torch.cuda.max_memory_allocated() if on_gpu else resident,
+                "memory": torch.cuda.max_memory_allocated() if on_gpu else _peak_resident(),
                 "parameters": self._size,
             }
         )
+
+
+def _peak_resident() -> int:
+    """Not `getrusage`, whose figure starts from that of the referee."""
+    [kilobytes] = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    return 1024 * int(kilobytes)
 
 
 def serve(work: Callable[[], float], parameters: Iterable[torch.Tensor] = ()) -> None:
