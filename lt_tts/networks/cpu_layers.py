@@ -7,11 +7,13 @@ them. Other devices, torch.compile and ONNX get the plain layers.
 import math
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+from lt_tts.networks.activation import leaky_relu_over
 
 _VECTOR = 16  # floats in a register
 _LEAST_COLUMNS = 8
@@ -29,7 +31,7 @@ class Conv1d(nn.Conv1d):
             return super().forward(x)
         padding = int(self.padding[0])
         if self.padding_mode == "reflect":
-            x, padding = reflected(x, padding), 0
+            x, padding = _reflected(x, padding), 0
         elif self.padding_mode != "zeros":
             return super().forward(x)
         image = _as_image(x)
@@ -47,7 +49,7 @@ class ConvTranspose1d(nn.ConvTranspose1d):
         return torch.conv_transpose2d(image, weight, self.bias, *sizes).squeeze(2)
 
 
-def reflected(x: Tensor, margin: int) -> Tensor:
+def _reflected(x: Tensor, margin: int) -> Tensor:
     """Padded at both ends, in the layout that `Conv1d` wants."""
     if not _wants_channels_last(x):
         return functional.pad(x, (margin, margin), "reflect")
@@ -56,6 +58,29 @@ def reflected(x: Tensor, margin: int) -> Tensor:
     frames = x.mT
     before, after = frames[:, 1 : margin + 1].flip(1), frames[:, -margin - 1 : -1].flip(1)
     return torch.cat([before, frames, after], dim=1).mT
+
+
+def leaky_reflected(x: Tensor, margin: int, slope: float) -> Tensor:
+    """Padded by reflection, and through a leaky ReLU, in one copy."""
+    if not is_eager_cpu(x) or torch.is_grad_enabled():
+        return leaky_relu_over(_reflected(x, margin), slope)
+    frames = x.new_empty(len(x), x.shape[2] + 2 * margin, x.shape[1])
+    inner = torch.ops.aten.leaky_relu.out(x.mT, slope, out=frames[:, margin:-margin])
+    frames[:, :margin] = inner[:, 1 : margin + 1].flip(1)
+    frames[:, -margin:] = inner[:, -margin - 1 : -1].flip(1)
+    return frames.mT
+
+
+def pointwise_sum(first: Conv1d, x: Tensor, second: Conv1d, y: Tensor) -> Tensor:
+    """`first(x) + second(y)`, for kernels of one tap. A matrix product adds as it goes."""
+    is_plain = is_eager_cpu(x) and not torch.is_autocast_enabled("cpu")
+    if not is_plain or torch.is_grad_enabled() or _is_amd():
+        one, other = first(x), second(y)
+        return one + other if one.requires_grad else one.add_(other)
+    bias = cast(Tensor, first.bias) + cast(Tensor, second.bias)
+    total = torch.addmm(bias, x.mT.flatten(0, 1), first.weight[..., 0].T)
+    total.addmm_(y.mT.flatten(0, 1), second.weight[..., 0].T)
+    return total.unflatten(0, (len(x), -1)).mT
 
 
 def laid_out_for_training(x: Tensor) -> Tensor:

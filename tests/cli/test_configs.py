@@ -57,6 +57,12 @@ def test_the_default_is_the_papers_melgan():
     assert task._description["config"]["model"]["update_order"] == "generator_first"
 
 
+def test_adam_is_fused_unless_told_otherwise():
+    task = planned(composed("+model.discriminator_optimizer.fused=false")[0]).task
+    fused = [update.build_optimizer().defaults["fused"] for update in task._updates]
+    assert fused == [True, False]
+
+
 def test_the_update_section_lists_the_engines_defaults():
     section = OmegaConf.to_container(OmegaConf.load(Path(CONFIGS, "update/default.yaml")))
     assert update_from("update", section) == UpdateConfig()

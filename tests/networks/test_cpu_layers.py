@@ -91,6 +91,29 @@ def test_convolution_over_frames(kernel, length, laid_out):
     assert_same(*layers, torch.randn(3, 6, length))
 
 
+@pytest.mark.parametrize(("margin", "length"), [(1, 2), (3, 4), (9, 23)])
+def test_reflection_with_a_leaky_relu(margin, length, laid_out):
+    class Fused(nn.Module):
+        def forward(self, x):
+            return cpu_layers.leaky_reflected(x, margin, 0.2)
+
+    plain = nn.Sequential(nn.LeakyReLU(0.2), nn.ReflectionPad1d(margin))
+    assert_same(Fused(), plain, laid_out(torch.randn(2, 6, length)))
+
+
+def test_a_sum_of_pointwise_convolutions(laid_out):
+    class Plain(nn.ModuleList):
+        def forward(self, x):
+            return self[0](x) + self[1](x.cos())
+
+    class Fused(nn.ModuleList):
+        def forward(self, x):
+            return cpu_layers.pointwise_sum(self[0], x, self[1], x.cos())
+
+    ours = Fused(cpu_layers.Conv1d(6, 4, 1) for _ in range(2))
+    assert_same(ours, Plain(nn.Conv1d(6, 4, 1) for _ in range(2)), laid_out(torch.randn(2, 6, 9)))
+
+
 def test_leaky_relu():
     assert_same(LeakyReLU(0.2), nn.LeakyReLU(0.2), torch.tensor([-2.0, -1e-3, 0.0, 1e-3, 3.0]))
 

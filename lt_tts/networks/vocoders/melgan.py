@@ -15,7 +15,7 @@ from lt_tts.artifacts.registry import register_network
 from lt_tts.audio.pqmf import PQMF
 from lt_tts.errors import require_whole
 from lt_tts.networks.activation import leaky_relu, leaky_relu_over
-from lt_tts.networks.cpu_layers import Conv1d, laid_out_for_training, reflected
+from lt_tts.networks.cpu_layers import Conv1d, laid_out_for_training, leaky_reflected, pointwise_sum
 from lt_tts.networks.vocoders.base import Generator, halving_upsampler, normed_conv, require_factors
 
 _SLOPE = 0.2
@@ -139,7 +139,5 @@ class _Block(nn.Module):
         nn.init.zeros_(self.shortcut.get_parameter("bias"))
 
     def forward(self, hidden: Tensor) -> Tensor:
-        # The padding comes first, since it makes a copy that the rest can then work on in place.
-        wide = self.dilated(leaky_relu_over(reflected(hidden, self.dilated.dilation[0]), _SLOPE))
-        mixed, shortcut = self.mix(leaky_relu_over(wide, _SLOPE)), self.shortcut(hidden)
-        return mixed + shortcut if mixed.requires_grad else mixed.add_(shortcut)
+        wide = self.dilated(leaky_reflected(hidden, self.dilated.dilation[0], _SLOPE))
+        return pointwise_sum(self.mix, leaky_relu_over(wide, _SLOPE), self.shortcut, hidden)
