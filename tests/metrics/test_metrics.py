@@ -16,7 +16,8 @@ from lt_tts.audio import MelConfig
 from tests.speech import speech, tone
 
 MEL = MelConfig(centered=True)
-EVERY = [getattr(metrics, name) for name in metrics.__all__]
+# The wav2vec distances need a model, so tests/peers has them.
+EVERY = [getattr(metrics, name) for name in metrics.__all__ if name != "Wav2VecDistances"]
 
 
 def pairs(count=3):

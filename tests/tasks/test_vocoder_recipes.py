@@ -55,6 +55,8 @@ def test_it_learns_real_speech(model):
     helped = ["+model.losses.mel={}", "+model.loss_weights.mel=10"] * (
         model in ("melgan", "gan_tts")
     )
+    if model == "gan_tts":  # batch norm's statistics, from two short crops, would decide the score
+        helped += ["data.batch_size=8", "model.generator_update.average_batches=8"]
     options = ("run_dir=run", "model.generator_optimizer.lr=0.004", "data.max_evaluation_seconds=1")
     for steps in (1, 30):  # the last step of each is validated
         train_vocoder(
