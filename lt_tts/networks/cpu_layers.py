@@ -1,7 +1,7 @@
 """torch's layers, with the same weights and sums, laid out in memory as a CPU does them fastest.
 
 Shapes stay as they are, and only strides differ, so a run of these layers copies nothing between
-them. Other devices, torch.compile and ONNX get the plain layers.
+them. Other devices, torch.compile and ONNX get the plain layers, but see `convolve_by_shifts`.
 """
 
 import math
@@ -23,6 +23,11 @@ _MOST_THIN_CHANNELS = 64
 
 def is_eager_cpu(x: Tensor) -> bool:
     return x.is_cpu and not torch.compiler.is_compiling()
+
+
+def is_compiled_training() -> bool:
+    is_compiled = torch.compiler.is_compiling() and not torch.compiler.is_exporting()
+    return is_compiled and torch.is_grad_enabled()
 
 
 class Conv1d(nn.Conv1d):
@@ -100,10 +105,27 @@ class Linear(nn.Linear):
 
 def convolve_frames(x: Tensor, weight: Tensor, bias: Tensor | None, groups: int = 1) -> Tensor:
     """(batch, frames, channels) to as many frames, with no transposed copy, on any device."""
+    if is_compiled_training() and (groups == 1 or groups == x.shape[2] == len(weight)):
+        return convolve_by_shifts(x, weight, bias)
     is_plain = is_eager_cpu(x) and groups == 1 and not torch.is_autocast_enabled("cpu")
     if is_plain and weight.requires_grad and torch.is_grad_enabled() and not _is_amd():
         return _WeightGradientByProducts.apply(x, weight, bias)
     return _convolve_frames(x, weight, bias, groups)
+
+
+def convolve_by_shifts(x: Tensor, weight: Tensor, bias: Tensor | None, dilation: int = 1) -> Tensor:
+    """`convolve_frames`, full or depthwise, for torch.compile. In torch 2.13 the backward of a real
+    convolution is compiled again for every length."""
+    length, kernel = x.shape[1], weight.shape[2]
+    margin = dilation * (kernel // 2)
+    padded = functional.pad(x, (0, 0, margin, margin))
+    shifts = [padded.narrow(1, tap * dilation, length) for tap in range(kernel)]
+    if weight.shape[1] == x.shape[2]:
+        return functional.linear(torch.cat(shifts, dim=2), weight.mT.flatten(1), bias)
+    total = shifts[0] * weight[:, 0, 0]
+    for tap in range(1, kernel):
+        total = total + shifts[tap] * weight[:, 0, tap]
+    return total if bias is None else total + bias
 
 
 def _convolve_frames(x: Tensor, weight: Tensor, bias: Tensor | None, groups: int = 1) -> Tensor:

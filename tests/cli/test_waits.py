@@ -70,6 +70,7 @@ def waits_of(watch, model, tones, *overrides):
     return {place: count for place, count in watch.places.items() if place[0] not in EXCEPTIONS}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", MODELS)
 def test_each_update_waits_once(model, tones):
     updates = 1 if model in SEQUENCE_MODELS else 2

@@ -114,6 +114,17 @@ def test_a_sum_of_pointwise_convolutions(laid_out):
     assert_same(ours, Plain(nn.Conv1d(6, 4, 1) for _ in range(2)), laid_out(torch.randn(2, 6, 9)))
 
 
+@pytest.mark.parametrize("groups", [1, 6])
+@pytest.mark.parametrize(("kernel", "dilation", "length"), [(1, 1, 5), (3, 4, 2), (9, 1, 20)])
+def test_convolution_by_shifts(kernel, dilation, length, groups):
+    class ByShifts(nn.Conv1d):
+        def forward(self, x):
+            return cpu_layers.convolve_by_shifts(x.mT, self.weight, self.bias, dilation).mT
+
+    layers = (kind(6, 6, kernel, 1, "same", dilation, groups) for kind in (ByShifts, nn.Conv1d))
+    assert_same(*layers, torch.randn(3, 6, length))
+
+
 def test_leaky_relu():
     assert_same(LeakyReLU(0.2), nn.LeakyReLU(0.2), torch.tensor([-2.0, -1e-3, 0.0, 1e-3, 3.0]))
 

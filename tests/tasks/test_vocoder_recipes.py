@@ -49,6 +49,7 @@ def test_published_sizes(model, preset, generator, discriminators):
     assert {name: size(task.discriminator[name]) for name in discriminators} == discriminators
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", SHRUNK)
 def test_it_learns_real_speech(model):
     # With only a tiny discriminator to learn from, these two would need hundreds of steps.

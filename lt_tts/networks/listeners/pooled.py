@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from lt_tts.artifacts.registry import register_network
 from lt_tts.errors import require_number, require_odd, require_whole
+from lt_tts.networks.cpu_layers import convolve_by_shifts, is_compiled_training
 from lt_tts.networks.frames import length_mask
 from lt_tts.networks.listeners.base import Listener
 
@@ -36,7 +37,7 @@ class XVector(Listener):
         self.input = nn.Linear(n_mels, width)
         self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in dilations)
         self.convolutions = nn.ModuleList(
-            nn.Conv1d(width, width, kernel, padding=d * (kernel // 2), dilation=d)
+            _Convolution(width, width, kernel, padding=d * (kernel // 2), dilation=d)
             for d in dilations
         )
         self.widen = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, pooled_width), nn.ReLU())
@@ -50,8 +51,17 @@ class XVector(Listener):
         heard = length_mask(frames, mel.shape[1])[..., None]
         values = self.input(self.mel_scale(mel))
         for norm, convolution in zip(self.norms, self.convolutions, strict=True):
-            values = values + convolution((norm(values) * heard).mT).mT.relu()
+            values = values + convolution(norm(values) * heard).relu()
         values = self.widen(values).to(mel.dtype) * heard
         mean = values.sum(dim=1) / frames[:, None]
         variance = ((values - mean[:, None]) * heard).square().sum(dim=1) / frames[:, None]
         return self.classes(self.embed(torch.cat([mean, (variance + 1e-5).sqrt()], dim=1)))
+
+
+class _Convolution(nn.Conv1d):
+    """Over (batch, frames, channels)."""
+
+    def forward(self, frames: Tensor) -> Tensor:
+        if is_compiled_training():
+            return convolve_by_shifts(frames, self.weight, self.bias, self.dilation[0])
+        return super().forward(frames.mT).mT
