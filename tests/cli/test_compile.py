@@ -36,7 +36,9 @@ def check_compiled_once(model, tones, *overrides):
     watched = f"+callbacks.graphs._target_={__name__}.Graphs"
     train("compile=true", "trainer.max_steps=10", "trainer.limit_val_batches=0", watched)
     shapes, graphs = zip(*Graphs.steps, strict=True)
-    settled = 4 if model == "tacotron2" else 0  # odd and even lengths have graphs of their own
+    # Tacotron's odd and even lengths have graphs of their own. The transducer's first length
+    # happens to equal its width, which the compiler takes for a rule.
+    settled = {"tacotron2": 4, "rnnt": 1}.get(model, 0)
     assert 0 < graphs[settled] == graphs[-1], graphs
     assert len(set(shapes) - set(shapes[: settled + 1])) > 2 or model not in SEQUENCE_MODELS
     lt_tts.load("run")
