@@ -34,7 +34,14 @@ def check_compiled_once(model, tones, *overrides):
     counters.clear()
     Graphs.steps = []
     watched = f"+callbacks.graphs._target_={__name__}.Graphs"
-    train("compile=true", "trainer.max_steps=10", "trainer.limit_val_batches=0", watched)
+    more_lengths = ["data.batch_size=4"] * (model == "tacotron2")
+    train(
+        "compile=true",
+        "trainer.max_steps=10",
+        "trainer.limit_val_batches=0",
+        watched,
+        *more_lengths,
+    )
     shapes, graphs = zip(*Graphs.steps, strict=True)
     # Tacotron's odd and even lengths have graphs of their own. The transducer's first length
     # happens to equal its width, which the compiler takes for a rule.

@@ -11,6 +11,7 @@ import pytest
 import torch
 
 import lt_tts
+from lt_tts.cli.training.machine import allow_tf32
 from tests.cli.commands import TRAIN, command, metric, run, tiny, weights_in
 from tests.cli.test_compile import check_compiled_once
 from tests.cli.test_waits import waits_of
@@ -53,10 +54,9 @@ def test_it_compiles_once(model, tones):
 
 
 @pytest.mark.parametrize("model", DISTINCT)
-def test_it_vocodes_as_a_cpu_does(model, vocoders, monkeypatch):
-    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
-    monkeypatch.setattr(torch.backends.cuda.matmul, "allow_tf32", False)
+def test_it_vocodes_as_a_cpu_does(model, vocoders):
     there, here = (lt_tts.load(vocoders(model), device=device) for device in (DEVICE, "cpu"))
+    allow_tf32(False)  # after the fixture's training, which turns it on
     mel = np.random.default_rng(0).normal(-4, 1, (80, 40)).astype(np.float32)
     np.testing.assert_allclose(there.decode(mel), here.decode(mel), atol=1e-2)
 
