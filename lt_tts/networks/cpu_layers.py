@@ -76,7 +76,7 @@ def leaky_reflected(x: Tensor, margin: int, slope: float) -> Tensor:
     return frames.mT
 
 
-def pointwise_sum(first: Conv1d, x: Tensor, second: Conv1d, y: Tensor) -> Tensor:
+def pointwise_sum(first: nn.Conv1d, x: Tensor, second: nn.Conv1d, y: Tensor) -> Tensor:
     """`first(x) + second(y)`, for kernels of one tap. A matrix product adds as it goes."""
     is_plain = is_eager_cpu(x) and not torch.is_autocast_enabled("cpu")
     if not is_plain or torch.is_grad_enabled() or _is_amd():
