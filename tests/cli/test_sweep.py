@@ -3,6 +3,8 @@ import os
 import signal
 from pathlib import Path
 
+import pytest
+
 from lt_tts.artifacts.models import find_model
 from tests.cli.commands import TRAIN, Process, metric, run, saved_steps, tiny, train, weights_in
 from tests.cli.wandb_file import offline_runs
@@ -16,6 +18,7 @@ def table(folder):
         return list(csv.DictReader(file))
 
 
+@pytest.mark.slow
 def test_two_jobs_with_two_devices_each():
     exact = "trainer.precision=64-true"
     output = run(
@@ -40,6 +43,7 @@ def test_two_jobs_with_two_devices_each():
     }
 
 
+@pytest.mark.slow
 def test_a_failed_job_does_not_end_the_sweep_but_sigterm_does():
     endless = ("run_dir=sweep", "trainer.max_steps=-1", "checkpoint.every_n_steps=5")
     endless += ("trainer.devices=2",)

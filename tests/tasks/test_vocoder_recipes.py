@@ -71,6 +71,7 @@ def test_it_learns_real_speech(model):
 
 
 @pytest.mark.parametrize("model", SHRUNK)
+@pytest.mark.slow
 def test_it_resumes_exactly(model, vocoders):
     for steps in (2, 4):
         train_vocoder(model, "run_dir=run", f"trainer.max_steps={steps}")
@@ -87,6 +88,7 @@ def trained_on_a_rank(config, folder):
 
 
 @pytest.mark.parametrize("model", SHRUNK)
+@pytest.mark.slow
 def test_two_ranks_in_bf16_stay_equal(model, two_ranks, tmp_path):
     options = ("trainer.devices=2", "trainer.precision=bf16-mixed", "trainer.max_steps=3")
     config, _ = composed(*tiny_vocoder(model, *options, f"data.cache_dir={tmp_path}"))
