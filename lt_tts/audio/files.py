@@ -1,8 +1,7 @@
-"""Finding, reading and writing audio files."""
+"""Finding and reading audio files."""
 
 import os
-import wave
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from functools import reduce
 from pathlib import Path
 
@@ -12,7 +11,6 @@ import soxr
 
 from lt_tts.audio import mp3
 from lt_tts.errors import UserError
-from lt_tts.files import replacing
 
 # The least lossy first.
 AUDIO_SUFFIXES = (".wav", ".flac", ".aiff", ".aif", ".w64", ".sph", ".mp3", ".ogg", ".oga", ".opus")
@@ -22,7 +20,6 @@ RECORDING_SUFFIXES = AUDIO_SUFFIXES + _UNREADABLE_SUFFIXES
 
 _LITTER = (".", "__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information")
 _BLOCK_SAMPLES = 1 << 19
-_MOST_WAV_SAMPLES = (1 << 31) - 32
 _NO_MP3 = 7  # libsndfile words this as a missing file
 
 
@@ -107,23 +104,6 @@ def read_audio(path: Path) -> tuple[np.ndarray, int]:
 
 def resample(samples: np.ndarray, rate: int, target_rate: int) -> np.ndarray:
     return samples if rate == target_rate else soxr.resample(samples, rate, target_rate)
-
-
-def write_wav(path: Path, samples: np.ndarray, rate: int) -> None:
-    write_wav_blocks(path, [samples], rate)
-
-
-def write_wav_blocks(path: Path, blocks: Iterable[np.ndarray], rate: int) -> None:
-    """As 16-bit mono. Not by soundfile, which hides a full disk behind a Python file."""
-    with replacing(path) as file, wave.open(file, "wb") as wav:
-        wav.setparams((1, 2, rate, 0, "NONE", ""))
-        for block in blocks:
-            if wav.tell() + len(block) > _MOST_WAV_SAMPLES:
-                raise UserError(
-                    f"{path} would pass the 4 GB that a WAV can hold. Split its source."
-                )
-            steps = np.nan_to_num(block).clip(-1, 1) * 32768
-            wav.writeframesraw(steps.round().clip(max=32767).astype(np.int16).tobytes())
 
 
 def _why_absent(path: Path) -> str | None:

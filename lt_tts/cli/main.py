@@ -24,6 +24,7 @@ COMMANDS = {
     "import": "turn another project's vocoder into an exported folder",
 }
 MODEL_HELP = "a run folder, a .ckpt file, an exported folder or a Hugging Face Hub id"
+OVERWRITE_HELP = "replace audio files that lt_tts did not write"
 USER_ERROR = 2
 
 _DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES)

@@ -7,9 +7,9 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
-from lt_tts.audio.files import write_wav
-from lt_tts.cli.main import COMMANDS, MODEL_HELP, USER_ERROR
-from lt_tts.data.readers.finder import AUDIO_FOLDERS, without_audio_suffix
+from lt_tts.audio.writing import require_replaceable, write_wav
+from lt_tts.cli.main import COMMANDS, MODEL_HELP, OVERWRITE_HELP, USER_ERROR
+from lt_tts.data.readers.finder import without_audio_suffix
 from lt_tts.data.readers.lines import read_lines
 from lt_tts.data.readers.listed import read_listing
 from lt_tts.data.readers.rows import Row
@@ -35,6 +35,7 @@ def run(arguments: Sequence[str]) -> int:
     add("--pitch", type=float, default=1.0, help="a factor: 1.2 is higher")
     add("--seed", type=int, default=0)
     add("--device", default="cpu", help="such as cpu (the default) or cuda")
+    add("--overwrite", action="store_true", help=OVERWRITE_HELP)
     add("--trust", action="store_true", help="allow networks from outside lt_tts")
     options = parser.parse_intermixed_args(arguments)
 
@@ -46,13 +47,15 @@ def run(arguments: Sequence[str]) -> int:
     if options.file is not None and output.is_file():
         raise UserError(f"With --file, -o names a folder, and {output} is a file.")
     rows = _read_list(options.file.expanduser(), output) if options.file else {}
+    if not options.overwrite:
+        require_replaceable(rows or [output])
     voice = _open(options)
     controls = {key: getattr(options, key) for key in ("speed", "pitch", "seed")}
     if options.file:
         return _speak_list(voice, rows, options.speaker, controls, output)
     text = sys.stdin.read() if options.text == "-" else options.text
     audio = voice.speak(text, speaker=options.speaker, **controls)
-    write_wav(output, audio, voice.sample_rate)
+    write_wav(output, [audio], voice.sample_rate)
     log.info("Wrote %.1f seconds to %s", len(audio) / voice.sample_rate, output)
     return 0
 
@@ -87,13 +90,6 @@ def _read_list(path: Path, output: Path) -> dict[Path, Row]:
         rows[target] = row
     if not rows:
         raise UserError(f"{path} has no rows. Write each as id|text.")
-    folders = [*AUDIO_FOLDERS, *["."] * (path.name == "metadata.csv")]
-    in_corpus = any(output.resolve() == (path.parent / name).resolve() for name in folders)
-    if in_corpus and (existing := next(filter(Path.exists, rows), None)):
-        raise UserError(
-            f"{existing} may be the recording that {path.name} lists, and would be overwritten. "
-            "Choose another -o."
-        )
     return rows
 
 
@@ -126,6 +122,6 @@ def _speak_list(
             log.error("Error: %s: %s", row.where, error)
             failures += 1
         else:
-            write_wav(target, audio, voice.sample_rate)
+            write_wav(target, [audio], voice.sample_rate)
     log.info("Wrote %d of %d files to %s", len(rows) - failures, len(rows), output)
     return USER_ERROR if failures else 0

@@ -8,15 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from lt_tts.audio.files import (
-    AUDIO_SUFFIXES,
-    AudioFile,
-    UnusableAudio,
-    find_files,
-    to_mono,
-    write_wav_blocks,
-)
-from lt_tts.cli.main import COMMANDS, MODEL_HELP, USER_ERROR
+from lt_tts.audio.files import AUDIO_SUFFIXES, AudioFile, UnusableAudio, find_files, to_mono
+from lt_tts.audio.writing import require_replaceable, write_wav
+from lt_tts.cli.main import COMMANDS, MODEL_HELP, OVERWRITE_HELP, USER_ERROR
 from lt_tts.errors import UserError, require_path, require_whole
 from lt_tts.inference import Vocoder
 from lt_tts.inference.loading import load_vocoder
@@ -38,17 +32,20 @@ def run(arguments: Sequence[str]) -> int:
     parser.add_argument("-o", "--output", metavar="DIR", type=Path, required=True)
     parser.add_argument("--seed", type=int, default=0, help="for a generator that takes noise")
     parser.add_argument("--device", default="cpu", help="such as cpu (the default) or cuda")
+    parser.add_argument("--overwrite", action="store_true", help=OVERWRITE_HELP)
     parser.add_argument("--trust", action="store_true", help="allow networks from outside lt_tts")
     options = parser.parse_args(arguments)
 
     require_whole("--seed", options.seed, 0)
     jobs = _plan([path.expanduser() for path in options.inputs], options.output.expanduser())
+    if not options.overwrite:
+        require_replaceable(jobs)
     vocoder = load_vocoder(options.model, options.device, options.trust)
     log.info("Using %s", vocoder.path)
     failures = 0
     for target, source in jobs.items():
         try:
-            write_wav_blocks(target, _vocode(vocoder, source, options.seed), vocoder.sample_rate)
+            write_wav(target, _vocode(vocoder, source, options.seed), vocoder.sample_rate)
         except _BadInput as error:
             log.error("Error: %s", error)
             failures += 1

@@ -58,7 +58,11 @@ def test_nothing_is_overwritten_by_mistake(trained):
     write(Path("b/same.flac"), speech())
     assert "would be overwritten" in command("vocode", trained, "a", "-o", "a", status=2).err
     assert "would both become" in command("vocode", trained, "a", "b", "-o", "out", status=2).err
+    assert "--overwrite" in command("vocode", trained, "b", "-o", "a", status=2).err
     assert Path("a/same.wav").read_bytes() == original
+    command("vocode", trained, "b", "-o", "a", "--overwrite")
+    command("vocode", trained, "b", "-o", "a")
+    assert Path("a/same.wav").read_bytes() != original
 
 
 def test_it_imports_no_training_library(trained):

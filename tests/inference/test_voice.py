@@ -203,11 +203,33 @@ def test_a_link_does_not_lead_out_of_the_output_folder():
     assert "no name inside" in result.err
 
 
-def test_a_corpuss_recordings_are_not_spoken_over(tones):
-    result = command(
-        "speak", "unread", "--file", tones / "metadata.csv", "-o", tones / "wavs", status=2
-    )
-    assert "would be overwritten" in result.err
+@pytest.mark.parametrize(
+    ("recording", "listing", "row", "output"),
+    [
+        ("c/wavs/a.wav", "c/metadata.csv", "a|ab", "c/wavs"),
+        ("c/a.wav", "c/list.txt", "a.wav|ab", "c"),
+        ("c/wavs/a.wav", "c/list.txt", "wavs/a.wav|ab", "c"),
+        ("c/a.wav", "c/metadata.tsv", "a\tab", "c"),
+        ("c/monday/a.wav", "c/list.txt", "a|ab", "c/monday"),
+    ],
+)
+def test_recordings_are_not_spoken_over(recording, listing, row, output):
+    Path(recording).parent.mkdir(parents=True)
+    soundfile.write(recording, np.ones(100) / 2, RATE)
+    original = Path(recording).read_bytes()
+    Path(listing).write_text(row)
+    for arguments in (["--file", listing, "-o", output], ["ab", "-o", recording]):
+        assert "--overwrite" in command("speak", "unread", *arguments, status=2).err
+    assert Path(recording).read_bytes() == original
+
+
+def test_its_own_output_is_replaced_and_other_audio_when_told(voices):
+    speak = ["speak", voices("conv_voice"), "--speaker", "low", "-o", "a.wav"]
+    soundfile.write("a.wav", np.ones(100) / 2, RATE)
+    command(*speak, "ab", "--overwrite")
+    short = soundfile.info("a.wav").frames
+    command(*speak, UNSEEN)
+    assert soundfile.info("a.wav").frames > short > 100
 
 
 @pytest.mark.parametrize(
