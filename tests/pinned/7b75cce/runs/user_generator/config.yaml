@@ -1,0 +1,165 @@
+run_dir: runs/user_generator
+resume: auto
+init_from: null
+init_strict: true
+seed: 0
+compile: false
+tf32: true
+log_time_parts: false
+checkpoint:
+  every_n_steps: 1000
+  every_n_epochs: null
+  start_step: 0
+  keep_last: 2
+  keep_best: 1
+  monitor: val/mel_l1
+  mode: min
+samples:
+  count: 0
+  every_n_steps: null
+  every_n_epochs: null
+trainer:
+  accelerator: cpu
+  strategy: auto
+  devices: 1
+  num_nodes: 1
+  precision: 32-true
+  max_steps: 2
+  max_epochs: null
+  max_time: null
+  accumulate_grad_batches: 1
+  gradient_clip_val: null
+  gradient_clip_algorithm: norm
+  val_check_interval: 1000
+  check_val_every_n_epoch: null
+  limit_val_batches: null
+  num_sanity_val_steps: 0
+  log_every_n_steps: 1
+  log_every_n_epochs: null
+  enable_progress_bar: true
+  deterministic: false
+  benchmark: null
+  profiler: null
+model:
+  generator_update:
+    schedule:
+      kind: constant
+      unit: step
+      warmup_steps: 0
+      gamma: null
+      every: 1
+      milestones: null
+      length: null
+      final: 0.0
+      power: 1.0
+    clip_norm: null
+    clip_value: null
+    skip_above_norm: null
+    train_only: null
+    no_weight_decay: null
+    unused_parameters: false
+    full_precision: false
+    average_decay: null
+    average_warmup: false
+    average_batches: 8
+    max_redos: 16
+    max_skips: 25
+  discriminator_update:
+    schedule:
+      kind: constant
+      unit: step
+      warmup_steps: 0
+      gamma: null
+      every: 1
+      milestones: null
+      length: null
+      final: 0.0
+      power: 1.0
+    clip_norm: null
+    clip_value: null
+    skip_above_norm: null
+    train_only: null
+    no_weight_decay: null
+    unused_parameters: false
+    full_precision: false
+    average_decay: null
+    average_warmup: false
+    average_batches: 8
+    max_redos: 16
+    max_skips: 25
+  task: vocoder
+  losses: {}
+  scores:
+  - mel_l1
+  wav2vec:
+    model: facebook/wav2vec2-base-960h
+    samples: 10000
+    subset_size: 1000
+    subsets: 100
+  standardize_mels: false
+  adversarial: hinge
+  relativistic: false
+  discriminator_start_step: 0
+  discriminators:
+    multiscale:
+      name: melgan_multiscale
+      scales: 2
+      channels: 4
+      max_channels: 8
+      downsample_factors:
+      - 4
+  loss_weights:
+    adversarial: 1.0
+    feature_matching: 10.0
+    discriminator_real: 1.0
+    discriminator_fake: 1.0
+  update_order: generator_first
+  generator_optimizer:
+    name: Adam
+    lr: 0.0001
+    betas:
+    - 0.5
+    - 0.9
+    weight_decay: 0.0
+  discriminator_optimizer:
+    name: Adam
+    lr: 0.0001
+    betas:
+    - 0.5
+    - 0.9
+    weight_decay: 0.0
+  generator:
+    name: tests.pinned.user_networks.Upsampler
+data:
+  mels_from: null
+  batch_size: 2
+  segment_length: 2048
+  path: corpus
+  columns: null
+  speaker_folders: null
+  trim_db: null
+  loudness: null
+  test_ids: null
+  validation_size: 2
+  max_left_out: 0.1
+  validation_batch_size: 2
+  max_evaluation_seconds: 0.5
+  num_workers: null
+  cache_dir: null
+  mel:
+    sample_rate: 8000
+    n_fft: 512
+    hop_length: 256
+    win_length: 512
+    n_mels: 16
+    f_min: 0
+    f_max: 4000
+    scale: slaney
+    equal_area: true
+    log: ln
+    floor: 1.0e-05
+    centered: false
+    standardize: false
+logger:
+  kind: none
+callbacks: {}

@@ -1,0 +1,110 @@
+"""What is recorded of a release, and observed again of every later one. Public names only."""
+
+import contextlib
+import csv
+import dataclasses
+import importlib
+import inspect
+import io
+import re
+from pathlib import Path
+
+import numpy as np
+import soundfile
+import yaml
+
+import lt_tts
+from lt_tts.cli.main import main
+
+PACKAGES = ["", ".engine", ".audio", ".inference", ".losses", ".metrics", ".networks"]
+
+
+def printed(*arguments):
+    with contextlib.redirect_stdout(io.StringIO()) as out:
+        try:
+            status = main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            status = stop.code
+    assert not status, out.getvalue()
+    return out.getvalue()
+
+
+def outputs(model):
+    loaded = lt_tts.load(model, trust=True)
+    audio, rate = soundfile.read("corpus/wavs/u0.wav", 3000, dtype="float32")
+    if hasattr(loaded, "vocode"):
+        return {"audio": loaded.vocode(audio, rate, seed=3)}
+    if hasattr(loaded, "speak"):
+        paired = lt_tts.load(model, vocoder="exports/parallel_wavegan", trust=True)
+        options = {"speaker": "low", "speed": 1.25, "seed": 3}
+        return {
+            "griffin_lim": loaded.speak("Bad, ace.", **options)[:3000],
+            "vocoded": paired.speak("Bad, ace.", **options)[:3000],
+        }
+    if hasattr(loaded, "transcribe"):
+        text = loaded.transcribe(audio, rate, beam=2)
+        return {"text": np.array([*map(ord, text), 0]), "mel": loaded.mel(audio, rate)}
+    return {"chances": np.array([p for _, p in sorted(loaded.probabilities(audio, rate).items())])}
+
+
+def losses(run):
+    """By step and name."""
+    with Path(run, "metrics.csv").open() as file:
+        return {
+            f"{row['step']} {name}": float(value)
+            for row in csv.DictReader(file)
+            for name, value in row.items()
+            if value and name.startswith(("train/", "val/", "optim/"))
+        }
+
+
+def signatures():
+    """By dotted name: [name, kind, default] of each parameter, or None if it cannot be called."""
+    found = {}
+    for package in PACKAGES:
+        module = importlib.import_module(f"lt_tts{package}")
+        for name in module.__all__:
+            value = getattr(module, name)
+            found[f"{module.__name__}.{name}"] = _parameters(value)
+            for base in getattr(value, "__mro__", ())[::-1]:
+                if base.__module__.startswith("lt_tts"):
+                    for member in (n for n in vars(base) if not n.startswith("_")):
+                        if not re.match("on_|(state|load_state)_dict$|setup$", member):
+                            path = f"{module.__name__}.{name}.{member}"
+                            found[path] = _parameters(getattr(value, member))
+    return found
+
+
+def flags(command):
+    return sorted(set(re.findall(r"(?<![\w-])--?[a-z][a-z-]*", printed(command, "--help"))))
+
+
+def config_keys(choice):
+    def dotted(section, prefix):
+        for key, value in section.items():
+            if isinstance(value, dict) and value:
+                yield from dotted(value, f"{prefix}{key}.")
+            else:
+                yield f"{prefix}{key}"
+
+    return sorted(dotted(yaml.safe_load(printed("train", choice, "--cfg", "job")), ""))
+
+
+def _parameters(value):
+    if not (inspect.isclass(value) or inspect.isroutine(value)):
+        return None
+    if inspect.isclass(value) and issubclass(value, Exception):
+        return None
+    if inspect.isclass(value) and value.__module__.startswith("lt_tts.inference"):
+        return None  # only `load` makes these
+    return [
+        [p.name, p.kind.name, _default(p.default)]
+        for p in inspect.signature(value).parameters.values()
+    ]
+
+
+def _default(value):
+    if value is inspect.Parameter.empty:
+        return "required"
+    is_plain = not callable(value) and not dataclasses.is_dataclass(value)
+    return repr(value) if is_plain else "an object"
