@@ -7,7 +7,7 @@ BIN = $(VENV)/bin
 MODELS = $$(echo $(abspath $(VENV))/models/lib/python*/site-packages)
 DATA = lt_tts/data/demo
 SPEED = $(BIN)/python -m benchmarks.speed --device cuda --data $(DATA)
-TRAINING_RACES = melgan hifigan multiband_melgan fastspeech2 tacotron2
+TRAINING_CASES = melgan hifigan multiband_melgan fastspeech2 tacotron2
 
 .PHONY: demo install test test-slow test-peers test-gpu lint format
 
@@ -32,9 +32,9 @@ test-peers: $(VENV)/.has-peers $(VENV)/.has-transformers
 test-gpu: install
 	$(BIN)/pytest -m gpu
 	$(SPEED)
-	$(SPEED) --alone --precision bf16-mixed $(TRAINING_RACES)
-	$(SPEED) --alone --precision 16-mixed $(TRAINING_RACES)
-	$(SPEED) --alone --precision bf16-mixed --compile $(TRAINING_RACES)
+	$(SPEED) --alone --precision bf16-mixed $(TRAINING_CASES)
+	$(SPEED) --alone --precision 16-mixed $(TRAINING_CASES)
+	$(SPEED) --alone --precision bf16-mixed --compile $(TRAINING_CASES)
 
 lint: install
 	$(BIN)/ruff check .

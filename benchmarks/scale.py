@@ -26,7 +26,7 @@ _RUN = (
 _RECIPES = ["model=melgan", "experiment=demo", "experiment=cpu_voice"]
 _TRAIN = """
 import sys
-import torch._dynamo, lt_tts.cli.train, lt_tts.cli.training.job
+import torch._dynamo, lt_tts.cli.train, lt_tts.training.job
 from lt_tts.cli.main import main
 print("imported", flush=True)
 sys.exit(main(["train", *sys.argv[1:]]))

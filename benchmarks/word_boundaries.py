@@ -19,8 +19,8 @@ from lt_tts.data.durations.praat import read_textgrid
 from lt_tts.data.readers import read_corpus
 from lt_tts.inference.loading import network_of
 from lt_tts.networks.acoustic.parallel import ParallelNetwork
-from lt_tts.text.reader import TextReader
-from lt_tts.text.timing import SOUND
+from lt_tts.text.frontend import TextFrontend
+from lt_tts.text.symbol_types import SOUND
 
 
 def word_times(symbols: list[str], durations: np.ndarray, mel: MelConfig) -> np.ndarray:
@@ -37,22 +37,22 @@ def main() -> None:
         parser.add_argument(name, type=Path)
     options = parser.parse_args()
     found = find_model(options.model)
-    network = network_of(found, "network", trust=False)
+    network = network_of(found, trust=False)
     assert isinstance(network, ParallelNetwork), "Tacotron 2 learns no durations."
-    reader, mel = TextReader.from_header(found.header["text"]), MelConfig(**found.header["mel"])
+    frontend, mel = TextFrontend.from_header(found.info.text), found.info.mel_config
     errors: dict[str, list[np.ndarray]] = {"learned": [], "even pace": []}
     for utterance in read_corpus(options.corpus).utterances:
         tier = read_textgrid(options.textgrids / f"{utterance.id}.TextGrid")["words"]
         reference = np.array([interval[:2] for interval in tier if interval.label])
-        spelled = reader.spelling.spell(reader.spelling.normalize(utterance.text or ""))
-        text = reader.table.encode(spelled)
+        tokens = frontend.tokenizer.tokenize(frontend.tokenizer.normalize(utterance.text or ""))
+        text = frontend.table.encode(tokens)
         samples = torch.from_numpy(resample(*read_audio(utterance.audio), mel.sample_rate))
         frames = MelTransform(mel)(samples).T
-        symbols, timing = torch.tensor([text.ids]), torch.tensor([text.timing])
+        symbols, symbol_types = torch.tensor([text.ids]), torch.tensor([text.symbol_types])
         learned, _ = network.aligner(
-            symbols, timing, frames[None], torch.tensor([len(frames)]), None
+            symbols, symbol_types, frames[None], torch.tensor([len(frames)]), None
         )
-        even = np.equal(text.timing, SOUND) * len(frames) / text.sounds
+        even = np.equal(text.symbol_types, SOUND) * len(frames) / text.sounds
         for name, durations in (("learned", learned[0].numpy()), ("even pace", even)):
             times = word_times(text.symbols, durations, mel)
             if len(times) == len(reference):

@@ -14,6 +14,7 @@ run_dir: null # runs/<experiment or model>-<corpus>; a sweep makes one folder pe
 resume: auto # continue run_dir from its newest sound checkpoint; or a checkpoint's path
 init_from: null # start a new run from the weights of a checkpoint, a run folder or an export
 init_strict: true # false loads the weights that fit and lists the rest
+trust: false # let the voice in data.mels_from import its classes from outside lt_tts
 seed: 0
 compile: false
 tf32: true # on a GPU, fp32 products round their inputs to 10 bits
@@ -39,7 +40,7 @@ hydra:
   run:
     dir: .
   sweep:
-    dir: ${scratch_dir:}
+    dir: ${sweep_dir:${hydra.launcher._target_}}
     subdir: .
   job:
     chdir: false

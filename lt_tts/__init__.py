@@ -1,9 +1,4 @@
-"""Speech training on PyTorch Lightning.
-
-The public names are those in `__all__` here and in `lt_tts.engine`, `lt_tts.audio`,
-`lt_tts.inference`, `lt_tts.losses`, `lt_tts.metrics` and `lt_tts.networks`. Everything else is
-internal and may change.
-"""
+"""Speech training on PyTorch Lightning. docs/formats.md says which names are public."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -13,17 +8,14 @@ from lt_tts.errors import UserError
 if TYPE_CHECKING:
     from lt_tts.engine import GANModule, Seq2SeqModule
     from lt_tts.inference import load
-    from lt_tts.tasks.classifier import ClassifierTask
+    from lt_tts.tasks import ClassifierTask
+    from lt_tts.training.api import build, train
 
-__all__ = ["ClassifierTask", "GANModule", "Seq2SeqModule", "UserError", "load"]
+__all__ = ["ClassifierTask", "GANModule", "Seq2SeqModule", "UserError", "build", "load", "train"]
 
 # Imported on first use, so that inference never pays for Lightning.
-_HOMES = {
-    "ClassifierTask": "tasks.classifier",
-    "GANModule": "engine",
-    "Seq2SeqModule": "engine",
-    "load": "inference",
-}
+_HOMES = dict.fromkeys(("GANModule", "Seq2SeqModule"), "engine") | {"ClassifierTask": "tasks"}
+_HOMES |= dict.fromkeys(("build", "train"), "training.api") | {"load": "inference"}
 
 
 def __getattr__(name: str) -> Any:

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
 
 def aligned(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    lines = [
-        [f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in row]
-        for row in (columns, *rows)
-    ]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+    table = Table(box=None, pad_edge=False, show_header=False)
+    for row in (columns, *rows):
+        table.add_row(*(Text(f"{v:.3f}" if isinstance(v, float) else str(v)) for v in row))
+    lines = Console(width=100_000).render_lines(table, pad=False)
+    return "\n".join("".join(segment.text for segment in line).rstrip() for line in lines)

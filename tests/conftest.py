@@ -14,8 +14,8 @@ if sys.platform == "linux":
 import torch
 
 from tests.cli.commands import train
-from tests.listeners import LESSONS, train_listener
 from tests.ranks import Ranks
+from tests.recognition import LESSONS, train_recognition
 from tests.vocoders import train_vocoder
 from tests.voices import tone_corpus, train_voice
 
@@ -107,16 +107,16 @@ def vocoders(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def listeners(tmp_path_factory):
+def recognition(tmp_path_factory):
     """Gives the finished run of `rnnt` or `speaker_id` on tones, not to be changed."""
-    home = tmp_path_factory.mktemp("listeners")
+    home = tmp_path_factory.mktemp("recognition")
     corpus = tone_corpus(home / "tones", count=120)
     (home / "test.txt").write_text("".join(f"u{number}\n" for number in range(12)))
 
     def run_of(model):
         if not (home / model).exists():
             data = f"data.path={corpus}", f"data.test_ids={home / 'test.txt'}"
-            train_listener(model, *data, f"run_dir={home / model}", *LESSONS[model])
+            train_recognition(model, *data, f"run_dir={home / model}", *LESSONS[model])
         return home / model
 
     return run_of

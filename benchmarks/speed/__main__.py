@@ -12,10 +12,10 @@ import torch
 from torchmetrics.functional.text import word_error_rate
 
 from benchmarks.speed.arithmetic import multiply_rate
+from benchmarks.speed.cases import Case, cases
+from benchmarks.speed.driver import ROOT, Times, run_case
 from benchmarks.speed.material import prepare
-from benchmarks.speed.races import Race, races
-from benchmarks.speed.referee import ROOT, Times, run_race
-from lt_tts.evaluation.takes import Sound
+from lt_tts.evaluation.results import Sound
 from lt_tts.evaluation.whisper import DEFAULT_MODEL, Whisper
 from lt_tts.tables import aligned
 
@@ -24,37 +24,37 @@ DTYPES = {"32-true": torch.float32, "bf16-mixed": torch.bfloat16, "16-mixed": to
 
 def main() -> None:
     options = parse()
-    every = races(options.device, options.precision, options.compile)
+    every = cases(options.device, options.precision, options.compile)
     torch.set_num_threads(options.threads)
     peak = multiply_rate(options.device, DTYPES[options.precision])
     print(f"torch {torch.__version__} multiplies matrices at {peak / 1e9:,.0f} GFLOP/s.")
     texts = options.texts.read_text("utf-8").splitlines() if options.texts else []
     with tempfile.TemporaryDirectory() as material:
         prepare(options.data, options.utterances, Path(material))
-        os.environ["LT_TTS_RACE_MATERIAL"] = material
+        os.environ["LT_TTS_CASE_MATERIAL"] = material
         paths = {k: str(v.resolve()) for k, v in vars(options).items() if isinstance(v, Path)}
         settings = vars(options) | paths
         settings |= {"material": material, "texts": [t.rpartition("|")[2] for t in texts if t]}
         settings["steps"] = 1 if options.device == "cpu" else 20
         if options.device == "cpu":
             os.environ["CUDA_VISIBLE_DEVICES"] = ""  # or Coqui would take a GPU
-        for name in options.races:
-            race = every[name]
-            runners = [each for each in race.runners if not (each.peer and options.alone)]
-            times = run_race(runners, options.rounds or race.rounds, settings)
-            print(f"\n{name}\n{table(race, times, peak)}", flush=True)
+        for name in options.cases:
+            case = every[name]
+            runners = [each for each in case.runners if not (each.peer and options.alone)]
+            times = run_case(runners, options.rounds or case.rounds, settings)
+            print(f"\n{name}\n{table(case, times, peak)}", flush=True)
             for toolkit in times if name == "speak" else ():
                 print(f"{toolkit}: {readings(Path(material, toolkit), settings['texts'])}")
 
 
 def parse() -> argparse.Namespace:
-    names = list(races("cpu", "32-true", False))
+    names = list(cases("cpu", "32-true", False))
     parser = argparse.ArgumentParser("python -m benchmarks.speed", description=__doc__)
     add = parser.add_argument
-    add("races", nargs="*", help=f"of {', '.join(names)}; default: all that can run")
+    add("cases", nargs="*", help=f"of {', '.join(names)}; default: all that can run")
     add("--data", type=Path, default=ROOT / "lt_tts/data/demo", help="a corpus with transcripts")
     add("--utterances", type=int, default=48, help="how many of it are used")
-    add("--rounds", type=int, help="timed turns of each runner")
+    add("--rounds", type=int, help="timed rounds of each runner")
     add("--threads", type=int, default=torch.get_num_threads())
     add("--device", choices=("cpu", "cuda"), default="cpu")
     add("--precision", choices=DTYPES, default="32-true", help="of lt_tts's training")
@@ -70,18 +70,18 @@ def parse() -> argparse.Namespace:
         "ranks": options.device == "cpu" or torch.cuda.device_count() > 1,
     }
     names = [name for name in names if possible.get(name, True)]
-    if unknown := set(options.races) - set(names):
+    if unknown := set(options.cases) - set(names):
         parser.error(f"{', '.join(unknown)} cannot run. With these options: {', '.join(names)}.")
-    options.races = options.races or names
+    options.cases = options.cases or names
     return options
 
 
-def table(race: Race, times: Mapping[str, Times], peak: float) -> str:
-    """A ratio is the median over rounds, each against the last runner's turn in that round."""
+def table(case: Case, times: Mapping[str, Times], peak: float) -> str:
+    """A ratio is the median over rounds, each against the last runner's time in that round."""
     rows, reference = [], list(times.values())[-1]
     for name, own in times.items():
         ratios = [ours / theirs for ours, theirs in zip(own.rates, reference.rates, strict=True)]
-        last, counted = own.turns[-1], own.operations
+        last, counted = own.rounds[-1], own.operations
         rows.append(
             [
                 name,
@@ -93,7 +93,7 @@ def table(race: Race, times: Mapping[str, Times], peak: float) -> str:
                 f"{own.operations * own.rate / peak:.0%}" if counted else "",
             ]
         )
-    columns = ["", f"{race.unit}/s", "ratio", "peak MB", "parameters", "GFLOP each", "of the rate"]
+    columns = ["", f"{case.unit}/s", "ratio", "peak MB", "parameters", "GFLOP each", "of the rate"]
     return aligned(columns, rows)
 
 

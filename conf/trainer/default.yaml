@@ -21,3 +21,10 @@ enable_progress_bar: true
 deterministic: false
 benchmark: null # cuDNN tries its algorithms on each new shape; null is for vocoders alone
 profiler: null # pytorch writes a trace to <run_dir>/profile; simple and advanced write tables
+
+# For debugging; see docs/training.md.
+fast_dev_run: null # true or a number: that many steps and validation batches, in a temporary folder
+overfit_batches: null # train on the same few batches in every epoch
+limit_train_batches: null
+limit_test_batches: null
+detect_anomaly: null

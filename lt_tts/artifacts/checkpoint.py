@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from lt_tts.errors import UserError
-from lt_tts.files import replacing
+from lt_tts.files import replacing, safe_name
 
 FORMAT_VERSION = 1
 HEADER = "lt_tts"
@@ -21,6 +21,26 @@ Checkpoint = dict[str, Any]
 
 class DamagedCheckpoint(UserError):
     """The file is cut short or its bytes have changed; an older checkpoint may serve."""
+
+
+def step_name(step: int) -> str:
+    return f"step-{step:08d}"
+
+
+def checkpoint_name(step: int, metric: str | None = None, score: float | None = None) -> str:
+    if metric is None or score is None:
+        return f"{step_name(step)}.ckpt"
+    return f"{step_name(step)}-{safe_name(metric.rpartition('/')[2])}-{score:.4f}.ckpt"
+
+
+def list_checkpoints(folder: Path) -> list[tuple[int, Path]]:
+    """(step, path), oldest first. Files that a user has renamed are not ours to list."""
+    matches = (
+        (re.fullmatch(r"step-(\d{8,})(-.+\.\d{4})?\.ckpt", path.name), path)
+        for path in folder.glob("*.ckpt")
+    )
+    found = [(int(match[1]), path) for match, path in matches if match]
+    return sorted(found, key=lambda entry: (entry[0], len(entry[1].name)))
 
 
 def write_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
@@ -69,7 +89,7 @@ def require_known_version(found: int, known: int, source: object) -> None:
 
 def weights_of(checkpoint: Checkpoint, role: str, prefer_average: bool) -> dict[str, Tensor]:
     """The state dict of the network stored as `role`; empty if there is none."""
-    for prefix in [f"{role}_average."] * prefer_average + [f"{role}."]:
+    for prefix in [f"{role}_average.", f"{role}."] if prefer_average else [f"{role}."]:
         weights = {
             name.removeprefix(prefix): value
             for name, value in checkpoint["state_dict"].items()

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 import safetensors.torch
-from torch import Tensor
+from torch import nn
 
 from lt_tts.artifacts.checkpoint import HEADER, require_known_version
-from lt_tts.artifacts.run_folder import Found
+from lt_tts.artifacts.info import ModelInfo
+from lt_tts.artifacts.run_folder import ModelFile
 from lt_tts.errors import UserError
 from lt_tts.files import replacing, write_text
 
@@ -36,14 +37,12 @@ def require_free(folder: Path) -> None:
 
 
 def write_export(
-    folder: Path,
-    header: Mapping[str, Any],
-    weights: Mapping[str, Tensor],
-    graphs: Mapping[str, bytes],
+    folder: Path, info: ModelInfo, step: int, network: nn.Module, graphs: Mapping[str, bytes]
 ) -> None:
     require_free(folder)
+    weights = network.state_dict(prefix=f"{info.role}.")
     encoded = safetensors.torch.save({name: w.contiguous().clone() for name, w in weights.items()})
-    config = {"library": _LIBRARY, "format": FORMAT_VERSION, **header}
+    config = {"library": _LIBRARY, "format": FORMAT_VERSION, "step": step, **info.to_header()}
     config["sha256"] = hashlib.sha256(encoded).hexdigest()
     # Nothing takes its place until the large files are all written.
     with ExitStack() as stack:
@@ -56,7 +55,7 @@ def write_export(
         write_text(folder / CONFIG, json.dumps(config, indent=2, ensure_ascii=False) + "\n")
 
 
-def read_export(folder: Path, name: object) -> Found:
+def read_export(folder: Path, name: object) -> ModelFile:
     """In the shape of a checkpoint, so that the rest of lt_tts takes either."""
     if (config := _our_config(folder)) is None:
         raise UserError(
@@ -74,7 +73,7 @@ def read_export(folder: Path, name: object) -> Found:
             "describes. Copy or export it again; in a git clone, run `git lfs pull`."
         )
     weights = safetensors.torch.load(encoded)
-    return Found(folder, {HEADER: config, "state_dict": weights, "global_step": config["step"]})
+    return ModelFile(folder, {HEADER: config, "state_dict": weights, "global_step": config["step"]})
 
 
 def _our_config(folder: Path) -> dict[str, Any] | None:

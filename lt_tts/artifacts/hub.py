@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from lt_tts.artifacts.export import CONFIG, WEIGHTS, read_export
-from lt_tts.artifacts.run_folder import Found
+from lt_tts.artifacts.run_folder import ModelFile
 from lt_tts.errors import UserError, path_advice
 
 _ID = re.compile(
@@ -21,7 +21,7 @@ def is_hub_id(model: str) -> bool:
     return bool(match["scheme"]) or not (is_local or model.endswith(".ckpt"))
 
 
-def download_export(model: str) -> Found:
+def download_export(model: str) -> ModelFile:
     """Into the Hub's own cache, which serves when there is no network."""
     from huggingface_hub import hf_hub_download
 

@@ -5,11 +5,11 @@ from pathlib import Path
 from lt_tts.artifacts import export
 from lt_tts.artifacts.checkpoint import read_checkpoint
 from lt_tts.artifacts.hub import download_export, is_hub_id
-from lt_tts.artifacts.run_folder import Found, RunFolder
+from lt_tts.artifacts.run_folder import ModelFile, RunFolder
 from lt_tts.errors import require_path
 
 
-def find_model(model: str | Path) -> Found:
+def find_model(model: str | Path) -> ModelFile:
     """A checkpoint, a run folder, an exported folder or, as a string, a Hub id."""
     if isinstance(model, str) and is_hub_id(model):
         return download_export(model)
@@ -18,7 +18,7 @@ def find_model(model: str | Path) -> Found:
     if path.name in (export.CONFIG, export.WEIGHTS, *export.GRAPHS):
         path = path.parent
     if not path.is_dir():
-        return Found(path, read_checkpoint(path))
+        return ModelFile(path, read_checkpoint(path))
     if is_export(path):
         return export.read_export(path, path)
     return RunFolder(path.parent if path.name == "checkpoints" else path).recommended()

@@ -2,8 +2,9 @@
 
 import inspect
 import json
+import pkgutil
 from collections.abc import Callable, Mapping
-from importlib import import_module
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from torch import nn
@@ -16,6 +17,8 @@ _NETWORKS: dict[str, type[nn.Module]] = {}
 
 
 def register_network(name: str) -> Callable[[NetworkClass], NetworkClass]:
+    """A class decorator. Configs and checkpoints may then name the class `name`."""
+
     def register(network: NetworkClass) -> NetworkClass:
         if _NETWORKS.setdefault(name, network) is not network:
             raise ValueError(f"Two networks are registered as {name!r}.")
@@ -24,41 +27,79 @@ def register_network(name: str) -> Callable[[NetworkClass], NetworkClass]:
     return register
 
 
-def build_network(where: str, description: Mapping[str, Any], *, trust: bool) -> nn.Module:
+def build_network(where: str, description: Mapping[str, Any], *, trust: bool) -> Any:
     """Build from `{"name": ..., **arguments}`."""
-    arguments = {key: value for key, value in description.items() if key != "name"}
-    return construct(where, network_class(where, description, trust=trust), arguments)
+    network = network_class(where, description, trust=trust)
+    arguments = {key: value for key, value in description.items() if key != name_key(description)}
+    if has_target(arguments) or any(key.startswith("_") for key in arguments):
+        _require_trust(trust, f"{where} has a _target_ among its arguments")
+        return instantiate(where, arguments | {"_target_": network})
+    return construct(where, network, arguments)
+
+
+def name_key(section: Mapping[str, Any]) -> str:
+    return "_target_" if "_target_" in section else "name"
 
 
 def network_class(where: str, description: Mapping[str, Any], *, trust: bool) -> type[nn.Module]:
     """A dotted name is a class outside lt_tts."""
-    name = str(description.get("name"))
+    name = str(description.get(name_key(description)))
     if name in _NETWORKS:
         return _NETWORKS[name]
     if "." not in name:
         raise UserError(f"{where}: no network is called {name!r}. {suggestion(name, _NETWORKS)}")
-    if not trust:
-        raise UserError(
-            f"{where} is {name}, a class from outside lt_tts, and building it would run its "
-            "code. If you trust the file, pass trust=True (--trust on the command line)."
-        )
+    _require_trust(trust, f"{where} is {name}, a class from outside lt_tts")
     return import_object(where, name)
 
 
-def with_defaults(description: Mapping[str, Any]) -> dict[str, Any]:
-    """Every argument of one of our own networks, as plain data."""
-    network = _NETWORKS.get(description["name"])
-    parameters = inspect.signature(network).parameters.values() if network else ()
-    defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
-    return json.loads(json.dumps({"name": None, **defaults, **description}))
+def with_defaults(description: Mapping[str, Any], trust: bool = False) -> dict[str, Any]:
+    """With every argument that is plain data. An outside class is imported only with `trust`."""
+    defaults = {}
+    with suppress(UserError, ValueError):
+        network = network_class("", description, trust=trust)
+        parameters = list(inspect.signature(network).parameters.values())
+        for each in parameters[len(description.get("_args_", ())) :]:
+            with suppress(TypeError):  # no default, or an object
+                defaults[each.name] = json.loads(json.dumps(each.default))
+    return json.loads(json.dumps({name_key(description): None, **defaults, **description}))
+
+
+def has_target(value: object) -> bool:
+    if isinstance(value, Mapping):
+        return "_target_" in value or any(map(has_target, value.values()))
+    return isinstance(value, list | tuple) and any(map(has_target, value))
+
+
+def instantiate(where: str, value: Any, **arguments: Any) -> Any:
+    """Hydra's `instantiate`. It runs whatever code `value` names."""
+    if not has_target(value):
+        return value
+    from hydra import errors, utils
+
+    try:
+        return utils.instantiate(value, _convert_="all", **arguments)
+    except errors.InstantiationException as error:
+        if isinstance(cause := error.__cause__, ImportError):
+            raise UserError(f"{where}: {str(cause).splitlines()[0]} {_IMPORT_ADVICE}") from error
+        if not isinstance(cause, UserError | TypeError | ValueError | OSError | None):
+            raise cause from None  # a fault in the user's code, which needs its traceback
+        raise UserError(f"{where}: {cause or error}") from error
+
+
+_IMPORT_ADVICE = "Install its package, or put its folder on PYTHONPATH."
 
 
 def import_object(where: str, dotted_name: str) -> Any:
-    module, _, attribute = dotted_name.rpartition(".")
     try:
-        return getattr(import_module(module), attribute)
+        return pkgutil.resolve_name(":".join(dotted_name.rsplit(".", 1)))
     except (ImportError, AttributeError, ValueError) as error:
+        message = f"{where}: cannot import {dotted_name} ({error}). {_IMPORT_ADVICE}"
+        raise UserError(message) from error
+
+
+def _require_trust(trust: bool, reason: str) -> None:
+    if not trust:
         raise UserError(
-            f"{where}: cannot import {dotted_name} ({error}). Install its package, or put its "
-            "folder on PYTHONPATH."
-        ) from error
+            f"{reason}, and building it would run its code. If you trust the file, pass "
+            "trust=True (--trust on the command line, or trust=true when training)."
+        )

@@ -2,7 +2,7 @@
 
 import json
 import logging
-import re
+import os
 import secrets
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,11 +11,13 @@ from lt_tts.artifacts.checkpoint import (
     HEADER,
     Checkpoint,
     DamagedCheckpoint,
+    list_checkpoints,
     read_checkpoint,
     require_known_version,
 )
+from lt_tts.artifacts.info import ModelInfo
 from lt_tts.errors import UserError
-from lt_tts.files import safe_name, write_text
+from lt_tts.files import write_text
 
 FORMAT_VERSION = 1
 
@@ -23,31 +25,15 @@ log = logging.getLogger(__name__)
 
 
 def new_run_id() -> str:
-    return secrets.token_hex(6)
-
-
-def step_name(step: int) -> str:
-    return f"step-{step:08d}"
-
-
-def checkpoint_name(step: int, metric: str | None = None, score: float | None = None) -> str:
-    if metric is None or score is None:
-        return f"{step_name(step)}.ckpt"
-    return f"{step_name(step)}-{safe_name(metric.rpartition('/')[2])}-{score:.4f}.ckpt"
-
-
-def list_checkpoints(folder: Path) -> list[tuple[int, Path]]:
-    """(step, path), oldest first. Files that a user has renamed are not ours to list."""
-    matches = (
-        (re.fullmatch(r"step-(\d{8,})(-.+\.\d{4})?\.ckpt", path.name), path)
-        for path in folder.glob("*.ckpt")
-    )
-    found = [(int(match[1]), path) for match, path in matches if match]
-    return sorted(found, key=lambda entry: (entry[0], len(entry[1].name)))
+    """A wandb sweep agent chooses its trial's id."""
+    from_agent = os.environ.get("WANDB_SWEEP_ID") and os.environ.get("WANDB_RUN_ID")
+    return from_agent or secrets.token_hex(6)
 
 
 @dataclass(frozen=True)
-class Found:
+class ModelFile:
+    """A checkpoint or an export that has been read."""
+
     path: Path
     checkpoint: Checkpoint
 
@@ -58,6 +44,10 @@ class Found:
     @property
     def header(self) -> dict:
         return self.checkpoint[HEADER]
+
+    @property
+    def info(self) -> ModelInfo:
+        return ModelInfo.from_header(self.header)
 
 
 class RunFolder:
@@ -88,13 +78,13 @@ class RunFolder:
         write_text(self._record, json.dumps(record, indent=2) + "\n")
         return record
 
-    def newest(self) -> Found | None:
+    def newest(self) -> ModelFile | None:
         """The newest sound checkpoint, or None if the run has saved nothing yet."""
         self.read_record()
         saved = list_checkpoints(self.checkpoints)
         for _, path in reversed(saved):
             try:
-                return Found(path, read_checkpoint(path))
+                return ModelFile(path, read_checkpoint(path))
             except DamagedCheckpoint as error:
                 log.warning("%s Trying the one before it.", error)
         if saved:
@@ -104,7 +94,7 @@ class RunFolder:
             )
         return None
 
-    def recommended(self) -> Found:
+    def recommended(self) -> ModelFile:
         """The best checkpoint, but for a GAN the newest."""
         newest = self.newest()
         if newest is None:
@@ -115,7 +105,7 @@ class RunFolder:
         name = newest.header.get("recommended")
         if name and name != newest.path.name:
             try:
-                return Found(self.checkpoints / name, read_checkpoint(self.checkpoints / name))
+                return ModelFile(self.checkpoints / name, read_checkpoint(self.checkpoints / name))
             except UserError as error:
                 log.warning("%s Using the newest checkpoint in place of the best.", error)
         return newest

@@ -27,13 +27,13 @@ def unfolded(weights: Mapping[str, Tensor], network: nn.Module) -> dict[str, Ten
         setattr(module, name, result.pop(prefix + name).clone())
         parts = module.get_submodule(f"parametrizations.{name}")
         _revive_zero_rows(parts)
-        settle(parts)
+        refresh_spectral_norm(parts)
         result |= parts.state_dict(prefix=f"{prefix}parametrizations.{name}.")
     return result
 
 
 @torch.no_grad()
-def settle(network: nn.Module) -> None:
+def refresh_spectral_norm(network: nn.Module) -> None:
     """Bring spectral norm's estimates up to date with weights that have been replaced."""
     for parts in network.modules():
         if isinstance(parts, parametrize.ParametrizationList) and any(
@@ -55,4 +55,4 @@ def _revive_zero_rows(parts: nn.Module) -> None:
 def _parametrized(network: nn.Module) -> Iterator[tuple[str, nn.Module, str]]:
     for path, module in network.named_modules():
         for name in getattr(module, "parametrizations", ()):
-            yield f"{path}." * bool(path), module, name
+            yield f"{path}." if path else "", module, name

@@ -1,6 +1,7 @@
 """Audio from log-mels with no trained vocoder: fast Griffin-Lim (Perraudin and others, 2013)."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,8 +15,10 @@ _MAGNITUDE_ROUNDS = 30
 
 
 @torch.no_grad()
-def griffin_lim(log_mel: Tensor, transform: MelTransform, rounds: int = 48) -> Tensor:
-    """(bins, frames) to (frames * hop,). The phases start from torch's global generator."""
+def griffin_lim(
+    log_mel: Tensor, transform: MelTransform, rounds: int = 48, generator: Any = None
+) -> Tensor:
+    """(bins, frames) to (frames * hop,). The first phases come from `generator`, on the CPU."""
     config, frames = transform.config, log_mel.shape[1]
     margin = config.n_fft - config.win_length
     window = functional.pad(transform.window, (margin // 2, margin - margin // 2))
@@ -29,7 +32,8 @@ def griffin_lim(log_mel: Tensor, transform: MelTransform, rounds: int = 48) -> T
             pieces = torch.fft.irfft(magnitudes * spectrum.sgn(), config.n_fft) * window
             return overlap_add(pieces, config.hop_length) / coverage
 
-        guess = torch.polar(magnitudes, 2 * math.pi * torch.rand_like(magnitudes))
+        turns = torch.rand(magnitudes.shape, generator=generator).to(magnitudes)
+        guess = torch.polar(magnitudes, 2 * math.pi * turns)
         previous = torch.zeros_like(guess)
         for _ in range(rounds):
             pieces = audio_of(guess).unfold(0, config.n_fft, config.hop_length)[:frames]

@@ -94,7 +94,7 @@ def for_synthesis(sample_rate: int) -> MelConfig:
     return MelConfig().at_rate(sample_rate)
 
 
-def for_listening(sample_rate: int) -> MelConfig:
+def for_recognition(sample_rate: int) -> MelConfig:
     """What recognisers usually take: windows of 25 ms, 10 ms apart."""
     window = round(0.025 * sample_rate)
     return MelConfig(

@@ -15,7 +15,7 @@ from statistics import median
 from lt_tts.audio.mel_config import default_rate
 from lt_tts.audio.scanning import Scan, scan
 from lt_tts.cli.main import COMMANDS
-from lt_tts.data import check
+from lt_tts.data.checking import problems as checks
 from lt_tts.data.parallel import results_or_faults
 from lt_tts.data.readers import read_corpus
 from lt_tts.data.utterance import Corpus
@@ -30,13 +30,13 @@ def run(arguments: Sequence[str]) -> int:
     paths = [path.expanduser() for path in options.paths]
     corpus = read_corpus(*paths, columns=options.columns, speaker_folders=options.speaker_folders)
     has_text = any(utterance.text is not None for utterance in corpus.utterances)
-    check.drop_repeated_ids(corpus)
+    checks.drop_repeated_ids(corpus)
     results = list(results_or_faults(lambda u: scan(u.audio, u.span), corpus.utterances))
-    check.leave_out_audio(corpus, {n: r for n, r in enumerate(results) if isinstance(r, str)})
+    checks.leave_out_audio(corpus, {n: r for n, r in enumerate(results) if isinstance(r, str)})
     scans = [result for result in results if isinstance(result, Scan)]
     rate = default_rate(Counter(each.rate for each in scans)) if scans else 0
     max_seconds = options.max_seconds if has_text and not options.audio_only else None
-    kept = check.judge(corpus, scans, rate, max_seconds, any_band=True)
+    kept = checks.judge(corpus, scans, rate, max_seconds, any_band=True)
     scans = list(compress(scans, kept))
     advice = f"A vocoder needs no text, and can use {len(kept)}; see --audio-only." * (
         not all(kept)
@@ -47,9 +47,9 @@ def run(arguments: Sequence[str]) -> int:
     elif scans or corpus.problems:
         _show("\n".join(filter(None, [*_summary(corpus, scans), *_problems(corpus), advice])))
     if corpus.problems and not scans:
-        first = f" The first problem: {check.in_order(corpus.problems)[0]}"
+        first = f" The first problem: {checks.in_order(corpus.problems)[0]}"
         raise UserError(f"Nothing in {corpus.name} is usable.{first} {advice}".strip())
-    check.require_enough(corpus, max_left_out=1)
+    checks.require_enough(corpus, max_left_out=1)
     return int(any(problem.left_out for problem in corpus.problems))
 
 
@@ -68,7 +68,7 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     add(
         "--max-seconds",
         type=float,
-        default=check.DEFAULT_MAX_SECONDS,
+        default=checks.DEFAULT_MAX_SECONDS,
         help="the longest clip for a model of text (default: %(default)s)",
     )
     return parser.parse_intermixed_args(arguments)
@@ -87,7 +87,7 @@ def _as_json(corpus: Corpus, scans: Sequence[Scan]) -> dict[str, list]:
             {"id": each.id, "speaker": each.speaker, "text": each.text, "seconds": found.seconds}
             for each, found in zip(corpus.utterances, scans, strict=True)
         ],
-        "problems": [asdict(problem) for problem in check.in_order(corpus.problems)],
+        "problems": [asdict(problem) for problem in checks.in_order(corpus.problems)],
     }
 
 
@@ -120,7 +120,7 @@ def _summary(corpus: Corpus, scans: Sequence[Scan]) -> Iterator[str]:
 
 def _problems(corpus: Corpus) -> Iterator[str]:
     for left_out, heading in ((False, "Usable, despite problems"), (True, "Left out")):
-        if chosen := check.in_order(p for p in corpus.problems if p.left_out == left_out):
+        if chosen := checks.in_order(p for p in corpus.problems if p.left_out == left_out):
             yield f"\n{heading} ({len(chosen)}):"
             yield from (f"  {problem}" for problem in chosen)
     if not corpus.problems:

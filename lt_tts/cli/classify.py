@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from lt_tts.cli.listening import parser_for, print_each
+from lt_tts.cli.recognition import parser_for, print_each
 from lt_tts.inference import Classifier
 
 

@@ -10,17 +10,17 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from lt_tts.artifacts.run_folder import Found
+from lt_tts.artifacts.run_folder import ModelFile
 from lt_tts.cli.main import COMMANDS, MODEL_HELP
 from lt_tts.errors import UserError, require_number, require_whole
 from lt_tts.evaluation import page, whisper
-from lt_tts.evaluation.listeners import ClassifierScorer, RecognizerScorer
+from lt_tts.evaluation.recognition import ClassifierScorer, RecognizerScorer
 from lt_tts.evaluation.report import Report, Score, evaluate
+from lt_tts.evaluation.results import RECORDINGS, Scorer
 from lt_tts.evaluation.selection import Source, select
-from lt_tts.evaluation.takes import RECORDINGS, Scorer
 from lt_tts.evaluation.vocoders import VocoderScorer
 from lt_tts.evaluation.voices import VoiceScorer
-from lt_tts.inference.loading import find_usable, load_vocoder, opened, usable_device
+from lt_tts.inference.loading import find_usable, from_checkpoint, load_vocoder, usable_device
 from lt_tts.metrics import wav2vec
 from lt_tts.metrics.vocoder_scores import require_scores
 from lt_tts.tables import aligned
@@ -97,14 +97,15 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     return options
 
 
-def _find_models(options: argparse.Namespace) -> tuple[dict[str, Found], str]:
+def _find_models(options: argparse.Namespace) -> tuple[dict[str, ModelFile], str]:
     models = {name: find_usable(name) for name in options.models}
-    kinds = {found.header["kind"]: name for name, found in reversed(models.items())}
+    kinds = {str(found.info.kind): name for name, found in reversed(models.items())}
     if len(kinds) > 1:
         listed = " and ".join(f"{name} is a {kind}" for kind, name in reversed(kinds.items()))
-        pairing = " To hear a voice through a vocoder, use --vocoder." * ("voice" in kinds)
+        pairing = " To hear a voice through a vocoder, use --vocoder." if "voice" in kinds else ""
         raise UserError(f"{listed}. Compare models of one kind.{pairing}")
-    [kind] = kinds
+    if (kind := next(iter(kinds))) == "network":
+        raise UserError(f"{kinds[kind]} is a plain network, whose scores are in its metrics.csv.")
     for other, names in _OPTIONS_OF.items():
         given = [name for name in names if getattr(options, name) is not None]
         if given and other != kind:
@@ -117,18 +118,18 @@ def _find_models(options: argparse.Namespace) -> tuple[dict[str, Found], str]:
     return models, kind
 
 
-def _scorer(kind: str, found: Mapping[str, Found], options: argparse.Namespace) -> Scorer:
+def _scorer(kind: str, found: Mapping[str, ModelFile], options: argparse.Namespace) -> Scorer:
     device, trust, seed = usable_device(options.device), options.trust, options.seed
     vocoder = None if options.vocoder is None else load_vocoder(options.vocoder, device, trust)
-    models = {name: opened(each, device, trust, vocoder) for name, each in found.items()}
+    models = {name: from_checkpoint(each, device, trust, vocoder) for name, each in found.items()}
     if kind == "recognizer":
         return RecognizerScorer(models, options.beam or 1)
     if kind == "classifier":
-        return ClassifierScorer(models, {each.header["label"] for each in found.values()})
+        return ClassifierScorer(models, {str(each.info.label) for each in found.values()})
     if kind == "voice":
         log.info("The audio is made by %s", vocoder.path if vocoder else "Griffin-Lim")
-        listener = options.whisper or whisper.DEFAULT_MODEL
-        scorer = VoiceScorer(models, listener, options.language, options.speaker, seed, device)
+        recognizer = options.whisper or whisper.DEFAULT_MODEL
+        scorer = VoiceScorer(models, recognizer, options.language, options.speaker, seed, device)
         scorer.method += f" The audio is made by {options.vocoder or 'Griffin-Lim'}."
         return scorer
     settings = {key: getattr(options, key) for key in ("samples", "subset_size", "subsets")}
@@ -145,7 +146,7 @@ def _as_text(report: Report) -> str:
     return f"{report.summary}\n{aligned(['', *report.scores], rows)}"
 
 
-def _as_json(report: Report, models: Mapping[str, Found]) -> dict[str, Any]:
+def _as_json(report: Report, models: Mapping[str, ModelFile]) -> dict[str, Any]:
     def number(value: float) -> float | None:
         return value if math.isfinite(value) else None
 
@@ -153,11 +154,15 @@ def _as_json(report: Report, models: Mapping[str, Found]) -> dict[str, Any]:
         scores = report.scores[name].values()
         utterances = []
         for each in report.scored:
-            take = each.takes[name]
+            result = each.results[name]
             own = {
-                key: number(total / count) for key, (total, count) in take.tallies.items() if count
+                key: number(total / count)
+                for key, (total, count) in result.tallies.items()
+                if count
             }
-            texts = {} if take.heard is None else {"expected": take.expected, "heard": take.heard}
+            texts = (
+                {} if result.heard is None else {"expected": result.expected, "heard": result.heard}
+            )
             utterances.append({"id": each.utterance.id, "scores": own, **texts})
         return {
             "scores": {score.name: number(score.value) for score in scores},

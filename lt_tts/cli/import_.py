@@ -6,11 +6,10 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from lt_tts.artifacts.export import require_free
+from lt_tts.artifacts.export import require_free, write_export
 from lt_tts.cli.main import COMMANDS
-from lt_tts.cli.recipes import nearest_recipe
-from lt_tts.inference.exporting import save_export
 from lt_tts.inference.importers import import_vocoder
+from lt_tts.training.recipes import nearest_recipe
 
 log = logging.getLogger(__name__)
 
@@ -25,15 +24,15 @@ def run(arguments: Sequence[str]) -> int:
     options = parser.parse_args(arguments)
 
     require_free(options.output)
-    header, generator = import_vocoder(options.file, options.config, options.stats)
-    save_export(options.output, header, generator, graphs={})
-    description, mel = header["networks"]["generator"], header["mel"]
+    info, generator = import_vocoder(options.file, options.config, options.stats)
+    write_export(options.output, info, 0, generator, graphs={})
+    description, mel = info.networks["generator"], info.mel_config
     log.info(
         "Wrote %s: %s's %s, %s parameters, for %d mel bins at %d Hz.",
-        *(options.output, header["imported_from"], description["name"]),
-        *(f"{sum(p.numel() for p in generator.parameters()):,}", mel["n_mels"], mel["sample_rate"]),
+        *(options.output, info.imported_from, description["name"]),
+        *(f"{sum(p.numel() for p in generator.parameters()):,}", mel.n_mels, mel.sample_rate),
     )
-    overrides = [*nearest_recipe(description, mel["hop_length"]), f"init_from={options.output}"]
+    overrides = [*nearest_recipe(description, mel.hop_length), f"init_from={options.output}"]
     log.info("To use it: lt-tts vocode %s some.wav -o out", shlex.quote(str(options.output)))
     log.info("To fine-tune it: lt-tts train %s data.path=FOLDER", shlex.join(overrides))
     return 0

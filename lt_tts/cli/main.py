@@ -1,16 +1,13 @@
 """Choosing a subcommand, and turning a user's mistake into a few lines and exit status 2."""
 
-import errno
-import io
-import logging
-import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from importlib import import_module
 from keyword import iskeyword
 
-from lt_tts.cli.startup import lasting_imports
 from lt_tts.errors import UserError, suggestion
+from lt_tts.startup import lasting_imports
+from lt_tts.terminal import reporting_errors
 
 COMMANDS = {
     "train": "train a model; takes Hydra overrides such as model=melgan data.path=FOLDER",
@@ -25,9 +22,6 @@ COMMANDS = {
 }
 MODEL_HELP = "a run folder, a .ckpt file, an exported folder or a Hugging Face Hub id"
 OVERWRITE_HELP = "replace audio files that lt_tts did not write"
-USER_ERROR = 2
-
-_DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -45,39 +39,3 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return module.run(rest)
 
     return reporting_errors(run)
-
-
-def reporting_errors(run: Callable[[], int]) -> int:
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a transcript may not fit the terminal's encoding
-        sys.stdout.reconfigure(errors="backslashreplace")
-    log = logging.getLogger("lt_tts")
-    log.setLevel(logging.INFO)
-    log.propagate = False
-    log.handlers = [_Terminal()]
-    try:
-        return run()
-    except UserError as error:
-        print(f"Error: {error}", file=sys.stderr)
-        return USER_ERROR
-    except OSError as error:  # from a library's own files, such as a dashboard's
-        if error.errno not in _DISK_ERRORS:
-            raise
-        print(
-            f"Error: {error.strerror}: {error.filename or 'a file of this command'}. Free some "
-            "space or check the permissions, then run the same command again.",
-            file=sys.stderr,
-        )
-        return USER_ERROR
-    except KeyboardInterrupt:
-        return 128 + signal.SIGINT
-
-
-class _Terminal(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        # Looked up each time, because the progress bar swaps both streams while it is drawn.
-        stream = sys.stderr if record.levelno >= logging.WARNING else sys.stdout
-        if not getattr(record, "file_only", False):
-            try:
-                print(record.getMessage(), file=stream, flush=True)
-            except (OSError, UnicodeError):
-                self.handleError(record)  # a closed terminal must not end a run

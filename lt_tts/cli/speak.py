@@ -8,14 +8,15 @@ from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 from lt_tts.audio.writing import require_replaceable, write_wav
-from lt_tts.cli.main import COMMANDS, MODEL_HELP, OVERWRITE_HELP, USER_ERROR
+from lt_tts.cli.main import COMMANDS, MODEL_HELP, OVERWRITE_HELP
 from lt_tts.data.readers.finder import without_audio_suffix
 from lt_tts.data.readers.lines import read_lines
 from lt_tts.data.readers.listed import read_listing
 from lt_tts.data.readers.rows import Row
 from lt_tts.errors import UserError
 from lt_tts.inference import Voice
-from lt_tts.inference.loading import load_vocoder, load_voice
+from lt_tts.inference.loading import find_usable, from_checkpoint, load_vocoder
+from lt_tts.terminal import USER_ERROR
 
 _LONGEST_NAME_BYTES = 220  # a file system allows 255, and the file is written under a longer name
 
@@ -63,8 +64,9 @@ def run(arguments: Sequence[str]) -> int:
 def _open(options: argparse.Namespace) -> Voice:
     settings = options.device, options.trust
     vocoder = None if options.vocoder is None else load_vocoder(options.vocoder, *settings)
-    voice = load_voice(options.model, vocoder, *settings)
-    log.info("Using %s, with %s", voice.path, vocoder.path if vocoder else "Griffin-Lim")
+    voice = from_checkpoint(find_usable(options.model, "voice"), *settings, vocoder)
+    how = f", with {vocoder.path if vocoder else 'Griffin-Lim'}" if voice._render else ""
+    log.info("Using %s%s", voice.path, how)
     return voice
 
 

@@ -10,11 +10,12 @@ import numpy as np
 
 from lt_tts.audio.files import AUDIO_SUFFIXES, AudioFile, UnusableAudio, find_files, to_mono
 from lt_tts.audio.writing import require_replaceable, write_wav
-from lt_tts.cli.main import COMMANDS, MODEL_HELP, OVERWRITE_HELP, USER_ERROR
+from lt_tts.cli.main import COMMANDS, MODEL_HELP, OVERWRITE_HELP
 from lt_tts.errors import UserError, require_path, require_whole
 from lt_tts.inference import Vocoder
 from lt_tts.inference.loading import load_vocoder
 from lt_tts.inference.streaming import MOST_FRAMES
+from lt_tts.terminal import USER_ERROR
 
 log = logging.getLogger(__name__)
 

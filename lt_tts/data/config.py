@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from lt_tts.audio.mel_config import MelConfig, default_rate, for_synthesis
-from lt_tts.data.cache import default_cache_folder
-from lt_tts.data.check import DEFAULT_MAX_SECONDS
+from lt_tts.data.cache.audio import default_cache_folder
+from lt_tts.data.checking.problems import DEFAULT_MAX_SECONDS
 from lt_tts.data.readers import DEMO_CORPUS
 from lt_tts.errors import UserError, construct, require_choice, require_number, require_whole
 
@@ -21,6 +21,7 @@ class DataConfig:
     trim_db: float | None = None
     loudness: float | None = None
     test_ids: str | None = None
+    validation_ids: str | None = None
     validation_size: int | float | None = None
     max_left_out: float = 0.1
     batch_size: int = 16
@@ -64,10 +65,10 @@ class DataConfig:
         if not self.corpus_paths:
             raise UserError("path is an empty list. Give a corpus.")
 
-    def workers_on(self, device_type: str) -> int:
-        if self.num_workers is not None:
-            return self.num_workers
-        return 0 if device_type == "cpu" else 2  # they would only take cores from the networks
+    @property
+    def loader_settings(self) -> dict[str, Any]:
+        names = ("batch_size", "validation_batch_size", "num_workers")
+        return {name: getattr(self, name) for name in names}
 
     @property
     def durations_path(self) -> Path | None:
@@ -78,8 +79,8 @@ class DataConfig:
         return corpus_paths(self.path)
 
     @property
-    def test_ids_path(self) -> Path | None:
-        return _as_path(self.test_ids)
+    def held_out_lists(self) -> tuple[Path | None, Path | None]:
+        return _as_path(self.test_ids), _as_path(self.validation_ids)
 
     @property
     def cache_path(self) -> Path:
@@ -114,4 +115,6 @@ def corpus_paths(value: object) -> list[Path]:
 
 
 def _as_path(value: object) -> Path | None:
+    if value == "":
+        raise UserError("A path under data is empty. If it comes from a variable, set that.")
     return None if value is None else Path(str(value)).expanduser()

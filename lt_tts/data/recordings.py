@@ -11,15 +11,21 @@ import torch
 
 from lt_tts.audio.mel import MelStatistics, MelTransform, measure_statistics
 from lt_tts.audio.mel_config import MelConfig, for_synthesis
-from lt_tts.data.cache import CachedAudio, Clip, cache_audio, fingerprint, folder_for
-from lt_tts.data.check import drop_repeated_ids, in_order, judge, list_problems, require_enough
-from lt_tts.data.conditioning import Conditioning
+from lt_tts.data.cache.audio import CachedAudio, Clip, cache_audio, fingerprint, folder_for
+from lt_tts.data.cache.preprocessing import AudioPreprocessing
+from lt_tts.data.cache.store import digest_of_each
+from lt_tts.data.checking.file_index import index_files
+from lt_tts.data.checking.problems import (
+    drop_repeated_ids,
+    in_order,
+    judge,
+    list_problems,
+    require_enough,
+)
 from lt_tts.data.config import DataConfig
 from lt_tts.data.held_out import read_test_ids
 from lt_tts.data.readers import read_corpus
 from lt_tts.data.split import Split, split_clips
-from lt_tts.data.store import digest_of_each
-from lt_tts.data.survey import survey
 from lt_tts.data.utterance import Corpus, Problem, Utterance
 from lt_tts.errors import construct
 
@@ -29,7 +35,7 @@ _SECONDS_FOR_STATISTICS = 900
 log = logging.getLogger(__name__)
 
 
-class Screen(Protocol):
+class UtteranceFilter(Protocol):
     """What a model asks of an utterance, beyond the check that all get."""
 
     #: If not, text is of no account, and long recordings are cut into pieces.
@@ -53,37 +59,38 @@ class Recordings:
         cls,
         config: DataConfig,
         inherited_mel: MelConfig | None = None,
-        screen: Screen | None = None,
+        utterance_filter: UtteranceFilter | None = None,
         usual_mel: Callable[[int], MelConfig] = for_synthesis,
     ) -> "Recordings":
-        needs_text = screen is not None and screen.needs_text
+        needs_text = utterance_filter is not None and utterance_filter.needs_text
         if config.path is None:
             log.info("No data.path was given, so this run uses the embedded demo corpus.")
         paths = config.corpus_paths
         corpus = read_corpus(*paths, columns=config.columns, speaker_folders=config.speaker_folders)
         drop_repeated_ids(corpus)
         require_enough(corpus, config.max_left_out)
-        test_ids = read_test_ids(config.test_ids_path, corpus.utterances)
+        test, validation = (read_test_ids(p, corpus.utterances) for p in config.held_out_lists)
         folder = folder_for(paths, config.cache_path)
-        files = survey(corpus, folder)
+        files = index_files(corpus, folder)
         require_enough(corpus, config.max_left_out)
         mel = config.mel_config(files.rates, inherited_mel, usual_mel)
         construct("data.mel", MelTransform, {"config": mel})  # fails before the slow part
-        if screen:
-            screen.begin(corpus, mel)
+        if utterance_filter:
+            utterance_filter.begin(corpus, mel)
         rate = mel.sample_rate
-        settings = Conditioning(rate, config.trim_db, config.loudness)
+        settings = AudioPreprocessing(rate, config.trim_db, config.loudness)
         audio, clips, scans = cache_audio(corpus, files.checksums, settings, folder)
         max_seconds = config.max_seconds if needs_text else None
         kept = judge(corpus, scans, rate, max_seconds, any_band=False)
         clips = clips.take(np.array(kept, bool))
         require_enough(corpus, config.max_left_out)
-        if screen and (faults := screen.faults(corpus, clips, audio)):
+        if utterance_filter and (faults := utterance_filter.faults(corpus, clips, audio)):
             corpus.problems += [Problem(c.utterance.where, fault) for c, fault in faults.items()]
             kept = [clip not in faults for clip in clips]
             clips, corpus.utterances = clips.take(kept), list(compress(corpus.utterances, kept))
             require_enough(corpus, config.max_left_out)
-        split = split_clips(clips, config.validation_size, test_ids, None if needs_text else rate)
+        cut_at_rate = None if needs_text else rate
+        split = split_clips(clips, config.validation_size, test, cut_at_rate, validation)
         log.info(
             "Corpus: %s (%s), %.1f minutes at %d Hz: %d training, %d validation, %d test clips.",
             *(corpus.name, corpus.layout, sum(clip.length for clip in clips) / rate / 60),

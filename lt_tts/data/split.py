@@ -8,8 +8,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from lt_tts.data.cache import Clip, packed
-from lt_tts.data.packed import Packed
+from lt_tts.data.cache.audio import Clip, packed
+from lt_tts.data.cache.packed import Packed
 from lt_tts.errors import UserError, abridged, require_whole
 
 _LONGEST_WHOLE_SECONDS, _PIECE_SECONDS = 40, 10
@@ -29,16 +29,18 @@ def split_clips(
     validation_size: int | float | None,
     test_ids: Collection[str] = (),
     cut_at_rate: int | None = None,
+    validation_ids: Collection[str] = (),
 ) -> Split:
-    """Validation takes the ids with the lowest hashes.
+    """Validation takes `validation_ids`, or else the ids with the lowest hashes.
 
     So the split does not depend on the seed or on the list's order, and barely moves when
     recordings are added.
     """
     is_test, hashes = [], bytearray()
     if cut_at_rate and any(clip.length > _LONGEST_WHOLE_SECONDS * cut_at_rate for clip in clips):
-        pieces = ((c.utterance.id, piece) for c in clips for piece in _pieces(c, cut_at_rate))
-        test_ids = {piece.utterance.id for whole, piece in pieces if whole in test_ids}
+        wholes = {p.utterance.id: c.utterance.id for c in clips for p in _pieces(c, cut_at_rate)}
+        test_ids = {piece for piece, whole in wholes.items() if whole in test_ids}
+        validation_ids = {piece for piece, whole in wholes.items() if whole in validation_ids}
         clips = packed(piece for clip in clips for piece in _pieces(clip, cut_at_rate))
     for clip in clips:
         is_test.append(clip.utterance.id in test_ids)
@@ -47,6 +49,9 @@ def split_clips(
     held_out = np.array(is_test)[order]
     if not len(rest := order[~held_out]):
         raise UserError("data.test_ids names every utterance, which leaves none to train on.")
+    if validation_ids:
+        is_named = np.array([clips[at].utterance.id in validation_ids for at in rest.tolist()])
+        rest, validation_size = rest[np.argsort(~is_named, kind="stable")], int(is_named.sum())
     count = _validation_count(validation_size, len(rest))
     split = Split(clips.take(rest[count:]), clips.take(rest[:count]), clips.take(order[held_out]))
     _warn_of_copies(split)

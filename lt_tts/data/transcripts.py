@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from lt_tts.audio import MelConfig
-from lt_tts.data.cache import CachedAudio, Clip
+from lt_tts.data.cache.audio import CachedAudio, Clip
+from lt_tts.data.cache.tokens import tokenize_all
 from lt_tts.data.config import DataConfig
 from lt_tts.data.durations import DurationSource, open_durations
-from lt_tts.data.spelled import spell_all
 from lt_tts.data.utterance import Corpus
 from lt_tts.errors import UserError, construct
 from lt_tts.text.english import is_english
-from lt_tts.text.spelling import Spelling
-from lt_tts.text.timing import is_sound
+from lt_tts.text.symbol_types import is_sound
+from lt_tts.text.tokenizer import Tokenizer
 
 _TEXTS_TO_TELL_THE_LANGUAGE = 2000
 _COARSEST_HOP_SECONDS = 0.025
@@ -24,21 +24,21 @@ log = logging.getLogger(__name__)
 
 
 class Transcripts:
-    """A `Screen`. It keeps what it works out about each usable clip, by id."""
+    """An `UtteranceFilter`. It keeps what it works out about each usable clip, by id."""
 
     needs_text = True
 
-    def __init__(self, config: DataConfig, inherited: Spelling | None) -> None:
+    def __init__(self, config: DataConfig, inherited: Tokenizer | None) -> None:
         self._config, self._inherited = config, inherited
         self._source: DurationSource | None = None
         self.normalized: dict[str, str] = {}
-        self.spelled: dict[str, str] = {}
+        self.tokens: dict[str, str] = {}
         # One for each spelled symbol, and one more at either end.
         self.durations: dict[str, np.ndarray] = {}
 
     def begin(self, corpus: Corpus, mel: MelConfig) -> None:
         texts = required_texts(corpus, "a voice")
-        self._mel, self.spelling = mel, choose_spelling(self._config, texts, self._inherited)
+        self._mel, self.tokenizer = mel, choose_tokenizer(self._config, texts, self._inherited)
         if (hop := mel.hop_length / mel.sample_rate) > _COARSEST_HOP_SECONDS:
             log.warning(
                 "Mel frames are %.0f ms apart, which blurs short sounds. A voice is clearer with "
@@ -47,15 +47,15 @@ class Transcripts:
             )
         if path := self._config.durations_path:
             self._source = open_durations(
-                path, mel, self.spelling, self._config.trim_db is not None
+                path, mel, self.tokenizer, self._config.trim_db is not None
             )
 
     def faults(self, corpus: Corpus, clips: Sequence[Clip], audio: CachedAudio) -> dict[Clip, str]:
         faults = {}
         texts = [utterance.text or "" for utterance in corpus.utterances]
-        spellings = spell_all(texts, self.spelling, audio.path.parent)
-        for each, (normalized, spelled) in zip(corpus.utterances, spellings, strict=True):
-            self.normalized[each.id], self.spelled[each.id] = normalized, spelled
+        tokenized = tokenize_all(texts, self.tokenizer, audio.path.parent)
+        for each, (normalized, tokens) in zip(corpus.utterances, tokenized, strict=True):
+            self.normalized[each.id], self.tokens[each.id] = normalized, tokens
         for clip in clips:
             if fault := self._fault(clip):
                 faults[clip] = fault
@@ -70,7 +70,7 @@ class Transcripts:
 
     def _fault(self, clip: Clip) -> str | None:
         frames = self._mel.frames_in(clip.length)
-        sounds = sum(map(is_sound, self.spelled[clip.utterance.id]))
+        sounds = sum(map(is_sound, self.tokens[clip.utterance.id]))
         if not sounds:
             return "has no words in its transcript. Write them, or remove it."
         if sounds > frames:
@@ -90,22 +90,24 @@ def required_texts(corpus: Corpus, model: str) -> list[str]:
     return texts
 
 
-def choose_spelling(config: DataConfig, texts: Sequence[str], earlier: Spelling | None) -> Spelling:
+def choose_tokenizer(
+    config: DataConfig, texts: Sequence[str], earlier: Tokenizer | None
+) -> Tokenizer:
     given: dict[str, Any] = {k: v for k, v in (config.text or {}).items() if v is not None}
-    inherited = earlier or Spelling()
+    inherited = earlier or Tokenizer()
     if isinstance(given.get("language"), str):
         given["language"] = given["language"].lower().replace("_", "-")
     elif "language" not in given:
         english = is_english(texts[:: 1 + len(texts) // _TEXTS_TO_TELL_THE_LANGUAGE])
         detected = "en-us" if english else None
         given["language"] = inherited.language if inherited.is_english == english else detected
-    spelling = construct("data.text", Spelling, {"phonemes": inherited.phonemes} | given)
-    if spelling.phonemes or spelling.is_english:
-        kind = "phonemes" if spelling.phonemes else "characters"
-        log.info("The text is read as %s, in %s.", spelling.language, kind)
+    tokenizer = construct("data.text", Tokenizer, {"phonemes": inherited.phonemes} | given)
+    if tokenizer.phonemes or tokenizer.is_english:
+        kind = "phonemes" if tokenizer.phonemes else "characters"
+        log.info("The text is read as %s, in %s.", tokenizer.language, kind)
     else:
         log.info(
             "The text is read in characters. Numbers and abbreviations stay as written, since "
             "it is not taken for English; data.text.language=en-us would spell them out."
         )
-    return spelling
+    return tokenizer

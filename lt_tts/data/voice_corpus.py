@@ -1,24 +1,25 @@
 """A corpus made ready to train a voice: its symbols, its speakers and each utterance's line."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
-from lt_tts.audio import MelConfig
-from lt_tts.data.cache import Clip
+from lt_tts.artifacts.info import ModelInfo
+from lt_tts.data.cache.audio import Clip
+from lt_tts.data.cache.features import cache_features
+from lt_tts.data.cache.packed import Packed
 from lt_tts.data.config import DataConfig
-from lt_tts.data.features import cache_features
-from lt_tts.data.packed import Packed
 from lt_tts.data.recordings import Recordings
 from lt_tts.data.transcripts import Transcripts
 from lt_tts.errors import abridged
-from lt_tts.text.reader import TextReader, scripts_in
+from lt_tts.text.frontend import TextFrontend, scripts_in
+from lt_tts.text.symbol_types import is_sound
 from lt_tts.text.symbols import SymbolTable, name_of
-from lt_tts.text.timing import is_sound
 
 UNNAMED_SPEAKER = "default"
 
@@ -28,24 +29,28 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True, slots=True)
 class Line:
     clip: Clip
-    spelled: str  # with only the symbols that training has
+    tokens: str  # with only the symbols that training has
     speaker: int
     frames: int
     durations: np.ndarray | None
 
 
 class VoiceCorpus:
-    """Symbols and speakers come from the training split, so that every one has been trained."""
+    """Symbols and speakers come from the training split, so that every one has been trained.
 
-    def __init__(
-        self, config: DataConfig, inherited_mel: MelConfig | None, earlier: TextReader | None
-    ) -> None:
-        self._texts = texts = Transcripts(config, earlier.spelling if earlier else None)
-        self.recordings = Recordings.prepare(config, inherited_mel, texts)
+    Args:
+        config: `TaskRequest.corpus`.
+        inherited: `TaskRequest.inherited`, whose mel and text settings are the defaults.
+    """
+
+    def __init__(self, config: DataConfig, inherited: ModelInfo) -> None:
+        earlier = TextFrontend.from_header(inherited.text) if inherited.text else None
+        self._texts = texts = Transcripts(config, earlier.tokenizer if earlier else None)
+        self.recordings = Recordings.prepare(config, inherited.mel, texts)
         split = self.recordings.split
-        self.reader = self._reader([clip.utterance.id for clip in split.train], earlier)
+        self.frontend = self._frontend([clip.utterance.id for clip in split.train], earlier)
         self.speakers = sorted({speaker_of(clip) for clip in split.train})
-        symbols = len(self.reader.table.symbols)
+        symbols = len(self.frontend.table.symbols)
         log.info("%d symbols; speakers: %s.", symbols, abridged(self.speakers, 12))
         self.train = self._lines(split.train, "training")
         self.validation = self._lines(split.validation, "validation")
@@ -56,45 +61,59 @@ class VoiceCorpus:
         if too_long := sum(line.frames > (config.batch_frames or np.inf) for line in self.train):
             log.warning("%d utterances exceed data.batch_frames; each is a batch alone.", too_long)
 
+    def info(self, networks: Mapping[str, Any]) -> ModelInfo:
+        """Describes a voice of this corpus. `networks` is `TaskRequest.networks`."""
+        mel, text, speakers = self.recordings.mel, self.frontend.to_header(), self.speakers
+        return ModelInfo(kind="voice", networks=networks, mel=mel, text=text, speakers=speakers)
+
+    def usage(self) -> list[str]:
+        """A `speak` command that works with a voice of this corpus, for `TaskSetup.usage`."""
+        tokenizer, text = self.frontend.tokenizer, "Hello there."
+        if not tokenizer.is_english or self.frontend.table.encode(tokenizer.tokenize(text)).unknown:
+            shortest = min(self.train[:1000], key=lambda line: len(line.tokens))
+            text = str(shortest.clip.utterance.text).lstrip("- ")
+        speaker = ["--speaker", self.speakers[0]] if len(self.speakers) > 1 else []
+        return ["speak", text, "-o", "speech.wav", *speaker]
+
     def identity(self) -> dict[str, dict[str, int | str]]:
         return self.recordings.identity(lambda utterance: (utterance.text, utterance.speaker))
 
-    def _reader(self, names: Sequence[str], earlier: TextReader | None) -> TextReader:
-        spelling = self._texts.spelling
-        spelled = [self._texts.spelled[name] for name in names]
+    def _frontend(self, names: Sequence[str], earlier: TextFrontend | None) -> TextFrontend:
+        tokenizer = self._texts.tokenizer
+        tokens = [self._texts.tokens[name] for name in names]
         normalized = [self._texts.normalized[name] for name in names]
         scripts, longest = scripts_in(normalized), max(map(len, normalized))
-        used = set[str]().union(*spelled)
-        if not spelling.phonemes and (digits := sorted(filter(str.isdigit, used))):
+        used = set[str]().union(*tokens)
+        if not tokenizer.phonemes and (digits := sorted(filter(str.isdigit, used))):
             log.warning(
                 "The transcripts hold digits (%s), which are hard to learn. Write numbers as "
                 "words, or set data.text.phonemes=true.",
                 " ".join(digits),
             )
-        if earlier and earlier.spelling.phonemes == spelling.phonemes:
+        if earlier and earlier.tokenizer.phonemes == tokenizer.phonemes:
             # A short corpus may lack symbols that the model being fine-tuned can already say.
             used |= {symbol for symbol in earlier.table.symbols if len(symbol) == 1}
             scripts, longest = sorted({*scripts, *earlier.scripts}), max(longest, earlier.longest)
-        return TextReader(spelling, SymbolTable.of(used), scripts, longest)
+        return TextFrontend(tokenizer, SymbolTable.of(used), scripts, longest)
 
     def _lines(self, clips: Sequence[Clip], part: str) -> Packed[Line]:
-        known = set(self.reader.table.symbols)
+        known = set(self.frontend.table.symbols)
         speakers = {name: index for index, name in enumerate(self.speakers)}
         lines, strangers, unknown = [], [], set()
         for place, clip in enumerate(clips):
             name = clip.utterance.id
-            spelled, durations = self._texts.spelled[name], self._texts.durations.get(name)
-            if missing := set(spelled) - known:
+            tokens, durations = self._texts.tokens[name], self._texts.durations.get(name)
+            if missing := set(tokens) - known:
                 unknown |= missing
-                spelled, durations = "".join(filter(known.__contains__, spelled)), None
-            if speaker_of(clip) not in speakers or not any(map(is_sound, spelled)):
+                tokens, durations = "".join(filter(known.__contains__, tokens)), None
+            if speaker_of(clip) not in speakers or not any(map(is_sound, tokens)):
                 strangers.append(name)
             elif durations is None and self._texts.durations:
                 strangers.append(name)  # they were for the symbols that have gone
             else:
                 frames = self.recordings.mel.frames_in(clip.length)
                 given = None if durations is None else durations.astype(np.int32).tobytes()
-                lines.append((place, spelled, speakers[speaker_of(clip)], frames, given))
+                lines.append((place, tokens, speakers[speaker_of(clip)], frames, given))
         if unknown:
             names = abridged(map(name_of, sorted(unknown)))
             log.warning(
@@ -110,10 +129,10 @@ class VoiceCorpus:
 
 
 def _line(
-    clips: Sequence[Clip], place: int, spelled: str, speaker: int, frames: int, given: bytes | None
+    clips: Sequence[Clip], place: int, tokens: str, speaker: int, frames: int, given: bytes | None
 ) -> Line:
     durations = None if given is None else np.frombuffer(given, np.int32)
-    return Line(clips[place], spelled, speaker, frames, durations)
+    return Line(clips[place], tokens, speaker, frames, durations)
 
 
 def speaker_of(clip: Clip) -> str:

@@ -1,6 +1,6 @@
 """How to take a step. Nothing here knows of speech."""
 
-from lt_tts.engine.adversarial import Verdicts
+from lt_tts.engine.adversarial import DiscriminatorOutput
 from lt_tts.engine.callbacks.checkpoints import Checkpoints
 from lt_tts.engine.callbacks.samples import Samples
 from lt_tts.engine.callbacks.signals import StopOnSignal
@@ -13,10 +13,13 @@ from lt_tts.engine.seq2seq import Seq2SeqModule
 from lt_tts.engine.terms import Losses
 from lt_tts.engine.update_config import UpdateConfig
 
+Verdicts = DiscriminatorOutput  # its name in the first release
+
 __all__ = [
     "Audio",
     "Checkpoints",
     "ConfusionMatrix",
+    "DiscriminatorOutput",
     "EvaluationLoader",
     "GANModule",
     "Generated",

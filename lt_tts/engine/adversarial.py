@@ -14,7 +14,7 @@ Penalty = Callable[[Tensor], Tensor]
 
 
 @dataclass(frozen=True)
-class Verdicts:
+class DiscriminatorOutput:
     """A discriminator's output: one entry of `scores` for each of its sub-discriminators."""
 
     scores: list[Tensor]
@@ -25,10 +25,12 @@ class Verdicts:
 
     @classmethod
     def of(
-        cls, output: "Tensor | Sequence[Tensor | Sequence[Tensor]] | Verdicts", weight: float = 1.0
-    ) -> "Verdicts":
+        cls,
+        output: "Tensor | Sequence[Tensor | Sequence[Tensor]] | DiscriminatorOutput",
+        weight: float = 1.0,
+    ) -> "DiscriminatorOutput":
         """`output` is scores, or a list whose entries are scores or `[*feature_maps, scores]`."""
-        if isinstance(output, Verdicts):
+        if isinstance(output, DiscriminatorOutput):
             return output
         parts = [output] if isinstance(output, Tensor) else output
         layers = [[part] if isinstance(part, Tensor) else part for part in parts]
@@ -37,7 +39,7 @@ class Verdicts:
         return cls(scores, features, [weight] * len(scores), [weight] * len(features))
 
     @classmethod
-    def joined(cls, parts: Iterable["Verdicts"]) -> "Verdicts":
+    def joined(cls, parts: Iterable["DiscriminatorOutput"]) -> "DiscriminatorOutput":
         """Of several results of `of`."""
         columns = zip(*(vars(part).values() for part in parts), strict=True)
         return cls(*(list(chain.from_iterable(column)) for column in columns))
@@ -70,22 +72,26 @@ class AdversarialLoss:
     kind: str
     relativistic: bool
 
-    def for_discriminator(self, real: Verdicts, fake: Verdicts) -> tuple[Tensor, Tensor]:
+    def for_discriminator(
+        self, real: DiscriminatorOutput, fake: DiscriminatorOutput
+    ) -> tuple[Tensor, Tensor]:
         criterion, weights = CRITERIA[self.kind], fake.score_weights
         on_real = _summed(criterion.on_real, self._scores(real, against=fake), weights)
         return on_real, _summed(criterion.on_fake, self._scores(fake, against=real), weights)
 
-    def for_generator(self, real: Verdicts | None, fake: Verdicts) -> Tensor:
+    def for_generator(self, real: DiscriminatorOutput | None, fake: DiscriminatorOutput) -> Tensor:
         scores = self._scores(fake, against=real)
         return _summed(CRITERIA[self.kind].on_generator, scores, fake.score_weights)
 
-    def _scores(self, own: Verdicts, against: Verdicts | None) -> list[Tensor]:
+    def _scores(
+        self, own: DiscriminatorOutput, against: DiscriminatorOutput | None
+    ) -> list[Tensor]:
         if not self.relativistic or against is None:
             return own.scores
         return [ours - theirs for ours, theirs in zip(own.scores, against.scores, strict=True)]
 
 
-def feature_matching(real: Verdicts, fake: Verdicts) -> Tensor:
+def feature_matching(real: DiscriminatorOutput, fake: DiscriminatorOutput) -> Tensor:
     """Mean absolute difference within each feature map, summed over the maps."""
     differences = [
         at_least_float32(made) - true.detach()

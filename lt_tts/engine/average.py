@@ -10,45 +10,45 @@ from typing import Any
 import torch
 from torch import nn
 
-from lt_tts.artifacts.weights import settle
+from lt_tts.artifacts.weights import refresh_spectral_norm
 from lt_tts.engine.parameters import batch_norms
 
 
 class WeightAverage:
     def __init__(self, network: nn.Module, decay: float, batches_kept: int) -> None:
         self.network = network
-        self.twin = copy.deepcopy(network).requires_grad_(False)
+        self.ema = copy.deepcopy(network).requires_grad_(False)
         self.decay = decay
         self.started = False
         self._stale = False
         self._recent: deque[Any] = deque(maxlen=batches_kept if batch_norms(network) else 0)
 
     def resume(self, started: bool) -> None:
-        """The twin has just been loaded from a checkpoint, its statistics included."""
+        """The ema has just been loaded from a checkpoint, its statistics included."""
         self.started, self._stale = started, False
 
     @torch.no_grad()
     def update(self, batches: Iterable[Any], most_decay: float = 1.0) -> None:
         if self.started:
-            averaged, live = list(self.twin.parameters()), list(self.network.parameters())
+            averaged, live = list(self.ema.parameters()), list(self.network.parameters())
             share = 1 - min(self.decay, most_decay)
             torch._foreach_lerp_(averaged, live, share)  # type: ignore[arg-type]
         else:
-            self.twin.load_state_dict(self.network.state_dict())
+            self.ema.load_state_dict(self.network.state_dict())
         self._recent.extend(batches)
         self.started = self._stale = True
 
     @torch.no_grad()
     def refresh(self, forward: Callable[[Any], object]) -> None:
-        """Make the twin usable: copy the buffers, then measure its own spectral and batch norms."""
+        """Make the ema usable: copy the buffers, then measure its own spectral and batch norms."""
         if not self.started:
-            self.twin.load_state_dict(self.network.state_dict())
+            self.ema.load_state_dict(self.network.state_dict())
         if not self._stale:
             return
         self._stale = False
-        for own, live in zip(self.twin.buffers(), self.network.buffers(), strict=True):
+        for own, live in zip(self.ema.buffers(), self.network.buffers(), strict=True):
             own.copy_(live)
-        settle(self.twin)
+        refresh_spectral_norm(self.ema)
         norms = [
             norm
             for norm in batch_norms(self.network)
@@ -79,7 +79,7 @@ class WeightAverage:
             self._exchange()
 
     def _exchange(self) -> None:
-        own = chain(self.twin.parameters(), self.twin.buffers())
+        own = chain(self.ema.parameters(), self.ema.buffers())
         live = chain(self.network.parameters(), self.network.buffers())
         with torch.inference_mode(False):
             for one, other in zip(own, live, strict=True):

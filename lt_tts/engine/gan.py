@@ -12,7 +12,12 @@ from torch import Tensor, nn
 from torch._functorch import config as compiler_config
 from torch.nn.utils import parametrize
 
-from lt_tts.engine.adversarial import CRITERIA, AdversarialLoss, Verdicts, feature_matching
+from lt_tts.engine.adversarial import (
+    CRITERIA,
+    AdversarialLoss,
+    DiscriminatorOutput,
+    feature_matching,
+)
 from lt_tts.engine.buffers import BufferSnapshot
 from lt_tts.engine.module import EngineModule
 from lt_tts.engine.parameters import frozen
@@ -76,7 +81,9 @@ class GANModule(EngineModule):
 
         weights = dict(loss_weights or {})
         self._matches_features = "feature_matching" in weights
-        self._judged_names = ["adversarial", *["feature_matching"] * self._matches_features]
+        self._judged_names = ["adversarial"]
+        if self._matches_features:
+            self._judged_names.append("feature_matching")
         generator_table = LossTable([*self.generator_loss_names, *self._judged_names], weights)
         discriminator_table = LossTable(self.discriminator_loss_names, weights)
         every_loss = LossTable([*generator_table.names, *discriminator_table.names], weights)
@@ -115,7 +122,7 @@ class GANModule(EngineModule):
         return {}
 
     def discriminator_losses(
-        self, batch: Any, generated: Generated, real: Verdicts, fake: Verdicts
+        self, batch: Any, generated: Generated, real: DiscriminatorOutput, fake: DiscriminatorOutput
     ) -> Losses:
         on_real, on_fake = self._adversarial.for_discriminator(real, fake)
         return {"discriminator_real": on_real, "discriminator_fake": on_fake}
@@ -206,7 +213,7 @@ class GANModule(EngineModule):
                 results.append(self.discriminator_losses(batch, generated, real, fake))
         return results
 
-    def _discriminate(self, inputs: Tensor, condition: Any, seed: int) -> Verdicts:
+    def _discriminate(self, inputs: Tensor, condition: Any, seed: int) -> DiscriminatorOutput:
         # One seed for the real and the fake gives both the same augmentation and windows.
         reseed(derive_seed(seed, "discriminator"), self.device)
         # A generator under autocast may hand half precision to a discriminator that is not.
@@ -214,13 +221,15 @@ class GANModule(EngineModule):
         with self._timed(self._updates[1], "forward"), self._precision_of(self._updates[1]):
             inputs = self._augment(inputs) if self._augment else inputs
             arguments = (inputs,) if condition is None else (inputs, condition)
-            return Verdicts.of(self.discriminator(*arguments))
+            return DiscriminatorOutput.of(self.discriminator(*arguments))
 
     def _in_own_dtype(self, tensor: Tensor) -> Tensor:
         dtype = next(self.discriminator.parameters()).dtype
         return tensor.to(dtype) if tensor.is_floating_point() else tensor
 
-    def _judged_losses(self, real: Verdicts | None, fake: Verdicts | None) -> dict[str, Any]:
+    def _judged_losses(
+        self, real: DiscriminatorOutput | None, fake: DiscriminatorOutput | None
+    ) -> dict[str, Any]:
         if fake is None:
             return dict.fromkeys(self._judged_names, (torch.zeros((), device=self.device), 0))
         losses = {"adversarial": self._adversarial.for_generator(real, fake)}

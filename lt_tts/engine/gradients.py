@@ -14,12 +14,12 @@ import torch
 from torch import Tensor
 
 from lt_tts.engine.ranks import GradientSync, zero_loss
-from lt_tts.engine.riders import Riders
+from lt_tts.engine.step_sync import StepSync
 from lt_tts.engine.terms import Losses, LossTable, Term
 
 
 @dataclass(frozen=True)
-class Reading:
+class GradientStats:
     """What all ranks know once the last backward is done."""
 
     totals: dict[str, float]
@@ -76,16 +76,16 @@ class Gradients:
         elif last and self._ranks.count > 1:
             self._sync.backward(zero_loss(self._parameters), average=True)
 
-    def read(self, riders: Riders) -> Reading:
+    def read(self, step_sync: StepSync) -> GradientStats:
         """The update's one wait for the device."""
         names, tally = self._table.names, torch.stack(self._tallies).sum(dim=0)
-        carried = riders.outgoing(tally)
+        carried = step_sync.outgoing(tally)
         shared = self._ranks.summed(
             torch.cat([carried, tally.flatten(), tally.new_full((1,), self._declined)])
         )
         norm = torch.nn.utils.get_total_norm(stored_gradients(self._parameters))
         values = torch.cat([shared, norm.to(shared).reshape(1), self._divisors]).tolist()
-        riders.arrive(values[: len(carried)])
+        step_sync.arrive(values[: len(carried)])
         del values[: len(carried)]
         size = len(names)
         totals = dict(zip(names, values[:size], strict=True))
@@ -98,7 +98,9 @@ class Gradients:
         ]
         rescale = (ratios[0] if ratios else 1.0) / self._scale
         miscounted = any(not math.isclose(ratio, ratios[0], rel_tol=1e-12) for ratio in ratios)
-        return Reading(totals, counts, bool(declined), stored_norm * rescale, rescale, miscounted)
+        return GradientStats(
+            totals, counts, bool(declined), stored_norm * rescale, rescale, miscounted
+        )
 
     def _expected_counts(
         self, weighted: Mapping[str, Term], later: Callable[[], Iterable[Losses]]

@@ -4,7 +4,8 @@ This is a callback so that a task can override Lightning's loop hooks without ca
 """
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
@@ -15,12 +16,10 @@ from lt_tts.engine.loss_scale import LossScale
 from lt_tts.engine.parameters import hold_frozen_statistics
 from lt_tts.engine.ranks import Ranks
 from lt_tts.engine.report import TrainingReport, loss_figures, publish
-from lt_tts.engine.riders import Riders
 from lt_tts.engine.scoring import Scoring
+from lt_tts.engine.step_sync import StepSync
+from lt_tts.engine.update import Update
 from lt_tts.errors import UserError, require_whole
-
-if TYPE_CHECKING:
-    from lt_tts.engine.module import EngineModule
 
 
 class StepObserver(Callback):
@@ -30,12 +29,24 @@ class StepObserver(Callback):
         """Called once the engine has logged the step and decided what is due."""
 
 
+@dataclass
+class EngineState:
+    """What a module and its `Lifecycle` both read and change."""
+
+    seed: int
+    updates: list[Update]  # the first is the one whose steps are counted
+    position: Position = field(default_factory=Position)
+    waiting: list[Any] = field(default_factory=list)  # loader items, until they make up a step
+
+
 class Lifecycle(Callback):
-    def __init__(self, module: "EngineModule", restore_settings: Callable[[], None]) -> None:
-        self._module = module
-        self._restore_settings = restore_settings
+    """Prepares the Trainer, tracks the place in the data, and schedules logging and validation."""
+
+    def __init__(self, module: Any, state: EngineState, refresh_average: Callable) -> None:
+        self._module, self._state, self._refresh_average = module, state, refresh_average
+        self._restore_settings = patches.hide_refused_settings(module.trainer)
         self.ranks = Ranks(1)
-        self.report, self.riders = TrainingReport(), Riders()
+        self.report, self.step_sync = TrainingReport(), StepSync()
         self.evaluation = Scoring(module.score_metrics)
         self.evaluated_losses: dict[str, None] = {}  # names, in case no step has declared them yet
         self.interrupted = False  # by a signal: save at once, and leave the rest for the resume
@@ -59,10 +70,10 @@ class Lifecycle(Callback):
             return
         patches.decide_validation_with(trainer, self._take_validation)
         scaler = patches.take_scaler(trainer)
-        for update in self._module._updates:
+        for update in self._state.updates:
             update.scale = LossScale.like(scaler) if scaler and scaler.is_enabled() else None
         if trainer.global_step == 0:
-            self._module._position = Position()
+            self._state.position = Position()
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         patches.remove_stock_ddp(trainer, pl_module)
@@ -73,21 +84,21 @@ class Lifecycle(Callback):
                 f"The ranks are at different steps ({sorted(steps)}). Keep the run folder on a "
                 "file system that all machines share."
             )
-        self._module._seed = self.ranks.gathered(self._module._seed)[0]  # the one that is saved
+        self._state.seed = self.ranks.gathered(self._state.seed)[0]  # the one that is saved
         clipping = trainer.gradient_clip_val or 0
         by_value = trainer.gradient_clip_algorithm == "value"
-        for update in self._module._updates:
+        for update in self._state.updates:
             norm, value = (0, clipping) if by_value else (clipping, 0)
             update.start(self.ranks, patches.ddp_options(trainer), clip_norm=norm, clip_value=value)
             hold_frozen_statistics(update.network)
-        position = self._module._position
+        position = self._state.position
         if isinstance(loader := trainer.train_dataloader, StepLoader):
             # A resume with another batch size or number of ranks goes on from the same example.
             examples = position.items * (position.examples_per_item or 0)
             position.examples_per_item = loader.examples_per_step
             position.items = min(examples // loader.examples_per_step, len(loader) - 1)
             patches.set_items_done(trainer, position.items)
-        self._module._waiting.clear()
+        self._state.waiting.clear()
         self._validated_step, self._epoch_first_item = trainer.global_step, position.items
         if self._module.log_time_parts:
             self.report.stopwatch.start(pl_module.device)
@@ -97,8 +108,8 @@ class Lifecycle(Callback):
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
-        position, step = self._module._position, trainer.global_step
-        self.stepped = not self._module._waiting
+        position, step = self._state.position, trainer.global_step
+        self.stepped = not self._state.waiting
         self.ended_epoch = trainer.is_last_batch or batch_idx + 1 == trainer.num_training_batches
         if self.ended_epoch:
             position.epoch, position.items = position.epoch + 1, 0
@@ -128,7 +139,7 @@ class Lifecycle(Callback):
 
     def is_every(self, n_steps: int | None, n_epochs: int | None) -> bool:
         """Whether the item just handled completed a multiple of `n_steps` or of `n_epochs`."""
-        step, epochs = self._module.trainer.global_step, self._module._position.epoch
+        step, epochs = self._module.trainer.global_step, self._state.position.epoch
         on_step = bool(n_steps and self.stepped and step % n_steps == 0)
         return on_step or bool(n_epochs and self.ended_epoch and epochs % n_epochs == 0)
 
@@ -156,7 +167,7 @@ class Lifecycle(Callback):
 
     def _publish_training(self, trainer: Trainer) -> None:
         if self.report.steps:
-            figures = self.report.take(self._module._updates)
+            figures = self.report.take(self._state.updates)
             trainer.callback_metrics.update({k: torch.tensor(float(v)) for k, v in figures.items()})
             publish(trainer, figures | {"epoch": trainer.current_epoch})
 
@@ -169,20 +180,20 @@ class Lifecycle(Callback):
         self._release(trainer)
 
     def _release(self, trainer: Trainer) -> None:
-        for update in self._module._updates:
+        for update in self._state.updates:
             update.finish()
         if isinstance(trainer.train_dataloader, StepLoader):
             trainer.train_dataloader.close()
 
     def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self.evaluation = Scoring(self._module.score_metrics)
-        self._module._refresh_average()
+        self._refresh_average()
         self.ranks.share_buffers(pl_module)
 
     def on_validation_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._module._updates[0].table.learn_names(self.evaluated_losses, self.ranks)
+        self._state.updates[0].table.learn_names(self.evaluated_losses, self.ranks)
         means = self.evaluation.figures(self.ranks)
-        figures = loss_figures("test" if trainer.testing else "val", means, self._module._updates)
+        figures = loss_figures("test" if trainer.testing else "val", means, self._state.updates)
         # The figures are already the same on all ranks; "max" keeps Lightning from changing them.
         pl_module.log_dict(figures, sync_dist=True, reduce_fx="max")
 

@@ -52,6 +52,11 @@ class _Batches:
         return self.dataset[index]
 
 
+def read_examples(dataset: Any, count: int) -> list[Any]:
+    """The first `count`, as `EvaluationLoader` reads them."""
+    return _Batches(dataset, list)[[[(at, at) for at in range(min(count, len(dataset)))]]][0]
+
+
 class StepLoader:
     """Shuffled training batches that resume exactly and split evenly over ranks.
 
@@ -114,8 +119,8 @@ class StepLoader:
         return self._order.steps
 
     def __iter__(self) -> Iterator[MicroBatches]:
-        position: Any = self._trainer.lightning_module._position
-        epoch, first = position.epoch, position.items
+        state: Any = self._trainer.lightning_module._engine_state
+        epoch, first = state.position.epoch, state.position.items
         # One stream runs through all epochs, so workers read ahead even if an epoch is one step.
         if self._stream is None or self._stream_at != (epoch, first):
             self._stream = self._open(epoch, first)
@@ -139,17 +144,18 @@ class StepLoader:
     def _draws(self, first_epoch: int, first_step: int) -> Iterator[list[list[Draw]]]:
         shape = (self._trainer.accumulate_grad_batches, self._trainer.world_size, -1)
         for epoch in itertools.count(first_epoch):
-            place = 0
-            steps = self._order.epoch(np.random.default_rng(derive_seed(self._seed, epoch)))
+            # `overfit_batches` repeats the first epoch, which Lightning cuts to that many batches.
+            place, seeds = (
+                0,
+                (self._seed, 0 if getattr(self._trainer, "overfit_batches", 0) else epoch),
+            )
+            steps = self._order.epoch(np.random.default_rng(derive_seed(*seeds)))
             for number, examples in enumerate(steps):
                 if epoch > first_epoch or number >= first_step:
                     own = np.arange(len(examples)).reshape(shape)[:, self._trainer.global_rank]
                     yield [
-                        [
-                            (int(examples[at]), derive_seed(self._seed, epoch, place + at))
-                            for at in b
-                        ]
-                        for b in own.tolist()
+                        [(int(examples[at]), derive_seed(*seeds, place + at)) for at in batch]
+                        for batch in own.tolist()
                     ]
                 place += len(examples)
 

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from lightning.pytorch import Callback, LightningModule
@@ -14,7 +14,7 @@ from lt_tts.artifacts.checkpoint import FORMAT_VERSION, HEADER, Checkpoint, chec
 from lt_tts.engine import lightning_patches as patches
 from lt_tts.engine.average import WeightAverage, modes_kept
 from lt_tts.engine.buffers import BufferSnapshot
-from lt_tts.engine.lifecycle import Lifecycle
+from lt_tts.engine.lifecycle import EngineState, Lifecycle
 from lt_tts.engine.loaders import MicroBatches, Position
 from lt_tts.engine.media import Media
 from lt_tts.engine.scoring import Scoring
@@ -23,6 +23,9 @@ from lt_tts.engine.stopwatch import Stopwatch
 from lt_tts.engine.terms import Losses
 from lt_tts.engine.update import Update, compute_gradients
 from lt_tts.errors import UserError, abridged
+
+if TYPE_CHECKING:
+    from lt_tts.artifacts.info import ModelInfo
 
 log = logging.getLogger(__name__)
 
@@ -50,13 +53,12 @@ class EngineModule(LightningModule):
         self.automatic_optimization = False
         #: torchmetrics that `scores` updates. The engine resets, computes and logs them.
         self.score_metrics = nn.ModuleDict()
-        # Plain data that checkpoints carry, to say what this model is.
-        self._description: dict[str, Any] = {}
-        self._seed = torch.initial_seed() if seed is None else seed
-        self._updates: list[Update] = []  # the first is the one whose steps are counted
+        #: Stored in checkpoints, so that `lt_tts.load` can open them.
+        self.model_info: ModelInfo | None = None
+        self._updates: list[Update] = []
         self._average: WeightAverage | None = None
-        self._position = Position()
-        self._waiting: list[Any] = []  # an ordinary loader's items, until they make up a step
+        seed = torch.initial_seed() if seed is None else seed
+        self._engine_state = EngineState(seed, self._updates)
 
     # What a task may add
 
@@ -98,14 +100,14 @@ class EngineModule(LightningModule):
     # Training
 
     def _set_updates(self, *updates: Update) -> None:
-        self._updates = list(updates)
+        self._updates[:] = updates
         role, network, config = updates[0].role, updates[0].network, updates[0].config
         if config.average_decay is not None:
             self._average = WeightAverage(network, config.average_decay, config.average_batches)
-            self.add_module(f"{role}_average", self._average.twin)
+            self.add_module(f"{role}_average", self._average.ema)
 
     def configure_callbacks(self) -> list[Callback]:
-        self._lifecycle = Lifecycle(self, patches.hide_refused_settings(self.trainer))
+        self._lifecycle = Lifecycle(self, self._engine_state, self._refresh_average)
         return [self._lifecycle]
 
     def configure_optimizers(self) -> list[torch.optim.Optimizer]:
@@ -118,36 +120,36 @@ class EngineModule(LightningModule):
         if isinstance(batch, MicroBatches):
             batches = list(batch)
         else:
-            self._waiting.append(batch)
+            self._engine_state.waiting.append(batch)
             last = trainer.is_last_batch or batch_idx + 1 == trainer.num_training_batches
-            if len(self._waiting) < trainer.accumulate_grad_batches and not last:
+            if len(self._engine_state.waiting) < trainer.accumulate_grad_batches and not last:
                 return
-            batches, self._waiting = self._waiting, []
+            batches, self._engine_state.waiting = self._engine_state.waiting, []
         # Fixed here, since global_step moves on between a GAN's two updates.
         self._step = trainer.global_step
         if self.score_every_n_steps and (self._step + 1) % self.score_every_n_steps == 0:
             self._score_training_batches(batches)
         self._batches, lifecycle = batches, self._lifecycle
-        lifecycle.riders.begin_step([self.throughput(batch) for batch in batches])
+        lifecycle.step_sync.begin_step([self.throughput(batch) for batch in batches])
         with self._autocast(enabled=False):  # Lightning would run backward under autocast too
             self._take_step(batches)
         del self._batches
-        lifecycle.report.add_step(lifecycle.riders.amounts(lifecycle.ranks))
+        lifecycle.report.add_step(lifecycle.step_sync.amounts(lifecycle.ranks))
 
     def _micro_batch_seed(self, index: int) -> int:
-        return derive_seed(self._seed, self._step, self.global_rank, index)
+        return derive_seed(self._engine_state.seed, self._step, self.global_rank, index)
 
     def _run_updates(
         self, updates: Sequence[Update], losses_of: Callable[[int], Sequence[Losses]]
     ) -> None:
         """Step after all the gradients are in: a step changes weights that a graph still needs."""
-        riders, size = self._lifecycle.riders, len(self._batches)
-        outcomes = compute_gradients(updates, losses_of, size, self, riders, self._stopwatch)
+        step_sync, size = self._lifecycle.step_sync, len(self._batches)
+        outcomes = compute_gradients(updates, losses_of, size, self, step_sync, self._stopwatch)
         for update, outcome in zip(updates, outcomes, strict=True):
             is_main = update is self._updates[0]
             optimizer = patches.counted_optimizer(self.trainer) if is_main else update.optimizer
             with self._timed(update, "optimizer"):
-                update.apply(outcome, self._step, self._position.epoch, optimizer.step)
+                update.apply(outcome, self._step, self._engine_state.position.epoch, optimizer.step)
             self._lifecycle.report.add_update(update, outcome)
             if outcome.skipped_because:
                 self._report_skip(update, outcome.skipped_because)
@@ -227,7 +229,7 @@ class EngineModule(LightningModule):
     def _refresh_average(self) -> None:
         if self._average:
             with preserved_random_state(self.device), self._precision_of(self._updates[0]):
-                reseed(self._seed, self.device)
+                reseed(self._engine_state.seed, self.device)
                 self._average.refresh(self._run_main_network)
 
     def validation_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> None:
@@ -235,7 +237,7 @@ class EngineModule(LightningModule):
             raise UserError("Give one validation or test loader; several would be averaged as one.")
         if batch is None:
             return
-        seed = derive_seed(self._seed, "evaluation", self.global_rank, batch_idx)
+        seed = derive_seed(self._engine_state.seed, "evaluation", self.global_rank, batch_idx)
         with self._evaluating(seed):
             losses, scores = self._evaluation_losses(batch, seed), self.scores(batch)
         self._lifecycle.evaluated_losses.update(dict.fromkeys(losses[0] or ()))
@@ -246,7 +248,9 @@ class EngineModule(LightningModule):
     def _score_training_batches(self, batches: Sequence[Any]) -> None:
         scoring = Scoring(self.score_metrics)
         self._refresh_average()
-        with self._evaluating(derive_seed(self._seed, "scores", self._step, self.global_rank)):
+        with self._evaluating(
+            derive_seed(self._engine_state.seed, "scores", self._step, self.global_rank)
+        ):
             for batch in batches:
                 scoring.add_scores(self.scores(batch))
         self._lifecycle.report.add_scores(scoring.figures(self._lifecycle.ranks))
@@ -259,7 +263,7 @@ class EngineModule(LightningModule):
         if batch is None:
             return None
         self._refresh_average()
-        seed = derive_seed(self._seed, "sample", self.global_rank, batch_idx)
+        seed = derive_seed(self._engine_state.seed, "sample", self.global_rank, batch_idx)
         with self._evaluating(seed, self.sample_in_train_mode):
             return self.sample(batch)
 
@@ -270,11 +274,11 @@ class EngineModule(LightningModule):
             self._refresh_average()
             checkpoint["state_dict"] = self.state_dict()
         checkpoint.setdefault(HEADER, {}).update(
-            self._description,
+            self.model_info.to_header() if self.model_info else {},
             format=FORMAT_VERSION,
             engine={
-                "seed": self._seed,
-                "position": asdict(self._position),
+                "seed": self._engine_state.seed,
+                "position": asdict(self._engine_state.position),
                 "updates": {update.role: update.state() for update in self._updates},
                 "average_started": bool(self._average and self._average.started),
             },
@@ -283,11 +287,11 @@ class EngineModule(LightningModule):
     def on_load_checkpoint(self, checkpoint: Checkpoint) -> None:
         check_format(checkpoint, "The checkpoint")
         state = checkpoint[HEADER]["engine"]
-        self._seed = state["seed"]
+        self._engine_state.seed = state["seed"]
         if self._average:
             self._average.resume(started=state["average_started"])
         for update in self._updates:
             update.load_state(state["updates"][update.role])
         if self._trainer is not None and self._trainer.state.fn == "fit":
-            self._position = Position(**state["position"])
-            patches.rewrite_progress(checkpoint, self._position)
+            self._engine_state.position = Position(**state["position"])
+            patches.rewrite_progress(checkpoint, self._engine_state.position)

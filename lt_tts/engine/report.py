@@ -28,9 +28,9 @@ class TrainingReport:
 
     def add_update(self, update: Update, outcome: Outcome) -> None:
         if outcome.skipped_because is None:
-            for name, total in outcome.reading.totals.items():
-                self._losses.add(name, total, outcome.reading.counts[name])
-            self._others.add(f"optim/{update.prefix}grad_norm", outcome.reading.norm)
+            for name, total in outcome.stats.totals.items():
+                self._losses.add(name, total, outcome.stats.counts[name])
+            self._others.add(f"optim/{update.prefix}grad_norm", outcome.stats.norm)
 
     def add_scores(self, scores: Mapping[str, float]) -> None:
         for name, score in scores.items():

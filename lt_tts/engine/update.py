@@ -11,11 +11,11 @@ import torch
 from torch import nn
 
 from lt_tts.engine.buffers import BufferSnapshot
-from lt_tts.engine.gradients import Gradients, Reading, stored_gradients
+from lt_tts.engine.gradients import Gradients, GradientStats, stored_gradients
 from lt_tts.engine.loss_scale import LossScale
 from lt_tts.engine.parameters import parameter_groups
 from lt_tts.engine.ranks import GradientSync, Ranks
-from lt_tts.engine.riders import Riders
+from lt_tts.engine.step_sync import StepSync
 from lt_tts.engine.stopwatch import Stopwatch
 from lt_tts.engine.terms import Losses, LossTable
 from lt_tts.engine.update_config import OptimizerFactory, UpdateConfig
@@ -26,11 +26,14 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Outcome:
-    reading: Reading
+    stats: GradientStats
     skipped_because: str | None
 
 
 class Update:
+    """Owns one network's optimizer. For each step, `attempt` gathers the gradients, `judge` decides
+    whether to apply, redo or skip them, and `apply` steps. `role` is the network's name."""
+
     def __init__(
         self,
         role: str,
@@ -86,7 +89,7 @@ class Update:
     def finish(self) -> None:
         self.__dict__.pop("sync", None)
 
-    def attempt(self, micro_batches: int, previous: Reading | None) -> Gradients:
+    def attempt(self, micro_batches: int, previous: GradientStats | None) -> Gradients:
         scale = self.scale.value if self.scale else 1.0
         counts = previous.counts if previous else None
         return Gradients(self.table, self.sync, self.parameters, micro_batches, scale, counts)
@@ -107,26 +110,26 @@ class Update:
             log.warning(message)
         self._warned_of_unused = len(unused) < len(self.parameters)
 
-    def judge(self, reading: Reading, redos: int) -> Outcome | None:
+    def judge(self, stats: GradientStats, redos: int) -> Outcome | None:
         """None asks for the update to be redone."""
         weighted = [name for name in self.table.names if self.table.weight(name)]
-        broken = [name for name in weighted if not math.isfinite(reading.totals[name])]
-        if reading.declined:
-            return Outcome(reading, "the task returned no losses")
+        broken = [name for name in weighted if not math.isfinite(stats.totals[name])]
+        if stats.declined:
+            return Outcome(stats, "the task returned no losses")
         if broken:
-            return Outcome(reading, f"the loss {abridged(map(repr, broken))} is not finite")
-        if not any(reading.counts[name] for name in weighted):
-            return Outcome(reading, "no loss has both a weight and a count above 0")
-        if not math.isfinite(reading.norm):
+            return Outcome(stats, f"the loss {abridged(map(repr, broken))} is not finite")
+        if not any(stats.counts[name] for name in weighted):
+            return Outcome(stats, "no loss has both a weight and a count above 0")
+        if not math.isfinite(stats.norm):
             if self.scale and self.scale.lower() and redos < self.config.max_redos:
                 self.redone += 1
                 return None
-            return Outcome(reading, "the gradient is not finite, though the losses are")
-        if reading.miscounted:
-            return None if redos == 0 else Outcome(reading, "the losses' counts keep changing")
-        if self.config.skip_above_norm and reading.norm > self.config.skip_above_norm:
-            return Outcome(reading, f"the gradient's norm, {reading.norm:.3g}, is above the limit")
-        return Outcome(reading, None)
+            return Outcome(stats, "the gradient is not finite, though the losses are")
+        if stats.miscounted:
+            return None if redos == 0 else Outcome(stats, "the losses' counts keep changing")
+        if self.config.skip_above_norm and stats.norm > self.config.skip_above_norm:
+            return Outcome(stats, f"the gradient's norm, {stats.norm:.3g}, is above the limit")
+        return Outcome(stats, None)
 
     def apply(self, outcome: Outcome, step: int, epoch: int, step_optimizer: Callable) -> None:
         """`step_optimizer` runs even for a skipped update, with no gradients, to count the step."""
@@ -141,21 +144,21 @@ class Update:
             self.optimizer.zero_grad()
         else:
             self.skips_in_a_row = 0
-            self._unscale_and_clip(outcome.reading)
+            self._unscale_and_clip(outcome.stats)
             if self.scale:
                 self.scale.record_clean_update()
         step_optimizer()
         self.optimizer.zero_grad()
 
-    def _unscale_and_clip(self, reading: Reading) -> None:
-        gradients, factor = stored_gradients(self.parameters), reading.rescale
+    def _unscale_and_clip(self, stats: GradientStats) -> None:
+        gradients, factor = stored_gradients(self.parameters), stats.rescale
         if not gradients:
             raise UserError(
                 f"No loss has a gradient for the {self.role}. Look for a detach() or a no_grad() "
                 "between the network and its losses."
             )
         if self._clip_norm:
-            factor *= min(1.0, self._clip_norm / (reading.norm + 1e-6))
+            factor *= min(1.0, self._clip_norm / (stats.norm + 1e-6))
         if factor != 1:
             torch._foreach_mul_(gradients, factor)
         if self._clip_value:
@@ -182,7 +185,7 @@ def compute_gradients(
     losses_of: Callable[[int], Sequence[Losses]],
     micro_batches: int,
     owner: nn.Module,
-    riders: Riders,
+    step_sync: StepSync,
     stopwatch: Stopwatch,
 ) -> list[Outcome]:
     """Leave each network's gradient on its parameters, redoing those that overflow.
@@ -191,7 +194,7 @@ def compute_gradients(
     """
     buffers = BufferSnapshot(owner)
     outcomes: dict[int, Outcome] = {}
-    readings: dict[int, Reading] = {}
+    stats_by_update: dict[int, GradientStats] = {}
 
     def count_later(which: int) -> Iterator[Losses]:
         untouched = BufferSnapshot(owner)
@@ -205,7 +208,7 @@ def compute_gradients(
     while pending := [which for which in range(len(updates)) if which not in outcomes]:
         if redos:
             buffers.restore()
-        attempts = {w: updates[w].attempt(micro_batches, readings.get(w)) for w in pending}
+        attempts = {w: updates[w].attempt(micro_batches, stats_by_update.get(w)) for w in pending}
         for index in range(micro_batches):
             losses = losses_of(index)
             for which, attempt in attempts.items():
@@ -217,8 +220,8 @@ def compute_gradients(
             del losses  # frees the graph before the next one is built
         for which, attempt in attempts.items():
             with stopwatch.part(f"{updates[which].prefix}optimizer"):
-                readings[which] = attempt.read(riders)
-            if outcome := updates[which].judge(readings[which], redos):
+                stats_by_update[which] = attempt.read(step_sync)
+            if outcome := updates[which].judge(stats_by_update[which], redos):
                 outcomes[which] = outcome
         redos += 1
     if any(outcome.skipped_because for outcome in outcomes.values()):

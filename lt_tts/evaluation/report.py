@@ -11,11 +11,11 @@ import numpy as np
 
 from lt_tts.audio.files import UnusableAudio
 from lt_tts.audio.scanning import scan
-from lt_tts.data.check import list_problems
+from lt_tts.data.checking.problems import list_problems
 from lt_tts.data.utterance import Problem, Utterance
 from lt_tts.errors import UserError
+from lt_tts.evaluation.results import RECORDINGS, Scorer, Sound, Unscorable, UtteranceResult
 from lt_tts.evaluation.selection import Selection
-from lt_tts.evaluation.takes import RECORDINGS, Scorer, Sound, Take, Unscorable
 from lt_tts.metrics.confusion import Confusion
 
 _RESAMPLINGS = 1000
@@ -45,11 +45,11 @@ class Score:
 @dataclass(frozen=True)
 class Scored:
     utterance: Utterance
-    takes: dict[str, Take]
+    results: dict[str, UtteranceResult]
 
     @property
     def badness(self) -> float:
-        values = [take.badness for name, take in self.takes.items() if name != RECORDINGS]
+        values = [result.badness for name, result in self.results.items() if name != RECORDINGS]
         return math.inf if any(map(math.isnan, values)) else max(values)
 
 
@@ -77,15 +77,15 @@ def evaluate(kind: str, scorer: Scorer, selection: Selection, shown: int) -> Rep
             log.info("Scored %d of %d.", done, len(selection.utterances))
             next_line = time.monotonic() + _SECONDS_BETWEEN_LINES
         try:
-            scored.append(Scored(utterance, scorer.takes(utterance, _recording(utterance))))
+            scored.append(Scored(utterance, scorer.results(utterance, _recording(utterance))))
         except (UnusableAudio, Unscorable) as error:
             fault = error.fault if isinstance(error, UnusableAudio) else f"{error}."
             problems.append(Problem(utterance.where, f"{utterance.id} {fault}"))
             continue
         heapq.heappush(worst, (scored[-1].badness, -len(scored)))
         if len(worst) > shown:
-            takes = scored[-heapq.heappop(worst)[1] - 1].takes
-            takes.update({name: replace(take, sound=None) for name, take in takes.items()})
+            results = scored[-heapq.heappop(worst)[1] - 1].results
+            results.update({name: replace(result, sound=None) for name, result in results.items()})
     corpus = selection.corpus
     if not scored:
         listed = list_problems(problems, "`lt-tts check`")
@@ -111,8 +111,8 @@ def _recording(utterance: Utterance) -> Sound:
 def _summed(scored: list[Scored]) -> dict[str, dict[str, Score]]:
     tallies: dict[tuple[str, str], list[tuple[float, float]]] = defaultdict(list)
     for each in scored:
-        for model, take in each.takes.items():
-            for name, tally in take.tallies.items():
+        for model, result in each.results.items():
+            for name, tally in result.tallies.items():
                 tallies[model, name].append(tally)
     scores: dict[str, dict[str, Score]] = defaultdict(dict)
     for (model, name), rows in tallies.items():

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from lt_tts.artifacts.run_folder import Found
-from lt_tts.data.cache import folder_for
-from lt_tts.data.check import drop_repeated_ids, require_enough
+from lt_tts.artifacts.run_folder import ModelFile
+from lt_tts.data.cache.audio import folder_for
+from lt_tts.data.checking.file_index import index_files
+from lt_tts.data.checking.problems import drop_repeated_ids, require_enough
 from lt_tts.data.config import DataConfig
 from lt_tts.data.held_out import read_test_ids
 from lt_tts.data.readers import read_corpus
-from lt_tts.data.survey import survey
 from lt_tts.data.utterance import Corpus, Utterance
 from lt_tts.errors import UserError, abridged
 
@@ -37,8 +37,8 @@ class Selection:
     cautions: list[str]
 
 
-def select(models: Mapping[str, Found], source: Source) -> Selection:
-    corpus, checksums = _surveyed(models, source)
+def select(models: Mapping[str, ModelFile], source: Source) -> Selection:
+    corpus, checksums = _indexed(models, source)
     known = {n: m.header["checksums"] for n, m in models.items() if "checksums" in m.header}
 
     def within(part: str) -> np.ndarray:
@@ -80,7 +80,7 @@ def select(models: Mapping[str, Found], source: Source) -> Selection:
     return Selection(corpus, list(compress(corpus.utterances, chosen)), description, cautions)
 
 
-def _surveyed(models: Mapping[str, Found], source: Source) -> tuple[Corpus, np.ndarray]:
+def _indexed(models: Mapping[str, ModelFile], source: Source) -> tuple[Corpus, np.ndarray]:
     headers = [model.header for model in models.values() if "corpus_paths" in model.header]
     if not source.paths and not headers:
         raise UserError(f"{next(iter(models))} does not name a corpus. Give one with --data.")
@@ -98,6 +98,6 @@ def _surveyed(models: Mapping[str, Found], source: Source) -> tuple[Corpus, np.n
     )
     drop_repeated_ids(corpus)
     cache = DataConfig(cache_dir=data.get("cache_dir")).cache_path
-    checksums = survey(corpus, folder_for(paths, cache)).checksums
+    checksums = index_files(corpus, folder_for(paths, cache)).checksums
     require_enough(corpus, max_left_out=1)
     return corpus, checksums

@@ -13,7 +13,7 @@ from lt_tts.audio.files import resample
 from lt_tts.audio.mel_config import for_synthesis
 from lt_tts.data.utterance import Utterance
 from lt_tts.errors import construct
-from lt_tts.evaluation.takes import RECORDINGS, Scorer, Sound, Take
+from lt_tts.evaluation.results import RECORDINGS, Scorer, Sound, UtteranceResult
 from lt_tts.inference import Vocoder
 from lt_tts.metrics import Wav2VecDistances
 from lt_tts.metrics.vocoder_scores import OF_SETS, PAIRED, installed
@@ -58,10 +58,10 @@ class VocoderScorer(Scorer):
             f"The worst by {self._order} come first."
         )
 
-    def takes(self, utterance: Utterance, recording: Sound) -> dict[str, Take]:
+    def results(self, utterance: Utterance, recording: Sound) -> dict[str, UtteranceResult]:
         samples = recording.samples[: round(self._max_seconds * recording.rate)]
         real = torch.tensor(resample(samples, recording.rate, self._rate))
-        takes = {RECORDINGS: Take(sound=Sound(samples, recording.rate))}
+        results = {RECORDINGS: UtteranceResult(sound=Sound(samples, recording.rate))}
         for name, vocoder in self._vocoders.items():
             made = vocoder.vocode(samples, recording.rate, seed=self._seed)
             heard = resample(made, vocoder.sample_rate, self._rate)[: len(real)]
@@ -72,8 +72,8 @@ class VocoderScorer(Scorer):
             total, count = tallies[self._order]
             sign = -1 if self._paired[self._order].higher_is_better else 1
             badness = sign * total / count if count else -math.inf
-            takes[name] = Take(tallies, badness, Sound(made, vocoder.sample_rate))
-        return takes
+            results[name] = UtteranceResult(tallies, badness, Sound(made, vocoder.sample_rate))
+        return results
 
     def scores_of_sets(self) -> dict[str, dict[str, float]]:
         results = {name: metric.compute() for name, metric in self._distances.items()}

@@ -8,7 +8,14 @@ import torch
 
 from lt_tts.data.utterance import Utterance
 from lt_tts.errors import UserError, abridged
-from lt_tts.evaluation.takes import RECORDINGS, Scorer, Sound, Take, Unscorable, text_take
+from lt_tts.evaluation.results import (
+    RECORDINGS,
+    Scorer,
+    Sound,
+    Unscorable,
+    UtteranceResult,
+    text_result,
+)
 from lt_tts.evaluation.whisper import WINDOW_SECONDS, Whisper
 from lt_tts.inference import Voice
 
@@ -24,10 +31,10 @@ class VoiceScorer(Scorer):
         device: torch.device,
     ) -> None:
         for voice in voices.values() if speaker is not None else ():
-            voice._check(speaker, 1, 1, seed)
+            voice._check(speaker, seed)
         self._voices, self._speaker, self._seed = voices, speaker, seed
         self._whisper = Whisper(whisper, device)
-        language = language or next(iter(voices.values()))._reader.spelling.language
+        language = language or next(iter(voices.values()))._frontend.tokenizer.language
         self._language = self._whisper.code_of(language) if language else None
         self._detected, self._cut_off = Counter[str](), 0
         self.method = (
@@ -35,7 +42,7 @@ class VoiceScorer(Scorer):
             "errors on the recordings are the floor to compare with. The worst by wer come first."
         )
 
-    def takes(self, utterance: Utterance, recording: Sound) -> dict[str, Take]:
+    def results(self, utterance: Utterance, recording: Sound) -> dict[str, UtteranceResult]:
         if not utterance.text:
             raise Unscorable("has no transcript")
         if recording.seconds > WINDOW_SECONDS:
@@ -51,7 +58,7 @@ class VoiceScorer(Scorer):
             sounds[name] = self._read(voice, utterance.text, speakers[name])
             self._cut_off += sounds[name].seconds > WINDOW_SECONDS
         return {
-            name: text_take(expected, self._hear(sound, language, utterance.text), sound)
+            name: text_result(expected, self._hear(sound, language, utterance.text), sound)
             for name, sound in sounds.items()
         }
 

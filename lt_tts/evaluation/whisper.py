@@ -4,7 +4,7 @@ import torch
 
 from lt_tts.audio.files import resample
 from lt_tts.errors import UserError, suggestion
-from lt_tts.evaluation.takes import Sound
+from lt_tts.evaluation.results import Sound
 from lt_tts.metrics.pretrained import RATE, load_pretrained, quiet_transformers
 from lt_tts.text.alphabet import plain_words
 

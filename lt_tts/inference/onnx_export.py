@@ -1,8 +1,9 @@
 """ONNX files, checked against PyTorch before they are handed over."""
 
+import inspect
 import logging
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from lt_tts.artifacts.info import ModelInfo
 from lt_tts.errors import UserError, import_extra
 from lt_tts.inference.onnx_graphs import Graph, graphs_of
 
@@ -20,8 +22,8 @@ _OPSET = 18
 log = logging.getLogger(__name__)
 
 
-def checked_graphs(network: nn.Module, header: Mapping[str, Any]) -> dict[str, bytes]:
-    graphs, files = graphs_of(network, header), {}
+def checked_graphs(network: nn.Module, info: ModelInfo) -> dict[str, bytes]:
+    graphs, files = graphs_of(network, info), {}
     import_extra("onnxscript", "onnx", "--onnx")
     runtime = import_extra("onnxruntime", "onnx", "--onnx")
     for name, graph in graphs.items():
@@ -38,6 +40,9 @@ def checked_graphs(network: nn.Module, header: Mapping[str, Any]) -> dict[str, b
 
 def _traced(graph: Graph) -> bytes:
     inputs, axes = graph.example(_TRACED_LENGTH), graph.length_axes()
+    shapes: Any = tuple({axes[n]: graph.unit} if n in axes else None for n in inputs)
+    if inspect.getfullargspec(graph.forward).varargs:
+        shapes = (shapes,)
     try:
         with _quiet():
             program = torch.onnx.export(
@@ -45,7 +50,7 @@ def _traced(graph: Graph) -> bytes:
                 tuple(inputs.values()),
                 input_names=list(inputs),
                 output_names=list(graph.outputs),
-                dynamic_shapes=[{axes[n]: graph.unit} if n in axes else None for n in inputs],
+                dynamic_shapes=shapes,
                 opset_version=_OPSET,
                 dynamo=True,
                 verbose=False,
@@ -61,7 +66,7 @@ def _traced(graph: Graph) -> bytes:
 
 def _gap(graph: Graph, session: Any, length: int) -> float:
     inputs = graph.example(length)
-    outputs = graph(**inputs)
+    outputs = graph(*inputs.values())
     expected = [each.numpy() for each in (outputs if isinstance(outputs, tuple) else [outputs])]
     refusal = f"Nothing was written: at {length} {graph.unit}, the ONNX graph"
     try:

@@ -1,16 +1,16 @@
 """Each kind of model as the graphs that ONNX is given, with examples of their inputs."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from lt_tts.artifacts.info import ModelInfo
 from lt_tts.audio import MelConfig, MelTransform
 from lt_tts.errors import UserError
-from lt_tts.networks.acoustic.parallel import ParallelNetwork
-from lt_tts.networks.listeners.transducer import Transducer
-from lt_tts.text.timing import timing_of
+from lt_tts.networks.recognition.transducer import Transducer
+from lt_tts.networks.voice import VoiceNetwork
+from lt_tts.text.symbol_types import symbol_types_of
 
 
 class Graph(nn.Module):
@@ -25,30 +25,30 @@ class Graph(nn.Module):
         return {}
 
 
-def graphs_of(network: nn.Module, header: Mapping[str, Any]) -> dict[str, Graph]:
+def graphs_of(network: Any, info: ModelInfo) -> dict[str, Graph]:
     """By file name."""
-    if header["kind"] == "vocoder":
-        return {"model.onnx": _VocoderGraph(network, header)}
-    if header["kind"] == "classifier":
-        return {"model.onnx": _ClassifierGraph(network, header)}
-    if isinstance(network, Transducer):
+    if info.kind == "recognizer":
         return {
-            "encoder.onnx": _EncoderGraph(network, header),
+            "encoder.onnx": _EncoderGraph(network, info),
             "predictor.onnx": _PredictorGraph(network),
             "joint.onnx": _JointGraph(network),
         }
-    if isinstance(network, ParallelNetwork):
-        return {"model.onnx": _VoiceGraph(network, header)}
-    raise UserError("A voice that speaks frame by frame has no ONNX form. Leave out --onnx.")
+    graphs = {"vocoder": _VocoderGraph, "voice": _VoiceGraph, "classifier": _ClassifierGraph}
+    if info.kind not in graphs:
+        raise UserError(
+            f"lt_tts does not know the inputs of {type(network).__name__}. Leave out --onnx, and "
+            "give the result of lt_tts.load to torch.onnx.export."
+        )
+    return {"model.onnx": graphs[info.kind](network, info)}
 
 
 class _VocoderGraph(Graph):
     outputs = ("audio",)
 
-    def __init__(self, generator: nn.Module, header: Mapping[str, Any]) -> None:
+    def __init__(self, generator: nn.Module, info: ModelInfo) -> None:
         super().__init__()
         self.generator = generator
-        self.transform = MelTransform(MelConfig(**header["mel"]), header["mel_statistics"])
+        self.transform = MelTransform(info.mel_config, info.mel_statistics)
         self._noise = getattr(generator, "noise_channels", 0)
         self._per_frame = getattr(generator, "noise_per_frame", False)
 
@@ -58,7 +58,7 @@ class _VocoderGraph(Graph):
     def example(self, length: int) -> dict[str, Tensor]:
         inputs = {"mel": _buzz(self.transform.config, length)}
         if self._noise:
-            inputs["noise"] = torch.randn(1, *[length] * self._per_frame, self._noise)
+            inputs["noise"] = torch.randn(1, *([length] if self._per_frame else []), self._noise)
         return inputs
 
     def length_axes(self) -> dict[str, int]:
@@ -66,36 +66,30 @@ class _VocoderGraph(Graph):
 
 
 class _VoiceGraph(Graph):
-    outputs, unit = ("mel",), "symbols"
+    unit = "symbols"
 
-    def __init__(self, network: ParallelNetwork, header: Mapping[str, Any]) -> None:
+    def __init__(self, network: VoiceNetwork, info: ModelInfo) -> None:
         super().__init__()
-        self.network = network
-        self._symbols, self._speakers = header["text"]["symbols"], len(header["speakers"])
+        self.network, self.outputs = network, ("audio" if network.gives_audio else "mel",)
+        self._symbols, self._speakers = info.text["symbols"], len(info.speakers)
+        network.onnx_forward(self.example(8))  # one that has none says so here
 
-    def forward(
-        self,
-        symbols: Tensor,
-        timing: Tensor,
-        speaker: Tensor,
-        speed: Tensor,
-        pitch: Tensor | None = None,
-    ) -> Tensor:
-        shift = 0.0 if pitch is None else pitch.log()
-        return self.network.predict(symbols, timing, speaker, speed, shift)[0].mT
+    def forward(self, *inputs: Tensor) -> Tensor:
+        names = ("symbols", "timing", "speaker", *self.network.controls)
+        return self.network.onnx_forward(dict(zip(names, inputs, strict=True)))
 
     def example(self, length: int) -> dict[str, Tensor]:
         ids = torch.randint(1, len(self._symbols), (1, length))
         ids[0, 1] = len(self._symbols) - 1  # the table is sorted, so this is not a pause
         inputs = {
             "symbols": ids,
-            "timing": torch.tensor([timing_of([self._symbols[at] for at in ids[0]])]),
+            "timing": torch.tensor([symbol_types_of([self._symbols[at] for at in ids[0]])]),
             "speaker": torch.randint(self._speakers, (1,)),
-            "speed": 0.8 + 0.4 * torch.rand(1),
         }
-        return inputs | (
-            {"pitch": 0.8 + 0.4 * torch.rand(1)} if self.network.controls_pitch else {}
-        )
+        for name in self.network.controls:  # any others are 0, since the runtimes' noise differs
+            is_factor = name in ("speed", "pitch")
+            inputs[name] = 0.8 + 0.4 * torch.rand(1) if is_factor else torch.zeros(1)
+        return inputs
 
     def length_axes(self) -> dict[str, int]:
         return {"symbols": 1, "timing": 1}
@@ -104,9 +98,9 @@ class _VoiceGraph(Graph):
 class _ClassifierGraph(Graph):
     outputs = ("probabilities",)
 
-    def __init__(self, network: nn.Module, header: Mapping[str, Any]) -> None:
+    def __init__(self, network: nn.Module, info: ModelInfo) -> None:
         super().__init__()
-        self.network, self._mel = network, MelConfig(**header["mel"])
+        self.network, self._mel = network, info.mel_config
 
     def forward(self, mel: Tensor) -> Tensor:
         return self.network(mel.mT, torch.full((1,), mel.shape[2])).softmax(-1)
@@ -123,9 +117,9 @@ class _EncoderGraph(Graph):
 
     outputs = ("encoded", "next_state")
 
-    def __init__(self, network: Transducer, header: Mapping[str, Any]) -> None:
+    def __init__(self, network: Transducer, info: ModelInfo) -> None:
         super().__init__()
-        self.network, self._mel = network, MelConfig(**header["mel"])
+        self.network, self._mel = network, info.mel_config
 
     def forward(self, mel: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         encoded, state = self.network.encode_more(mel.mT, state)

@@ -12,7 +12,7 @@ from lt_tts.errors import UserError
 from lt_tts.inference.vocoder import Vocoder
 
 # Log-mels (bins, frames) to samples.
-Renderer = Callable[[Tensor], np.ndarray]
+Renderer = Callable[[Tensor, torch.Generator], np.ndarray]
 
 # A vocoder standardizes by its own statistics, and a change of base is one factor.
 _CONVERTIBLE = ("log", "standardize")
@@ -21,7 +21,7 @@ _CONVERTIBLE = ("log", "standardize")
 def renderer(mel: MelConfig, vocoder: Vocoder | None, device: torch.device) -> Renderer:
     if vocoder is None:
         transform = MelTransform(mel).to(device)
-        return lambda values: griffin_lim(values, transform).cpu().numpy()
+        return lambda values, chance: griffin_lim(values, transform, generator=chance).cpu().numpy()
     if rows := mel_mismatches(mel, vocoder.mel_config):
         keys = _differing(mel, vocoder.mel_config)
         overrides = " ".join(f"data.mel.{key}={getattr(mel, key)}" for key in keys)
@@ -30,8 +30,9 @@ def renderer(mel: MelConfig, vocoder: Vocoder | None, device: torch.device) -> R
             f"Leave it out to use Griffin-Lim, or train a vocoder with {overrides}"
         )
     factor = mel.nats / vocoder.mel_config.nats
-    # The voice has seeded torch, and a vocoder's noise follows from that.
-    return lambda values: vocoder.decode(values * factor, seed=int(torch.randint(2**31, ())))
+    return lambda values, chance: vocoder.decode(
+        values * factor, seed=int(torch.randint(2**31, (), generator=chance))
+    )
 
 
 def mel_mismatches(voice: MelConfig, vocoder: MelConfig) -> str:

@@ -1,42 +1,51 @@
 """A trained voice."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
-from lt_tts.audio import MelConfig
+from lt_tts.artifacts.info import ModelInfo
 from lt_tts.errors import UserError, abridged, require_number, require_whole, suggestion
-from lt_tts.inference.pairing import Renderer
-from lt_tts.networks.acoustic.base import AcousticNetwork
-from lt_tts.text.reader import Sentence, TextReader
+from lt_tts.inference.pairing import renderer
+from lt_tts.inference.vocoder import Vocoder
+from lt_tts.networks.voice import VoiceNetwork
+from lt_tts.text.frontend import Sentence, TextFrontend
 
 _SECONDS_BETWEEN_SENTENCES = 0.2
+_RANGES = {"speed": (0.25, 4), "pitch": (0.5, 2)}
 
 log = logging.getLogger(__name__)
 
 
 class Voice:
-    """Get one from `lt_tts.load`. It returns mono float32 arrays at `sample_rate`."""
+    """Get one from `lt_tts.load`. It returns mono float32 arrays at `sample_rate`.
+
+    Several threads may use it at once.
+    """
 
     def __init__(
         self,
-        network: AcousticNetwork,
-        reader: TextReader,
-        speakers: Sequence[str],
-        mel: MelConfig,
-        render: Renderer,
+        network: VoiceNetwork,
+        info: ModelInfo,
         device: torch.device,
         path: Path,
+        vocoder: Vocoder | None,
     ) -> None:
+        if vocoder and network.gives_audio:
+            raise UserError(f"{path} gives audio by itself. Leave the vocoder out.")
         #: The checkpoint or exported folder that was opened.
         self.path = path
-        self.speakers = list(speakers)
-        self.mel_config, self.sample_rate = mel, mel.sample_rate
-        self._network, self._reader, self._render = network.to(device), reader, render
-        self._device = device
+        self.speakers = list(info.speakers)
+        #: The controls that this voice has, each with its default.
+        self.controls = dict(network.controls)
+        self.mel_config, self.sample_rate = info.mel_config, info.mel_config.sample_rate
+        self._network, self._device = network.to(device), device
+        self._frontend = TextFrontend.from_header(info.text)
+        self._render = None if network.gives_audio else renderer(self.mel_config, vocoder, device)
 
     def speak(
         self,
@@ -46,9 +55,10 @@ class Voice:
         speed: float = 1.0,
         pitch: float = 1.0,
         seed: int = 0,
+        **controls: float,
     ) -> np.ndarray:
         """`speed` and `pitch` are factors: 2 is twice as fast, or an octave higher."""
-        pieces = self.stream(text, speaker=speaker, speed=speed, pitch=pitch, seed=seed)
+        pieces = self.stream(text, speaker=speaker, speed=speed, pitch=pitch, seed=seed, **controls)
         return np.concatenate(list(pieces))
 
     def stream(
@@ -59,50 +69,48 @@ class Voice:
         speed: float = 1.0,
         pitch: float = 1.0,
         seed: int = 0,
+        **controls: float,
     ) -> Iterator[np.ndarray]:
         """The audio of `speak`, a sentence at a time, each made only when it is asked for."""
-        self._check(speaker, speed, pitch, seed)
-        sentences = self._reader.read(text)
+        row, values = self._check(speaker, seed, speed=speed, pitch=pitch, **controls)
+        sentences = self._frontend.read(text)
         first = next(sentences)  # so that text with nothing to say fails here, and not later
         gap = np.zeros(round(_SECONDS_BETWEEN_SENTENCES / speed * self.sample_rate), np.float32)
 
         def pieces() -> Iterator[np.ndarray]:
-            yield self._say(first, speaker, speed, pitch, seed)
+            yield self._say(first, row, values, seed)
             for sentence in sentences:
-                yield np.concatenate([gap, self._say(sentence, speaker, speed, pitch, seed)])
+                yield np.concatenate([gap, self._say(sentence, row, values, seed)])
 
         return pieces()
 
     def onnx_inputs(
-        self, text: str, *, speaker: str | None = None, speed: float = 1.0, pitch: float = 1.0
+        self,
+        text: str,
+        *,
+        speaker: str | None = None,
+        speed: float = 1.0,
+        pitch: float = 1.0,
+        **controls: float,
     ) -> list[dict[str, np.ndarray]]:
         """What this voice's exported model.onnx takes, for each sentence of `text`."""
-        self._check(speaker, speed, pitch, 0)
-        factors = {"speed": speed} | ({"pitch": pitch} if self._network.controls_pitch else {})
+        row, values = self._check(speaker, 0, speed=speed, pitch=pitch, **controls)
         return [
-            {name: values.numpy() for name, values in self._inputs(sentence, speaker).items()}
-            | {name: np.array([factor], np.float32) for name, factor in factors.items()}
-            for sentence in self._reader.read(text)
+            {name: tensor.numpy() for name, tensor in sentence.batch(row).items()}
+            | {name: np.array([value], np.float32) for name, value in values.items()}
+            for sentence in self._frontend.read(text)
         ]
 
-    def _inputs(self, sentence: Sentence, speaker: str | None) -> dict[str, torch.Tensor]:
-        row = 0 if speaker is None else self.speakers.index(speaker)
-        values = {
-            "symbols": sentence.encoded.ids,
-            "timing": sentence.encoded.timing,
-            "speaker": row,
-        }
-        return {name: torch.tensor([value]) for name, value in values.items()}
-
-    def _check(self, speaker: str | None, speed: float, pitch: float, seed: int) -> None:
-        require_number("speed", speed, 0.25, 4)
-        require_number("pitch, a factor on the frequency,", pitch, 0.5, 2)
+    def _check(self, speaker: str | None, seed: int = 0, **given: Any) -> tuple[int, dict]:
+        """The speaker's row, and a value for each of the network's controls."""
         require_whole("seed", seed, 0)
-        if pitch != 1 and not self._network.controls_pitch:
-            raise UserError(
-                "This voice predicts no pitch, so it cannot change it. Leave pitch out, or train "
-                "model=fastspeech2 or experiment=cpu_voice."
-            )
+        for name, value in given.items():
+            require_number(name, value, *_RANGES.get(name, (0, float("inf"))))
+            if name not in self.controls and not (name in ("speed", "pitch") and value == 1):
+                raise UserError(
+                    f"This voice has no {name} control. Leave it out. It has: "
+                    f"{abridged(self.controls) or 'none'}."
+                )
         if speaker is None and len(self.speakers) > 1:
             raise UserError(
                 f"This voice has several speakers. Choose one with --speaker (speaker= in Python): "
@@ -112,23 +120,21 @@ class Voice:
             raise UserError(
                 f"This voice has no speaker {speaker!r}. {suggestion(speaker, self.speakers)}"
             )
+        row = 0 if speaker is None else self.speakers.index(speaker)
+        return row, {name: given.get(name, default) for name, default in self.controls.items()}
 
     @torch.inference_mode()
-    def _say(
-        self, sentence: Sentence, speaker: str | None, speed: float, pitch: float, seed: int
-    ) -> np.ndarray:
-        symbols, timing, row = (
-            v.to(self._device) for v in self._inputs(sentence, speaker).values()
-        )
-        accelerators = [] if self._device.type == "cpu" else [self._device]
-        with torch.random.fork_rng(accelerators, device_type=self._device.type):
-            seed_all = torch.manual_seed if accelerators else torch.default_generator.manual_seed
-            seed_all(seed % 2**63)
-            speech = self._network.speak(symbols, timing, row, speed, pitch)
-            audio = self._render(speech.mel.T)
+    def _say(self, sentence: Sentence, row: int, controls: Mapping, seed: int) -> np.ndarray:
+        batch = {name: values.to(self._device) for name, values in sentence.batch(row).items()}
+        generator = torch.Generator().manual_seed(seed % 2**63)
+        speech = self._network.synthesize(batch, generator, **controls)
         if speech.fault:
             log.warning(
                 "Reading %r, the voice %s. Try another seed, or train it further.",
                 *(sentence.text[:60], speech.fault),
             )
+        if self._render:
+            audio = self._render(speech.mel.T, generator)
+        else:
+            audio = speech.audio.float().cpu().numpy()
         return audio / np.float32(max(1.0, np.abs(audio).max()))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from lt_tts.text.spelling import Spelling
+from lt_tts.text.tokenizer import Tokenizer
 
 BLANK = "<blank>"
 
@@ -25,20 +25,20 @@ def plain_words(text: str) -> str:
 
 @dataclass(frozen=True)
 class Alphabet:
-    spelling: Spelling
+    tokenizer: Tokenizer
     symbols: Sequence[str]  # the blank comes first
 
     @classmethod
-    def of(cls, spelling: Spelling, transcripts: Iterable[str]) -> "Alphabet":
-        used = set[str]().union(*map(spelling.spell, transcripts))
-        return cls(spelling, [BLANK, *sorted(used)])
+    def of(cls, tokenizer: Tokenizer, transcripts: Iterable[str]) -> "Alphabet":
+        used = set[str]().union(*map(tokenizer.tokenize, transcripts))
+        return cls(tokenizer, [BLANK, *sorted(used)])
 
     @classmethod
     def from_header(cls, entry: Mapping[str, Any]) -> "Alphabet":
-        return cls(Spelling(language=entry["language"]), entry["symbols"])
+        return cls(Tokenizer(language=entry["language"]), entry["symbols"])
 
     def to_header(self) -> dict[str, Any]:
-        return {"language": self.spelling.language, "symbols": list(self.symbols)}
+        return {"language": self.tokenizer.language, "symbols": list(self.symbols)}
 
     @cached_property
     def _ids(self) -> dict[str, int]:
@@ -46,11 +46,11 @@ class Alphabet:
 
     def transcript(self, text: str) -> str:
         """What a recogniser without fault would write for `text`."""
-        return plain_words(self.spelling.normalize(text))
+        return plain_words(self.tokenizer.normalize(text))
 
     def encode(self, transcript: str) -> list[int]:
         """Without the symbols that it lacks."""
-        return [self._ids[c] for c in self.spelling.spell(transcript) if c in self._ids]
+        return [self._ids[c] for c in self.tokenizer.tokenize(transcript) if c in self._ids]
 
     def decode(self, ids: Iterable[int]) -> str:
         text = unicodedata.normalize("NFC", "".join(self.symbols[index] for index in ids))

@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from lt_tts.text.timing import SOUND, is_mark, timing_of
+from lt_tts.text.symbol_types import SOUND, is_mark, symbol_types_of
 
 PADDING, START, END = "<pad>", "<start>", "<end>"
 
@@ -15,12 +15,12 @@ _STAND_INS = {"!": ".", "?": ".", ";": ",", ":": ",", "\u2014": ",", "(": ",", "
 class Encoded:
     symbols: list[str]
     ids: list[int]
-    timing: list[int]
+    symbol_types: list[int]
     unknown: dict[str, str]  # each with what stands in for it, which may be nothing
 
     @property
     def sounds(self) -> int:
-        return self.timing.count(SOUND)
+        return self.symbol_types.count(SOUND)
 
 
 class SymbolTable:
@@ -29,14 +29,14 @@ class SymbolTable:
         self._ids = {symbol: index for index, symbol in enumerate(symbols)}
 
     @classmethod
-    def of(cls, spelled: Iterable[str]) -> "SymbolTable":
-        return cls([PADDING, START, END, *sorted({symbol for text in spelled for symbol in text})])
+    def of(cls, tokens: Iterable[str]) -> "SymbolTable":
+        return cls([PADDING, START, END, *sorted({symbol for text in tokens for symbol in text})])
 
-    def encode(self, spelled: str) -> Encoded:
-        unknown = {symbol: self._stand_in(symbol) for symbol in spelled if symbol not in self._ids}
-        known = " ".join("".join(unknown.get(symbol, symbol) for symbol in spelled).split())
+    def encode(self, tokens: str) -> Encoded:
+        unknown = {symbol: self._stand_in(symbol) for symbol in tokens if symbol not in self._ids}
+        known = " ".join("".join(unknown.get(symbol, symbol) for symbol in tokens).split())
         symbols = [START, *known, END]
-        return Encoded(symbols, self.ids_of(symbols), timing_of(symbols), unknown)
+        return Encoded(symbols, self.ids_of(symbols), symbol_types_of(symbols), unknown)
 
     def ids_of(self, known: Iterable[str]) -> list[int]:
         return [self._ids[symbol] for symbol in known]

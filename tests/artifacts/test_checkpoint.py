@@ -7,8 +7,14 @@ import pytest
 import torch
 
 from lt_tts import UserError
-from lt_tts.artifacts.checkpoint import DamagedCheckpoint, read_checkpoint, write_checkpoint
-from lt_tts.artifacts.run_folder import RunFolder, checkpoint_name, list_checkpoints
+from lt_tts.artifacts.checkpoint import (
+    DamagedCheckpoint,
+    checkpoint_name,
+    list_checkpoints,
+    read_checkpoint,
+    write_checkpoint,
+)
+from lt_tts.artifacts.run_folder import RunFolder
 
 
 def save(folder, step, version=1, **extra):

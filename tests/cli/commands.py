@@ -11,8 +11,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from lt_tts.artifacts.checkpoint import list_checkpoints
 from lt_tts.artifacts.models import find_model
-from lt_tts.artifacts.run_folder import list_checkpoints
 from lt_tts.cli.main import main
 
 ROOT = Path(__file__).parents[2]

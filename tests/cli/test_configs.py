@@ -5,13 +5,13 @@ from hydra import compose, initialize_config_dir
 from hydra.utils import instantiate
 from omegaconf import OmegaConf
 
-from lt_tts.artifacts.run_folder import RunFolder
-from lt_tts.cli.train import CONFIGS
-from lt_tts.cli.training.flat_config import flatten
-from lt_tts.cli.training.memory import MemoryWatch
-from lt_tts.cli.training.plan import plan_run
 from lt_tts.engine import UpdateConfig
 from lt_tts.tasks.settings import update_from
+from lt_tts.training.compose import CONFIGS
+from lt_tts.training.config import RunConfig
+from lt_tts.training.flat_config import flatten
+from lt_tts.training.memory import MemoryWatch
+from lt_tts.training.plan import plan_run
 
 # Models include these groups themselves.
 CHOICES = [
@@ -30,7 +30,7 @@ def composed(*overrides):
 
 
 def planned(config):
-    return plan_run(config, RunFolder(Path("run")), MemoryWatch(config))
+    return plan_run(RunConfig.parse(config), MemoryWatch(config["data"]))
 
 
 @pytest.mark.parametrize("choice", CHOICES)
@@ -40,7 +40,8 @@ def test_every_file_composes_and_builds(choice, tones):
     plan = planned(config)
     assert plan.trainer.max_steps > 0
     assert all(
-        optimizer.param_groups for optimizer in (u.build_optimizer() for u in plan.task._updates)
+        optimizer.param_groups
+        for optimizer in (u.build_optimizer() for u in plan.setup.module._updates)
     )
     if choice.startswith("sweep="):
         assert set(hydra.sweeper.params) <= set(flatten(config))
@@ -48,17 +49,17 @@ def test_every_file_composes_and_builds(choice, tones):
 
 
 def test_the_default_is_the_papers_melgan():
-    task = planned(composed()[0]).task
+    task = planned(composed()[0]).setup.module
     sizes = [
         sum(p.numel() for p in network.parameters())
         for network in (task.generator, task.discriminator)
     ]
     assert sizes == [4_266_050, 16_924_086]
-    assert task._description["config"]["model"]["update_order"] == "generator_first"
+    assert task._update_order == "generator_first"
 
 
 def test_adam_is_fused_unless_told_otherwise():
-    task = planned(composed("+model.discriminator_optimizer.fused=false")[0]).task
+    task = planned(composed("+model.discriminator_optimizer.fused=false")[0]).setup.module
     fused = [update.build_optimizer().defaults["fused"] for update in task._updates]
     assert fused == [True, False]
 

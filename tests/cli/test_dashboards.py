@@ -7,7 +7,7 @@ import soundfile
 import wandb
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from lt_tts.cli.training import dashboards
+from lt_tts.training import dashboards
 from tests.cli.commands import TRAIN, metric, run, saved_steps, tiny, train
 from tests.cli.wandb_file import offline_runs
 

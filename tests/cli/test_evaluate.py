@@ -12,7 +12,7 @@ import soundfile
 
 import lt_tts
 from tests.cli.commands import ROOT, command, metric, train
-from tests.listeners import held_out, train_listener
+from tests.recognition import held_out, train_recognition
 
 DEMO = ROOT / "lt_tts/data/demo"
 
@@ -46,10 +46,10 @@ def edits(one, other):
     return row[-1]
 
 
-def test_recognisers_side_by_side_on_the_test_split(listeners):
-    good = listeners("rnnt")
+def test_recognisers_side_by_side_on_the_test_split(recognition):
+    good = recognition("rnnt")
     data = f"data.path={good.parent / 'tones'}", f"data.test_ids={good.parent / 'test.txt'}"
-    train_listener("rnnt", *data, "run_dir=poor", "trainer.max_steps=30")
+    train_recognition("rnnt", *data, "run_dir=poor", "trainer.max_steps=30")
     report = evaluated(good, "poor")
     assert report["summary"].startswith("12 utterances") and report["cautions"] == []
     said = {row["id"]: row["text"] for row in held_out(good)}
@@ -68,8 +68,8 @@ def test_recognisers_side_by_side_on_the_test_split(listeners):
     assert f"{report['models'][1]['scores']['wer']:.1%}" in wer
 
 
-def test_what_was_trained_on_is_left_out_or_pointed_out(listeners):
-    folder = listeners("speaker_id")
+def test_what_was_trained_on_is_left_out_or_pointed_out(recognition):
+    folder = recognition("speaker_id")
     renamed = shutil.copytree(folder.parent / "tones", Path("elsewhere"))
     report = evaluated(folder, "--data", renamed)
     assert report["summary"].startswith("12 utterances")
@@ -81,14 +81,14 @@ def test_what_was_trained_on_is_left_out_or_pointed_out(listeners):
     assert "no record" in evaluated("export", "--data", renamed, "--limit", 2)["cautions"][0]
 
 
-def test_the_page_needs_nothing_else_and_keeps_transcripts_as_text(listeners):
-    rows, hostile = held_out(listeners("rnnt"))[:3], "<script>bad()</script> <img src=x> & <b>"
+def test_the_page_needs_nothing_else_and_keeps_transcripts_as_text(recognition):
+    rows, hostile = held_out(recognition("rnnt"))[:3], "<script>bad()</script> <img src=x> & <b>"
     Path("corpus").mkdir()
     for row in rows:
         shutil.copy(row["path"], "corpus")
     lines = (f"{row['id']}|<i>me</i>|{hostile}\n" for row in rows)
     Path("corpus/metadata.csv").write_text("id|speaker|text\n" + "".join(lines))
-    shutil.copytree(listeners("rnnt"), "<u>run")
+    shutil.copytree(recognition("rnnt"), "<u>run")
     command("evaluate", "<u>run", "--data", "corpus", "--players", 2)
     page = Page()
     assert page.text.count(hostile) == 3 and "<i>me</i>" in page.text and "<u>run" in page.text
@@ -114,9 +114,9 @@ def test_a_vocoder_scores_as_in_validation_and_by_pystoi():
     assert len(Page().sources("audio")) == len(Page().sources("img")) == 2
 
 
-def test_mistakes(listeners, trained):
+def test_mistakes(recognition, trained):
     Path("mine.html").write_text("<p>My own page")
-    recognizer = listeners("rnnt")
+    recognizer = recognition("rnnt")
     for arguments, complaint in [
         ((recognizer, trained), "one kind"),
         ((recognizer, "--whisper", "any"), "is for a voice"),

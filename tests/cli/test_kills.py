@@ -20,7 +20,7 @@ from tests.voices import train_voice
 def start():
     """Real processes, forked from one that has done the imports: they take most of a start."""
     context, processes = multiprocessing.get_context("forkserver"), []
-    context.set_forkserver_preload(["lt_tts.cli.training.job", "torch._dynamo", "tests.voices"])
+    context.set_forkserver_preload(["lt_tts.training.job", "torch._dynamo", "tests.voices"])
 
     def start(function, *arguments):
         processes.append(context.Process(target=function, args=arguments))

@@ -1,7 +1,7 @@
 import logging
 from types import SimpleNamespace
 
-from lt_tts.cli.training import progress
+from lt_tts.training import progress
 from tests.engine.toys import build, examples, fit
 
 

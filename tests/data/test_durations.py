@@ -8,8 +8,8 @@ from lt_tts.data.config import DataConfig
 from lt_tts.data.durations.matching import Unit, spread_over
 from lt_tts.data.durations.praat import read_textgrid
 from lt_tts.data.voice_corpus import VoiceCorpus
+from lt_tts.text.symbol_types import symbol_types_of
 from lt_tts.text.symbols import END, START
-from lt_tts.text.timing import timing_of
 from tests.speech import tone, write
 from tests.voices import train_voice
 
@@ -88,9 +88,9 @@ def test_rounding_gaps_are_repaired(seconds, mel):
     phones = [*PHONES[:2], (0.21, 0.4, "AH0"), *PHONES[3:]]
     line = corpus_with(textgrid({"words": WORDS, "phones": phones}), seconds, mel=mel)["tried"]
     assert line.durations.sum() == line.frames
-    timing = np.array(timing_of([START, *line.spelled, END]))
-    assert (line.durations[timing == 1] > 0).all()
-    assert not line.durations[timing == 0].any()
+    symbol_types = np.array(symbol_types_of([START, *line.tokens, END]))
+    assert (line.durations[symbol_types == 1] > 0).all()
+    assert not line.durations[symbol_types == 0].any()
 
 
 @pytest.mark.parametrize(

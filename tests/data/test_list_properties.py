@@ -49,7 +49,7 @@ def corpora(draw, marks):
     return rows, lambda text: unicodedata.normalize(form, text).encode(encoding)
 
 
-spellings = st.sampled_from(["{}", "{}.wav", "wavs/{}", "wavs\\{}.WAV", "D:\\takes\\{}.wav"])
+file_names = st.sampled_from(["{}", "{}.wav", "wavs/{}", "wavs\\{}.WAV", "D:\\takes\\{}.wav"])
 line_ends = st.sampled_from(["\n", "\r\n", "\r", "\n\n"])
 
 
@@ -75,7 +75,7 @@ def test_a_spreadsheets_table_with_a_header(corpus, separator, quoting, order, t
     writer.writerows(data.draw(st.sampled_from([[], [["My corpus"], []]])))
     writer.writerow([data.draw(st.sampled_from(TITLES[c])) for c in order] + [""] * trailing)
     for name, speaker, words in rows:
-        values = {"id": data.draw(spellings).format(name), "speaker": speaker, "text": words}
+        values = {"id": data.draw(file_names).format(name), "speaker": speaker, "text": words}
         writer.writerow([values.get(column, "") for column in order] + [""] * trailing)
     assert read_back(rows, encode(text.getvalue())) == rows
 
@@ -94,14 +94,14 @@ def test_a_spreadsheets_table_with_no_header(corpus, separator, end):
     corpus=corpora("\"',;."),
     separator=st.sampled_from(["|", " | ", "\t"]),
     copies=st.sampled_from([1, 2]),
-    spelling=spellings,
+    tokenizer=file_names,
     end=line_ends,
 )
-def test_a_typed_list_whose_quotes_are_text(corpus, separator, copies, spelling, end):
+def test_a_typed_list_whose_quotes_are_text(corpus, separator, copies, tokenizer, end):
     rows, encode = corpus
     # A text wholly in quotes is the one thing that an author and a spreadsheet write alike.
     rows = [(name, None, text + "!" * (text[0] == text[-1] == '"')) for name, _, text in rows]
-    lines = (separator.join([spelling.format(name), *[text] * copies]) for name, _, text in rows)
+    lines = (separator.join([tokenizer.format(name), *[text] * copies]) for name, _, text in rows)
     assert read_back(rows, encode(end.join(lines))) == rows
 
 

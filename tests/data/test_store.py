@@ -3,8 +3,8 @@ import os
 import numpy as np
 import pytest
 
-from lt_tts.data import store
-from lt_tts.data.store import Store, Values
+from lt_tts.data.cache import store
+from lt_tts.data.cache.store import Store, Values
 
 
 def values_of(key):

@@ -50,7 +50,7 @@ def test_a_corpus_needs_transcripts_which_may_lie_beside_the_audio():
     (folder / "demo_01.txt").write_text("The 2 ferries\nleft.\n")
     (folder / "demo_02.lab").write_text("Would you?")
     corpus = prepared()
-    assert {line.spelled for line in corpus.train} == {
+    assert {line.tokens for line in corpus.train} == {
         "the two ferries left.",
         "would you?",
     }
@@ -58,12 +58,12 @@ def test_a_corpus_needs_transcripts_which_may_lie_beside_the_audio():
 
 def test_numbers_become_english_only_in_an_english_corpus(caplog):
     corpus = prepared([("Größe 3 ist weg", 1)])
-    assert corpus.train[0].spelled == "größe 3 ist weg"
+    assert corpus.train[0].tokens == "größe 3 ist weg"
     assert "The transcripts hold digits (3)" in caplog.text
     with pytest.raises(UserError, match=r"Set data\.text\.language"):
         prepared(text={"phonemes": True})
     corpus = prepared(text={"language": "EN_gb"})
-    assert corpus.train[0].spelled == "größe three ist weg"
+    assert corpus.train[0].tokens == "größe three ist weg"
 
 
 def test_frames_too_coarse_for_speech_are_warned_of(caplog):
@@ -78,8 +78,8 @@ def test_symbols_and_speakers_come_from_training_alone(caplog):
     Path("test.txt").write_text("2\n4\n")
     corpus = prepared([*rows, ("bob|the cat", 1)], test_ids="test.txt")
     assert corpus.speakers == ["ann"]
-    assert "z" not in corpus.reader.table.symbols
-    assert [line.spelled for line in corpus.test] == ["the at"]
+    assert "z" not in corpus.frontend.table.symbols
+    assert [line.tokens for line in corpus.test] == ["the at"]
     assert "LATIN SMALL LETTER Z" in caplog.text
     assert "are not scored: 4." in caplog.text
 
@@ -96,7 +96,7 @@ def test_symbols_and_speakers_come_from_training_alone(caplog):
 def test_a_column_of_speakers_is_known_without_a_header(rows, speakers, caplog):
     corpus = prepared([(row, 1) for row in rows])
     assert corpus.speakers == speakers
-    assert {"one", "two"} <= {line.spelled for line in corpus.train}
+    assert {"one", "two"} <= {line.tokens for line in corpus.train}
     assert ("|speaker" in caplog.text) == (len(speakers) > 1)
 
 

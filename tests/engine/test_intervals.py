@@ -7,8 +7,8 @@ from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
 from torch.utils.data import DataLoader
 
 from lt_tts import UserError
+from lt_tts.artifacts.checkpoint import list_checkpoints
 from lt_tts.artifacts.models import find_model
-from lt_tts.artifacts.run_folder import list_checkpoints
 from lt_tts.engine import Checkpoints, Image, Samples, Schedule, StepLoader, UpdateConfig
 from tests.engine.toys import Recorder, build, examples, make_trainer
 

@@ -8,7 +8,7 @@ from torch.amp import GradScaler
 from torch.utils.data import DataLoader, default_collate
 
 from lt_tts import UserError
-from lt_tts.artifacts.run_folder import list_checkpoints
+from lt_tts.artifacts.checkpoint import list_checkpoints
 from lt_tts.engine import Checkpoints, TrainingStalled, UpdateConfig
 from tests.engine.toys import (
     ORDERS,

@@ -11,7 +11,7 @@ from lightning.pytorch.callbacks import ModelCheckpoint
 from torch import nn
 from torch.utils.data import DataLoader
 
-from lt_tts.artifacts.run_folder import list_checkpoints
+from lt_tts.artifacts.checkpoint import list_checkpoints
 from lt_tts.engine import Checkpoints, Schedule, UpdateConfig
 from tests.engine.toys import (
     ORDERS,

@@ -14,7 +14,7 @@ from lt_tts.audio import MelConfig, MelTransform
 from lt_tts.engine import Generated, StepLoader
 from lt_tts.losses.spectral import MultiResolutionSTFTLoss
 from lt_tts.networks import MelGANDiscriminator, MelGANGenerator
-from lt_tts.tasks.vocoder import VocoderTask
+from lt_tts.tasks.vocoder.module import VocoderTask
 
 ORDERS = ["generator_first", "discriminator_first", "simultaneous"]
 # Adam alone would hide a gradient of the wrong size; a large eps lets the size through.

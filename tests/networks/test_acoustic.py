@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from lt_tts.data.utterance_batches import collate
+from lt_tts.data.batching.utterances import collate
 from tests.cli.test_configs import composed, planned
 from tests.voices import NETWORKS, tiny_voice
 

@@ -10,7 +10,7 @@ from lt_tts.audio import MelConfig
 from lt_tts.audio.pqmf import PQMF
 from lt_tts.engine.adversarial import AdversarialLoss, feature_matching
 from lt_tts.losses.spectral import MelLoss, MultiResolutionSTFTLoss, SubBandLoss
-from lt_tts.tasks.ensemble import DiscriminatorEnsemble
+from lt_tts.tasks.vocoder.ensemble import DiscriminatorEnsemble
 from tests.peers.packages import marks, peer, stirred
 from tests.speech import speech
 

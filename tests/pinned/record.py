@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from tests import listeners, vocoders, voices
+from tests import recognition, vocoders, voices
 from tests.cli.commands import ROOT, overridden
 from tests.pinned import observe
 
@@ -39,7 +39,7 @@ SMALLER = {
 def recipes():
     found = {name: vocoders.tiny_vocoder(name) for name in vocoders.DISTINCT}
     for name, network in SMALLER.items():
-        tiny = voices.tiny_voice if name in voices.NETWORKS else listeners.tiny_listener
+        tiny = voices.tiny_voice if name in voices.NETWORKS else recognition.tiny_recognition
         found[name] = tiny(name, f"model.network={network}")
     found["user_generator"] = [
         *found["melgan"],

@@ -7,7 +7,7 @@ import torch
 
 import lt_tts
 from lt_tts.audio import MelTransform
-from lt_tts.data.utterance_batches import collate
+from lt_tts.data.batching.utterances import collate
 from tests.cli.commands import command, metric, weights_in
 from tests.cli.test_configs import composed, planned
 from tests.vocoders import tiny_vocoder, train_vocoder

@@ -7,10 +7,7 @@ import pytest
 import torch
 
 import lt_tts
-from lt_tts.artifacts.run_folder import RunFolder
-from lt_tts.cli.train import CONFIGS
-from lt_tts.cli.training.memory import MemoryWatch
-from lt_tts.cli.training.plan import plan_run
+from lt_tts.training.compose import CONFIGS
 from tests.cli.commands import metric, weights_in
 from tests.cli.test_configs import composed, planned
 from tests.speech import speech
@@ -44,7 +41,7 @@ def test_every_recipe_is_tested_and_says_what_it_is():
     ],
 )
 def test_published_sizes(model, preset, generator, discriminators):
-    task = planned(composed(f"model={model}", f"data.mel.preset={preset}")[0]).task
+    task = planned(composed(f"model={model}", f"data.mel.preset={preset}")[0]).setup.module
     assert size(task.generator) == generator
     assert {name: size(task.discriminator[name]) for name in discriminators} == discriminators
 
@@ -79,10 +76,12 @@ def test_it_resumes_exactly(model, vocoders):
 
 
 def trained_on_a_rank(config, folder):
-    plan = plan_run(config, RunFolder(folder), MemoryWatch(config))
-    before = {name: p.clone() for name, p in plan.task.named_parameters() if p.requires_grad}
-    plan.trainer.fit(plan.task, datamodule=plan.setup.data)
-    after = {name: p.detach() for name, p in plan.task.named_parameters() if name in before}
+    plan = planned(config | {"run_dir": str(folder)})
+    before = {
+        name: p.clone() for name, p in plan.setup.module.named_parameters() if p.requires_grad
+    }
+    plan.trainer.fit(plan.setup.module, datamodule=plan.setup.data)
+    after = {name: p.detach() for name, p in plan.setup.module.named_parameters() if name in before}
     moved = {name.partition(".")[0] for name in before if not before[name].equal(after[name])}
     return after, moved, {name: float(v) for name, v in plan.trainer.callback_metrics.items()}
 
@@ -101,7 +100,7 @@ def test_two_ranks_in_bf16_stay_equal(model, two_ranks, tmp_path):
 
 @pytest.mark.parametrize("model", DISTINCT)
 def test_losses_and_gradients_are_finite_on_silence_and_full_scale(model):
-    task = planned(composed(*tiny_vocoder(model))[0]).task
+    task = planned(composed(*tiny_vocoder(model))[0]).setup.module
     square = torch.sign(torch.sin(torch.arange(2048 + 768) / 9.0))
     context = torch.stack([torch.zeros_like(square), square, torch.ones_like(square)])
     batch = {"context": context, "audio": context[:, 384:-384]}
@@ -175,5 +174,5 @@ def test_settings_that_cannot_work(model, overrides, complaint):
     [([], True), (["data.mel.standardize=false"], False), (["data.mel=hifigan"], False)],
 )
 def test_a_recipes_standardizing_yields_to_the_users_word(overrides, expected):
-    task = planned(composed(*tiny_vocoder("parallel_wavegan", *overrides))[0]).task
+    task = planned(composed(*tiny_vocoder("parallel_wavegan", *overrides))[0]).setup.module
     assert task.mel.config.standardize == expected

@@ -1,7 +1,7 @@
 import pytest
 
 from lt_tts.text.alphabet import Alphabet, plain_words
-from lt_tts.text.spelling import Spelling
+from lt_tts.text.tokenizer import Tokenizer
 
 
 @pytest.mark.parametrize(
@@ -18,12 +18,12 @@ def test_case_and_punctuation_go_and_every_scripts_letters_stay(text, words):
 
 
 def test_english_numbers_are_written_as_they_are_said():
-    alphabet = Alphabet.of(Spelling(language="en-us"), [])
+    alphabet = Alphabet.of(Tokenizer(language="en-us"), [])
     assert alphabet.transcript("Dr. Lee paid $3.") == "doctor lee paid three dollars"
 
 
 @pytest.mark.parametrize("text", ["ça va", "안녕 하세요", "你好"])
 def test_what_is_encoded_is_decoded_after_a_save(text):
-    alphabet = Alphabet.from_header(Alphabet.of(Spelling(language=None), [text]).to_header())
+    alphabet = Alphabet.from_header(Alphabet.of(Tokenizer(language=None), [text]).to_header())
     assert 0 not in alphabet.encode(text)
     assert alphabet.decode(alphabet.encode(text)) == text

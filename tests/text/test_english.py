@@ -5,9 +5,9 @@ import pytest
 
 from lt_tts.text.english import is_english
 from lt_tts.text.number_words import cardinal
-from lt_tts.text.spelling import Spelling
+from lt_tts.text.tokenizer import Tokenizer
 
-ENGLISH = Spelling(language="en-us")
+ENGLISH = Tokenizer(language="en-us")
 
 
 @pytest.mark.parametrize(
@@ -84,7 +84,7 @@ def test_no_digit_survives_any_jumble():
 
 
 def test_other_languages_keep_their_numbers():
-    assert Spelling(language="de").normalize("Dr. Weiß hat 3 €.") == "Dr. Weiß hat 3 €."
+    assert Tokenizer(language="de").normalize("Dr. Weiß hat 3 €.") == "Dr. Weiß hat 3 €."
 
 
 @pytest.mark.parametrize(

@@ -4,11 +4,11 @@ import torch
 from torch.nn.functional import l1_loss
 from torch.nn.utils import parametrize
 
+from benchmarks.speed.rounds import given_settings, serve
 from benchmarks.speed.runners.speech import crops
-from benchmarks.speed.turns import given_settings, serve
-from lt_tts.cli.training.machine import keep_freed_memory
 from lt_tts.networks.discriminators.melgan import MelGANDiscriminator
 from lt_tts.networks.vocoders.melgan import MelGANGenerator
+from lt_tts.training.machine import keep_freed_memory
 
 keep_freed_memory()
 settings = given_settings()

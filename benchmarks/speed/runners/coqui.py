@@ -16,8 +16,8 @@ from TTS.tts.models.forward_tts import ForwardTTSArgs
 from TTS.vocoder.configs import MelganConfig
 from TTS.vocoder.models.gan import GAN
 
+from benchmarks.speed.rounds import given_settings, serve
 from benchmarks.speed.runners.speech import crops
-from benchmarks.speed.turns import given_settings, serve
 
 settings = given_settings()
 COMMON = {"batch_size": 16, "run_eval": False, "print_step": 50, "save_checkpoints": False}

@@ -1,19 +1,19 @@
-"""Makes train.py take turns. A turn runs from one step's end to another's, so it includes loading
+"""Runs train.py in rounds. A round runs from one step's end to another's, so it includes loading
 and logging."""
 
 from typing import Any
 
 from lightning.pytorch import LightningModule, Trainer
 
-from benchmarks.speed.turns import Turns, given_settings
+from benchmarks.speed.rounds import Rounds, given_settings
 from lt_tts.engine.lifecycle import StepObserver
 
 
 class Paced(StepObserver):
-    """A voice's turn is an epoch, and its work is frames. A vocoder's work is steps."""
+    """A voice's round is an epoch, and its work is frames. A vocoder's work is steps."""
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._turns = Turns(pl_module.parameters()) if trainer.is_global_zero else None
+        self._rounds = Rounds(pl_module.parameters()) if trainer.is_global_zero else None
         self._steps = given_settings().steps
         self._begin(trainer)
 
@@ -32,12 +32,12 @@ class Paced(StepObserver):
         if finished:
             if any(update.skipped for update in pl_module._updates):
                 raise RuntimeError("A skipped update would flatter the time.")
-            if self._turns:
-                self._turns.end(float(self._done), trainer.world_size)
+            if self._rounds:
+                self._rounds.end(float(self._done), trainer.world_size)
             self._begin(trainer)
 
     def _begin(self, trainer: Trainer) -> None:
         self._done = 0
-        if self._turns:
-            self._turns.begin()
+        if self._rounds:
+            self._rounds.begin()
         trainer.strategy.barrier()

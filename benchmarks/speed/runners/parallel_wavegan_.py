@@ -7,8 +7,8 @@ import scipy.signal
 import torch
 from tqdm import tqdm
 
+from benchmarks.speed.rounds import given_settings, serve
 from benchmarks.speed.runners.speech import HOP, RATE, crops, sentences
-from benchmarks.speed.turns import given_settings, serve
 
 scipy.signal.kaiser = scipy.signal.windows.kaiser  # where it looks for it
 

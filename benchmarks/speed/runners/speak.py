@@ -1,4 +1,4 @@
-"""Text to audio, by lt_tts or by Piper. The first turn's readings are kept, to be scored."""
+"""Text to audio, by lt_tts or by Piper. The first round's readings are kept, to be scored."""
 
 import json
 import sys
@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from benchmarks.speed.turns import given_settings, serve
+from benchmarks.speed.rounds import given_settings, serve
 
 PIPER_VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 
@@ -32,7 +32,7 @@ def piper() -> tuple[Callable[[str], np.ndarray], int]:
     )
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = settings.threads
-    options.add_session_config_entry("session.force_spinning_stop", "1")  # in the other's turn
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # in the other's round
     session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
     voice = PiperVoice(session, PiperConfig.from_dict(json.loads(Path(config).read_text("utf-8"))))
 

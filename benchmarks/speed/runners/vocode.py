@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 import lt_tts.networks  # noqa: F401 (registers the networks' names)
+from benchmarks.speed.rounds import given_settings, serve
 from benchmarks.speed.runners.speech import RATE, sentences
-from benchmarks.speed.turns import given_settings, serve
 from lt_tts.artifacts.registry import build_network
 from lt_tts.artifacts.weights import fold
 from lt_tts.audio import MelConfig, MelTransform
@@ -25,7 +25,7 @@ if runtime == "onnx":
     header = {"kind": "vocoder", "mel": vars(config), "mel_statistics": None}
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = settings.threads
-    options.add_session_config_entry("session.force_spinning_stop", "1")  # in the others' turns
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # in the others' rounds
     session = onnxruntime.InferenceSession(checked_graphs(network, header)["model.onnx"], options)
 
     def decode(mel: np.ndarray) -> np.ndarray:

@@ -4,8 +4,8 @@ from vocos import Vocos
 from vocos.heads import ISTFTHead
 from vocos.models import VocosBackbone
 
+from benchmarks.speed.rounds import given_settings, serve
 from benchmarks.speed.runners.speech import HOP, RATE, sentences
-from benchmarks.speed.turns import given_settings, serve
 
 settings = given_settings()
 network = Vocos(None, VocosBackbone(100, 512, 1536, 8), ISTFTHead(512, 1024, HOP, "center"))

@@ -8,14 +8,16 @@ from lt_tts.data.durations.source import DurationSource
 from lt_tts.data.durations.teacher import TeacherDurations
 from lt_tts.data.durations.textgrids import TextGridDurations
 from lt_tts.errors import UserError, require_path
-from lt_tts.text.spelling import Spelling
+from lt_tts.text.tokenizer import Tokenizer
 
 
-def open_durations(path: Path, mel: MelConfig, spelling: Spelling, trimmed: bool) -> DurationSource:
+def open_durations(
+    path: Path, mel: MelConfig, tokenizer: Tokenizer, trimmed: bool
+) -> DurationSource:
     require_path("source of durations", path)
     is_run = (path / "run.json").exists() or any(path.glob("*.ckpt"))
     if path.suffix == ".ckpt" or is_run or (path / WEIGHTS).exists():
-        return TeacherDurations(path, mel, spelling)
+        return TeacherDurations(path, mel, tokenizer)
     if trimmed:
         raise UserError(
             "TextGrids time the recordings as they are, and data.trim_db would shift them. Leave "

@@ -5,12 +5,12 @@ from typing import Protocol
 
 import numpy as np
 
-from lt_tts.data.cache import CachedAudio, Clip
+from lt_tts.data.cache.audio import CachedAudio, Clip
 
 
 class Texts(Protocol):
     normalized: dict[str, str]
-    spelled: dict[str, str]
+    tokens: dict[str, str]
 
 
 # For each clip: frames for its start, each spelled symbol and its end; or why there are none.

@@ -11,17 +11,17 @@ from torch.nn.utils.rnn import pad_sequence
 
 from lt_tts.artifacts.models import find_model
 from lt_tts.audio import MelConfig, MelTransform
-from lt_tts.data.cache import CachedAudio, Clip
+from lt_tts.data.cache.audio import CachedAudio, Clip
+from lt_tts.data.cache.store import digest, locked
 from lt_tts.data.durations.source import Texts
-from lt_tts.data.store import digest, locked
 from lt_tts.errors import UserError, abridged
 from lt_tts.files import write_text
 from lt_tts.inference.loading import network_of
 from lt_tts.networks.acoustic.attention import POOR_UTTERANCE, alignment_score, attention_durations
-from lt_tts.text.reader import TextReader
-from lt_tts.text.spelling import Spelling
+from lt_tts.text.frontend import TextFrontend
+from lt_tts.text.symbol_types import symbol_types_of
 from lt_tts.text.symbols import END, START, name_of
-from lt_tts.text.timing import timing_of
+from lt_tts.text.tokenizer import Tokenizer
 
 _VERSION = 1
 _BATCH_SIZE = 16
@@ -30,16 +30,16 @@ log = logging.getLogger(__name__)
 
 
 class TeacherDurations:
-    def __init__(self, model: Path, mel: MelConfig, spelling: Spelling) -> None:
+    def __init__(self, model: Path, mel: MelConfig, tokenizer: Tokenizer) -> None:
         self._found, self._mel = find_model(model), mel
-        header, path = self._found.header, self._found.path
-        if header.get("networks", {}).get("network", {}).get("name") != "tacotron2":
+        info, path = self._found.info, self._found.path
+        if info.networks.get("network", {}).get("name") != "tacotron2":
             raise UserError(f"data.durations: {path} is not a Tacotron 2.")
-        self._reader = TextReader.from_header(header["text"])
-        self._own_mel = MelConfig(**header["mel"])
-        theirs = vars(self._reader.spelling) | vars(self._own_mel)
-        ours = vars(spelling) | vars(mel)
-        sections = dict.fromkeys(vars(spelling), "text") | dict.fromkeys(
+        self._frontend = TextFrontend.from_header(info.text)
+        self._own_mel = info.mel_config
+        theirs = vars(self._frontend.tokenizer) | vars(self._own_mel)
+        ours = vars(tokenizer) | vars(mel)
+        sections = dict.fromkeys(vars(tokenizer), "text") | dict.fromkeys(
             ("sample_rate", "hop_length", "centered"), "mel"
         )
         if needed := [
@@ -56,7 +56,7 @@ class TeacherDurations:
         self, clips: Sequence[Clip], audio: CachedAudio, texts: Texts
     ) -> list[np.ndarray | str]:
         status = self._found.path.stat()
-        inputs = [(c.checksum, c.utterance.speaker, texts.spelled[c.utterance.id]) for c in clips]
+        inputs = [(c.checksum, c.utterance.speaker, texts.tokens[c.utterance.id]) for c in clips]
         teacher = str(self._found.path.resolve()), status.st_size, status.st_mtime_ns
         key = digest(_VERSION, teacher, audio.settings, inputs)
         path = audio.path.with_name(f"durations-{key}.json")
@@ -70,13 +70,13 @@ class TeacherDurations:
     def _read_all(
         self, clips: Sequence[Clip], audio: CachedAudio, texts: Texts
     ) -> list[list[int] | str]:
-        network = network_of(self._found, "network", trust=False)
-        transform, speakers = MelTransform(self._own_mel), self._found.header["speakers"]
-        ids = {symbol: index for index, symbol in enumerate(self._reader.table.symbols)}
+        network = network_of(self._found, trust=False)
+        transform, speakers = MelTransform(self._own_mel), self._found.info.speakers
+        ids = {symbol: index for index, symbol in enumerate(self._frontend.table.symbols)}
         results: dict[Clip, list[int] | str] = {}
         examples = {}
         for clip in sorted(clips, key=lambda clip: clip.length):
-            symbols = [START, *texts.spelled[clip.utterance.id], END]
+            symbols = [START, *texts.tokens[clip.utterance.id], END]
             if unknown := sorted(set(symbols) - set(ids)):
                 listed = abridged(map(name_of, unknown))
                 results[clip] = f"holds symbols that the Tacotron 2 never saw: {listed}."
@@ -88,7 +88,7 @@ class TeacherDurations:
             frames = [self._mel.frames_in(clip.length) for clip in group]
             columns = {
                 "symbols": [torch.tensor([ids[s] for s in examples[clip]]) for clip in group],
-                "timing": [torch.tensor(timing_of(examples[clip])) for clip in group],
+                "timing": [torch.tensor(symbol_types_of(examples[clip])) for clip in group],
                 "mel": [transform(torch.tensor(audio[clip])).T for clip in group],
             }
             batch = {key: pad_sequence(rows, batch_first=True) for key, rows in columns.items()}

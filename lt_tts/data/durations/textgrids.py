@@ -12,13 +12,13 @@ import numpy as np
 
 from lt_tts.audio import MelConfig
 from lt_tts.audio.files import find_files
-from lt_tts.data.cache import CachedAudio, Clip
+from lt_tts.data.cache.audio import CachedAudio, Clip
 from lt_tts.data.durations.matching import Unit, spread_over
 from lt_tts.data.durations.praat import Interval, read_textgrid
 from lt_tts.data.durations.source import Texts
 from lt_tts.errors import UserError
+from lt_tts.text.symbol_types import PAUSE, SOUND, symbol_types_of
 from lt_tts.text.symbols import END, START
-from lt_tts.text.timing import PAUSE, SOUND, timing_of
 
 # An aligner works in 10 ms frames, and may drop up to a 25 ms window at the end.
 _ROUNDING_SECONDS = 0.05
@@ -64,9 +64,9 @@ class TextGridDurations:
         if not phones or not _agrees(words, texts.normalized[name], clip.utterance.text or ""):
             heard = " ".join(word.label for word in words)
             raise UserError(f"{path.name} is of other words ({heard[:60]!r}). Align it again.")
-        symbols = [START, *texts.spelled[name], END]
+        symbols = [START, *texts.tokens[name], END]
         ends = [self._mel.frames_before(end) for end in _ends(symbols, words, phones)]
-        return _whole_frames(ends, timing_of(symbols), self._mel.frames_in(clip.length))
+        return _whole_frames(ends, symbol_types_of(symbols), self._mel.frames_in(clip.length))
 
     def _find(self, clip: Clip) -> Path:
         name = Path(clip.utterance.id)
@@ -108,8 +108,8 @@ def _ends(
     symbols: Sequence[str], words: Sequence[Interval], phones: Sequence[Interval]
 ) -> list[float]:
     """When each symbol ends, in seconds. A silence goes to the pause there, or the sound before."""
-    timing = timing_of(symbols)
-    places = [place for place, kind in enumerate(timing) if kind == SOUND]
+    symbol_types = symbol_types_of(symbols)
+    places = [place for place, kind in enumerate(symbol_types) if kind == SOUND]
     sounds = [
         Unit(symbols[place], not before or " " in symbols[before:place])
         for before, place in pairwise([0, *places])
@@ -120,7 +120,7 @@ def _ends(
     units = [Unit(phone.label, bool(flag)) for phone, flag in zip(phones, begins, strict=True)]
     starts, own_ends = spread_over(sounds, units, times)
     ends, next_start, pause_follows, sound = [], float("inf"), False, len(places)
-    for kind in reversed(timing):
+    for kind in reversed(symbol_types):
         if kind == SOUND:
             sound -= 1
             ends.append(own_ends[sound] if pause_follows else next_start)
@@ -131,9 +131,9 @@ def _ends(
     return list(np.maximum.accumulate(ends[::-1]))
 
 
-def _whole_frames(ends: Sequence[float], timing: Sequence[int], frames: int) -> np.ndarray:
+def _whole_frames(ends: Sequence[float], symbol_types: Sequence[int], frames: int) -> np.ndarray:
     """Rounded so that they add up to `frames` exactly, and every sound has one."""
-    needed = np.cumsum(np.equal(timing, SOUND))
+    needed = np.cumsum(np.equal(symbol_types, SOUND))
     spare = np.round(np.minimum(ends, frames)).astype(int) - needed
     spare = np.maximum.accumulate(spare.clip(0, frames - needed[-1]))
     return np.diff(spare + needed, prepend=0)

@@ -8,8 +8,7 @@ from typing import Any
 from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 
-from lt_tts.artifacts.checkpoint import HEADER
-from lt_tts.artifacts.run_folder import checkpoint_name, list_checkpoints
+from lt_tts.artifacts.checkpoint import HEADER, checkpoint_name, list_checkpoints
 from lt_tts.engine.callbacks.base import as_engine
 from lt_tts.engine.gan import GANModule
 from lt_tts.engine.report import publish

@@ -5,7 +5,7 @@ from typing import Any
 
 from lightning.pytorch import LightningModule, Trainer
 
-from lt_tts.artifacts.run_folder import step_name
+from lt_tts.artifacts.checkpoint import step_name
 from lt_tts.engine.callbacks.base import as_engine
 from lt_tts.engine.lifecycle import StepObserver
 from lt_tts.engine.publishing import publish_media

@@ -42,19 +42,19 @@ class StopOnSignal(Callback):
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         if stage == "fit":
             self.received, self._own = None, 0
-            self._riders = as_engine(pl_module)._lifecycle.riders
+            self._step_sync = as_engine(pl_module)._lifecycle.step_sync
 
     def _handle(self, number: int, _frame: FrameType | None) -> None:
         if not self._own:
             self._own, self._own_since = number, time.monotonic()
-            self._riders.wants_to_stop = True
+            self._step_sync.wants_to_stop = True
         elif number == signal.SIGINT and time.monotonic() - self._own_since > _ECHO_SECONDS:
             raise KeyboardInterrupt
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
         number, lifecycle = self._own, as_engine(pl_module)._lifecycle
         if lifecycle.ranks.count > 1:
-            if not self._riders.any_wants_to_stop:
+            if not self._step_sync.any_wants_to_stop:
                 return
             number = int(lifecycle.ranks.largest(torch.full((), number, device=pl_module.device)))
         if number:

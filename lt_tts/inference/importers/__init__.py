@@ -1,11 +1,11 @@
 """Other projects' vocoders, as lt_tts's networks and mel settings. Internal."""
 
 from pathlib import Path
-from typing import Any
 
 from torch import nn
 
 import lt_tts.networks  # noqa: F401 (registers the networks' names)
+from lt_tts.artifacts.info import ModelInfo
 from lt_tts.artifacts.registry import build_network, with_defaults
 from lt_tts.artifacts.weights import fold
 from lt_tts.audio import MelTransform
@@ -18,8 +18,8 @@ _PROJECTS = (hifigan, parallel_wavegan, vocos)
 
 def import_vocoder(
     file: Path, config: Path | None, statistics: Path | None
-) -> tuple[dict[str, Any], nn.Module]:
-    """An export's header, and its generator with folded weights."""
+) -> tuple[ModelInfo, nn.Module]:
+    """The vocoder's description, and its generator with folded weights."""
     source = Source(file, config, statistics)
     project = next((each for each in _PROJECTS if each.recognises(source.weights)), None)
     if project is None:
@@ -40,15 +40,14 @@ def import_vocoder(
     generator = fold(build_network(str(source.config_path), description, trust=False))
     _load(generator, converted, source)
     MelTransform(converted.mel)  # which refuses settings with empty bins
-    header = {
-        "kind": "vocoder",
-        "step": 0,
-        "imported_from": converted.project,
-        "networks": {"generator": description},
-        "mel": vars(converted.mel),
-        "mel_statistics": converted.statistics,
-    }
-    return header, generator
+    info = ModelInfo(
+        kind="vocoder",
+        imported_from=converted.project,
+        networks={"generator": description},
+        mel=converted.mel,
+        mel_statistics=converted.statistics,
+    )
+    return info, generator
 
 
 def _load(generator: nn.Module, converted: Converted, source: Source) -> None:

@@ -12,11 +12,11 @@ from torch.nn import functional
 
 from lt_tts.networks.acoustic.search import search_durations
 from lt_tts.networks.frames import length_mask
-from lt_tts.text.timing import PAUSE, SOUND
+from lt_tts.text.symbol_types import PAUSE, SOUND
 
 _CEPSTRA = 12
 # Adam moves a weight by about the learning rate, which suits the network and is too slow here.
-_HASTE = 20.0
+_LR_SCALE = 20.0
 _NEIGHBOURS_SHARE = 0.5
 _LEAST_LOG_STD = -1.5  # digital silence has no variance
 _DIAGONAL_PULL = 0.4
@@ -34,10 +34,15 @@ class Aligner(nn.Module):
         self.symbols = nn.Embedding(n_symbols, 3 * 4 * cepstra)
         nn.init.zeros_(self.symbols.weight)
         # All pauses share row 0. Unless it starts quiet, it learns to be a vowel.
-        self.symbols.weight.data[0, 0] = -2 / _HASTE
+        self.symbols.weight.data[0, 0] = -2 / _LR_SCALE
 
     def forward(
-        self, symbols: Tensor, timing: Tensor, mel: Tensor, frames: Tensor, durations: Tensor | None
+        self,
+        symbols: Tensor,
+        symbol_types: Tensor,
+        mel: Tensor,
+        frames: Tensor,
+        durations: Tensor | None,
     ) -> tuple[Tensor, Tensor]:
         """Durations (batch, symbols), and each frame's cost under its symbol (batch, frames).
 
@@ -45,21 +50,21 @@ class Aligner(nn.Module):
         """
         with torch.autocast(mel.device.type, enabled=False):
             features = self._features(mel.to(self.basis.dtype), frames)
-            mean, log_std = self._gaussians(symbols, timing)
+            mean, log_std = self._gaussians(symbols, symbol_types)
             precision = (-2 * log_std).exp()
             constant = (0.5 * mean.square() * precision + log_std).sum(dim=-1)
             scores = features @ (mean * precision).mT - 0.5 * features.square() @ precision.mT
             scores = scores - constant[:, None]  # (batch, frames, symbols)
             if durations is None:
-                prior = _diagonal_prior(timing, frames, mel.shape[1])
-                durations = search_durations(scores.detach() + prior, timing, frames)
+                prior = _diagonal_prior(symbol_types, frames, mel.shape[1])
+                durations = search_durations(scores.detach() + prior, symbol_types, frames)
             chosen = scores.gather(2, owners_of(durations, mel.shape[1])[..., None]).squeeze(2)
         return durations, -chosen / features.shape[-1]
 
-    def _gaussians(self, symbols: Tensor, timing: Tensor) -> tuple[Tensor, ...]:
-        rows = self.symbols(functional.pad(symbols * (timing != PAUSE), (1, 1))) * _HASTE
+    def _gaussians(self, symbols: Tensor, symbol_types: Tensor) -> tuple[Tensor, ...]:
+        rows = self.symbols(functional.pad(symbols * (symbol_types != PAUSE), (1, 1))) * _LR_SCALE
         own, before, after = rows.chunk(3, dim=-1)
-        context = (before[:, :-2] + after[:, 2:]) * (timing == SOUND)[..., None]
+        context = (before[:, :-2] + after[:, 2:]) * (symbol_types == SOUND)[..., None]
         mean, log_std = (own[:, 1:-1] + _NEIGHBOURS_SHARE * context).chunk(2, dim=-1)
         return mean, log_std.clamp(min=_LEAST_LOG_STD)
 
@@ -89,11 +94,11 @@ def owners_of(durations: Tensor, frames: int) -> Tensor:
     return owners.clamp(max=durations.shape[1] - 1)
 
 
-def _diagonal_prior(timing: Tensor, frames: Tensor, size: int) -> Tensor:
+def _diagonal_prior(symbol_types: Tensor, frames: Tensor, size: int) -> Tensor:
     """Favours an even pace, which is all there is to go by at the first step."""
-    sounds = (timing == SOUND).float()
+    sounds = (symbol_types == SOUND).float()
     count = sounds.sum(dim=1, keepdim=True)
     through_text = (sounds.cumsum(dim=1) - sounds / 2) / count
-    through_audio = (torch.arange(size, device=timing.device) + 0.5) / frames[:, None]
+    through_audio = (torch.arange(size, device=symbol_types.device) + 0.5) / frames[:, None]
     distance = through_audio[:, :, None] - through_text[:, None]
     return -_DIAGONAL_PULL * count[..., None] * distance.square()

@@ -10,7 +10,7 @@ from lt_tts.errors import require_odd
 from lt_tts.networks.acoustic.aligner import owners_of
 from lt_tts.networks.acoustic.search import search_durations
 from lt_tts.networks.frames import length_mask
-from lt_tts.text.timing import SOUND
+from lt_tts.text.symbol_types import SOUND
 
 # Of `alignment_score`. Attention that follows real speech averages 0.9, and attention that only
 # keeps an even pace, and babbles, up to 0.7. Single utterances scatter round the average.
@@ -60,21 +60,21 @@ class LocationAttention(nn.Module):
         focus.context = (focus.weights[:, None] @ focus.memory).squeeze(1)
 
 
-def attention_durations(attention: Tensor, timing: Tensor, frames: Tensor) -> Tensor:
+def attention_durations(attention: Tensor, symbol_types: Tensor, frames: Tensor) -> Tensor:
     """Along the best monotonic path through (batch, frames, symbols)."""
-    return search_durations((attention.float() + 1e-4).log(), timing, frames)
+    return search_durations((attention.float() + 1e-4).log(), symbol_types, frames)
 
 
-def alignment_score(attention: Tensor, durations: Tensor, timing: Tensor) -> Tensor:
+def alignment_score(attention: Tensor, durations: Tensor, symbol_types: Tensor) -> Tensor:
     """The attention within one sound of what `durations` says is being spoken, from 0 to 1.
 
     It is averaged over each sound's frames, and then over the sounds. Sharpness alone would not
     do: attention can draw a clean diagonal at a fixed pace, whatever is being said.
     """
-    sounds, owners = timing == SOUND, owners_of(durations, attention.shape[1])
+    sounds, owners = symbol_types == SOUND, owners_of(durations, attention.shape[1])
     ordinals = sounds.cumsum(dim=1)
     nearby = (ordinals[:, None] - ordinals.gather(1, owners)[..., None]).abs() <= 1
     real = length_mask(durations.sum(dim=1), owners.shape[1])
     on_path = (attention.float() * nearby).sum(dim=2) * real
-    by_symbol = on_path.new_zeros(timing.shape).scatter_add(1, owners, on_path)
+    by_symbol = on_path.new_zeros(symbol_types.shape).scatter_add(1, owners, on_path)
     return (by_symbol / durations.clamp(min=1) * sounds).sum(dim=1) / sounds.sum(dim=1)

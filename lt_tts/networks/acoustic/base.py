@@ -1,23 +1,21 @@
 """What every text-to-mel network has in common."""
 
+import threading
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from lt_tts.audio.mel_config import MelConfig
 from lt_tts.networks.frames import Scale
+from lt_tts.networks.voice import Speech, VoiceNetwork
 
-# The keys that lt_tts.data.voice.Examples documents.
+# The keys that lt_tts.tasks.acoustic.data.Examples documents.
 Batch = Mapping[str, Any]
 
-
-@dataclass(frozen=True)
-class Speech:
-    mel: Tensor  # (frames, bins)
-    alignment: Tensor  # (frames, symbols)
-    fault: str | None = None  # completes "The voice ..."
+_GLOBAL_GENERATOR = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -31,10 +29,11 @@ class Reconstruction:
     attention: Tensor | None = None  # (batch, frames, symbols)
 
 
-class AcousticNetwork(nn.Module):
+class AcousticNetwork(VoiceNetwork):
     """Takes and gives plain log-mels, as (batch, frames, bins).
 
-    Fine-tuning moves the rows of every table called `symbols` or `speakers` by name.
+    A subclass writes `forward`, lists its losses in `error_names`, and writes `synthesize` or
+    `speak`. Fine-tuning moves the rows of every table called `symbols` or `speakers` by name.
     """
 
     controls_pitch = False
@@ -47,6 +46,10 @@ class AcousticNetwork(nn.Module):
         nn.init.zeros_(self.speakers.weight)
         self.mel_scale = Scale(n_mels)
 
+    @property
+    def controls(self) -> Mapping[str, float]:  # type: ignore[override]
+        return {"speed": 1.0, "pitch": 1.0} if self.controls_pitch else {"speed": 1.0}
+
     def calibrate(self, config: MelConfig, mel: Tensor, log_pitch: Tensor) -> None:
         """Fit the scales to a sample of training frames, (frames, bins) and (frames,)."""
         self.mel_scale.fit(mel)
@@ -54,8 +57,22 @@ class AcousticNetwork(nn.Module):
     def forward(self, batch: Batch) -> Reconstruction:
         raise NotImplementedError
 
+    def synthesize(self, batch: Batch, generator: torch.Generator, **controls: float) -> Speech:
+        inputs = batch["symbols"], batch["timing"], batch["speaker"]
+        device = inputs[0].device
+        accelerators = [] if device.type == "cpu" else [device]
+        with _GLOBAL_GENERATOR, torch.random.fork_rng(accelerators, device_type=device.type):
+            start = generator.get_state()
+            if accelerators:
+                torch.manual_seed(generator.initial_seed())
+            torch.set_rng_state(start)
+            speech = self.speak(*inputs, controls["speed"], controls.get("pitch", 1.0))
+            end = torch.get_rng_state()
+        generator.set_state(end)
+        return speech
+
     def speak(
         self, symbols: Tensor, timing: Tensor, speaker: Tensor, speed: float, pitch: float
     ) -> Speech:
-        """One sentence, given as a batch of one."""
+        """A simpler `synthesize` that may use torch's global generator. It runs under a lock."""
         raise NotImplementedError

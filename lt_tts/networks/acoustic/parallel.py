@@ -11,7 +11,7 @@ from lt_tts.audio.mel_config import MelConfig
 from lt_tts.networks.acoustic.aligner import Aligner, owners_of
 from lt_tts.networks.acoustic.base import AcousticNetwork, Batch, Reconstruction, Speech
 from lt_tts.networks.frames import Scale, length_mask
-from lt_tts.text.timing import MUTE, SOUND
+from lt_tts.text.symbol_types import MUTE, SOUND
 
 _MOST_FRAMES_PER_SYMBOL = 200
 
@@ -64,15 +64,15 @@ class ParallelNetwork(AcousticNetwork):
         raise NotImplementedError
 
     def forward(self, batch: Batch) -> Reconstruction:
-        symbols, timing, mel = batch["symbols"], batch["timing"], batch["mel"]
+        symbols, symbol_types, mel = batch["symbols"], batch["timing"], batch["mel"]
         text_mask, frame_mask = symbols > 0, length_mask(batch["frames"], mel.shape[1])
         durations, cost = self.aligner(
-            symbols, timing, mel, batch["frames"], batch.get("durations")
+            symbols, symbol_types, mel, batch["frames"], batch.get("durations")
         )
         errors = {"aligner": (cost, frame_mask)}
         encoded = x = self._encode(symbols, batch["speaker"])
         missed = self.duration(encoded, text_mask) - durations.log1p()
-        errors["duration"] = missed.square(), timing != MUTE
+        errors["duration"] = missed.square(), symbol_types != MUTE
         for name, part in self._prosody():
             track = batch["log_pitch"] if name == "pitch" else _energy(mel)
             target = _average_by_symbol(part.scale(track) * frame_mask, durations)
@@ -84,18 +84,19 @@ class ParallelNetwork(AcousticNetwork):
         errors |= {name: (error, frame_mask) for name, error in more.items()}
         return Reconstruction(predicted, errors, durations)
 
-    def speak(
-        self, symbols: Tensor, timing: Tensor, speaker: Tensor, speed: float, pitch: float
-    ) -> Speech:
-        mel, durations = self.predict(symbols, timing, speaker, speed, math.log(pitch))
+    def synthesize(self, batch: Batch, generator: torch.Generator, **controls: float) -> Speech:
+        mel, durations = self._predict(batch, controls["speed"], math.log(controls.get("pitch", 1)))
         return Speech(mel[0], hard_alignment(durations[0]))
 
-    def predict(
-        self, symbols: Tensor, timing: Tensor, speaker: Tensor, speed: Factor, shift: Factor
-    ) -> tuple[Tensor, Tensor]:
+    def onnx_forward(self, inputs: Batch) -> Tensor:
+        shift = inputs["pitch"].log() if "pitch" in inputs else 0.0
+        return self._predict(inputs, inputs["speed"], shift)[0].mT
+
+    def _predict(self, batch: Batch, speed: Factor, shift: Factor) -> tuple[Tensor, Tensor]:
         """The mels and durations of a batch of one. `shift` is added to the log pitch."""
-        encoded = x = self._encode(symbols, speaker)
-        durations = _whole_frames(self.duration(encoded, symbols > 0).expm1(), timing, speed)
+        symbols, symbol_types = batch["symbols"], batch["timing"]
+        encoded = x = self._encode(symbols, batch["speaker"])
+        durations = _whole_frames(self.duration(encoded, symbols > 0).expm1(), symbol_types, speed)
         for name, part in self._prosody():
             value = part.predictor(encoded, symbols > 0)
             if name == "pitch" and not self.decoder_shifts_pitch:
@@ -134,8 +135,10 @@ def _average_by_symbol(track: Tensor, durations: Tensor) -> Tensor:
     return totals / durations.clamp(min=1)
 
 
-def _whole_frames(lengths: Tensor, timing: Tensor, speed: Factor) -> Tensor:
+def _whole_frames(lengths: Tensor, symbol_types: Tensor, speed: Factor) -> Tensor:
     """The ends are rounded, and not the lengths, whose errors would add up and bend the speed."""
-    lengths = lengths.nan_to_num().clamp(0, _MOST_FRAMES_PER_SYMBOL) * (timing != MUTE) / speed
+    lengths = (
+        lengths.nan_to_num().clamp(0, _MOST_FRAMES_PER_SYMBOL) * (symbol_types != MUTE) / speed
+    )
     ends = lengths.cumsum(dim=1).round().long()
-    return torch.maximum(functional.pad(ends, (1, 0)).diff(dim=1), (timing == SOUND).long())
+    return torch.maximum(functional.pad(ends, (1, 0)).diff(dim=1), (symbol_types == SOUND).long())

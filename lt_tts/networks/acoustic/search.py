@@ -5,24 +5,24 @@ import torch
 from torch import Tensor
 
 from lt_tts.jit import compiled, left_out_of_graphs
-from lt_tts.text.timing import PAUSE, SOUND
+from lt_tts.text.symbol_types import PAUSE, SOUND
 
 
 @left_out_of_graphs
-def search_durations(scores: Tensor, timing: Tensor, frames: Tensor) -> Tensor:
+def search_durations(scores: Tensor, symbol_types: Tensor, frames: Tensor) -> Tensor:
     """The durations (batch, symbols) with the highest total of `scores` (batch, frames, symbols).
 
-    `timing` is as `timing_of` gives it, padded with MUTE. Each example needs a frame per sound.
+    `timing` is as `symbol_types_of` gives it, padded with MUTE. Each example needs a frame per sound.
     """
-    arrays = (each.detach().cpu().numpy() for each in (scores.float(), timing, frames))
+    arrays = (each.detach().cpu().numpy() for each in (scores.float(), symbol_types, frames))
     return torch.from_numpy(_search(*arrays)).to(scores.device)
 
 
 @compiled
-def _search(scores: np.ndarray, timing: np.ndarray, frames: np.ndarray) -> np.ndarray:
-    durations = np.zeros(timing.shape, np.int64)
+def _search(scores: np.ndarray, symbol_types: np.ndarray, frames: np.ndarray) -> np.ndarray:
+    durations = np.zeros(symbol_types.shape, np.int64)
     for example in range(len(scores)):
-        kinds = timing[example]
+        kinds = symbol_types[example]
         timed = np.flatnonzero((kinds == SOUND) | (kinds == PAUSE))
         count = len(timed)
         # Place 0 is "before the text", and place n is the n-th symbol that can take time.

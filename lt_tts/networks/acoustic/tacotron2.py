@@ -19,7 +19,7 @@ from lt_tts.networks.acoustic.base import AcousticNetwork, Batch, Reconstruction
 from lt_tts.networks.acoustic.layers import Convolution, ConvolutionStack
 from lt_tts.networks.acoustic.stepwise import for_one_sequence
 from lt_tts.networks.frames import full_precision, length_mask
-from lt_tts.text.timing import SOUND
+from lt_tts.text.symbol_types import SOUND
 
 _STOP_WEIGHT = 8.0  # one step in an utterance stops, against dozens that go on
 _SPARE_SECONDS = 1.0
@@ -93,7 +93,7 @@ class Tacotron2(AcousticNetwork):
         size, reduction = mel.shape[1], self.reduction
         previous = functional.pad(self.mel_scale(mel), (0, 0, 1, 0))[:, :size:reduction]
         focus = self._encode(batch["symbols"], batch["speaker"])
-        attended, attention, _ = self._attend(self._prenet(previous, self.training), focus, None)
+        attended, attention, _ = self._attend(self._prenet(previous), focus, None)
         coarse, stop, _ = self._decode(attended, None)
         mask = length_mask(frames, size)
         rough, fine = self.mel_scale.undo(coarse[:, :size]), self._refine(coarse[:, :size], mask)
@@ -115,20 +115,23 @@ class Tacotron2(AcousticNetwork):
         }
         return Reconstruction(fine, errors, durations, by_frame.detach())
 
-    def speak(
-        self, symbols: Tensor, timing: Tensor, speaker: Tensor, speed: float, pitch: float
-    ) -> Speech:
+    def synthesize(self, batch: Batch, generator: torch.Generator, **controls: float) -> Speech:
+        symbols, speed = batch["symbols"], controls["speed"]
         seconds = _SPARE_SECONDS + self.max_seconds_per_symbol * symbols.shape[1]
-        focus = self._encode(symbols, speaker)
+        focus = self._encode(symbols, batch["speaker"])
         frame = self.output.weight.new_zeros(1, 1, len(self.mel_scale.mean))
         attention_state = decoder_state = None
         pieces, rows = [], []
         fault: str | None = None
-        sounds = (timing[0] == SOUND).cumsum(dim=0)
+        sounds = (batch["timing"][0] == SOUND).cumsum(dim=0)
         unread = int(sounds[-1])
         for _ in range(math.ceil(seconds * float(self.frame_rate) / self.reduction)):
             # The prenet's dropout stays on: without it, the decoder trusts its own errors.
-            inputs = self._prenet(frame, dropping=True)
+            inputs, kept = frame, 1 - self.prenet_dropout
+            for layer in self.prenet:
+                inputs = layer(inputs).relu()
+                mask = torch.empty(inputs.shape).bernoulli_(kept, generator=generator)
+                inputs = inputs * (mask / kept).to(inputs)
             attended, row, attention_state = self._attend(inputs, focus, attention_state)
             coarse, stop, decoder_state = self._decode(attended, decoder_state)
             pieces.append(coarse)
@@ -165,9 +168,9 @@ class Tacotron2(AcousticNetwork):
         both = torch.cat([plain.chunk(2, dim=2)[0], moved.chunk(2, dim=2)[1]], dim=2)
         return both * mask[..., None]
 
-    def _prenet(self, frames: Tensor, dropping: bool) -> Tensor:
+    def _prenet(self, frames: Tensor) -> Tensor:
         for layer in self.prenet:
-            frames = functional.dropout(layer(frames).relu(), self.prenet_dropout, dropping)
+            frames = functional.dropout(layer(frames).relu(), self.prenet_dropout, self.training)
         return frames
 
     @left_out_of_graphs  # or it is unrolled, and compiled again for every length

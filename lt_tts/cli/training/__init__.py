@@ -1,1 +1,0 @@
-"""What `lt-tts train` does once Hydra has composed a config."""

@@ -1,0 +1,1 @@
+"""Audio, features and tokens, computed once and kept on disk."""

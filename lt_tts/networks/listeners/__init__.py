@@ -1,1 +1,0 @@
-"""Networks that take mels: the recogniser and the classifier."""

@@ -1,0 +1,1 @@
+"""Networks that take mels and give text or classes."""

@@ -1,0 +1,106 @@
+"""Text to mel spectrogram, with any acoustic network."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from lt_tts.audio import MelTransform
+from lt_tts.audio.griffin_lim import griffin_lim
+from lt_tts.engine import Audio, Heatmaps, Losses, Seq2SeqModule
+from lt_tts.engine.media import Media
+from lt_tts.errors import require_whole
+from lt_tts.networks.acoustic.attention import POOR_ALIGNMENT, alignment_score
+from lt_tts.networks.acoustic.base import AcousticNetwork, Batch
+from lt_tts.networks.acoustic.parallel import hard_alignment
+from lt_tts.tasks.throughput import frames_and_seconds
+
+log = logging.getLogger(__name__)
+
+
+class VoiceTask(Seq2SeqModule):
+    """Trains `network` on the errors that its `forward` returns. `mel` is used for samples."""
+
+    network: AcousticNetwork
+
+    def __init__(self, network: AcousticNetwork, mel: MelTransform, **engine_options: Any) -> None:
+        self.loss_names = network.error_names
+        super().__init__(network, **engine_options)
+        self.mel = mel
+
+    def losses(self, batch: Batch) -> Losses:
+        errors = self.network(batch).errors
+        return {
+            name: (error.masked_fill(~counted, 0).sum(), counted.sum())
+            for name, (error, counted) in errors.items()
+        }
+
+    def throughput(self, batch: Batch) -> dict[str, Tensor]:
+        return frames_and_seconds(batch["frames"], self.mel.config)
+
+    def sample(self, batch: Mapping[str, Batch]) -> dict[str, Media]:
+        """`batch` holds batches of one by name: recordings, and sentences that have none."""
+        return {
+            f"{name}/{kind}": media
+            for name, example in batch.items()
+            for kind, media in self._show(name, example).items()
+        }
+
+    def _show(self, name: str, example: Batch) -> dict[str, Media]:
+        config = self.mel.config
+        media: dict[str, Media] = {}
+        mels: dict[str, Tensor] = {}
+        alignments: dict[str, Tensor] = {}
+        if "mel" in example:
+            given = self.network.forward(example)  # uncompiled, for a shape that never recurs
+            mels = {"real": example["mel"][0], "predicted, given the recording": given.mel[0]}
+            alignments["found in the recording"] = hard_alignment(given.durations[0])
+            if given.attention is not None:
+                alignments["attention, given the recording"] = given.attention[0]
+            media["real"] = Audio(example["audio"], config.sample_rate)
+        speech = self.network.synthesize(example, torch.default_generator, **self.network.controls)
+        if speech.fault:
+            log.info("step %d: reading %s, the voice %s.", self.global_step, name, speech.fault)
+        mels["from the text alone"], alignments["from the text alone"] = (
+            speech.mel,
+            speech.alignment,
+        )
+        media["generated"] = Audio(griffin_lim(speech.mel.T, self.mel), config.sample_rate)
+        for kind, panels, rows in (
+            ("spectrogram", mels, "mel bin"),
+            ("alignment", alignments, "symbol"),
+        ):
+            titled = {f"{name}, {title}": values.T for title, values in panels.items()}
+            media[kind] = Heatmaps(titled, "seconds", rows, config.hop_length / config.sample_rate)
+        return media
+
+
+class AttentionVoiceTask(VoiceTask):
+    """Also scores the attention, and says so if it has not found the text by `align_by_step`."""
+
+    def __init__(
+        self, network: AcousticNetwork, mel: MelTransform, align_by_step: int, **engine_options: Any
+    ) -> None:
+        require_whole("align_by_step", align_by_step, 0)
+        super().__init__(network, mel, **engine_options)
+        self._align_by_step = align_by_step
+
+    def scores(self, batch: Batch) -> Losses:
+        given = self.network(batch)
+        return {"alignment": alignment_score(given.attention, given.durations, batch["timing"])}
+
+    def on_validation_end(self) -> None:
+        score = self.trainer.callback_metrics.get("val/alignment")
+        if self.trainer.sanity_checking or score is None or score >= POOR_ALIGNMENT:
+            return
+        if self.global_step >= self._align_by_step or self._lifecycle.is_final:
+            log.warning(
+                "step %d: attention is not aligned (val/alignment is %.2f; speech needs over %g), "
+                "so this voice will babble. See the alignment pictures in samples/. If more steps "
+                "do not help, check the transcripts, trim long silences, raise "
+                "model.network.reduction or model.loss_weights.aligned_attention, or train "
+                "model=fastspeech2, which needs no attention.",
+                *(self.global_step, float(score), POOR_ALIGNMENT),
+            )

@@ -1,0 +1,34 @@
+"""A classifier of recordings, from their mels."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from torch import Tensor, nn
+
+from lt_tts.audio.augment import SpecAugment
+from lt_tts.audio.mel_config import MelConfig
+from lt_tts.tasks.classifier.module import ClassifierTask
+from lt_tts.tasks.throughput import frames_and_seconds
+
+
+class AudioClassifierTask(ClassifierTask):
+    def __init__(
+        self,
+        network: nn.Module,
+        classes: Sequence[str],
+        mel: MelConfig,
+        augment: SpecAugment,
+        score_every_n_steps: int | None,
+        **options: Any,
+    ) -> None:
+        super().__init__(network, classes, **options)
+        self._mel, self._augment, self.score_every_n_steps = mel, augment, score_every_n_steps
+
+    def logits(self, batch: Mapping[str, Any]) -> Tensor:
+        mel, frames = batch["mel"], batch["frames"]
+        if self.training:
+            mel, frames = self._augment(mel, frames, self._mel)
+        return self.network(mel, frames)
+
+    def throughput(self, batch: Mapping[str, Any]) -> dict[str, Tensor]:
+        return frames_and_seconds(batch["frames"], self._mel)

@@ -1,0 +1,1 @@
+"""Any module and any datasets, each named by its `_target_`."""

@@ -1,0 +1,1 @@
+"""Mels to audio, against discriminators."""

@@ -1,0 +1,59 @@
+"""Printing the log, and turning a user's mistake into a few lines and exit status 2."""
+
+import errno
+import io
+import logging
+import signal
+import sys
+from collections.abc import Callable
+
+from lt_tts.errors import UserError
+
+USER_ERROR = 2
+
+_DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES)
+
+
+def print_log() -> None:
+    log = logging.getLogger("lt_tts")
+    log.setLevel(logging.INFO)
+    log.propagate, log.handlers = False, [_Terminal()]
+
+
+def reporting_errors(run: Callable[[], int]) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a transcript may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
+    print_log()
+    try:
+        return run()
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except (UserError, OSError, RuntimeError) as error:
+        if not (message := _explained(error)):
+            raise
+        print(f"Error: {message}", file=sys.stderr)
+        return USER_ERROR
+
+
+def _explained(error: Exception) -> str | None:
+    if isinstance(error, OSError) and error.errno == errno.ENAMETOOLONG:
+        return f"The name {str(error.filename)[-60:]} is too long for a file. Shorten it."
+    if isinstance(error, OSError) and error.errno in _DISK_ERRORS:  # from a library's own files
+        return (
+            f"{error.strerror}: {error.filename or 'a file of this command'}. Free some space or "
+            "check the permissions, then run the same command again."
+        )
+    if str(error) == "Could not determine home directory.":
+        return "A path begins with ~name, and there is no such user. Write ~/name or ./~name."
+    return str(error) if isinstance(error, UserError) else None
+
+
+class _Terminal(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looked up each time, because the progress bar swaps both streams while it is drawn.
+        stream = sys.stderr if record.levelno >= logging.WARNING else sys.stdout
+        if not getattr(record, "file_only", False):
+            try:
+                print(record.getMessage(), file=stream, flush=True)
+            except (OSError, UnicodeError):
+                self.handleError(record)  # a closed terminal must not end a run

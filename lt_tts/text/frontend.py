@@ -1,0 +1,92 @@
+"""Everything a voice needs to turn new text into symbols, as its checkpoint stores it."""
+
+import logging
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import torch
+
+from lt_tts.errors import UserError
+from lt_tts.text.sentences import paragraphs, sentences
+from lt_tts.text.symbols import Encoded, SymbolTable, describe_unknown
+from lt_tts.text.tokenizer import Tokenizer
+
+# Pieces are kept to the lengths a voice trained on, within these bounds, in characters.
+_PIECE_BOUNDS = 40, 300
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Sentence:
+    text: str
+    encoded: Encoded
+
+    def batch(self, speaker: int) -> dict[str, torch.Tensor]:
+        """A voice network's inputs, as a batch of one."""
+        values = {"symbols": self.encoded.ids, "timing": self.encoded.symbol_types}
+        return {name: torch.tensor([row]) for name, row in (values | {"speaker": speaker}).items()}
+
+
+@dataclass(frozen=True)
+class TextFrontend:
+    tokenizer: Tokenizer
+    table: SymbolTable
+    scripts: Sequence[str]  # of the training text, such as LATIN
+    longest: int  # the characters in the longest training text
+
+    @classmethod
+    def from_header(cls, entry: Mapping[str, Any]) -> "TextFrontend":
+        tokenizer = Tokenizer(language=entry["language"], phonemes=entry["phonemes"])
+        return cls(tokenizer, SymbolTable(entry["symbols"]), entry["scripts"], entry["longest"])
+
+    def to_header(self) -> dict[str, Any]:
+        rest = {"symbols": self.table.symbols, "scripts": self.scripts, "longest": self.longest}
+        return asdict(self.tokenizer) | rest
+
+    def read(self, text: str) -> Iterator[Sentence]:
+        """Warns once of each unknown symbol, and fails if it ends with nothing to say."""
+        if not isinstance(text, str):
+            raise UserError(f"The text must be a string, not {type(text).__name__}.")
+        longest = min(max(self.longest, _PIECE_BOUNDS[0]), _PIECE_BOUNDS[1])
+        unknown: dict[str, str] = {}
+        reported = 0
+        spoke = False
+        for paragraph in paragraphs(text):
+            for piece in sentences(self.tokenizer.normalize(paragraph), longest):
+                foreign = self._foreign(piece)
+                own = piece.translate({ord(symbol): " " for symbol in foreign})
+                encoded = self.table.encode(self.tokenizer.tokenize(own))
+                unknown |= foreign | encoded.unknown
+                if encoded.sounds:
+                    reported, spoke = _report(unknown, reported), True
+                    yield Sentence(piece, encoded)
+        if not spoke:
+            why = f" The voice never saw {describe_unknown(unknown)}." if unknown else ""
+            raise UserError(f"There is nothing to say in {text[:60]!r}.{why} Give it some words.")
+        _report(unknown, reported)
+
+    def _foreign(self, text: str) -> dict[str, str]:
+        """espeak would describe these aloud, as in "Chinese letter", or drop them unannounced."""
+        if not self.tokenizer.phonemes:
+            return {}
+        return {c: "" for c in text if (script := _script_of(c)) and script not in self.scripts}
+
+
+def scripts_in(texts: Iterable[str]) -> list[str]:
+    return sorted({_script_of(symbol) for symbol in set().union(*texts)} - {""})
+
+
+def _script_of(symbol: str) -> str:
+    category = unicodedata.category(symbol)
+    if category in ("So", "Co", "Cn", "Cs", "Cc"):
+        return f"U+{ord(symbol):04X}"
+    return unicodedata.name(symbol, "?").split()[0] if category[0] == "L" else ""
+
+
+def _report(unknown: dict[str, str], reported: int) -> int:
+    if new := dict(list(unknown.items())[reported:]):
+        log.warning("The voice never saw %s.", describe_unknown(new))
+    return len(unknown)

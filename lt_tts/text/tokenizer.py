@@ -1,0 +1,56 @@
+"""From text as it is written to the string of characters or phonemes that a voice reads."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+
+from lt_tts.errors import UserError
+from lt_tts.text.english import spell_out
+from lt_tts.text.phonemes import espeak_for, to_phonemes
+
+_PLAIN_FORMS = str.maketrans(
+    dict.fromkeys("\u2018\u2019\u201a\u201b\u02bc`\u00b4", "'")
+    | dict.fromkeys("\u201c\u201d\u201e\u201f«»「」『』", '"')
+    | dict.fromkeys("\u2010\u2011\u2012\u2212", "-")
+    | dict.fromkeys("\u00ad\u200b\u200e\u200f\u2060\ufeff", "")
+    | {"[": "(", "]": ")", "{": "(", "}": ")", "\u2015": "\u2014", "™": ""}
+    | {"½": " 1/2", "¼": " 1/4", "¾": " 3/4", "\u2153": " 1/3", "\u2154": " 2/3"}
+)
+_HANGUL_SYLLABLES = re.compile("[\uac00-\ud7a3]+")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tokenizer:
+    language: str | None = None  # None is any language but English, in characters
+    phonemes: bool = False
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.phonemes, bool):
+            raise UserError("phonemes must be true or false.")
+        if not isinstance(self.language, str | None):
+            raise UserError("language must be a code such as en-us or de.")
+        if self.phonemes and self.language is None:
+            raise UserError(
+                "phonemes need a language, and the transcripts do not look like English. Set "
+                "data.text.language to an espeak-ng code such as de, fr or en-us."
+            )
+        if self.phonemes:
+            espeak_for(str(self.language))
+
+    @property
+    def is_english(self) -> bool:
+        return str(self.language).partition("-")[0] in ("en", "english")
+
+    def normalize(self, text: str) -> str:
+        text = " ".join(unicodedata.normalize("NFKC", text.translate(_PLAIN_FORMS)).split())
+        text = spell_out(text) if self.is_english else text
+        return " ".join(re.sub(r"\u2013|--+", "\u2014", text).split())
+
+    def tokenize(self, normalized: str) -> str:
+        """Each character of the result is one symbol."""
+        if self.phonemes:
+            return " ".join(to_phonemes(normalized, str(self.language)).split())
+        # Korean has 11,172 syllables, and few corpora hold them all; their 67 parts recur.
+        return _HANGUL_SYLLABLES.sub(
+            lambda match: unicodedata.normalize("NFD", match[0]), normalized.lower()
+        )

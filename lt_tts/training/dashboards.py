@@ -1,0 +1,145 @@
+"""The `logger` section: wandb or TensorBoard, neither of which may hold a run up."""
+
+import logging
+import netrc
+import os
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from lightning.pytorch.loggers import Logger, TensorBoardLogger, WandbLogger
+
+from lt_tts.artifacts.registry import has_target, instantiate
+from lt_tts.artifacts.run_folder import RunFolder
+from lt_tts.errors import UserError, construct, require_choice
+from lt_tts.inference.exporting import export_model
+
+_CONNECT_SECONDS, _UPLOAD_SECONDS = 20, 60
+
+log = logging.getLogger(__name__)
+
+
+def check_dashboard(section: Mapping[str, Any]) -> None:
+    if has_target(section):
+        return
+    require_choice("logger.kind", section.get("kind"), ("wandb", "tensorboard", "none"))
+    if section["kind"] == "tensorboard" and not find_spec("tensorboard"):
+        raise UserError(
+            'TensorBoard is missing. In a clone of lt_tts, run: pip install ".[tensorboard]"'
+        )
+
+
+@contextmanager
+def dashboards(config: dict[str, Any], folder: RunFolder, step: int) -> Iterator[list[Logger]]:
+    """For the first rank alone."""
+    settings = dict(config["logger"])
+    kind, _ = settings.pop("kind", None), settings.pop("log_model", None)
+    if has_target(settings):  # one Lightning logger, or several by name
+        made = instantiate("logger", config["logger"] if kind is None else settings)
+        yield list(made.values()) if isinstance(made, dict) else [made]
+    elif kind == "tensorboard":
+        # purge_step hides what was logged past the checkpoint.
+        board = TensorBoardLogger(
+            folder.path,
+            name="tensorboard",
+            version="",
+            default_hp_metric=False,
+            purge_step=step + 1,
+        )
+        board.experiment.add_text("config", f"```\n{folder.config.read_text('utf-8')}```", step + 1)
+        yield [board]
+    elif kind == "wandb" and (
+        run := construct("logger", _start_wandb, {"folder": folder, **settings})
+    ):
+        run.config.update(config, allow_val_change=True)
+        run.define_metric("*", step_metric="trainer/global_step")
+        failed = True
+        try:
+            yield [WandbLogger(experiment=run)]
+            failed = False
+        finally:
+            run.finish(exit_code=int(failed))
+    else:
+        yield []
+
+
+def log_model(loggers: Sequence[Logger], folder: RunFolder) -> None:
+    """Export the run's recommended checkpoint, as a wandb artifact named after the run."""
+    for run in (each.experiment for each in loggers if isinstance(each, WandbLogger)):
+        with tempfile.TemporaryDirectory() as scratch:
+            export_model(folder.path, Path(scratch), onnx=False, trust=True)
+            run.log_artifact(scratch, name=f"model-{run.id}", type="model", aliases=["best"])
+
+
+def _start_wandb(
+    folder: RunFolder,
+    project: str,
+    entity: str | None,
+    name: str | None,
+    group: str | None,
+    tags: Sequence[str],
+    offline: bool,
+) -> Any:
+    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+    import wandb
+
+    def start(mode: Any) -> Any:
+        return wandb.init(
+            project=str(project),
+            entity=entity,
+            name=str(name or folder.path.resolve().name),
+            group=group and str(group),
+            tags=[str(tag) for tag in tags],
+            dir=folder.path,
+            id=folder.read_record()["id"],
+            resume="allow",
+            mode=mode,
+            settings=wandb.Settings(
+                silent=True,
+                console="off",  # its capture of the terminal garbles the progress bar
+                init_timeout=_CONNECT_SECONDS if mode == "online" else 90,
+                login_timeout=1,
+                finish_timeout=_UPLOAD_SECONDS,
+            ),
+        )
+
+    try:
+        configured = wandb.setup().settings
+        if configured.mode == "disabled":
+            return None
+        reason = _reason_to_stay_offline(
+            offline or configured.mode in ("offline", "dryrun"), configured
+        )
+        if reason is None:
+            try:
+                run = start("online")
+                log.info("wandb: %s", run.url)
+                return run
+            except Exception as error:
+                reason = f"it could not connect: {error}"
+                wandb.teardown()
+        run = start("offline")
+    except Exception as error:  # whatever ails the dashboard, metrics.csv still has the figures
+        log.warning("wandb did not start (%s), so this run goes on without it.", error)
+        return None
+    log.info("wandb is offline (%s). To upload later: wandb sync %s", reason, Path(run.dir).parent)
+    return run
+
+
+def _reason_to_stay_offline(asked: bool, configured: Any) -> str | None:
+    if asked:
+        return "as asked"
+    if configured.api_key or configured.identity_token_file:
+        return None
+    home = Path.home()
+    for path in filter(None, (os.environ.get("NETRC"), home / ".netrc", home / "_netrc")):
+        try:
+            if urlsplit(configured.base_url).netloc in netrc.netrc(str(path)).hosts:
+                return None
+        except (OSError, netrc.NetrcParseError):
+            continue
+    return "nobody is logged in"

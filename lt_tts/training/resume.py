@@ -1,0 +1,150 @@
+"""Whether a command may continue a run, and from where."""
+
+import json
+import logging
+import shutil
+import time
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from lt_tts.artifacts.checkpoint import list_checkpoints
+from lt_tts.artifacts.hub import is_hub_id
+from lt_tts.artifacts.info import ModelInfo
+from lt_tts.artifacts.models import find_model
+from lt_tts.artifacts.registry import with_defaults
+from lt_tts.artifacts.run_folder import ModelFile, RunFolder
+from lt_tts.errors import UserError
+from lt_tts.training.flat_config import changes, flatten
+
+Changes = dict[str, tuple[Any, Any]]
+
+_NETWORKS: tuple[str, ...] = ("model.task", "model._target_", "model.network.")
+_NETWORKS += ("model.generator.", "model.discriminator.", "model.discriminators.")
+# Settings of a network that its weights do not depend on.
+_FREE = ("dropout", ".guide_width", ".max_seconds_per_symbol", ".weight", "rounds")
+# These decide what the optimizers' saved state means.
+_OPTIMIZER_LAYOUT = (
+    "optimizer.name",
+    "optimizer._target_",
+    "optimizer.amsgrad",
+    ".train_only",
+    ".no_weight_decay",
+)
+
+log = logging.getLogger(__name__)
+
+
+def find_resume(resume: object, folder: RunFolder) -> ModelFile | None:
+    if resume == "auto":
+        return folder.newest()
+    if str(resume).lower() in ("none", "false", "true", "no", "never"):
+        raise UserError(
+            "resume is auto, or a checkpoint's path. To start afresh, set another run_dir or "
+            f"delete {folder.path}."
+        )
+    path = Path(str(resume)).expanduser()
+    found = (path.is_dir() and RunFolder(path).newest()) or find_model(path)
+    if "config" not in found.header or "optimizer_states" not in found.checkpoint:
+        raise UserError(f"{found.path} is not from `lt-tts train`, and cannot be resumed by it.")
+    is_own = found.path.resolve().is_relative_to(folder.checkpoints.resolve())
+    if not is_own and list_checkpoints(folder.checkpoints):
+        raise UserError(
+            f"{folder.path} already holds a run. Continue that one with resume=auto, or set "
+            f"another run_dir to continue from {found.path}."
+        )
+    return found
+
+
+def require_same_model(found: ModelFile, config: Mapping[str, Any]) -> None:
+    """A setting that only one of the two configs has counts as its default in the other."""
+    defaults = flatten(_defaults(config["model"]), "model.")
+    before, after = (defaults | flatten(each) for each in (found.header["config"], config))
+    refused = {
+        key: (old, new)
+        for key, (old, new) in changes(before, after).items()
+        if key in ("seed", "data.trim_db", "data.loudness", "data.label")
+        or (key.startswith(_NETWORKS) and not key.endswith(_FREE))
+        or (key.endswith(_OPTIMIZER_LAYOUT) and (old or new))
+        or (key.endswith(".average_decay") and None in (old, new))
+        or (key == "init_from" and absolute(new) != found.header["init_from"])
+    }
+    _refuse(found, refused)
+
+
+def _defaults(section: Mapping[str, Any]) -> dict[str, Any]:
+    """Of the networks that the user's own config names. A checkpoint's are never imported."""
+    named = {key: section[key] for key in ("name", "_target_") if key in section}
+    inner = {key: _defaults(each) for key, each in section.items() if isinstance(each, Mapping)}
+    defaults = with_defaults(named, trust=True) if named else {}
+    return {key: value for key, value in defaults.items() if key not in named} | inner
+
+
+def require_same_data(found: ModelFile, info: ModelInfo, corpus: Mapping[str, Any]) -> None:
+    def settings(each: ModelInfo) -> dict[str, Any]:
+        text = {key: each.text.get(key) for key in ("language", "phonemes")}
+        symbols = "".join(symbol for symbol in each.text.get("symbols", ()) if len(symbol) == 1)
+        return {"data.mel": each.mel and asdict(each.mel), "data.text": text, "symbols": symbols}
+
+    refused = changes(settings(found.info), settings(info))
+    for part, old in found.header["corpus"].items():
+        new = corpus.get(part, {"utterances": 0})
+        counts = old.get("utterances"), new.get("utterances")
+        if (voices := (old.get("voice"), new.get("voice")))[0] != voices[1]:
+            refused["the weights of the voice in data.mels_from"] = voices
+        elif "fingerprint" not in old and old != new:
+            refused[f"the size of data.{part}"] = counts
+        elif old.get("fingerprint") != new.get("fingerprint"):
+            others = "other " if counts[0] == counts[1] else ""
+            key = f"the corpus's {part} split (data.path, data.test_ids, data.validation_size)"
+            refused[key] = f"{counts[0]} recordings", f"{counts[1]} {others}recordings"
+        elif new != old:
+            refused[f"the {part} split's transcripts or speakers"] = "as they were", "edited"
+    _refuse(found, refused)
+
+
+def announce(found: ModelFile, config: Mapping[str, Any]) -> None:
+    changed = changes(found.header["config"], config)
+    changed = {key: values for key, values in changed.items() if values != (None, False)}
+    log.info("Resuming from step %d (%s).", found.step, found.path)
+    log.info("Changed settings:\n" + _listed(changed) if changed else "No setting has changed.")
+
+
+def set_later_work_aside(folder: RunFolder, step: int) -> None:
+    """Checkpoints past `step` would be taken for this run's newest. They are moved, not deleted."""
+    later = [path for at, path in list_checkpoints(folder.checkpoints) if at > step]
+    if not later:
+        return
+    target = folder.set_aside / time.strftime("%Y%m%d-%H%M%S")
+    target.mkdir(parents=True, exist_ok=True)
+    if folder.metrics.exists():
+        shutil.copy(folder.metrics, target)
+    for path in later:
+        path.replace(target / path.name)
+    log.warning("Moved %d checkpoint(s) from after step %d to %s.", len(later), step, target)
+
+
+def absolute(path: object) -> str | None:
+    if path is None:
+        return None
+    return str(path) if is_hub_id(str(path)) else str(Path(str(path)).expanduser().resolve())
+
+
+def _refuse(found: ModelFile, refused: Changes) -> None:
+    if refused:
+        raise UserError(
+            f"This command would continue {found.path}, but a run cannot change these:\n"
+            f"{_listed(refused)}\n"
+            "Put them back to continue it. To start a new run, add run_dir=<another folder>, with "
+            f"init_from={found.path} if it should begin from these weights."
+        )
+
+
+def _listed(changed: Changes) -> str:
+    def shown(value: object) -> str:
+        return value if isinstance(value, str) else json.dumps(value)
+
+    return "\n".join(
+        f"  {key}: {shown(old)} -> {shown(new)}" for key, (old, new) in changed.items()
+    )

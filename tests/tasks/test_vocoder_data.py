@@ -1,0 +1,39 @@
+import random
+
+import pytest
+import torch
+
+from lt_tts.audio import MelTransform
+from lt_tts.data.config import DataConfig
+from lt_tts.data.recordings import Recordings
+from lt_tts.tasks.vocoder.data import Crops
+from tests.speech import speech, write
+
+
+def crops(folder, samples, preset, length=2048):
+    write(folder / "clip.wav", samples, subtype="FLOAT")
+    recordings = Recordings.prepare(DataConfig(path=str(folder), mel=preset))
+    return Crops(recordings, recordings.split.train, length), MelTransform(recordings.mel)
+
+
+@pytest.mark.parametrize("preset", ["hifigan", "parallel_wavegan"])
+@pytest.mark.parametrize("frame", [0, 1, 5, 12])
+def test_a_crops_mels_are_those_of_the_whole_recording(tmp_path, monkeypatch, preset, frame):
+    whole = torch.from_numpy(speech()[5000 : 5000 + 20 * 256])
+    dataset, mel = crops(tmp_path, whole, preset)
+    monkeypatch.setattr(random, "randint", lambda low, high: frame * 256)
+    example = dataset[0]
+    assert torch.equal(example["audio"], whole[frame * 256 :][:2048])
+    torch.testing.assert_close(
+        mel.without_padding(example["context"]), mel(whole)[:, frame : frame + 8]
+    )
+
+
+def test_crops_reach_both_ends(tmp_path):
+    dataset, _ = crops(tmp_path, torch.arange(2563) / 4096, "hifigan", 2560)
+    assert {int(dataset[0]["audio"][0] * 4096) for _ in range(200)} == {0, 1, 2, 3}
+
+
+def test_a_short_clip_is_followed_by_silence(tmp_path):
+    dataset, _ = crops(tmp_path, torch.tensor([0.5, -0.5] * 1200), "hifigan", 4096)
+    assert dataset[0]["audio"].tolist() == [0.5, -0.5] * 1200 + [0] * 1696
