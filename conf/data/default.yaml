@@ -7,7 +7,7 @@ test_ids: null # a file whose first column names utterances to score only at the
 validation_ids: null # likewise for validation, in place of validation_size
 validation_size: null # a count or a share; null is one in twenty, from 1 to 100 utterances
 max_left_out: 0.1 # the run is refused if a larger share of the corpus is unusable
-validation_batch_size: ${.batch_size}
+validation_batch_size: ${oc.select:.batch_size,16}
 max_evaluation_seconds: 20 # scores and samples use this much of a longer recording
 num_workers: null # per device; null is 0 on a CPU and 2 otherwise
 cache_dir: null # $LT_TTS_CACHE, or ~/.cache/lt_tts

@@ -9,12 +9,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from itertools import compress
-from pathlib import Path
 from statistics import median
 
 from lt_tts.audio.mel_config import default_rate
 from lt_tts.audio.scanning import Scan, scan
-from lt_tts.cli.main import COMMANDS
+from lt_tts.cli.main import COMMANDS, user_path
 from lt_tts.data.checking import problems as checks
 from lt_tts.data.parallel import results_or_faults
 from lt_tts.data.readers import read_corpus
@@ -27,7 +26,7 @@ _RARE = 5  # a voice does not learn a symbol from fewer
 def run(arguments: Sequence[str]) -> int:
     options = _parse(arguments)
     require_number("--max-seconds", options.max_seconds, least=0.1)
-    paths = [path.expanduser() for path in options.paths]
+    paths = options.paths
     corpus = read_corpus(*paths, columns=options.columns, speaker_folders=options.speaker_folders)
     has_text = any(utterance.text is not None for utterance in corpus.utterances)
     checks.drop_repeated_ids(corpus)
@@ -38,9 +37,8 @@ def run(arguments: Sequence[str]) -> int:
     max_seconds = options.max_seconds if has_text and not options.audio_only else None
     kept = checks.judge(corpus, scans, rate, max_seconds, any_band=True)
     scans = list(compress(scans, kept))
-    advice = f"A vocoder needs no text, and can use {len(kept)}; see --audio-only." * (
-        not all(kept)
-    )
+    advice = f"A vocoder needs no text, and can use {len(kept)}; see --audio-only."
+    advice = "" if all(kept) else advice
 
     if options.json:
         _show(json.dumps(_as_json(corpus, scans)))
@@ -56,7 +54,7 @@ def run(arguments: Sequence[str]) -> int:
 def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser("lt-tts check", description=COMMANDS["check"])
     add = parser.add_argument
-    add("paths", metavar="PATH", nargs="+", type=Path, help="a corpus folder or list file")
+    add("paths", metavar="PATH", nargs="+", type=user_path, help="a corpus folder or list file")
     add("--json", action="store_true", help="print one JSON object")
     add("--audio-only", action="store_true", help="check for a vocoder, which needs no text")
     add("--columns", metavar="NAMES", help="what a list's columns hold, such as id,speaker,text")
@@ -137,4 +135,4 @@ def _time(seconds: float) -> str:
 
 def _shown(symbols: Sequence[str]) -> str:
     shown = (s if s.isprintable() else f"U+{ord(s):04X}" for s in symbols[:300])
-    return " ".join(shown) + " ..." * (len(symbols) > 300)
+    return " ".join(shown) + (" ..." if len(symbols) > 300 else "")

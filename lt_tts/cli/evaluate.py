@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from lt_tts.artifacts.run_folder import ModelFile
-from lt_tts.cli.main import COMMANDS, MODEL_HELP
+from lt_tts.cli.main import parser_for, user_path
 from lt_tts.errors import UserError, require_number, require_whole
 from lt_tts.evaluation import page, whisper
 from lt_tts.evaluation.recognition import ClassifierScorer, RecognizerScorer
@@ -37,13 +37,12 @@ log = logging.getLogger(__name__)
 
 def run(arguments: Sequence[str]) -> int:
     options = _parse(arguments)
-    output = options.output.expanduser()
+    output = options.output
     page.require_free(output)
     with redirect_stdout(sys.stderr):  # stdout is for the result
         models, kind = _find_models(options)
-        paths = [path.expanduser() for path in options.data]
-        ids = options.ids and options.ids.expanduser()
-        source = Source(paths, ids, options.limit, options.columns, options.speaker_folders)
+        paths = options.data
+        source = Source(paths, options.ids, options.limit, options.columns, options.speaker_folders)
         selection = select(models, source)
         report = evaluate(kind, _scorer(kind, models, options), selection, options.players)
     # Before the page, so that a full disk does not cost the figures.
@@ -57,20 +56,29 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _parse(arguments: Sequence[str]) -> argparse.Namespace:
-    parser = argparse.ArgumentParser("lt-tts evaluate", description=COMMANDS["evaluate"])
+    parser = parser_for("evaluate", models="+")
     add = parser.add_argument
-    add("models", metavar="MODEL", nargs="+", help=f"{MODEL_HELP}; several go side by side")
-    add("--data", metavar="PATH", type=Path, action="append", default=[], help="default: the run's")
-    add("--ids", metavar="FILE", type=Path, help="its first column names the utterances to score")
+    add(
+        "--data",
+        metavar="PATH",
+        type=user_path,
+        action="append",
+        default=[],
+        help="default: the run's",
+    )
+    add(
+        "--ids",
+        metavar="FILE",
+        type=user_path,
+        help="its first column names the utterances to score",
+    )
     add("--limit", metavar="N", type=int, help="score no more utterances than this")
     add("--columns", metavar="NAMES", help="as for `lt-tts check`")
     add("--speaker-folders", action=argparse.BooleanOptionalAction, help="as for `lt-tts check`")
     add("--json", action="store_true", help="print one JSON object in place of the table")
-    add("-o", "--output", metavar="PAGE", type=Path, default=Path("evaluation.html"))
+    add("-o", "--output", metavar="PAGE", type=user_path, default=Path("evaluation.html"))
     add("--players", metavar="N", type=int, default=30, help="how many of the worst get audio (30)")
     add("--seed", type=int, default=0)
-    add("--device", default="cpu", help="such as cpu (the default) or cuda")
-    add("--trust", action="store_true", help="allow networks from outside lt_tts")
     add = parser.add_argument_group("vocoders").add_argument
     add("--scores", metavar="NAMES", help="such as mel_l1,stoi; default: all that are installed")
     add("--max-seconds", type=float, help=f"of each recording ({_DEFAULT_MAX_SECONDS})")

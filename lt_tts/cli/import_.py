@@ -4,10 +4,9 @@ import argparse
 import logging
 import shlex
 from collections.abc import Sequence
-from pathlib import Path
 
 from lt_tts.artifacts.export import require_free, write_export
-from lt_tts.cli.main import COMMANDS
+from lt_tts.cli.main import COMMANDS, user_path
 from lt_tts.inference.importers import import_vocoder
 from lt_tts.training.recipes import nearest_recipe
 
@@ -17,10 +16,15 @@ log = logging.getLogger(__name__)
 def run(arguments: Sequence[str]) -> int:
     parser = argparse.ArgumentParser("lt-tts import", description=COMMANDS["import"])
     add = parser.add_argument
-    add("file", metavar="FILE", type=_path, help="from HiFi-GAN, BigVGAN, ParallelWaveGAN or Vocos")
-    add("--config", metavar="FILE", type=_path, help="its config, if that is not beside it")
-    add("--stats", metavar="FILE", type=_path, help="ParallelWaveGAN's statistics, likewise")
-    add("-o", "--output", metavar="DIR", type=_path, required=True)
+    add(
+        "file",
+        metavar="FILE",
+        type=user_path,
+        help="from HiFi-GAN, BigVGAN, ParallelWaveGAN or Vocos",
+    )
+    add("--config", metavar="FILE", type=user_path, help="its config, if that is not beside it")
+    add("--stats", metavar="FILE", type=user_path, help="ParallelWaveGAN's statistics, likewise")
+    add("-o", "--output", metavar="DIR", type=user_path, required=True)
     options = parser.parse_args(arguments)
 
     require_free(options.output)
@@ -36,7 +40,3 @@ def run(arguments: Sequence[str]) -> int:
     log.info("To use it: lt-tts vocode %s some.wav -o out", shlex.quote(str(options.output)))
     log.info("To fine-tune it: lt-tts train %s data.path=FOLDER", shlex.join(overrides))
     return 0
-
-
-def _path(text: str) -> Path:
-    return Path(text).expanduser()

@@ -1,9 +1,11 @@
 """Choosing a subcommand, and turning a user's mistake into a few lines and exit status 2."""
 
 import sys
+from argparse import ArgumentParser
 from collections.abc import Sequence
 from importlib import import_module
 from keyword import iskeyword
+from pathlib import Path
 
 from lt_tts.errors import UserError, suggestion
 from lt_tts.startup import lasting_imports
@@ -20,8 +22,23 @@ COMMANDS = {
     "export": "write a model's weights as safetensors, and as ONNX",
     "import": "turn another project's vocoder into an exported folder",
 }
-MODEL_HELP = "a run folder, a .ckpt file, an exported folder or a Hugging Face Hub id"
+_MODEL_HELP = "a run folder, a .ckpt file, an exported folder or a Hugging Face Hub id"
 OVERWRITE_HELP = "replace audio files that lt_tts did not write"
+
+
+def parser_for(command: str, models: str | None = None, device: bool = True) -> ArgumentParser:
+    """For a command that takes a MODEL, or with `models="+"` several."""
+    parser = ArgumentParser(f"lt-tts {command}", description=COMMANDS[command])
+    name = "models" if models else "model"
+    parser.add_argument(name, metavar="MODEL", nargs=models, help=_MODEL_HELP)
+    parser.add_argument("--trust", action="store_true", help="allow networks from outside lt_tts")
+    if device:
+        parser.add_argument("--device", default="cpu", help="such as cpu (the default) or cuda")
+    return parser
+
+
+def user_path(text: str) -> Path:
+    return Path(text).expanduser()
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

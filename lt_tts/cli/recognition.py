@@ -13,7 +13,7 @@ import numpy as np
 
 from lt_tts.audio.files import RECORDING_SUFFIXES, AudioFile, UnusableAudio, find_files, to_mono
 from lt_tts.audio.truncation import is_truncated
-from lt_tts.cli.main import COMMANDS, MODEL_HELP
+from lt_tts.cli.main import parser_for, user_path
 from lt_tts.errors import UserError, require_path
 from lt_tts.inference.loading import find_usable, from_checkpoint
 from lt_tts.terminal import USER_ERROR
@@ -24,17 +24,16 @@ Hear = Callable[[Any, Iterator[np.ndarray], int], str]
 log = logging.getLogger(__name__)
 
 
-def parser_for(command: str) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(f"lt-tts {command}", description=COMMANDS[command])
-    parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
-    parser.add_argument("inputs", metavar="INPUT", nargs="+", type=Path, help="audio, or a folder")
-    parser.add_argument("--device", default="cpu", help="such as cpu (the default) or cuda")
-    parser.add_argument("--trust", action="store_true", help="allow networks from outside lt_tts")
+def parser_with_inputs(command: str) -> argparse.ArgumentParser:
+    parser = parser_for(command)
+    parser.add_argument(
+        "inputs", metavar="INPUT", nargs="+", type=user_path, help="audio, or a folder"
+    )
     return parser
 
 
 def print_each(options: argparse.Namespace, kind: str, hear: Hear) -> int:
-    files = _named_files([path.expanduser() for path in options.inputs])
+    files = _named_files(options.inputs)
     with redirect_stdout(sys.stderr):
         model = from_checkpoint(find_usable(options.model, kind), options.device, options.trust)
         log.info("Using %s", model.path)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 from lt_tts.audio.writing import require_replaceable, write_wav
-from lt_tts.cli.main import COMMANDS, MODEL_HELP, OVERWRITE_HELP
+from lt_tts.cli.main import OVERWRITE_HELP, parser_for, user_path
 from lt_tts.data.readers.finder import without_audio_suffix
 from lt_tts.data.readers.lines import read_lines
 from lt_tts.data.readers.listed import read_listing
@@ -24,30 +24,36 @@ log = logging.getLogger(__name__)
 
 
 def run(arguments: Sequence[str]) -> int:
-    parser = argparse.ArgumentParser("lt-tts speak", description=COMMANDS["speak"])
+    parser = parser_for("speak")
     add = parser.add_argument
-    add("model", metavar="MODEL", help=MODEL_HELP)
     add("text", metavar="TEXT", nargs="?", help="what to say, or - to read it from stdin")
-    add("--file", metavar="LIST", type=Path, help="rows of id|text, each giving <id>.wav in -o")
-    add("-o", "--output", metavar="PATH", type=Path, required=True, help="a .wav file or a folder")
+    add(
+        "--file", metavar="LIST", type=user_path, help="rows of id|text, each giving <id>.wav in -o"
+    )
+    add(
+        "-o",
+        "--output",
+        metavar="PATH",
+        type=user_path,
+        required=True,
+        help="a .wav file or a folder",
+    )
     add("--vocoder", metavar="MODEL", help="a trained vocoder, in place of Griffin-Lim")
     add("--speaker", help="a name from the corpus")
     add("--speed", type=float, default=1.0, help="a factor: 1.2 is faster")
     add("--pitch", type=float, default=1.0, help="a factor: 1.2 is higher")
     add("--seed", type=int, default=0)
-    add("--device", default="cpu", help="such as cpu (the default) or cuda")
     add("--overwrite", action="store_true", help=OVERWRITE_HELP)
-    add("--trust", action="store_true", help="allow networks from outside lt_tts")
     options = parser.parse_intermixed_args(arguments)
 
-    output = options.output.expanduser()
+    output = options.output
     if (options.text is None) == (options.file is None):
         raise UserError('Give either the text, in "quotes", or --file LIST.')
     if options.file is None and (output.is_dir() or output.suffix.lower() != ".wav"):
         raise UserError(f"-o must name a .wav file, such as {output.stem or 'speech'}.wav.")
     if options.file is not None and output.is_file():
         raise UserError(f"With --file, -o names a folder, and {output} is a file.")
-    rows = _read_list(options.file.expanduser(), output) if options.file else {}
+    rows = _read_list(options.file, output) if options.file else {}
     if not options.overwrite:
         require_replaceable(rows or [output])
     voice = _open(options)

@@ -1,6 +1,5 @@
 """`lt-tts vocode`."""
 
-import argparse
 import logging
 from collections.abc import Iterator, Sequence
 from itertools import chain
@@ -10,7 +9,7 @@ import numpy as np
 
 from lt_tts.audio.files import AUDIO_SUFFIXES, AudioFile, UnusableAudio, find_files, to_mono
 from lt_tts.audio.writing import require_replaceable, write_wav
-from lt_tts.cli.main import COMMANDS, MODEL_HELP, OVERWRITE_HELP
+from lt_tts.cli.main import OVERWRITE_HELP, parser_for, user_path
 from lt_tts.errors import UserError, require_path, require_whole
 from lt_tts.inference import Vocoder
 from lt_tts.inference.loading import load_vocoder
@@ -25,20 +24,17 @@ class _BadInput(UserError):
 
 
 def run(arguments: Sequence[str]) -> int:
-    parser = argparse.ArgumentParser("lt-tts vocode", description=COMMANDS["vocode"])
-    parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
+    parser = parser_for("vocode")
     parser.add_argument(
-        "inputs", metavar="INPUT", nargs="+", type=Path, help="audio, .npy or a folder"
+        "inputs", metavar="INPUT", nargs="+", type=user_path, help="audio, .npy or a folder"
     )
-    parser.add_argument("-o", "--output", metavar="DIR", type=Path, required=True)
+    parser.add_argument("-o", "--output", metavar="DIR", type=user_path, required=True)
     parser.add_argument("--seed", type=int, default=0, help="for a generator that takes noise")
-    parser.add_argument("--device", default="cpu", help="such as cpu (the default) or cuda")
     parser.add_argument("--overwrite", action="store_true", help=OVERWRITE_HELP)
-    parser.add_argument("--trust", action="store_true", help="allow networks from outside lt_tts")
     options = parser.parse_args(arguments)
 
     require_whole("--seed", options.seed, 0)
-    jobs = _plan([path.expanduser() for path in options.inputs], options.output.expanduser())
+    jobs = _plan(options.inputs, options.output)
     if not options.overwrite:
         require_replaceable(jobs)
     vocoder = load_vocoder(options.model, options.device, options.trust)

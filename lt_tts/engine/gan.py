@@ -45,7 +45,15 @@ class Generated:
 class GANModule(EngineModule):
     """Subclass it and write `generate`. The networks are `self.generator` and `self.discriminator`.
 
-    Feature matching is computed when `loss_weights` names `feature_matching`.
+    Args:
+        discriminator: Takes (batch, ...) and any condition. Returns scores (batch, ...), or a list
+            with `[*feature_maps, scores]` for each of its parts.
+        loss_weights: By loss name. Naming `feature_matching` turns that loss on.
+        adversarial: least_squares, hinge, clipped_hinge or non_saturating.
+        update_order: generator_first, discriminator_first or simultaneous.
+        augment: Applied alike to the real and the fake before the discriminator.
+
+    The other arguments are as in `Seq2SeqModule`, once for each network.
     """
 
     #: The names that `generator_losses` returns.

@@ -17,7 +17,14 @@ DEFAULT_OPTIMIZER = partial(torch.optim.Adam, lr=1e-3)
 
 
 class Seq2SeqModule(EngineModule):
-    """Subclass it and write `losses`. The network is `self.network`."""
+    """Subclass it and write `losses`. The network is `self.network`.
+
+    Args:
+        optimizer: Takes the parameter groups, as `partial(torch.optim.Adam, lr=1e-3)` does.
+        update: The schedule, clipping and weight average.
+        loss_weights: By loss name. A loss that is not named has weight 1.
+        seed: For dropout and other draws in each step. None takes torch's initial seed.
+    """
 
     #: The names that `losses` returns. If None, its first result declares them.
     loss_names: Sequence[str] | None = None

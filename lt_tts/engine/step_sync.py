@@ -1,6 +1,6 @@
 """What the ranks share about a step, other than its losses.
 
-It travels with the sums that an update reads from the device anyway, and so costs no wait.
+It is sent with the loss sums that each update reads from the device, so it adds no wait.
 """
 
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,4 @@
-"""Whisper, as the listener who says whether a voice can be understood."""
+"""Transcribing with Whisper, to measure whether a voice can be understood."""
 
 import torch
 

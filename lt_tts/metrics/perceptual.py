@@ -1,4 +1,4 @@
-"""Models of a listener, from the `metrics` extra. Audio that they cannot judge is not counted."""
+"""Perceptual scores, from the `metrics` extra. Audio that they cannot judge is not counted."""
 
 import math
 import warnings

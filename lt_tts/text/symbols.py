@@ -44,7 +44,7 @@ class SymbolTable:
     def _stand_in(self, symbol: str) -> str:
         unaccented = "".join(c for c in unicodedata.normalize("NFD", symbol) if not is_mark(c))
         separates = unicodedata.category(symbol) in ("Pd", "Pc") or symbol in "/\u2014"
-        for choice in (_STAND_INS.get(symbol, ""), unaccented, " " * separates):
+        for choice in (_STAND_INS.get(symbol, ""), unaccented, " " if separates else ""):
             if choice in self._ids:
                 return choice
         return ""

@@ -42,6 +42,7 @@ class Sweep:
     def __init__(self, arguments: Sequence[str]) -> None:
         self._arguments, self._parent = arguments, (platform.node(), os.getpid())
         self._gpus = os.environ.get("CUDA_VISIBLE_DEVICES")  # submitit_local changes it
+        self._import_path = [str(Path(entry).absolute()) for entry in sys.path]
         self._folder: Path | None = None
         self._is_local, self._cleanup = True, ExitStack()
         self.exit_status, self.ranked_folders = 0, list[Path]()
@@ -88,6 +89,7 @@ class Sweep:
         with ExitStack() as stack:
             if not is_parent:
                 print_log()
+                sys.path += [entry for entry in self._import_path if entry not in sys.path]
                 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # the jobs may share cores
                 if self._is_local:
                     config["trainer"]["enable_progress_bar"] = False

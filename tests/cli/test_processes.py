@@ -60,7 +60,7 @@ def test_when_one_process_is_killed_the_rest_end(target, status):
 
 
 def test_a_terminal_gets_a_bar_with_the_time_left():
-    utterance_filter, terminal = pty.openpty()
+    screen, terminal = pty.openpty()
     environment = os.environ | {"TERM": "xterm", "COLUMNS": "120"}
     with subprocess.Popen(
         [*TRAIN, *tiny()], stdout=terminal, stderr=terminal, env=environment
@@ -68,11 +68,11 @@ def test_a_terminal_gets_a_bar_with_the_time_left():
         os.close(terminal)
         shown = b""
         with suppress(OSError):  # how Linux says that the other end has closed
-            while chunk := os.read(utterance_filter, 4096):
+            while chunk := os.read(screen, 4096):
                 shown += chunk
-    os.close(utterance_filter)
+    os.close(screen)
     assert p.returncode == 0, shown.decode()
-    assert re.search(r"━.* step 4/4, 0:00:00 left, .* discriminator \d", shown.decode())
+    assert re.search(r"━.* step 4/4, 0:00:00 left, .* discriminator loss \d", shown.decode())
 
 
 def test_a_mistake_is_reported_once_for_all_ranks():

@@ -35,6 +35,7 @@ class OfflineRun:
         self.files = path.parent / "files"
         self.run = next(record.run for record in records if record.HasField("run"))
         self.rows = [_values(r.history.item) for r in records if r.HasField("history")]
+        self.artifacts = [r.artifact for r in records if r.artifact.type == "model"]
         self.config = _values(item for record in records for item in record.config.update)
 
     def series(self, name):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from lt_tts import load
+from lt_tts.artifacts.info import ModelInfo
 from lt_tts.data.config import DataConfig
 from lt_tts.data.durations.matching import Unit, spread_over
 from lt_tts.data.durations.praat import read_textgrid
@@ -52,7 +53,7 @@ def corpus_with(grid, seconds=1.2, **settings):
             Path(f"corpus/grids/anna/{name}.TextGrid").write_text(text)
     defaults = {"mel": MEL, "max_left_out": 1, "validation_size": 0}
     config = DataConfig(path="corpus", durations="corpus/grids", **defaults | settings)
-    return {line.clip.utterance.id: line for line in VoiceCorpus(config, None, None).train}
+    return {line.clip.utterance.id: line for line in VoiceCorpus(config, ModelInfo()).train}
 
 
 @pytest.mark.parametrize("short", [False, True])

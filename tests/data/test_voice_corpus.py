@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from lt_tts import UserError
+from lt_tts.artifacts.info import ModelInfo
 from lt_tts.audio import MelTransform
 from lt_tts.data.config import DataConfig
 from lt_tts.data.voice_corpus import VoiceCorpus
@@ -20,7 +21,7 @@ def prepared(rows=None, **settings):
         lines = [f"{number}|{row}\n" for number, (row, _) in enumerate(rows)]
         Path("corpus/metadata.csv").write_text("".join(lines), "utf-8")
     config = DataConfig(**{"path": "corpus", "validation_size": 0} | settings)
-    return VoiceCorpus(config, None, None)
+    return VoiceCorpus(config, ModelInfo())
 
 
 @pytest.mark.parametrize(

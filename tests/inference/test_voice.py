@@ -140,8 +140,8 @@ def test_log_base_and_standardizing_are_converted_exactly(voices, tones):
     vocoder, given, made = load(other), [], []
     vocoder._generator.register_forward_pre_hook(lambda _, x: given.append(x[0][0]))
     voice = load(voices("conv_voice"), vocoder=vocoder)
-    speak = voice._network.speak
-    voice._network.speak = lambda *arguments: made.append(speak(*arguments)) or made[0]
+    speak = voice._network.synthesize
+    voice._network.synthesize = lambda *a, **k: made.append(speak(*a, **k)) or made[0]
     assert len(voice.speak("abc", speaker="low")) == HOP * len(made[0].mel)
     statistics = {k: torch.tensor(v) for k, v in find_model(other).header["mel_statistics"].items()}
     expected = (made[0].mel.exp().log10() - statistics["mean"]) / statistics["std"]
@@ -264,8 +264,8 @@ def test_a_bad_list_is_refused_before_anything_is_written(rows, message):
         ("conv_voice", ["abc", "--pitch=nan"], "from 0.5 to 2"),
         ("conv_voice", [], "either the text"),
         ("conv_voice", ["abc", "-o", "out.mp3"], "must name a .wav file"),
-        ("fastspeech", ["abc", "--pitch=1.2"], "predicts no pitch"),
-        ("tacotron2", ["abc", "--pitch=1.2"], "predicts no pitch"),
+        ("fastspeech", ["abc", "--pitch=1.2"], "has no pitch control"),
+        ("tacotron2", ["abc", "--pitch=1.2"], "has no pitch control"),
     ],
 )
 def test_mistakes_in_speaking(voices, model, arguments, message):

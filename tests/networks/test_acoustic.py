@@ -9,11 +9,11 @@ from tests.voices import NETWORKS, tiny_voice
 @pytest.fixture(params=NETWORKS)
 def task_and_examples(request, tones):
     plan = planned(composed(*tiny_voice(request.param, f"data.path={tones}"))[0])
-    for parameter in plan.task.parameters():  # some start at zero, which would hide a leak
+    for parameter in plan.setup.module.parameters():  # some start at zero, which would hide a leak
         parameter.data += 0.02 * torch.randn_like(parameter)
     data = plan.setup.data
     examples = data.examples(data._corpus.train)
-    return plan.task.eval(), [examples[index] for index in range(4)]
+    return plan.setup.module.eval(), [examples[index] for index in range(4)]
 
 
 def totals_and_gradient(task, batches):
@@ -48,5 +48,5 @@ def test_padding_changes_no_loss_and_no_gradient(task_and_examples):
     ("model", "millions"), [("fastspeech2", 27), ("tacotron2", 28), ("fastspeech", 51)]
 )
 def test_the_recipes_have_their_papers_sizes(model, millions):
-    network = planned(composed(f"model={model}")[0]).task.network
+    network = planned(composed(f"model={model}")[0]).setup.module.network
     assert round(sum(parameter.numel() for parameter in network.parameters()) / 1e6) == millions

@@ -16,7 +16,7 @@ from tests.voices import HOP, tiny_voice, tone_corpus, train_voice
 
 def crops_of(*overrides):
     data = planned(composed(*tiny_vocoder("vocos", *overrides))[0]).setup.data
-    return data._whole(data._recordings.split.train)
+    return data._whole(data.train.recordings.split.train)
 
 
 def test_crops_hold_the_voices_own_mels_of_their_samples(voices, tones):

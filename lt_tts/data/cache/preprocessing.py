@@ -1,4 +1,4 @@
-"""An utterance as training hears it: mono, resampled and, if asked, trimmed and levelled."""
+"""An utterance as training reads it: mono, resampled and, if asked, trimmed and levelled."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -36,7 +36,7 @@ def digest_of_each(values: Iterable[object]) -> str:
     """Of their JSON list, which is never held whole. Checkpoints store such digests."""
     state = hashlib.blake2b(b"[", digest_size=8)
     for place, value in enumerate(values):
-        state.update(b", " * (place > 0) + json.dumps(value).encode())
+        state.update((b", " if place else b"") + json.dumps(value).encode())
     state.update(b"]")
     return state.hexdigest()
 

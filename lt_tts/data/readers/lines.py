@@ -1,7 +1,7 @@
 """A text file's lines, however it was saved."""
 
-import codecs
 import io
+import json
 import re
 import unicodedata
 from dataclasses import dataclass, field
@@ -12,12 +12,6 @@ from lt_tts.errors import UserError
 
 LONGEST_LINE = 1_000_000
 
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",  # it begins as UTF-16's does
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 _CONTAINERS = (b"PK\3\4", b"\xd0\xcf\x11\xe0", b"PAR1", b"\x1f\x8b", b"%PDF", b"{\\rtf")
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _DECODED = re.compile("[^\0-\x7f\udc80-\udcff]")
@@ -45,7 +39,9 @@ def read_lines(path: Path) -> TextFile:
     text = TextFile(path.name)
     try:
         with path.open("rb") as file:
-            encoding = _encoding(file.peek(), path)
+            if file.peek().startswith(_CONTAINERS):
+                raise UserError(f"{path} is not plain text. Unpack it, or save it as CSV in UTF-8.")
+            encoding = json.detect_encoding(file.peek()).removesuffix("-sig")
             errors = "surrogateescape" if encoding == "utf-8" else "strict"
             reader = io.TextIOWrapper(file, encoding, errors)
             for number, line in enumerate(iter(partial(reader.readline, LONGEST_LINE + 2), ""), 1):
@@ -67,18 +63,8 @@ def read_lines(path: Path) -> TextFile:
     return text
 
 
-def _encoding(head: bytes, path: Path) -> str:
-    if marked := next((name for mark, name in _MARKS.items() if head.startswith(mark)), None):
-        return marked
-    if head.startswith(_CONTAINERS):
-        raise UserError(f"{path} is not plain text. Unpack it, or save it as CSV in UTF-8.")
-    even, odd = head[0::2].count(0), head[1::2].count(0)
-    if abs(odd - even) > len(head) / 20 > 1:
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return "utf-8"
-
-
 def _as_windows_1252(line: str, where: str, notes: list[str]) -> str:
+    """By the line, since lists are often joined from files of both encodings."""
     raw = line.encode(errors="surrogateescape")
     decoded = raw.decode("cp1252", errors="replace")
     if "\ufffd" in decoded or _DECODED.search(line) or _NOT_WESTERN.search(raw):

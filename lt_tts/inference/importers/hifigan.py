@@ -68,7 +68,7 @@ def convert(source: Source) -> Converted:
         "input": "conv_pre",
         "output": "conv_post",
         "activation": "activation_post.act",
-        r"stages\.(\d+)\.upsample": lambda stage: f"ups.{stage}" + ".0" * is_big,
+        r"stages\.(\d+)\.upsample": lambda stage: f"ups.{stage}.0" if is_big else f"ups.{stage}",
         BLOCK + r"\.layers\.(\d+)": layer,
         BLOCK + r"\.activations\.(\d+)": activation,
     }

@@ -12,7 +12,7 @@ from lt_tts.text.symbol_types import PAUSE, SOUND
 def search_durations(scores: Tensor, symbol_types: Tensor, frames: Tensor) -> Tensor:
     """The durations (batch, symbols) with the highest total of `scores` (batch, frames, symbols).
 
-    `timing` is as `symbol_types_of` gives it, padded with MUTE. Each example needs a frame per sound.
+    `symbol_types` is padded with MUTE. Each example needs a frame for each sound.
     """
     arrays = (each.detach().cpu().numpy() for each in (scores.float(), symbol_types, frames))
     return torch.from_numpy(_search(*arrays)).to(scores.device)

@@ -13,7 +13,12 @@ from lt_tts.networks.discriminators.layers import Judge
 
 @register_network("melgan_multiscale")
 class MelGANDiscriminator(nn.Module):
-    """Alike networks listen to the audio at its full rate, at half of it, and so on."""
+    """Scores (batch, samples) at its full rate, at half of it, and so on.
+
+    Args:
+        scales: How many rates, each with a network of its own.
+        downsample_factors: The stride of each layer.
+    """
 
     def __init__(
         self,

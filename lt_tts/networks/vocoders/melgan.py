@@ -72,6 +72,14 @@ class _MelGAN(Generator):
 
 @register_network("melgan")
 class MelGANGenerator(_MelGAN):
+    """(batch, n_mels, frames) to (batch, frames * hop).
+
+    Args:
+        channels: Before the first stage. Each stage halves them.
+        upsample_factors: One for each stage. They multiply to the hop.
+        dilations: One for each residual block in a stage.
+    """
+
     def __init__(
         self,
         n_mels: int = 80,

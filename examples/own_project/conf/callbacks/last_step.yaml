@@ -1,0 +1,1 @@
+last_step: { _target_: my_project.denoiser.WriteLastStep }

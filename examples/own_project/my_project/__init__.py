@@ -1,0 +1,1 @@
+"""A project outside lt_tts. docs/extending.md goes through it."""
