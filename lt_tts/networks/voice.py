@@ -42,3 +42,8 @@ class VoiceNetwork(nn.Module):
         `inputs` holds the batch, and each control with shape (1,).
         """
         raise UserError(f"{type(self).__name__} has no ONNX form. Leave out --onnx.")
+
+
+def normal_like(like: Tensor, generator: torch.Generator) -> Tensor:
+    """Noise from a generator on the CPU, so that a seed gives the same on every device."""
+    return torch.randn(like.shape, generator=generator).to(like)

@@ -69,6 +69,24 @@ class HiFiGANScaleDiscriminator(nn.Module):
         return [scores_matched_too(j(s)) for j, s in zip(self.judges, signals, strict=True)]
 
 
+@register_network("vits_scale")
+class VitsScaleDiscriminator(nn.Module):
+    """The one network that VITS puts beside the periods, which hears every sample."""
+
+    def __init__(self, channels: Sequence[int] = (16, 64, 256, 1024, 1024)) -> None:
+        super().__init__()
+        require_whole("the number of channels", len(channels))
+        layers = [BatchLastConv1d(1, channels[0], 15, padding=7)]
+        for inputs, outputs in pairwise(channels):
+            groups = math.gcd(max(1, inputs // 4), inputs, outputs)
+            layers.append(BatchLastConv1d(inputs, outputs, 41, 4, 20, groups=groups))
+        layers.append(BatchLastConv1d(channels[-1], channels[-1], 5, padding=2))
+        self.judge = Judge(layers, BatchLastConv1d(channels[-1], 1, 3, padding=1), _SLOPE)
+
+    def forward(self, audio: Tensor) -> list[list[Tensor]]:
+        return [scores_matched_too(self.judge(audio[:, None]))]
+
+
 def _period_judge(channels: Sequence[int]) -> Judge:
     strides = [3] * (len(channels) - 1) + [1]
     layers = [
