@@ -18,7 +18,7 @@ def is_hub_id(model: str) -> bool:
     if not (match := _ID.fullmatch(model)):
         return False
     is_local = match["owner"] == "runs" or os.path.lexists(match["owner"])
-    return bool(match["scheme"]) or not (is_local or model.endswith(".ckpt"))
+    return bool(match["scheme"]) or not (is_local or model.endswith((".ckpt", ".onnx")))
 
 
 def download_export(model: str) -> ModelFile:

@@ -25,6 +25,7 @@ class ModelInfo:
     classes: Sequence[str] = ()
     label: str | None = None
     imported_from: str | None = None
+    licence_at: str | None = None  # where the licence of `imported_from` is stated
 
     @classmethod
     def from_header(cls, header: Mapping[str, Any]) -> "ModelInfo":

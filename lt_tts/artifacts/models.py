@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from lt_tts.artifacts import export
+from lt_tts.artifacts import export, piper
 from lt_tts.artifacts.checkpoint import read_checkpoint
 from lt_tts.artifacts.hub import download_export, is_hub_id
 from lt_tts.artifacts.run_folder import ModelFile, RunFolder
@@ -10,11 +10,15 @@ from lt_tts.errors import require_path
 
 
 def find_model(model: str | Path) -> ModelFile:
-    """A checkpoint, a run folder, an exported folder or, as a string, a Hub id."""
+    """A checkpoint, a run folder, an exported folder, a Piper voice or, as a string, a Hub id."""
+    if isinstance(model, str) and model.startswith(piper.hub.SCHEME):
+        return piper.download_voice(model)
     if isinstance(model, str) and is_hub_id(model):
         return download_export(model)
     path = Path(model).expanduser()
     require_path("model", path)
+    if piper.is_voice(path):
+        return piper.read_voice(path)
     if path.name in (export.CONFIG, export.WEIGHTS, *export.GRAPHS):
         path = path.parent
     if not path.is_dir():

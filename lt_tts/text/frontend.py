@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from lt_tts.errors import UserError
+from lt_tts.text.piper import PiperTable, PiperTokenizer
 from lt_tts.text.sentences import paragraphs, sentences
 from lt_tts.text.symbols import Encoded, SymbolTable, describe_unknown
 from lt_tts.text.tokenizer import Tokenizer
@@ -34,17 +35,20 @@ class Sentence:
 class TextFrontend:
     tokenizer: Tokenizer
     table: SymbolTable
-    scripts: Sequence[str]  # of the training text, such as LATIN
+    scripts: Sequence[str]  # of the training text, such as LATIN; empty if that is not known
     longest: int  # the characters in the longest training text
 
     @classmethod
     def from_header(cls, entry: Mapping[str, Any]) -> "TextFrontend":
-        tokenizer = Tokenizer(language=entry["language"], phonemes=entry["phonemes"])
-        return cls(tokenizer, SymbolTable(entry["symbols"]), entry["scripts"], entry["longest"])
+        kind, table = Tokenizer, SymbolTable(entry["symbols"])
+        if "id_map" in entry:
+            kind, table = PiperTokenizer, PiperTable(entry["id_map"], len(entry["symbols"]))
+        tokenizer = kind(language=entry["language"], phonemes=entry["phonemes"])
+        return cls(tokenizer, table, entry["scripts"], entry["longest"])
 
     def to_header(self) -> dict[str, Any]:
-        rest = {"symbols": self.table.symbols, "scripts": self.scripts, "longest": self.longest}
-        return asdict(self.tokenizer) | rest
+        rest = {"scripts": self.scripts, "longest": self.longest}
+        return asdict(self.tokenizer) | self.table.to_header() | rest
 
     def read(self, text: str) -> Iterator[Sentence]:
         """Warns once of each unknown symbol, and fails if it ends with nothing to say."""
@@ -60,7 +64,7 @@ class TextFrontend:
                 own = piece.translate({ord(symbol): " " for symbol in foreign})
                 encoded = self.table.encode(self.tokenizer.tokenize(own))
                 unknown |= foreign | encoded.unknown
-                if encoded.sounds:
+                if encoded.has_sound:
                     reported, spoke = _report(unknown, reported), True
                     yield Sentence(piece, encoded)
         if not spoke:
@@ -70,7 +74,7 @@ class TextFrontend:
 
     def _foreign(self, text: str) -> dict[str, str]:
         """espeak would describe these aloud, as in "Chinese letter", or drop them unannounced."""
-        if not self.tokenizer.phonemes:
+        if not self.tokenizer.phonemes or not self.scripts:
             return {}
         return {c: "" for c in text if (script := _script_of(c)) and script not in self.scripts}
 

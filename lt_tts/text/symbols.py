@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from lt_tts.text.symbol_types import SOUND, is_mark, symbol_types_of
+from lt_tts.text.symbol_types import is_mark, is_sound, symbol_types_of
 
 PADDING, START, END = "<pad>", "<start>", "<end>"
 
@@ -17,35 +17,37 @@ class Encoded:
     ids: list[int]
     symbol_types: list[int]
     unknown: dict[str, str]  # each with what stands in for it, which may be nothing
-
-    @property
-    def sounds(self) -> int:
-        return self.symbol_types.count(SOUND)
+    has_sound: bool
 
 
 class SymbolTable:
     def __init__(self, symbols: Sequence[str]) -> None:
         self.symbols = list(symbols)
         self._ids = {symbol: index for index, symbol in enumerate(symbols)}
+        self.known = set(symbols)
 
     @classmethod
     def of(cls, tokens: Iterable[str]) -> "SymbolTable":
         return cls([PADDING, START, END, *sorted({symbol for text in tokens for symbol in text})])
 
     def encode(self, tokens: str) -> Encoded:
-        unknown = {symbol: self._stand_in(symbol) for symbol in tokens if symbol not in self._ids}
+        unknown = {symbol: self._stand_in(symbol) for symbol in tokens if symbol not in self.known}
         known = " ".join("".join(unknown.get(symbol, symbol) for symbol in tokens).split())
-        symbols = [START, *known, END]
-        return Encoded(symbols, self.ids_of(symbols), symbol_types_of(symbols), unknown)
+        return Encoded(*self.sequence(known), unknown, any(map(is_sound, known)))
 
-    def ids_of(self, known: Iterable[str]) -> list[int]:
-        return [self._ids[symbol] for symbol in known]
+    def sequence(self, tokens: str) -> tuple[list[str], list[int], list[int]]:
+        """What a network is given for known tokens: the symbols, their ids and their types."""
+        symbols = [START, *tokens, END]
+        return symbols, [self._ids[symbol] for symbol in symbols], symbol_types_of(symbols)
+
+    def to_header(self) -> dict:
+        return {"symbols": self.symbols}
 
     def _stand_in(self, symbol: str) -> str:
         unaccented = "".join(c for c in unicodedata.normalize("NFD", symbol) if not is_mark(c))
         separates = unicodedata.category(symbol) in ("Pd", "Pc") or symbol in "/\u2014"
         for choice in (_STAND_INS.get(symbol, ""), unaccented, " " if separates else ""):
-            if choice in self._ids:
+            if choice in self.known:
                 return choice
         return ""
 

@@ -35,7 +35,10 @@ class Tokenizer:
                 "data.text.language to an espeak-ng code such as de, fr or en-us."
             )
         if self.phonemes:
-            espeak_for(str(self.language))
+            self._require_language()
+
+    def _require_language(self) -> None:
+        espeak_for(str(self.language))
 
     @property
     def is_english(self) -> bool:

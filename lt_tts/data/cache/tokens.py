@@ -19,7 +19,7 @@ def tokenize_all(
     texts: Sequence[str], tokenizer: Tokenizer, folder: Path
 ) -> Iterator[tuple[str, str]]:
     """Each text normalised, and as tokens."""
-    kind = f"spelled-{digest(asdict(tokenizer))}"
+    kind = f"spelled-{digest(type(tokenizer).__name__, asdict(tokenizer))}"
     path = folder / f"{kind}-{digest(_version(tokenizer), digest_of_each(texts))}.jsonl"
     with locked(folder):
         if _lines_in(path) != len(texts):

@@ -81,7 +81,9 @@ class DurationPredictor(nn.Module):
         squares = (z.square() - noise.square()).sum(dim=-1, keepdim=True)
         return ((squares / 2 - log_p + log_frames - log_q) * mask)[..., 0]
 
-    def sample(self, encoded: Tensor, mask: Tensor, speaker: Tensor | None, noise: Tensor) -> Tensor:
+    def sample(
+        self, encoded: Tensor, mask: Tensor, speaker: Tensor | None, noise: Tensor
+    ) -> Tensor:
         """Lengths in frames (batch, symbols), not yet whole, from noise (batch, symbols, 2)."""
         return self.flow.first_input(noise, mask, self._text(encoded, mask, speaker))[..., 0].exp()
 

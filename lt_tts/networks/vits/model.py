@@ -83,7 +83,9 @@ class Vits(VoiceNetwork):
         self.decoder_speaker = speaker_projection(speaker_width, channels)
         if posterior_layers:
             bins = n_fft // 2 + 1
-            self.posterior = Projected(bins, width, 2 * width, posterior_layers, speaker_width, False)
+            self.posterior = Projected(
+                bins, width, 2 * width, posterior_layers, speaker_width, False
+            )
 
     def forward(self, batch: Mapping[str, Any], spectrum: Tensor, segment: Tensor) -> TrainingPass:
         """`segment` (batch, length) holds the places of the frames to decode."""
@@ -95,9 +97,13 @@ class Vits(VoiceNetwork):
         flowed = self.flow(z, mask, speaker)
         with full_precision(z):
             prior = prior.to(mask.dtype)
-            durations = search_durations(_log_density(flowed, prior), batch["timing"], batch["frames"])
+            durations = search_durations(
+                _log_density(flowed, prior), batch["timing"], batch["frames"]
+            )
             duration_cost = self.durations(encoded, text_mask, speaker, durations)
-            prior_mean, prior_log_std = repeat_by_duration(prior, durations, z.shape[1]).chunk(2, -1)
+            prior_mean, prior_log_std = repeat_by_duration(prior, durations, z.shape[1]).chunk(
+                2, -1
+            )
             distance = (flowed - prior_mean) * (-prior_log_std).exp()
             kl = ((prior_log_std - log_std - 0.5 + distance.square() / 2) * mask).sum(dim=-1)
         piece = z.gather(1, segment[..., None].expand(-1, -1, z.shape[2]))

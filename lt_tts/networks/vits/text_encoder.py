@@ -46,7 +46,10 @@ class _Block(nn.Module):
     def __init__(self, width: int, hidden: int, heads: int, dropout: float) -> None:
         super().__init__()
         self.attention = _RelativeAttention(width, heads, dropout)
-        self.widen, self.narrow = FrameConv(width, hidden, _KERNEL), FrameConv(hidden, width, _KERNEL)
+        self.widen, self.narrow = (
+            FrameConv(width, hidden, _KERNEL),
+            FrameConv(hidden, width, _KERNEL),
+        )
         self.first_norm, self.second_norm = nn.LayerNorm(width), nn.LayerNorm(width)
         self.dropout = nn.Dropout(dropout)
 

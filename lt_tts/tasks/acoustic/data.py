@@ -12,8 +12,7 @@ from lt_tts.data.cache.features import Features
 from lt_tts.data.config import DataConfig
 from lt_tts.data.voice_corpus import Line, VoiceCorpus
 from lt_tts.errors import UserError, require_choice
-from lt_tts.text.symbol_types import symbol_types_of
-from lt_tts.text.symbols import END, START, SymbolTable
+from lt_tts.text.symbols import SymbolTable
 
 _CALIBRATION_LINES = 256
 
@@ -34,11 +33,11 @@ class Examples:
     def __getitem__(self, index: int) -> dict[str, Any]:
         line = self.lines[index]
         mel, hertz = self.features[line.clip]
-        symbols = [START, *line.tokens, END]
+        _, ids, symbol_types = self.table.sequence(line.tokens)
         example = {
             "id": line.clip.utterance.id,
-            "symbols": torch.tensor(self.table.ids_of(symbols), dtype=torch.long),
-            "timing": torch.tensor(symbol_types_of(symbols), dtype=torch.long),
+            "symbols": torch.tensor(ids, dtype=torch.long),
+            "timing": torch.tensor(symbol_types, dtype=torch.long),
             "speaker": line.speaker,
             "mel": torch.tensor(mel),
             "log_pitch": torch.from_numpy(continuous_log_pitch(hertz, self.usual_hertz)),

@@ -1,0 +1,68 @@
+"""Text to IPA as Piper makes it: espeak-ng reads whole clauses, and each keeps the mark at its end."""
+
+import ctypes
+import re
+import threading
+import unicodedata
+from collections.abc import Iterator
+from functools import cache, lru_cache
+
+from lt_tts.errors import UserError, import_extra
+
+_SYNCHRONOUS, _DO_NOT_EXIT, _UTF8, _IPA = 2, 0x8000, 1, 2
+_LANGUAGE_SWITCH = re.compile(r"\([^)]+\)")
+_MARKS = {mark: mark for mark in ".?!,:;"} | dict.fromkeys("\u2013\u2014؛", ";")
+_MARKS |= dict.fromkeys("。।॥۔։።", ".") | dict.fromkeys("、،", ",") | {"؟": "?"}  # noqa: RUF001
+_LOCK = threading.Lock()  # it keeps its state in globals
+
+
+def piper_phonemes(text: str, voice: str) -> str:
+    pieces = []
+    for phonemes, mark in _clauses(text, voice):
+        pieces.append(_LANGUAGE_SWITCH.sub("", phonemes) + mark + (" " if mark else ""))
+    return unicodedata.normalize("NFD", "".join(pieces).strip())
+
+
+def require_voice(voice: str) -> None:
+    _clauses("", voice)
+
+
+def _clauses(text: str, voice: str) -> list[tuple[str, str]]:
+    with _LOCK:
+        _choose(voice)
+        return list(_read(text.encode(errors="replace").replace(b"\0", b" ")))
+
+
+def _read(encoded: bytes) -> Iterator[tuple[str, str]]:
+    buffer = ctypes.create_string_buffer(encoded)
+    cursor, start = ctypes.c_void_p(ctypes.addressof(buffer)), 0
+    while cursor.value:
+        phonemes = _library().espeak_TextToPhonemes(ctypes.byref(cursor), _UTF8, _IPA) or b""
+        end = cursor.value - ctypes.addressof(buffer) if cursor.value else len(encoded)
+        # Unless the text has ended, it has read one character of the next clause.
+        read = encoded[start:end].decode(errors="replace")
+        yield phonemes.decode(), _closing_mark(read[:-1] if cursor.value else read)
+        start = end
+
+
+def _closing_mark(clause: str) -> str:
+    tail = re.split(r"\w", clause)[-1]
+    if "..." in tail:
+        return ""
+    return next((_MARKS[mark] for mark in tail if mark in _MARKS), "")
+
+
+@lru_cache(maxsize=1)  # choosing a voice reads its files
+def _choose(voice: str) -> None:
+    if _library().espeak_SetVoiceByName(voice.encode()):
+        _choose.cache_clear()
+        raise UserError(f"espeak-ng has no language {voice!r}. Give a code such as en-us or de.")
+
+
+@cache
+def _library() -> ctypes.CDLL:
+    loader = import_extra("espeakng_loader", "phonemes", "A voice that reads phonemes")
+    library = ctypes.CDLL(str(loader.get_library_path()))
+    library.espeak_TextToPhonemes.restype = ctypes.c_char_p
+    library.espeak_Initialize(_SYNCHRONOUS, 0, str(loader.get_data_path()).encode(), _DO_NOT_EXIT)
+    return library
