@@ -16,7 +16,7 @@ from benchmarks.speed.cases import Case, cases
 from benchmarks.speed.driver import ROOT, Times, run_case
 from benchmarks.speed.material import prepare
 from lt_tts.evaluation.results import Sound
-from lt_tts.evaluation.whisper import DEFAULT_MODEL, Whisper
+from lt_tts.metrics.whisper import DEFAULT_MODEL, Whisper
 from lt_tts.tables import aligned
 
 DTYPES = {"32-true": torch.float32, "bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
 
@@ -21,6 +22,19 @@ RECORDING_SUFFIXES = AUDIO_SUFFIXES + _UNREADABLE_SUFFIXES
 _LITTER = (".", "__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information")
 _BLOCK_SAMPLES = 1 << 19
 _NO_MP3 = 7  # libsndfile words this as a missing file
+
+
+@dataclass(frozen=True)
+class Sound:
+    samples: np.ndarray
+    rate: int
+
+    @property
+    def seconds(self) -> float:
+        return len(self.samples) / self.rate
+
+    def at(self, rate: int) -> np.ndarray:
+        return resample(self.samples, self.rate, rate)
 
 
 class UnusableAudio(UserError):

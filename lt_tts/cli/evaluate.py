@@ -13,7 +13,7 @@ from typing import Any
 from lt_tts.artifacts.run_folder import ModelFile
 from lt_tts.cli.main import parser_for, user_path
 from lt_tts.errors import UserError, require_number, require_whole
-from lt_tts.evaluation import page, whisper
+from lt_tts.evaluation import page
 from lt_tts.evaluation.recognition import ClassifierScorer, RecognizerScorer
 from lt_tts.evaluation.report import Report, Score, evaluate
 from lt_tts.evaluation.results import RECORDINGS, Scorer
@@ -21,7 +21,7 @@ from lt_tts.evaluation.selection import Source, select
 from lt_tts.evaluation.vocoders import VocoderScorer
 from lt_tts.evaluation.voices import VoiceScorer
 from lt_tts.inference.loading import find_usable, from_checkpoint, load_vocoder, usable_device
-from lt_tts.metrics import wav2vec
+from lt_tts.metrics import wav2vec, whisper
 from lt_tts.metrics.vocoder_scores import require_scores
 from lt_tts.tables import aligned
 

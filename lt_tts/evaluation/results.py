@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-import numpy as np
 from torchmetrics.functional.text import char_error_rate, word_error_rate
 
+from lt_tts.audio.files import Sound
 from lt_tts.data.utterance import Utterance
 from lt_tts.metrics.confusion import Confusion
 
@@ -15,16 +15,6 @@ Tallies = dict[str, tuple[float, float]]  # each score's sum and count
 
 class Unscorable(Exception):
     """Completes "The utterance ...". It is then left out for every model."""
-
-
-@dataclass(frozen=True)
-class Sound:
-    samples: np.ndarray
-    rate: int
-
-    @property
-    def seconds(self) -> float:
-        return len(self.samples) / self.rate
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,8 @@ from lt_tts.evaluation.results import (
     UtteranceResult,
     text_result,
 )
-from lt_tts.evaluation.whisper import WINDOW_SECONDS, Whisper
 from lt_tts.inference import Voice
+from lt_tts.metrics.whisper import WINDOW_SECONDS, Whisper
 
 
 class VoiceScorer(Scorer):

@@ -39,9 +39,13 @@ def load_pretrained(name: str, family: str, model_class: str, reader_class: str)
             model = getattr(transformers, model_class).from_pretrained(source, dtype=torch.float32)
             reader = getattr(transformers, reader_class).from_pretrained(source)
         except (OSError, ValueError) as error:
-            reason = re.split(r"\.\s|\n", str(error).strip())[0].rstrip(".")
-            raise UserError(
-                f"Cannot load {name} ({reason}). Give a Hugging Face Hub id, which is downloaded "
-                "once, or a folder that holds such a model."
-            ) from error
+            raise cannot_load(name, error) from error
     return model.eval().requires_grad_(False), reader
+
+
+def cannot_load(name: str, error: Exception) -> UserError:
+    reason = re.split(r"\.\s|\n", str(error).strip())[0].rstrip(".")
+    return UserError(
+        f"Cannot load {name} ({reason}). Give a Hugging Face Hub id, which is downloaded once, "
+        "or a folder that holds such a model."
+    )

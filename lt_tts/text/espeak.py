@@ -1,4 +1,4 @@
-"""Text to IPA as Piper makes it: espeak-ng reads whole clauses, and each keeps the mark at its end."""
+"""Text to IPA as Piper makes it: espeak-ng reads whole clauses, and each keeps its last mark."""
 
 import ctypes
 import re
@@ -6,10 +6,12 @@ import threading
 import unicodedata
 from collections.abc import Iterator
 from functools import cache, lru_cache
+from itertools import zip_longest
 
 from lt_tts.errors import UserError, import_extra
 
-_SYNCHRONOUS, _DO_NOT_EXIT, _UTF8, _IPA = 2, 0x8000, 1, 2
+_SYNCHRONOUS, _DO_NOT_EXIT, _UTF8 = 2, 0x8000, 1
+_NAMES, _IPA, _SEPARATOR = 0, 2, "\t"
 _LANGUAGE_SWITCH = re.compile(r"\([^)]+\)")
 _MARKS = {mark: mark for mark in ".?!,:;"} | dict.fromkeys("\u2013\u2014؛", ";")
 _MARKS |= dict.fromkeys("。।॥۔։።", ".") | dict.fromkeys("、،", ",") | {"؟": "?"}  # noqa: RUF001
@@ -17,31 +19,39 @@ _LOCK = threading.Lock()  # it keeps its state in globals
 
 
 def piper_phonemes(text: str, voice: str) -> str:
-    pieces = []
-    for phonemes, mark in _clauses(text, voice):
+    encoded, pieces = text.encode(errors="replace").replace(b"\0", b" "), []
+    with _LOCK:
+        _choose(voice)
+        in_ipa, by_name = (list(_clauses(encoded, mode)) for mode in (_IPA, _NAMES))
+    for (ipa, mark), (names, _) in zip(in_ipa, by_name, strict=True):
+        words = zip_longest(ipa.split(" "), names.split(" "), fillvalue="")
+        phonemes = " ".join(_with_glides(*pair) for pair in words)
         pieces.append(_LANGUAGE_SWITCH.sub("", phonemes) + mark + (" " if mark else ""))
-    return unicodedata.normalize("NFD", "".join(pieces).strip())
+    return unicodedata.normalize("NFD", re.sub(r"(?<=[.?!]) $", "", "".join(pieces)))
 
 
 def require_voice(voice: str) -> None:
-    _clauses("", voice)
-
-
-def _clauses(text: str, voice: str) -> list[tuple[str, str]]:
     with _LOCK:
         _choose(voice)
-        return list(_read(text.encode(errors="replace").replace(b"\0", b" ")))
 
 
-def _read(encoded: bytes) -> Iterator[tuple[str, str]]:
-    buffer = ctypes.create_string_buffer(encoded)
+def _with_glides(ipa: str, names: str) -> str:
+    """Piper's espeak-ng writes the glide between two vowels, and release 1.52.0 leaves it empty."""
+    phonemes, named = ipa.split(_SEPARATOR), names.split(_SEPARATOR)
+    if len(phonemes) == len(named):
+        phonemes = [p or "\u02b2" * (name == ";") for p, name in zip(phonemes, named, strict=True)]
+    return "".join(phonemes)
+
+
+def _clauses(encoded: bytes, mode: int) -> Iterator[tuple[str, str]]:
+    buffer, mode = ctypes.create_string_buffer(encoded), mode | ord(_SEPARATOR) << 8
     cursor, start = ctypes.c_void_p(ctypes.addressof(buffer)), 0
     while cursor.value:
-        phonemes = _library().espeak_TextToPhonemes(ctypes.byref(cursor), _UTF8, _IPA) or b""
+        phonemes = _library().espeak_TextToPhonemes(ctypes.byref(cursor), _UTF8, mode) or b""
         end = cursor.value - ctypes.addressof(buffer) if cursor.value else len(encoded)
         # Unless the text has ended, it has read one character of the next clause.
         read = encoded[start:end].decode(errors="replace")
-        yield phonemes.decode(), _closing_mark(read[:-1] if cursor.value else read)
+        yield phonemes.decode(errors="replace"), _closing_mark(read[:-1] if cursor.value else read)
         start = end
 
 

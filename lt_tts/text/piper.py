@@ -22,7 +22,7 @@ class PiperTokenizer(Tokenizer):
 
 
 class PiperTable(SymbolTable):
-    """`id_map` gives each symbol its ids. A blank follows every symbol, and each lasts a frame or more."""
+    """`id_map` gives each symbol its ids. A blank follows each, and all last a frame or more."""
 
     def __init__(self, id_map: Mapping[str, Sequence[int]], size: int = 0) -> None:
         self.id_map = {symbol: list(ids) for symbol, ids in id_map.items()}

@@ -32,7 +32,8 @@ class SymbolTable:
 
     def encode(self, tokens: str) -> Encoded:
         unknown = {symbol: self._stand_in(symbol) for symbol in tokens if symbol not in self.known}
-        known = " ".join("".join(unknown.get(symbol, symbol) for symbol in tokens).split())
+        known = "".join(unknown.get(symbol, symbol) for symbol in tokens)
+        known = " ".join(known.split()) if unknown else known
         return Encoded(*self.sequence(known), unknown, any(map(is_sound, known)))
 
     def sequence(self, tokens: str) -> tuple[list[str], list[int], list[int]]:

@@ -2,9 +2,8 @@
 
 import torch
 
-from lt_tts.audio.files import resample
+from lt_tts.audio.files import Sound
 from lt_tts.errors import UserError, suggestion
-from lt_tts.evaluation.results import Sound
 from lt_tts.metrics.pretrained import RATE, load_pretrained, quiet_transformers
 from lt_tts.text.alphabet import plain_words
 
@@ -56,6 +55,5 @@ class Whisper:
             return self.plain(tokenizer.decode(tokens[0], skip_special_tokens=True), language)
 
     def _features(self, sound: Sound) -> torch.Tensor:
-        samples = resample(sound.samples, sound.rate, RATE)
-        prepared = self._processor(samples, sampling_rate=RATE, return_tensors="pt")
+        prepared = self._processor(sound.at(RATE), sampling_rate=RATE, return_tensors="pt")
         return prepared.input_features.to(self._device)
