@@ -23,6 +23,15 @@ GRAPHS = ("model.onnx", "encoder.onnx", "predictor.onnx", "joint.onnx")
 _LIBRARY = "lt_tts"
 
 
+def piper_name(folder: Path) -> str:
+    """Piper names a voice after its file, which is named after the folder."""
+    return folder.resolve().name
+
+
+def _piper_files(folder: Path) -> tuple[str, str]:
+    return f"{piper_name(folder)}.onnx", f"{piper_name(folder)}.onnx.json"
+
+
 def require_free(folder: Path) -> None:
     """An earlier export may be replaced, but nothing else."""
     if folder.exists() and not folder.is_dir():
@@ -30,7 +39,11 @@ def require_free(folder: Path) -> None:
     if (folder / "run.json").exists() or any(folder.glob("step-*.ckpt")):
         raise UserError(f"{folder} is a run's folder. Choose another -o, such as {folder}/export.")
     theirs = [name for name in (CONFIG, WEIGHTS, *GRAPHS) if (folder / name).exists()]
-    if theirs and _our_config(folder) is None:
+    theirs = theirs if _our_config(folder) is None else []
+    graph, config = _piper_files(folder)
+    if graph not in GRAPHS and _our_config(folder, config) is None:
+        theirs += [name for name in (graph, config) if (folder / name).exists()]
+    if theirs:
         raise UserError(
             f"{folder / theirs[0]} is not from lt_tts, and would be overwritten. Choose another -o."
         )
@@ -50,7 +63,7 @@ def write_export(
             file = stack.enter_context(replacing(folder / name))
             file.write(content)
             file.flush()
-        for name in set(GRAPHS) - set(graphs):
+        for name in {*GRAPHS, *_piper_files(folder)} - set(graphs):
             (folder / name).unlink(missing_ok=True)  # it would hold the earlier weights
         write_text(folder / CONFIG, json.dumps(config, indent=2, ensure_ascii=False) + "\n")
 
@@ -76,9 +89,9 @@ def read_export(folder: Path, name: object) -> ModelFile:
     return ModelFile(folder, {HEADER: config, "state_dict": weights, "global_step": config["step"]})
 
 
-def _our_config(folder: Path) -> dict[str, Any] | None:
+def _our_config(folder: Path, name: str = CONFIG) -> dict[str, Any] | None:
     try:
-        config = json.loads((folder / CONFIG).read_text("utf-8-sig"))
+        config = json.loads((folder / name).read_text("utf-8-sig"))
     except (OSError, ValueError):
         return None
     return config if isinstance(config, dict) and config.get("library") == _LIBRARY else None

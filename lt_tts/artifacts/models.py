@@ -31,3 +31,7 @@ def find_model(model: str | Path) -> ModelFile:
 def is_export(folder: Path) -> bool:
     has_files = any((folder / name).exists() for name in (export.CONFIG, export.WEIGHTS))
     return has_files and not (folder / "run.json").exists()
+
+
+def is_remote(model: str) -> bool:
+    return model.startswith(piper.hub.SCHEME) or is_hub_id(model)

@@ -9,7 +9,7 @@ import numpy as np
 import soundfile
 import soxr
 
-from lt_tts.audio.files import AudioFile, UnusableAudio, to_mono
+from lt_tts.audio.files import AudioFile, Sound, UnusableAudio, to_mono
 from lt_tts.audio.truncation import is_truncated
 
 SHORTEST_SECONDS = 0.1
@@ -141,3 +141,9 @@ class _Tally:
 @cache
 def _taper() -> np.ndarray:
     return np.hanning(_WINDOW).astype(np.float32) ** 2
+
+
+def read_span(path: Path, span: tuple[float, float | None] | None) -> Sound:
+    blocks: list[np.ndarray] = []
+    rate = scan(path, span, write=blocks.append).rate
+    return Sound(np.concatenate(blocks), rate)

@@ -21,13 +21,14 @@ from lt_tts.evaluation.selection import Source, select
 from lt_tts.evaluation.vocoders import VocoderScorer
 from lt_tts.evaluation.voices import VoiceScorer
 from lt_tts.inference.loading import find_usable, from_checkpoint, load_vocoder, usable_device
-from lt_tts.metrics import wav2vec, whisper
+from lt_tts.metrics import likeness, quality, wav2vec, whisper
 from lt_tts.metrics.vocoder_scores import require_scores
+from lt_tts.metrics.voice_scores import SoundScores, require_names
 from lt_tts.tables import aligned
 
 _OPTIONS_OF = {
-    "vocoder": ("scores", "max_seconds", "wav2vec", "samples", "subset_size", "subsets"),
-    "voice": ("vocoder", "whisper", "language", "speaker"),
+    "vocoder": ("max_seconds", "wav2vec", "samples", "subset_size", "subsets"),
+    "voice": ("vocoder", "whisper", "language", "speaker", "quality_model", "speaker_model"),
     "recognizer": ("beam",),
 }
 _DEFAULT_MAX_SECONDS = 20
@@ -79,8 +80,10 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     add("-o", "--output", metavar="PAGE", type=user_path, default=Path("evaluation.html"))
     add("--players", metavar="N", type=int, default=30, help="how many of the worst get audio (30)")
     add("--seed", type=int, default=0)
+    add(
+        "--scores", metavar="NAMES", help="such as mel_l1,stoi or wer,quality; default: all at hand"
+    )
     add = parser.add_argument_group("vocoders").add_argument
-    add("--scores", metavar="NAMES", help="such as mel_l1,stoi; default: all that are installed")
     add("--max-seconds", type=float, help=f"of each recording ({_DEFAULT_MAX_SECONDS})")
     add("--wav2vec", metavar="NAME", help=f"a Hub id or a folder ({wav2vec.DEFAULT_MODEL})")
     add("--samples", metavar="N", type=int, help="the most clips for the two distances (10000)")
@@ -89,6 +92,8 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     add = parser.add_argument_group("voices").add_argument
     add("--vocoder", metavar="MODEL", help="in place of Griffin-Lim")
     add("--whisper", metavar="NAME", help=f"a Hub id or a folder ({whisper.DEFAULT_MODEL})")
+    add("--quality-model", metavar="NAME", help=f"likewise ({quality.DEFAULT_MODEL})")
+    add("--speaker-model", metavar="NAME", help=f"likewise ({likeness.DEFAULT_MODEL})")
     add("--language", help="such as de; default: the voice's, or else what Whisper hears")
     add("--speaker", help="who reads everything; default: each utterance's own")
     add = parser.add_argument_group("recognisers").add_argument
@@ -101,7 +106,6 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
         require_number("--max-seconds", options.max_seconds, least=0.1, most=86_400)
     if options.scores is not None:
         options.scores = [name.strip() for name in options.scores.strip("[]").split(",")]
-        require_scores("--scores", options.scores)
     return options
 
 
@@ -121,6 +125,10 @@ def _find_models(options: argparse.Namespace) -> tuple[dict[str, ModelFile], str
             raise UserError(
                 f"{flag} is for a {other}, and {kinds[kind]} is a {kind}. Leave it out."
             )
+    if options.scores is not None:
+        if kind not in ("vocoder", "voice"):
+            raise UserError(f"--scores is for a vocoder or a voice, not a {kind}. Leave it out.")
+        (require_names if kind == "voice" else require_scores)("--scores", options.scores)
     for found in models.values():
         log.info("Using %s", found.path)
     return models, kind
@@ -135,10 +143,14 @@ def _scorer(kind: str, found: Mapping[str, ModelFile], options: argparse.Namespa
     if kind == "classifier":
         return ClassifierScorer(models, {str(each.info.label) for each in found.values()})
     if kind == "voice":
-        log.info("The audio is made by %s", vocoder.path if vocoder else "Griffin-Lim")
         recognizer = options.whisper or whisper.DEFAULT_MODEL
-        scorer = VoiceScorer(models, recognizer, options.language, options.speaker, seed, device)
-        scorer.method += f" The audio is made by {options.vocoder or 'Griffin-Lim'}."
+        sound = SoundScores(options.scores, device, options.quality_model, options.speaker_model)
+        scorer = VoiceScorer(
+            models, recognizer, options.language, options.speaker, seed, device, sound
+        )
+        if any(voice._render for voice in models.values()):
+            log.info("The audio is made by %s", vocoder.path if vocoder else "Griffin-Lim")
+            scorer.method += f" The audio is made by {options.vocoder or 'Griffin-Lim'}."
         return scorer
     settings = {key: getattr(options, key) for key in ("samples", "subset_size", "subsets")}
     given = {k: v for k, v in (settings | {"model": options.wav2vec}).items() if v is not None}

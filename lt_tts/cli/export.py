@@ -13,8 +13,9 @@ def run(arguments: Sequence[str]) -> int:
     parser = parser_for("export", device=False)
     parser.add_argument("-o", "--output", metavar="DIR", type=user_path, required=True)
     parser.add_argument("--onnx", action="store_true", help="also write and check ONNX graphs")
+    parser.add_argument("--piper", action="store_true", help="also write a VITS as Piper loads it")
     options = parser.parse_args(arguments)
 
-    export_model(options.model, options.output, options.onnx, options.trust)
+    export_model(options.model, options.output, options.onnx, options.trust, options.piper)
     log.info("Wrote %s, which any command takes as a MODEL.", options.output)
     return 0

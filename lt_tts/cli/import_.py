@@ -5,8 +5,11 @@ import logging
 import shlex
 from collections.abc import Sequence
 
+from lt_tts.artifacts import piper
 from lt_tts.artifacts.export import require_free, write_export
 from lt_tts.cli.main import COMMANDS, user_path
+from lt_tts.errors import UserError
+from lt_tts.inference.exporting import export_model
 from lt_tts.inference.importers import import_vocoder
 from lt_tts.training.recipes import nearest_recipe
 
@@ -19,8 +22,8 @@ def run(arguments: Sequence[str]) -> int:
     add(
         "file",
         metavar="FILE",
-        type=user_path,
-        help="from HiFi-GAN, BigVGAN, ParallelWaveGAN or Vocos",
+        help="a Piper voice (piper:NAME, .onnx or .ckpt), or a vocoder from HiFi-GAN, BigVGAN, "
+        "ParallelWaveGAN or Vocos",
     )
     add("--config", metavar="FILE", type=user_path, help="its config, if that is not beside it")
     add("--stats", metavar="FILE", type=user_path, help="ParallelWaveGAN's statistics, likewise")
@@ -28,7 +31,9 @@ def run(arguments: Sequence[str]) -> int:
     options = parser.parse_args(arguments)
 
     require_free(options.output)
-    info, generator = import_vocoder(options.file, options.config, options.stats)
+    if options.file.startswith(piper.hub.SCHEME) or piper.is_voice(user_path(options.file)):
+        return _import_voice(options)
+    info, generator = import_vocoder(user_path(options.file), options.config, options.stats)
     write_export(options.output, info, 0, generator, graphs={})
     description, mel = info.networks["generator"], info.mel_config
     log.info(
@@ -39,4 +44,17 @@ def run(arguments: Sequence[str]) -> int:
     overrides = [*nearest_recipe(description, mel.hop_length), f"init_from={options.output}"]
     log.info("To use it: lt-tts vocode %s some.wav -o out", shlex.quote(str(options.output)))
     log.info("To fine-tune it: lt-tts train %s data.path=FOLDER", shlex.join(overrides))
+    return 0
+
+
+def _import_voice(options: argparse.Namespace) -> int:
+    if options.config or options.stats:
+        raise UserError("A Piper voice's config lies beside it. Leave out --config and --stats.")
+    export_model(options.file, options.output, onnx=False, trust=False)
+    folder = shlex.quote(str(options.output))
+    log.info("Wrote %s", options.output)
+    log.info('To use it: lt-tts speak %s "Hello there." -o speech.wav', folder)
+    log.info(
+        "To make it yours: lt-tts train experiment=clone init_from=%s data.path=FOLDER", folder
+    )
     return 0

@@ -20,9 +20,11 @@ COMMANDS = {
     "evaluate": "score models on recordings that are new to them, and write a page for listening",
     "check": "list what a corpus holds, and what is wrong with it",
     "export": "write a model's weights as safetensors, and as ONNX",
-    "import": "turn another project's vocoder into an exported folder",
+    "import": "turn a Piper voice or another project's vocoder into an exported folder",
 }
-_MODEL_HELP = "a run folder, a .ckpt file, an exported folder or a Hugging Face Hub id"
+_MODEL_HELP = (
+    "a run folder, a .ckpt file, an exported folder, a Piper voice or a Hugging Face Hub id"
+)
 OVERWRITE_HELP = "replace audio files that lt_tts did not write"
 
 

@@ -18,6 +18,7 @@ from lt_tts.inference import Voice
 from lt_tts.inference.loading import find_usable, from_checkpoint, load_vocoder
 from lt_tts.terminal import USER_ERROR
 
+_CONTROLS = ("speed", "pitch", "seed", "noise", "duration_noise")
 _LONGEST_NAME_BYTES = 220  # a file system allows 255, and the file is written under a longer name
 
 log = logging.getLogger(__name__)
@@ -42,6 +43,8 @@ def run(arguments: Sequence[str]) -> int:
     add("--speaker", help="a name from the corpus")
     add("--speed", type=float, default=1.0, help="a factor: 1.2 is faster")
     add("--pitch", type=float, default=1.0, help="a factor: 1.2 is higher")
+    add("--noise", type=float, help="VITS: how much the sound varies; 0 is none")
+    add("--duration-noise", type=float, help="VITS: how much the rhythm varies")
     add("--seed", type=int, default=0)
     add("--overwrite", action="store_true", help=OVERWRITE_HELP)
     options = parser.parse_intermixed_args(arguments)
@@ -57,7 +60,7 @@ def run(arguments: Sequence[str]) -> int:
     if not options.overwrite:
         require_replaceable(rows or [output])
     voice = _open(options)
-    controls = {key: getattr(options, key) for key in ("speed", "pitch", "seed")}
+    controls = {key: value for key in _CONTROLS if (value := getattr(options, key)) is not None}
     if options.file:
         return _speak_list(voice, rows, options.speaker, controls, output)
     text = sys.stdin.read() if options.text == "-" else options.text

@@ -70,10 +70,10 @@ class Transcripts:
 
     def _fault(self, clip: Clip) -> str | None:
         frames = self._mel.frames_in(clip.length)
-        sounds = sum(map(is_sound, self.tokens[clip.utterance.id]))
-        if not sounds:
+        tokens = self.tokens[clip.utterance.id]
+        if not any(map(is_sound, tokens)):
             return "has no words in its transcript. Write them, or remove it."
-        if sounds > frames:
+        if (sounds := self.tokenizer.least_frames(tokens)) > frames:
             return (
                 f"has {sounds} sounds in its transcript and only {frames} frames of audio. Check "
                 "that they belong together, or lower data.mel.hop_length."
@@ -101,7 +101,7 @@ def choose_tokenizer(
         english = is_english(texts[:: 1 + len(texts) // _TEXTS_TO_TELL_THE_LANGUAGE])
         detected = "en-us" if english else None
         given["language"] = inherited.language if inherited.is_english == english else detected
-    tokenizer = construct("data.text", Tokenizer, {"phonemes": inherited.phonemes} | given)
+    tokenizer = construct("data.text", type(inherited), {"phonemes": inherited.phonemes} | given)
     if tokenizer.phonemes or tokenizer.is_english:
         kind = "phonemes" if tokenizer.phonemes else "characters"
         log.info("The text is read as %s, in %s.", tokenizer.language, kind)

@@ -20,6 +20,7 @@ from lt_tts.errors import abridged
 from lt_tts.text.frontend import TextFrontend, scripts_in
 from lt_tts.text.symbol_types import is_sound
 from lt_tts.text.symbols import SymbolTable, name_of
+from lt_tts.text.tokenizer import Tokenizer
 
 UNNAMED_SPEAKER = "default"
 
@@ -43,9 +44,13 @@ class VoiceCorpus:
         inherited: `TaskRequest.inherited`, whose mel and text settings are the defaults.
     """
 
+    _usual_tokenizer = Tokenizer()
+
     def __init__(self, config: DataConfig, inherited: ModelInfo) -> None:
         earlier = TextFrontend.from_header(inherited.text) if inherited.text else None
-        self._texts = texts = Transcripts(config, earlier.tokenizer if earlier else None)
+        self._texts = texts = Transcripts(
+            config, (earlier.tokenizer if earlier else self._usual_tokenizer)
+        )
         self.recordings = Recordings.prepare(config, inherited.mel, texts)
         split = self.recordings.split
         self.frontend = self._frontend([clip.utterance.id for clip in split.train], earlier)
@@ -90,14 +95,17 @@ class VoiceCorpus:
                 "words, or set data.text.phonemes=true.",
                 " ".join(digits),
             )
-        if earlier and earlier.tokenizer.phonemes == tokenizer.phonemes:
-            # A short corpus may lack symbols that the model being fine-tuned can already say.
-            used |= {symbol for symbol in earlier.table.symbols if len(symbol) == 1}
-            scripts, longest = sorted({*scripts, *earlier.scripts}), max(longest, earlier.longest)
-        return TextFrontend(tokenizer, SymbolTable.of(used), scripts, longest)
+        if not earlier or earlier.tokenizer.phonemes != tokenizer.phonemes:
+            return TextFrontend(tokenizer, self._table(used, None), scripts, longest)
+        scripts, longest = sorted({*scripts, *earlier.scripts}), max(longest, earlier.longest)
+        return TextFrontend(tokenizer, self._table(used, earlier.table), scripts, longest)
+
+    def _table(self, used: set[str], earlier: SymbolTable | None) -> SymbolTable:
+        """A short corpus may lack symbols that the model being fine-tuned can already say."""
+        return SymbolTable.of(used | {s for s in (earlier.known if earlier else ()) if len(s) == 1})
 
     def _lines(self, clips: Sequence[Clip], part: str) -> Packed[Line]:
-        known = set(self.frontend.table.symbols)
+        known = self.frontend.table.known
         speakers = {name: index for index, name in enumerate(self.speakers)}
         lines, strangers, unknown = [], [], set()
         for place, clip in enumerate(clips):

@@ -61,6 +61,9 @@ class GANModule(EngineModule):
     #: The names that `discriminator_losses` returns.
     discriminator_loss_names: Sequence[str] = ("discriminator_real", "discriminator_fake")
 
+    # A GAN's spectral scores often worsen while its sound improves.
+    recommends_best = False
+
     def __init__(
         self,
         generator: nn.Module,

@@ -47,6 +47,8 @@ class EngineModule(LightningModule):
     log_time_parts: bool = False
     #: Run `sample` with dropout on and with each batch's own statistics.
     sample_in_train_mode: bool = False
+    #: Whether a run folder stands for its best checkpoint, and not for its newest.
+    recommends_best: bool = True
 
     def __init__(self, seed: int | None) -> None:
         super().__init__()

@@ -10,11 +10,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lt_tts.audio.files import UnusableAudio
-from lt_tts.audio.scanning import scan
+from lt_tts.audio.scanning import read_span
 from lt_tts.data.checking.problems import list_problems
 from lt_tts.data.utterance import Problem, Utterance
 from lt_tts.errors import UserError
-from lt_tts.evaluation.results import RECORDINGS, Scorer, Sound, Unscorable, UtteranceResult
+from lt_tts.evaluation.results import RECORDINGS, Scorer, Unscorable, UtteranceResult
 from lt_tts.evaluation.selection import Selection
 from lt_tts.metrics.confusion import Confusion
 
@@ -77,7 +77,11 @@ def evaluate(kind: str, scorer: Scorer, selection: Selection, shown: int) -> Rep
             log.info("Scored %d of %d.", done, len(selection.utterances))
             next_line = time.monotonic() + _SECONDS_BETWEEN_LINES
         try:
-            scored.append(Scored(utterance, scorer.results(utterance, _recording(utterance))))
+            scored.append(
+                Scored(
+                    utterance, scorer.results(utterance, read_span(utterance.audio, utterance.span))
+                )
+            )
         except (UnusableAudio, Unscorable) as error:
             fault = error.fault if isinstance(error, UnusableAudio) else f"{error}."
             problems.append(Problem(utterance.where, f"{utterance.id} {fault}"))
@@ -100,12 +104,6 @@ def evaluate(kind: str, scorer: Scorer, selection: Selection, shown: int) -> Rep
     summary = f"{len(scored)} utterances of {corpus.name}: {selection.description}."
     ordered = sorted(scored, key=lambda each: -each.badness)
     return Report(kind, summary, scorer.method, cautions, scores, scorer.confusions(), ordered)
-
-
-def _recording(utterance: Utterance) -> Sound:
-    blocks: list[np.ndarray] = []
-    rate = scan(utterance.audio, utterance.span, write=blocks.append).rate
-    return Sound(np.concatenate(blocks), rate)
 
 
 def _summed(scored: list[Scored]) -> dict[str, dict[str, Score]]:

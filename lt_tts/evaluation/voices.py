@@ -1,4 +1,4 @@
-"""Voices, by how much of what they read a recogniser understands."""
+"""Voices, by how much of what they read is understood, and by how it is predicted to sound."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -17,7 +17,14 @@ from lt_tts.evaluation.results import (
     text_result,
 )
 from lt_tts.inference import Voice
+from lt_tts.metrics.voice_scores import SoundScores
 from lt_tts.metrics.whisper import WINDOW_SECONDS, Whisper
+
+_REFERENCE_SECONDS = 8
+_METHODS = {
+    "quality": " Quality is predicted by a model, from 1 to 10: nobody has listened.",
+    "likeness": " Likeness is a speaker model's cosine to another recording of the speaker.",
+}
 
 
 class VoiceScorer(Scorer):
@@ -29,6 +36,7 @@ class VoiceScorer(Scorer):
         speaker: str | None,
         seed: int,
         device: torch.device,
+        sound_scores: SoundScores,
     ) -> None:
         for voice in voices.values() if speaker is not None else ():
             voice._check(speaker, seed)
@@ -41,6 +49,8 @@ class VoiceScorer(Scorer):
             f"Each voice reads each transcript, and {whisper} writes down what it hears. Its "
             "errors on the recordings are the floor to compare with. The worst by wer come first."
         )
+        self._sound_scores, self._references = sound_scores, dict[str | None, Sound]()
+        self.method += "".join(_METHODS[name] for name in sound_scores.models)
 
     def results(self, utterance: Utterance, recording: Sound) -> dict[str, UtteranceResult]:
         if not utterance.text:
@@ -57,10 +67,19 @@ class VoiceScorer(Scorer):
         for name, voice in self._voices.items():
             sounds[name] = self._read(voice, utterance.text, speakers[name])
             self._cut_off += sounds[name].seconds > WINDOW_SECONDS
-        return {
-            name: text_result(expected, self._hear(sound, language, utterance.text), sound)
-            for name, sound in sounds.items()
-        }
+        # Likeness is to an earlier recording of the speaker, so that the recordings have one too.
+        reference = self._references.get(utterance.speaker)
+        if not reference or reference.seconds < min(recording.seconds, _REFERENCE_SECONDS):
+            self._references[utterance.speaker] = recording
+        results = {}
+        for name, sound in sounds.items():
+            result = text_result(
+                expected, self._whisper.hear(sound, language, utterance.text), sound
+            )
+            scores = self._sound_scores(sound, reference)
+            result.tallies.update({score: (value, 1) for score, value in scores.items()})
+            results[name] = result
+        return results
 
     def cautions(self) -> list[str]:
         cautions = []
@@ -86,7 +105,3 @@ class VoiceScorer(Scorer):
             return Sound(voice.speak(text, speaker=speaker, seed=self._seed), voice.sample_rate)
         except UserError:  # it knows none of the symbols, which must count against it
             return Sound(np.zeros(voice.sample_rate // 10, np.float32), voice.sample_rate)
-
-    def _hear(self, sound: Sound, language: str, text: str) -> str:
-        is_sound = np.isfinite(sound.samples).all() and sound.samples.any()
-        return self._whisper.hear(sound, language, text) if is_sound else ""

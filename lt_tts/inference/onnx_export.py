@@ -23,22 +23,31 @@ log = logging.getLogger(__name__)
 
 
 def checked_graphs(network: nn.Module, info: ModelInfo) -> dict[str, bytes]:
-    graphs, files = graphs_of(network, info), {}
-    import_extra("onnxscript", "onnx", "--onnx")
-    runtime = import_extra("onnxruntime", "onnx", "--onnx")
-    for name, graph in graphs.items():
-        with torch.random.fork_rng(devices=[]), torch.no_grad():
-            torch.default_generator.manual_seed(0)
-            files[name] = _traced(graph.eval())
-            session = runtime.InferenceSession(files[name], providers=["CPUExecutionProvider"])
+    return {
+        name: checked(name, graph, "--onnx") for name, graph in graphs_of(network, info).items()
+    }
+
+
+def checked(name: str, graph: Graph, flag: str, ir_version: int | None = None) -> bytes:
+    import_extra("onnxscript", "onnx", flag)
+    runtime = import_extra("onnxruntime", "onnx", flag)
+    with torch.random.fork_rng(devices=[]), torch.no_grad():
+        torch.default_generator.manual_seed(0)
+        try:
+            model = _traced(graph.eval())
+            model.ir_version = ir_version or model.ir_version
+            file = model.SerializeToString()
+            session = runtime.InferenceSession(file, providers=["CPUExecutionProvider"])
             gap = max(_gap(graph, session, length) for length in _CHECKED_LENGTHS)
-        lengths = ", at {} and {} {}".format(*_CHECKED_LENGTHS, graph.unit)
-        where = lengths if graph.length_axes() else ""
-        log.info("ONNX Runtime agrees with PyTorch on %s to %.1e%s.", name, gap, where)
-    return files
+        except UserError as error:
+            raise UserError(f"{error} Leave out {flag}.") from error
+    lengths = ", at {} and {} {}".format(*_CHECKED_LENGTHS, graph.unit)
+    where = lengths if graph.length_axes() else ""
+    log.info("ONNX Runtime agrees with PyTorch on %s to %.1e%s.", name, gap, where)
+    return file
 
 
-def _traced(graph: Graph) -> bytes:
+def _traced(graph: Graph) -> Any:
     inputs, axes = graph.example(_TRACED_LENGTH), graph.length_axes()
     shapes: Any = tuple({axes[n]: graph.unit} if n in axes else None for n in inputs)
     if inspect.getfullargspec(graph.forward).varargs:
@@ -57,11 +66,11 @@ def _traced(graph: Graph) -> bytes:
             )
     except torch.onnx.OnnxExporterError as error:
         reason = str(error.__cause__ or error).strip().splitlines()[0]
-        raise UserError(f"This network has no ONNX form ({reason}). Leave out --onnx.") from error
+        raise UserError(f"This network has no ONNX form ({reason}).") from error
     assert program is not None
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with this machine's paths
-    return program.model_proto.SerializeToString()
+    return program.model_proto
 
 
 def _gap(graph: Graph, session: Any, length: int) -> float:
@@ -73,12 +82,12 @@ def _gap(graph: Graph, session: Any, length: int) -> float:
         results = session.run(None, {name: values.numpy() for name, values in inputs.items()})
     except Exception as error:  # ONNX Runtime's errors have no base class of their own
         reason = str(error).splitlines()[0]
-        raise UserError(f"{refusal} fails ({reason}). Leave out --onnx.") from error
+        raise UserError(f"{refusal} fails ({reason}).") from error
     gaps = []
     for theirs, ours in zip(results, expected, strict=True):
         gaps.append(float(np.abs(theirs - ours).max()) if theirs.shape == ours.shape else np.inf)
         if not gaps[-1] <= _TOLERANCE * max(1.0, np.abs(ours).max()):
-            raise UserError(f"{refusal} differs from PyTorch by {gaps[-1]:.2g}. Leave out --onnx.")
+            raise UserError(f"{refusal} differs from PyTorch by {gaps[-1]:.2g}.")
     return max(gaps)
 
 

@@ -72,6 +72,7 @@ class _VoiceGraph(Graph):
         super().__init__()
         self.network, self.outputs = network, ("audio" if network.gives_audio else "mel",)
         self._symbols, self._speakers = info.text["symbols"], len(info.speakers)
+        self._has_blanks = "id_map" in info.text
         network.onnx_forward(self.example(8))  # one that has none says so here
 
     def forward(self, *inputs: Tensor) -> Tensor:
@@ -81,9 +82,10 @@ class _VoiceGraph(Graph):
     def example(self, length: int) -> dict[str, Tensor]:
         ids = torch.randint(1, len(self._symbols), (1, length))
         ids[0, 1] = len(self._symbols) - 1  # the table is sorted, so this is not a pause
+        timing = torch.tensor([symbol_types_of([self._symbols[at] for at in ids[0]])])
         inputs = {
             "symbols": ids,
-            "timing": torch.tensor([symbol_types_of([self._symbols[at] for at in ids[0]])]),
+            "timing": torch.ones_like(ids) if self._has_blanks else timing,
             "speaker": torch.randint(self._speakers, (1,)),
         }
         for name in self.network.controls:  # any others are 0, since the runtimes' noise differs

@@ -16,7 +16,7 @@ from lt_tts.networks.voice import VoiceNetwork
 from lt_tts.text.frontend import Sentence, TextFrontend
 
 _SECONDS_BETWEEN_SENTENCES = 0.2
-_RANGES = {"speed": (0.25, 4), "pitch": (0.5, 2)}
+_RANGES = {"speed": (0.25, 4), "pitch": (0.5, 2), "noise": (0, 2), "duration_noise": (0, 2)}
 
 log = logging.getLogger(__name__)
 

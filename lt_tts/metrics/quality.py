@@ -12,7 +12,7 @@ from lt_tts.audio.files import Sound
 from lt_tts.metrics.pretrained import RATE, cannot_load, quiet_transformers
 
 DEFAULT_MODEL = "facebook/audiobox-aesthetics"
-_AXIS, _WINDOW, _SHORTEST = "CE", 10 * RATE, RATE // 10
+_AXIS, _WINDOW, _SHORTEST, _HOP = "CE", 10 * RATE, RATE // 10, 320
 # From the names in WavLM's first code to those in transformers.
 _RENAMED = {
     r"^layer_norm": "feature_projection.layer_norm",
@@ -64,8 +64,7 @@ class QualityPredictor:
         samples = nn.functional.pad(samples, (0, max(0, _SHORTEST - len(samples))))
         # It was trained on windows padded to ten seconds, and its first layer normalises over time.
         padded = nn.functional.pad(samples, (0, _WINDOW - len(samples)))
-        frames = self._wavlm.feature_extractor(padded[None]).mT
-        frames = frames[:, : -(-len(samples) * frames.shape[1] // _WINDOW)]
+        frames = self._wavlm.feature_extractor(padded[None]).mT[:, : -(-len(samples) // _HOP)]
         hidden, _ = self._wavlm.feature_projection(frames)
         states = _layer_outputs(self._wavlm.encoder, hidden)
         mean = self._shares @ torch.cat(states).mean(dim=1)

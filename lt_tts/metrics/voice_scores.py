@@ -1,8 +1,8 @@
 """How synthetic speech sounds, by published models that predict what listeners would say."""
 
 import logging
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -11,6 +11,7 @@ from lt_tts.audio.files import Sound
 from lt_tts.errors import UserError, require_choice
 from lt_tts.metrics import likeness, quality
 
+T = TypeVar("T")
 NAMES = ("wer", "quality", "likeness")
 
 log = logging.getLogger(__name__)
@@ -21,6 +22,16 @@ def require_names(where: str, names: object) -> None:
         raise UserError(f"{where} must be a list, such as [{','.join(NAMES)}].")
     for name in names:
         require_choice(f"An entry of {where}", name, NAMES)
+
+
+def optional(score: str, is_required: bool, load: Callable[..., T], *arguments: Any) -> T | None:
+    try:
+        return load(*arguments)
+    except UserError as error:
+        if is_required:
+            raise
+        log.warning("There will be no %s score. %s", score, error)
+        return None
 
 
 class SoundScores:
@@ -38,13 +49,10 @@ class SoundScores:
             ("quality", quality.QualityPredictor, quality_model, quality.DEFAULT_MODEL),
             ("likeness", likeness.SpeakerEncoder, speaker_model, likeness.DEFAULT_MODEL),
         ):
-            try:
-                if names is None or name in names:
-                    self.models[name] = load(chosen or default, device)
-            except UserError as error:
-                if names is not None or chosen:
-                    raise
-                log.warning("There will be no %s score. %s", name, error)
+            if names is None or name in names:
+                is_required = names is not None or chosen is not None
+                if model := optional(name, is_required, load, chosen or default, device):
+                    self.models[name] = model
 
     def __call__(self, sound: Sound, reference: Sound | None) -> dict[str, float]:
         """`reference` is the speaker saying something else. Without it there is no likeness."""

@@ -1,5 +1,6 @@
 """Transcribing with Whisper, to measure whether a voice can be understood."""
 
+import numpy as np
 import torch
 
 from lt_tts.audio.files import Sound
@@ -47,6 +48,8 @@ class Whisper:
 
     def hear(self, sound: Sound, language: str, expected: str) -> str:
         """`expected` only bounds the length, since Whisper may repeat itself without end."""
+        if not np.isfinite(sound.samples).all() or not sound.samples.any():
+            return ""
         tokenizer = self._processor.tokenizer
         most = min(_MOST_TOKENS, 2 * len(tokenizer(expected).input_ids) + 8)
         told = {"language": language, "task": "transcribe"} if self._multilingual else {}

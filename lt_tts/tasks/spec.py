@@ -39,6 +39,7 @@ class TaskRequest:
     is_fine_tuning: bool  # `init_from` is set, in a new run or in a resumed one
     resumed: ModelFile | None
     initial: ModelFile | None  # `init_from`, unless the run is resumed
+    scores: Mapping[str, Any] = field(default_factory=dict)
     #: The description of each network that `network` has built, for `ModelInfo.networks`.
     networks: dict[str, Any] = field(default_factory=dict)
 

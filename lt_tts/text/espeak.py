@@ -15,6 +15,8 @@ _NAMES, _IPA, _SEPARATOR = 0, 2, "\t"
 _LANGUAGE_SWITCH = re.compile(r"\([^)]+\)")
 _MARKS = {mark: mark for mark in ".?!,:;"} | dict.fromkeys("\u2013\u2014؛", ";")
 _MARKS |= dict.fromkeys("。।॥۔։።", ".") | dict.fromkeys("、،", ",") | {"؟": "?"}  # noqa: RUF001
+# Release 1.52.0 reads the verb as the noun "has-been", and Piper's does not.
+_HAS_BEEN = re.compile("hˈ[aæ]zb(?:iː|ɪ)n")  # noqa: RUF001
 _LOCK = threading.Lock()  # it keeps its state in globals
 
 
@@ -26,6 +28,7 @@ def piper_phonemes(text: str, voice: str) -> str:
     for (ipa, mark), (names, _) in zip(in_ipa, by_name, strict=True):
         words = zip_longest(ipa.split(" "), names.split(" "), fillvalue="")
         phonemes = " ".join(_with_glides(*pair) for pair in words)
+        phonemes = _HAS_BEEN.sub("hɐzbɪn", phonemes)  # noqa: RUF001
         pieces.append(_LANGUAGE_SWITCH.sub("", phonemes) + mark + (" " if mark else ""))
     return unicodedata.normalize("NFD", re.sub(r"(?<=[.?!]) $", "", "".join(pieces)))
 

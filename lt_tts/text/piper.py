@@ -17,6 +17,9 @@ class PiperTokenizer(Tokenizer):
             return piper_phonemes(normalized, str(self.language))
         return unicodedata.normalize("NFD", normalized)
 
+    def least_frames(self, tokens: str) -> int:
+        return 2 * len(tokens) + 3
+
     def _require_language(self) -> None:
         require_voice(str(self.language))
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from lt_tts.errors import UserError
 from lt_tts.text.english import spell_out
 from lt_tts.text.phonemes import espeak_for, to_phonemes
+from lt_tts.text.symbol_types import is_sound
 
 _PLAIN_FORMS = str.maketrans(
     dict.fromkeys("\u2018\u2019\u201a\u201b\u02bc`\u00b4", "'")
@@ -48,6 +49,10 @@ class Tokenizer:
         text = " ".join(unicodedata.normalize("NFKC", text.translate(_PLAIN_FORMS)).split())
         text = spell_out(text) if self.is_english else text
         return " ".join(re.sub(r"\u2013|--+", "\u2014", text).split())
+
+    def least_frames(self, tokens: str) -> int:
+        """The shortest audio that these tokens can be aligned to."""
+        return sum(map(is_sound, tokens))
 
     def tokenize(self, normalized: str) -> str:
         """Each character of the result is one symbol."""

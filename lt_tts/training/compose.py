@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import hydra
+import torch
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException
@@ -21,7 +22,8 @@ from lt_tts.files import safe_name
 from lt_tts.training.overrides import explain
 from lt_tts.training.recipes import CONFIGS, drop_replaced_settings
 
-_BEST_WHEN_HIGH = ("val/voicing_f1", "val/stoi", "val/pesq", "val/alignment", "val/accuracy")
+_BEST_WHEN_HIGH = ["val/voicing_f1", "val/stoi", "val/pesq", "val/alignment", "val/accuracy"]
+_BEST_WHEN_HIGH += ["val/quality", "val/likeness"]
 
 # ${unless:a,b} is b, but null once a is set: asking for epochs turns the default in steps off.
 OmegaConf.register_new_resolver(
@@ -30,6 +32,15 @@ OmegaConf.register_new_resolver(
 OmegaConf.register_new_resolver(
     "best_end", lambda monitor: "max" if monitor in _BEST_WHEN_HIGH else "min", replace=True
 )
+
+
+def _by_device(on_gpu: str, otherwise: str) -> str:
+    """Hydra chooses config groups before it applies overrides, so this reads the command line."""
+    has_gpu = torch.cuda.is_available() and "trainer.accelerator=cpu" not in sys.argv
+    return on_gpu if has_gpu else otherwise
+
+
+OmegaConf.register_new_resolver("by_device", _by_device, replace=True)
 
 
 def for_each_job(arguments: Sequence[str], run: Callable[[dict[str, Any], str], Any]) -> None:

@@ -26,6 +26,7 @@ class RunConfig:
     trainer: dict[str, Any]
     checkpoint: dict[str, Any]
     samples: dict[str, Any]
+    scores: dict[str, Any] | None
     logger: dict[str, Any]
     callbacks: dict[str, Any] | None
 

@@ -76,6 +76,7 @@ def set_up_task(config: RunConfig, resumed: ModelFile | None) -> tuple[TaskSetup
     shared = ("model", "data", "samples", "checkpoint", "seed", "trust", "init_strict")
     request = TaskRequest(
         **{name: getattr(config, name) for name in shared},
+        scores=config.scores or {},
         device=first_device(config.trainer),
         is_fine_tuning=is_fine_tuning,
         resumed=resumed,

@@ -10,9 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from lt_tts.artifacts.checkpoint import list_checkpoints
-from lt_tts.artifacts.hub import is_hub_id
 from lt_tts.artifacts.info import ModelInfo
-from lt_tts.artifacts.models import find_model
+from lt_tts.artifacts.models import find_model, is_remote
 from lt_tts.artifacts.registry import with_defaults
 from lt_tts.artifacts.run_folder import ModelFile, RunFolder
 from lt_tts.errors import UserError
@@ -128,7 +127,7 @@ def set_later_work_aside(folder: RunFolder, step: int) -> None:
 def absolute(path: object) -> str | None:
     if path is None:
         return None
-    return str(path) if is_hub_id(str(path)) else str(Path(str(path)).expanduser().resolve())
+    return str(path) if is_remote(str(path)) else str(Path(str(path)).expanduser().resolve())
 
 
 def _refuse(found: ModelFile, refused: Changes) -> None:

@@ -20,8 +20,6 @@ _LATIN_LANGUAGES = (
     "ca cs cy da de en es et eu fi fr hu id is it lb lt lv nb nl no pl pt ro sk sl sq sv sw tr vi"
 )
 
-log = logging.getLogger(__name__)
-
 
 def download_voice(model: str) -> ModelFile:
     """`model` is piper:NAME."""
@@ -75,7 +73,6 @@ def read_voice(path: Path, source: str | None = None, card: str | None = None) -
         imported_from=source or f"Piper's {path.name}",
         licence_at=card or f"the MODEL_CARD that came with {path.name}",
     )
-    log.info("The licence of %s is stated in %s", info.imported_from, info.licence_at)
     header = info.to_header() | {"format": FORMAT_VERSION}
     return ModelFile(path, {HEADER: header, "state_dict": weights, "global_step": 0})
 

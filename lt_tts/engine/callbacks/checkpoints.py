@@ -10,7 +10,6 @@ from lightning.pytorch.callbacks import Checkpoint
 
 from lt_tts.artifacts.checkpoint import HEADER, checkpoint_name, list_checkpoints
 from lt_tts.engine.callbacks.base import as_engine
-from lt_tts.engine.gan import GANModule
 from lt_tts.engine.report import publish
 from lt_tts.errors import UserError, require_choice, require_whole, suggestion
 
@@ -55,8 +54,7 @@ class Checkpoints(Checkpoint):
         self._saved_step = 0
 
     def _recommended(self, pl_module: LightningModule) -> str | None:
-        # A GAN's spectral scores often worsen while its sound improves, so its newest is meant.
-        return None if isinstance(pl_module, GANModule) else next(iter(self._best), None)
+        return next(iter(self._best), None) if as_engine(pl_module).recommends_best else None
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._saved_step = trainer.global_step

@@ -15,6 +15,7 @@ from lt_tts.errors import require_whole
 from lt_tts.networks.acoustic.attention import POOR_ALIGNMENT, alignment_score
 from lt_tts.networks.acoustic.base import AcousticNetwork, Batch
 from lt_tts.networks.acoustic.parallel import hard_alignment
+from lt_tts.tasks.speech_scores import SpeechScores
 from lt_tts.tasks.throughput import frames_and_seconds
 
 log = logging.getLogger(__name__)
@@ -24,6 +25,7 @@ class VoiceTask(Seq2SeqModule):
     """Trains `network` on the errors that its `forward` returns. `mel` is used for samples."""
 
     network: AcousticNetwork
+    speech_scores: SpeechScores | None = None
 
     def __init__(self, network: AcousticNetwork, mel: MelTransform, **engine_options: Any) -> None:
         self.loss_names = network.error_names
@@ -36,6 +38,15 @@ class VoiceTask(Seq2SeqModule):
             name: (error.masked_fill(~counted, 0).sum(), counted.sum())
             for name, (error, counted) in errors.items()
         }
+
+    def scores(self, batch: Batch) -> Losses:
+        def speak(example: Batch) -> Tensor:
+            speech = self.network.synthesize(
+                example, torch.default_generator, **self.network.controls
+            )
+            return griffin_lim(speech.mel.T, self.mel)
+
+        return self.speech_scores(self, batch, speak) if self.speech_scores else {}
 
     def throughput(self, batch: Batch) -> dict[str, Tensor]:
         return frames_and_seconds(batch["frames"], self.mel.config)
@@ -89,7 +100,8 @@ class AttentionVoiceTask(VoiceTask):
 
     def scores(self, batch: Batch) -> Losses:
         given = self.network(batch)
-        return {"alignment": alignment_score(given.attention, given.durations, batch["timing"])}
+        score = alignment_score(given.attention, given.durations, batch["timing"])
+        return {"alignment": score, **(super().scores(batch) or {})}
 
     def on_validation_end(self) -> None:
         score = self.trainer.callback_metrics.get("val/alignment")

@@ -7,6 +7,7 @@ from lt_tts.networks.acoustic.base import AcousticNetwork
 from lt_tts.tasks.acoustic.data import VoiceData
 from lt_tts.tasks.acoustic.module import AttentionVoiceTask, VoiceTask
 from lt_tts.tasks.spec import TaskRequest, TaskSetup
+from lt_tts.tasks.speech_scores import SpeechScores
 
 
 def set_up(request: TaskRequest) -> TaskSetup:
@@ -22,6 +23,7 @@ def set_up(request: TaskRequest) -> TaskSetup:
         raise UserError(f"model.network: {type(network).__name__} is not an AcousticNetwork.")
     task = AttentionVoiceTask if has_attention else VoiceTask
     module = request.module(task, network=network, mel=MelTransform(mel))
+    module.speech_scores = SpeechScores.of(request, corpus)
     request.load_initial(module, symbols=symbols, speakers=speakers)
     # Loaded weights keep the scales that they were trained with, if they had all of them.
     theirs, ours = request.earlier.networks.get("network", {}), request.networks["network"]

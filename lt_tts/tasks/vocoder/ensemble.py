@@ -17,7 +17,7 @@ class DiscriminatorEnsemble(nn.ModuleDict):
         super().__init__(members)
         self._weights = dict(weights)
 
-    def forward(self, audio: Tensor, mel: Tensor) -> DiscriminatorOutput:
+    def forward(self, audio: Tensor, mel: Tensor | None = None) -> DiscriminatorOutput:
         return DiscriminatorOutput.joined(
             DiscriminatorOutput.of(
                 member(audio, mel) if getattr(member, "takes_mel", False) else member(audio),

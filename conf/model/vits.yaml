@@ -1,0 +1,60 @@
+# @package _global_
+# VITS (Kim, Kong and Son, 2021), at the paper's size. The paper trains 800 k steps of 256 utterances.
+# With init_from, the sizes, the sample rate and the symbols are that voice's. See docs/vits.md.
+#
+# Departures: both networks learn from one pass of the discriminators, as in Piper. The learning rate
+# decays every 50 steps, which is the paper's epoch on LJSpeech.
+defaults:
+  - /task/speech@_global_
+  - /update@model.generator_update: default
+  - /update@model.discriminator_update: default
+  - _self_
+
+model:
+  task: vits
+  sample_rate: null # unless data.mel or init_from says otherwise; null is the corpus's
+  needs_base: false # true chooses a published voice if init_from names none
+  warm_start_steps: 0
+  generator:
+    name: vits
+    width: 192
+    hidden: 768
+    heads: 2
+    encoder_layers: 6
+    couplings: 4
+    coupling_layers: 4
+    posterior_layers: 16
+    speaker_width: 256 # if the corpus has several speakers
+    channels: 512
+    upsample_factors: [8, 8, 2, 2]
+    kernels: [3, 7, 11]
+    dilations: [[1, 3, 5], [1, 3, 5], [1, 3, 5]]
+    two_layer_blocks: true
+    dropout: 0.1
+    noise: null # the defaults when speaking; null is init_from's, or 0.667 and 0.8
+    duration_noise: null
+  discriminators:
+    scale: { name: vits_scale, weight: 1.0, channels: [16, 64, 256, 1024, 1024] }
+    period:
+      name: multi_period
+      weight: 1.0
+      periods: [2, 3, 5, 7, 11]
+      channels: [32, 128, 512, 1024, 1024]
+  loss_weights: { mel: 45.0, kl: 1.0, duration: 1.0, adversarial: 1.0, feature_matching: 2.0 }
+  update_order: simultaneous
+  generator_optimizer: { name: AdamW, lr: 2.0e-4, betas: [0.8, 0.99], eps: 1.0e-9, weight_decay: 0.01 }
+  discriminator_optimizer: { name: AdamW, lr: 2.0e-4, betas: [0.8, 0.99], eps: 1.0e-9, weight_decay: 0.01 }
+  generator_update:
+    schedule: &decay { kind: exponential, gamma: 0.999875, every: 50 }
+  discriminator_update:
+    schedule: *decay
+
+data:
+  batch_size: 32
+  segment_length: 8192
+
+trainer:
+  max_steps: ${unless:${.max_epochs},800000}
+
+checkpoint:
+  monitor: val/mel # with val/quality, val/likeness or val/wer, the run folder means the best

@@ -1,0 +1,19 @@
+# @package _global_
+# All of a published voice, trained further against new discriminators: experiment=clone on a GPU.
+defaults:
+  - vits_medium
+  - _self_
+
+model:
+  needs_base: true
+  warm_start_steps: 2000
+  generator_optimizer: { lr: 1.0e-4 }
+
+data:
+  batch_size: 16
+
+trainer:
+  max_steps: ${unless:${.max_epochs},12000}
+
+scores:
+  names: null

@@ -1,0 +1,10 @@
+# @package _global_
+# Piper's high quality: the paper's VITS at 22,050 Hz.
+defaults:
+  - vits
+  - _self_
+
+model:
+  sample_rate: 22050
+  generator:
+    speaker_width: 512

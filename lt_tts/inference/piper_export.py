@@ -1,0 +1,83 @@
+"""A VITS as the two files that Piper loads: an ONNX graph, and a JSON config."""
+
+import json
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from lt_tts.artifacts.info import ModelInfo
+from lt_tts.errors import UserError
+from lt_tts.inference.onnx_export import checked
+from lt_tts.inference.onnx_graphs import Graph
+from lt_tts.networks.vits.model import Vits
+
+_IR_VERSION = 8  # the newest that the ONNX Runtime inside Piper's older programs reads
+
+
+class _PiperGraph(Graph):
+    outputs, unit = ("output",), "symbols"
+
+    def __init__(self, network: Vits, info: ModelInfo) -> None:
+        super().__init__()
+        self.network, self._info = network, info
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        symbols, lengths, scales, *speaker = inputs
+        places = torch.arange(symbols.shape[1])[None]
+        batch = {"symbols": symbols, "timing": (places < lengths[:, None]).long()}
+        batch["speaker"] = speaker[0] if speaker else torch.zeros_like(lengths)
+        controls = {"noise": scales[0], "speed": 1 / scales[1], "duration_noise": scales[2]}
+        return self.network.onnx_forward(batch | controls)[:, None, None]
+
+    def example(self, length: int) -> dict[str, Tensor]:
+        used = torch.tensor([ids[0] for ids in self._info.text["id_map"].values()])
+        inputs = {
+            "input": used[torch.randint(len(used), (1, length))],
+            "input_lengths": torch.tensor([length]),
+            "scales": torch.tensor([0, 1.1, 0]),  # without noise, which differs between runtimes
+        }
+        if (speakers := len(self._info.speakers)) > 1:
+            inputs["sid"] = torch.randint(speakers, (1,))
+        return inputs
+
+    def length_axes(self) -> dict[str, int]:
+        return {"input": 1}
+
+
+def piper_files(network: Any, info: ModelInfo, name: str) -> dict[str, bytes]:
+    if not isinstance(network, Vits):
+        raise UserError(
+            f"Piper runs only VITS voices, and this is a {type(network).__name__}. Leave out "
+            "--piper, or train experiment=clone or model=vits_medium."
+        )
+    graph = checked(f"{name}.onnx", _PiperGraph(network, info), "--piper", _IR_VERSION)
+    config = json.dumps(_config(network, info, name), indent=2, ensure_ascii=False)
+    return {f"{name}.onnx": graph, f"{name}.onnx.json": f"{config}\n".encode()}
+
+
+def _config(network: Vits, info: ModelInfo, name: str) -> dict[str, Any]:
+    text, speakers, mel = info.text, info.speakers, info.mel_config
+    language = text["language"] or "en-us"  # Piper wants one, even of a voice that reads characters
+    family, _, region = language.partition("-")
+    return {
+        "library": "lt_tts",
+        "dataset": name,
+        "audio": {"sample_rate": mel.sample_rate},
+        "hop_length": mel.hop_length,
+        "espeak": {"voice": language},
+        "language": {"code": f"{family}_{region.upper()}".rstrip("_"), "family": family},
+        "inference": {
+            "noise_scale": network.controls["noise"],
+            "length_scale": 1,
+            "noise_w": network.controls["duration_noise"],
+        },
+        "phoneme_type": "espeak" if text["phonemes"] else "text",
+        "phoneme_map": {},
+        "phoneme_id_map": text["id_map"],
+        "num_symbols": len(text["symbols"]),
+        "num_speakers": len(speakers),
+        "speaker_id_map": {each: row for row, each in enumerate(speakers) if len(speakers) > 1},
+        "imported_from": info.imported_from,
+        "licence_at": info.licence_at,
+    }

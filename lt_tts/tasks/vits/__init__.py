@@ -1,0 +1,1 @@
+"""Text to audio in one network, trained against discriminators."""

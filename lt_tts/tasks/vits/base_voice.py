@@ -1,0 +1,101 @@
+"""Choosing the published voice to start from: in the corpus's language, and near its pitch."""
+
+import logging
+import math
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from lt_tts.artifacts.models import find_model
+from lt_tts.artifacts.piper import hub, read_voice
+from lt_tts.artifacts.run_folder import ModelFile
+from lt_tts.audio.files import Sound, UnusableAudio
+from lt_tts.audio.mel_config import for_synthesis
+from lt_tts.audio.pitch import track_pitch
+from lt_tts.audio.scanning import read_span
+from lt_tts.data.config import DataConfig
+from lt_tts.data.readers import read_corpus
+from lt_tts.data.transcripts import required_texts
+from lt_tts.data.utterance import Utterance
+from lt_tts.errors import UserError
+from lt_tts.inference.loading import from_checkpoint
+from lt_tts.text.english import is_english
+
+_ENGLISH = ("en_US-ljspeech-medium", "en_US-john-medium")  # a woman and a man
+_MOST_CANDIDATES, _CLIPS_HEARD, _SECONDS_HEARD = 4, 12, 15
+_FAMILIES = {"cmn": "zh", "nb": "no"}  # where espeak-ng's codes differ from the catalogue's
+
+log = logging.getLogger(__name__)
+
+
+def choose_base(config: DataConfig) -> ModelFile:
+    corpus = read_corpus(
+        *config.corpus_paths, columns=config.columns, speaker_folders=config.speaker_folders
+    )
+    texts = required_texts(corpus, "a voice")
+    language = (config.text or {}).get("language") or ("en" if is_english(texts[:2000]) else None)
+    if language is None:
+        raise UserError(
+            "The transcripts do not look like English. Set data.text.language, such as de, or name "
+            "a voice to start from, such as init_from=piper:de_DE-thorsten-medium."
+        )
+    heard = corpus.utterances[:: 1 + len(corpus.utterances) // _CLIPS_HEARD]
+    wanted, pitches, errors = _median_hertz(_sounds(heard)), {}, []
+    for name in _candidates(str(language).lower().replace("-", "_")):
+        try:
+            found = read_voice(hub.download(name)[0])
+            voice = from_checkpoint(found, "cpu", trust=False)
+            audio = voice.speak(" ".join(texts[:3])[:200], speaker=voice.speakers[0])
+            pitches[name] = _median_hertz([Sound(audio, voice.sample_rate)])
+        except UserError as error:
+            errors.append(error)
+    if not pitches:
+        raise errors[0]
+    for error in errors:
+        log.warning("A voice could not be tried: %s", error)
+    name = min(pitches, key=lambda each: abs(math.log(pitches[each] / wanted)))
+    log.info(
+        "Starting from piper:%s, whose pitch (%.0f Hz) is nearest to the corpus's (%.0f Hz). "
+        "init_from chooses another.",
+        *(name, pitches[name], wanted),
+    )
+    return find_model(hub.SCHEME + name)
+
+
+def _candidates(language: str) -> Sequence[str]:
+    family = language.partition("_")[0]
+    if (family := _FAMILIES.get(family, family)) == "en":
+        return _ENGLISH
+    voices = {n: v for n, v in hub.catalogue().items() if v["language"]["family"] == family}
+    if not voices:
+        raise UserError(
+            f"Piper has no voice in the language {language}. Name one of a related language in "
+            "init_from, or train from nothing with experiment=cpu_voice or model=vits_medium."
+        )
+
+    def drawbacks(name: str) -> tuple[bool, ...]:
+        is_other_region = voices[name]["language"]["code"].lower() != language
+        return (
+            voices[name]["quality"] != "medium",
+            is_other_region,
+            voices[name]["num_speakers"] > 1,
+        )
+
+    return sorted(voices, key=lambda name: (drawbacks(name), name))[:_MOST_CANDIDATES]
+
+
+def _sounds(utterances: Iterable[Utterance]) -> Iterable[Sound]:
+    for utterance in utterances:
+        with suppress(UnusableAudio):  # the corpus's own check reports it
+            yield read_span(utterance.audio, utterance.span)
+
+
+def _median_hertz(sounds: Iterable[Sound]) -> float:
+    voiced = []
+    for sound in sounds:
+        mel, samples = for_synthesis(sound.rate), sound.samples[: _SECONDS_HEARD * sound.rate]
+        if frames := mel.frames_in(len(samples)):
+            hertz = track_pitch(samples, mel, frames)
+            voiced += list(hertz[hertz > 0])
+    return float(np.median(voiced)) if voiced else 150.0

@@ -1,0 +1,119 @@
+"""The corpus and the network of a VITS run, which follow the voice that it starts from."""
+
+import logging
+import math
+from dataclasses import replace
+
+from lt_tts.artifacts.checkpoint import HEADER, weights_of
+from lt_tts.artifacts.info import ModelInfo
+from lt_tts.artifacts.run_folder import ModelFile
+from lt_tts.audio.mel_config import for_synthesis
+from lt_tts.engine.module import EngineModule
+from lt_tts.errors import UserError, require_whole
+from lt_tts.networks.vits.model import Vits
+from lt_tts.tasks.spec import TaskRequest, TaskSetup
+from lt_tts.tasks.vits.base_voice import choose_base
+from lt_tts.tasks.vits.data import VitsCorpus, VitsData
+from lt_tts.tasks.vits.module import TRAINING_ONLY
+
+#: The keys of `model` that are read here, and are no arguments of the module.
+READ_HERE = ("sample_rate", "needs_base")
+_NOT_SIZES = ("n_symbols", "n_speakers", "n_fft", "dropout", "posterior_layers", "speaker_width")
+_NOISES = ("noise", "duration_noise")
+
+log = logging.getLogger(__name__)
+
+
+class VitsParts:
+    """`role` is the network's key under `model`."""
+
+    def __init__(self, request: TaskRequest, role: str) -> None:
+        if request.model.get("needs_base") and not (request.initial or request.resumed):
+            request = replace(request, initial=choose_base(request.corpus))
+        request.require_initial("voice")
+        self.request, self._role, earlier = request, role, request.earlier
+        self._base = dict(earlier.networks.get(earlier.role, {}))
+        if request.initial and "id_map" not in earlier.text:
+            raise UserError(f"init_from: {request.initial.path} is not a VITS. Give one that is.")
+        if request.initial and earlier.licence_at:
+            log.info("The licence of %s is stated in %s", earlier.imported_from, earlier.licence_at)
+        config, inherited = request.corpus, earlier
+        if not self._base:
+            if rate := request.model.get("sample_rate"):
+                require_whole("model.sample_rate", rate)
+                inherited = ModelInfo(mel=for_synthesis(rate))
+            if (text := config.text or {}).get("phonemes") is None:
+                config = replace(config, text={**text, "phonemes": True})
+        self.corpus = VitsCorpus(config, inherited)
+        self.mel = mel = self.corpus.recordings.mel
+        if mel.centered or config.segment_length % mel.hop_length:
+            raise UserError(
+                "VITS needs data.mel.centered=false, and a data.segment_length that is a multiple "
+                f"of the hop ({mel.hop_length})."
+            )
+        self.data = VitsData(self.corpus, config, request.seed)
+        self.network = self._network()
+
+    def load_base(self, module: EngineModule) -> None:
+        """What the base lacks, such as a posterior encoder, keeps its random weights."""
+        if not (base := self.request.initial):
+            return
+        offered = weights_of(base.checkpoint, base.info.role, prefer_average=True)
+        if not hasattr(self.network, "posterior"):
+            offered = {n: w for n, w in offered.items() if not n.startswith(TRAINING_ONLY)}
+        has_posterior, has_speakers = map(self._base.get, ("posterior_layers", "speaker_width"))
+        for name, values in self.network.state_dict().items():
+            is_new = "speaker" in name and not has_speakers
+            if is_new or (name.startswith(TRAINING_ONLY) and not has_posterior):
+                offered[name] = values
+        weights = {f"{self._role}.{name}": values for name, values in offered.items()}
+        weights |= {
+            f"discriminator.{name}": values
+            for name, values in weights_of(base.checkpoint, "discriminator", False).items()
+        }
+        header = base.header | ({} if has_speakers else {"speakers": self.corpus.speakers})
+        fitted = ModelFile(base.path, {HEADER: header, "state_dict": weights})
+        symbols, speakers = self.corpus.frontend.table.symbols, self.corpus.speakers
+        replace(self.request, initial=fitted).load_initial(
+            module, symbols=symbols, speakers=speakers
+        )
+
+    def setup(self, module: EngineModule) -> TaskSetup:
+        corpus, earlier = self.corpus, self.request.earlier
+        source = {"imported_from": earlier.imported_from, "licence_at": earlier.licence_at}
+        info = replace(corpus.info(self.request.networks), **source)  # type: ignore[arg-type]
+        samples = self.data.named_samples(self.request.samples)
+        return TaskSetup(
+            module, self.data, info, samples, corpus.recordings, corpus.identity(), corpus.usage()
+        )
+
+    def _network(self) -> Vits:
+        request, base, speakers = self.request, self._base, len(self.corpus.speakers)
+        section = dict(request.model[self._role])
+        noises = {key: value for key in _NOISES if (value := section.pop(key, None)) is not None}
+        if base and (request.init_strict or request.resumed):
+            sizes = {key: value for key, value in base.items() if key not in _NOT_SIZES}
+            if request.initial:
+                log.info("The network has the sizes of %s.", request.initial.path)
+            section = {key: section[key] for key in _NOT_SIZES if key in section} | sizes
+            if section.get("posterior_layers") and base["posterior_layers"]:
+                section["posterior_layers"] = base["posterior_layers"]
+        usual_width = section.get("speaker_width", 0) if speakers > 1 else 0
+        section |= noises | {"speaker_width": base.get("speaker_width") or usual_width}
+        if speakers > 1 and not section["speaker_width"]:
+            raise UserError(f"{speakers} speakers need a model.{self._role}.speaker_width above 0.")
+        network = replace(request, model={self._role: section}).network(
+            self._role,
+            n_symbols=len(self.corpus.frontend.table.symbols),
+            n_speakers=speakers,
+            n_fft=self.mel.n_fft,
+        )
+        if not isinstance(network, Vits):
+            raise UserError(f"model.{self._role}: {type(network).__name__} is not a Vits.")
+        factors = request.networks[self._role].get("upsample_factors") or [self.mel.hop_length]
+        if (made := math.prod(factors)) != self.mel.hop_length:
+            raise UserError(
+                f"model.{self._role}.upsample_factors make {made} samples a frame, and the hop is "
+                f"{self.mel.hop_length}. Set data.mel.hop_length={made}."
+            )
+        return network
