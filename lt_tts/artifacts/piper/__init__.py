@@ -1,7 +1,6 @@
 """A Piper voice, as an .onnx or a .ckpt beside its JSON config, read as one of our own models."""
 
 import json
-import logging
 import math
 from dataclasses import replace
 from pathlib import Path

@@ -149,7 +149,7 @@ class Vits(VoiceNetwork):
         self, batch: Mapping[str, Any], controls: Mapping, draw: Callable[[Tensor], Tensor]
     ) -> tuple[Tensor, Tensor]:
         prior, lengths = self.read(batch, controls["duration_noise"], draw)
-        lengths = lengths.nan_to_num().clamp(1e-6, _MOST_FRAMES_PER_SYMBOL)
+        lengths = lengths.nan_to_num().clamp(1e-6, float(_MOST_FRAMES_PER_SYMBOL))
         durations = (lengths / controls["speed"]).ceil().long()
         frames: Any = durations.sum().item()  # a symbol, and no number, while it is exported
         torch._check(frames >= 2 if torch.compiler.is_exporting() else True)

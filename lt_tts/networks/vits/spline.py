@@ -30,7 +30,7 @@ def inverse_spline(y: Tensor, parameters: Tensor) -> Tensor:
     slope, rise = height / width, inner - bottom
     bend = rise * (first + last - 2 * slope)
     a, b, c = bend + height * (slope - first), height * first - bend, -slope * rise
-    along = 2 * c / (-b - (b**2 - 4 * a * c).clamp(min=0).sqrt())
+    along = 2 * c / (-b - (b**2 - 4 * a * c).clamp(min=0.0).sqrt())
     return torch.where(inner == y, left + along * width, y)
 
 

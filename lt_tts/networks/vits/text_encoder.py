@@ -38,8 +38,8 @@ class _RelativeAttention(nn.Module):
 
 def _pick(rows: Tensor, columns: Tensor) -> Tensor:
     """`rows[..., i, columns[i, j]]`, and 0 where there is no such column."""
-    inside = columns.clamp(min=0).clamp(max=rows.shape[-1] - 1)
-    return rows.gather(-1, inside.expand(*rows.shape[:2], -1, -1)) * (inside == columns)
+    inside = (columns >= 0) & (columns < rows.shape[-1])
+    return rows.gather(-1, (columns * inside).expand(*rows.shape[:2], -1, -1)) * inside
 
 
 class _Block(nn.Module):

@@ -29,11 +29,13 @@ def set_up(request: TaskRequest) -> TaskSetup:
     module.speech_scores = SpeechScores.of(request, parts.corpus)
     module.recommends_best = str(request.checkpoint["monitor"]).removeprefix("val/") in NAMES
     parts.load_base(module)
-    if (base := parts.request.initial) and not request.model.get("warm_start_steps"):
-        if not base.info.networks[base.info.role].get("posterior_layers"):
-            log.warning(
-                "%s has no posterior encoder, and a new one will disturb the voice at first. "
-                "model=vits_finetune holds the voice still while that learns.",
-                base.path,
-            )
+    if (base := parts.request.initial) and not (
+        request.model.get("warm_start_steps")
+        or base.info.networks[base.info.role].get("posterior_layers")
+    ):
+        log.warning(
+            "%s has no posterior encoder, and a new one will disturb the voice at first. "
+            "model=vits_finetune holds the voice still while that learns.",
+            base.path,
+        )
     return parts.setup(module)
