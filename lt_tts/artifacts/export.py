@@ -32,6 +32,12 @@ def _piper_files(folder: Path) -> tuple[str, str]:
     return f"{piper_name(folder)}.onnx", f"{piper_name(folder)}.onnx.json"
 
 
+def holds(graph: Path) -> bool:
+    """Whether this .onnx file is part of an exported folder."""
+    folder, is_piper = graph.parent, _our_config(graph.parent, f"{graph.name}.json") is not None
+    return _our_config(folder) is not None and (graph.name in GRAPHS or is_piper)
+
+
 def require_free(folder: Path) -> None:
     """An earlier export may be replaced, but nothing else."""
     if folder.exists() and not folder.is_dir():

@@ -19,7 +19,7 @@ def find_model(model: str | Path) -> ModelFile:
     require_path("model", path)
     if piper.is_voice(path):
         return piper.read_voice(path)
-    if path.name in (export.CONFIG, export.WEIGHTS, *export.GRAPHS):
+    if path.name in (export.CONFIG, export.WEIGHTS) or path.suffix == ".onnx":
         path = path.parent
     if not path.is_dir():
         return ModelFile(path, read_checkpoint(path))

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from lt_tts.artifacts import export
 from lt_tts.artifacts.checkpoint import FORMAT_VERSION, HEADER
 from lt_tts.artifacts.info import ModelInfo
 from lt_tts.artifacts.piper import files, hub, names
@@ -29,7 +30,7 @@ def download_voice(model: str) -> ModelFile:
 def is_voice(path: Path) -> bool:
     """Our own exports hold .onnx files too, and our checkpoints have the same suffix."""
     if path.suffix.lower() == ".onnx":
-        return Path(f"{path}.json").exists() or not (path.parent / "model.safetensors").exists()
+        return not export.holds(path)
     return path.suffix == ".ckpt" and files.is_training_checkpoint(path)
 
 
@@ -37,6 +38,8 @@ def read_voice(path: Path, source: str | None = None, card: str | None = None) -
     config_path = _config_beside(path)
     try:
         config = json.loads(config_path.read_bytes())
+        if config.get("library") == "lt_tts":
+            raise UserError("it is from `lt-tts export`, whose whole folder is the MODEL")
         text, speakers = _text(config), _speakers(config)
         rate, scales = config["audio"]["sample_rate"], config.get("inference") or {}
         mel, slowness = for_synthesis(rate), math.log(scales.get("length_scale", 1))

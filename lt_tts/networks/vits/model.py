@@ -1,5 +1,6 @@
 """The whole of VITS, from symbols to audio."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,17 +10,18 @@ from torch import Tensor, nn
 
 from lt_tts.artifacts.registry import register_network
 from lt_tts.errors import require_number, require_whole
-from lt_tts.networks.acoustic.parallel import Factor, hard_alignment, repeat_by_duration
+from lt_tts.networks.acoustic.parallel import hard_alignment, repeat_by_duration
 from lt_tts.networks.acoustic.search import search_durations
 from lt_tts.networks.frames import full_precision, length_mask
 from lt_tts.networks.vits.durations import DurationPredictor
 from lt_tts.networks.vits.flow import Flow, Projected
 from lt_tts.networks.vits.layers import speaker_projection
 from lt_tts.networks.vits.text_encoder import TextEncoder
+from lt_tts.networks.vits.timbre import TimbreFilter
 from lt_tts.networks.vocoders.hifigan import HiFiGANGenerator
 from lt_tts.networks.voice import Speech, VoiceNetwork, normal_like
 
-_MOST_FRAMES_PER_SYMBOL = 200
+_MOST_FRAMES_PER_SYMBOL = 200.0
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,16 @@ class TrainingPass:
     durations: Tensor  # (batch, symbols), found by alignment search
     kl: Tensor  # (batch, frames), and 0 in the padding
     duration_cost: Tensor  # (batch, symbols), likewise
+
+
+@dataclass(frozen=True)
+class Said:
+    audio: Tensor  # (1, samples)
+    durations: Tensor  # (1, symbols)
+    # Each frame's prior, and what was drawn from it: (1, frames, width).
+    mean: Tensor
+    log_std: Tensor
+    drawn: Tensor
 
 
 @register_network("vits")
@@ -40,6 +52,7 @@ class Vits(VoiceNetwork):
         posterior_layers: With 0, the parts that only training uses are left out.
         channels: This and the five after it are the decoder's, as in the `hifigan` generator.
         noise, duration_noise: The defaults of those controls.
+        timbre: The settings of a `TimbreFilter`, which an adapted voice has.
     """
 
     gives_audio = True
@@ -66,6 +79,7 @@ class Vits(VoiceNetwork):
         dropout: float = 0.1,
         noise: float = 0.667,
         duration_noise: float = 0.8,
+        timbre: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__()
         require_whole("coupling_layers", coupling_layers)
@@ -81,6 +95,8 @@ class Vits(VoiceNetwork):
         self.decoder = HiFiGANGenerator(width, channels, *sizes)
         self.decoder.output.bias = None
         self.decoder_speaker = speaker_projection(speaker_width, channels)
+        hop = math.prod(upsample_factors)
+        self.timbre = TimbreFilter(width, hop, **timbre) if timbre else None
         if posterior_layers:
             bins = n_fft // 2 + 1
             self.posterior = Projected(
@@ -89,7 +105,7 @@ class Vits(VoiceNetwork):
 
     def forward(self, batch: Mapping[str, Any], spectrum: Tensor, segment: Tensor) -> TrainingPass:
         """`segment` (batch, length) holds the places of the frames to decode."""
-        text_mask, speaker = self._text_mask(batch), self.speaker_of(batch)
+        text_mask, speaker = self._text_mask(batch), self._speaker(batch)
         mask = length_mask(batch["frames"], spectrum.shape[1])[..., None].to(text_mask.dtype)
         encoded, prior = self.encoder(batch["symbols"], text_mask)
         mean, log_std = self.posterior(spectrum, mask, speaker).to(mask.dtype).chunk(2, dim=-1)
@@ -107,55 +123,48 @@ class Vits(VoiceNetwork):
             distance = (flowed - prior_mean) * (-prior_log_std).exp()
             kl = ((prior_log_std - log_std - 0.5 + distance.square() / 2) * mask).sum(dim=-1)
         piece = z.gather(1, segment[..., None].expand(-1, -1, z.shape[2]))
-        return TrainingPass(self.decode(piece, speaker), durations, kl, duration_cost)
+        return TrainingPass(self._decode(piece, speaker), durations, kl, duration_cost)
 
     def synthesize(
         self, batch: Mapping[str, Any], generator: torch.Generator, **controls: float
     ) -> Speech:
-        audio, durations = self._speak(batch, controls, lambda like: normal_like(like, generator))
-        return Speech(audio=audio[0], alignment=hard_alignment(durations[0]))
+        said = self.say(batch, controls, lambda like: normal_like(like, generator))
+        return Speech(audio=self._filtered(said)[0], alignment=hard_alignment(said.durations[0]))
 
     def onnx_forward(self, inputs: Mapping[str, Tensor]) -> Tensor:
-        return self._speak(inputs, inputs, torch.randn_like)[0]
+        return self._filtered(self.say(inputs, inputs, torch.randn_like))
 
-    def speaker_of(self, batch: Mapping[str, Any]) -> Tensor | None:
-        return self.speakers(batch["speaker"])[:, None] if self.speakers else None
-
-    def read(
-        self, batch: Mapping[str, Any], duration_noise: Factor, draw: Callable[[Tensor], Tensor]
-    ) -> tuple[Tensor, Tensor]:
-        """Each symbol's prior (batch, symbols, 2 * width) and length in frames (batch, symbols)."""
-        mask = self._text_mask(batch)
+    def say(
+        self, batch: Mapping[str, Any], controls: Mapping, draw: Callable[[Tensor], Tensor]
+    ) -> Said:
+        """A batch of one, up to the decoder's audio. `draw` gives noise of a tensor's shape."""
+        mask, speaker = self._text_mask(batch), self._speaker(batch)
         encoded, prior = self.encoder(batch["symbols"], mask)
         with full_precision(mask):
-            noise = draw(mask.expand(-1, -1, 2)) * duration_noise
-            return prior, self.durations.sample(encoded, mask, self.speaker_of(batch), noise)
+            noise = draw(mask.expand(-1, -1, 2)) * controls["duration_noise"]
+            lengths = self.durations.sample(encoded, mask, speaker, noise).nan_to_num()
+        durations = (lengths.clamp(1e-6, _MOST_FRAMES_PER_SYMBOL) / controls["speed"]).ceil().long()
+        frames: Any = durations.sum().item()  # a symbol, and no number, while it is exported
+        torch._check(frames >= 2 if torch.compiler.is_exporting() else True)
+        mean, log_std = repeat_by_duration(prior, durations, frames).chunk(2, dim=-1)
+        drawn = mean + draw(mean) * controls["noise"] * log_std.exp()
+        z = self.flow.inverse(drawn, torch.ones_like(drawn[..., :1]), speaker)
+        return Said(self._decode(z, speaker), durations, mean, log_std, drawn)
 
-    def latents(self, prior: Tensor, noise: Tensor, speaker: Tensor | None) -> Tensor:
-        """From a prior for each frame and noise of half its width, to what `decode` takes."""
-        mean, log_std = prior.chunk(2, dim=-1)
-        z = mean + noise * log_std.exp()
-        return self.flow.inverse(z, torch.ones_like(z[..., :1]), speaker)
+    def _filtered(self, said: Said) -> Tensor:
+        with full_precision(said.audio):
+            return self.timbre(said.audio.float(), said.mean.float()) if self.timbre else said.audio
 
-    def decode(self, z: Tensor, speaker: Tensor | None) -> Tensor:
+    def _speaker(self, batch: Mapping[str, Any]) -> Tensor | None:
+        return self.speakers(batch["speaker"])[:, None] if self.speakers else None
+
+    def _decode(self, z: Tensor, speaker: Tensor | None) -> Tensor:
         """(batch, frames, width) to (batch, samples)."""
         decoder = self.decoder
         hidden = decoder.input(z.mT)
         if self.decoder_speaker:
             hidden = hidden + self.decoder_speaker(speaker).mT
         return decoder.output(decoder.activation(decoder.stages(hidden)))[:, 0].tanh()
-
-    def _speak(
-        self, batch: Mapping[str, Any], controls: Mapping, draw: Callable[[Tensor], Tensor]
-    ) -> tuple[Tensor, Tensor]:
-        prior, lengths = self.read(batch, controls["duration_noise"], draw)
-        lengths = lengths.nan_to_num().clamp(1e-6, float(_MOST_FRAMES_PER_SYMBOL))
-        durations = (lengths / controls["speed"]).ceil().long()
-        frames: Any = durations.sum().item()  # a symbol, and no number, while it is exported
-        torch._check(frames >= 2 if torch.compiler.is_exporting() else True)
-        prior, speaker = repeat_by_duration(prior, durations, frames), self.speaker_of(batch)
-        noise = draw(prior.chunk(2, dim=-1)[0]) * controls["noise"]
-        return self.decode(self.latents(prior, noise, speaker), speaker), durations
 
     def _text_mask(self, batch: Mapping[str, Any]) -> Tensor:
         """The blank between symbols has the padding's id, so their types tell the two apart."""

@@ -23,11 +23,12 @@ def speak(network: Vits, example: Batch) -> Speech:
 def show(
     name: str, example: Batch, speech: Speech, durations: Tensor | None, mel: MelTransform
 ) -> dict[str, Media]:
-    """`durations` are those found in the recording, if the example has one."""
+    """`durations` are those found in the recording, if any were."""
     rate, signals = mel.config.sample_rate, {"generated": speech.audio.float()}
     alignments = {"from the text alone": speech.alignment}
-    if durations is not None:
+    if "audio" in example:
         signals = {"real": example["audio"]} | signals
+    if durations is not None:
         alignments = {"found in the recording": hard_alignment(durations)} | alignments
     media: dict[str, Media] = {kind: Audio(audio, rate) for kind, audio in signals.items()}
     for kind, panels, rows in (

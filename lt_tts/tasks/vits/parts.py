@@ -2,7 +2,10 @@
 
 import logging
 import math
+from collections.abc import Mapping
 from dataclasses import replace
+
+from torch import nn
 
 from lt_tts.artifacts.checkpoint import HEADER, weights_of
 from lt_tts.artifacts.info import ModelInfo
@@ -11,6 +14,7 @@ from lt_tts.audio.mel_config import for_synthesis
 from lt_tts.engine.module import EngineModule
 from lt_tts.errors import UserError, require_whole
 from lt_tts.networks.vits.model import Vits
+from lt_tts.tasks.initial_weights import load_initial_weights
 from lt_tts.tasks.spec import TaskRequest, TaskSetup
 from lt_tts.tasks.vits.base_voice import choose_base
 from lt_tts.tasks.vits.data import VitsCorpus, VitsData
@@ -33,6 +37,8 @@ class VitsParts:
         request.require_initial("voice")
         self.request, self._role, earlier = request, role, request.earlier
         self._base = dict(earlier.networks.get(earlier.role, {}))
+        if self._base.pop("timbre", None) and request.initial:
+            log.info("%s is an adapted voice. Its timbre filter is left out.", request.initial.path)
         if request.initial and "id_map" not in earlier.text:
             raise UserError(f"init_from: {request.initial.path} is not a VITS. Give one that is.")
         if request.initial and earlier.licence_at:
@@ -54,13 +60,13 @@ class VitsParts:
         self.data = VitsData(self.corpus, config, request.seed)
         self.network = self._network()
 
-    def load_base(self, module: EngineModule) -> None:
+    def load_base(self, networks: Mapping[str, nn.Module]) -> None:
         """What the base lacks, such as a posterior encoder, keeps its random weights."""
         if not (base := self.request.initial):
             return
         offered = weights_of(base.checkpoint, base.info.role, prefer_average=True)
-        if not hasattr(self.network, "posterior"):
-            offered = {n: w for n, w in offered.items() if not n.startswith(TRAINING_ONLY)}
+        unused = ("timbre.", *(() if hasattr(self.network, "posterior") else TRAINING_ONLY))
+        offered = {name: w for name, w in offered.items() if not name.startswith(unused)}
         has_posterior, has_speakers = map(self._base.get, ("posterior_layers", "speaker_width"))
         for name, values in self.network.state_dict().items():
             is_new = "speaker" in name and not has_speakers
@@ -73,10 +79,8 @@ class VitsParts:
         }
         header = base.header | ({} if has_speakers else {"speakers": self.corpus.speakers})
         fitted = ModelFile(base.path, {HEADER: header, "state_dict": weights})
-        symbols, speakers = self.corpus.frontend.table.symbols, self.corpus.speakers
-        replace(self.request, initial=fitted).load_initial(
-            module, symbols=symbols, speakers=speakers
-        )
+        tables = {"symbols": self.corpus.frontend.table.symbols, "speakers": self.corpus.speakers}
+        load_initial_weights(networks, fitted, tables, self.request.init_strict)
 
     def setup(self, module: EngineModule) -> TaskSetup:
         corpus, earlier = self.corpus, self.request.earlier

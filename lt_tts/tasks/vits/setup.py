@@ -28,7 +28,7 @@ def set_up(request: TaskRequest) -> TaskSetup:
     )
     module.speech_scores = SpeechScores.of(request, parts.corpus)
     module.recommends_best = str(request.checkpoint["monitor"]).removeprefix("val/") in NAMES
-    parts.load_base(module)
+    parts.load_base({"generator": module.generator, "discriminator": module.discriminator})
     if (base := parts.request.initial) and not (
         request.model.get("warm_start_steps")
         or base.info.networks[base.info.role].get("posterior_layers")

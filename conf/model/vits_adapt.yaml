@@ -1,0 +1,33 @@
+# @package _global_
+# A published voice with the speaker's pitch, pace and formants, and a trained filter for their
+# timbre: experiment=clone on a CPU. It is lt_tts's own, and follows no paper. See docs/vits.md.
+defaults:
+  - /task/speech@_global_
+  - /update@model.update: default
+  - _self_
+
+model:
+  task: adaptation
+  needs_base: true
+  network: # its sizes are the base's
+    name: vits
+    posterior_layers: 0
+    noise: null # the defaults when speaking; null is the base's
+    duration_noise: null
+  timbre: { cepstra: 20, width: 128, kernel: 5, limit: 2.0, dropout: 0.2 }
+  loss_weights: { envelope: 1.0, variance: 0.5 }
+  optimizer: { name: AdamW, lr: 2.0e-3, weight_decay: 0.1 }
+  update:
+    schedule: { kind: polynomial, warmup_steps: 20, length: 1480, final: 0.01 }
+    train_only: timbre
+
+data:
+  batch_size: 16
+  batch_frames: 1500
+
+trainer:
+  max_steps: ${unless:${.max_epochs},1500}
+  val_check_interval: ${unless:${.check_val_every_n_epoch},500}
+
+scores:
+  names: null

@@ -1,0 +1,54 @@
+"""The spec of an adapted voice."""
+
+import logging
+from dataclasses import replace
+
+from lt_tts.artifacts.checkpoint import weights_of
+from lt_tts.audio import MelTransform
+from lt_tts.errors import UserError, abridged, construct
+from lt_tts.networks.vits.timbre import TimbreFilter
+from lt_tts.tasks.adaptation.calibration import calibrate
+from lt_tts.tasks.adaptation.data import AdaptationData
+from lt_tts.tasks.adaptation.module import AdaptationTask
+from lt_tts.tasks.spec import TaskRequest, TaskSetup
+from lt_tts.tasks.speech_scores import SpeechScores
+from lt_tts.tasks.vits.parts import READ_HERE, VitsParts
+
+log = logging.getLogger(__name__)
+
+
+def set_up(request: TaskRequest) -> TaskSetup:
+    parts = VitsParts(request, "network")
+    network, corpus, mel = parts.network.eval(), parts.corpus, parts.mel
+    if len(corpus.speakers) > 1:
+        raise UserError(
+            f"Adaptation makes one speaker's voice, and the corpus has {abridged(corpus.speakers)}. "
+            "Give it one speaker's recordings, or train model=vits_finetune on a GPU."
+        )
+    if mel != parts.request.earlier.mel:
+        raise UserError("Adaptation keeps its base's sample rate and frames. Leave data.mel out.")
+    scores, settings = SpeechScores.of(request, corpus), dict(request.model["timbre"])
+
+    def timbre_filter(output_hop: int) -> TimbreFilter:
+        settings.update(sample_rate=mel.sample_rate, output_hop=output_hop)
+        sizes = {"prior_width": network.encoder.symbols.embedding_dim, "hop": mel.hop_length}
+        return construct("model.timbre", TimbreFilter, settings | sizes)
+
+    if request.resumed:
+        settings = dict(request.earlier.networks["network"]["timbre"])
+        network.timbre = timbre = timbre_filter(settings["output_hop"])
+        network.load_state_dict(weights_of(request.resumed.checkpoint, "network", False))
+    else:
+        timbre_filter(mel.hop_length)  # so that bad settings fail before the slow part
+        parts.load_base({"network": network})
+        log.info("Measuring the speaker's pitch, pace and formants.")
+        network.timbre = timbre = timbre_filter(calibrate(network, corpus))
+    log.info("Reading the transcripts with that voice, to compare it with the recordings.")
+    data = AdaptationData(network, timbre.envelopes, corpus, request.corpus, request.seed)
+    timbre.mean, timbre.offset = data.means[0], data.means[1] - data.means[0]
+    request.networks["network"] = request.networks["network"] | {"timbre": settings}
+    module = request.module(
+        AdaptationTask, *READ_HERE, "timbre", network=network.train(), mel=MelTransform(mel)
+    )
+    module.speech_scores = scores
+    return replace(parts.setup(module), data=data)
