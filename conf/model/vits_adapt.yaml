@@ -12,13 +12,13 @@ model:
   network: # its sizes are the base's
     name: vits
     posterior_layers: 0
-    noise: null # the defaults when speaking; null is the base's
+    noise: 0.4 # the defaults when speaking; null is the base's
     duration_noise: null
-  timbre: { cepstra: 20, width: 128, kernel: 5, limit: 2.0, dropout: 0.2 }
+  timbre: { cepstra: 20, width: 128, kernel: 5, limit: 1.2, dropout: 0.2 }
   loss_weights: { envelope: 1.0, variance: 0.5 }
   optimizer: { name: AdamW, lr: 2.0e-3, weight_decay: 0.1 }
   update:
-    schedule: { kind: polynomial, warmup_steps: 20, length: 1480, final: 0.01 }
+    schedule: { kind: polynomial, warmup_steps: 20, length: 980, final: 0.01 }
     train_only: timbre
 
 data:
@@ -26,7 +26,7 @@ data:
   batch_frames: 1500
 
 trainer:
-  max_steps: ${unless:${.max_epochs},1500}
+  max_steps: ${unless:${.max_epochs},1000}
   val_check_interval: ${unless:${.check_val_every_n_epoch},500}
 
 scores:

@@ -29,7 +29,7 @@ class PiperTable(SymbolTable):
 
     def __init__(self, id_map: Mapping[str, Sequence[int]], size: int = 0) -> None:
         self.id_map = {symbol: list(ids) for symbol, ids in id_map.items()}
-        names = {index: symbol for symbol, ids in reversed(id_map.items()) for index in ids}
+        names = {index: symbol for symbol, ids in reversed(self.id_map.items()) for index in ids}
         size = max(size, max(names) + 1)
         super().__init__([names.get(index, f"<unused {index}>") for index in range(size)])
         self.known = set(id_map)

@@ -1,6 +1,6 @@
 """A filter after the decoder that gives its audio another speaker's timbre.
 
-It changes only the spectral envelope, so the harmonics and the breath stay as the decoder made them.
+It changes only the spectral envelope, so the harmonics stay as the decoder made them.
 """
 
 import math
@@ -15,6 +15,7 @@ from lt_tts.errors import require_number, require_whole
 from lt_tts.networks.vits.layers import FrameConv
 
 _MELS, _OVERLAP, _FLOOR = 80, 4, -9.0
+_QUIET_FRAMES = 8  # at either end, since published voices begin on their first sound
 
 
 class Envelopes(nn.Module):
@@ -81,7 +82,7 @@ class TimbreFilter(nn.Module):
         cepstra: int = 20,
         width: int = 128,
         kernel: int = 5,
-        limit: float = 2.0,
+        limit: float = 1.2,
         dropout: float = 0.2,
     ) -> None:
         super().__init__()
@@ -108,8 +109,9 @@ class TimbreFilter(nn.Module):
         return self.offset @ basis.T + self.limit * (change @ basis.T / self.limit).tanh()
 
     def forward(self, audio: Tensor, prior_mean: Tensor) -> Tensor:
-        """(batch, frames * hop) to (batch, frames * output_hop). Call it outside autocast."""
+        """From the decoder's audio (batch, frames * hop) to the voice's. Call it outside autocast."""
         spectrum = self.envelopes.resampled(audio)
         mask = torch.ones_like(prior_mean[..., :1])
         gains = self.gains(self.envelopes(spectrum), prior_mean, mask) @ self.envelopes.spread
-        return self.envelopes.audio(spectrum * gains.exp()[:, :, None])
+        filtered = self.envelopes.audio(spectrum * gains.exp()[:, :, None])
+        return functional.pad(filtered, (_QUIET_FRAMES * self.envelopes.output_hop,) * 2)

@@ -33,7 +33,7 @@ class AdaptationTask(Seq2SeqModule):
         mask = length_mask(batch["frames"], made.shape[1])[..., None].to(made.dtype)
         changed = made + timbre.gains(made, batch["prior"], mask) @ basis
         distances = ((changed - real) @ basis.T).abs() * mask
-        # The nearest envelope on average is a blurred one, so it must also vary as much as the real.
+        # The nearest envelope on average is a blurred one, so the variances must match too.
         ratios = _log_variance(changed, mask) - _log_variance(real, mask)
         return {
             "envelope": (distances.float().mean(dim=-1).sum(), batch["frames"].sum()),

@@ -22,7 +22,7 @@ def set_up(request: TaskRequest) -> TaskSetup:
     network, corpus, mel = parts.network.eval(), parts.corpus, parts.mel
     if len(corpus.speakers) > 1:
         raise UserError(
-            f"Adaptation makes one speaker's voice, and the corpus has {abridged(corpus.speakers)}. "
+            f"Adaptation makes one voice, and the corpus has {abridged(corpus.speakers)}. "
             "Give it one speaker's recordings, or train model=vits_finetune on a GPU."
         )
     if mel != parts.request.earlier.mel:

@@ -52,8 +52,8 @@ def choose_base(config: DataConfig) -> ModelFile:
             errors.append(error)
     if not pitches:
         raise errors[0]
-    for error in errors:
-        log.warning("A voice could not be tried: %s", error)
+    for reason in errors:
+        log.warning("A voice could not be tried: %s", reason)
     name = min(pitches, key=lambda each: abs(math.log(pitches[each] / wanted)))
     log.info(
         "Starting from piper:%s, whose pitch (%.0f Hz) is nearest to the corpus's (%.0f Hz). "

@@ -97,8 +97,6 @@ class VitsParts:
         noises = {key: value for key in _NOISES if (value := section.pop(key, None)) is not None}
         if base and (request.init_strict or request.resumed):
             sizes = {key: value for key, value in base.items() if key not in _NOT_SIZES}
-            if request.initial:
-                log.info("The network has the sizes of %s.", request.initial.path)
             section = {key: section[key] for key in _NOT_SIZES if key in section} | sizes
             if section.get("posterior_layers") and base["posterior_layers"]:
                 section["posterior_layers"] = base["posterior_layers"]
