@@ -16,6 +16,7 @@ import torch
 from tests.cli.commands import train
 from tests.ranks import Ranks
 from tests.recognition import LESSONS, train_recognition
+from tests.vits import train_vits
 from tests.vocoders import train_vocoder
 from tests.voices import tone_corpus, train_voice
 
@@ -120,3 +121,20 @@ def recognition(tmp_path_factory):
         return home / model
 
     return run_of
+
+
+@pytest.fixture(scope="session")
+def vits(tmp_path_factory, tones):
+    """A finished run of two speakers, not to be changed."""
+    folder = tmp_path_factory.mktemp("vits") / "run"
+    train_vits(f"data.path={tones}", f"run_dir={folder}", "trainer.max_steps=6", "samples.count=1")
+    return folder
+
+
+@pytest.fixture
+def online(monkeypatch):
+    """Lets a test download from the Hugging Face Hub."""
+    from huggingface_hub import constants
+
+    monkeypatch.delenv("HF_HUB_OFFLINE")
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)

@@ -5,6 +5,7 @@ from hydra import compose, initialize_config_dir
 from hydra.utils import instantiate
 from omegaconf import OmegaConf
 
+from lt_tts import UserError
 from lt_tts.engine import UpdateConfig
 from lt_tts.tasks.settings import update_from
 from lt_tts.training.compose import CONFIGS
@@ -34,9 +35,14 @@ def planned(config):
 
 
 @pytest.mark.parametrize("choice", CHOICES)
-def test_every_file_composes_and_builds(choice, tones):
+def test_every_file_composes_and_builds(choice, tones, monkeypatch, tmp_path):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
     needs_speakers = choice == "model=speaker_id"
     config, hydra = composed(choice, *[f"data.path={tones}"] * needs_speakers)
+    if config["model"].get("needs_base"):  # test_vits.py and test_adaptation.py give them one
+        with pytest.raises(UserError, match="Check the network"):
+            planned(config)
+        return
     plan = planned(config)
     assert plan.trainer.max_steps > 0
     assert all(

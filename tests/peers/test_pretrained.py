@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 import soundfile
 import torch
-from huggingface_hub import constants
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from lt_tts import UserError
@@ -17,26 +16,25 @@ from lt_tts.metrics import Wav2VecDistances
 from tests.cli.commands import ROOT, TRAIN, command, metric, run, tiny, weights_in
 from tests.voices import train_voice
 
-pytestmark = pytest.mark.peers
+pytestmark = [pytest.mark.peers, pytest.mark.usefixtures("online")]
 
 DEMO = ROOT / "lt_tts/data/demo"
 
 
-@pytest.fixture(autouse=True)
-def _online(monkeypatch):
-    monkeypatch.delenv("HF_HUB_OFFLINE")
-    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
-
-
 def test_whisper_understands_the_recordings_and_not_an_untrained_voice():
     train_voice("conv_voice", "run_dir=run", "data.validation_size=2")
-    out = command("evaluate", "run", "--whisper", "openai/whisper-tiny", "--json").out
+    out = command(
+        "evaluate", "run", "--whisper", "openai/whisper-tiny", "--scores", "wer", "--json"
+    ).out
     report = json.loads(out)
     assert report["recordings"]["scores"]["wer"] < 0.3
     assert report["models"][0]["scores"]["wer"] > 0.8
     assert Path("evaluation.html").read_text().count("<audio") == 4
     other = "facebook/wav2vec2-base-960h"
-    assert "Give a whisper one" in command("evaluate", "run", "--whisper", other, status=2).err
+    assert (
+        "Give a whisper one"
+        in command("evaluate", "run", "--scores", "wer", "--whisper", other, status=2).err
+    )
 
 
 def test_the_distances_grow_with_noise():

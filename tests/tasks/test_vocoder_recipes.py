@@ -20,7 +20,9 @@ def size(network):
 
 def test_every_recipe_is_tested_and_says_what_it_is():
     texts = {path.stem: path.read_text() for path in Path(CONFIGS).glob("model/*.yaml")}
-    vocoders = {name: text for name, text in texts.items() if "generator" in text}
+    vocoders = {
+        name: text for name, text in texts.items() if "generator" in text and "vits" not in name
+    }
     assert set(vocoders) == set(SHRUNK)
     for name, text in vocoders.items():
         assert re.search("Departures|no paper|TensorFlowTTS's", text.partition("defaults:")[0]), (

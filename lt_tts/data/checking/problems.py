@@ -14,6 +14,7 @@ from lt_tts.errors import UserError
 LONGEST_TEXT = 5000
 DEFAULT_MAX_SECONDS = 30
 
+_MOST_OF_A_KIND = 5  # files that get the same remark on their audio
 _CLIPPED_SHARE = 1e-3
 _NOTICEABLE_RATIO = 1.1  # of two rates
 # People say from about 3 (Chinese) to 20 letters a second. Past these, text and audio differ.
@@ -55,19 +56,29 @@ def judge(
     `rate` is the one trained at. Text is judged only with a `max_seconds`, since a vocoder has no
     use for it. `any_band` remarks on upsampled audio even if that is no loss at `rate`.
     """
-    kept, paces = [], []
+    kept, paces, remarked = [], [], defaultdict[str, set[str]](set)
+    listed: dict[tuple[str, str], str] = {}  # where each kind of remark was made of each file
     for utterance, scan in zip(corpus.utterances, scans, strict=True):
         fault = None if max_seconds is None else _text_fault(utterance, scan.seconds, max_seconds)
         kept.append(fault is None)
         if fault:
             corpus.problems.append(Problem(utterance.where, f"{utterance.id} {fault}"))
             continue
-        remarks = [f"{_file_name(utterance)} {r}" for r in _audio_remarks(scan, rate, any_band)]
+        remarks = []
+        for remark in _audio_remarks(scan, rate, any_band):
+            remarked[kind := re.sub(r"[\d.]+", "", remark)].add(utterance.file)
+            if (kind, utterance.file) not in listed and len(remarked[kind]) <= _MOST_OF_A_KIND:
+                listed[kind, utterance.file] = utterance.where
+                remarks.append(f"{_file_name(utterance)} {remark}")
         if max_seconds is not None:
             paces.append(scan.seconds)
             if debris := _DEBRIS.search(utterance.text or ""):
                 remarks.append(f"the text holds {debris[0]!r}, which nobody says. Take it out.")
         corpus.problems += [Problem(utterance.where, remark, left_out=False) for remark in remarks]
+    for kind, where in {kind: where for (kind, _), where in listed.items()}.items():
+        if (more := len(remarked[kind]) - _MOST_OF_A_KIND) > 0:
+            message = f"the same holds for {more} more files."
+            corpus.problems.append(Problem(where, message, left_out=False))
     corpus.utterances = [u for u, keep in zip(corpus.utterances, kept, strict=True) if keep]
     if max_seconds is not None:
         corpus.problems += _odd_paces(corpus.utterances, paces)

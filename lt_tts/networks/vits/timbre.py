@@ -109,7 +109,7 @@ class TimbreFilter(nn.Module):
         return self.offset @ basis.T + self.limit * (change @ basis.T / self.limit).tanh()
 
     def forward(self, audio: Tensor, prior_mean: Tensor) -> Tensor:
-        """From the decoder's audio (batch, frames * hop) to the voice's. Call it outside autocast."""
+        """The decoder's audio (batch, samples) to the voice's. Call it outside autocast."""
         spectrum = self.envelopes.resampled(audio)
         mask = torch.ones_like(prior_mean[..., :1])
         gains = self.gains(self.envelopes(spectrum), prior_mean, mask) @ self.envelopes.spread

@@ -1,0 +1,206 @@
+"""Against Piper's published voices, and its own package."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from lt_tts import load
+from lt_tts.artifacts.checkpoint import weights_of
+from lt_tts.artifacts.models import find_model
+from lt_tts.artifacts.weights import fold
+from lt_tts.audio import MelConfig
+from lt_tts.audio.pitch import track_pitch
+from lt_tts.data.readers import DEMO_CORPUS, read_corpus
+from lt_tts.networks.discriminators.hifigan import MultiPeriodDiscriminator, VitsScaleDiscriminator
+from lt_tts.text.piper import PiperTable, PiperTokenizer
+from tests.cli.commands import command, metric
+from tests.peers.packages import marks, peer, stirred
+from tests.speech import speech
+from tests.vits import adapt, train_vits
+
+pytestmark = [*marks, pytest.mark.usefixtures("online")]
+
+JOHN = "piper:en_US-john-medium"
+TEXT = "The quick brown fox, having had lunch, jumps over the idle dog."
+QUIET = {"noise": 0, "duration_noise": 0}
+
+
+def said_by_piper(path, text, speaker=None):
+    piper = peer("piper")
+    settings = piper.SynthesisConfig(speaker, noise_scale=0, noise_w_scale=0, normalize_audio=False)
+    [chunk] = piper.PiperVoice.load(path).synthesize(text, settings)
+    return chunk.audio_float_array
+
+
+@pytest.mark.parametrize("name", ["en_US-ljspeech-medium", "en_US-john-medium", "en_GB-cori-high"])
+def test_an_imported_voice_says_what_piper_says(name):
+    assert "MODEL_CARD" in command("import", f"piper:{name}", "-o", "voice").out
+    assert find_model("voice").info.imported_from == f"piper:{name}"
+    expected = said_by_piper(find_model(f"piper:{name}").path, TEXT)
+    np.testing.assert_allclose(load("voice").speak(TEXT, **QUIET), expected, atol=1e-3)
+
+
+def test_the_phoneme_ids_are_pipers_on_500_sentences():
+    voice = peer("piper").PiperVoice.load(find_model(JOHN).path)
+    words = " ".join(each.text for each in read_corpus(DEMO_CORPUS).utterances).split()
+    words = [word for word in words if "." not in word] + ["has been", "we are", "the only", "idea"]
+    tokenizer = PiperTokenizer(language="en", phonemes=True)
+    table, chance = PiperTable(voice.config.phoneme_id_map), np.random.default_rng(0)
+    for _ in range(500):
+        text = " ".join(chance.choice(words, 9)).rstrip(",;:") + chance.choice([".", "?", "!", ""])
+        [phonemes] = voice.phonemize(text)
+        assert table.encode(tokenizer.tokenize(text)).ids == voice.phonemes_to_ids(phonemes), text
+
+
+@pytest.mark.parametrize(
+    ("language", "text"),
+    [
+        ("de", "Die Familie ist hier, sie aßen Eier."),
+        ("fr", "Il y a une amie ici; qui est là?"),
+        ("es", "Y el día es hoy: sí."),
+        ("ru", "Привет, мои друзья."),
+    ],
+)
+def test_other_languages_phonemes_are_pipers(language, text):
+    [expected] = peer("piper.phonemize_espeak").EspeakPhonemizer().phonemize(language, text)
+    assert PiperTokenizer(language=language, phonemes=True).tokenize(text) == "".join(expected)
+
+
+def test_piper_speaks_with_a_voice_of_several_speakers_and_characters(vits):
+    command("export", vits, "-o", "tones", "--piper")
+    expected = load("tones/tones.onnx").speak("Bad cab", speaker="low", **QUIET)
+    np.testing.assert_allclose(said_by_piper("tones/tones.onnx", "Bad cab", 1), expected, atol=1e-3)
+    command("export", vits, "-o", "tones")
+    assert sorted(path.name for path in Path("tones").iterdir()) == [
+        "config.json",
+        "model.safetensors",
+    ]
+
+
+def test_a_clone_takes_the_speakers_pitch_is_scored_and_speaks_in_piper():
+    transformers = peer("transformers")
+    sizes = {
+        "hidden_size": 32,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 2,
+        "conv_dim": [16] * 7,
+    }
+    transformers.WavLMForXVector(transformers.WavLMConfig(**sizes)).save_pretrained("speakers")
+    transformers.Wav2Vec2FeatureExtractor().save_pretrained("speakers")
+    Path("few").mkdir()
+    for each in read_corpus(DEMO_CORPUS).utterances[:6]:
+        Path(shutil.copy(each.audio, "few")).with_suffix(".txt").write_text(each.text)
+    scores = "scores.whisper=openai/whisper-tiny", "scores.speaker_model=speakers"
+    out = adapt("data.path=few", "run_dir=run", "checkpoint.monitor=val/quality", *scores).out
+    assert "Starting from piper:en_US-ljspeech-medium" in out
+    assert 4 < metric("run", "val/quality")[4] < 9 and metric("run", "val/recorded_quality")[4] > 5
+
+    def hertz(samples):
+        track = track_pitch(samples, MelConfig(), len(samples) // 256)
+        return np.median(track[track > 0])
+
+    expected = load("run").speak(TEXT, **QUIET)
+    assert hertz(expected) == pytest.approx(
+        hertz(np.concatenate([*map(speech, range(6))])), rel=0.15
+    )
+    command("export", "run", "-o", "me", "--piper")
+    np.testing.assert_allclose(said_by_piper("me/me.onnx", TEXT), expected, atol=1e-3)
+    flags = (
+        "--whisper",
+        "openai/whisper-tiny",
+        "--speaker-model",
+        "speakers",
+        "--limit",
+        "2",
+        "--json",
+    )
+    report = json.loads(command("evaluate", "me", "--data", "few", *flags).out)
+    for each in (report["models"][0], report["recordings"]):
+        assert each["scores"]["wer"] < 0.5 and each["scores"]["quality"] > 4
+        assert -1 <= each["scores"]["likeness"] <= 1.001
+
+
+def test_a_published_voice_can_be_trained_further():
+    settings = "model=vits_finetune", f"init_from={JOHN}", "data.mel={}", "data.text.phonemes=null"
+    scores = "scores.names=[wer]", "scores.whisper=openai/whisper-tiny", "scores.count=1"
+    train_vits(*settings, *scores, "data.batch_size=1", "run_dir=run")
+    assert metric("run", "val/wer")[2] < 0.4 and metric("run", "val/recorded_wer")[2] < 0.4
+    np.testing.assert_allclose(*(load(m).speak(TEXT, **QUIET) for m in ("run", JOHN)), atol=0.02)
+
+
+class Trap:
+    def __reduce__(self):
+        return shutil.copy, ("config.json", "sprung")
+
+
+def test_a_training_checkpoint_is_read_whole_without_running_its_code():
+    sizes = {"inter_channels": 16, "hidden_channels": 16, "filter_channels": 32, "n_layers": 2}
+    sizes |= {"upsample_initial_channel": 16, "num_speakers": 2, "gin_channels": 8}
+    model = peer("piper.train.vits.lightning").VitsModel(**sizes, mos_metric=None)
+    stirred(model.model_g)
+    for name, values in model.model_g.named_parameters():
+        if name.endswith(("post.weight", "proj.weight")):
+            values.data.add_(0.05 * torch.randn_like(values))
+    settings = {**model.hparams, "dataset_dir": Path("/data"), "trap": Trap()}
+    torch.save({"state_dict": model.state_dict(), "hyper_parameters": settings}, "epoch=1.ckpt")
+    config = json.loads(Path(f"{find_model(JOHN).path}.json").read_bytes())
+    Path("config.json").write_text(json.dumps(config | {"num_speakers": 2}))
+    command("import", "epoch=1.ckpt", "-o", "voice")
+    assert not Path("sprung").exists()
+    voice = load("voice")
+    ids = torch.tensor(voice.onnx_inputs(TEXT, speaker="1")[0]["symbols"])
+    with torch.no_grad():
+        inputs = ids, torch.tensor([ids.shape[1]]), torch.tensor([1])
+        expected = model.model_g.infer(*inputs, noise_scale=0, noise_scale_w=0)[0].flatten()
+    np.testing.assert_allclose(voice.speak(TEXT, speaker="1", **QUIET), expected, atol=1e-4)
+
+    # The parts that only training uses: the posterior, the durations' cost and the discriminators.
+    ours, theirs = voice._network, model.model_g
+    spectrum, speaker = torch.rand(1, 513, 12), theirs.emb_g.weight[1][None, :, None]
+    _, mean, log_std, mask = theirs.enc_q(spectrum, torch.tensor([12]), speaker)
+    found = ours.posterior(spectrum.mT, mask.mT, speaker.mT)
+    torch.testing.assert_close(found.mT, torch.cat([mean, log_std], dim=1), atol=1e-4, rtol=0)
+    text, frames, noise = (
+        torch.randn(1, 16, 12),
+        torch.randint(1, 9, (1, 12)),
+        torch.randn(1, 2, 12),
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(torch, "randn", lambda *shape, **_: noise if shape[1] == 2 else noise.mT)
+        expected = theirs.dp(text, mask, frames[:, None].float(), speaker)
+        found = ours.durations(text.mT, mask.mT, speaker.mT, frames).sum(dim=1)
+    torch.testing.assert_close(found, expected, atol=1e-3, rtol=1e-4)
+    weights = weights_of(find_model("epoch=1.ckpt").checkpoint, "discriminator", False)
+    judges = {"scale": VitsScaleDiscriminator(), "period": MultiPeriodDiscriminator()}
+    fold(torch.nn.ModuleDict(judges)).load_state_dict(weights)
+    audio = torch.randn(1, 2310)
+    scores = [each[-1].flatten() for judge in judges.values() for each in judge(audio)]
+    expected = [each.flatten() for each in model.model_d(audio[None], audio[None])[0]]
+    torch.testing.assert_close(scores, expected, atol=1e-4, rtol=0)
+
+
+def test_files_that_are_not_a_whole_voice_are_refused():
+    onnx, source = peer("onnx"), find_model(JOHN).path
+    whole, config = source.read_bytes(), json.loads(Path(f"{source}.json").read_bytes())
+    other = onnx.ModelProto()
+    other.graph.initializer.append(onnx.numpy_helper.from_array(np.ones(3), "w"))
+    for graph, settings, message in [
+        (whole, None, "needs its config"),
+        (whole[: len(whole) // 2], config, "cut short"),
+        (b"version https://git-lfs.github.com/spec/v1", config, "git lfs pull"),
+        (b"", config, "cut short"),
+        (other.SerializeToString(), config, "not a VITS voice"),
+        (whole, {"audio": {}}, "has no 'phoneme_id_map'"),
+        (whole, config | {"num_speakers": 3}, "other symbols or speakers"),
+        (whole, config | {"phoneme_type": "pinyin"}, "and no others"),
+    ]:
+        Path("v.onnx").write_bytes(graph)
+        if settings:
+            Path("v.onnx.json").write_text(json.dumps(settings))
+        assert message in command("import", "v.onnx", "-o", "out", status=2).err
+    err = command("import", "piper:en_US-jon-medium", "-o", "out", status=2).err
+    assert "Did you mean en_US-john-medium?" in err and not Path("out").exists()
