@@ -15,7 +15,7 @@ from benchmarks.speed.arithmetic import multiply_rate
 from benchmarks.speed.cases import Case, cases
 from benchmarks.speed.driver import ROOT, Times, run_case
 from benchmarks.speed.material import prepare
-from lt_tts.evaluation.results import Sound
+from lt_tts.audio.files import Sound
 from lt_tts.metrics.whisper import DEFAULT_MODEL, Whisper
 from lt_tts.tables import aligned
 
@@ -43,7 +43,7 @@ def main() -> None:
             runners = [each for each in case.runners if not (each.peer and options.alone)]
             times = run_case(runners, options.rounds or case.rounds, settings)
             print(f"\n{name}\n{table(case, times, peak)}", flush=True)
-            for toolkit in times if name == "speak" else ():
+            for toolkit in times if name == "speak" and options.voice else ():
                 print(f"{toolkit}: {readings(Path(material, toolkit), settings['texts'])}")
 
 
@@ -61,12 +61,12 @@ def parse() -> argparse.Namespace:
     add("--compile", action="store_true", help="lt_tts's training")
     add("--alone", action="store_true", help="leave the peers out")
     add("--environments", type=Path, default=ROOT / "build/peers", help="where peers are installed")
-    add("--voice", type=Path, help="for `speak`, with the next two")
+    add("--voice", type=Path, help="ours in `speak`; default: the one that Piper speaks with")
     add("--vocoder", type=Path)
-    add("--texts", type=Path, help="a sentence on each line, or id|sentence")
+    add("--texts", type=Path, help="for `speak`: a sentence on each line, or id|sentence")
     options = parser.parse_args()
     possible = {
-        "speak": options.voice and options.vocoder and options.texts,
+        "speak": options.texts,
         "ranks": options.device == "cpu" or torch.cuda.device_count() > 1,
     }
     names = [name for name in names if possible.get(name, True)]

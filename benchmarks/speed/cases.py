@@ -72,6 +72,14 @@ def cases(device: str, precision: str, compiled: bool) -> dict[str, Case]:
         },
         "fastspeech2": voice("fastspeech2", as_coqui),
         "tacotron2": voice("tacotron2"),
+        "vits": Case(
+            "frames",
+            [
+                ours("lt_tts", "model=vits_medium", "data.batch_size=16"),
+                script("Piper", "piper_", "16", peer="piper"),
+            ],
+            3,
+        ),
         "engine": Case("steps", [every_step, script("A bare loop", "bare_loop")], 21),
         "ranks": Case("batches", [ranks("Two ranks", 2), ranks("One rank", 1)], 7),
         **{

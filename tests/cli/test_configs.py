@@ -35,8 +35,7 @@ def planned(config):
 
 
 @pytest.mark.parametrize("choice", CHOICES)
-def test_every_file_composes_and_builds(choice, tones, monkeypatch, tmp_path):
-    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+def test_every_file_composes_and_builds(choice, tones, offline):
     needs_speakers = choice == "model=speaker_id"
     config, hydra = composed(choice, *[f"data.path={tones}"] * needs_speakers)
     if config["model"].get("needs_base"):  # test_vits.py and test_adaptation.py give them one

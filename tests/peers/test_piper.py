@@ -47,7 +47,12 @@ def test_an_imported_voice_says_what_piper_says(name):
 def test_the_phoneme_ids_are_pipers_on_500_sentences():
     voice = peer("piper").PiperVoice.load(find_model(JOHN).path)
     words = " ".join(each.text for each in read_corpus(DEMO_CORPUS).utterances).split()
-    words = [word for word in words if "." not in word] + ["has been", "we are", "the only", "idea"]
+    words = [word for word in words if not set(word) & set(".?!")] + [
+        "has been",
+        "we are",
+        "the only",
+        "idea",
+    ]
     tokenizer = PiperTokenizer(language="en", phonemes=True)
     table, chance = PiperTable(voice.config.phoneme_id_map), np.random.default_rng(0)
     for _ in range(500):

@@ -119,8 +119,7 @@ def test_fine_tuning_takes_the_bases_sizes_and_holds_it_still_at_first(vits):
         ("init_from=piper:en_US-john-medium", "Check the network"),
     ],
 )
-def test_mistakes_stop_the_run_before_it_starts(override, message, tones, trained, monkeypatch):
-    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", "hub")
+def test_mistakes_stop_the_run_before_it_starts(override, message, tones, trained, offline):
     assert (
         message in train_vits(f"data.path={tones}", override.format(trained=trained), status=2).err
     )

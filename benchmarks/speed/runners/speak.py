@@ -18,7 +18,8 @@ settings, toolkit = given_settings(), sys.argv[1]
 def ours() -> tuple[Callable[[str], np.ndarray], int]:
     import lt_tts
 
-    voice = lt_tts.load(settings.voice, vocoder=settings.vocoder, device=settings.device)
+    model = settings.voice or f"piper:{Path(PIPER_VOICE).stem}"
+    voice = lt_tts.load(model, vocoder=settings.vocoder, device=settings.device)
     return voice.speak, voice.sample_rate
 
 
