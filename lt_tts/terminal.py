@@ -5,11 +5,14 @@ import io
 import logging
 import signal
 import sys
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from lt_tts.errors import UserError
 
 USER_ERROR = 2
+_SECONDS_BETWEEN_LINES = 15
 
 _DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES)
 
@@ -57,3 +60,26 @@ class _Terminal(logging.Handler):
                 print(record.getMessage(), file=stream, flush=True)
             except (OSError, UnicodeError):
                 self.handleError(record)  # a closed terminal must not end a run
+
+
+@contextmanager
+def progress(doing: str) -> Iterator[Callable[[float], None]]:
+    """Gives a function that takes the share that is done. Off a terminal, it logs now and then."""
+    if sys.stderr.isatty():
+        from rich.console import Console
+        from rich.markup import escape
+        from rich.progress import Progress
+
+        with Progress(console=Console(stderr=True), transient=True) as bar:
+            task = bar.add_task(escape(doing), total=1)
+            yield lambda share: bar.update(task, completed=share)
+        return
+    due = time.monotonic() + _SECONDS_BETWEEN_LINES
+
+    def report(share: float) -> None:
+        nonlocal due
+        if time.monotonic() > due:
+            print(f"{doing}: {share:.0%}", file=sys.stderr, flush=True)
+            due = time.monotonic() + _SECONDS_BETWEEN_LINES
+
+    yield report

@@ -7,6 +7,7 @@ data:
   text:
     language: null # an espeak-ng code; null is en-us if the transcripts look like English
     phonemes: null # true needs the `phonemes` extra; null is as init_from's model, or true for VITS alone
+    lexicon: null # a file of word|respelling or word|/phonemes/; the voice keeps it
 
 samples:
   texts: [] # sentences to read at each validation: 'samples.texts=["Hello, you.","Goodbye."]'

@@ -10,18 +10,16 @@ import numpy as np
 import soundfile
 import soxr
 
-from lt_tts.audio import mp3
+from lt_tts.audio.decoders import AudioFile, MediaFile, SndFile, UnusableAudio
 from lt_tts.errors import UserError
 
 # The least lossy first.
 AUDIO_SUFFIXES = (".wav", ".flac", ".aiff", ".aif", ".w64", ".sph", ".mp3", ".ogg", ".oga", ".opus")
-# These cannot be read, but must not be passed over in silence.
-_UNREADABLE_SUFFIXES = (".m4a", ".aac", ".wma", ".webm", ".amr")
-RECORDING_SUFFIXES = AUDIO_SUFFIXES + _UNREADABLE_SUFFIXES
-
+# FFmpeg reads these.
+_MEDIA_SUFFIXES = (".m4a", ".aac", ".wma", ".webm", ".amr", ".m4b", ".mka", ".caf")
+_VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".3gp", ".avi")
+RECORDING_SUFFIXES = AUDIO_SUFFIXES + _MEDIA_SUFFIXES + _VIDEO_SUFFIXES
 _LITTER = (".", "__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information")
-_BLOCK_SAMPLES = 1 << 19
-_NO_MP3 = 7  # libsndfile words this as a missing file
 
 
 @dataclass(frozen=True)
@@ -35,12 +33,6 @@ class Sound:
 
     def at(self, rate: int) -> np.ndarray:
         return resample(self.samples, self.rate, rate)
-
-
-class UnusableAudio(UserError):
-    def __init__(self, path: Path, fault: str) -> None:
-        super().__init__(f"{path} {fault}")
-        self.fault = fault
 
 
 def walk(top: Path) -> Iterator[tuple[Path, list[str], list[str]]]:
@@ -61,47 +53,24 @@ def walk(top: Path) -> Iterator[tuple[Path, list[str], list[str]]]:
         yield Path(parent), folders, sorted(name for name in names if not name.startswith("."))
 
 
-def find_files(top: Path, suffixes: Collection[str] = AUDIO_SUFFIXES) -> Iterator[Path]:
+def find_files(top: Path, suffixes: Collection[str] = RECORDING_SUFFIXES) -> Iterator[Path]:
     endings = tuple(suffixes)
     for folder, _, names in walk(top):
         yield from (folder / name for name in names if name.lower().endswith(endings))
 
 
-class AudioFile(soundfile.SoundFile):
-    def __init__(self, path: Path) -> None:
-        if fault := _why_absent(path):
-            raise UnusableAudio(path, fault)
-        self.path = path
-        #: If not, `frames` is only an upper bound.
-        self.knows_length = path.suffix.lower() != ".mp3" or mp3.states_its_length(path)
-        name = os.fsencode(path) if os.name == "posix" else path  # whatever the locale
-        try:
-            super().__init__(name if self.knows_length else mp3.SeeminglyLonger(path))
-        except soundfile.LibsndfileError as error:
-            raise UnusableAudio(path, _why_unreadable(path, error)) from error
-        self.knows_length &= self.frames < 1 << 62  # as a FLAC written to a pipe has
-
-    def seekable(self) -> bool:
-        """Or soundfile seeks after every block, which upsets the MP3 decoder."""
-        return False
-
-    def stream(self, most_frames: int | None = None) -> Iterator[np.ndarray]:
-        """Blocks of (frames, channels) in float32, from the present position."""
-        left = self.frames if most_frames is None else most_frames
-        while left > 0:
-            try:
-                size = min(left, max(1, _BLOCK_SAMPLES // self.channels))
-                block = self.read(size, dtype="float32", always_2d=True)
-            except soundfile.LibsndfileError as error:
-                reason = error.error_string.removeprefix("Error : ").rstrip(".")
-                fault = f"is truncated or damaged ({reason}). Copy or export it again."
-                raise UnusableAudio(self.path, fault) from error
-            if not len(block):
-                return
-            if not np.isfinite(block).all():
-                raise UnusableAudio(self.path, "holds NaN or infinite samples. Export it again.")
-            left -= len(block)
-            yield block
+def open_audio(path: Path) -> AudioFile:
+    """By libsndfile or, if that does not know the format, by FFmpeg."""
+    if fault := _why_absent(path):
+        raise UnusableAudio(path, fault)
+    try:
+        file = SndFile(path)
+    except soundfile.LibsndfileError:
+        return MediaFile(path)
+    if file.format != "MP3" and file.subtype.startswith("MPEG"):  # it misjudges their length
+        file.close()
+        return MediaFile(path)
+    return file
 
 
 def to_mono(block: np.ndarray) -> np.ndarray:
@@ -110,7 +79,7 @@ def to_mono(block: np.ndarray) -> np.ndarray:
 
 def read_audio(path: Path) -> tuple[np.ndarray, int]:
     """Mono float32 samples, and their rate."""
-    with AudioFile(path) as file:
+    with open_audio(path) as file:
         if not (blocks := [to_mono(block) for block in file.stream()]):
             raise UnusableAudio(path, "holds no samples. Replace it or remove it.")
         return np.concatenate(blocks), file.samplerate
@@ -130,10 +99,3 @@ def _why_absent(path: Path) -> str | None:
     except OSError as error:
         return f"cannot be read: {error.strerror}."
     return None if os.access(path, os.R_OK) else "cannot be read: Permission denied."
-
-
-def _why_unreadable(path: Path, error: soundfile.LibsndfileError) -> str:
-    if path.suffix.lower() in _UNREADABLE_SUFFIXES:
-        return f"is in a format that is not read. Convert it: ffmpeg -i IN{path.suffix} OUT.wav"
-    reason = "Format not recognised" if error.code == _NO_MP3 else error.error_string.rstrip(".")
-    return f"cannot be read as audio ({reason}). Give WAV, FLAC, MP3 or Ogg."

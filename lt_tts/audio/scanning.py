@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import soundfile
 import soxr
 
-from lt_tts.audio.files import AudioFile, Sound, UnusableAudio, to_mono
+from lt_tts.audio.files import AudioFile, Sound, UnusableAudio, open_audio, to_mono
 from lt_tts.audio.truncation import is_truncated
 
 SHORTEST_SECONDS = 0.1
@@ -19,7 +18,6 @@ _SILENT_PEAK = 1e-3  # -60 dB
 _FULL_SCALE, _FAR_OVER_FULL_SCALE = 0.99, 8.0
 _LEAST_CLIPPED_SAMPLES = 10  # fewer are the peaks of normalised audio
 _OVERSHOOT_SECONDS = 0.5  # by which a span may end after its file, as in Kaldi
-_WARM_UP_SECONDS = 0.3  # an MP3 frame draws on those before it
 _USUAL_RATES = (8000, 11_025, 16_000, 22_050)
 _LOSSY_CUT_OFF_RATE = 16_000  # an encoder drops the highest frequencies by design
 # Half-seconds of natural speech reached 35 dB; whole sentences that were upsampled, 46 or more.
@@ -41,10 +39,13 @@ def scan(
     write: Callable[[np.ndarray], object] = lambda samples: None,
 ) -> Scan:
     """Hands mono blocks at `rate` to `write`. Raises UnusableAudio."""
-    with AudioFile(path) as file:
+    with open_audio(path) as file:
         if file.samplerate not in _RATES:
             raise UnusableAudio(path, f"claims a rate of {file.samplerate} Hz. Export it again.")
-        tally, resampler = _Tally(file.samplerate, is_lossy=file.format in ("MP3", "OGG")), None
+        tally, resampler = (
+            _Tally(file.samplerate, is_lossy=file.format in ("MP3", "OGG", "MEDIA")),
+            None,
+        )
         if rate not in (None, file.samplerate):
             resampler = soxr.ResampleStream(file.samplerate, rate, 1)
         for block in _part(file, *span) if span else file.stream():
@@ -64,14 +65,7 @@ def _part(file: AudioFile, start: float, end: float | None) -> Iterator[np.ndarr
     rate = file.samplerate
     first = place = round(start * rate)
     if first < file.frames:
-        warm_up = min(first, round(_WARM_UP_SECONDS * rate)) if file.format == "MP3" else 0
-        try:
-            file.seek(first - warm_up)
-        except soundfile.LibsndfileError as error:
-            fault = f"is truncated or damaged before {start:g} seconds. Copy or export it again."
-            raise UnusableAudio(file.path, fault) from error
-        for _ in file.stream(warm_up):
-            pass
+        file.skip_to(first)
         for block in file.stream(None if end is None else round(end * rate) - first):
             place += len(block)
             yield block

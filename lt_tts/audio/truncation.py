@@ -20,7 +20,7 @@ def is_truncated(file: AudioFile, frames_read: int | None) -> bool:
             return True
     if frames_read is None or not file.knows_length:
         return False
-    return frames_read < file.frames - _MP3_PADDING_FRAMES * (file.format == "MP3")
+    return frames_read < file.frames - _MP3_PADDING_FRAMES * (file.format in ("MP3", "MEDIA"))
 
 
 def _ends_inside_a_page(file: AudioFile) -> bool:

@@ -39,6 +39,11 @@ def run(arguments: Sequence[str]) -> int:
     scans = list(compress(scans, kept))
     advice = f"A vocoder needs no text, and can use {len(kept)}; see --audio-only."
     advice = "" if all(kept) else advice
+    if scans and not has_text and not options.audio_only:
+        advice = (
+            "There is no text, so only a vocoder can use this. `lt-tts prepare` makes a corpus "
+        )
+        advice += "for a voice, with words from subtitles, a transcript or Whisper."
 
     if options.json:
         _show(json.dumps(_as_json(corpus, scans)))

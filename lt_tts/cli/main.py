@@ -12,8 +12,10 @@ from lt_tts.startup import lasting_imports
 from lt_tts.terminal import reporting_errors
 
 COMMANDS = {
+    "prepare": "cut long recordings into a corpus of clips with their text",
     "train": "train a model; takes Hydra overrides such as model=melgan data.path=FOLDER",
     "speak": "read text aloud with a trained voice",
+    "serve": "answer OpenAI's speech route and Home Assistant's Wyoming with voices",
     "vocode": "turn audio files or .npy mels into audio with a trained vocoder",
     "transcribe": "write down what is said in audio files, with a trained recogniser",
     "classify": "name the speaker or the class of audio files, with a trained classifier",
@@ -25,6 +27,7 @@ COMMANDS = {
 _MODEL_HELP = (
     "a run folder, a .ckpt file, an exported folder, a Piper voice or a Hugging Face Hub id"
 )
+LEXICON_HELP = "rows of word|respelling or word|/phonemes/"
 OVERWRITE_HELP = "replace audio files that lt_tts did not write"
 
 

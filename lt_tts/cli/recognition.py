@@ -11,7 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from lt_tts.audio.files import RECORDING_SUFFIXES, AudioFile, UnusableAudio, find_files, to_mono
+from lt_tts.audio.files import (
+    RECORDING_SUFFIXES,
+    AudioFile,
+    UnusableAudio,
+    find_files,
+    open_audio,
+    to_mono,
+)
 from lt_tts.audio.truncation import is_truncated
 from lt_tts.cli.main import parser_for, user_path
 from lt_tts.errors import UserError, require_path
@@ -40,7 +47,7 @@ def print_each(options: argparse.Namespace, kind: str, hear: Hear) -> int:
     failures, narrow = 0, 0
     for path, name in files.items():
         try:
-            with AudioFile(path) as file:
+            with open_audio(path) as file:
                 narrow += file.samplerate / 2 < 0.9 * model.mel_config.f_max
                 result = hear(model, _blocks(file), file.samplerate)
         except UserError as error:

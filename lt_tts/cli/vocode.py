@@ -7,8 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from lt_tts.audio.files import AUDIO_SUFFIXES, AudioFile, UnusableAudio, find_files, to_mono
-from lt_tts.audio.writing import require_replaceable, write_wav
+from lt_tts.audio.files import (
+    RECORDING_SUFFIXES,
+    UnusableAudio,
+    find_files,
+    open_audio,
+    to_mono,
+)
+from lt_tts.audio.writing import FORMATS, is_audio_name, require_replaceable, write_audio
 from lt_tts.cli.main import OVERWRITE_HELP, parser_for, user_path
 from lt_tts.errors import UserError, require_path, require_whole
 from lt_tts.inference import Vocoder
@@ -28,13 +34,21 @@ def run(arguments: Sequence[str]) -> int:
     parser.add_argument(
         "inputs", metavar="INPUT", nargs="+", type=user_path, help="audio, .npy or a folder"
     )
-    parser.add_argument("-o", "--output", metavar="DIR", type=user_path, required=True)
+    parser.add_argument(
+        "-o",
+        "--output",
+        metavar="PATH",
+        type=user_path,
+        required=True,
+        help="a folder, or one audio file",
+    )
+    parser.add_argument("--format", choices=FORMATS, default="wav", help="of a folder's files")
     parser.add_argument("--seed", type=int, default=0, help="for a generator that takes noise")
     parser.add_argument("--overwrite", action="store_true", help=OVERWRITE_HELP)
     options = parser.parse_args(arguments)
 
     require_whole("--seed", options.seed, 0)
-    jobs = _plan(options.inputs, options.output)
+    jobs = _plan(options.inputs, options.output, options.format)
     if not options.overwrite:
         require_replaceable(jobs)
     vocoder = load_vocoder(options.model, options.device, options.trust)
@@ -42,7 +56,7 @@ def run(arguments: Sequence[str]) -> int:
     failures = 0
     for target, source in jobs.items():
         try:
-            write_wav(target, _vocode(vocoder, source, options.seed), vocoder.sample_rate)
+            write_audio(target, _vocode(vocoder, source, options.seed), vocoder.sample_rate)
         except _BadInput as error:
             log.error("Error: %s", error)
             failures += 1
@@ -50,12 +64,17 @@ def run(arguments: Sequence[str]) -> int:
     return USER_ERROR if failures else 0
 
 
-def _plan(inputs: Sequence[Path], output: Path) -> dict[Path, Path]:
+def _plan(inputs: Sequence[Path], output: Path, form: str) -> dict[Path, Path]:
     """Each output file and its source. A folder's subfolders are mirrored."""
     jobs: dict[Path, Path] = {}
+    if is_one_file := is_audio_name(output):
+        if len(inputs) > 1 or inputs[0].is_dir():
+            raise UserError(f"{output} names one file. For several inputs, give -o a folder.")
+    elif output.is_file():
+        raise UserError(f"{output} is a file. Give -o a folder, or a name that ends in .wav.")
     for given in inputs:
         if given.is_dir():
-            found = find_files(given, (*AUDIO_SUFFIXES, ".npy"))
+            found = find_files(given, (*RECORDING_SUFFIXES, ".npy"))
             # Results of an earlier call may lie inside the folder.
             nested = (
                 output.resolve().is_relative_to(given.resolve())
@@ -71,7 +90,7 @@ def _plan(inputs: Sequence[Path], output: Path) -> dict[Path, Path]:
             sources = [given]
         for source in sources:
             name = source.relative_to(given) if given.is_dir() else Path(source.name)
-            target = output / name.with_suffix(".wav")
+            target = output if is_one_file else output / name.with_suffix(f".{form}")
             if not jobs.setdefault(target, source).samefile(source):
                 raise UserError(
                     f"{jobs[target]} and {source} would both become {target}. Vocode them to "
@@ -90,7 +109,7 @@ def _vocode(vocoder: Vocoder, source: Path, seed: int) -> Iterator[np.ndarray]:
             chunks = _chunks(_read_mel(source, vocoder), vocoder.mel_config.n_mels)
             yield from _at_least_one(vocoder.decode_stream(chunks, seed=seed))
         else:
-            with AudioFile(source) as file:
+            with open_audio(source) as file:
                 blocks = map(to_mono, file.stream())
                 yield from _at_least_one(vocoder.vocode_stream(blocks, file.samplerate, seed=seed))
     except UserError as error:

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lt_tts.data.readers.finder import as_text, loose, stem_of, without_audio_suffix
-from lt_tts.data.readers.lines import read_lines
 from lt_tts.data.readers.listed import read_listing
 from lt_tts.data.utterance import Utterance
 from lt_tts.errors import UserError, abridged, require_path
+from lt_tts.text.lines import read_lines
 
 # An id may hold a comma or a space, so the longest reading that names something wins.
 _ENDS_OF_A_FIRST_COLUMN = (r"[|\t]", r"[|\t,;]", r"[|,;\s]")

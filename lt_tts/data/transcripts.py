@@ -14,6 +14,7 @@ from lt_tts.data.durations import DurationSource, open_durations
 from lt_tts.data.utterance import Corpus
 from lt_tts.errors import UserError, construct
 from lt_tts.text.english import is_english
+from lt_tts.text.lexicon import read_lexicon
 from lt_tts.text.symbol_types import is_sound
 from lt_tts.text.tokenizer import Tokenizer
 
@@ -85,7 +86,8 @@ def required_texts(corpus: Corpus, model: str) -> list[str]:
     if not (texts := [utterance.text for utterance in corpus.utterances if utterance.text]):
         raise UserError(
             f"{corpus.name} has no transcripts, and {model} needs them. Add a metadata.csv with "
-            "rows of id|text, or a .txt file beside each recording."
+            "rows of id|text, or a .txt file beside each recording. For long recordings, "
+            "subtitles or no text at all, run `lt-tts prepare` first."
         )
     return texts
 
@@ -101,6 +103,8 @@ def choose_tokenizer(
         english = is_english(texts[:: 1 + len(texts) // _TEXTS_TO_TELL_THE_LANGUAGE])
         detected = "en-us" if english else None
         given["language"] = inherited.language if inherited.is_english == english else detected
+    own = read_lexicon(given["lexicon"]) if "lexicon" in given else {}
+    given["lexicon"] = {**inherited.lexicon, **own}
     tokenizer = construct("data.text", type(inherited), {"phonemes": inherited.phonemes} | given)
     if tokenizer.phonemes or tokenizer.is_english:
         kind = "phonemes" if tokenizer.phonemes else "characters"

@@ -18,6 +18,7 @@ from lt_tts.inference.recognizer import Recognizer
 from lt_tts.inference.vocoder import Vocoder
 from lt_tts.inference.voice import Voice
 from lt_tts.text.alphabet import Alphabet
+from lt_tts.text.lexicon import read_lexicon
 
 _COMMANDS = {
     "vocoder": "`lt-tts vocode` and `lt-tts speak --vocoder`",
@@ -34,17 +35,33 @@ def load(
     vocoder: str | Path | Vocoder | None = None,
     device: str | torch.device = "cpu",
     trust: bool = False,
+    lexicon: str | Path | None = None,
 ) -> Any:
     """Open a checkpoint, run folder, exported folder or Hub id.
 
     The result is a `Vocoder`, a `Voice`, a `Recognizer`, a `Classifier` or, for any other task, its
     network. A run folder means its best checkpoint, or a GAN's newest. A voice that gives mels uses
     `vocoder`, or else Griffin-Lim. `trust` allows code from outside lt_tts to be imported and run.
+    `lexicon` is a file that tells a voice how to say particular words.
     """
-    if vocoder is None:
+    if vocoder is None and lexicon is None:
         return from_checkpoint(find_usable(model), device, trust)
-    paired = vocoder if isinstance(vocoder, Vocoder) else load_vocoder(vocoder, device, trust)
-    return from_checkpoint(find_usable(model, "voice"), device, trust, paired)
+    if not isinstance(vocoder, Vocoder | None):
+        vocoder = load_vocoder(vocoder, device, trust)
+    return load_voice(model, vocoder, device, trust, lexicon)
+
+
+def load_voice(
+    model: str | Path,
+    vocoder: Vocoder | None,
+    device: str | torch.device,
+    trust: bool,
+    lexicon: str | Path | None,
+) -> Voice:
+    entries = {} if lexicon is None else read_lexicon(lexicon)
+    voice = from_checkpoint(find_usable(model, "voice"), device, trust, vocoder)
+    voice._frontend = voice._frontend.with_lexicon(entries)
+    return voice
 
 
 def load_vocoder(model: str | Path, device: str | torch.device, trust: bool) -> Vocoder:

@@ -1,6 +1,7 @@
 """A VITS as the two files that Piper loads: an ONNX graph, and a JSON config."""
 
 import json
+import logging
 from typing import Any
 
 import torch
@@ -13,6 +14,8 @@ from lt_tts.inference.onnx_graphs import Graph
 from lt_tts.networks.vits.model import Vits
 
 _IR_VERSION = 8  # the newest that the ONNX Runtime inside Piper's older programs reads
+
+log = logging.getLogger(__name__)
 
 
 class _PiperGraph(Graph):
@@ -51,6 +54,8 @@ def piper_files(network: Any, info: ModelInfo, name: str) -> dict[str, bytes]:
             f"Piper runs only VITS voices, and this is a {type(network).__name__}. Leave out "
             "--piper, or train experiment=clone or model=vits_medium."
         )
+    if info.text.get("lexicon"):
+        log.warning("Piper has no lexicon, so it will not read this voice's words as lt_tts does.")
     graph = checked(f"{name}.onnx", _PiperGraph(network, info), "--piper", _IR_VERSION)
     config = json.dumps(_config(network, info, name), indent=2, ensure_ascii=False)
     return {f"{name}.onnx": graph, f"{name}.onnx.json": f"{config}\n".encode()}

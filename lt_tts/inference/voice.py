@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,6 @@ from lt_tts.inference.vocoder import Vocoder
 from lt_tts.networks.voice import VoiceNetwork
 from lt_tts.text.frontend import Sentence, TextFrontend
 
-_SECONDS_BETWEEN_SENTENCES = 0.2
 _RANGES = {"speed": (0.25, 4), "pitch": (0.5, 2), "noise": (0, 2), "duration_noise": (0, 2)}
 
 log = logging.getLogger(__name__)
@@ -72,17 +72,21 @@ class Voice:
         **controls: float,
     ) -> Iterator[np.ndarray]:
         """The audio of `speak`, a sentence at a time, each made only when it is asked for."""
-        row, values = self._check(speaker, seed, speed=speed, pitch=pitch, **controls)
+        pieces = self._pieces(text, speaker, seed, speed=speed, pitch=pitch, **controls)
+        return (audio for audio, _ in pieces)
+
+    def _pieces(
+        self, text: str, speaker: str | None, seed: int = 0, **controls: float
+    ) -> Iterator[tuple[np.ndarray, Sentence]]:
+        row, values = self._check(speaker, seed, **controls)
         sentences = self._frontend.read(text)
         first = next(sentences)  # so that text with nothing to say fails here, and not later
-        gap = np.zeros(round(_SECONDS_BETWEEN_SENTENCES / speed * self.sample_rate), np.float32)
 
-        def pieces() -> Iterator[np.ndarray]:
-            yield self._say(first, row, values, seed)
-            for sentence in sentences:
-                yield np.concatenate([gap, self._say(sentence, row, values, seed)])
+        def audio_of(sentence: Sentence) -> np.ndarray:
+            gap = round(sentence.pause / controls.get("speed", 1) * self.sample_rate)
+            return np.pad(self._say(sentence, row, values, seed), (gap, 0))
 
-        return pieces()
+        return ((audio_of(sentence), sentence) for sentence in chain([first], sentences))
 
     def onnx_inputs(
         self,

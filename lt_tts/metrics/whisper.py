@@ -1,4 +1,4 @@
-"""Transcribing with Whisper, to measure whether a voice can be understood."""
+"""Transcribing with Whisper."""
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ DEFAULT_MODEL = "openai/whisper-base"
 WINDOW_SECONDS = 30
 
 _MOST_TOKENS = 440  # of the decoder's 448 places
+_MOST_TOKENS_PER_SECOND = 20
 _ISO_CODES = {"cmn": "zh", "nb": "no", "english": "en"}  # where espeak-ng's differ
 
 
@@ -48,14 +49,20 @@ class Whisper:
 
     def hear(self, sound: Sound, language: str, expected: str) -> str:
         """`expected` only bounds the length, since Whisper may repeat itself without end."""
+        most = 2 * len(self._processor.tokenizer(expected).input_ids) + 8
+        return self.plain(self.transcribe(sound, language, most), language)
+
+    def transcribe(self, sound: Sound, language: str, most_tokens: int | None = None) -> str:
+        """With capitals and punctuation."""
         if not np.isfinite(sound.samples).all() or not sound.samples.any():
             return ""
-        tokenizer = self._processor.tokenizer
-        most = min(_MOST_TOKENS, 2 * len(tokenizer(expected).input_ids) + 8)
+        most = min(_MOST_TOKENS, most_tokens or round(_MOST_TOKENS_PER_SECOND * sound.seconds) + 8)
         told = {"language": language, "task": "transcribe"} if self._multilingual else {}
         with quiet_transformers("Whisper"):
             tokens = self._model.generate(self._features(sound), max_new_tokens=most, **told)
-            return self.plain(tokenizer.decode(tokens[0], skip_special_tokens=True), language)
+        return " ".join(
+            self._processor.tokenizer.decode(tokens[0], skip_special_tokens=True).split()
+        )
 
     def _features(self, sound: Sound) -> torch.Tensor:
         prepared = self._processor(sound.at(RATE), sampling_rate=RATE, return_tensors="pt")

@@ -3,14 +3,15 @@
 import logging
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import torch
 
 from lt_tts.errors import UserError
 from lt_tts.text.piper import PiperTable, PiperTokenizer
-from lt_tts.text.sentences import paragraphs, sentences
+from lt_tts.text.prose import SENTENCE_PAUSE, paragraphs
+from lt_tts.text.sentences import sentences
 from lt_tts.text.symbols import Encoded, SymbolTable, describe_unknown
 from lt_tts.text.tokenizer import Tokenizer
 
@@ -24,6 +25,8 @@ log = logging.getLogger(__name__)
 class Sentence:
     text: str
     encoded: Encoded
+    pause: float  # seconds before it
+    progress: float  # the share of the text that has been read after it
 
     def batch(self, speaker: int) -> dict[str, torch.Tensor]:
         """A voice network's inputs, as a batch of one."""
@@ -43,12 +46,20 @@ class TextFrontend:
         kind, table = Tokenizer, SymbolTable(entry["symbols"])
         if "id_map" in entry:
             kind, table = PiperTokenizer, PiperTable(entry["id_map"], len(entry["symbols"]))
-        tokenizer = kind(language=entry["language"], phonemes=entry["phonemes"])
+        tokenizer = kind(
+            language=entry["language"], phonemes=entry["phonemes"], lexicon=entry.get("lexicon", {})
+        )
         return cls(tokenizer, table, entry["scripts"], entry["longest"])
 
     def to_header(self) -> dict[str, Any]:
         rest = {"scripts": self.scripts, "longest": self.longest}
-        return asdict(self.tokenizer) | self.table.to_header() | rest
+        reading = {key: value for key, value in asdict(self.tokenizer).items() if value != {}}
+        return reading | self.table.to_header() | rest
+
+    def with_lexicon(self, entries: Mapping[str, str]) -> "TextFrontend":
+        """Its entries come before any that the voice was trained with."""
+        lexicon = {**self.tokenizer.lexicon, **entries}
+        return replace(self, tokenizer=replace(self.tokenizer, lexicon=lexicon))
 
     def read(self, text: str) -> Iterator[Sentence]:
         """Warns once of each unknown symbol, and fails if it ends with nothing to say."""
@@ -58,15 +69,26 @@ class TextFrontend:
         unknown: dict[str, str] = {}
         reported = 0
         spoke = False
-        for paragraph in paragraphs(text):
-            for piece in sentences(self.tokenizer.normalize(paragraph), longest):
+        blocks, pause, done = paragraphs(text), 0.0, 0
+        total = sum(len(block.text) for block in blocks)
+        for block in blocks:
+            pieces, pause = (
+                list(sentences(self.tokenizer.normalize(block.text), longest)),
+                max(pause, block.pause),
+            )
+            for number, piece in enumerate(pieces, start=1):
                 foreign = self._foreign(piece)
                 own = piece.translate({ord(symbol): " " for symbol in foreign})
                 encoded = self.table.encode(self.tokenizer.tokenize(own))
                 unknown |= foreign | encoded.unknown
                 if encoded.has_sound:
-                    reported, spoke = _report(unknown, reported), True
-                    yield Sentence(piece, encoded)
+                    progress = (done + len(block.text) * number / len(pieces)) / total
+                    reported = _report(unknown, reported)
+                    yield Sentence(
+                        self.tokenizer.words.shown(own), encoded, pause * spoke, progress
+                    )
+                    pause, spoke = SENTENCE_PAUSE, True
+            done += len(block.text)
         if not spoke:
             why = f" The voice never saw {describe_unknown(unknown)}." if unknown else ""
             raise UserError(f"There is nothing to say in {text[:60]!r}.{why} Give it some words.")
@@ -76,7 +98,8 @@ class TextFrontend:
         """espeak would describe these aloud, as in "Chinese letter", or drop them unannounced."""
         if not self.tokenizer.phonemes or not self.scripts:
             return {}
-        return {c: "" for c in text if (script := _script_of(c)) and script not in self.scripts}
+        letters = (c for c in text if not self.tokenizer.words.is_mark(c))
+        return {c: "" for c in letters if (script := _script_of(c)) and script not in self.scripts}
 
 
 def scripts_in(texts: Iterable[str]) -> list[str]:

@@ -14,8 +14,11 @@ _BLANK, _START, _END = "_", "^", "$"
 class PiperTokenizer(Tokenizer):
     def tokenize(self, normalized: str) -> str:
         if self.phonemes:
-            return piper_phonemes(normalized, str(self.language))
+            normalized = super().tokenize(normalized)
         return unicodedata.normalize("NFD", normalized)
+
+    def _to_phonemes(self, text: str) -> str:
+        return piper_phonemes(text, str(self.language))
 
     def least_frames(self, tokens: str) -> int:
         return 2 * len(tokens) + 3

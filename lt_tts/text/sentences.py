@@ -7,10 +7,6 @@ _SENTENCE_END = re.compile(r"""[.!?؟।॥۔։።]+["')]* |[。!?]+["')]*(?=[^\
 _WEAKER_BREAKS = (re.compile(r"[,;:\u2014)](?!\d) ?|[、،؛] ?"), re.compile(" "))
 
 
-def paragraphs(text: str) -> list[str]:
-    return re.split(r"\n\s*\n", text)
-
-
 def sentences(normalized: str, longest: int) -> Iterator[str]:
     """A sentence of over `longest` characters is cut again, at a clause's end or else a word's."""
     start = 0

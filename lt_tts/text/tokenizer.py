@@ -2,10 +2,13 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 
 from lt_tts.errors import UserError
 from lt_tts.text.english import spell_out
+from lt_tts.text.lexicon import Lexicon
 from lt_tts.text.phonemes import espeak_for, to_phonemes
 from lt_tts.text.symbol_types import is_sound
 
@@ -24,6 +27,7 @@ _HANGUL_SYLLABLES = re.compile("[\uac00-\ud7a3]+")
 class Tokenizer:
     language: str | None = None  # None is any language but English, in characters
     phonemes: bool = False
+    lexicon: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not isinstance(self.phonemes, bool):
@@ -37,6 +41,15 @@ class Tokenizer:
             )
         if self.phonemes:
             self._require_language()
+        elif given := [word for word, spoken in self.lexicon.items() if spoken.startswith("/")]:
+            raise UserError(
+                f"The lexicon gives phonemes for {given[0]!r}, and this voice reads characters. "
+                "Give a respelling."
+            )
+
+    @cached_property
+    def words(self) -> Lexicon:
+        return Lexicon(self.lexicon)
 
     def _require_language(self) -> None:
         espeak_for(str(self.language))
@@ -46,9 +59,13 @@ class Tokenizer:
         return str(self.language).partition("-")[0] in ("en", "english")
 
     def normalize(self, text: str) -> str:
+        text = self.words.apply(" ".join(unicodedata.normalize("NFC", text).split()))
         text = " ".join(unicodedata.normalize("NFKC", text.translate(_PLAIN_FORMS)).split())
         text = spell_out(text) if self.is_english else text
         return " ".join(re.sub(r"\u2013|--+", "\u2014", text).split())
+
+    def _to_phonemes(self, text: str) -> str:
+        return " ".join(to_phonemes(text, str(self.language)).split())
 
     def least_frames(self, tokens: str) -> int:
         """The shortest audio that these tokens can be aligned to."""
@@ -57,7 +74,7 @@ class Tokenizer:
     def tokenize(self, normalized: str) -> str:
         """Each character of the result is one symbol."""
         if self.phonemes:
-            return " ".join(to_phonemes(normalized, str(self.language)).split())
+            return self.words.phonemize(normalized, self._to_phonemes)
         # Korean has 11,172 syllables, and few corpora hold them all; their 67 parts recur.
         return _HANGUL_SYLLABLES.sub(
             lambda match: unicodedata.normalize("NFD", match[0]), normalized.lower()

@@ -68,7 +68,7 @@ def test_stretching_scales_every_length():
 @pytest.mark.parametrize("hop", [230, 256, 280])
 def test_an_untrained_timbre_filter_only_resamples(hop):
     audio = torch.tensor(tone(1000, 1, 25_600))[None]
-    made = TimbreFilter(4, 256, 25_600, hop).eval()(audio, torch.zeros(1, 100, 4))[0].detach()
+    made = TimbreFilter(4, 256, 25_600, hop, 8000).eval()(audio, torch.zeros(1, 100, 4))[0].detach()
     assert len(made) == 116 * hop
     assert strongest_hz(made.numpy(), 25_600) == pytest.approx(1000 * 256 / hop, abs=2)
     assert made[20 * hop : -20 * hop].std() == pytest.approx(float(audio.std()), rel=0.01)

@@ -43,7 +43,7 @@ def test_mixed_precision_follows_full_precision(precision, vits, tones):
 @pytest.mark.slow
 def test_it_learns_to_say_new_words():
     tone_corpus(Path("tones"), speakers=("high",))
-    settings = "model.generator_optimizer.lr=0.005", "model.discriminator_start_step=690"
+    settings = "model.generator_optimizer.lr=0.005", "+model.discriminator_start_step=690"
     train_vits("data.path=tones", "run_dir=run", "trainer.max_steps=700", *settings)
     voice = load("run")
     for text in ("bad ce", "ace db"):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lt_tts.audio.files import AudioFile, UnusableAudio
+from lt_tts.audio.files import UnusableAudio, open_audio
 from lt_tts.data.cache.store import Records, digest, locked
 from lt_tts.data.checking.problems import leave_out_audio
 from lt_tts.data.parallel import results_or_faults
@@ -76,7 +76,7 @@ def _read(table: Path) -> np.ndarray:
 
 
 def _look(path: Path) -> tuple[int, int]:
-    with AudioFile(path) as file:
+    with open_audio(path) as file:
         rate = file.samplerate
     try:
         with path.open("rb") as raw:

@@ -101,14 +101,14 @@ def _text_fault(utterance: Utterance, seconds: float, max_seconds: float) -> str
     if len(utterance.text) > LONGEST_TEXT:
         return (
             f"has a text of {len(utterance.text):,} characters, which is too long: the limit is "
-            f"{LONGEST_TEXT:,}. Cut it and its audio into sentences."
+            f"{LONGEST_TEXT:,}. Cut it and its audio into sentences with `lt-tts prepare`."
         )
     if not (letters := _letters(utterance)):
         return "has no words: its text is empty. Write them, or remove it."
     if seconds > max_seconds:
         return (
             f"lasts {seconds:.1f} seconds, which is too long for a model of text. Cut it into "
-            f"sentences, or raise data.max_seconds from {max_seconds:g}."
+            f"sentences with `lt-tts prepare`, or raise data.max_seconds from {max_seconds:g}."
         )
     amounts = f"{letters} letters for {seconds:.1f} seconds"
     if letters > _SPARE_LETTERS + seconds * _MOST_LETTERS_PER_SECOND:

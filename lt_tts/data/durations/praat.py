@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from lt_tts.data.readers.lines import read_lines
 from lt_tts.errors import UserError
+from lt_tts.text.lines import read_lines
 
 # Both forms are the same strings and numbers; the long one only adds labels between them.
 _VALUE = re.compile(r'"((?:[^"]|"")*)"|(?<![^\s=])(-?[\d.]+(?:[eE][-+]?\d+)?)(?!\S)')

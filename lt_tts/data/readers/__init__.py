@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shlex
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -55,7 +56,15 @@ def _read(path: Path, columns: Roles | None) -> Corpus:
     if path.is_dir():
         return read_tree(path, columns)
     if path.suffix.lower() in RECORDING_SUFFIXES:
-        raise UserError(f"{path} is one recording. Give the folder that holds it.")
+        raise UserError(
+            f"{path} is one recording. Give the folder that holds it or, if it is long, "
+            f"cut it into a corpus: lt-tts prepare {shlex.quote(str(path))} -o corpus"
+        )
+    if path.suffix.lower() in (".srt", ".vtt"):
+        raise UserError(
+            f"{path} holds subtitles, and is no corpus. Make one: "
+            f"lt-tts prepare RECORDING --text {shlex.quote(str(path))} -o corpus"
+        )
     if path.name in ("text", "segments") and path.with_name(RECORDINGS).is_file():
         path = path.with_name(RECORDINGS)
     return read_list(path, columns)

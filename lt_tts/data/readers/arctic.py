@@ -2,8 +2,8 @@
 
 import re
 
-from lt_tts.data.readers.lines import TextFile
 from lt_tts.data.readers.rows import Listing, Row
+from lt_tts.text.lines import TextFile
 
 _ROW = re.compile(r'\(\s*([^\s"]+)\s+"(.*)"\s*\)')
 

@@ -10,9 +10,9 @@ from pathlib import Path
 from lt_tts.audio.files import AUDIO_SUFFIXES
 from lt_tts.data.readers.finder import as_text, stem_of, without_audio_suffix
 from lt_tts.data.readers.ids import distinguished
-from lt_tts.data.readers.lines import read_lines
 from lt_tts.data.utterance import Corpus, Problem, Utterance
 from lt_tts.errors import UserError
+from lt_tts.text.lines import read_lines
 
 TRANSCRIPT_SUFFIXES = (".txt", ".lab")
 
@@ -34,7 +34,7 @@ def read_folder(root: Path, recordings: Iterable[str], transcripts: Iterable[str
 
 
 def _without_spares(files: list[str]) -> list[str]:
-    """VCTK's second microphone, and originals that were converted to a format that we read."""
+    """VCTK's second microphone, and originals that were converted to a plainer format."""
     readable = {without_audio_suffix(f) for f in files if f.lower().endswith(AUDIO_SUFFIXES)}
 
     def is_spare(file: str) -> bool:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from lt_tts.data.readers.lines import read_lines
 from lt_tts.data.readers.rows import Listing, Row, span_of
+from lt_tts.text.lines import read_lines
 
 RECORDINGS = "wav.scp"
 

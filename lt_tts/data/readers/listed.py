@@ -11,12 +11,12 @@ from lt_tts.data.readers.columns import Roles
 from lt_tts.data.readers.finder import AudioFinder, stem_of
 from lt_tts.data.readers.ids import distinguished
 from lt_tts.data.readers.kaldi import RECORDINGS, read_kaldi
-from lt_tts.data.readers.lines import TextFile, read_lines
 from lt_tts.data.readers.manifest import is_manifest, read_manifest
 from lt_tts.data.readers.rows import Listing, Row
 from lt_tts.data.readers.table import names_any_audio, read_table
 from lt_tts.data.utterance import Corpus, Problem, Utterance
 from lt_tts.errors import abridged
+from lt_tts.text.lines import TextFile, read_lines
 
 # Looking for the nearest name takes time in proportion to both.
 _MOST_SUGGESTIONS, _MOST_CHOICES = 20, 2000

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from lt_tts.data.readers.columns import Roles, roles_by_title
-from lt_tts.data.readers.lines import TextFile
 from lt_tts.data.readers.rows import Listing, Row, row_of
 from lt_tts.errors import UserError, abridged
+from lt_tts.text.lines import TextFile
 
 _BEGINNING = re.compile(r'\[?\s*\{\s*"|\[?\s*\{$|\[$')
 _BETWEEN_OBJECTS = re.compile(r"(?:[\s,\[\]]|(?://|#|```).*)*+")

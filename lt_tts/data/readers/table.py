@@ -24,8 +24,8 @@ from lt_tts.data.readers.columns import (
     resembles,
     roles_by_title,
 )
-from lt_tts.data.readers.lines import TextFile
 from lt_tts.data.readers.rows import Listing, Row, row_of
+from lt_tts.text.lines import TextFile
 
 Record = tuple[int, list[str]]
 

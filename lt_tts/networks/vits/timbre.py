@@ -24,17 +24,19 @@ class Envelopes(nn.Module):
     Args:
         hop: The samples in a frame of the decoder's audio.
         output_hop: Those in a frame of the result. Fewer raise the formants and the pitch.
+        band: The highest frequency that is measured. Those above it get its gain.
     """
 
     filters: Tensor
     basis: Tensor
     spread: Tensor
 
-    def __init__(self, sample_rate: int, hop: int, output_hop: int, cepstra: int) -> None:
+    def __init__(
+        self, sample_rate: int, hop: int, output_hop: int, cepstra: int, band: int
+    ) -> None:
         super().__init__()
         self.hop, self.output_hop, size = hop, output_hop, _OVERLAP * output_hop
         self.input_stft, self.output_stft = STFT(_OVERLAP * hop, hop), STFT(size, output_hop)
-        band = min(8000, sample_rate // 2)
         sizes = {"n_fft": size, "win_length": size, "hop_length": output_hop, "f_max": band}
         filters = MelTransform(MelConfig(sample_rate=sample_rate, **sizes)).filters  # type: ignore[arg-type]
         angles = math.pi / _MELS * (torch.arange(_MELS)[:, None] + 0.5) * torch.arange(cepstra)
@@ -79,6 +81,7 @@ class TimbreFilter(nn.Module):
         hop: int,
         sample_rate: int,
         output_hop: int,
+        band: int,
         cepstra: int = 20,
         width: int = 128,
         kernel: int = 5,
@@ -88,7 +91,7 @@ class TimbreFilter(nn.Module):
         super().__init__()
         require_whole("cepstra", cepstra)
         require_number("limit", limit, least=0.01)
-        self.envelopes, self.limit = Envelopes(sample_rate, hop, output_hop, cepstra), limit
+        self.envelopes, self.limit = Envelopes(sample_rate, hop, output_hop, cepstra, band), limit
         self.hidden = nn.ModuleList(
             FrameConv(n, width, kernel) for n in (cepstra + prior_width, width)
         )

@@ -54,7 +54,7 @@ class _PitchSteering:
 
 
 @torch.no_grad()
-def calibrate(network: Vits, corpus: VoiceCorpus) -> int:
+def calibrate(network: Vits, corpus: VoiceCorpus, band: int) -> int:
     """Changes the network's weights, and returns the `output_hop` for its timbre filter."""
     mel = corpus.recordings.mel
 
@@ -63,7 +63,7 @@ def calibrate(network: Vits, corpus: VoiceCorpus) -> int:
         return [read(network, corpus, line) for line in lines]
 
     heard = readings(_SECONDS_FOR_DIRECTION)
-    hop = _best_output_hop(heard, mel)
+    hop = _best_output_hop(heard, mel, band)
     wanted, wanted_range = _pitch_of((each.recording for each in heard), mel)
     reached, own_range = _pitch_of((each.said.audio[0] for each in heard), mel)
     if math.isnan(wanted + reached):
@@ -91,9 +91,9 @@ def calibrate(network: Vits, corpus: VoiceCorpus) -> int:
     return hop
 
 
-def _best_output_hop(readings: Sequence[Reading], mel: MelConfig) -> int:
+def _best_output_hop(readings: Sequence[Reading], mel: MelConfig, band: int) -> int:
     def distance(hop: int) -> float:
-        analysis = Envelopes(mel.sample_rate, mel.hop_length, hop, cepstra=14)
+        analysis = Envelopes(mel.sample_rate, mel.hop_length, hop, 14, band)
         return sum(match_frames(*each.envelopes(analysis))[1] for each in readings)
 
     steps = sorted(range(-_FORMANT_STEPS, _FORMANT_STEPS + 1), key=abs)

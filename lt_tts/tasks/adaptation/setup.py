@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from lt_tts.artifacts.checkpoint import weights_of
 from lt_tts.audio import MelTransform
+from lt_tts.audio.files import open_audio
 from lt_tts.errors import UserError, abridged, construct
 from lt_tts.networks.vits.timbre import TimbreFilter
 from lt_tts.tasks.adaptation.calibration import calibrate
@@ -29,8 +30,13 @@ def set_up(request: TaskRequest) -> TaskSetup:
         raise UserError("Adaptation keeps its base's sample rate and frames. Leave data.mel out.")
     scores, settings = SpeechScores.of(request, corpus), dict(request.model["timbre"])
 
+    with open_audio(corpus.train[0].clip.utterance.audio) as file:
+        # The voice should not learn the silence above what a telephone's rate can hold.
+        rate = min(file.samplerate, mel.sample_rate)
+        band = 8000 if rate >= 16_000 else round(0.45 * rate)
+
     def timbre_filter(output_hop: int) -> TimbreFilter:
-        settings.update(sample_rate=mel.sample_rate, output_hop=output_hop)
+        settings.update(sample_rate=mel.sample_rate, output_hop=output_hop, band=band)
         sizes = {"prior_width": network.encoder.symbols.embedding_dim, "hop": mel.hop_length}
         return construct("model.timbre", TimbreFilter, settings | sizes)
 
@@ -42,7 +48,7 @@ def set_up(request: TaskRequest) -> TaskSetup:
         timbre_filter(mel.hop_length)  # so that bad settings fail before the slow part
         parts.load_base({"network": network})
         log.info("Measuring the speaker's pitch, pace and formants.")
-        network.timbre = timbre = timbre_filter(calibrate(network, corpus))
+        network.timbre = timbre = timbre_filter(calibrate(network, corpus, band))
     log.info("Reading the transcripts with that voice, to compare it with the recordings.")
     data = AdaptationData(network, timbre.envelopes, corpus, request.corpus, request.seed)
     timbre.mean, timbre.offset = data.means[0], data.means[1] - data.means[0]

@@ -1,0 +1,1 @@
+"""Long recordings to a corpus of clips with their text. Internal."""

@@ -1,0 +1,45 @@
+"""A recording's text, from a plain transcript or from subtitles."""
+
+import html
+import re
+from itertools import groupby
+from pathlib import Path
+
+from lt_tts.errors import UserError, import_extra
+from lt_tts.text.lines import read_prose
+from lt_tts.text.prose import paragraphs
+
+SUFFIXES = (".txt", ".srt", ".vtt", ".md")
+
+# Tags, sounds in brackets or between notes, and the marks of a new speaker.
+_NOT_SAID = re.compile(r"<[^<>]*>|\[[^\[\]]*\]|\([A-Z ]+\)|♪|^\s*(?:-|>>)\s|^[A-Z ]+:")
+_CUE_TIMES = re.compile(r"\d\d[.,]\d\d\d *--> *\d")
+
+
+def text_beside(recording: Path) -> Path | None:
+    names = [recording.with_suffix(s) for suffix in SUFFIXES for s in (suffix, suffix.upper())]
+    return next((name for name in names if name.is_file()), None)
+
+
+def read_transcript(path: Path) -> str:
+    """With a line for each paragraph, heading or subtitle. Times are left out: few are exact."""
+    text = read_prose(path)
+    if path.suffix.lower() in (".srt", ".vtt") or _CUE_TIMES.search(text):
+        lines = _subtitle_lines(text, path)
+    else:  # a line's end is kept, since it may be a heading's
+        lines = [each.text for each in paragraphs(text, keep_lines=True)]
+    if not any(map(str.isalnum, joined := "\n".join(lines))):
+        raise UserError(f"{path} holds no words. Give the text that is read, or none at all.")
+    return joined
+
+
+def _subtitle_lines(text: str, path: Path) -> list[str]:
+    library = import_extra("pysubs2", "prepare", "Reading subtitles")
+    # Without WebVTT's comments and the names of its cues, which the library would take for text.
+    cues = [block for block in re.split(r"\n\s*\n", text) if "-->" in block]
+    text = "\n\n".join(cue[cue.rfind("\n", 0, cue.index("-->")) + 1 :] for cue in cues)
+    if not (events := library.SSAFile.from_string(f"{text}\n", format_="vtt")):
+        raise UserError(f"{path} holds no subtitles with times. If it is plain text, name it .txt.")
+    lines = (line for event in events for line in event.plaintext.split("\n"))
+    said = (html.unescape(_NOT_SAID.sub("", line)).strip() for line in lines)
+    return [line for line, _ in groupby(filter(None, said))]  # rolling captions repeat each line

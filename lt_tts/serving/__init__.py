@@ -1,0 +1,1 @@
+"""Voices behind OpenAI's speech route and the Wyoming protocol. Internal."""
