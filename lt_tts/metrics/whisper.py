@@ -60,9 +60,8 @@ class Whisper:
         told = {"language": language, "task": "transcribe"} if self._multilingual else {}
         with quiet_transformers("Whisper"):
             tokens = self._model.generate(self._features(sound), max_new_tokens=most, **told)
-        return " ".join(
-            self._processor.tokenizer.decode(tokens[0], skip_special_tokens=True).split()
-        )
+            text = self._processor.tokenizer.decode(tokens[0], skip_special_tokens=True)
+        return " ".join(text.split())
 
     def _features(self, sound: Sound) -> torch.Tensor:
         prepared = self._processor(sound.at(RATE), sampling_rate=RATE, return_tensors="pt")

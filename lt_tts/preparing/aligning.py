@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import combinations, product
+from itertools import combinations, pairwise, product
 
 from lt_tts.errors import import_extra
 from lt_tts.text.alphabet import plain_words
@@ -37,7 +37,7 @@ class Aligner:
         self._words = [self._letters(word[0]) for word in self._found]
         # Where a sentence or a line begins, and where any mark lies between two words.
         self._breaks, self._marks = {0, len(self._found)}, set[int]()
-        for place, (word, after) in enumerate(zip(self._found, self._found[1:], strict=False), 1):
+        for place, (word, after) in enumerate(pairwise(self._found), 1):
             if _SENTENCE_END.search(word[0]) or "\n" in transcript[word.end() : after.start()]:
                 self._breaks.add(place)
             elif not word[0][-1].isalnum():
@@ -56,7 +56,7 @@ class Aligner:
             matches.append(self._best(words, anchors[clip], done))
             done = matches[-1].end if matches[-1].is_sound else done
         # Words left between two clips were read in one of them, and it is not known which.
-        for clip, (one, other) in enumerate(zip(matches, matches[1:], strict=False)):
+        for clip, (one, other) in enumerate(pairwise(matches)):
             is_whole = {one.end, other.start} <= self._breaks
             if one.end and 0 < other.start - one.end <= _SMALL_GAP and not is_whole:
                 for at, edge in ((clip, one.end), (clip + 1, other.start)):

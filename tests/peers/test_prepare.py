@@ -1,0 +1,47 @@
+import csv
+import signal
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+from torchmetrics.functional.text import word_error_rate
+
+from lt_tts.audio.writing import write_audio
+from lt_tts.data.readers import DEMO_CORPUS, read_corpus
+from lt_tts.text.alphabet import plain_words
+from tests.cli.commands import Process, command
+
+pytestmark = [pytest.mark.peers, pytest.mark.usefixtures("online")]
+
+PREPARE = ["prepare", "reading.m4a", "-o", "corpus", "--whisper", "openai/whisper-base"]
+
+
+def test_a_reading_becomes_a_corpus_across_an_interruption():
+    utterances = read_corpus(DEMO_CORPUS).utterances[:6]
+    audio = [np.pad(soundfile.read(each.audio, dtype="float32")[0], 13_000) for each in utterances]
+    write_audio(Path("reading.m4a"), audio, 22_050)
+    texts, original = [each.text for each in utterances], Path("reading.m4a").read_bytes()
+    written = ["# A Title", *texts[:2], "This line was never read aloud.", *texts[3:]]
+    Path("reading.txt").write_text("\n".join(written))
+    with Process([sys.executable, "-m", "lt_tts", *PREPARE]) as process:
+        process.wait_until(
+            lambda: len(list(Path().glob("corpus/.prepare/*.json"))) > 3 or process.popen.poll()
+        )
+        process.popen.send_signal(signal.SIGKILL)
+    notes = {path: path.stat().st_mtime_ns for path in Path().glob("corpus/.prepare/*.json")}
+    assert "Left out 1 clips" in command(*PREPARE).err
+    assert sum(path.stat().st_mtime_ns != time for path, time in notes.items()) <= 1  # the language
+    assert [each.text for each in read_corpus(Path("corpus")).utterances] == texts[:2] + texts[3:]
+    [row] = csv.DictReader(Path("corpus/left_out.csv").read_text().splitlines())
+    assert float(row["start"]) == pytest.approx(sum(map(len, audio[:2])) / 22_050 + 0.5, abs=0.4)
+    command("check", "corpus")
+
+    Path("reading.txt").unlink()
+    command(*PREPARE)
+    heard = " ".join(each.text for each in read_corpus(Path("corpus")).utterances)
+    assert word_error_rate(plain_words(heard), plain_words(" ".join(texts))) < 0.2
+    Path("corpus/metadata.csv").write_text("reading-0001|Mended.\n")
+    assert "has been edited" in command(*PREPARE, status=2).err
+    assert Path("reading.m4a").read_bytes() == original
