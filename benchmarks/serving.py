@@ -1,4 +1,4 @@
-"""Time to first audio and throughput of `lt-tts serve` and of Piper's own server, with one voice."""
+"""Time to first audio, and throughput, of `lt-tts serve` and of Piper's own server."""
 
 import argparse
 import http.client

@@ -12,7 +12,10 @@ from lt_tts.text.alphabet import plain_words
 from lt_tts.text.tokenizer import Tokenizer
 
 # With the marks after it. East Asian text has no spaces, so each character counts as a word.
-_WORD = re.compile(r"[^\w\s]*(?:[\u3040-\u9fff]|\w[^\s\u2014\u3040-\u9fff]*)(?:[^\w\s]+(?!\w))?")
+_WORD = re.compile(
+    r"[^\w\s]*(?:[\u3040-\u9fff][\u3001\u3002\u300d\u201d\uff01\uff0c\uff1a\uff1b\uff1f.,!?]*"
+    r"|\w[^\s\u2014\u3040-\u9fff]*(?:\u2014+)?)"
+)
 _SENTENCE_END = re.compile(r"[.!?\u3002\uff01\uff1f]\W*$")
 _SLACK = 3  # words, by which a clip's ends may lie further out than its matching words suggest
 _MOST_SKIPPED_PARTS, _SMALL_GAP = 6, 2

@@ -5,14 +5,14 @@ import re
 from itertools import groupby
 from pathlib import Path
 
-from lt_tts.errors import UserError, import_extra
+from lt_tts.errors import UserError
 from lt_tts.text.lines import read_prose
 from lt_tts.text.prose import paragraphs
 
 SUFFIXES = (".txt", ".srt", ".vtt", ".md")
 
 # Tags, sounds in brackets or between notes, and the marks of a new speaker.
-_NOT_SAID = re.compile(r"<[^<>]*>|\[[^\[\]]*\]|\([A-Z ]+\)|♪|^\s*(?:-|>>)\s|^[A-Z ]+:")
+_NOT_SAID = re.compile(r"<[^<>]*>|\{\\[^{}]*\}|\[[^\[\]]*\]|\([A-Z ]+\)|♪|^\s*(?:-|>>)\s|^[A-Z ]+:")
 _CUE_TIMES = re.compile(r"\d\d[.,]\d\d\d *--> *\d")
 
 
@@ -34,12 +34,10 @@ def read_transcript(path: Path) -> str:
 
 
 def _subtitle_lines(text: str, path: Path) -> list[str]:
-    library = import_extra("pysubs2", "prepare", "Reading subtitles")
-    # Without WebVTT's comments and the names of its cues, which the library would take for text.
-    cues = [block for block in re.split(r"\n\s*\n", text) if "-->" in block]
-    text = "\n\n".join(cue[cue.rfind("\n", 0, cue.index("-->")) + 1 :] for cue in cues)
-    if not (events := library.SSAFile.from_string(f"{text}\n", format_="vtt")):
+    # Only what follows a cue's times, and so neither its name nor WebVTT's comments.
+    cues = [block.partition("-->")[2] for block in re.split(r"\n\s*\n", text) if "-->" in block]
+    if not cues:
         raise UserError(f"{path} holds no subtitles with times. If it is plain text, name it .txt.")
-    lines = (line for event in events for line in event.plaintext.split("\n"))
+    lines = (line for cue in cues for line in cue.split("\n")[1:])
     said = (html.unescape(_NOT_SAID.sub("", line)).strip() for line in lines)
     return [line for line, _ in groupby(filter(None, said))]  # rolling captions repeat each line

@@ -66,7 +66,7 @@ def read_prose(path: Path) -> str:
 def decode_lines(file: io.BufferedReader, path: Path) -> TextFile:
     text = TextFile(path.name)
     if file.peek().startswith(_CONTAINERS):
-        raise UserError(f"{path} is not plain text. Unpack it, or save it as text in UTF-8.")
+        raise UserError(f"{path} is not plain text. Unpack it, or save it as CSV or text in UTF-8.")
     encoding = json.detect_encoding(file.peek()).removesuffix("-sig")
     errors = "surrogateescape" if encoding == "utf-8" else "strict"
     reader = io.TextIOWrapper(file, encoding, errors)

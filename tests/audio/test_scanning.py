@@ -113,7 +113,7 @@ def test_what_is_no_audio_file():
         "pipe.wav": "is missing",
         "link.wav": "broken link",
         "empty.wav": "empty file",
-        "text.mp3": "not recognised",
+        "text.mp3": "no known format",
         "memo.m4a": "Convert it",
     }.items():
         with pytest.raises(UnusableAudio, match=fault):

@@ -78,11 +78,13 @@ def test_cutting_gives_the_files_own_samples():
     [
         (
             "a.srt",
-            "1\n00:00:01,000 --> 00:00:02,000\n<i>Tom & I</i>\n\n2\n00:00:02,000 --> 00:00:03,000\n[Music]\n1984\n",
+            "1\n00:00:01,000 --> 00:00:02,000\n<i>Tom & I</i>\n\n"
+            "2\n00:00:02,000 --> 00:00:03,000\n[Music]\n1984\n",
         ),
         (
             "a.vtt",
-            "WEBVTT\n\nNOTE hi\n\nintro\n00:01.000 --> 00:02.000 align:start\n<v Al>Tom &amp; I\n\nNOTE no\n\nb\n00:02.000 --> 00:03.000\nTom &amp; I\n<00:02.500><c>1984</c>\n",
+            "WEBVTT\n\nNOTE hi\n\nintro\n00:01.000 --> 00:02.000 align:start\n<v Al>Tom &amp; I\n\n"
+            "NOTE no\n\nb\n00:02.000 --> 00:03.000\nTom &amp; I\n<00:02.500><c>1984</c>\n",
         ),
         ("a.txt", "Tom & I\n\n1984"),
     ],

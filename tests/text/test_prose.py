@@ -59,8 +59,8 @@ def test_a_lexicon_matches_whole_words_by_its_own_case():
         "Siobhan's US, us; SIOBHAN in New  York, New Yorker, C++ and .NET, Siobhans"
     )
     assert (
-        said
-        == "Shivawn's You ess, us; Shivawn in Noo yawk, New Yorker, See plus plus and dot net, Siobhans"
+        said == "Shivawn's You ess, us; Shivawn in Noo yawk, New Yorker, "
+        "See plus plus and dot net, Siobhans"
     )
 
 
