@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from lt_tts.errors import UserError
+from lt_tts.startup import limit_spinning
 
 if TYPE_CHECKING:
     from lt_tts.engine import GANModule, Seq2SeqModule
@@ -16,6 +17,8 @@ __all__ = ["ClassifierTask", "GANModule", "Seq2SeqModule", "UserError", "build",
 # Imported on first use, so that inference never pays for Lightning.
 _HOMES = dict.fromkeys(("GANModule", "Seq2SeqModule"), "engine") | {"ClassifierTask": "tasks"}
 _HOMES |= dict.fromkeys(("build", "train"), "training.api") | {"load": "inference"}
+
+limit_spinning()
 
 
 def __getattr__(name: str) -> Any:

@@ -8,7 +8,7 @@ from keyword import iskeyword
 from pathlib import Path
 
 from lt_tts.errors import UserError, suggestion
-from lt_tts.startup import lasting_imports
+from lt_tts.startup import keep_freed_memory, lasting_imports
 from lt_tts.terminal import reporting_errors
 
 COMMANDS = {
@@ -56,6 +56,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     def run() -> int:
         if command not in COMMANDS:
             raise UserError(f"There is no command {command!r}. {suggestion(command, COMMANDS)}")
+        keep_freed_memory()
         with lasting_imports():
             module = import_module(f"lt_tts.cli.{command}{'_' * iskeyword(command)}")
         return module.run(rest)

@@ -1,4 +1,4 @@
-"""Dividing one machine's GPUs among jobs that run at the same time."""
+"""A machine's GPUs: their settings, and dividing them among jobs that run at the same time."""
 
 import os
 import time
@@ -32,3 +32,8 @@ def reserve_gpus(trainer: Mapping[str, Any], visible: str | None, folder: Path) 
                     time.sleep(0.1)
             os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(held)
         yield
+
+
+def allow_tf32(allowed: bool) -> None:
+    """Not `set_float32_matmul_precision`, which would change the results of some CPUs too."""
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = allowed

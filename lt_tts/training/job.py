@@ -15,11 +15,12 @@ from lt_tts.artifacts.registry import has_target
 from lt_tts.artifacts.run_folder import RunFolder, new_run_id
 from lt_tts.errors import UserError
 from lt_tts.files import remove_partial_files, write_text
+from lt_tts.startup import keep_freed_memory
 from lt_tts.training.config import RunConfig
 from lt_tts.training.dashboards import dashboards, log_model
+from lt_tts.training.devices import allow_tf32
 from lt_tts.training.environment import global_rank
 from lt_tts.training.lock import RunLog, lock_run_folder
-from lt_tts.training.machine import allow_tf32, keep_freed_memory
 from lt_tts.training.memory import MemoryWatch, OutOfMemory
 from lt_tts.training.metrics_file import MetricsFile
 from lt_tts.training.plan import Plan, has_split, plan_run

@@ -11,7 +11,7 @@ import pytest
 import torch
 
 import lt_tts
-from lt_tts.training.machine import allow_tf32
+from lt_tts.training.devices import allow_tf32
 from tests.cli.commands import TRAIN, command, metric, run, tiny, weights_in
 from tests.cli.test_compile import check_compiled_once
 from tests.cli.test_waits import waits_of

@@ -8,7 +8,7 @@ from benchmarks.speed.rounds import given_settings, serve
 from benchmarks.speed.runners.speech import crops
 from lt_tts.networks.discriminators.melgan import MelGANDiscriminator
 from lt_tts.networks.vocoders.melgan import MelGANGenerator
-from lt_tts.training.machine import keep_freed_memory
+from lt_tts.startup import keep_freed_memory
 
 keep_freed_memory()
 settings = given_settings()

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import reduce
 
 from torch import Tensor, nn
 
@@ -111,7 +112,9 @@ class _Stage(nn.Module):
     def forward(self, hidden: Tensor) -> Tensor:
         hidden = self.upsample(self.activation(hidden))
         first, *others = (stack(hidden) for stack in self.stacks)
-        return sum(others, first) / len(self.stacks)
+        if _keeps_inputs(first, hidden):
+            return sum(others, first) / len(self.stacks)
+        return reduce(Tensor.add_, others, first).div_(len(self.stacks))
 
 
 class _Block(nn.Module):
@@ -126,4 +129,9 @@ class _Block(nn.Module):
         change = hidden
         for activation, layer in zip(self.activations, self.layers, strict=True):
             change = layer(activation(change))
-        return hidden + change
+        return hidden + change if _keeps_inputs(change, hidden) else change.add_(hidden)
+
+
+def _keeps_inputs(result: Tensor, hidden: Tensor) -> bool:
+    """Otherwise a sum may overwrite `result`, which saves a pass through memory."""
+    return result.requires_grad or result is hidden or result.dtype != hidden.dtype
