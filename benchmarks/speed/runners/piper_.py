@@ -36,7 +36,7 @@ for row in (corpus / "metadata.csv").read_text("utf-8").splitlines():
     ids = np.concatenate([phonemes_to_ids(each) for each in phonemizer.phonemize("en-us", text)])
     audio = torch.tensor(soundfile.read(corpus / f"wavs/{name}.wav", dtype="float32")[0])
     spectrum = spectrogram_torch(audio[None], 1024, 22_050, 256, 1024, center=False)[0]
-    utterances.append(UtteranceTensors(torch.tensor(ids), spectrum, audio[None]))
+    utterances.append(UtteranceTensors(torch.tensor(ids), spectrum, audio))
 
 collate = UtteranceCollate(is_multispeaker=False, segment_size=8192)
 batches = [

@@ -13,6 +13,7 @@ from lt_tts.errors import require_number, require_whole
 from lt_tts.networks.acoustic.parallel import hard_alignment, repeat_by_duration
 from lt_tts.networks.acoustic.search import search_durations
 from lt_tts.networks.frames import full_precision, length_mask
+from lt_tts.networks.usual_lengths import at_usual_length
 from lt_tts.networks.vits.durations import DurationPredictor
 from lt_tts.networks.vits.flow import Flow, Projected
 from lt_tts.networks.vits.layers import speaker_projection
@@ -139,16 +140,21 @@ class Vits(VoiceNetwork):
     ) -> Said:
         """A batch of one, up to the decoder's audio. `draw` gives noise of a tensor's shape."""
         mask, speaker = self._text_mask(batch), self._speaker(batch)
-        encoded, prior = self.encoder(batch["symbols"], mask)
+        noise = draw(mask.expand(-1, -1, 2)) * controls["duration_noise"]
+        count, (symbols, mask, noise) = (
+            mask.shape[1],
+            map(at_usual_length, (batch["symbols"], mask, noise)),
+        )
+        encoded, prior = self.encoder(symbols, mask)
         with full_precision(mask):
-            noise = draw(mask.expand(-1, -1, 2)) * controls["duration_noise"]
-            lengths = self.durations.sample(encoded, mask, speaker, noise).nan_to_num()
+            lengths = self.durations.sample(encoded, mask, speaker, noise)[:, :count].nan_to_num()
         durations = (lengths.clamp(1e-6, _MOST_FRAMES_PER_SYMBOL) / controls["speed"]).ceil().long()
         frames: Any = durations.sum().item()  # a symbol, and no number, while it is exported
         torch._check(frames >= 2 if torch.compiler.is_exporting() else True)
         mean, log_std = repeat_by_duration(prior, durations, frames).chunk(2, dim=-1)
         drawn = mean + draw(mean) * controls["noise"] * log_std.exp()
-        z = self.flow.inverse(drawn, torch.ones_like(drawn[..., :1]), speaker)
+        mask = at_usual_length(torch.ones_like(drawn[..., :1]))
+        z = self.flow.inverse(at_usual_length(drawn), mask, speaker)[:, :frames]
         return Said(self._decode(z, speaker), durations, mean, log_std, drawn)
 
     def _filtered(self, said: Said) -> Tensor:
@@ -160,11 +166,9 @@ class Vits(VoiceNetwork):
 
     def _decode(self, z: Tensor, speaker: Tensor | None) -> Tensor:
         """(batch, frames, width) to (batch, samples)."""
-        decoder = self.decoder
-        hidden = decoder.input(z.mT)
-        if self.decoder_speaker:
-            hidden = hidden + self.decoder_speaker(speaker).mT
-        return decoder.output(decoder.activation(decoder.stages(hidden)))[:, 0].tanh()
+        return self.decoder(
+            z.mT, self.decoder_speaker(speaker).mT if self.decoder_speaker else None
+        )
 
     def _text_mask(self, batch: Mapping[str, Any]) -> Tensor:
         """The blank between symbols has the padding's id, so their types tell the two apart."""

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import reduce
+from typing import Any
 
 from torch import Tensor, nn
 
 from lt_tts.artifacts.registry import register_network
 from lt_tts.errors import UserError
 from lt_tts.networks.activation import LeakyReLU
+from lt_tts.networks.usual_lengths import at_usual_length, gains_by_usual_lengths
 from lt_tts.networks.vocoders.base import Generator, halving_upsampler, normed_conv, require_factors
 
 _KERNEL = 7
@@ -98,8 +100,38 @@ class HiFiGANGenerator(FusionGenerator):
             before_output=lambda _: LeakyReLU(_LAST_SLOPE),
         )
 
-    def forward(self, mel: Tensor) -> Tensor:
-        return self.unbounded(mel).tanh()
+    def forward(self, mel: Tensor, offset: Tensor | None = None) -> Tensor:
+        """`offset` (batch, channels, 1) is added to the first layer's output."""
+        if gains_by_usual_lengths(mel):
+            return self._at_usual_length(mel, offset).tanh()
+        hidden = self.input(mel) if offset is None else self.input(mel) + offset
+        return self.output(self.activation(self.stages(hidden)))[:, 0].tanh()
+
+    def _at_usual_length(self, mel: Tensor, offset: Tensor | None) -> Tensor:
+        """The same sums, in place. Each layer gets zeros past the real end, as its padding is."""
+        length, hidden = mel.shape[2], self.input(at_usual_length(mel.mT).mT)
+        hidden = hidden if offset is None else hidden + offset
+
+        def activated(x: Tensor, slope: float = _SLOPE, inplace: bool = False) -> Tensor:
+            x = nn.functional.leaky_relu(x, slope, inplace)
+            x[..., length:] = 0
+            return x
+
+        stages: Any = self.stages
+        for stage in stages:
+            hidden = stage.upsample(activated(hidden, inplace=True))
+            length *= stage.upsample.stride[0]
+            shared, results = activated(hidden), []
+            for stack in stage.stacks:
+                x = hidden
+                for block in stack:
+                    change = block.layers[0](shared if x is hidden else activated(x))
+                    for layer in block.layers[1:]:
+                        change = layer(activated(change, inplace=True))
+                    x = change.add_(x)
+                results.append(x.clone() if x is hidden else x)
+            hidden = reduce(Tensor.add_, results).div_(len(results))
+        return self.output(activated(hidden, _LAST_SLOPE, inplace=True))[:, 0, :length]
 
 
 class _Stage(nn.Module):
@@ -112,9 +144,7 @@ class _Stage(nn.Module):
     def forward(self, hidden: Tensor) -> Tensor:
         hidden = self.upsample(self.activation(hidden))
         first, *others = (stack(hidden) for stack in self.stacks)
-        if _keeps_inputs(first, hidden):
-            return sum(others, first) / len(self.stacks)
-        return reduce(Tensor.add_, others, first).div_(len(self.stacks))
+        return sum(others, first) / len(self.stacks)
 
 
 class _Block(nn.Module):
@@ -129,9 +159,4 @@ class _Block(nn.Module):
         change = hidden
         for activation, layer in zip(self.activations, self.layers, strict=True):
             change = layer(activation(change))
-        return hidden + change if _keeps_inputs(change, hidden) else change.add_(hidden)
-
-
-def _keeps_inputs(result: Tensor, hidden: Tensor) -> bool:
-    """Otherwise a sum may overwrite `result`, which saves a pass through memory."""
-    return result.requires_grad or result is hidden or result.dtype != hidden.dtype
+        return hidden + change

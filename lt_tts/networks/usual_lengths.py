@@ -1,0 +1,25 @@
+"""Rounding lengths up, for speaking on a CPU.
+
+oneDNN builds machine code for each length that it has not met, and keeps it. For one sentence,
+that takes as long as the arithmetic.
+"""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from lt_tts.networks.cpu_layers import is_eager_cpu
+
+_LENGTHS_PER_OCTAVE, _LEAST_STEP = 8, 16
+
+
+def gains_by_usual_lengths(x: Tensor) -> bool:
+    return is_eager_cpu(x) and not torch.is_grad_enabled() and not torch.is_autocast_enabled("cpu")
+
+
+def at_usual_length(x: Tensor) -> Tensor:
+    """With zeros after its second axis, where that is faster. They must be masked."""
+    if not gains_by_usual_lengths(x):
+        return x
+    step = max(_LEAST_STEP, (1 << x.shape[1].bit_length()) // (2 * _LENGTHS_PER_OCTAVE))
+    return functional.pad(x, (0, 0) * (x.ndim - 2) + (0, -x.shape[1] % step))
