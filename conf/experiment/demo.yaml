@@ -1,5 +1,5 @@
 # @package _global_
-# A shrunk MelGAN that shows the whole path in minutes on two cores. Expect buzzy speech.
+# A shrunk MelGAN, for trying a GAN's settings in minutes on two cores. Expect buzzy speech.
 # Identity shortcuts, standardized mels and a mel loss each speed up so short a run.
 defaults:
   - override /model: melgan_stft

@@ -49,6 +49,8 @@ class EngineModule(LightningModule):
     sample_in_train_mode: bool = False
     #: Whether a run folder stands for its best checkpoint, and not for its newest.
     recommends_best: bool = True
+    #: If any are named, a validation prints only these and the one that ranks checkpoints.
+    main_figures: Sequence[str] = ()
 
     def __init__(self, seed: int | None) -> None:
         super().__init__()

@@ -72,11 +72,12 @@ class _VoiceGraph(Graph):
         super().__init__()
         self.network, self.outputs = network, ("audio" if network.gives_audio else "mel",)
         self._symbols, self._speakers = info.text["symbols"], len(info.speakers)
+        self._controls = [name for name in network.controls if name not in network.fixed_in_onnx]
         self._has_blanks = "id_map" in info.text
         network.onnx_forward(self.example(8))  # one that has none says so here
 
     def forward(self, *inputs: Tensor) -> Tensor:
-        names = ("symbols", "timing", "speaker", *self.network.controls)
+        names = ("symbols", "timing", "speaker", *self._controls)
         return self.network.onnx_forward(dict(zip(names, inputs, strict=True)))
 
     def example(self, length: int) -> dict[str, Tensor]:
@@ -88,7 +89,7 @@ class _VoiceGraph(Graph):
             "timing": torch.ones_like(ids) if self._has_blanks else timing,
             "speaker": torch.randint(self._speakers, (1,)),
         }
-        for name in self.network.controls:  # any others are 0, since the runtimes' noise differs
+        for name in self._controls:  # any others are 0, since the runtimes' noise differs
             is_factor = name in ("speed", "pitch")
             inputs[name] = 0.8 + 0.4 * torch.rand(1) if is_factor else torch.zeros(1)
         return inputs

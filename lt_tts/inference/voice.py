@@ -17,6 +17,7 @@ from lt_tts.networks.voice import VoiceNetwork
 from lt_tts.text.frontend import Sentence, TextFrontend
 
 _RANGES = {"speed": (0.25, 4), "pitch": (0.5, 2), "noise": (0, 2), "duration_noise": (0, 2)}
+_RANGES |= {"steps": (1, 200), "temperature": (0, 2)}
 
 log = logging.getLogger(__name__)
 
@@ -99,6 +100,9 @@ class Voice:
     ) -> list[dict[str, np.ndarray]]:
         """What this voice's exported model.onnx takes, for each sentence of `text`."""
         row, values = self._check(speaker, 0, speed=speed, pitch=pitch, **controls)
+        for name in self._network.fixed_in_onnx:
+            if values.pop(name) != self.controls[name]:
+                raise UserError(f"The graph's {name} is fixed, at {self.controls[name]}.")
         return [
             {name: tensor.numpy() for name, tensor in sentence.batch(row).items()}
             | {name: np.array([value], np.float32) for name, value in values.items()}
@@ -110,6 +114,8 @@ class Voice:
         require_whole("seed", seed, 0)
         for name, value in given.items():
             require_number(name, value, *_RANGES.get(name, (0, float("inf"))))
+            if name == "steps":
+                require_whole(name, value)
             if name not in self.controls and not (name in ("speed", "pitch") and value == 1):
                 raise UserError(
                     f"This voice has no {name} control. Leave it out. It has: "

@@ -1,6 +1,6 @@
 """What `Voice`, `speak` and `export` ask of a voice's network."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,6 +26,8 @@ class VoiceNetwork(nn.Module):
     gives_audio = False
     #: The keyword arguments of `synthesize`, such as speed or noise, each with its default.
     controls: Mapping[str, float] = {}
+    #: The controls that keep their defaults in an ONNX graph, and are none of its inputs.
+    fixed_in_onnx: Sequence[str] = ()
 
     def synthesize(self, batch: Mapping[str, Any], generator: torch.Generator, **_: Any) -> Speech:
         """Say one sentence. It is given a value for each of `controls`.

@@ -19,6 +19,7 @@ from lt_tts.metrics.whisper import DEFAULT_MODEL, Whisper
 from lt_tts.networks.frames import full_precision
 from lt_tts.tasks.spec import TaskRequest
 
+FIGURES = [figure for name in NAMES for figure in (name, f"recorded_{name}")]
 Tallies = dict[str, tuple[float, float]]
 
 

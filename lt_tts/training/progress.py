@@ -54,12 +54,18 @@ class ProgressReport(StepObserver):
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if not trainer.sanity_checking:
             stage = "test/" if trainer.testing else "val/"
-            figures = [
-                f"{n} {float(v):.4f}"
-                for n, v in trainer.callback_metrics.items()
-                if n.startswith(stage)
-            ]
-            log.info("step %d: %s", trainer.global_step, ", ".join(figures))
+            figures = {
+                name: f"{name} {float(value):.4f}"
+                for name, value in trainer.callback_metrics.items()
+                if name.startswith(stage)
+            }
+            ranked = [getattr(each, "monitor", None) for each in trainer.checkpoint_callbacks]
+            main = [*ranked, *(stage + name for name in as_engine(pl_module).main_figures)]
+            shown = [figures[name] for name in dict.fromkeys(main) if name in figures]
+            if is_abridged := as_engine(pl_module).main_figures and shown:
+                log.info("step %d: %s", trainer.global_step, ", ".join(shown))
+            line = trainer.global_step, ", ".join(figures.values())
+            log.info("step %d: %s", *line, extra={"file_only": bool(is_abridged)})
 
     on_test_end = on_validation_end
 

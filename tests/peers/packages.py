@@ -21,6 +21,7 @@ def peer(name):
     for absent, unused in (
         ("encodec", "EncodecModel"),
         ("trainer.io", "load_fsspec"),
+        ("ot", "emd"),
         ("pysilero_vad", "SileroVoiceActivityDetector"),
     ):
         setattr(sys.modules.setdefault(absent, ModuleType(absent)), unused, None)

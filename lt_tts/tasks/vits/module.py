@@ -12,7 +12,7 @@ from lt_tts.engine.media import Media
 from lt_tts.errors import require_whole
 from lt_tts.losses.spectral import MelLoss
 from lt_tts.networks.vits.model import Vits
-from lt_tts.tasks.speech_scores import SpeechScores
+from lt_tts.tasks.speech_scores import FIGURES, SpeechScores
 from lt_tts.tasks.throughput import frames_and_seconds
 from lt_tts.tasks.vits.data import audio_of, random_segment
 from lt_tts.tasks.vits.listening import Batch, show, speak
@@ -33,6 +33,7 @@ class VitsTask(GANModule):
 
     generator: Vits
     generator_loss_names = ("mel", "kl", "duration")
+    main_figures = ("mel", "kl", "duration", *FIGURES)
     speech_scores: SpeechScores | None = None
 
     def __init__(

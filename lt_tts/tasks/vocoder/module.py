@@ -42,6 +42,8 @@ class VocoderTask(GANModule):
         distances: Scores of the whole validation set.
     """
 
+    main_figures = ("mel_l1", "stoi", "pesq", "pitch_error")
+
     def __init__(
         self,
         generator: nn.Module,
