@@ -3,7 +3,8 @@
 #
 # Departures: durations come from the aligner that all these voices share, with no blanks between
 # symbols, and the average mel is learned by its absolute error. The encoder has absolute positions.
-# The decoder normalises each frame, so that padding changes nothing.
+# The decoder normalises each frame, so that padding changes nothing, and it learns only what the
+# velocity of a Gaussian round the average mel lacks.
 defaults:
   - /task/voice@_global_
   - _self_

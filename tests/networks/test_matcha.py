@@ -3,15 +3,16 @@ import pytest
 import torch
 
 from lt_tts import UserError, load
-from lt_tts.networks.acoustic.flow_matching import SIGMA_MIN, flow_errors, solve
+from lt_tts.networks.acoustic.flow_matching import SIGMA_MIN, flow_errors, gaussian_field, solve
 from lt_tts.networks.acoustic.matcha import Matcha
 from lt_tts.networks.acoustic.unet import UNet
-from tests.cli.commands import command, metric, weights_in
+from tests.cli.commands import command, metric
+from tests.cli.test_voice_training import last_weights
 from tests.peers.packages import peer
 from tests.voices import heard, tiny_voice
 
 SMALL = (
-    "{width:32,hidden:48,encoder_layers:1,predictor_width:16,decoder_width:80,middle_levels:0,"
+    "{width:32,hidden:48,encoder_layers:1,predictor_width:16,decoder_width:32,middle_levels:0,"
     "head_width:8,steps:2}"
 )
 
@@ -26,7 +27,7 @@ def train(*overrides):
 @pytest.fixture(scope="module")
 def matcha(tmp_path_factory, tones):
     folder = tmp_path_factory.mktemp("matcha") / "run"
-    settings = "trainer.max_steps=300", "model.optimizer.lr=0.004", "data.batch_size=4"
+    settings = "trainer.max_steps=200", "model.optimizer.lr=0.01", "data.batch_size=4"
     train(f"data.path={tones}", f"run_dir={folder}", *settings, "samples.count=1")
     return folder
 
@@ -48,6 +49,12 @@ def test_padding_changes_no_velocity(frames):
     torch.testing.assert_close(
         network(x, mask, time)[:, :frames], network(x[:, :frames], mask[:, :frames], time)
     )
+
+
+def test_the_gaussian_field_carries_noise_to_that_gaussian():
+    noise, mean = torch.randn(1, 4, 3), torch.randn(1, 4, 3)
+    found = solve(lambda x, time: gaussian_field(x, time, mean, 0.3), noise, 2000)
+    torch.testing.assert_close(found, mean + 0.3 * noise, atol=2e-3, rtol=0)
 
 
 def test_it_learns_new_words_and_follows_its_controls(matcha):
@@ -79,7 +86,7 @@ def test_it_learns_new_words_and_follows_its_controls(matcha):
 def test_it_resumes_exactly_and_mixed_precision_follows(tones):
     for folder, steps in (("whole", 4), ("parts", 2), ("parts", 4)):
         train(f"data.path={tones}", f"run_dir={folder}", f"trainer.max_steps={steps}")
-    torch.testing.assert_close(weights_in("parts"), weights_in("whole"), rtol=0, atol=0)
+    torch.testing.assert_close(last_weights("parts"), last_weights("whole"), rtol=0, atol=0)
     mixed = "trainer.precision=bf16-mixed", "samples.count=1", "trainer.max_steps=4"
     train(f"data.path={tones}", "run_dir=mixed", *mixed)
     assert metric("mixed", "val/flow")[4] == pytest.approx(metric("whole", "val/flow")[4], rel=0.05)

@@ -18,6 +18,13 @@ def flow_errors(field: Field, target: Tensor, noise: Tensor, time: Tensor) -> Te
     return (field(point, time) - (target - (1 - SIGMA_MIN) * noise)).square()
 
 
+def gaussian_field(point: Tensor, time: Tensor, mean: Tensor, deviation: float) -> Tensor:
+    """The best velocity if the targets were normal about `mean`, which a network need not learn."""
+    share, kept = time[:, None, None], 1 - SIGMA_MIN
+    signal, noise = share * deviation**2, 1 - kept * share
+    return mean + (signal - kept * noise) / (share * signal + noise**2) * (point - share * mean)
+
+
 def solve(field: Field, point: Tensor, steps: int) -> Tensor:
     """Euler's method, from time 0 to 1."""
     for step in range(steps):

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from lt_tts.artifacts.registry import register_network
 from lt_tts.errors import require_number, require_whole
 from lt_tts.networks.acoustic.base import Batch, Reconstruction
-from lt_tts.networks.acoustic.flow_matching import Field, flow_errors, solve
+from lt_tts.networks.acoustic.flow_matching import Field, flow_errors, gaussian_field, solve
 from lt_tts.networks.acoustic.layers import ConvolutionStack, Predictor, Transformer
 from lt_tts.networks.acoustic.parallel import (
     Factor,
@@ -20,6 +20,8 @@ from lt_tts.networks.acoustic.parallel import (
 from lt_tts.networks.acoustic.unet import UNet
 from lt_tts.networks.frames import length_mask
 from lt_tts.networks.voice import Speech, normal_like
+
+_USUAL_DEVIATION = 0.3  # of standardized mels from their symbol's average
 
 
 class _Encoder(nn.Module):
@@ -103,4 +105,9 @@ class Matcha(ParallelNetwork):
     def _field(self, average: Tensor, mask: Tensor, speaker: Tensor) -> Field:
         voice = self.decoder_speaker(self.speakers(speaker))[:, None].to(average.dtype)
         given = [self.mel_scale(average), voice.expand_as(average)]
-        return lambda x, time: self.decoder(torch.cat([x, *given], dim=-1), mask, time)
+
+        def field(x: Tensor, time: Tensor) -> Tensor:
+            learned = self.decoder(torch.cat([x, *given], dim=-1), mask, time)
+            return gaussian_field(x, time, given[0], _USUAL_DEVIATION) + learned
+
+        return field

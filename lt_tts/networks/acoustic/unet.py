@@ -83,6 +83,7 @@ class UNet(nn.Module):
             Convolution(width, width, 3) for _ in range(4)
         )
         self.final, self.output = _Layer(width, width), Linear(width, outputs)
+        self.output.weight.data *= 0.1
 
     def forward(self, x: Tensor, mask: Tensor, time: Tensor) -> Tensor:
         rates = 1000 * torch.exp(torch.arange(80, device=x.device) * (-math.log(1e4) / 79))
