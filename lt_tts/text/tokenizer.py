@@ -18,8 +18,9 @@ _PLAIN_FORMS = str.maketrans(
     | dict.fromkeys("\u2010\u2011\u2012\u2212", "-")
     | dict.fromkeys("\u00ad\u200b\u200e\u200f\u2060\ufeff", "")
     | {"[": "(", "]": ")", "{": "(", "}": ")", "\u2015": "\u2014", "™": ""}
-    | {"½": " 1/2", "¼": " 1/4", "¾": " 3/4", "\u2153": " 1/3", "\u2154": " 2/3"}
 )
+_SUPERSCRIPTS = re.compile("(?<=[\\w)])[\u207b⁰¹²³⁴⁵⁶⁷⁸⁹]+")
+_FRACTIONS = re.compile("[¼½¾\u2150-\u215e]")
 _HANGUL_SYLLABLES = re.compile("[\uac00-\ud7a3]+")
 
 
@@ -60,7 +61,11 @@ class Tokenizer:
 
     def normalize(self, text: str) -> str:
         text = self.words.apply(" ".join(unicodedata.normalize("NFC", text).split()))
-        text = " ".join(unicodedata.normalize("NFKC", text.translate(_PLAIN_FORMS)).split())
+        text = re.sub(r"(?<=\d)º", "°", text) if self.is_english else text
+        # NFKC alone would make 52 of five squared, and 11/2 of one and a half.
+        text = _FRACTIONS.sub(r" \g<0>", _SUPERSCRIPTS.sub(r"^\g<0>", text.translate(_PLAIN_FORMS)))
+        text = unicodedata.normalize("NFKC", text).replace("\u2044", "/").replace("\u2212", "-")
+        text = " ".join(text.split())
         text = spell_out(text) if self.is_english else text
         return " ".join(re.sub(r"\u2013|--+", "\u2014", text).split())
 

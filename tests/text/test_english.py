@@ -4,7 +4,7 @@ import re
 import pytest
 
 from lt_tts.text.english import is_english
-from lt_tts.text.number_words import cardinal
+from lt_tts.text.english.number_words import cardinal
 from lt_tts.text.tokenizer import Tokenizer
 
 ENGLISH = Tokenizer(language="en-us")
@@ -21,7 +21,7 @@ ENGLISH = Tokenizer(language="en-us")
         "pages 10-20 => pages ten to twenty",
         "agent 007 => agent zero zero seven",
         "21st, 12th, 100th => twenty first, twelfth, one hundredth",
-        "2 1/2 and ¾ => two and one half and three quarters",
+        "2 1/2 and ¾ => two and a half and three quarters",
         "50% of 1 km, 3 ft. tall => fifty percent of one kilometer, three feet tall",
         "B52 => B fifty two",
         "$3.50 => three dollars and fifty cents",
@@ -35,7 +35,7 @@ ENGLISH = Tokenizer(language="en-us")
         "the 1990s, the '80s => the nineteen nineties, the eighties",
         "2024-03-05 => March fifth, twenty twenty four",
         "3/5/2024 => March fifth, twenty twenty four",
-        "25/12/1999 => December twenty fifth, nineteen ninety nine",
+        "25/12/1999 => the twenty fifth of December nineteen ninety nine",
         "Jan. 5, 1999 => January fifth, nineteen ninety nine",
         "on 22 May 2001 => on the twenty second of May two thousand one",
         "the 3rd of June => the third of June",

@@ -47,6 +47,6 @@ def _lines_in(path: Path) -> int:
 
 def _version(tokenizer: Tokenizer) -> list[str]:
     """The rules themselves, so that no change to one can leave stale tokens behind."""
-    sources = sorted(Path(lt_tts.text.__file__).parent.glob("*.py"))
+    sources = sorted(Path(lt_tts.text.__file__).parent.rglob("*.py"))
     tools = ("phonemizer", "espeakng-loader") if tokenizer.phonemes else ()
     return [*(source.read_text("utf-8") for source in sources), *map(version, tools)]

@@ -7,6 +7,8 @@ _UNITS = [
 ]
 _TENS = ["", "", "twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"]
 _SCALES = [
+    (10**18, "quintillion"),
+    (10**15, "quadrillion"),
     (10**12, "trillion"),
     (10**9, "billion"),
     (10**6, "million"),
@@ -22,7 +24,7 @@ _IRREGULAR_ORDINALS = {
     "nine": "ninth",
     "twelve": "twelfth",
 }
-_MOST_DIGITS = 15
+_MOST_DIGITS, _MOST_GROUPED_DIGITS = 15, 21
 
 
 def one_by_one(digits: str) -> str:
@@ -31,14 +33,14 @@ def one_by_one(digits: str) -> str:
 
 def cardinal(digits: str) -> str:
     """Commas are passed over. A code, known by a leading zero or its length, is read out."""
-    digits = digits.replace(",", "")
-    if len(digits) > _MOST_DIGITS or digits.startswith("0"):
+    most, digits = _MOST_GROUPED_DIGITS if "," in digits else _MOST_DIGITS, digits.replace(",", "")
+    if len(digits) > most or digits.startswith("0"):
         return one_by_one(digits)
     number = int(digits)
     for size, name in _SCALES:
         if number >= size:
             many, rest = divmod(number, size)
-            return f"{cardinal(str(many))} {name}" + (f" {cardinal(str(rest))}" if rest else "")
+            return f"{cardinal(str(many))} {name}" + (f" {cardinal(f'{rest:,}')}" if rest else "")
     if number < 20:
         return _UNITS[number]
     return _TENS[number // 10] + (f" {_UNITS[number % 10]}" if number % 10 else "")
@@ -64,6 +66,10 @@ def two_digits(digits: str) -> str:
 def year(digits: str) -> str:
     if len(digits) == 2:
         return two_digits(digits)
+    if len(digits) == 3:
+        return (
+            f"{cardinal(digits[0])} {'hundred' if digits[1:] == '00' else two_digits(digits[1:])}"
+        )
     if digits[1:3] == "00":
         return cardinal(digits)
     return f"{cardinal(digits[:2])} {'hundred' if digits[2:] == '00' else two_digits(digits[2:])}"

@@ -1,0 +1,106 @@
+"""Abbreviations, initials and signs."""
+
+import re
+
+from lt_tts.text.english import tables
+from lt_tts.text.english.rules import (
+    Match,
+    Rules,
+    after,
+    any_of,
+    before,
+    full_stop,
+    last_words,
+    next_word,
+)
+
+#: These apply while numbers are still digits.
+labels = Rules()
+rules = Rules()
+
+
+@labels(rf"(?<![\w.'])(?i:{any_of(tables.LABELS)})\. ?(?=\d)|#(?=\d)|\b(Apt|Ste|Vol|Fig) (?=\d)")
+def _label(match: Match) -> str | None:
+    return None if match[1] == "P" else f"{tables.LABELS[(match[1] or match[2] or 'no').lower()]} "
+
+
+@rules(rf"\b(?i:{any_of(tables.CONNECTIVES)})(?![\w/])\.?")
+def _connective(match: Match) -> str:
+    return tables.CONNECTIVES[match[1].lower()]
+
+
+@rules(rf"\b{any_of(tables.WEEKDAYS)}\b(\.?)(-(?={any_of(tables.WEEKDAYS)}\b))?")
+def _weekday(match: Match) -> str | None:
+    """Sun, Sat and Wed are words too."""
+    is_dated = last_words(match)[0] in ("on", "next", "last", "every", "to", "until", "by", "from")
+    is_short = match[2] and not full_stop(match)
+    if match[1] in ("Sun", "Sat", "Wed", "Mon") and not (is_dated or is_short or match[3]):
+        return None
+    stop = "" if next_word(match) in tables.MONTHS else full_stop(match)
+    return tables.WEEKDAYS[match[1]] + " to " * bool(match[3]) + stop
+
+
+@rules(rf"\b{any_of(m[:3] + 't' * (m == 'September') for m in tables.MONTHS if len(m) > 4)}\.")
+def _month(match: Match) -> str | None:
+    name = next(month for month in tables.MONTHS if month.startswith(match[1]))
+    return None if match[1] in ("Jan", "Mar") and full_stop(match) else name + full_stop(match)
+
+
+@rules(r"\b(St|Dr|Co)\b\.?")
+def _before_or_after_a_name(match: Match) -> str | None:
+    """As in "on Baker St. today" and "Smith & Co.", or "Visit St. Paul" and "in Co. Cork"."""
+    (first, second), word = tables.TWO_WAYS[match[1]], next_word(match)
+    earlier = before(match).split()[-2:]
+    last = earlier[-1] if earlier else ""
+    is_named = last[:1].isupper() and last.isalpha() and last.lower() not in tables.FUNCTION_WORDS
+    is_named &= last not in tables.BEFORE_SAINTS
+    begins_sentence = len(earlier) < 2 or earlier[0][-1] in ".!?"
+    if match[1] == "Co":
+        is_first = word in tables.COUNTIES
+    elif match[1] == "St":
+        is_first = word.istitle() and (not is_named or word in tables.SAINTS)
+    else:
+        is_first = (
+            word.istitle() and (begins_sentence or word.lower() not in tables.FUNCTION_WORDS)
+        ) or not is_named
+    if after(match, 1) in ("-", "'") or not (is_first or last):
+        return None
+    is_headline = word.istitle() and word.lower() not in tables.FUNCTION_WORDS and last == "Wall"
+    return first if is_first else second + ("" if is_headline else full_stop(match))
+
+
+@rules(rf"\b{any_of(tables.TITLES)}(?:\.(?= ?\w)|\b(?= [A-Z][a-z]))|\b(?i:(mrs?|dr))\b\.?")
+def _title(match: Match) -> str | None:
+    if match[1] == "Gen" and re.fullmatch("[XYZ]|Zers?|Xers?|Alpha", next_word(match)):
+        return None
+    return tables.TITLES[match[1] or match[2].title()]
+
+
+@rules(rf"\b{any_of(tables.ABBREVIATIONS)}(?:\.|(?![\w'-]))")
+def _abbreviation(match: Match) -> str:
+    return tables.ABBREVIATIONS[match[1]] + full_stop(match)
+
+
+@rules(r"\b(?:[A-Z]\.){2,9}|\b[A-HJ-Z]\.(?= [A-Z])")
+def _initials(match: Match) -> str:
+    """The stop stays before a word that begins sentences, and is nobody's name."""
+    is_initial = re.match(r" [A-Z]\.", after(match, 3))
+    begins_sentence = (
+        next_word(match).istitle() and next_word(match).lower() in tables.FUNCTION_WORDS
+    )
+    ends_text = not after(match, 3).strip("\"') ")
+    return match[0].rstrip(".").replace(".", "-") + "." * (
+        ends_text or (begins_sentence and not is_initial)
+    )
+
+
+@labels(r"(?<=[A-Za-z]{3}) ?/ ?(?=[A-Za-z]{3})")
+def _slash(match: Match) -> str:
+    return " slash "
+
+
+@rules(rf"(?<=\b[A-G])(#)|(?<!\w)(#)(?=[A-Za-z]+\b(?!#))|{any_of(tables.SIGNS)}|(?<= )([<>])(?= )")
+def _sign(match: Match) -> str:
+    if match[1] or match[2]:
+        return "sharp" if match[1] else "hashtag"
+    return tables.SIGNS[match[3]] if match[3] else tables.COMPARISONS[match[4]]
