@@ -4,6 +4,11 @@
 defaults:
   - override /model: conv_voice
 
+model:
+  network:
+    sharpening: 0.3
+    grain: 0.4
+
 data:
   text:
     phonemes: true

@@ -17,6 +17,8 @@ model:
     predictor_width: 64
     dropout: 0.3
     decoder_dropout: 0.1
+    sharpening: 0.0 # these two act only when speaking
+    grain: 0.0
   loss_weights: { mel: 1.0, duration: 0.1, pitch: 0.1, energy: 0.1, contour: 0.1, aligner: 0.1 }
   optimizer: { name: AdamW, lr: 5.0e-3, betas: [0.9, 0.98], weight_decay: 0.1, fused: true }
   update:

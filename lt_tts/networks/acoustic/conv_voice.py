@@ -13,6 +13,7 @@ from lt_tts.artifacts.registry import register_network
 from lt_tts.audio import MelConfig, MelTransform
 from lt_tts.networks.acoustic.layers import ConvNeXt, Predictor
 from lt_tts.networks.acoustic.parallel import Factor, ParallelNetwork, repeat_by_duration
+from lt_tts.networks.acoustic.texture import Texture
 from lt_tts.networks.frames import Scale
 
 _LOWEST, _HIGHEST, _PITCHES = math.log(40), math.log(1000), 512
@@ -64,6 +65,8 @@ class ConvVoice(ParallelNetwork):
         predictor_width: int = 64,
         dropout: float = 0.2,
         decoder_dropout: float = 0.0,
+        sharpening: float = 0.0,
+        grain: float = 0.0,
     ) -> None:
         def predictor() -> Predictor:
             return Predictor(width, predictor_width, 3, 2, dropout)
@@ -77,6 +80,7 @@ class ConvVoice(ParallelNetwork):
         nn.init.zeros_(self.output.weight)
         nn.init.zeros_(self.output.bias)
         self.harmonics, self.pitch_scale = Harmonics(n_mels), Scale()
+        self.texture = Texture(n_mels, sharpening, grain) if sharpening or grain else None
         self.error_names.append("contour")
 
     def calibrate(self, config: MelConfig, mel: Tensor, log_pitch: Tensor) -> None:
@@ -92,11 +96,13 @@ class ConvVoice(ParallelNetwork):
         outputs = self.output(self.decoder(x, mask)).to(self.output.weight.dtype)
         envelope, depth = outputs[..., 1:].chunk(2, dim=-1)
         contour, errors = outputs[..., 0], {}
-        if log_pitch is None:
-            log_pitch = self.pitch_scale.undo(contour) + shift
-        else:
+        if log_pitch is not None:
             errors["contour"] = (contour - self.pitch_scale(log_pitch)).abs()
-        return envelope + depth * self.harmonics(log_pitch), errors
+            return envelope + depth * self.harmonics(log_pitch), errors
+        mel = envelope + depth * self.harmonics(self.pitch_scale.undo(contour) + shift)
+        if self.texture:
+            mel = self.texture(mel * self.mel_scale.std) / self.mel_scale.std
+        return mel, errors
 
 
 def _progress(durations: Tensor, frames: int) -> Tensor:

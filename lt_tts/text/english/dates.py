@@ -65,6 +65,11 @@ def _quarter(match: Match) -> str:
     return f"{article}{ordinal(match[1] or match[2])} quarter of {year(match[3])}"
 
 
+@rules(rf"(?<=\d) ?{DASH} ?(?=(?=[A-Z]){_MONTH}\.? \d\d?\b)")
+def _range_of_dates(match: Match) -> str:
+    return " to "
+
+
 @rules(rf"(?<![\w.,$£€])([Tt]he )?{_DAY}(?:{_TO}{_DAY})?[ -](?:of )?{_MONTH}\b(?:\.(?= [a-z\d]))?")
 def _day_and_month(match: Match) -> str | None:
     is_plain = match[0].startswith(f"{match[2]} ") and not match[4]

@@ -76,7 +76,11 @@ def _roman(match: Match) -> str | None:
     is_titled = not tables.RULERS.isdisjoint(last_words(match, 2))
     if word in tables.RULERS_NAMES and (is_titled or not (is_lone_i or is_initial)):
         return f"{word} the {ordinal(_value(numeral))}"
-    if len(numeral) == 1 or numeral in ("IV", "XX", "XXX"):
+    if (
+        len(numeral) == 1
+        or numeral in ("XX", "XXX")
+        or (numeral == "IV" and before(match, 2).strip(" .!?") == "")
+    ):
         return None
     is_heir = (
         before(match).split()[-1:]
