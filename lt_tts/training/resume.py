@@ -22,7 +22,10 @@ Changes = dict[str, tuple[Any, Any]]
 _NETWORKS: tuple[str, ...] = ("model.task", "model._target_", "model.network.")
 _NETWORKS += ("model.generator.", "model.discriminator.", "model.discriminators.")
 # Settings of a network that its weights do not depend on.
-X_FREE += [".sharpening", ".grain", "noise", ".steps", ".temperature"]
+_FREE = (
+    *("dropout", ".guide_width", ".max_seconds_per_symbol", ".weight", "rounds"),
+    *(".sharpening", ".grain", "noise", ".steps", ".temperature"),
+)
 # These decide what the optimizers' saved state means.
 _OPTIMIZER_LAYOUT = (
     "optimizer.name",
@@ -64,7 +67,7 @@ def require_same_model(found: ModelFile, config: Mapping[str, Any]) -> None:
         key: (old, new)
         for key, (old, new) in changes(before, after).items()
         if key in ("seed", "data.trim_db", "data.loudness", "data.label")
-        or (key.startswith(_NETWORKS) and not key.endswith(tuple(_FREE)))
+        or (key.startswith(_NETWORKS) and not key.endswith(_FREE))
         or (key.endswith(_OPTIMIZER_LAYOUT) and (old or new))
         or (key.endswith(".average_decay") and None in (old, new))
         or (key == "init_from" and absolute(new) != found.header["init_from"])
