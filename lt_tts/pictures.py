@@ -29,10 +29,14 @@ def image(pixels: np.ndarray) -> np.ndarray:
 
 
 def heatmaps(
-    panels: Mapping[str, np.ndarray], x_label: str, y_label: str, column_width: float
+    panels: Mapping[str, np.ndarray],
+    x_label: str,
+    y_label: str,
+    column_width: float,
+    row_names: Sequence[str] = (),
 ) -> np.ndarray:
     low, high = np.percentile(np.nan_to_num(next(iter(panels.values()))), [0, 100])
-    figure = _figure(9, 0.5 + 2.2 * len(panels))
+    figure = _figure(9, 0.5 + max(2.2, 0.11 * sum(map(bool, row_names))) * len(panels))
     column = figure.subplots(len(panels), sharex=True, squeeze=False)[:, 0]
     for axes, (title, values) in zip(column, panels.items(), strict=True):
         extent = (0, values.shape[1] * column_width, 0, values.shape[0])
@@ -41,9 +45,28 @@ def heatmaps(
         )
         axes.set_title(title, parse_math=False)
         axes.set(ylabel=y_label)
+        if named := {row + 0.5: name for row, name in enumerate(row_names) if name}:
+            axes.set_yticks(list(named), list(named.values()), size=7, parse_math=False)
     widest = max(values.shape[1] for values in panels.values()) * column_width
     column[-1].set(xlabel=x_label, xlim=(0, widest))
     figure.colorbar(drawn, ax=list(column), pad=0.01)
+    return _rendered(figure)
+
+
+def curves(panels: Mapping[str, Mapping[str, Mapping[int, float]]]) -> np.ndarray:
+    """A panel for each title, with a line of values by step for each label."""
+    columns = min(3, len(panels))
+    rows = math.ceil(len(panels) / columns)
+    figure = _figure(4 * columns, 2.8 * rows)
+    for place, (title, lines) in enumerate(panels.items(), start=1):
+        axes = figure.add_subplot(rows, columns, place)
+        for label, values in lines.items():
+            axes.plot(
+                list(values), list(values.values()), ".-" if len(values) < 40 else "-", label=label
+            )
+        axes.set_title(title, parse_math=False)
+        axes.set(xlabel="step")
+        axes.legend()
     return _rendered(figure)
 
 

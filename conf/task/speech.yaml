@@ -7,6 +7,7 @@ data:
   text:
     language: null # an espeak-ng code; null is en-us if the transcripts look like English
     phonemes: null # true needs the `phonemes` extra; null is as init_from's model, or true for VITS alone
+    as_written: null # the transcripts are phonemes already; null is true if most have IPA's stress mark
     lexicon: null # a file of word|respelling or word|/phonemes/; the voice keeps it
 
 samples:

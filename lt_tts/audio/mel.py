@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from lt_tts.audio.mel_config import MelConfig
+from lt_tts.audio.padding import reflect
 from lt_tts.errors import UserError
 
 # {"mean": [...], "std": [...]}, one value for each bin.
@@ -42,7 +43,7 @@ class MelTransform(nn.Module):
         before, after = self.config.padding
         least = max(before, after, self.config.hop_length) + 1  # or it cannot be reflected
         rows = nn.functional.pad(audio, (0, max(0, least - audio.shape[-1])))
-        rows = nn.functional.pad(rows.reshape(-1, 1, rows.shape[-1]), (before, after), "reflect")
+        rows = reflect(rows.reshape(-1, 1, rows.shape[-1]), before, after)
         return self.without_padding(rows.reshape(*audio.shape[:-1], -1))
 
     def without_padding(self, audio: Tensor) -> Tensor:

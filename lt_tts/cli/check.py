@@ -19,6 +19,7 @@ from lt_tts.data.parallel import results_or_faults
 from lt_tts.data.readers import read_corpus
 from lt_tts.data.utterance import Corpus
 from lt_tts.errors import UserError, abridged, require_number
+from lt_tts.terminal import progress
 
 _RARE = 5  # a voice does not learn a symbol from fewer
 
@@ -30,7 +31,11 @@ def run(arguments: Sequence[str]) -> int:
     corpus = read_corpus(*paths, columns=options.columns, speaker_folders=options.speaker_folders)
     has_text = any(utterance.text is not None for utterance in corpus.utterances)
     checks.drop_repeated_ids(corpus)
-    results = list(results_or_faults(lambda u: scan(u.audio, u.span), corpus.utterances))
+    results = []
+    with progress("Checking") as report:
+        for result in results_or_faults(lambda u: scan(u.audio, u.span), corpus.utterances):
+            results.append(result)
+            report(len(results) / len(corpus.utterances))
     checks.leave_out_audio(corpus, {n: r for n, r in enumerate(results) if isinstance(r, str)})
     scans = [result for result in results if isinstance(result, Scan)]
     rate = default_rate(Counter(each.rate for each in scans)) if scans else 0

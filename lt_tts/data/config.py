@@ -38,6 +38,7 @@ class DataConfig:
     batch_frames: int | None = None
     max_seconds: float = DEFAULT_MAX_SECONDS
     durations: str | None = None
+    _resumed_text: Mapping[str, Any] | None = None  # how the run that goes on has read its text
     # For classifiers:
     label: str = "speaker"
     crop_seconds: float | None = None
@@ -95,13 +96,13 @@ class DataConfig:
         """Settings that were given, over a preset, an inherited config or the `usual` one."""
         section = {"preset": self.mel} if isinstance(self.mel, str) else self.mel or {}
         given: dict[str, Any] = {key: value for key, value in section.items() if value is not None}
+        require_whole("data.mel.sample_rate, in hertz,", given.get("sample_rate", 1000), 1000)
         if "preset" in given:
             base = construct("data.mel", MelConfig.preset, {"name": given.pop("preset")})
         elif inherited:
             base = inherited
         else:
             rate = given.get("sample_rate", default_rate(rates))
-            require_whole("data.mel.sample_rate", rate)
             base = construct("data.mel", usual, {"sample_rate": rate})
         if "sample_rate" in given:
             base = construct("data.mel", base.at_rate, {"sample_rate": given["sample_rate"]})

@@ -1,6 +1,8 @@
 """Turning a corpus's transcripts into symbols, and finding those that a voice cannot learn."""
 
 import logging
+import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,11 +14,13 @@ from lt_tts.data.cache.tokens import tokenize_all
 from lt_tts.data.config import DataConfig
 from lt_tts.data.durations import DurationSource, open_durations
 from lt_tts.data.utterance import Corpus
-from lt_tts.errors import UserError, construct
+from lt_tts.errors import UserError, abridged, construct
 from lt_tts.text.english import is_english
 from lt_tts.text.lexicon import read_lexicon
 from lt_tts.text.symbol_types import is_sound
+from lt_tts.text.symbols import name_of
 from lt_tts.text.tokenizer import Tokenizer
+from lt_tts.text.unreadable import LOSSY_TONES, is_unreadable, reads_latin_as_english
 
 _TEXTS_TO_TELL_THE_LANGUAGE = 2000
 _COARSEST_HOP_SECONDS = 0.025
@@ -40,6 +44,8 @@ class Transcripts:
     def begin(self, corpus: Corpus, mel: MelConfig) -> None:
         texts = required_texts(corpus, "a voice")
         self._mel, self.tokenizer = mel, choose_tokenizer(self._config, texts, self._inherited)
+        if self.tokenizer.phonemes:
+            self._check_letters(texts)
         if (hop := mel.hop_length / mel.sample_rate) > _COARSEST_HOP_SECONDS:
             log.warning(
                 "Mel frames are %.0f ms apart, which blurs short sounds. A voice is clearer with "
@@ -49,6 +55,35 @@ class Transcripts:
         if path := self._config.durations_path:
             self._source = open_durations(
                 path, mel, self.tokenizer, self._config.trim_db is not None
+            )
+
+    def _check_letters(self, texts: Sequence[str]) -> None:
+        language, counts, affected = str(self.tokenizer.language), Counter[str](), 0
+        for text in texts:
+            found = [symbol for symbol in text if is_unreadable(symbol, language)]
+            found = found and [s for s in self.tokenizer.normalize(text) if s in found]
+            counts.update(found)
+            affected += bool(found)
+        if affected:
+            names = abridged(f"{name_of(symbol)} {n} times" for symbol, n in counts.most_common())
+            message = (
+                f"In {affected} of the {len(texts)} transcripts, espeak-ng's {language} would say "
+                f"a letter's name or nothing for: {names}. Write them as they are said (Japanese "
+                "in kana), check data.text.language, or give phonemes with data.text.as_written=true."
+            )
+            if affected > self._config.max_left_out * len(texts) and not self._config._resumed_text:
+                raise UserError(f"{message} To train all the same, set data.max_left_out=1.")
+            log.warning("%s", message)
+        latin = [word for text in texts for word in re.findall("[A-Za-z]+", text)]
+        if latin and not self.tokenizer.is_english and reads_latin_as_english(language):
+            log.warning(
+                "espeak-ng reads %d words as English: %s. If they were said otherwise, respell them.",
+                *(len(latin), abridged(dict.fromkeys(latin))),
+            )
+        if language.partition("-")[0] in LOSSY_TONES:
+            log.warning(
+                "espeak-ng's phonemes do not tell all of this language's tones apart. Write the "
+                "transcripts with tone numbers, such as ma1 ma4, and set data.text.as_written=true."
             )
 
     def faults(self, corpus: Corpus, clips: Sequence[Clip], audio: CachedAudio) -> dict[Clip, str]:
@@ -96,17 +131,32 @@ def choose_tokenizer(
     config: DataConfig, texts: Sequence[str], earlier: Tokenizer | None
 ) -> Tokenizer:
     given: dict[str, Any] = {k: v for k, v in (config.text or {}).items() if v is not None}
-    inherited = earlier or Tokenizer()
-    if isinstance(given.get("language"), str):
+    inherited, sample = (
+        earlier or Tokenizer(),
+        texts[:: 1 + len(texts) // _TEXTS_TO_TELL_THE_LANGUAGE],
+    )
+    if resumed := config._resumed_text:  # whatever would be made of its text today
+        given.setdefault("as_written", resumed.get("as_written", False))
+        given.setdefault("language", resumed["language"])
+    if given.setdefault("as_written", 2 * sum("\u02c8" in text for text in sample) > len(sample)):
+        given |= {"phonemes": False, "language": None}
+    elif isinstance(given.get("language"), str):
         given["language"] = given["language"].lower().replace("_", "-")
     elif "language" not in given:
-        english = is_english(texts[:: 1 + len(texts) // _TEXTS_TO_TELL_THE_LANGUAGE])
-        detected = "en-us" if english else None
-        given["language"] = inherited.language if inherited.is_english == english else detected
+        english = is_english(sample)
+        is_kept = inherited.is_english == english and inherited.language
+        given["language"] = inherited.language if is_kept else "en-us" if english else None
+        if not given["language"] and not given.get("phonemes") and "\u0131" in "".join(sample):
+            log.info("The text has the dotless i, so its capitals are read as Turkish ones.")
+            given["language"] = "tr"
     own = read_lexicon(given["lexicon"]) if "lexicon" in given else {}
     given["lexicon"] = {**inherited.lexicon, **own}
     tokenizer = construct("data.text", type(inherited), {"phonemes": inherited.phonemes} | given)
-    if tokenizer.phonemes or tokenizer.is_english:
+    if tokenizer.as_written:
+        log.info(
+            "The text is taken as phonemes, as written; data.text.as_written=false undoes that."
+        )
+    elif tokenizer.phonemes or tokenizer.is_english:
         kind = "phonemes" if tokenizer.phonemes else "characters"
         log.info("The text is read as %s, in %s.", tokenizer.language, kind)
     else:

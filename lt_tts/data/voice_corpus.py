@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -54,6 +54,9 @@ class VoiceCorpus:
         self.recordings = Recordings.prepare(config, inherited.mel, texts)
         split = self.recordings.split
         self.frontend = self._frontend([clip.utterance.id for clip in split.train], earlier)
+        if config._resumed_text:  # a corrected reading must not change the rows of a trained table
+            table = TextFrontend.from_header(config._resumed_text).table
+            self.frontend = replace(self.frontend, table=table)
         self.speakers = sorted({speaker_of(clip) for clip in split.train})
         symbols = len(self.frontend.table.symbols)
         log.info("%d symbols; speakers: %s.", symbols, abridged(self.speakers, 12))
@@ -89,7 +92,9 @@ class VoiceCorpus:
         normalized = [self._texts.normalized[name] for name in names]
         scripts, longest = scripts_in(normalized), max(map(len, normalized))
         used = set[str]().union(*tokens)
-        if not tokenizer.phonemes and (digits := sorted(filter(str.isdigit, used))):
+        if not (tokenizer.phonemes or tokenizer.as_written) and (
+            digits := sorted(filter(str.isdigit, used))
+        ):
             log.warning(
                 "The transcripts hold digits (%s), which are hard to learn. Write numbers as "
                 "words, or set data.text.phonemes=true.",

@@ -1,5 +1,6 @@
 """Undoing what a forward pass did to running statistics."""
 
+import torch
 from torch import nn
 
 
@@ -14,9 +15,8 @@ class BufferSnapshot:
             if buffer is not None and name not in module._non_persistent_buffers_set
         ]
 
-    @property
-    def is_empty(self) -> bool:
-        return not self._saved
+    def has_changed(self) -> bool:
+        return not all(torch.equal(getattr(m, name), saved) for m, name, saved in self._saved)
 
     def restore(self) -> None:
         for module, name, saved in self._saved:

@@ -86,7 +86,7 @@ class GANModule(EngineModule):
         require_choice("update_order", update_order, UPDATE_ORDERS)
         require_whole("discriminator_start_step", discriminator_start_step, 0)
         self.generator, self.discriminator = generator, discriminator
-        self._augment = augment
+        self._augment, self._has_running_statistics = augment, False
         self._adversarial = AdversarialLoss(adversarial, relativistic)
         self._update_order, self._start_step = update_order, discriminator_start_step
 
@@ -170,8 +170,12 @@ class GANModule(EngineModule):
         else:
             # The generator's running statistics must see each batch once, in its own update.
             statistics = BufferSnapshot(self.generator)
-            if len(batches) == 1 and statistics.is_empty:
+            if len(batches) == 1 and not self._has_running_statistics:
                 held[0] = self._generate(batches[0], self._micro_batch_seed(0))
+                if statistics.has_changed():
+                    self._has_running_statistics = True
+                    held.clear()
+                    statistics.restore()
             run(discriminator)
             statistics.restore()
             run(generator)

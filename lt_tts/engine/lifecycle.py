@@ -37,6 +37,7 @@ class EngineState:
     updates: list[Update]  # the first is the one whose steps are counted
     position: Position = field(default_factory=Position)
     waiting: list[Any] = field(default_factory=list)  # loader items, until they make up a step
+    interval: dict | None = None  # the logging interval that a checkpoint was saved in
 
 
 class Lifecycle(Callback):
@@ -99,6 +100,9 @@ class Lifecycle(Callback):
             position.items = min(examples // loader.examples_per_step, len(loader) - 1)
             patches.set_items_done(trainer, position.items)
         self._state.waiting.clear()
+        if self._state.interval:
+            self.report.load_state(self._state.interval)
+            self._state.interval = None
         self._validated_step, self._epoch_first_item = trainer.global_step, position.items
         if self._module.log_time_parts:
             self.report.stopwatch.start(pl_module.device)
@@ -131,8 +135,8 @@ class Lifecycle(Callback):
         )
         patches.align_logging_interval(trainer)
         log_steps = trainer.log_every_n_steps  # type: ignore[attr-defined]
-        if self.is_final or self.is_every(log_steps, self._module.log_every_n_epochs):
-            self._publish_training(trainer)
+        if (is_due := self.is_every(log_steps, self._module.log_every_n_epochs)) or self.is_final:
+            self._publish_training(trainer, is_due)
         for callback in trainer.callbacks:  # type: ignore[attr-defined]
             if isinstance(callback, StepObserver):
                 callback.after_step(trainer, pl_module)
@@ -165,9 +169,9 @@ class Lifecycle(Callback):
             self._validated_step = self._module.trainer.global_step
         return due
 
-    def _publish_training(self, trainer: Trainer) -> None:
+    def _publish_training(self, trainer: Trainer, ends_interval: bool = False) -> None:
         if self.report.steps:
-            figures = self.report.take(self._state.updates)
+            figures = self.report.take(self._state.updates, ends_interval)
             trainer.callback_metrics.update({k: torch.tensor(float(v)) for k, v in figures.items()})
             publish(trainer, figures | {"epoch": trainer.current_epoch})
 

@@ -29,6 +29,7 @@ class Heatmaps:
     x_label: str = ""
     y_label: str = ""
     column_width: float = 1.0  # in the x axis's unit
+    row_names: Sequence[str] = ()  # shown in place of numbers
 
 
 @dataclass(frozen=True)

@@ -285,6 +285,7 @@ class EngineModule(LightningModule):
                 "position": asdict(self._engine_state.position),
                 "updates": {update.role: update.state() for update in self._updates},
                 "average_started": bool(self._average and self._average.started),
+                "interval": self._lifecycle.report.state() if hasattr(self, "_lifecycle") else None,
             },
         )
 
@@ -298,4 +299,5 @@ class EngineModule(LightningModule):
             update.load_state(state["updates"][update.role])
         if self._trainer is not None and self._trainer.state.fn == "fit":
             self._engine_state.position = Position(**state["position"])
+            self._engine_state.interval = state.get("interval")
             patches.rewrite_progress(checkpoint, self._engine_state.position)

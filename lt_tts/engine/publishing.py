@@ -17,6 +17,7 @@ from lt_tts import pictures
 from lt_tts.engine.media import Audio, ConfusionMatrix, Heatmaps, Histogram, Image, Media, Table
 from lt_tts.errors import UserError
 from lt_tts.files import replacing, safe_name
+from lt_tts.tables import as_text_cell
 
 
 def publish_media(
@@ -52,7 +53,9 @@ def _encoded(item: Media) -> tuple[str, bytes, Any]:
     """A suffix, the file's bytes, and the waveform or picture."""
     if isinstance(item, Table):
         text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows([item.columns, *item.rows])
+        csv.writer(text, lineterminator="\n").writerows(
+            map(as_text_cell, row) for row in [item.columns, *item.rows]
+        )
         return ".csv", text.getvalue().encode(errors="backslashreplace"), None
     if isinstance(item, Audio):
         samples, wav = np.nan_to_num(_array(item.samples)).reshape(-1).clip(-1, 1), io.BytesIO()
@@ -65,7 +68,9 @@ def _encoded(item: Media) -> tuple[str, bytes, Any]:
 def _picture(item: Image | Heatmaps | Histogram | ConfusionMatrix) -> np.ndarray:
     if isinstance(item, Heatmaps):
         panels = {title: _array(values) for title, values in item.panels.items()}
-        return pictures.heatmaps(panels, item.x_label, item.y_label, item.column_width)
+        return pictures.heatmaps(
+            panels, item.x_label, item.y_label, item.column_width, item.row_names
+        )
     if isinstance(item, Histogram):
         return pictures.histogram(_finite(item.values))
     if isinstance(item, ConfusionMatrix):

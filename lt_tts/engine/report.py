@@ -52,8 +52,16 @@ class TrainingReport:
             self._others.add("time/epoch_seconds", self._epoch_seconds)
         self._epoch_seconds = 0.0
 
-    def take(self, updates: Sequence[Update]) -> dict[str, float]:
-        """The interval's figures, starting a new one."""
+    def state(self) -> dict[str, dict]:
+        """The sums of an interval that is not over, which a resumed run goes on with."""
+        others = {k: v for k, v in self._others.entries.items() if not k.startswith("time/")}
+        return {"losses": dict(self._losses.entries), "others": others}
+
+    def load_state(self, state: Mapping[str, dict]) -> None:
+        self._losses.entries, self._others.entries = dict(state["losses"]), dict(state["others"])
+
+    def take(self, updates: Sequence[Update], ends_interval: bool) -> dict[str, float]:
+        """The interval's figures so far."""
         figures = loss_figures("train", self._losses.values(), updates) | self._others.values()
         for update in updates:
             prefix = f"optim/{update.prefix}"
@@ -68,7 +76,10 @@ class TrainingReport:
             figures[f"time/{name}_seconds"] = spent / self.steps
         for name, (amount, _) in self._amounts.entries.items():
             figures[f"time/{name}_per_second"] = amount / self._seconds
+        state = self.state()
         self._reset()
+        if not ends_interval:
+            self.load_state(state)
         return figures
 
 

@@ -89,7 +89,7 @@ class LossTable:
         if terms:
             for column, name in enumerate(self.names):
                 tally[0, column] = terms[name].total.detach()
-                tally[1, column] = terms[name].count
+                tally[1, column].fill_(terms[name].count)  # assigning a number would wait on CUDA
         return tally
 
     def weighted_total(self, means: Mapping[str, float]) -> float:

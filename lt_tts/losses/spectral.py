@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from lt_tts.audio import MelConfig, MelTransform
+from lt_tts.audio.padding import reflect
 from lt_tts.audio.pqmf import PQMF
 from lt_tts.audio.stft import USUAL_RESOLUTIONS, require_resolutions
 from lt_tts.errors import require_number
@@ -89,6 +90,7 @@ class SubBandLoss(nn.Module):
 def _magnitude(audio: Tensor, n_fft: int, hop: int, window: int) -> Tensor:
     audio = audio.to(torch.promote_types(audio.dtype, torch.float32))
     hann = torch.hann_window(window, dtype=audio.dtype, device=audio.device)
-    spectrum = torch.stft(audio.flatten(0, -2), n_fft, hop, window, hann, return_complex=True)
+    padded = reflect(audio.flatten(0, -2), n_fft // 2, n_fft // 2)
+    spectrum = torch.stft(padded, n_fft, hop, window, hann, center=False, return_complex=True)
     power = (spectrum.real**2 + spectrum.imag**2).clamp(min=_LEAST_POWER)
     return power.sqrt().reshape(len(audio), -1, power.shape[-1])

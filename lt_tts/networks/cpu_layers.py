@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from lt_tts.audio.padding import reflect
 from lt_tts.networks.activation import leaky_relu_over
 
 _VECTOR = 16  # floats in a register
@@ -32,9 +33,12 @@ def is_compiled_training() -> bool:
 
 class Conv1d(nn.Conv1d):
     def forward(self, x: Tensor) -> Tensor:
-        if not _wants_channels_last(x):
-            return super().forward(x)
         padding = int(self.padding[0])
+        if not _wants_channels_last(x):
+            if self.padding_mode != "reflect":
+                return super().forward(x)
+            sizes: Any = self.stride, 0, self.dilation, self.groups
+            return torch.conv1d(reflect(x, padding, padding), self.weight, self.bias, *sizes)
         if self.padding_mode == "reflect":
             x, padding = _reflected(x, padding), 0
         elif self.padding_mode != "zeros":
@@ -57,7 +61,7 @@ class ConvTranspose1d(nn.ConvTranspose1d):
 def _reflected(x: Tensor, margin: int) -> Tensor:
     """Padded at both ends, in the layout that `Conv1d` wants."""
     if not _wants_channels_last(x):
-        return functional.pad(x, (margin, margin), "reflect")
+        return reflect(x, margin, margin)
     if x.requires_grad:  # the backward of each slice below would fill a whole tensor
         return functional.pad(_as_image(x), (margin, margin, 0, 0), "reflect").squeeze(2)
     frames = x.mT

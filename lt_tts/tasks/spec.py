@@ -1,7 +1,7 @@
 """A task's spec is a function that takes a `TaskRequest` and returns a `TaskSetup`."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -46,7 +46,8 @@ class TaskRequest:
     @cached_property
     def corpus(self) -> DataConfig:
         """The `data` section, for a task that reads a corpus."""
-        return construct("data", DataConfig, with_datasets_as_corpus(self.data, self.seed))
+        config = construct("data", DataConfig, with_datasets_as_corpus(self.data, self.seed))
+        return replace(config, _resumed_text=self.resumed.info.text) if self.resumed else config
 
     @property
     def earlier(self) -> ModelInfo:

@@ -33,6 +33,14 @@ def piper_phonemes(text: str, voice: str) -> str:
     return unicodedata.normalize("NFD", re.sub(r"(?<=[.?!]) $", "", "".join(pieces)))
 
 
+def raw_phonemes(text: str, voice: str) -> str:
+    """With each change of language in brackets."""
+    with _LOCK:
+        _choose(voice)
+        clauses = list(_clauses(text.encode(errors="replace"), _IPA))
+    return " ".join(phonemes for phonemes, _ in clauses).replace(_SEPARATOR, "")
+
+
 def require_voice(voice: str) -> None:
     with _LOCK:
         _choose(voice)
@@ -67,7 +75,9 @@ def _closing_mark(clause: str) -> str:
 
 @lru_cache(maxsize=1)  # choosing a voice reads its files
 def _choose(voice: str) -> None:
-    if _library().espeak_SetVoiceByName(voice.encode()):
+    library, name = _library(), {"zh": "cmn", "no": "nb"}.get(voice, voice).encode()
+    wanted = (ctypes.c_char_p * 6)(None, name)  # an espeak_VOICE with only its language set
+    if library.espeak_SetVoiceByName(name) and library.espeak_SetVoiceByProperties(wanted):
         _choose.cache_clear()
         raise UserError(f"espeak-ng has no language {voice!r}. Give a code such as en-us or de.")
 

@@ -1,9 +1,9 @@
 """Everything a voice needs to turn new text into symbols, as its checkpoint stores it."""
 
 import logging
-import unicodedata
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
 import torch
@@ -14,6 +14,7 @@ from lt_tts.text.prose import SENTENCE_PAUSE, paragraphs
 from lt_tts.text.sentences import sentences
 from lt_tts.text.symbols import Encoded, SymbolTable, describe_unknown
 from lt_tts.text.tokenizer import Tokenizer
+from lt_tts.text.unreadable import drops_minus, is_unreadable, script_of
 
 # Pieces are kept to the lengths a voice trained on, within these bounds, in characters.
 _PIECE_BOUNDS = 40, 300
@@ -46,14 +47,17 @@ class TextFrontend:
         kind, table = Tokenizer, SymbolTable(entry["symbols"])
         if "id_map" in entry:
             kind, table = PiperTokenizer, PiperTable(entry["id_map"], len(entry["symbols"]))
-        tokenizer = kind(
-            language=entry["language"], phonemes=entry["phonemes"], lexicon=entry.get("lexicon", {})
-        )
+        settings = {each.name: entry[each.name] for each in fields(kind) if each.name in entry}
+        tokenizer = kind(**settings)
         return cls(tokenizer, table, entry["scripts"], entry["longest"])
 
     def to_header(self) -> dict[str, Any]:
         rest = {"scripts": self.scripts, "longest": self.longest}
-        reading = {key: value for key, value in asdict(self.tokenizer).items() if value != {}}
+        reading = {
+            key: value
+            for key, value in asdict(self.tokenizer).items()
+            if value or key in ("language", "phonemes")
+        }
         return reading | self.table.to_header() | rest
 
     def with_lexicon(self, entries: Mapping[str, str]) -> "TextFrontend":
@@ -69,11 +73,15 @@ class TextFrontend:
         unknown: dict[str, str] = {}
         reported = 0
         spoke = False
-        blocks, pause, done = paragraphs(text), 0.0, 0
+        blocks, pause, done = paragraphs(text, has_markup=not self.tokenizer.as_written), 0.0, 0
         total = sum(len(block.text) for block in blocks)
         for block in blocks:
             pieces, pause = (
-                list(sentences(self.tokenizer.normalize(block.text), longest)),
+                list(
+                    sentences(
+                        self.tokenizer.normalize(block.text), longest, self.tokenizer.language
+                    )
+                ),
                 max(pause, block.pause),
             )
             for number, piece in enumerate(pieces, start=1):
@@ -96,21 +104,22 @@ class TextFrontend:
 
     def _foreign(self, text: str) -> dict[str, str]:
         """espeak would describe these aloud, as in "Chinese letter", or drop them unannounced."""
-        if not self.tokenizer.phonemes or not self.scripts:
+        tokenizer, language = self.tokenizer, str(self.tokenizer.language)
+        if not tokenizer.phonemes:
             return {}
-        letters = (c for c in text if not self.tokenizer.words.is_mark(c))
-        return {c: "" for c in letters if (script := _script_of(c)) and script not in self.scripts}
+        if re.search(r"(?<!\w)-\d", text) and drops_minus(language):
+            log.warning("espeak-ng does not say the minus in %r. Write it as a word.", text[:60])
+        return {
+            symbol: ""
+            for symbol in text
+            if not tokenizer.words.is_mark(symbol)
+            if is_unreadable(symbol, language)
+            or (self.scripts and script_of(symbol) not in ("", *self.scripts))
+        }
 
 
 def scripts_in(texts: Iterable[str]) -> list[str]:
-    return sorted({_script_of(symbol) for symbol in set().union(*texts)} - {""})
-
-
-def _script_of(symbol: str) -> str:
-    category = unicodedata.category(symbol)
-    if category in ("So", "Co", "Cn", "Cs", "Cc"):
-        return f"U+{ord(symbol):04X}"
-    return unicodedata.name(symbol, "?").split()[0] if category[0] == "L" else ""
+    return sorted({script_of(symbol) for symbol in set().union(*texts)} - {""})
 
 
 def _report(unknown: dict[str, str], reported: int) -> int:

@@ -28,7 +28,9 @@ class Paragraph:
     pause: float  # before it
 
 
-def paragraphs(text: str, keep_lines: bool = False) -> list[Paragraph]:
+def paragraphs(text: str, keep_lines: bool = False, has_markup: bool = True) -> list[Paragraph]:
+    if not has_markup:
+        return [Paragraph(part, _PARAGRAPH_PAUSE) for part in re.split(r"\n\s*\n", text)]
     text = _FRONT_MATTER.sub("", text.replace("\r\n", "\n"))
     text = _PRODUCT.sub(" \u00d7 ", _FOOTNOTE.sub("", _TAGS.sub(" ", text)))
     found, pause, label, opened = list[Paragraph](), 0.0, "", ""

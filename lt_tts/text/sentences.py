@@ -3,18 +3,16 @@
 import re
 from collections.abc import Iterator
 
-_SENTENCE_END = re.compile(r"""[.!?؟।॥۔։።]+["')]* |[。!?]+["')]*(?=[^\x00-\x7f])""")  # noqa: RUF001
 _WEAKER_BREAKS = (re.compile(r"[,;:\u2014)](?!\d) ?|[、،؛] ?"), re.compile(" "))
 
 
-def sentences(normalized: str, longest: int) -> Iterator[str]:
+def sentences(normalized: str, longest: int, language: str | None) -> Iterator[str]:
     """A sentence of over `longest` characters is cut again, at a clause's end or else a word's."""
-    start = 0
-    for end in _SENTENCE_END.finditer(normalized):
-        if not normalized[end.end() :][:1].islower():
-            yield from _shortened(normalized[start : end.end()].strip(), longest)
-            start = end.end()
-    yield from _shortened(normalized[start:].strip(), longest)
+    import sentencex
+
+    family = (language or "").partition("-")[0]
+    for sentence in sentencex.segment({"cmn": "zh"}.get(family, family or "und"), normalized):
+        yield from _shortened(sentence.strip(), longest)
 
 
 def _shortened(sentence: str, longest: int) -> Iterator[str]:

@@ -11,6 +11,7 @@ from lt_tts.text.english import spell_out
 from lt_tts.text.lexicon import Lexicon
 from lt_tts.text.phonemes import espeak_for, to_phonemes
 from lt_tts.text.symbol_types import is_sound
+from lt_tts.text.unreadable import MINUS
 
 _PLAIN_FORMS = str.maketrans(
     dict.fromkeys("\u2018\u2019\u201a\u201b\u02bc`\u00b4", "'")
@@ -28,11 +29,12 @@ _HANGUL_SYLLABLES = re.compile("[\uac00-\ud7a3]+")
 class Tokenizer:
     language: str | None = None  # None is any language but English, in characters
     phonemes: bool = False
+    as_written: bool = False  # the text is already phonemes, and nothing in it is changed
     lexicon: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if not isinstance(self.phonemes, bool):
-            raise UserError("phonemes must be true or false.")
+        if not isinstance(self.phonemes, bool) or not isinstance(self.as_written, bool):
+            raise UserError("phonemes and as_written must be true or false.")
         if not isinstance(self.language, str | None):
             raise UserError("language must be a code such as en-us or de.")
         if self.phonemes and self.language is None:
@@ -57,16 +59,25 @@ class Tokenizer:
 
     @property
     def is_english(self) -> bool:
-        return str(self.language).partition("-")[0] in ("en", "english")
+        return self._family in ("en", "english")
+
+    @property
+    def _family(self) -> str:
+        return str(self.language).partition("-")[0]
 
     def normalize(self, text: str) -> str:
+        if self.as_written:
+            return " ".join(text.split())
         text = self.words.apply(" ".join(unicodedata.normalize("NFC", text).split()))
         text = re.sub(r"(?<=\d)º", "°", text) if self.is_english else text
         # NFKC alone would make 52 of five squared, and 11/2 of one and a half.
         text = _FRACTIONS.sub(r" \g<0>", _SUPERSCRIPTS.sub(r"^\g<0>", text.translate(_PLAIN_FORMS)))
         text = unicodedata.normalize("NFKC", text).replace("\u2044", "/").replace("\u2212", "-")
         text = " ".join(text.split())
-        text = spell_out(text) if self.is_english else text
+        if self.is_english:
+            text = spell_out(text)
+        elif minus := self.phonemes and MINUS.get(self._family):
+            text = re.sub(r"(?<![^\s(])(?<!\d )[-\u2013](?=\d)", f"{minus} ", text)
         return " ".join(re.sub(r"\u2013|--+", "\u2014", text).split())
 
     def _to_phonemes(self, text: str) -> str:
@@ -80,6 +91,10 @@ class Tokenizer:
         """Each character of the result is one symbol."""
         if self.phonemes:
             return self.words.phonemize(normalized, self._to_phonemes)
+        if self.as_written:
+            return normalized
+        if self._family in ("tr", "az"):  # their I has a dotless small form
+            normalized = normalized.replace("I", "\u0131").replace("\u0130", "i")
         # Korean has 11,172 syllables, and few corpora hold them all; their 67 parts recur.
         return _HANGUL_SYLLABLES.sub(
             lambda match: unicodedata.normalize("NFD", match[0]), normalized.lower()

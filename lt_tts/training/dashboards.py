@@ -1,7 +1,6 @@
 """The `logger` section: wandb or TensorBoard, neither of which may hold a run up."""
 
 import logging
-import netrc
 import os
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,7 +8,6 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from lightning.pytorch.loggers import Logger, TensorBoardLogger, WandbLogger
 
@@ -131,15 +129,10 @@ def _start_wandb(
 
 
 def _reason_to_stay_offline(asked: bool, configured: Any) -> str | None:
+    from wandb.sdk.lib.wbauth import read_netrc_auth
+
     if asked:
         return "as asked"
     if configured.api_key or configured.identity_token_file:
         return None
-    home = Path.home()
-    for path in filter(None, (os.environ.get("NETRC"), home / ".netrc", home / "_netrc")):
-        try:
-            if urlsplit(configured.base_url).netloc in netrc.netrc(str(path)).hosts:
-                return None
-        except (OSError, netrc.NetrcParseError):
-            continue
-    return "nobody is logged in"
+    return None if read_netrc_auth(host=configured.base_url) else "nobody is logged in"

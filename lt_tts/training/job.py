@@ -21,6 +21,7 @@ from lt_tts.training.dashboards import dashboards, log_model
 from lt_tts.training.devices import allow_tf32
 from lt_tts.training.environment import global_rank
 from lt_tts.training.lock import RunLog, lock_run_folder
+from lt_tts.training.loss_curves import draw_losses
 from lt_tts.training.memory import MemoryWatch, OutOfMemory
 from lt_tts.training.metrics_file import MetricsFile
 from lt_tts.training.plan import Plan, has_split, plan_run
@@ -76,6 +77,8 @@ def _train(config: RunConfig) -> int:
         plan.trainer.loggers = [MetricsFile(folder.metrics, plan.first_step), *loggers]
         status = _fit_and_test(plan)
         _conclude(plan, folder, status)
+        if folder.metrics.exists() and plan.setup.sample_batch is not None:
+            draw_losses(folder.metrics)
         if not status and config.logger.get("log_model"):
             log_model(loggers, folder)
     return status

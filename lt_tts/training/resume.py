@@ -85,7 +85,9 @@ def _defaults(section: Mapping[str, Any]) -> dict[str, Any]:
 
 def require_same_data(found: ModelFile, info: ModelInfo, corpus: Mapping[str, Any]) -> None:
     def settings(each: ModelInfo) -> dict[str, Any]:
-        text = {key: each.text.get(key) for key in ("language", "phonemes", "lexicon")}
+        text = {
+            key: each.text.get(key) for key in ("language", "phonemes", "as_written", "lexicon")
+        }
         symbols = "".join(symbol for symbol in each.text.get("symbols", ()) if len(symbol) == 1)
         return {"data.mel": each.mel and asdict(each.mel), "data.text": text, "symbols": symbols}
 

@@ -73,6 +73,8 @@ def build_trainer(
     if settings["max_epochs"] is None:
         settings["max_epochs"] = -1  # or Lightning stops at 1,000 epochs
     settings["max_time"] = _duration(settings["max_time"])
+    if settings["max_time"] == timedelta(0):
+        raise UserError("trainer.max_time is 0, so nothing would train. Set null for no limit.")
     if settings["val_check_interval"] is None or isinstance(settings["val_check_interval"], float):
         settings["check_val_every_n_epoch"] = settings["check_val_every_n_epoch"] or 1
     if not can_validate or settings["val_check_interval"] == 0:

@@ -15,6 +15,7 @@ LONGEST_TEXT = 5000
 DEFAULT_MAX_SECONDS = 30
 
 _MOST_OF_A_KIND = 5  # files that get the same remark on their audio
+_FEW_SPEAKERS = 4
 _CLIPPED_SHARE = 1e-3
 _NOTICEABLE_RATIO = 1.1  # of two rates
 # People say from about 3 (Chinese) to 20 letters a second. Past these, text and audio differ.
@@ -162,6 +163,12 @@ def _odd_speakers(utterances: Sequence[Utterance]) -> Iterator[Problem]:
         count = sum(utterance.speaker is None for utterance in utterances)
         message = f"{count} utterance(s) name no speaker, and count as one more. Fill them in."
         yield Problem(unnamed.where, message, left_out=False)
+    if len(firsts) > max(_FEW_SPEAKERS, 0.8 * len(utterances)):
+        message = (
+            f"the {len(utterances)} utterances have {len(firsts)} speakers. If that column holds "
+            "something else, name the columns: data.columns=[id,text,skip]."
+        )
+        yield Problem(utterances[0].where, message, left_out=False)
     tokenized = defaultdict(list)
     for name in filter(None, dict.fromkeys(utterance.speaker for utterance in utterances)):
         tokenized[re.sub(r"\W", "", normalize("NFKC", name)).casefold()].append(name)

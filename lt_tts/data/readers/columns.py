@@ -1,7 +1,7 @@
 """What each column of a list holds: from its title, or from its values."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from difflib import SequenceMatcher
 from functools import lru_cache
 from itertools import islice
@@ -71,8 +71,11 @@ def audio_column(rows: Values, names_audio: NamesAudio) -> int | None:
     return counts.index(max(counts)) if any(counts) else None
 
 
-def guess_roles(rows: Values, taken: Sequence[int]) -> tuple[Roles, bool]:
-    """Text, normalised text and speaker among the other columns, and whether that is certain."""
+def guess_roles(rows: Values, taken: Sequence[int], is_corpus: bool) -> tuple[Roles, bool]:
+    """Text, normalised text and speaker among the other columns, and whether that is certain.
+
+    A list to speak may be a few rows with a speaker each, which a corpus is not.
+    """
     columns = {at: list(filter(None, values)) for at, values in enumerate(zip(*rows, strict=True))}
     free = {
         at: values
@@ -94,7 +97,8 @@ def guess_roles(rows: Values, taken: Sequence[int]) -> tuple[Roles, bool]:
     labels = [at for at in others if at not in prose]
     if twins:  # a word after both texts is more often a remark or an emotion than a name
         labels = [at for at in labels if at < text or are_numbers(free[at])]
-    speakers = [at for at in labels if _are_speakers(free[at], at < text)]
+    labels = [at for at in labels if not _are_lengths(rows, at, roles.values())]
+    speakers = [at for at in labels if not is_corpus or _are_speakers(free[at], at < text)]
     if speakers:
         roles["speaker"] = speakers[0]
     elif len(free) == 2 and others and others[0] > text and not are_numbers(free[others[0]]):
@@ -134,6 +138,15 @@ def _go_in_pairs(first: Sequence[str], second: Sequence[str]) -> bool:
 
 def are_numbers(values: Sequence[str]) -> bool:
     return all(map(str.isdecimal, values))
+
+
+def _are_lengths(rows: Values, column: int, texts: Iterable[int]) -> bool:
+    """In characters or in words."""
+    return len({row[column] for row in rows}) > 1 and any(
+        all(row[column] == str(len(cut(row[text]))) for row in rows)
+        for text in texts
+        for cut in (str, str.split)
+    )
 
 
 def _are_speakers(values: Sequence[str], before_text: bool) -> bool:

@@ -115,7 +115,9 @@ class _Table:
         above = top[: next((n for n, (_, cells) in enumerate(top) if self._is_data(cells)), None)]
         width = min(map(_filled, data), default=0)
         # A row whose audio is missing must be reported, and not be taken for a title.
-        numbered = bool(data) and all(re.search(r"\d", cells[0]) for cells in data)
+        numbered = (
+            self._knows_audio and bool(data) and all(re.search(r"\d", cells[0]) for cells in data)
+        )
         for index, cells in sorted(above, key=lambda r: -len(roles_by_title(r[1]))):
             roles, is_last = roles_by_title(cells), index == above[-1][0]
             has_name = bool({"id", "audio"} & set(roles)) and (is_last or index == top[0][0])
@@ -174,7 +176,7 @@ class _Table:
             taken += [
                 at for at, values in enumerate(zip(*rows, strict=True)) if are_numbers(values)
             ]
-        guessed, is_certain = guess_roles(rows, taken)
+        guessed, is_certain = guess_roles(rows, taken, self._knows_audio)
         roles = guessed | roles
         if guessed and (self.header or not is_certain):
             self.notes.append(

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from lt_tts.audio import MelConfig
+from lt_tts.errors import UserError, abridged
 from lt_tts.inference.importers.source import Converted, Source, renamed
 
 _CLASSES = {
@@ -14,6 +15,8 @@ _CLASSES = {
     "backbone": "VocosBackbone",
     "head": "ISTFTHead",
 }
+_MEL_KEYS = ["sample_rate", "n_fft", "hop_length", "n_mels", "padding"]
+_MEL_KEYS += ["f_min", "f_max", "norm", "mel_scale"]
 _BLOCK_PARTS = {
     "depthwise": "dwconv",
     "norm": "norm",
@@ -43,6 +46,11 @@ def convert(source: Source) -> Converted:
     parts = config["model"]["init_args"] if "model" in config else config
     source.require({k: parts[k]["class_path"].rpartition(".")[2] for k in _CLASSES}, **_CLASSES)
     features, backbone, head = (parts[key].get("init_args", {}) for key in _CLASSES)
+    if unknown := [key for key in features if key not in _MEL_KEYS]:
+        raise UserError(
+            f"{source.config_path} makes its mels with {abridged(unknown)}, which lt_tts does not "
+            "know. It cannot be imported."
+        )
     usual, padding = MelConfig.preset("vocos"), features.get("padding", "center")
     given = {
         k: features[k] for k in ("sample_rate", "n_fft", "hop_length", "n_mels") if k in features
@@ -51,7 +59,10 @@ def convert(source: Source) -> Converted:
         usual,
         **given,
         win_length=given.get("n_fft", usual.n_fft),
-        f_max=given.get("sample_rate", usual.sample_rate) // 2,
+        f_min=features.get("f_min") or 0,
+        f_max=features.get("f_max") or given.get("sample_rate", usual.sample_rate) // 2,
+        scale=features.get("mel_scale", "htk"),
+        equal_area=features.get("norm") == "slaney",
         centered=padding == "center",
     )
     source.require(backbone, adanorm_num_embeddings=None)

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn.utils.parametrizations import spectral_norm, weight_norm
 
 from lt_tts.artifacts.registry import register_network
+from lt_tts.audio.padding import reflect
 from lt_tts.errors import require_whole
 from lt_tts.networks.cpu_layers import BatchLastConv1d, BatchLastConv2d
 from lt_tts.networks.discriminators.layers import Judge, scores_matched_too
@@ -46,7 +47,7 @@ class MultiPeriodDiscriminator(nn.Module):
     def forward(self, audio: Tensor) -> list[list[Tensor]]:
         outputs = []
         for period, judge in zip(self._periods, self.judges, strict=True):
-            whole = nn.functional.pad(audio[:, None], (0, -audio.shape[1] % period), "reflect")
+            whole = reflect(audio[:, None], 0, -audio.shape[1] % period)
             maps = judge(whole.unflatten(2, (-1, period)))
             outputs.append(scores_matched_too(maps[self._first_matched :]))
         return outputs

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from lt_tts.artifacts.registry import register_network
 from lt_tts.errors import require_whole
-from lt_tts.networks.cpu_layers import BatchLastConv1d
+from lt_tts.networks.cpu_layers import BatchLastConv1d, Conv1d
 from lt_tts.networks.discriminators.layers import Judge
 
 
@@ -48,7 +48,7 @@ class MelGANDiscriminator(nn.Module):
 
 
 def _scale(channels: int, max_channels: int, factors: Sequence[int]) -> Judge:
-    layers = [nn.Conv1d(1, channels, 15, padding=7, padding_mode="reflect")]
+    layers: list[nn.Module] = [Conv1d(1, channels, 15, padding=7, padding_mode="reflect")]
     for factor in factors:
         require_whole("a downsampling factor", factor)
         wider = min(channels * factor, max_channels)

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn.utils.parametrizations import weight_norm
 
 from lt_tts.artifacts.registry import register_network
+from lt_tts.audio.padding import reflect
 from lt_tts.audio.stft import USUAL_RESOLUTIONS, require_resolutions
 from lt_tts.errors import require_whole
 from lt_tts.networks.discriminators.layers import Judge, feature_maps, scores_matched_too
@@ -90,5 +91,5 @@ def _layers(inputs: int, channels: int) -> list[nn.Module]:
 
 def _spectrum(audio: Tensor, n_fft: int, hop: int, window: Tensor, padding: int) -> Tensor:
     with torch.autocast(audio.device.type, enabled=False):
-        padded = nn.functional.pad(audio, (padding, padding), "reflect")
+        padded = reflect(audio, padding, padding)
         return torch.stft(padded, n_fft, hop, len(window), window, False, return_complex=True)

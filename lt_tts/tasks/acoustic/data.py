@@ -12,9 +12,11 @@ from lt_tts.data.cache.features import Features
 from lt_tts.data.config import DataConfig
 from lt_tts.data.voice_corpus import Line, VoiceCorpus
 from lt_tts.errors import UserError, require_choice
+from lt_tts.text.symbol_types import is_sound
 from lt_tts.text.symbols import SymbolTable
 
 _CALIBRATION_LINES = 256
+_MOST_NAMES = 400  # of symbols, on the axis of a picture
 
 
 @dataclass(frozen=True)
@@ -89,4 +91,7 @@ class VoiceData(UtteranceData):
             raise UserError(f"samples.texts: {error}") from error
         for number, sentence in enumerate(sentences, start=1):
             batches[f"sentence_{number}"] = sentence.batch(corpus.speakers.index(speaker))
+        for batch in batches.values():
+            names = [corpus.frontend.table.symbols[at] for at in batch["symbols"][0]]
+            batch["names"] = [name * is_sound(name) * (len(names) < _MOST_NAMES) for name in names]
         return batches or None

@@ -84,7 +84,9 @@ class VoiceTask(Seq2SeqModule):
             ("alignment", alignments, "symbol"),
         ):
             titled = {f"{name}, {title}": values.T for title, values in panels.items()}
-            media[kind] = Heatmaps(titled, "seconds", rows, config.hop_length / config.sample_rate)
+            names = example.get("names", ()) if kind == "alignment" else ()
+            seconds = config.hop_length / config.sample_rate
+            media[kind] = Heatmaps(titled, "seconds", rows, seconds, names)
         return media
 
 

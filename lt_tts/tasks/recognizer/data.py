@@ -52,6 +52,8 @@ class RecognizerCorpus:
         # A short corpus may lack symbols that the model being fine-tuned can already write.
         known = earlier.symbols[1:] if earlier else []
         self.alphabet = Alphabet.of(self._tokenizer, chain(self._said(split.train), known))
+        if config._resumed_text:  # a corrected reading must not change the rows of a trained table
+            self.alphabet = Alphabet(self._tokenizer, config._resumed_text["symbols"])
         self.targets = TranscriptTargets(self.alphabet, self._transcripts)
         symbols = self.alphabet.symbols[1:]
         log.info("%d symbols: %r.", len(symbols), "".join(symbols[:100]))

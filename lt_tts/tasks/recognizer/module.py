@@ -91,6 +91,12 @@ class RecognizerTask(Seq2SeqModule):
 def _ctc_loss(logits: Tensor, labels: Tensor, steps: Tensor, lengths: Tensor) -> Tensor:
     """0 for speech with more symbols than steps, which the transducer alone can learn from."""
     chances = at_least_float32(logits).log_softmax(-1).transpose(0, 1)
-    return torch.nn.functional.ctc_loss(
+    inputs = [chances, labels, steps, lengths]
+    # MPS has no such loss, and CUDA's backward is not deterministic.
+    if logits.device.type == "mps" or torch.are_deterministic_algorithms_enabled():
+        inputs = [each.cpu() for each in inputs]
+    chances, labels, steps, lengths = inputs
+    losses = torch.nn.functional.ctc_loss(
         chances, labels, steps, lengths, BLANK, reduction="none", zero_infinity=True
     )
+    return losses.to(logits.device)

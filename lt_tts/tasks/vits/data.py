@@ -21,7 +21,8 @@ class VitsCorpus(VoiceCorpus):
 
     def _table(self, used: set[str], earlier: SymbolTable | None) -> SymbolTable:
         table = earlier if isinstance(earlier, PiperTable) else PiperTable.empty()
-        return table.extended(used, ignore_case=not self._texts.tokenizer.phonemes)
+        tokenizer = self._texts.tokenizer
+        return table.extended(used, ignore_case=not (tokenizer.phonemes or tokenizer.as_written))
 
 
 @dataclass(frozen=True)

@@ -36,5 +36,6 @@ def show(
         ("alignment", {title: values.T for title, values in alignments.items()}, "symbol"),
     ):
         titled = {f"{name}, {title}": values for title, values in panels.items()}
-        media[kind] = Heatmaps(titled, "seconds", rows, mel.config.hop_length / rate)
+        names = example.get("names", ()) if kind == "alignment" else ()
+        media[kind] = Heatmaps(titled, "seconds", rows, mel.config.hop_length / rate, names)
     return {f"{name}/{kind}": each for kind, each in media.items()}
