@@ -98,14 +98,16 @@ class MediaFile:
                 ) from error
             if not (tracks := self._container.streams.audio) or not tracks[0].codec_context:
                 raise UnusableAudio(path, "has no sound track. Replace it or remove it.")
-            self._track, self._open = tracks[0], stack.pop_all()
+            self._track: Any = tracks[0]
+            self._open = stack.pop_all()
         self.comment = (self._container.metadata | self._track.metadata).get("comment")
         self.samplerate: int = self._track.rate
         seconds = (self._track.duration or 0) * self._track.time_base
         self.knows_length = bool(seconds) and "mov" in self._container.format.name
         self.frames = round(seconds * self.samplerate) if self.knows_length else 1 << 62
         #: For a progress bar. It may be an estimate, or 0.
-        self.seconds = (self._container.duration or 0) / av.time_base
+        self.seconds: float = getattr(self._container, "duration", None) or 0
+        self.seconds /= av.time_base
 
     def __enter__(self) -> Self:
         return self

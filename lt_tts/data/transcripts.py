@@ -69,7 +69,7 @@ class Transcripts:
             message = (
                 f"In {affected} of the {len(texts)} transcripts, espeak-ng's {language} would say "
                 f"a letter's name or nothing for: {names}. Write them as they are said (Japanese "
-                "in kana), check data.text.language, or give phonemes with data.text.as_written=true."
+                "in kana), check data.text.language, or give phonemes and data.text.as_written."
             )
             if affected > self._config.max_left_out * len(texts) and not self._config._resumed_text:
                 raise UserError(f"{message} To train all the same, set data.max_left_out=1.")
@@ -77,7 +77,7 @@ class Transcripts:
         latin = [word for text in texts for word in re.findall("[A-Za-z]+", text)]
         if latin and not self.tokenizer.is_english and reads_latin_as_english(language):
             log.warning(
-                "espeak-ng reads %d words as English: %s. If they were said otherwise, respell them.",
+                "espeak-ng reads %d words as English: %s. If they were not, respell them.",
                 *(len(latin), abridged(dict.fromkeys(latin))),
             )
         if language.partition("-")[0] in LOSSY_TONES:

@@ -37,8 +37,10 @@ class Conv1d(nn.Conv1d):
         if not _wants_channels_last(x):
             if self.padding_mode != "reflect":
                 return super().forward(x)
-            sizes: Any = self.stride, 0, self.dilation, self.groups
-            return torch.conv1d(reflect(x, padding, padding), self.weight, self.bias, *sizes)
+            x = reflect(x, padding, padding)
+            return torch.conv1d(
+                x, self.weight, self.bias, self.stride, 0, self.dilation, self.groups
+            )
         if self.padding_mode == "reflect":
             x, padding = _reflected(x, padding), 0
         elif self.padding_mode != "zeros":

@@ -69,6 +69,7 @@ class TextFrontend:
         """Warns once of each unknown symbol, and fails if it ends with nothing to say."""
         if not isinstance(text, str):
             raise UserError(f"The text must be a string, not {type(text).__name__}.")
+        text = re.sub("[\ud800-\udfff]", "\ufffd", text)  # bytes that were no text
         longest = min(max(self.longest, _PIECE_BOUNDS[0]), _PIECE_BOUNDS[1])
         unknown: dict[str, str] = {}
         reported = 0

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 _WEAKER_BREAKS = (re.compile(r"[,;:\u2014)](?!\d) ?|[、،؛] ?"), re.compile(" "))
 
 
-def sentences(normalized: str, longest: int, language: str | None) -> Iterator[str]:
+def sentences(normalized: str, longest: int, language: str | None = None) -> Iterator[str]:
     """A sentence of over `longest` characters is cut again, at a clause's end or else a word's."""
     import sentencex
 
