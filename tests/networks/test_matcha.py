@@ -17,11 +17,15 @@ SMALL = (
 )
 
 
-def train(*overrides):
+def tiny_matcha(*overrides):
     settings = [
         each for each in tiny_voice("conv_voice", *overrides) if "model.network=" not in each
     ]
-    command("train", "model=matcha", f"model.network={SMALL}", *settings[1:])
+    return ["model=matcha", f"model.network={SMALL}", *settings[1:]]
+
+
+def train(*overrides):
+    command("train", *tiny_matcha(*overrides))
 
 
 @pytest.fixture(scope="module")
