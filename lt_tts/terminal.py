@@ -57,7 +57,11 @@ class _Terminal(logging.Handler):
         stream = sys.stderr if record.levelno >= logging.WARNING else sys.stdout
         if not getattr(record, "file_only", False):
             try:
-                print(record.getMessage(), file=stream, flush=True)
+                print(
+                    getattr(record, "on_terminal", None) or record.getMessage(),
+                    file=stream,
+                    flush=True,
+                )
             except (OSError, UnicodeError):
                 self.handleError(record)  # a closed terminal must not end a run
 

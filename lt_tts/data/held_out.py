@@ -26,11 +26,15 @@ def read_test_ids(path: Path | None, utterances: Sequence[Utterance]) -> set[str
     found: set[str] = set()
     unknown = []
     rows = {row.where: row for row in read_listing(text, names.matches).rows}
-    for where, line in text.filled():
+    for where, line in (lines := text.filled()):
         several = [
             names.matches(word.strip("\"'[]")) for word in re.split(r"[,;|\s]+", line) if word
         ]
-        if len(several) > 1 and all(several) and not names.matches(line):
+        if (
+            len(several) > (1 if len(lines) == 1 else 2)
+            and all(several)
+            and not names.matches(line)
+        ):
             found.update(utterance.id for matches in several for utterance in matches)
             continue
         firsts = [re.split(end, line, maxsplit=1)[0].strip(' "') for end in _ENDS_OF_A_FIRST_COLUMN]

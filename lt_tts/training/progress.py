@@ -62,10 +62,10 @@ class ProgressReport(StepObserver):
             ranked = [getattr(each, "monitor", None) for each in trainer.checkpoint_callbacks]
             main = [*ranked, *(stage + name for name in as_engine(pl_module).main_figures)]
             shown = [figures[name] for name in dict.fromkeys(main) if name in figures]
-            if is_abridged := as_engine(pl_module).main_figures and shown:
-                log.info("step %d: %s", trainer.global_step, ", ".join(shown))
-            line = trainer.global_step, ", ".join(figures.values())
-            log.info("step %d: %s", *line, extra={"file_only": bool(is_abridged)})
+            start, extra = f"step {trainer.global_step}: ", {}
+            if as_engine(pl_module).main_figures and shown:
+                extra["on_terminal"] = start + ", ".join(shown)
+            log.info("%s", start + ", ".join(figures.values()), extra=extra)
 
     on_test_end = on_validation_end
 

@@ -114,7 +114,7 @@ def test_what_is_no_audio_file():
         "link.wav": "broken link",
         "empty.wav": "empty file",
         "text.mp3": "no known format",
-        "memo.m4a": "Convert it",
+        "memo.m4a": "cut short",
     }.items():
         with pytest.raises(UnusableAudio, match=fault):
             scan(Path(name))

@@ -114,7 +114,7 @@ def test_with_no_login_wandb_is_offline(asked_modes):
 
 
 def test_with_a_login_but_no_network_wandb_is_offline(asked_modes):
-    Path(".netrc").write_text("machine wandb.invalid login user password none\n")
+    Path(".netrc").write_text(f"machine wandb.invalid login user password {'0' * 40}\n")
     assert "wandb is offline (it could not connect" in train("run_dir=run", "logger=wandb").out
     assert asked_modes == ["online", "offline"]
     assert list(offline_runs("run")[0].series("val/mel_l1")) == [4]

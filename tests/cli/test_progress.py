@@ -1,7 +1,10 @@
 import logging
+import re
+from pathlib import Path
 from types import SimpleNamespace
 
 from lt_tts.training import progress
+from tests.cli.commands import train
 from tests.engine.toys import build, examples, fit
 
 
@@ -18,3 +21,9 @@ def test_time_left_follows_the_slower_pace_once_the_discriminator_joins(monkeypa
         fit(task, examples(8), max_steps=6, callbacks=[progress.ProgressReport(show_bar=True)])
     assert "step 3/6, 0:03:00 left, 60.00 s/step" in caplog.messages
     assert "step 4/6, 0:06:00 left, 180.00 s/step" in caplog.messages
+
+
+def test_a_vocoders_line_is_short_and_its_log_has_the_rest():
+    out = train("run_dir=run").out
+    assert re.findall(r"val/\w+", re.search("step 4: .*", out)[0]) == ["val/mel_l1"]
+    assert "val/discriminator_loss" in Path("run/train.log").read_text()

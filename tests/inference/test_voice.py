@@ -263,7 +263,7 @@ def test_a_bad_list_is_refused_before_anything_is_written(rows, message):
         ("conv_voice", ["abc", "--speed=0"], "speed must be a number, from 0.25 to 4"),
         ("conv_voice", ["abc", "--pitch=nan"], "from 0.5 to 2"),
         ("conv_voice", [], "either the text"),
-        ("conv_voice", ["abc", "-o", "out.mp3"], "must name a .wav file"),
+        ("conv_voice", ["abc", "-o", "out.txt"], "must name a .wav file"),
         ("fastspeech", ["abc", "--pitch=1.2"], "has no pitch control"),
         ("tacotron2", ["abc", "--pitch=1.2"], "has no pitch control"),
     ],

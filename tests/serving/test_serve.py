@@ -41,8 +41,8 @@ def server(tmp_path_factory, vits, voices):
         wyoming, port = map(int, re.findall(r"//127\.0\.0\.1:(\d+)", process.output))
         client = openai.OpenAI(base_url=f"http://127.0.0.1:{port}/v1", api_key=KEY, max_retries=0)
         yield SimpleNamespace(client=client, port=port, wyoming=wyoming, voice=load(models[0]))
-        process.popen.send_signal(signal.SIGINT)
-        assert "Traceback" not in process.finish(130)
+        process.popen.send_signal(signal.SIGTERM)
+        assert "Traceback" not in process.finish(-signal.SIGTERM)
 
 
 def speech(server, text="Bad cab. Ace.", client=None, **options):

@@ -65,7 +65,7 @@ class MelPredictor:
         self._frontend = TextFrontend.from_header(found.info.text)
         tokenizer = self._frontend.tokenizer
         self._texts = Transcripts(
-            replace(config, text=asdict(tokenizer), durations=None), tokenizer
+            replace(config, text=asdict(tokenizer) | {"lexicon": None}, durations=None), tokenizer
         )
 
     def begin(self, corpus: Corpus, mel: MelConfig) -> None:
