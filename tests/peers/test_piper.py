@@ -2,7 +2,9 @@
 
 import json
 import shutil
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,6 +17,8 @@ from lt_tts.artifacts.weights import fold
 from lt_tts.audio import MelConfig
 from lt_tts.audio.pitch import track_pitch
 from lt_tts.data.readers import DEMO_CORPUS, read_corpus
+from lt_tts.networks.acoustic.parallel import hard_alignment
+from lt_tts.networks.acoustic.search import search_durations
 from lt_tts.networks.discriminators.hifigan import MultiPeriodDiscriminator, VitsScaleDiscriminator
 from lt_tts.text.piper import PiperTable, PiperTokenizer
 from tests.cli.commands import command, metric
@@ -48,7 +52,7 @@ def test_the_phoneme_ids_are_pipers_on_500_sentences():
     voice = peer("piper").PiperVoice.load(find_model(JOHN).path)
     words = " ".join(each.text for each in read_corpus(DEMO_CORPUS).utterances).split()
     words = [word for word in words if not set(word) & set(".?!")] + [
-        "has been",
+        "it has been",
         "we are",
         "the only",
         "idea",
@@ -179,6 +183,25 @@ def test_a_training_checkpoint_is_read_whole_without_running_its_code():
         expected = theirs.dp(text, mask, frames[:, None].float(), speaker)
         found = ours.durations(text.mT, mask.mT, speaker.mT, frames).sum(dim=1)
     torch.testing.assert_close(found, expected, atol=1e-3, rtol=1e-4)
+
+    # A whole training pass, in which Piper is lent our search, and its scores decide the path.
+    def maximum_path(scores, _):
+        durations = search_durations(scores, torch.ones(1, 5).long(), torch.tensor([40]))
+        return hard_alignment(durations[0])[None]
+
+    batch = {"symbols": ids[:, :5], "timing": torch.ones(1, 5).long(), "frames": torch.tensor([40])}
+    spectrum, batch["speaker"] = torch.rand(1, 513, 40), torch.tensor([1])
+    with pytest.MonkeyPatch.context() as patch:
+        search = SimpleNamespace(maximum_path=maximum_path)
+        patch.setitem(sys.modules, "piper.train.vits.monotonic_align", search)
+        patch.setattr(torch, "randn_like", torch.ones_like)
+        inputs = batch["symbols"], torch.tensor([5]), spectrum, batch["frames"], batch["speaker"]
+        audio, _, path, start, _, mask, (_, z, mean, log_std, _, own) = theirs(*inputs)
+        made = ours(batch, spectrum.mT, start[:, None] + torch.arange(32))
+    assert made.durations.tolist() == path.sum(dim=2)[0].tolist()
+    kl = peer("piper.train.vits.losses").kl_loss(z, own, mean, log_std, mask)
+    torch.testing.assert_close([made.kl.mean(), made.audio], [kl, audio[0]], atol=1e-4, rtol=1e-4)
+
     weights = weights_of(find_model("epoch=1.ckpt").checkpoint, "discriminator", False)
     judges = {"scale": VitsScaleDiscriminator(), "period": MultiPeriodDiscriminator()}
     fold(torch.nn.ModuleDict(judges)).load_state_dict(weights)

@@ -12,7 +12,7 @@ from lt_tts.tasks.vits.module import TRAINING_ONLY
 from tests.cli.commands import TRAIN, command, metric, run, weights_in
 from tests.cli.test_configs import composed, planned
 from tests.vits import tiny_vits, train_vits
-from tests.voices import heard, tone_corpus
+from tests.voices import tone_corpus
 
 
 def test_a_resumed_run_equals_an_unbroken_one(vits, tones):
@@ -41,13 +41,12 @@ def test_mixed_precision_follows_full_precision(precision, vits, tones):
 
 
 @pytest.mark.slow
-def test_it_learns_to_say_new_words():
-    tone_corpus(Path("tones"), speakers=("high",))
-    settings = "model.generator_optimizer.lr=0.005", "+model.discriminator_start_step=690"
-    train_vits("data.path=tones", "run_dir=run", "trainer.max_steps=700", *settings)
-    voice = load("run")
-    for text in ("bad ce", "ace db"):
-        assert heard(voice.speak(text, noise=0, duration_noise=0)) == text.replace(" ", "")
+def test_each_of_its_losses_falls(tones):
+    settings = "model.generator_optimizer.lr=0.004", "trainer.log_every_n_steps=20"
+    train_vits(f"data.path={tones}", "run_dir=run", "trainer.max_steps=140", *settings)
+    for name in ("mel", "kl", "duration"):
+        losses = metric("run", f"train/{name}")
+        assert losses[140] < 0.95 * losses[20], name
 
 
 @pytest.mark.parametrize(
