@@ -17,9 +17,13 @@ from tests.recipes import MODELS, SEQUENCE_MODELS, tiny_recipe
 READS = {"item", "tolist", "cpu", "numpy", "__bool__", "__int__", "__float__", "__index__"}
 SIZED_BY_VALUES = {"nonzero", "masked_select", "unique", "bincount", "equal", "ctc_loss"}
 # docs/performance.md names these.
-EXCEPTIONS = {"search.py", "recognizer.py"}
+EXCEPTIONS = {"search.py", "recognizer/module.py"}
 # Checks that are made on a CPU alone, and RAdam's step count, which stays on the host.
-HARMLESS = {("transducer.py", "__bool__"), ("classifier.py", "__bool__"), ("update.py", "item")}
+HARMLESS = {
+    ("transducer.py", "__bool__"),
+    ("classifier/module.py", "__bool__"),
+    ("update.py", "item"),
+}
 
 
 class Waits(TorchFunctionMode):
@@ -36,7 +40,8 @@ class Waits(TorchFunctionMode):
     def note(self, name):
         files = [frame.filename for frame in traceback.extract_stack()]
         ours = [file for file in files if "/lt_tts/" in file and "/tests/" not in file]
-        self.places[ours[-1].rpartition("/")[2], name] += 1
+        *_, folder, file = ours[-1].split("/")
+        self.places[f"{folder}/{file}" if file == "module.py" else file, name] += 1
 
 
 def has_mask(index):

@@ -15,17 +15,17 @@ ALIASES = {"__matmul__": "matmul", "__pow__": "pow", "square": "pow", "vector_no
 
 
 def cuda_casts():
-    """The names that CUDA runs in half precision, and in full, from torch's own header."""
+    """From torch's header: what CUDA runs in half precision, in full, and in the widest given."""
     header = (Path(torch.__file__).parent / "include/ATen/autocast_mode.h").read_text()
     lists = dict(re.findall(r"#define AT_FORALL_(\w+)\(_\)((?:.*\\\n)*.*)", header))
-    half, full, typed = (
+    half, full, typed, widest = (
         set(re.findall(r"_\((\w+)", lists[name]))
-        for name in ("LOWER_PRECISION_FP", "FP32", "FP32_SET_OPT_DTYPE")
+        for name in ("LOWER_PRECISION_FP", "FP32", "FP32_SET_OPT_DTYPE", "PROMOTE")
     )
-    return half, full | typed | {"norm"}
+    return half, full | typed | {"norm"}, widest
 
 
-HALF, FULL = cuda_casts()
+HALF, FULL, WIDEST = cuda_casts()
 
 
 def is_there(tensor):
@@ -91,7 +91,8 @@ class PretendGpu(TorchFunctionMode):
         return put_there(result) if target == DEVICE else result
 
     def cast(self, name, values):
-        if name not in HALF | FULL:
+        dtypes = {each.dtype for each in tree_leaves(values) if torch.is_tensor(each)}
+        if name not in HALF | FULL and not (name in WIDEST and torch.float32 in dtypes):
             return values
         dtype = torch.get_autocast_dtype("cpu") if name in HALF else torch.float32
 

@@ -1,6 +1,7 @@
 """Against Piper's published voices, and its own package."""
 
 import json
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -50,17 +51,14 @@ def test_an_imported_voice_says_what_piper_says(name):
 
 def test_the_phoneme_ids_are_pipers_on_500_sentences():
     voice = peer("piper").PiperVoice.load(find_model(JOHN).path)
-    words = " ".join(each.text for each in read_corpus(DEMO_CORPUS).utterances).split()
-    words = [word for word in words if not set(word) & set(".?!")] + [
-        "it has been",
-        "we are",
-        "the only",
-        "idea",
-    ]
+    texts = [each.text.lower() for each in read_corpus(DEMO_CORPUS).utterances]
+    clauses = [part.strip() for text in texts for part in re.split("[,.;:?!]", text) if " " in part]
+    clauses += ["it has been so", "we are the only idea"]
     tokenizer = PiperTokenizer(language="en", phonemes=True)
     table, chance = PiperTable(voice.config.phoneme_id_map), np.random.default_rng(0)
     for _ in range(500):
-        text = " ".join(chance.choice(words, 9)).rstrip(",;:") + chance.choice([".", "?", "!", ""])
+        text = chance.choice([", ", "; ", " and "]).join(chance.choice(clauses, 2))
+        text = text.capitalize() + chance.choice([".", "?", "!", ""])
         [phonemes] = voice.phonemize(text)
         assert table.encode(tokenizer.tokenize(text)).ids == voice.phonemes_to_ids(phonemes), text
 
