@@ -4,6 +4,8 @@ defaults:
   - override /model: refined_vocos
 
 model:
+  generator:
+    rounds: 64 # slower, and nearer to the mels
   discriminator_start_step: 1000
   generator_update:
     schedule: { length: 950 }
