@@ -102,7 +102,7 @@ class MediaFile:
             self._open = stack.pop_all()
         self.comment = (self._container.metadata | self._track.metadata).get("comment")
         self.samplerate: int = self._track.rate
-        seconds = (self._track.duration or 0) * self._track.time_base
+        seconds = float((self._track.duration or 0) * (self._track.time_base or 0))
         self.knows_length = bool(seconds) and "mov" in self._container.format.name
         self.frames = round(seconds * self.samplerate) if self.knows_length else 1 << 62
         #: For a progress bar. It may be an estimate, or 0.
