@@ -3,6 +3,7 @@
 import difflib
 import inspect
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping
 from importlib import import_module
 from pathlib import Path
@@ -27,6 +28,11 @@ def abridged(items: Iterable[object], most: int = 8) -> str:
     names = [str(item) for item in items]
     rest = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
+
+
+def first_sentence(error: Exception) -> str:
+    """Of a library's long message, without its full stop."""
+    return re.split(r"\.\s|\n", str(error).strip())[0].rstrip(".")
 
 
 def require_choice(what: str, value: object, choices: Iterable[str]) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from lt_tts.artifacts.export import CONFIG, WEIGHTS, read_export
 from lt_tts.artifacts.run_folder import ModelFile
-from lt_tts.errors import UserError, path_advice
+from lt_tts.errors import UserError, first_sentence, path_advice
 
 _ID = re.compile(
     r"(?P<scheme>hf://)?(?P<id>(?P<owner>\w[\w.-]*)/[\w.-]+)(@(?P<revision>.+))?", re.A
@@ -32,7 +32,7 @@ def download_export(model: str) -> ModelFile:
         try:
             return Path(hf_hub_download(match["id"], name, revision=revision)).parent
         except Exception as error:  # its HTTP library, and so its errors, differ between releases
-            reason = re.split(r"\.\s|\n", str(error).strip())[0].rstrip(".")
+            reason = first_sentence(error)
             advice = "" if match["scheme"] else path_advice(Path(model))
             raise UserError(
                 f"{model} is not a file or folder here, and its {name} did not come from the "

@@ -85,6 +85,11 @@ def measure_statistics(config: MelConfig, recordings: Iterable[Tensor]) -> MelSt
     return {"mean": mean.tolist(), "std": std.tolist()}
 
 
+def cosine_basis(n_mels: int, terms: int) -> Tensor:
+    """(bins, terms), from log-mels to cepstra. Its columns are not scaled to a length of 1."""
+    return (math.pi / n_mels * (torch.arange(n_mels)[:, None] + 0.5) * torch.arange(terms)).cos()
+
+
 def _filterbank(config: MelConfig) -> Tensor:
     """(bins, n_fft // 2 + 1) triangles, evenly spaced on the mel scale."""
     low, high = (_to_mel(hz, config.scale) for hz in (config.f_min, config.f_max))

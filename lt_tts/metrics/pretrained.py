@@ -1,6 +1,5 @@
 """Other people's models, which judge speech, from a folder or the Hugging Face Hub."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import Any
 
 import torch
 
-from lt_tts.errors import UserError, import_extra
+from lt_tts.errors import UserError, first_sentence, import_extra
 
 RATE = 16_000
 
@@ -44,7 +43,7 @@ def load_pretrained(name: str, family: str, model_class: str, reader_class: str)
 
 
 def cannot_load(name: str, error: Exception) -> UserError:
-    reason = re.split(r"\.\s|\n", str(error).strip())[0].rstrip(".")
+    reason = first_sentence(error)
     return UserError(
         f"Cannot load {name} ({reason}). Give a Hugging Face Hub id, which is downloaded once, "
         "or a folder that holds such a model."

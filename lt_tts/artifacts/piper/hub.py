@@ -1,11 +1,10 @@
 """Piper's published voices, on the Hugging Face Hub."""
 
 import json
-import re
 from pathlib import Path
 from typing import Any
 
-from lt_tts.errors import UserError, suggestion
+from lt_tts.errors import UserError, first_sentence, suggestion
 
 SCHEME, REPOSITORY = "piper:", "rhasspy/piper-voices"
 
@@ -32,7 +31,7 @@ def _fetch(file: str) -> Path:
     try:
         return Path(hf_hub_download(REPOSITORY, file))
     except Exception as error:  # its HTTP library, and so its errors, differ between releases
-        reason = re.split(r"\.\s|\n", str(error).strip())[0].rstrip(".")
+        reason = first_sentence(error)
         raise UserError(
             f"{file} did not come from {REPOSITORY} on the Hugging Face Hub ({reason}). Check the "
             "network, or download a voice's .onnx and .onnx.json elsewhere and give that path."

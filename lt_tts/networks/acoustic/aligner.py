@@ -4,12 +4,11 @@ Each symbol, given its two neighbours, is one Gaussian over cepstra. A model thi
 explain a sound by the wrong symbol, as the voice's own encoder could, so its boundaries stay true.
 """
 
-import math
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from lt_tts.audio.mel import cosine_basis
 from lt_tts.networks.acoustic.search import search_durations
 from lt_tts.networks.frames import length_mask
 from lt_tts.text.symbol_types import PAUSE, SOUND
@@ -28,8 +27,7 @@ class Aligner(nn.Module):
     def __init__(self, n_symbols: int, n_mels: int) -> None:
         super().__init__()
         cepstra = min(_CEPSTRA, n_mels)
-        angles = math.pi / n_mels * (torch.arange(n_mels)[:, None] + 0.5) * torch.arange(cepstra)
-        self.register_buffer("basis", angles.cos(), persistent=False)
+        self.register_buffer("basis", cosine_basis(n_mels, cepstra), persistent=False)
         # For a symbol, and as the one before and after: means and log deviations, with deltas.
         self.symbols = nn.Embedding(n_symbols, 3 * 4 * cepstra)
         nn.init.zeros_(self.symbols.weight)

@@ -1,10 +1,9 @@
 """Giving a predicted mel spectrogram back the contrast and the grain that averaging took away."""
 
-import math
-
 import torch
 from torch import Tensor, nn
 
+from lt_tts.audio.mel import cosine_basis
 from lt_tts.errors import require_number
 
 _GRAIN_FRAMES = 509  # after which it repeats
@@ -27,8 +26,7 @@ class Texture(nn.Module):
         require_number("sharpening", sharpening)
         require_number("grain", grain)
         terms = torch.arange(n_mels)
-        basis = torch.cos(math.pi / n_mels * (terms[:, None] + 0.5) * terms)
-        basis = nn.functional.normalize(basis, dim=0)
+        basis = nn.functional.normalize(cosine_basis(n_mels, n_mels), dim=0)
         gains = sharpening * (terms / n_mels / _FULLY_SHARPENED).clamp(max=1)
         # Always the same noise, so that a voice needs no seed for it and its graph has no chance.
         noise = torch.randn(_GRAIN_FRAMES, n_mels, generator=torch.Generator().manual_seed(0))

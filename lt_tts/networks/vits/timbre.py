@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lt_tts.audio import MelConfig, MelTransform
+from lt_tts.audio.mel import cosine_basis
 from lt_tts.audio.stft import STFT
 from lt_tts.errors import require_number, require_whole
 from lt_tts.networks.vits.layers import FrameConv
@@ -39,12 +40,12 @@ class Envelopes(nn.Module):
         self.input_stft, self.output_stft = STFT(_OVERLAP * hop, hop), STFT(size, output_hop)
         sizes = {"n_fft": size, "win_length": size, "hop_length": output_hop, "f_max": band}
         filters = MelTransform(MelConfig(sample_rate=sample_rate, **sizes)).filters  # type: ignore[arg-type]
-        angles = math.pi / _MELS * (torch.arange(_MELS)[:, None] + 0.5) * torch.arange(cepstra)
+        basis = functional.normalize(cosine_basis(_MELS, cepstra), dim=0)
         # Each frequency's gain lies between those of its two mel bins, or is that of an end bin.
         spread, peaks = filters / filters.amax(dim=1, keepdim=True), filters.argmax(dim=1)
         spread[0, : peaks[0]] = spread[-1, peaks[-1] :] = 1
         self.register_buffer("filters", filters.T, persistent=False)
-        self.register_buffer("basis", functional.normalize(angles.cos(), dim=0), persistent=False)
+        self.register_buffer("basis", basis, persistent=False)
         self.register_buffer("spread", spread / spread.sum(dim=0), persistent=False)
 
     def resampled(self, audio: Tensor) -> Tensor:
