@@ -4,6 +4,7 @@ Lightning would start them by running the command line again, which in a sweep i
 Here each gets the finished config.
 """
 
+import atexit
 import json
 import os
 import signal
@@ -12,14 +13,17 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
+
+from torch import distributed
 
 from lt_tts.errors import UserError, require_whole
 from lt_tts.startup import lasting_imports
 from lt_tts.stop_signals import STOP_SIGNALS, handling_stop_signals
+from lt_tts.terminal import USER_ERROR
 from lt_tts.training.environment import SUPERVISED, has_outside_launcher
 
 #: The exit statuses of a job that was asked to stop.
@@ -45,7 +49,21 @@ def run_job(config: dict[str, Any], stop_file: Path | None = None) -> int:
     with lasting_imports():
         from lt_tts.training.job import train
 
-    return train(config)
+    with _ending_at_once_on_failure():
+        return train(config)
+
+
+@contextmanager
+def _ending_at_once_on_failure() -> Iterator[None]:
+    """Under torchrun or srun. An ordinary exit closes NCCL's group, which waits for the other
+    ranks. The handler that is registered last runs first."""
+    try:
+        yield
+    except Exception as error:
+        if has_outside_launcher() and distributed.is_initialized():
+            atexit.register(os._exit, USER_ERROR if isinstance(error, UserError) else 1)
+            atexit.register(sys.stdout.flush)
+        raise
 
 
 def _require_launched_as_configured(devices: int, nodes: int) -> None:

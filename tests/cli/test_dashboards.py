@@ -51,6 +51,7 @@ def test_wandb_holds_everything_on_the_right_steps_across_a_resume():
         assert len([line for line in output.splitlines() if "wandb" in line]) == 1
     first, second = offline_runs("run")
     assert first.run.run_id == second.run.run_id
+    assert second.run.resume  # or syncing it would replace the first part
     assert second.config["data"]["mel"]["f_max"] == 8000
     assert second.config["trainer"]["max_steps"] == 10
     assert list(first.series("train/log_magnitude")) == [2, 4, 6]
@@ -118,6 +119,17 @@ def test_with_a_login_but_no_network_wandb_is_offline(asked_modes):
     assert "wandb is offline (it could not connect" in train("run_dir=run", "logger=wandb").out
     assert asked_modes == ["online", "offline"]
     assert list(offline_runs("run")[0].series("val/mel_l1")) == [4]
+
+
+def test_a_login_under_wandbs_earlier_host_counts(monkeypatch, tmp_path):
+    """Only the file is read: nothing connects."""
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    settings = SimpleNamespace(
+        api_key=None, identity_token_file=None, base_url=wandb.Settings().base_url
+    )
+    assert dashboards._reason_to_stay_offline(False, settings) == "nobody is logged in"
+    Path("netrc").write_text(f"machine api.wandb.ai login user password {'0' * 40}\n")
+    assert dashboards._reason_to_stay_offline(False, settings) is None
 
 
 def test_a_broken_wandb_does_not_cost_the_run(asked_modes, monkeypatch):

@@ -69,6 +69,7 @@ def test_the_printed_command_fine_tunes_those_weights_with_their_mels():
         (CONFIG | {"hop_size": 256}, {}, "upsamples by 120 and has a hop of 256"),
         (CONFIG | {"upsample_kernel_sizes": [121]}, {}, "by an odd number"),
         ({k: v for k, v in CONFIG.items() if k != "fmin"}, {}, "has no 'fmin'"),
+        (CONFIG | {"preemphasis": 0.97, "adam_b1": 0.8}, {}, "has preemphasis, which lt_tts"),
         ([], {}, "holds no settings"),
         (CONFIG, {"cond.weight": torch.ones(2)}, "cond.weight has no place"),
         (CONFIG, {"conv_post.bias": torch.tensor([torch.nan])}, "NaN in conv_post.bias"),
@@ -98,7 +99,7 @@ def test_parallel_wavegan_needs_its_statistics_and_runs_no_code_from_its_config(
     torch.save({"model": {"generator": {"melgan.1.weight": torch.ones(1)}}}, "a.pkl")
     config = {"sampling_rate": 22_050, "fft_size": 1024, "hop_size": 256, "win_length": None}
     config |= {"num_mels": 80, "fmin": 0, "fmax": None, "generator_type": "MelGANGenerator"}
-    tagged = "tagged: !!python/object/apply:os.mkdir [made]\n"
+    tagged = "outdir: !!python/object/apply:os.mkdir [made]\n"
     Path("config.yml").write_text(yaml.dump(config | {"generator_params": {}}) + tagged)
     assert "Name it with --stats" in refusal("a.pkl")
     assert not Path("made").exists()
@@ -108,3 +109,6 @@ def test_parallel_wavegan_needs_its_statistics_and_runs_no_code_from_its_config(
         yaml.dump(config | {"generator_params": {"use_causal_conv": True}})
     )
     assert "use_causal_conv: True" in refusal("a.pkl")
+    for more in ({"htk": True, "generator_params": {}}, {"generator_params": {"htk": True}}):
+        Path("config.yml").write_text(yaml.dump(config | {"batch_max_steps": 8192} | more))
+        assert "has htk, which lt_tts does not know" in refusal("a.pkl")

@@ -1,6 +1,8 @@
 """A pretend GPU: memory on the CPU that may not be mixed with the rest, under CUDA's autocast."""
 
 import re
+import traceback
+from collections import Counter
 from pathlib import Path
 
 import torch
@@ -12,6 +14,8 @@ DEVICE = torch.device("cpu", 1)
 MAY_MIX = {"copy_", "__set__", "_has_compatible_shallow_copy_type", "_pack_padded_sequence"}
 MAY_MIX |= {"ctc_loss", "lstm", "_pad_packed_sequence", "backward", "grad", "is_set_to"}
 ALIASES = {"__matmul__": "matmul", "__pow__": "pow", "square": "pow", "vector_norm": "norm"}
+READS = {"item", "tolist", "numpy", "__bool__", "__int__", "__float__", "__index__", "equal"}
+SIZED_BY_VALUES = {"nonzero", "masked_select", "unique", "bincount", "ctc_loss"}
 
 
 def cuda_casts():
@@ -43,19 +47,58 @@ def device_of(value):
     return torch.device(value) if isinstance(value, str | torch.device) else None
 
 
+def blocks(name, arguments, options):
+    """Whether CUDA makes the host wait in this call, to read a result or to copy from the host."""
+    if name in ("tensor", "as_tensor") and not torch.is_tensor(arguments[0]):
+        return device_of(options.get("device")) == DEVICE
+    if not arguments or not torch.is_tensor(arguments[0]):
+        return False
+    first, *rest = arguments
+    if name == "copy_":
+        return is_there(first) != is_there(rest[0]) and not options.get("non_blocking")
+    if not is_there(first):
+        return False
+    if name in ("__getitem__", "__setitem__"):
+        parts = rest[0] if isinstance(rest[0], tuple) else [rest[0]]
+        tensors = list(filter(torch.is_tensor, parts))
+        if any(isinstance(part, list) for part in parts) or not all(map(is_there, tensors)):
+            return True
+        if any(part.dtype == torch.bool or not part.ndim for part in tensors):
+            return True
+        is_one_value = len(parts) == first.ndim and all(isinstance(part, int) for part in parts)
+        return name == "__setitem__" and is_one_value and device_of(rest[1]) != DEVICE
+    if name == "repeat_interleave":
+        return any(map(torch.is_tensor, rest)) and "output_size" not in options
+    return name in READS | SIZED_BY_VALUES | {"new_tensor"}
+
+
 class PretendGpu(TorchFunctionMode):
+    """While `waits` is a Counter, it counts the host's waits by the file of lt_tts that asked."""
+
+    waits: Counter | None = None
+
+    def wait(self):
+        if self.waits is not None:
+            files = [frame.filename for frame in traceback.extract_stack()]
+            ours = [file for file in files if "/lt_tts/" in file and "/tests/" not in file]
+            self.waits[(ours or ["/lt_tts/"])[-1].rpartition("/lt_tts/")[2]] += 1
+
     def __torch_function__(self, call, types, arguments=(), options=None):
         name, options = getattr(call, "__name__", ""), options or {}
         if name == "__get__":
             return self.attribute(call, *arguments)
-        if name in ("to", "cpu"):
+        if name in ("to", "cpu") and torch.is_tensor(arguments[0]):
             return self.moved(call, arguments, options)
+        if blocks(name, arguments, options):
+            self.wait()
         tensors = [each for each in tree_leaves((arguments, options)) if torch.is_tensor(each)]
         there = any(map(is_there, tensors))
         if there and name in ("numpy", "__array__") and not options.get("force"):
             raise TypeError("A tensor on the device cannot become an array.")
         is_indexed = name in ("__getitem__", "__setitem__") and is_there(arguments[0])
-        is_mixed = there and any(each.ndim and not is_there(each) for each in tensors)
+        is_mixed = there and any(
+            each.shape not in ((), (0,)) and not is_there(each) for each in tensors
+        )
         if is_mixed and name not in MAY_MIX and not is_indexed and not name.startswith("_foreach"):
             raise RuntimeError(f"{name} was given tensors on the device and on the host.")
         if there and torch.is_autocast_enabled("cpu"):
@@ -88,6 +131,8 @@ class PretendGpu(TorchFunctionMode):
         target = next(filter(None, named), device_of("cpu" if call.__name__ == "cpu" else source))
         if target != device_of(source):
             result = result.clone()
+            if not options.get("non_blocking"):
+                self.wait()
         return put_there(result) if target == DEVICE else result
 
     def cast(self, name, values):

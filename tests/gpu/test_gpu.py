@@ -2,9 +2,6 @@
 
 import math
 import os
-import warnings
-from collections import Counter
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,9 +11,8 @@ import lt_tts
 from lt_tts.training.devices import allow_tf32
 from tests.cli.commands import TRAIN, command, metric, run, tiny, weights_in
 from tests.cli.test_compile import check_compiled_once
-from tests.cli.test_waits import waits_of
 from tests.engine.toys import ORDERS, assert_close, build, examples, fit, weights
-from tests.recipes import MODELS, SEQUENCE_MODELS, tiny_recipe
+from tests.recipes import EVERY_MODEL, MODELS
 from tests.vocoders import DISTINCT
 
 DEVICE, GPUS = os.environ.get("TEST_DEVICE", "cuda"), torch.cuda.device_count()
@@ -36,14 +32,13 @@ def test_it_learns_the_weights_that_a_cpu_does(order):
 
 
 @pytest.mark.parametrize("precision", ["32-true", "bf16-mixed", "16-mixed"])
-@pytest.mark.parametrize("model", MODELS)
-def test_it_trains_and_a_cpu_goes_on(model, precision, tones):
+@pytest.mark.parametrize("model", EVERY_MODEL)
+def test_it_trains_and_a_cpu_goes_on(model, precision, recipe):
     common = "run_dir=run", "trainer.log_every_n_steps=1"
     there = ON_DEVICE, f"trainer.precision={precision}", "samples.count=1", "trainer.max_steps=4"
-    command("train", *tiny_recipe(model, tones, *common, *there))
-    command("train", *tiny_recipe(model, tones, *common, "trainer.max_steps=5"))
-    prefix = "" if model in SEQUENCE_MODELS else "generator_"
-    losses = metric("run", f"train/{prefix}loss")
+    command("train", *recipe(model, *common, *there))
+    command("train", *recipe(model, *common, "trainer.max_steps=5"))
+    losses = metric("run", "train/loss") or metric("run", "train/generator_loss")
     assert list(losses) == [1, 2, 3, 4, 5]
     assert all(map(math.isfinite, losses.values()))
 
@@ -59,28 +54,6 @@ def test_it_vocodes_as_a_cpu_does(model, vocoders):
     allow_tf32(False)  # after the fixture's training, which turns it on
     mel = np.random.default_rng(0).normal(-4, 1, (80, 40)).astype(np.float32)
     np.testing.assert_allclose(there.decode(mel), here.decode(mel), atol=1e-2)
-
-
-class CudaWaits(warnings.catch_warnings):
-    def __init__(self):
-        super().__init__(record=True, action="always")
-
-    def __enter__(self):
-        self._heard = super().__enter__()
-        torch.cuda.set_sync_debug_mode("warn")
-
-    def __exit__(self, *error):
-        torch.cuda.set_sync_debug_mode("default")
-        super().__exit__(*error)
-        waits = [each for each in self._heard if "synchronizing" in str(each.message)]
-        self.places = Counter((Path(each.filename).name, each.lineno) for each in waits)
-
-
-@pytest.mark.skipif(not GPUS, reason="no GPU")
-@pytest.mark.parametrize("model", [model for model in MODELS if model != "rnnt"])
-def test_each_update_waits_once(model, tones):
-    waits = waits_of(CudaWaits(), model, tones, ON_DEVICE)
-    assert sum(waits.values()) == (1 if model in SEQUENCE_MODELS else 2), waits
 
 
 @pytest.mark.skipif(GPUS == 1, reason="one GPU")

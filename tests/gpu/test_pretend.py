@@ -1,21 +1,20 @@
 """Every task on the pretend GPU. Its faults are those that a real one would have for certain."""
 
+import json
 import math
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from lightning.pytorch.strategies import SingleDeviceStrategy
 
 import lt_tts
+from lt_tts.data.readers import DEMO_CORPUS
+from lt_tts.metrics.vocoder_scores import PAIRED
 from tests.cli.commands import command, metric
 from tests.gpu.pretend import DEVICE, PretendGpu
-from tests.networks.test_matcha import tiny_matcha
-from tests.recipes import MODELS, tiny_recipe
+from tests.peers.packages import save_speaker_model
+from tests.recipes import EVERY_MODEL
 from tests.speech import speech
-from tests.vits import tiny_vits
-from tests.voices import tone_corpus
 
 
 def test_it_refuses_what_cuda_does_and_casts_as_it_does():
@@ -31,28 +30,18 @@ def test_it_refuses_what_cuda_does_and_casts_as_it_does():
             assert (half.dtype, half.sum().dtype) == (torch.float16, torch.float32)
 
 
-def arguments_of(model, tones, vits, *overrides):
-    if model == "adaptation":
-        tone_corpus(Path("me"), 4, ("me",))
-        base = "model=vits_adapt", "data.path=me", f"init_from={vits}", "scores.names=[]"
-        return [*base, "logger=none", "trainer.accelerator=cpu", *overrides]
-    tiny = {"vits": tiny_vits, "matcha": tiny_matcha}.get(model)
-    return tiny(f"data.path={tones}", *overrides) if tiny else tiny_recipe(model, tones, *overrides)
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("precision", ["32-true", "bf16-mixed", "16-mixed"])
-@pytest.mark.parametrize("model", [*MODELS, "vits", "adaptation", "matcha"])
-def test_it_trains_validates_samples_and_is_used(model, precision, tones, vits, monkeypatch):
-    monkeypatch.setattr(SingleDeviceStrategy, "root_device", property(lambda _: DEVICE))
+@pytest.mark.parametrize("model", EVERY_MODEL)
+def test_it_trains_validates_samples_and_is_used(model, precision, recipe, pretend):
     settings = "run_dir=run", f"trainer.precision={precision}", "samples.count=1"
     settings += (
         "trainer.max_steps=3",
         "trainer.num_sanity_val_steps=0",
         "trainer.limit_val_batches=1",
     )
-    with PretendGpu():
-        command("train", *arguments_of(model, tones, vits, *settings))
+    with pretend:
+        command("train", *recipe(model, *settings))
     name = "train/loss" if metric("run", "train/loss") else "train/generator_loss"
     assert math.isfinite(metric("run", name)[3])
     if precision == "32-true":
@@ -63,6 +52,48 @@ def test_it_trains_validates_samples_and_is_used(model, precision, tones, vits, 
             assert found.shape == expected.shape and np.isfinite(found).all()
         else:
             assert found == expected
+
+
+@pytest.mark.slow
+def test_a_tensor_left_on_the_host_is_caught(recipe, pretend, monkeypatch):
+    def forgetful(lengths, size):
+        return torch.arange(size) < lengths[:, None]
+
+    monkeypatch.setattr("lt_tts.networks.acoustic.tacotron2.length_mask", forgetful)
+    with pretend, pytest.raises(RuntimeError, match="on the device and on the host"):
+        command("train", *recipe("tacotron2"))
+
+
+def assert_evaluated_alike(*arguments):
+    def scores(device):
+        out = command("evaluate", *arguments, "--limit", 2, "--json", "--device", device).out
+        return json.loads(out)["models"][0]["scores"]
+
+    with PretendGpu():
+        there = scores(DEVICE)
+    assert there and there == pytest.approx(scores("cpu"), rel=0.02, abs=1e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", ["melgan", "rnnt", "speaker_id"])
+def test_evaluate(model, vocoders, recognition):
+    if model == "melgan":
+        assert_evaluated_alike(vocoders(model), "--scores", ",".join(PAIRED))
+    else:
+        assert_evaluated_alike(recognition(model))
+
+
+@pytest.mark.peers
+def test_the_scores_of_pretrained_models(vits, trained, recipe, pretend, online):
+    save_speaker_model("speakers")
+    assert_evaluated_alike(vits, "--whisper", "openai/whisper-tiny", "--speaker-model", "speakers")
+    assert_evaluated_alike(trained, "--scores", "frechet_w2v", "--data", DEMO_CORPUS)
+    models = "scores.whisper=openai/whisper-tiny", "scores.speaker_model=speakers"
+    settings = "run_dir=run", "trainer.precision=16-mixed", "scores.names=[wer,quality,likeness]"
+    with pretend:
+        command("train", *recipe("vits", *settings, *models, "data.validation_size=2"))
+    for name in ("wer", "quality", "likeness"):
+        assert math.isfinite(metric("run", f"val/{name}")[2])
 
 
 def use(model):

@@ -42,3 +42,12 @@ def stirred(network):
         if parameter.ndim == 1:
             parameter.add_(0.02 * torch.randn_like(parameter))
     return network.eval()
+
+
+def save_speaker_model(folder):
+    """A small random one, of the class that the likeness score takes."""
+    transformers = peer("transformers")
+    sizes = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+    config = transformers.WavLMConfig(**sizes, conv_dim=[16] * 7)
+    transformers.WavLMForXVector(config).save_pretrained(folder)
+    transformers.Wav2Vec2FeatureExtractor().save_pretrained(folder)

@@ -187,3 +187,32 @@ def test_parallel_wavegan(kind, settings, more, recipe):
     given = {"x": noise} if kind == "ParallelWaveGAN" else {}
     assert_same_audio(vocoder.decode(mel.T), theirs.inference(mel, normalize_before=True, **given))
     assert overrides[0].startswith(f"model={recipe}")
+
+
+def test_vocos_with_the_mel_settings_that_later_versions_take():
+    framing = {"n_fft": 1024, "hop_length": 256, "padding": "center"}
+    filters = {"n_mels": 80, "f_min": 50, "f_max": 8000, "norm": "slaney", "mel_scale": "slaney"}
+    backbone = {"input_channels": 80, "dim": 8, "intermediate_dim": 8, "num_layers": 1}
+    network = peer("vocos").Vocos(
+        None,
+        peer("vocos.models").VocosBackbone(**backbone),
+        peer("vocos.heads").ISTFTHead(8, **framing),
+    )
+    torch.save(network.state_dict(), "pytorch_model.bin")
+    parts = {
+        "feature_extractor": {
+            "class_path": "MelSpectrogramFeatures",
+            "init_args": framing | filters,
+        },
+        "backbone": {"class_path": "VocosBackbone", "init_args": backbone},
+        "head": {"class_path": "ISTFTHead", "init_args": {"dim": 8, **framing}},
+    }
+    Path("config.yaml").write_text(yaml.dump(parts))
+    transforms = peer("torchaudio.transforms")
+    theirs = transforms.MelSpectrogram(24_000, 1024, hop_length=256, power=1, **filters)
+    expected = theirs(torch.tensor(AUDIO)).clamp(min=1e-7).log()
+    vocoder, _ = imported("pytorch_model.bin")
+    np.testing.assert_allclose(vocoder.mel(AUDIO, 24_000), expected, atol=5e-3)
+    parts["head"]["init_args"]["window"] = "hamming"
+    Path("config.yaml").write_text(yaml.dump(parts))
+    assert "has window" in command("import", "pytorch_model.bin", "-o", "other", status=2).err

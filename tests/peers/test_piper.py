@@ -23,7 +23,7 @@ from lt_tts.networks.acoustic.search import search_durations
 from lt_tts.networks.discriminators.hifigan import MultiPeriodDiscriminator, VitsScaleDiscriminator
 from lt_tts.text.piper import PiperTable, PiperTokenizer
 from tests.cli.commands import command, metric
-from tests.peers.packages import marks, peer, stirred
+from tests.peers.packages import marks, peer, save_speaker_model, stirred
 from tests.speech import speech
 from tests.vits import adapt, train_vits
 
@@ -89,15 +89,7 @@ def test_piper_speaks_with_a_voice_of_several_speakers_and_characters(vits):
 
 
 def test_a_clone_takes_the_speakers_pitch_is_scored_and_speaks_in_piper():
-    transformers = peer("transformers")
-    sizes = {
-        "hidden_size": 32,
-        "num_hidden_layers": 1,
-        "num_attention_heads": 2,
-        "conv_dim": [16] * 7,
-    }
-    transformers.WavLMForXVector(transformers.WavLMConfig(**sizes)).save_pretrained("speakers")
-    transformers.Wav2Vec2FeatureExtractor().save_pretrained("speakers")
+    save_speaker_model("speakers")
     Path("few").mkdir()
     for each in read_corpus(DEMO_CORPUS).utterances[:6]:
         Path(shutil.copy(each.audio, "few")).with_suffix(".txt").write_text(each.text)

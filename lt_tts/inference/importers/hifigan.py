@@ -11,6 +11,18 @@ from lt_tts.inference.importers.source import Converted, Source, renamed
 
 BLOCK = r"stages\.(\d+)\.stacks\.(\d+)\.(\d+)"
 
+_KEYS = """
+    sampling_rate n_fft hop_size win_size num_mels num_freq fmin fmax normalize_volume
+    upsample_rates upsample_kernel_sizes upsample_initial_channel resblock_initial_channel
+    resblock resblock_kernel_sizes resblock_dilation_sizes activation snake_logscale
+    use_bias_at_final use_tanh_at_final use_cuda_kernel
+"""
+_TRAINING_KEYS = """
+    adam_* *batch_size learning_rate lr_decay clip_grad_norm seed segment_size num_gpus num_workers
+    dist_config *_for_loss *_melloss cqtd_* mpd_* mrd_* mbd_* discriminator_* resolutions
+    use_*_instead_of_mrd use_spectral_norm
+"""
+
 
 def recognises(weights: Mapping[str, Any]) -> bool:
     return "conv_pre.weight" in weights
@@ -18,6 +30,7 @@ def recognises(weights: Mapping[str, Any]) -> bool:
 
 def convert(source: Source) -> Converted:
     config, is_big = source.config("config.json"), "activation_post.act.alpha" in source.weights
+    source.require_known(config, _KEYS + _TRAINING_KEYS)
     factors, upsample_kernels = config["upsample_rates"], config["upsample_kernel_sizes"]
     source.require_hop(factors, config["hop_size"])
     if any((kernel - factor) % 2 for kernel, factor in zip(upsample_kernels, factors, strict=True)):

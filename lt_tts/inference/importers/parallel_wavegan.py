@@ -26,6 +26,19 @@ _LAYER_PARTS = {
 }
 _LAST_WITH_THE_OLD_CUTOFF = [0, 4, 2]
 _UNUSED = re.compile(r"^(mean|scale|pqmf\..*)$")
+_KEYS = """
+    sampling_rate sampling_rate_for_feats fft_size hop_size win_length window num_mels fmin fmax
+    log_base generator_type generator_params pqmf_params version
+"""
+_TRAINING_KEYS = """
+    discriminator_* generator_optimizer_* generator_scheduler_* generator_grad_norm *_steps *_loss
+    *_loss_params lambda_* batch_size train_* dev_* trim_* global_gain_scale format allow_cache
+    pin_memory num_workers num_save_intermediate_results remove_short_samples outdir config pretrain
+    resume verbose rank distributed world_size update_prediction_after_generator_update
+"""
+# Of `generator_params`. Those that are not read show in the shapes of the weights.
+_COMMON_KEYS = "in_channels out_channels kernel_size bias use_weight_norm use_causal_conv "
+_UPSAMPLING_KEYS = "upsample_scales nonlinear_activation nonlinear_activation_params "
 
 
 def recognises(weights: Mapping[str, Any]) -> bool:
@@ -41,6 +54,7 @@ def convert(source: Source) -> Converted:
     }
     kind = config.get("generator_type", "ParallelWaveGANGenerator")
     require_choice(f"The generator_type in {source.config_path}", kind, translators)
+    source.require_known(config, _KEYS + _TRAINING_KEYS)
     source.require(config, window="hann")
     source.require(config["generator_params"], use_causal_conv=False, bias=True)
     generator, rules = translators[kind](source, config, config["generator_params"])
@@ -69,6 +83,11 @@ def convert(source: Source) -> Converted:
 
 def _parallel_wavegan(source: Source, _: Mapping, given: Mapping[str, Any]) -> _Translation:
     upsampling = given.get("upsample_params", {})
+    own = "layers stacks *_channels aux_context_window dropout upsample_net upsample_params"
+    source.require_known(given, f"{_COMMON_KEYS} {own} upsample_conditional_features")
+    # Its class writes the last three into the config.
+    own = "interpolate_mode freq_axis_kernel_size use_causal_conv aux_channels aux_context_window"
+    source.require_known(upsampling, _UPSAMPLING_KEYS + own)
     source.require(given, upsample_net="ConvInUpsampleNetwork", in_channels=1, out_channels=1)
     source.require(
         upsampling, nonlinear_activation=None, interpolate_mode="nearest", freq_axis_kernel_size=1
@@ -98,6 +117,8 @@ def _parallel_wavegan(source: Source, _: Mapping, given: Mapping[str, Any]) -> _
 
 
 def _melgan(source: Source, config: Mapping[str, Any], given: Mapping[str, Any]) -> _Translation:
+    own = "channels stacks stack_kernel_size pad pad_params use_final_nonlinear_activation"
+    source.require_known(given, _COMMON_KEYS + _UPSAMPLING_KEYS + own)
     _require_leaky_relu(source, given, 0.2)
     source.require(
         given, stack_kernel_size=3, pad="ReflectionPad1d", use_final_nonlinear_activation=True
@@ -113,6 +134,7 @@ def _melgan(source: Source, config: Mapping[str, Any], given: Mapping[str, Any])
         version = [int(part) for part in re.findall(r"\d+", str(config.get("version", 0)))]
         is_old = version <= _LAST_WITH_THE_OLD_CUTOFF
         pqmf = config.get("pqmf_params", {"cutoff_ratio": 0.15} if is_old else {})
+        source.require_known(pqmf, "taps cutoff_ratio beta")
         generator |= {
             "name": "multiband_melgan",
             "bands": bands,
@@ -140,6 +162,8 @@ def _melgan(source: Source, config: Mapping[str, Any], given: Mapping[str, Any])
 
 
 def _hifigan(source: Source, _: Mapping, given: Mapping[str, Any]) -> _Translation:
+    own = "channels upsample_kernel_sizes resblock_kernel_sizes resblock_dilations"
+    source.require_known(given, f"{_COMMON_KEYS} {_UPSAMPLING_KEYS} {own} use_additional_convs")
     _require_leaky_relu(source, given, 0.1)
     source.require(given, out_channels=1)
     kernels = given.get("resblock_kernel_sizes", [3, 7, 11])

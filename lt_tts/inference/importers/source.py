@@ -6,6 +6,7 @@ import pickle
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from torch import Tensor
 from lt_tts.artifacts.checkpoint import HEADER
 from lt_tts.audio.mel import MelStatistics
 from lt_tts.audio.mel_config import MelConfig
-from lt_tts.errors import UserError, require_path
+from lt_tts.errors import UserError, abridged, require_path
 
 _WEIGHT_NORMS = (
     ("weight_g", "weight_v"),
@@ -73,6 +74,16 @@ class Source:
                     f"{self.config_path} has {key}: {settings[key]}, and lt_tts's network has only "
                     f"{value}. It cannot be imported."
                 )
+
+    def require_known(self, settings: Mapping[str, Any], known: str) -> None:
+        """`known` holds glob patterns. Any other key is a fork's, and may change the sound."""
+        patterns = known.split()
+        if unknown := [k for k in settings if not any(fnmatchcase(str(k), p) for p in patterns)]:
+            raise UserError(
+                f"{self.config_path} has {abridged(map(str, unknown))}, which lt_tts does not "
+                "know. If that changes neither the mels nor the generator, take it out of a copy "
+                "of the file, and give the copy with --config."
+            )
 
     def require_hop(self, factors: Sequence[int], hop: int) -> None:
         if math.prod(factors) != hop:

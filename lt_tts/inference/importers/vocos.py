@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 from lt_tts.audio import MelConfig
-from lt_tts.errors import UserError, abridged
 from lt_tts.inference.importers.source import Converted, Source, renamed
 
 _CLASSES = {
@@ -15,8 +14,11 @@ _CLASSES = {
     "backbone": "VocosBackbone",
     "head": "ISTFTHead",
 }
-_MEL_KEYS = ["sample_rate", "n_fft", "hop_length", "n_mels", "padding"]
-_MEL_KEYS += ["f_min", "f_max", "norm", "mel_scale"]
+_KEYS = (
+    "sample_rate n_fft hop_length n_mels padding f_min f_max norm mel_scale",
+    "input_channels dim intermediate_dim num_layers layer_scale_init_value adanorm_num_embeddings",
+    "dim n_fft hop_length padding",
+)
 _BLOCK_PARTS = {
     "depthwise": "dwconv",
     "norm": "norm",
@@ -46,11 +48,8 @@ def convert(source: Source) -> Converted:
     parts = config["model"]["init_args"] if "model" in config else config
     source.require({k: parts[k]["class_path"].rpartition(".")[2] for k in _CLASSES}, **_CLASSES)
     features, backbone, head = (parts[key].get("init_args", {}) for key in _CLASSES)
-    if unknown := [key for key in features if key not in _MEL_KEYS]:
-        raise UserError(
-            f"{source.config_path} makes its mels with {abridged(unknown)}, which lt_tts does not "
-            "know. It cannot be imported."
-        )
+    for settings, known in zip((features, backbone, head), _KEYS, strict=True):
+        source.require_known(settings, known)
     usual, padding = MelConfig.preset("vocos"), features.get("padding", "center")
     given = {
         k: features[k] for k in ("sample_rate", "n_fft", "hop_length", "n_mels") if k in features

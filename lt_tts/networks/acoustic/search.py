@@ -14,8 +14,11 @@ def search_durations(scores: Tensor, symbol_types: Tensor, frames: Tensor) -> Te
 
     `symbol_types` is padded with MUTE. Each example needs a frame for each sound.
     """
-    arrays = (each.detach().cpu().numpy() for each in (scores.float(), symbol_types, frames))
-    return torch.from_numpy(_search(*arrays)).to(scores.device)
+    # In one tensor, so that the host waits once. These whole numbers are exact in fp32.
+    parts = scores.detach(), symbol_types[:, None], frames[:, None, None].expand_as(scores[:, :1])
+    joined = torch.cat([part.float() for part in parts], dim=1).cpu().numpy()
+    types, lengths = joined[:, -2].astype(np.int64), joined[:, -1, 0].astype(np.int64)
+    return torch.from_numpy(_search(joined, types, lengths)).to(scores.device)
 
 
 @compiled

@@ -93,7 +93,7 @@ def _ctc_loss(logits: Tensor, labels: Tensor, steps: Tensor, lengths: Tensor) ->
     chances = at_least_float32(logits).log_softmax(-1).transpose(0, 1)
     inputs = [chances, labels, steps, lengths]
     # MPS has no such loss, and CUDA's backward is not deterministic.
-    if logits.device.type == "mps" or torch.are_deterministic_algorithms_enabled():
+    if logits.is_mps or torch.are_deterministic_algorithms_enabled():
         inputs = [each.cpu() for each in inputs]
     chances, labels, steps, lengths = inputs
     losses = torch.nn.functional.ctc_loss(
