@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from lt_tts.networks.cpu_layers import is_eager_cpu
+from lt_tts.networks.processor import is_plain_cpu
 
 _LENGTHS_PER_OCTAVE, _LEAST_STEP = 8, 16
 
 
 def gains_by_usual_lengths(x: Tensor) -> bool:
-    return is_eager_cpu(x) and not torch.is_grad_enabled() and not torch.is_autocast_enabled("cpu")
+    return is_plain_cpu(x) and not torch.is_grad_enabled()
 
 
 def at_usual_length(x: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 import json
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -67,7 +68,8 @@ def test_a_tensor_left_on_the_host_is_caught(recipe, pretend, monkeypatch):
 def assert_evaluated_alike(*arguments):
     def scores(device):
         out = command("evaluate", *arguments, "--limit", 2, "--json", "--device", device).out
-        return json.loads(out)["models"][0]["scores"]
+        found = json.loads(out)["models"][0]["scores"]
+        return {name: value for name, value in found.items() if value is not None}
 
     with PretendGpu():
         there = scores(DEVICE)
@@ -86,8 +88,11 @@ def test_evaluate(model, vocoders, recognition):
 @pytest.mark.peers
 def test_the_scores_of_pretrained_models(vits, trained, recipe, pretend, online):
     save_speaker_model("speakers")
+    Path("ids").write_text("demo_01\ndemo_02\n")
     assert_evaluated_alike(vits, "--whisper", "openai/whisper-tiny", "--speaker-model", "speakers")
-    assert_evaluated_alike(trained, "--scores", "frechet_w2v", "--data", DEMO_CORPUS)
+    assert_evaluated_alike(
+        trained, "--scores", "frechet_w2v", "--data", DEMO_CORPUS, "--ids", "ids"
+    )
     models = "scores.whisper=openai/whisper-tiny", "scores.speaker_model=speakers"
     settings = "run_dir=run", "trainer.precision=16-mixed", "scores.names=[wer,quality,likeness]"
     with pretend:

@@ -8,6 +8,9 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from lt_tts.networks import cpu_layers
 from lt_tts.networks.acoustic.stepwise import for_one_sequence
 from lt_tts.networks.activation import LeakyReLU
+from lt_tts.networks.discriminators import cpu_layers as judging_layers
+from lt_tts.networks.discriminators.cpu_layers import JudgingConv1d, JudgingConv2d
+from lt_tts.networks.winograd import convolution
 
 
 def assert_same(ours, plain, x):
@@ -31,10 +34,16 @@ def threads(request):
     torch.set_num_threads(before)
 
 
-@pytest.fixture(params=["Intel", "AMD"])
+@pytest.fixture(params=["usual", "slow products", "minimal filtering"])
 def laid_out(request, monkeypatch):
-    monkeypatch.setattr(cpu_layers, "_is_amd", lambda: request.param == "AMD")
-    return cpu_layers.laid_out_for_training
+    """The last takes the path of large layers for these small ones."""
+    for module in (cpu_layers, judging_layers, convolution):
+        monkeypatch.setattr(module, "has_slow_products", lambda: request.param == "slow products")
+    if request.param == "minimal filtering":
+        monkeypatch.setattr(convolution, "_DIRECT_WEIGHT", 1e12)
+    convolution._plan.cache_clear()
+    yield cpu_layers.laid_out_for_training
+    convolution._plan.cache_clear()
 
 
 @pytest.mark.parametrize("mode", ["zeros", "reflect", "replicate"])
@@ -61,23 +70,23 @@ def test_transposed_convolution(sizes, laid_out):
         (32, 32, 41, 1, 20, 1, 16),
         (8, 1, 3, 1, 1),
         (1, 8, 15, 1, 7),
+        (1, 32, 15, 3, 7),
     ],
 )
-def test_batch_last_convolution(sizes, length):
-    layers = (kind(*sizes) for kind in (cpu_layers.BatchLastConv1d, nn.Conv1d))
+def test_a_discriminators_convolution(sizes, length, laid_out):
+    layers = (kind(*sizes) for kind in (JudgingConv1d, nn.Conv1d))
     assert_same(*layers, torch.randn(8, sizes[0], length))
 
 
 @pytest.mark.parametrize("stride", [1, 3])
-def test_batch_last_convolution_over_periods(stride):
+def test_a_convolution_over_periods(stride, laid_out):
     sizes = (3, 8, (5, 1), (stride, 1), (2, 0))
-    layers = (kind(*sizes) for kind in (cpu_layers.BatchLastConv2d, nn.Conv2d))
+    layers = (kind(*sizes) for kind in (JudgingConv2d, nn.Conv2d))
     assert_same(*layers, torch.randn(2, 3, 17, 5))
 
 
 @pytest.mark.parametrize("shape", [(6,), (20, 6), (3, 20, 6)])
-def test_linear(shape, threads, monkeypatch):
-    monkeypatch.setattr(cpu_layers, "_is_amd", lambda: True)
+def test_linear(shape, threads, laid_out):
     assert_same(cpu_layers.Linear(6, 5), nn.Linear(6, 5), torch.randn(shape))
 
 
@@ -123,6 +132,19 @@ def test_convolution_by_shifts(kernel, dilation, length, groups):
 
     layers = (kind(6, 6, kernel, 1, "same", dilation, groups) for kind in (ByShifts, nn.Conv1d))
     assert_same(*layers, torch.randn(3, 6, length))
+
+
+@pytest.mark.parametrize("chance", [0.1, 0.5])
+def test_dropout_drops_its_share_independently_and_keeps_the_mean(chance):
+    layer, x = cpu_layers.Dropout(chance), torch.ones(3, 333_335, requires_grad=True)
+    result = layer(x)
+    assert torch.equal(*torch.autograd.grad(result.sum(), x), result)
+    assert result.mean().item() == pytest.approx(1, abs=0.005)
+    by_draw = (result.flatten()[:1_000_000] == 0).view(-1, 4).T.float()
+    assert by_draw.mean(dim=1).tolist() == pytest.approx([chance] * 4, abs=0.005)
+    torch.testing.assert_close(by_draw.corrcoef(), torch.eye(4), atol=0.01, rtol=0)
+    assert not torch.equal(layer(x), result)
+    assert layer.eval()(x) is x
 
 
 def test_leaky_relu():

@@ -9,6 +9,7 @@ import torch
 import lt_tts.networks  # noqa: F401 (registers the networks' names)
 from benchmarks.speed.rounds import given_settings, serve
 from benchmarks.speed.runners.speech import RATE, sentences
+from lt_tts.artifacts.info import ModelInfo
 from lt_tts.artifacts.registry import build_network
 from lt_tts.artifacts.weights import fold
 from lt_tts.audio import MelConfig, MelTransform
@@ -22,11 +23,11 @@ network = fold(build_network(name, {"name": name}, trust=False)).requires_grad_(
 if runtime == "onnx":
     import onnxruntime
 
-    header = {"kind": "vocoder", "mel": vars(config), "mel_statistics": None}
+    info = ModelInfo(kind="vocoder", networks={}, mel=config)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = settings.threads
     options.add_session_config_entry("session.force_spinning_stop", "1")  # in the others' rounds
-    session = onnxruntime.InferenceSession(checked_graphs(network, header)["model.onnx"], options)
+    session = onnxruntime.InferenceSession(checked_graphs(network, info)["model.onnx"], options)
 
     def decode(mel: np.ndarray) -> np.ndarray:
         return session.run(None, {"mel": mel[None]})[0][0]

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lt_tts.errors import UserError, require_odd, require_whole
-from lt_tts.networks.cpu_layers import Linear, convolve_frames
+from lt_tts.networks.cpu_layers import Dropout, Linear, convolve_frames
 
 
 class Convolution(nn.Conv1d):
@@ -29,7 +29,7 @@ class ConvolutionStack(nn.Module):
         sizes = [inputs] + [width] * (layers - 1)
         self.convolutions = nn.ModuleList(Convolution(size, width, kernel) for size in sizes)
         self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in sizes)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
         for convolution, norm in zip(self.convolutions, self.norms, strict=True):
@@ -59,7 +59,7 @@ class _TransformerBlock(nn.Module):
         self.attention_output = Linear(width, width)
         self.widen = Convolution(width, hidden, kernels[0])
         self.narrow = Convolution(hidden, width, kernels[1])
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
         parts = self.queries_keys_values(self.attention_norm(x)).unflatten(2, (3, self.heads, -1))
@@ -107,7 +107,7 @@ class _ConvNeXtBlock(nn.Module):
         self.depthwise = Convolution(width, width, kernel, groups=width)
         self.norm = nn.LayerNorm(width)
         self.widen, self.narrow = Linear(width, hidden), Linear(hidden, width)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
         hidden = functional.gelu(self.widen(self.norm(self.depthwise(x, mask))))

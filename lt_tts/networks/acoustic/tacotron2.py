@@ -18,6 +18,7 @@ from lt_tts.networks.acoustic.attention import Focus, LocationAttention
 from lt_tts.networks.acoustic.base import AcousticNetwork, Batch, Reconstruction, Speech
 from lt_tts.networks.acoustic.layers import Convolution, ConvolutionStack
 from lt_tts.networks.acoustic.stepwise import for_one_sequence
+from lt_tts.networks.cpu_layers import Dropout
 from lt_tts.networks.frames import full_precision, length_mask
 from lt_tts.text.symbol_types import SOUND
 
@@ -70,7 +71,7 @@ class Tacotron2(AcousticNetwork):
             decoder_width, width, attention_width, location_filters, location_kernel
         )
         self.decoder_lstm = nn.LSTM(decoder_width + width, decoder_width, batch_first=True)
-        self.decoder_dropout = nn.Dropout(decoder_dropout)
+        self.decoder_dropout = Dropout(decoder_dropout)
         self.output = nn.Linear(decoder_width + width, reduction * n_mels)
         self.stop = nn.Linear(decoder_width + width, 1)
         self.postnet = ConvolutionStack(n_mels, postnet_width, 5, postnet_layers - 1, dropout)

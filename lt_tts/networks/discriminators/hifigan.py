@@ -10,7 +10,7 @@ from torch.nn.utils.parametrizations import spectral_norm, weight_norm
 from lt_tts.artifacts.registry import register_network
 from lt_tts.audio.padding import reflect
 from lt_tts.errors import require_whole
-from lt_tts.networks.cpu_layers import BatchLastConv1d, BatchLastConv2d
+from lt_tts.networks.discriminators.cpu_layers import JudgingConv1d, JudgingConv2d
 from lt_tts.networks.discriminators.layers import Judge, scores_matched_too
 
 _SLOPE = 0.1
@@ -77,12 +77,12 @@ class VitsScaleDiscriminator(nn.Module):
     def __init__(self, channels: Sequence[int] = (16, 64, 256, 1024, 1024)) -> None:
         super().__init__()
         require_whole("the number of channels", len(channels))
-        layers = [BatchLastConv1d(1, channels[0], 15, padding=7)]
+        layers = [JudgingConv1d(1, channels[0], 15, padding=7)]
         for inputs, outputs in pairwise(channels):
             groups = math.gcd(max(1, inputs // 4), inputs, outputs)
-            layers.append(BatchLastConv1d(inputs, outputs, 41, 4, 20, groups=groups))
-        layers.append(BatchLastConv1d(channels[-1], channels[-1], 5, padding=2))
-        self.judge = Judge(layers, BatchLastConv1d(channels[-1], 1, 3, padding=1), _SLOPE)
+            layers.append(JudgingConv1d(inputs, outputs, 41, 4, 20, groups=groups))
+        layers.append(JudgingConv1d(channels[-1], channels[-1], 5, padding=2))
+        self.judge = Judge(layers, JudgingConv1d(channels[-1], 1, 3, padding=1), _SLOPE)
 
     def forward(self, audio: Tensor) -> list[list[Tensor]]:
         return [scores_matched_too(self.judge(audio[:, None]))]
@@ -91,17 +91,17 @@ class VitsScaleDiscriminator(nn.Module):
 def _period_judge(channels: Sequence[int]) -> Judge:
     strides = [3] * (len(channels) - 1) + [1]
     layers = [
-        BatchLastConv2d(inputs, outputs, (5, 1), (stride, 1), (2, 0))
+        JudgingConv2d(inputs, outputs, (5, 1), (stride, 1), (2, 0))
         for (inputs, outputs), stride in zip(pairwise([1, *channels]), strides, strict=True)
     ]
-    return Judge(layers, BatchLastConv2d(channels[-1], 1, (3, 1), padding=(1, 0)), _SLOPE)
+    return Judge(layers, JudgingConv2d(channels[-1], 1, (3, 1), padding=(1, 0)), _SLOPE)
 
 
 def _scale_judge(channels: int, spectral: bool) -> Judge:
     layers, inputs = [], 1
     for multiple, kernel, stride, groups in _SCALE_LAYERS:
         outputs, groups = multiple * channels, math.gcd(groups, inputs)
-        layers.append(BatchLastConv1d(inputs, outputs, kernel, stride, kernel // 2, groups=groups))
+        layers.append(JudgingConv1d(inputs, outputs, kernel, stride, kernel // 2, groups=groups))
         inputs = outputs
-    output = BatchLastConv1d(inputs, 1, 3, padding=1)
+    output = JudgingConv1d(inputs, 1, 3, padding=1)
     return Judge(layers, output, _SLOPE, spectral_norm if spectral else weight_norm)

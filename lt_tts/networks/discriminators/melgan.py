@@ -7,7 +7,8 @@ from torch import Tensor, nn
 
 from lt_tts.artifacts.registry import register_network
 from lt_tts.errors import require_whole
-from lt_tts.networks.cpu_layers import BatchLastConv1d, Conv1d
+from lt_tts.networks.cpu_layers import Conv1d
+from lt_tts.networks.discriminators.cpu_layers import JudgingConv1d
 from lt_tts.networks.discriminators.layers import Judge
 
 
@@ -54,9 +55,9 @@ def _scale(channels: int, max_channels: int, factors: Sequence[int]) -> Judge:
         wider = min(channels * factor, max_channels)
         groups = math.gcd(max(1, channels // 4), channels, wider)  # four inputs to a group
         layers.append(
-            BatchLastConv1d(channels, wider, 10 * factor + 1, factor, 5 * factor, groups=groups)
+            JudgingConv1d(channels, wider, 10 * factor + 1, factor, 5 * factor, groups=groups)
         )
         channels = wider
     wider = min(2 * channels, max_channels)
-    layers.append(BatchLastConv1d(channels, wider, 5, padding=2))
-    return Judge(layers, BatchLastConv1d(wider, 1, 3, padding=1), slope=0.2)
+    layers.append(JudgingConv1d(channels, wider, 5, padding=2))
+    return Judge(layers, JudgingConv1d(wider, 1, 3, padding=1), slope=0.2)

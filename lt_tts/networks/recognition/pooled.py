@@ -7,8 +7,9 @@ from torch import Tensor, nn
 
 from lt_tts.artifacts.registry import register_network
 from lt_tts.errors import require_number, require_odd, require_whole
-from lt_tts.networks.cpu_layers import convolve_by_shifts, is_compiled_training
+from lt_tts.networks.cpu_layers import convolve_by_shifts
 from lt_tts.networks.frames import length_mask
+from lt_tts.networks.processor import is_compiled_training
 from lt_tts.networks.recognition.base import RecognitionNetwork
 
 

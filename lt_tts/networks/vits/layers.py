@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.parametrizations import weight_norm
 
-from lt_tts.networks.cpu_layers import convolve_by_shifts, convolve_frames
+from lt_tts.networks.cpu_layers import Dropout, convolve_by_shifts, convolve_frames
 
 _GATED_KERNEL, _SEPARABLE_KERNEL, _SEPARABLE_LAYERS = 5, 3, 3
 
@@ -67,7 +67,7 @@ class SeparableStack(nn.Module):
         self.pointwise = nn.ModuleList(FrameConv(width, width) for _ in layers)
         self.first_norms = nn.ModuleList(nn.LayerNorm(width) for _ in layers)
         self.second_norms = nn.ModuleList(nn.LayerNorm(width) for _ in layers)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
         for layer in range(_SEPARABLE_LAYERS):

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from lt_tts.errors import UserError, require_whole
+from lt_tts.networks.cpu_layers import Dropout
 from lt_tts.networks.vits.layers import FrameConv
 
 _REACH = 4  # symbols further apart than this have no relative position
@@ -19,7 +20,7 @@ class _RelativeAttention(nn.Module):
             nn.init.xavier_uniform_(layer.weight)
         self.relative_keys = nn.Parameter(torch.randn(1, 2 * _REACH + 1, size) * size**-0.5)
         self.relative_values = nn.Parameter(torch.randn(1, 2 * _REACH + 1, size) * size**-0.5)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
         queries, keys, values = (
@@ -51,7 +52,7 @@ class _Block(nn.Module):
             FrameConv(hidden, width, _KERNEL),
         )
         self.first_norm, self.second_norm = nn.LayerNorm(width), nn.LayerNorm(width)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
         x = self.first_norm(x + self.dropout(self.attention(x, mask)))

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from lt_tts.artifacts.registry import register_network
 from lt_tts.errors import UserError
 from lt_tts.networks.activation import LeakyReLU
+from lt_tts.networks.cpu_layers import laid_out_for_training
 from lt_tts.networks.usual_lengths import at_usual_length, gains_by_usual_lengths
 from lt_tts.networks.vocoders.base import Generator, halving_upsampler, normed_conv, require_factors
 
@@ -105,7 +106,7 @@ class HiFiGANGenerator(FusionGenerator):
         if gains_by_usual_lengths(mel):
             return self._at_usual_length(mel, offset).tanh()
         hidden = self.input(mel) if offset is None else self.input(mel) + offset
-        return self.output(self.activation(self.stages(hidden)))[:, 0].tanh()
+        return self.output(self.stages(laid_out_for_training(hidden)), _LAST_SLOPE)[:, 0].tanh()
 
     def _at_usual_length(self, mel: Tensor, offset: Tensor | None) -> Tensor:
         """The same sums, in place. Each layer gets zeros past the real end, as its padding is."""
@@ -142,7 +143,7 @@ class _Stage(nn.Module):
         self.activation, self.upsample, self.stacks = activation, upsample, nn.ModuleList(stacks)
 
     def forward(self, hidden: Tensor) -> Tensor:
-        hidden = self.upsample(self.activation(hidden))
+        hidden = _after(self.activation, self.upsample, hidden)
         first, *others = (stack(hidden) for stack in self.stacks)
         return sum(others, first) / len(self.stacks)
 
@@ -158,5 +159,12 @@ class _Block(nn.Module):
     def forward(self, hidden: Tensor) -> Tensor:
         change = hidden
         for activation, layer in zip(self.activations, self.layers, strict=True):
-            change = layer(activation(change))
+            change = _after(activation, layer, change)
         return hidden + change
+
+
+def _after(activation: nn.Module, layer: nn.Module, x: Tensor) -> Tensor:
+    """A convolution applies a leaky ReLU itself, as it reads its input."""
+    if isinstance(activation, LeakyReLU):
+        return layer(x, activation.negative_slope)
+    return layer(activation(x))

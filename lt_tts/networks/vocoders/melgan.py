@@ -130,7 +130,7 @@ class _Stage(nn.Module):
         self.blocks = nn.Sequential(*(_Block(channels // 2, dilation) for dilation in dilations))
 
     def forward(self, hidden: Tensor) -> Tensor:
-        return self.blocks(laid_out_for_training(self.upsample(leaky_relu(hidden, _SLOPE))))
+        return self.blocks(self.upsample(laid_out_for_training(hidden), _SLOPE))
 
 
 class _Block(nn.Module):
