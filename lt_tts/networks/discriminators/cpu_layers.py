@@ -9,7 +9,7 @@ from torch.nn import functional
 from lt_tts.networks.processor import has_slow_products, is_eager_cpu, is_plain_cpu
 from lt_tts.networks.winograd.convolution import Convolution
 
-_VECTOR = 16  # floats in a register
+_VECTOR = 16 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 8  # floats in a register
 _LEAST_COLUMNS = 8
 _LEAST_WIDE_CHANNELS = 32
 

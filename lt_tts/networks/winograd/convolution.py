@@ -105,6 +105,8 @@ def _plan(settings: Convolution, shape: torch.Size, weight: torch.Size) -> _Plan
         return groups * work * (2 if has_slow_products() else 1) + _CALL
 
     direct, tile = weight.numel() * (2 * batch * short + _DIRECT_WEIGHT), min(tiles, key=cost)
+    if settings.output_padding is not None:
+        direct = int(direct * _DIRECT_BACKWARD)
     layouts = Layout(long, settings.padding, stride, dilation), Layout(short, 0, 1, dilation)
     is_large = direct > 4 * _CALL and min(inputs, outputs) >= 16
     return _Plan(cost(tile) / direct, is_large, tile, taps, layouts)
