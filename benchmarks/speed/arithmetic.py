@@ -25,7 +25,7 @@ class OperationCount(TorchDispatchMode):
 
 
 def _products(name: str, args: Any, result: Any) -> int:
-    if name in ("mm", "bmm", "addmm", "baddbmm", "addmm_"):
+    if name in ("mm", "bmm", "addmm", "baddbmm", "addmm_", "baddbmm_"):
         return result.numel() * args[-1].shape[-2]
     if name == "convolution":
         return (args[0] if args[6] else result).numel() * math.prod(args[1].shape[1:])

@@ -29,11 +29,11 @@ def cases(device: str, precision: str, compiled: bool) -> dict[str, Case]:
         ]
         return Runner(name, [str(ROOT / "train.py"), *common, *overrides], threads=threads)
 
-    def gan(model: str, order: str, *more: str) -> Runner:
-        joined = "model.discriminator_start_step=0"
-        return ours(
-            f"lt_tts, {order}", f"model={model}", f"model.update_order={order}", joined, *more
-        )
+    def adversarial(name: str, model: str, *more: str) -> Runner:
+        return ours(name, f"model={model}", "model.discriminator_start_step=0", *more)
+
+    def melgan(order: str, *more: str) -> Runner:
+        return adversarial(f"lt_tts, {order}", "melgan", f"model.update_order={order}", *more)
 
     def script(name: str, module: str, *arguments: str, peer: str | None = None) -> Runner:
         return Runner(name, ["-m", f"benchmarks.speed.runners.{module}", *arguments], peer)
@@ -56,18 +56,19 @@ def cases(device: str, precision: str, compiled: bool) -> dict[str, Case]:
     def ranks(name: str, count: int) -> Runner:
         return ours(name, "model.update_order=simultaneous", f"trainer.devices={count}", threads=1)
 
-    orders = [gan("melgan", order) for order in ("simultaneous", "generator_first")]
+    # The recipe's own order comes first.
+    orders = [melgan(order) for order in ("generator_first", "discriminator_first", "simultaneous")]
     # Coqui's blocks and predictors have no other kernels or depths.
     as_coqui = "model.network={kernels:[3,3],prosody_layers:2,prosody_kernel:3}"
-    every_step = gan("melgan", "simultaneous", "trainer.log_every_n_steps=1")
+    every_step = melgan("simultaneous", "trainer.log_every_n_steps=1")
     speakers = [
         script("lt_tts", "speak", "lt_tts"),
         script("Piper", "speak", "Piper", peer="piper"),
     ]
     return {
-        "melgan": Case("steps", [*orders, coqui("melgan"), wavegan("train", "melgan")], 7),
+        "melgan": Case("steps", [*orders, wavegan("train", "melgan"), coqui("melgan")], 7),
         **{
-            model: Case("steps", [gan(model, "simultaneous"), wavegan("train", model)], 3)
+            model: Case("steps", [adversarial("lt_tts", model), wavegan("train", model)], 3)
             for model in ("hifigan", "multiband_melgan")
         },
         "fastspeech2": voice("fastspeech2", as_coqui),

@@ -1,5 +1,7 @@
 """How well the melody is kept. Every frame counts once."""
 
+from functools import lru_cache
+
 import numpy as np
 from torch import Tensor
 
@@ -30,4 +32,10 @@ class VoicingF1(AudioMetric):
 
 
 def _hertz(audio: Tensor, mel: MelConfig) -> np.ndarray:
-    return track_pitch(audio.numpy(force=True), mel, max(1, mel.frames_in(len(audio))))
+    return _tracked(audio.numpy(force=True).tobytes(), mel)
+
+
+@lru_cache(2)  # an utterance and its recording, which both scores need
+def _tracked(floats: bytes, mel: MelConfig) -> np.ndarray:
+    samples = np.frombuffer(floats, np.float32)
+    return track_pitch(samples, mel, max(1, mel.frames_in(len(samples))))

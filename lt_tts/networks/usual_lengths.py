@@ -13,13 +13,9 @@ from lt_tts.networks.processor import is_plain_cpu
 _LENGTHS_PER_OCTAVE, _LEAST_STEP = 8, 16
 
 
-def gains_by_usual_lengths(x: Tensor) -> bool:
-    return is_plain_cpu(x) and not torch.is_grad_enabled()
-
-
 def at_usual_length(x: Tensor) -> Tensor:
     """With zeros after its second axis, where that is faster. They must be masked."""
-    if not gains_by_usual_lengths(x):
+    if not is_plain_cpu(x) or torch.is_grad_enabled():
         return x
     step = max(_LEAST_STEP, (1 << x.shape[1].bit_length()) // (2 * _LENGTHS_PER_OCTAVE))
     return functional.pad(x, (0, 0) * (x.ndim - 2) + (0, -x.shape[1] % step))

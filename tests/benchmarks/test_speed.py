@@ -28,3 +28,11 @@ def test_the_command_prints_a_row_for_each_runner():
     rows = [re.split(r"\s\s+", line) for line in output.splitlines()[-2:]]
     assert [row[0] for row in rows] == ["lt_tts, simultaneous", "A bare loop"]
     assert rows[0][4:6] == rows[1][4:6]  # the same parameters and operations
+
+
+@pytest.mark.slow
+def test_a_vocoder_is_timed_in_both_runtimes():
+    options = "vocode_multiband_melgan", "--alone", "--rounds", "1", "--utterances", "2"
+    output = run([sys.executable, "-m", "benchmarks.speed", *options], PYTHONPATH=str(ROOT))
+    names = [re.split(r"\s\s+", line)[0] for line in output.splitlines()[-2:]]
+    assert names == ["lt_tts, torch", "lt_tts, onnx"]

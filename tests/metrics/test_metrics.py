@@ -84,6 +84,15 @@ def test_the_mean_over_utterances(kind, oracle):
     assert score(kind, *pairs()) == pytest.approx(expected, rel=1e-3)
 
 
+def test_pitch_is_tracked_once_for_both_of_its_scores(monkeypatch):
+    tracked, track = [], metrics.pitch.track_pitch
+    monkeypatch.setattr(metrics.pitch, "track_pitch", lambda *a: tracked.append(a) or track(*a))
+    fake, real = [tone(211, 1, 22_050)], [tone(223, 1, 22_050)]
+    for kind in (metrics.PitchError, metrics.VoicingF1):
+        score(kind, fake, real)
+    assert len(tracked) == 2
+
+
 def test_pitch_and_voicing_of_known_tones():
     def sung(*hertz):
         return [np.concatenate([tone(hz, 1, 22_050) for hz in hertz])]

@@ -5,11 +5,13 @@ import torch
 from torch import nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from lt_tts.networks import cpu_layers
-from lt_tts.networks.acoustic.stepwise import for_one_sequence
+from lt_tts.networks import cpu_layers, pieces
+from lt_tts.networks.acoustic.stepwise import for_one_sequence, times
 from lt_tts.networks.activation import LeakyReLU
 from lt_tts.networks.discriminators import cpu_layers as judging_layers
 from lt_tts.networks.discriminators.cpu_layers import JudgingConv1d, JudgingConv2d
+from lt_tts.networks.vocoders.bigvgan import BigVGANGenerator
+from lt_tts.networks.vocoders.hifigan import HiFiGANGenerator
 from lt_tts.networks.winograd import convolution
 
 
@@ -174,3 +176,32 @@ def test_a_cell_whose_weight_gradient_waits_for_all_steps():
         wanted = [x, *plain.parameters()]
         found.append([loss, *(torch.autograd.grad(loss, wanted, retain_graph=True) for _ in "12")])
     torch.testing.assert_close(*found)
+
+
+@pytest.mark.parametrize(("rows", "size"), [((3,), (192, 192)), ((3, 1), (3, 5, 5))])
+def test_a_product_whose_matrix_gradient_waits_for_all_steps(rows, size):
+    matrix = (torch.randn(size).double() / 8).requires_grad_()
+    first, found = torch.randn(*rows, size[-1]).double().requires_grad_(), []
+    for product in (times(matrix), lambda x: x @ matrix):
+        last = product(product(product(first).sin()).cos())
+        found.append([last, torch.autograd.grad(last.square().sum(), [first, matrix])])
+    torch.testing.assert_close(*found)
+
+
+@pytest.mark.parametrize("kind", [HiFiGANGenerator, BigVGANGenerator])
+@pytest.mark.parametrize("frames", [131, 400])
+def test_a_generator_makes_the_same_audio_in_pieces_as_whole(kind, frames, monkeypatch):
+    monkeypatch.setattr(pieces, "_PIECE_FLOATS", 1)
+    monkeypatch.setattr(pieces, "_LEAST_LENGTH_PER_REACH", 3)
+    generator = kind(n_mels=3, channels=8, upsample_factors=[4, 2]).double()
+    for parameter in generator.parameters():  # large enough for the farthest sample to count
+        nn.init.uniform_(parameter, -1, 1)
+    mel, lengths = torch.randn(2, 3, frames).double() / 100, []
+    whole = generator(mel)
+    generator.stages[1].upsample.register_forward_pre_hook(
+        lambda _, inputs: lengths.append(inputs[0].shape[2])
+    )
+    with torch.no_grad():
+        torch.testing.assert_close(generator(mel), whole, atol=1e-12, rtol=0)
+    assert len(lengths) > 1
+    assert len(set(lengths)) == 1

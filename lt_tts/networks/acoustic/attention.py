@@ -9,6 +9,7 @@ from torch.nn import functional
 from lt_tts.errors import require_odd
 from lt_tts.networks.acoustic.aligner import owners_of
 from lt_tts.networks.acoustic.search import search_durations
+from lt_tts.networks.acoustic.stepwise import Product
 from lt_tts.networks.frames import length_mask
 from lt_tts.text.symbol_types import SOUND
 
@@ -49,7 +50,7 @@ class LocationAttention(nn.Module):
         location = self.location.weight @ self.filters.weight  # two linear maps, applied as one
         return Focus(memory, self.keys(memory), padding, location, weights, weights, memory[:, 0])
 
-    def forward(self, query: Tensor, focus: Focus) -> None:
+    def forward(self, query: Tensor, focus: Focus, times_memory: Product) -> None:
         history = torch.stack([focus.weights, focus.cumulative], dim=-1)
         windows = functional.pad(history, (0, 0, self.kernel // 2, self.kernel // 2))
         windows = windows.unfold(1, self.kernel, 1).flatten(2)
@@ -57,7 +58,7 @@ class LocationAttention(nn.Module):
         energies = self.energy(torch.tanh(location + focus.keys + self.query(query)[:, None]))
         focus.weights = (energies.squeeze(2) + focus.padding).softmax(dim=1)
         focus.cumulative = focus.cumulative + focus.weights
-        focus.context = (focus.weights[:, None] @ focus.memory).squeeze(1)
+        focus.context = times_memory(focus.weights[:, None]).squeeze(1)
 
 
 def attention_durations(attention: Tensor, symbol_types: Tensor, frames: Tensor) -> Tensor:

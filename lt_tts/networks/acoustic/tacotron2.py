@@ -17,7 +17,7 @@ from lt_tts.networks.acoustic.aligner import Aligner, owners_of
 from lt_tts.networks.acoustic.attention import Focus, LocationAttention
 from lt_tts.networks.acoustic.base import AcousticNetwork, Batch, Reconstruction, Speech
 from lt_tts.networks.acoustic.layers import Convolution, ConvolutionStack
-from lt_tts.networks.acoustic.stepwise import for_one_sequence
+from lt_tts.networks.acoustic.stepwise import for_one_sequence, times
 from lt_tts.networks.cpu_layers import Dropout
 from lt_tts.networks.frames import full_precision, length_mask
 from lt_tts.text.symbol_types import SOUND
@@ -178,10 +178,11 @@ class Tacotron2(AcousticNetwork):
     def _attend(self, inputs: Tensor, focus: Focus, state: State) -> tuple[Tensor, Tensor, State]:
         """The only part that must go step by step; nothing after it feeds back in training."""
         outputs, rows, cell = [], [], for_one_sequence(self.attention_lstm)
+        times_memory = times(focus.memory)
         for step in inputs.unbind(dim=1):
             state = cell(torch.cat([step, focus.context], dim=1), state)
             query = self.decoder_dropout(state[0])
-            self.attention(query, focus)
+            self.attention(query, focus, times_memory)
             outputs.append(torch.cat([query, focus.context], dim=1))
             rows.append(focus.weights)
         return torch.stack(outputs, dim=1), torch.stack(rows, dim=1), state

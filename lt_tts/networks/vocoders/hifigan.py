@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import reduce
-from typing import Any
+from functools import partial
 
 from torch import Tensor, nn
 
@@ -11,7 +10,8 @@ from lt_tts.artifacts.registry import register_network
 from lt_tts.errors import UserError
 from lt_tts.networks.activation import LeakyReLU
 from lt_tts.networks.cpu_layers import laid_out_for_training
-from lt_tts.networks.usual_lengths import at_usual_length, gains_by_usual_lengths
+from lt_tts.networks.pieces import in_pieces
+from lt_tts.networks.processor import is_plain_cpu
 from lt_tts.networks.vocoders.base import Generator, halving_upsampler, normed_conv, require_factors
 
 _KERNEL = 7
@@ -69,7 +69,8 @@ class FusionGenerator(Generator):
                 nn.Sequential(*(_Block(channels, layers, in_blocks) for layers in stack))
                 for stack in stacks
             ]
-            self.stages.append(_Stage(before_upsampling(2 * channels), upsample, fused))
+            own_reach = math.ceil((kernel + widest) / factor)
+            self.stages.append(_Stage(before_upsampling(2 * channels), upsample, fused, own_reach))
             reach += (kernel + widest) / rate
         self.activation = before_output(channels)
         self.output = normed_conv(channels, 1, _KERNEL, bias=output_bias)
@@ -103,46 +104,25 @@ class HiFiGANGenerator(FusionGenerator):
 
     def forward(self, mel: Tensor, offset: Tensor | None = None) -> Tensor:
         """`offset` (batch, channels, 1) is added to the first layer's output."""
-        if gains_by_usual_lengths(mel):
-            return self._at_usual_length(mel, offset).tanh()
         hidden = self.input(mel) if offset is None else self.input(mel) + offset
-        return self.output(self.stages(laid_out_for_training(hidden)), _LAST_SLOPE)[:, 0].tanh()
-
-    def _at_usual_length(self, mel: Tensor, offset: Tensor | None) -> Tensor:
-        """The same sums, in place. Each layer gets zeros past the real end, as its padding is."""
-        length, hidden = mel.shape[2], self.input(at_usual_length(mel.mT).mT)
-        hidden = hidden if offset is None else hidden + offset
-
-        def activated(x: Tensor, slope: float = _SLOPE, inplace: bool = False) -> Tensor:
-            x = nn.functional.leaky_relu(x, slope, inplace)
-            x[..., length:] = 0
-            return x
-
-        stages: Any = self.stages
-        for stage in stages:
-            hidden = stage.upsample(activated(hidden, inplace=True))
-            length *= stage.upsample.stride[0]
-            shared, results = activated(hidden), []
-            for stack in stage.stacks:
-                x = hidden
-                for block in stack:
-                    change = block.layers[0](shared if x is hidden else activated(x))
-                    for layer in block.layers[1:]:
-                        change = layer(activated(change, inplace=True))
-                    x = change.add_(x)
-                results.append(x.clone() if x is hidden else x)
-            hidden = reduce(Tensor.add_, results).div_(len(results))
-        return self.output(activated(hidden, _LAST_SLOPE, inplace=True))[:, 0, :length]
+        hidden = self.stages(laid_out_for_training(hidden))
+        return in_pieces(partial(self.output, slope=_LAST_SLOPE), hidden, _KERNEL // 2)[:, 0].tanh()
 
 
 class _Stage(nn.Module):
+    """`reach` is how many of its input's samples to either side an output depends on."""
+
     def __init__(
-        self, activation: nn.Module, upsample: nn.Module, stacks: Sequence[nn.Module]
+        self, activation: nn.Module, upsample: nn.Module, stacks: Sequence[nn.Module], reach: int
     ) -> None:
         super().__init__()
         self.activation, self.upsample, self.stacks = activation, upsample, nn.ModuleList(stacks)
+        self._reach = reach
 
     def forward(self, hidden: Tensor) -> Tensor:
+        return in_pieces(self._layers, hidden, self._reach, self.upsample.stride[0])
+
+    def _layers(self, hidden: Tensor) -> Tensor:
         hidden = _after(self.activation, self.upsample, hidden)
         first, *others = (stack(hidden) for stack in self.stacks)
         return sum(others, first) / len(self.stacks)
@@ -160,7 +140,8 @@ class _Block(nn.Module):
         change = hidden
         for activation, layer in zip(self.activations, self.layers, strict=True):
             change = _after(activation, layer, change)
-        return hidden + change
+        is_spare = is_plain_cpu(change) and not change.requires_grad
+        return change.add_(hidden) if is_spare else hidden + change
 
 
 def _after(activation: nn.Module, layer: nn.Module, x: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ from lt_tts.engine import Audio, Heatmaps, Losses, Seq2SeqModule
 from lt_tts.engine.media import Media
 from lt_tts.errors import require_whole
 from lt_tts.networks.acoustic.attention import POOR_ALIGNMENT, alignment_score
-from lt_tts.networks.acoustic.base import AcousticNetwork, Batch
+from lt_tts.networks.acoustic.base import AcousticNetwork, Batch, Reconstruction
 from lt_tts.networks.acoustic.parallel import hard_alignment
 from lt_tts.tasks.speech_scores import SpeechScores
 from lt_tts.tasks.throughput import frames_and_seconds
@@ -33,11 +33,14 @@ class VoiceTask(Seq2SeqModule):
         self.mel = mel
 
     def losses(self, batch: Batch) -> Losses:
-        errors = self.network(batch).errors
+        errors = self._reconstruct(batch).errors
         return {
             name: (error.masked_fill(~counted, 0).sum(), counted.sum())
             for name, (error, counted) in errors.items()
         }
+
+    def _reconstruct(self, batch: Batch) -> Reconstruction:
+        return self.network(batch)
 
     def scores(self, batch: Batch) -> Losses:
         def speak(example: Batch) -> Tensor:
@@ -99,9 +102,17 @@ class AttentionVoiceTask(VoiceTask):
         require_whole("align_by_step", align_by_step, 0)
         super().__init__(network, mel, **engine_options)
         self._align_by_step = align_by_step
+        self._validated: tuple[Batch, Reconstruction] | None = None
+
+    def _reconstruct(self, batch: Batch) -> Reconstruction:
+        given = self.network(batch)
+        is_validating = self._trainer and self._trainer.evaluating and not self.network.training
+        self._validated = (batch, given) if is_validating else None  # `scores` comes next
+        return given
 
     def scores(self, batch: Batch) -> Losses:
-        given = self.network(batch)
+        kept, self._validated = self._validated, None
+        given = kept[1] if kept and kept[0] is batch else self.network(batch)
         score = alignment_score(given.attention, given.durations, batch["timing"])
         return {"alignment": score, **(super().scores(batch) or {})}
 

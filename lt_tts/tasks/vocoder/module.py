@@ -96,8 +96,13 @@ class VocoderTask(GANModule):
         )
         for distances in self.score_metrics.values():
             distances.update(fakes, reals)  # type: ignore[operator]
-        tallies = {name: metric.tally(fakes, reals) for name, metric in metrics}
-        return {name: (torch.tensor(total), count) for name, (total, count) in tallies.items()}
+        tallies = {name: torch.zeros(2, dtype=torch.float64) for name, _ in metrics}
+        for fake, real in zip(
+            fakes, reals, strict=True
+        ):  # in turn, so that its pitch is remembered
+            for name, metric in metrics:
+                tallies[name] += torch.tensor(metric.tally([fake], [real]), dtype=torch.float64)
+        return {name: (total.float(), float(count)) for name, (total, count) in tallies.items()}
 
     def sample(self, batch: Batch) -> dict[str, Audio | Heatmaps]:
         media: dict[str, Audio | Heatmaps] = {}
