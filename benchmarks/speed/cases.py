@@ -1,7 +1,7 @@
 """Who runs against whom."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from benchmarks.speed.driver import ROOT, Runner
 
@@ -56,6 +56,10 @@ def cases(device: str, precision: str, compiled: bool) -> dict[str, Case]:
     def ranks(name: str, count: int) -> Runner:
         return ours(name, "model.update_order=simultaneous", f"trainer.devices={count}", threads=1)
 
+    def busy(unit: str, runner: Runner) -> Case:
+        sharing = replace(runner, name="A core is busy", shares_a_core=True)
+        return Case(unit, [replace(runner, name="Idle"), sharing], 5)
+
     # The recipe's own order comes first.
     orders = [melgan(order) for order in ("generator_first", "discriminator_first", "simultaneous")]
     # Coqui's blocks and predictors have no other kernels or depths.
@@ -88,5 +92,7 @@ def cases(device: str, precision: str, compiled: bool) -> dict[str, Case]:
             for model in ("melgan", "hifigan", "multiband_melgan")
         },
         "vocode_vocos": vocoding("vocos", script("Vocos", "vocos_", peer="vocos")),
+        "busy_training": busy("steps", orders[0]),
+        "busy_vocoding": busy("audio seconds", script("", "vocode", "hifigan", "torch")),
         "speak": Case("audio seconds", speakers, 3),
     }

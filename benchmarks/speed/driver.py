@@ -6,9 +6,10 @@ import signal
 import socket
 import statistics
 import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -26,6 +27,7 @@ class Runner:
     arguments: Sequence[str]  # of python
     peer: str | None = None  # whose environment it runs in
     threads: int | None = None
+    shares_a_core: bool = False  # with a process that never rests
 
 
 @dataclass
@@ -58,9 +60,22 @@ def run_case(
             link = links[runner.name] = stack.enter_context(_started(runner, settings))
             times[runner.name] = Times(link.run_round("work" if settings["compile"] else "count"))
         for number in range(rounds):
-            for name in list(links)[:: -1 if number % 2 else 1]:
-                times[name].rounds.append(links[name].run_round("work"))
+            for runner in runners[:: -1 if number % 2 else 1]:
+                with _busy_core() if runner.shares_a_core else nullcontext():
+                    times[runner.name].rounds.append(links[runner.name].run_round("work"))
     return times
+
+
+@contextmanager
+def _busy_core() -> Iterator[None]:
+    command = [sys.executable, "-c", "print(flush=True)\nwhile True: pass"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        try:
+            assert process.stdout is not None
+            process.stdout.readline()
+            yield
+        finally:
+            process.kill()
 
 
 @dataclass(frozen=True)

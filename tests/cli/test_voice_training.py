@@ -8,6 +8,7 @@ import torch
 from lt_tts import load
 from lt_tts.artifacts.models import find_model
 from lt_tts.artifacts.run_folder import RunFolder
+from lt_tts.networks.acoustic.tacotron2 import Tacotron2
 from tests.cli.commands import TRAIN, command, metric, run
 from tests.voices import NETWORKS, tiny_voice, tone_corpus, train_voice
 
@@ -128,6 +129,17 @@ def test_poor_attention_is_warned_of_once_it_should_have_formed():
         True,
         True,
     ]
+
+
+def test_tacotron_validates_in_one_pass(tones, monkeypatch):
+    modes, forward = [], Tacotron2.forward
+    monkeypatch.setattr(
+        Tacotron2, "forward", lambda self, b: modes.append(self.training) or forward(self, b)
+    )
+    settings = "data.validation_size=2", "trainer.num_sanity_val_steps=0", "trainer.max_steps=1"
+    train_voice("tacotron2", f"data.path={tones}", *settings, "run_dir=run")
+    assert modes == [True, False]
+    assert 0 < metric("run", "val/alignment")[1] < 1
 
 
 def test_the_test_split_is_scored_with_the_checkpoint_that_will_be_used(tones):

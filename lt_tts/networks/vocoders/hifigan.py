@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 from torch import Tensor, nn
 
@@ -113,7 +114,11 @@ class _Stage(nn.Module):
     """`reach` is how many of its input's samples to either side an output depends on."""
 
     def __init__(
-        self, activation: nn.Module, upsample: nn.Module, stacks: Sequence[nn.Module], reach: int
+        self,
+        activation: nn.Module,
+        upsample: Any,
+        stacks: Sequence[nn.Module],
+        reach: int,
     ) -> None:
         super().__init__()
         self.activation, self.upsample, self.stacks = activation, upsample, nn.ModuleList(stacks)

@@ -65,8 +65,8 @@ class Convolution:
             dilation = (forcing_dilation() if is_eager_cpu(x) else 1, self.dilation)
             result = torch.conv2d(image, weight, bias, *sizes, dilation, self.groups)
         else:
-            rest = (0, self.output_padding), self.groups, (1, self.dilation)
-            result = torch.conv_transpose2d(image, weight, bias, *sizes, *rest)
+            more, spacing = (0, self.output_padding), (1, self.dilation)
+            result = torch.conv_transpose2d(image, weight, bias, *sizes, more, self.groups, spacing)
         return result.permute(0, 2, 3, 1).squeeze(1)
 
 
@@ -132,7 +132,7 @@ class _Filtered(torch.autograd.Function):
         wants_x, wants_weight, wants_bias, _ = ctx.needs_input_grad
         of_bias = gradient.sum(dim=(0, 1)) if wants_bias else None
         if torch.is_grad_enabled():  # the gradients are to have gradients, as in a penalty
-            _, pull_back = torch.func.vjp(lambda *pair: settings.direct(*pair, None), x, weight)
+            pull_back = torch.func.vjp(lambda *pair: settings.direct(*pair, None), x, weight)[1]
             return *pull_back(gradient), of_bias, None
         plan, is_plain = _plan(settings, x.shape, weight.shape), settings.output_padding is None
         sliding, evaluation = _sliding(plan, weight, settings.groups, is_plain)

@@ -112,7 +112,7 @@ class AttentionVoiceTask(VoiceTask):
 
     def scores(self, batch: Batch) -> Losses:
         kept, self._validated = self._validated, None
-        given = kept[1] if kept and kept[0] is batch else self.network(batch)
+        given: Any = kept[1] if kept and kept[0] is batch else self.network(batch)
         score = alignment_score(given.attention, given.durations, batch["timing"])
         return {"alignment": score, **(super().scores(batch) or {})}
 
