@@ -1,5 +1,6 @@
-"""A leaky ReLU that takes no memory of its own."""
+"""A leaky ReLU that takes no memory of its own, and a GELU that exports well."""
 
+import math
 from typing import Any
 
 import torch
@@ -19,6 +20,13 @@ def leaky_relu_over(x: Tensor, slope: float) -> Tensor:
     if x.requires_grad and (torch.compiler.is_compiling() or x._base is not None):
         return leaky_relu(x, slope)
     return functional.leaky_relu_(x, slope)
+
+
+def gelu(x: Tensor) -> Tensor:
+    """ONNX Runtime makes one step of this formula, and not of the exporter's own."""
+    if torch.compiler.is_exporting():
+        return x * (torch.erf(x / math.sqrt(2)) + 1) * 0.5
+    return functional.gelu(x)
 
 
 class LeakyReLU(nn.LeakyReLU):

@@ -4,11 +4,11 @@ import math
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from lt_tts.artifacts.registry import register_network
 from lt_tts.audio.stft import STFT
 from lt_tts.errors import UserError, require_whole
+from lt_tts.networks.activation import gelu
 from lt_tts.networks.cpu_layers import Linear, convolve_frames
 from lt_tts.networks.vocoders.base import Generator
 
@@ -86,5 +86,5 @@ class _Block(nn.Module):
         self.scale = nn.Parameter(torch.full((channels,), scale))
 
     def forward(self, frames: Tensor) -> Tensor:
-        wide = functional.gelu(self.widen(self.norm(self.depthwise(frames))))
+        wide = gelu(self.widen(self.norm(self.depthwise(frames))))
         return frames + self.scale * self.narrow(wide)
