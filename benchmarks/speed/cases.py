@@ -49,9 +49,9 @@ def cases(device: str, precision: str, compiled: bool) -> dict[str, Case]:
         return Case("frames", [runner, coqui(model)], 3)
 
     def vocoding(model: str, peer: Runner) -> Case:
-        runtimes = ["torch", "onnx"] if device == "cpu" else ["torch"]
+        runtimes = ["command", "torch", "onnx"] if device == "cpu" else ["torch"]
         runners = [script(f"lt_tts, {each}", "vocode", model, each) for each in runtimes]
-        return Case("audio seconds", [*runners, peer], 5)
+        return Case("audio seconds", [*runners, peer], 9)
 
     def ranks(name: str, count: int) -> Runner:
         return ours(name, "model.update_order=simultaneous", f"trainer.devices={count}", threads=1)

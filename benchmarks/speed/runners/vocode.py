@@ -1,4 +1,7 @@
-"""A generator of the published size: by `Vocoder.decode`, or with `onnx` as it is exported."""
+"""A generator of the published size: by `Vocoder.decode`, or with `onnx` as it is exported.
+
+With `command`, the process keeps freed memory, as that of `lt-tts` does.
+"""
 
 import sys
 from pathlib import Path
@@ -15,8 +18,11 @@ from lt_tts.artifacts.weights import fold
 from lt_tts.audio import MelConfig, MelTransform
 from lt_tts.inference import Vocoder
 from lt_tts.inference.onnx_export import checked_graphs
+from lt_tts.startup import keep_freed_memory
 
 settings, (name, runtime) = given_settings(), sys.argv[1:]
+if runtime == "command":
+    keep_freed_memory()
 config = MelConfig(n_mels=100 if name == "vocos" else 80)
 network = fold(build_network(name, {"name": name}, trust=False)).requires_grad_(False)
 
