@@ -15,6 +15,7 @@ from lt_tts.errors import construct
 from lt_tts.tasks import DatasetsModule, TaskRequest, TaskSetup
 from lt_tts.tasks.registry import find_spec
 from lt_tts.training import resume
+from lt_tts.training.compiling import compile_network
 from lt_tts.training.config import RunConfig
 from lt_tts.training.dashboards import check_dashboard
 from lt_tts.training.progress import ProgressReport
@@ -94,7 +95,7 @@ def set_up_task(config: RunConfig, resumed: ModelFile | None) -> tuple[TaskSetup
     module.model_info, module.log_time_parts = setup.info, config.log_time_parts
     module.log_every_n_epochs = config.trainer["log_every_n_epochs"]
     for update in module._updates if config.compile else ():
-        update.network.compile(dynamic=not setup.fixed_shapes)  # in place: weights keep their names
+        compile_network(update.network, request.device, setup.fixed_shapes)
     return setup, record
 
 

@@ -59,3 +59,12 @@ def test_it_is_compiled_once_and_resumes_uncompiled(model, tones, monkeypatch):
     compile_ = partialmethod(torch.nn.Module.compile, backend=backend)
     monkeypatch.setattr(torch.nn.Module, "compile", compile_)
     check_compiled_once(model, tones)
+
+
+def test_a_large_network_stays_uncompiled_on_a_cpu(tones, monkeypatch):
+    compiled = []
+    monkeypatch.setattr(torch.nn.Module, "compile", lambda self, **_: compiled.append(self))
+    large = "compile=true", "model.generator.channels=512", "trainer.max_steps=1"
+    out = command("train", *tiny_recipe("melgan", tones, *large)).out
+    assert "MelGANGenerator stays uncompiled" in out
+    assert len(compiled) == 1  # the small discriminator
