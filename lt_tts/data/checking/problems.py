@@ -131,13 +131,13 @@ def _audio_remarks(scan: Scan, rate: int, any_band: bool) -> Iterator[str]:
     if scan.upsampled_from and (any_band or _NOTICEABLE_RATIO * scan.upsampled_from < rate):
         yield (
             f"seems upsampled: it is at {scan.rate} Hz, and holds nothing above about "
-            f"{scan.upsampled_from / 2000:.0f} kHz. Use the original, or train at no more than "
-            f"data.mel.sample_rate={scan.upsampled_from}."
+            f"{scan.upsampled_from / 2000:.0f} kHz. Use the original. If you train from nothing, "
+            f"you can also set data.mel.sample_rate={scan.upsampled_from}."
         )
     elif _NOTICEABLE_RATIO * scan.rate < rate:
         yield (
             f"is at {scan.rate} Hz, and is upsampled to {rate} Hz for training, so it sounds dull. "
-            "Replace it, or lower data.mel.sample_rate."
+            "Replace it. If you train from nothing, you can also lower data.mel.sample_rate."
         )
 
 
