@@ -6,6 +6,7 @@ import dataclasses
 import importlib
 import inspect
 import io
+import json
 import re
 from pathlib import Path
 
@@ -17,6 +18,8 @@ import lt_tts
 from lt_tts.cli.main import main
 
 PACKAGES = ["", ".engine", ".audio", ".inference", ".losses", ".metrics", ".networks"]
+# The folders of `7b75cce/` that later recordings use too.
+BORROWED = ["corpus", "exports/parallel_wavegan"]
 
 
 def printed(*arguments):
@@ -29,14 +32,17 @@ def printed(*arguments):
     return out.getvalue()
 
 
-def outputs(model):
+def outputs(model, vocoded=True):
+    """`vocoded` is False for a voice that the pinned vocoder does not fit."""
     loaded = lt_tts.load(model, trust=True)
     audio, rate = soundfile.read("corpus/wavs/u0.wav", 3000, dtype="float32")
     if hasattr(loaded, "vocode"):
         return {"audio": loaded.vocode(audio, rate, seed=3)}
     if hasattr(loaded, "speak"):
+        options = {"speaker": loaded.speakers[-1], "speed": 1.25, "seed": 3}
+        if not vocoded:
+            return {"speech": loaded.speak("Bad, ace.", **options)}
         paired = lt_tts.load(model, vocoder="exports/parallel_wavegan", trust=True)
-        options = {"speaker": "low", "speed": 1.25, "seed": 3}
         return {
             "griffin_lim": loaded.speak("Bad, ace.", **options)[:3000],
             "vocoded": paired.speak("Bad, ace.", **options)[:3000],
@@ -56,6 +62,19 @@ def losses(run):
             for name, value in row.items()
             if value and name.startswith(("train/", "val/", "optim/"))
         }
+
+
+def checkpoints(run):
+    """Return the steps that a run has kept, the step that its folder loads, and its best score."""
+
+    def step_of(path):
+        return int(re.match(r"step-(\d+)", Path(path).name)[1])
+
+    return {
+        "kept_steps": sorted(map(step_of, Path(run, "checkpoints").glob("step-*.ckpt"))),
+        "loaded_step": step_of(lt_tts.load(run).path),
+        "best_score": json.loads(Path(run, "run.json").read_text())["score"],
+    }
 
 
 def signatures():
