@@ -1,5 +1,5 @@
 # @package _global_
 # A voice like the corpus's speaker, from minutes of speech and one of Piper's published voices.
-# Needs the `clone` extra. model=vits_adapt or model=vits_finetune chooses the way; see docs/vits.md.
+# Needs the `clone` extra. Add model=vits_finetune to train the whole voice; see docs/vits.md.
 defaults:
-  - override /model: ${by_device:vits_finetune,vits_adapt}
+  - override /model: vits_adapt

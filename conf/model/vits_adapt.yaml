@@ -1,6 +1,6 @@
 # @package _global_
 # A published voice with the speaker's pitch, pace and formants, and a trained filter for their
-# timbre: experiment=clone on a CPU. It is lt_tts's own, and follows no paper. See docs/vits.md.
+# timbre: experiment=clone. It is lt_tts's own, and follows no paper. See docs/vits.md.
 defaults:
   - /task/speech@_global_
   - /update@model.update: default

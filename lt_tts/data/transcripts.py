@@ -13,16 +13,17 @@ from lt_tts.data.cache.audio import CachedAudio, Clip
 from lt_tts.data.cache.tokens import tokenize_all
 from lt_tts.data.config import DataConfig
 from lt_tts.data.durations import DurationSource, open_durations
-from lt_tts.data.utterance import Corpus
+from lt_tts.data.languages import is_another_language, require_one_language
+from lt_tts.data.utterance import Corpus, sample_of
 from lt_tts.errors import UserError, abridged, construct
 from lt_tts.text.english import is_english
 from lt_tts.text.lexicon import read_lexicon
+from lt_tts.text.locales import family_of
 from lt_tts.text.symbol_types import is_sound
 from lt_tts.text.symbols import name_of
 from lt_tts.text.tokenizer import Tokenizer
 from lt_tts.text.unreadable import LOSSY_TONES, is_unreadable, reads_latin_as_english
 
-_TEXTS_TO_TELL_THE_LANGUAGE = 2000
 _COARSEST_HOP_SECONDS = 0.025
 
 log = logging.getLogger(__name__)
@@ -44,6 +45,7 @@ class Transcripts:
     def begin(self, corpus: Corpus, mel: MelConfig) -> None:
         texts = required_texts(corpus, "a voice")
         self._mel, self.tokenizer = mel, choose_tokenizer(self._config, texts, self._inherited)
+        check_languages(self._config, corpus, self.tokenizer)
         if self.tokenizer.phonemes:
             self._check_letters(texts)
         if (hop := mel.hop_length / mel.sample_rate) > _COARSEST_HOP_SECONDS:
@@ -127,14 +129,17 @@ def required_texts(corpus: Corpus, model: str) -> list[str]:
     return texts
 
 
+def check_languages(config: DataConfig, corpus: Corpus, tokenizer: Tokenizer) -> None:
+    """Refuses a new run on transcripts of several languages, unless the user accepts any corpus."""
+    if not config._resumed_text and config.max_left_out < 1:
+        require_one_language(corpus, tokenizer)
+
+
 def choose_tokenizer(
     config: DataConfig, texts: Sequence[str], earlier: Tokenizer | None
 ) -> Tokenizer:
     given: dict[str, Any] = {k: v for k, v in (config.text or {}).items() if v is not None}
-    inherited, sample = (
-        earlier or Tokenizer(),
-        texts[:: 1 + len(texts) // _TEXTS_TO_TELL_THE_LANGUAGE],
-    )
+    inherited, sample = earlier or Tokenizer(), sample_of(texts)
     if resumed := config._resumed_text:  # whatever would be made of its text today
         given.setdefault("as_written", resumed.get("as_written", False))
         given.setdefault("language", resumed["language"])
@@ -142,9 +147,12 @@ def choose_tokenizer(
         given |= {"phonemes": False, "language": None}
     elif isinstance(given.get("language"), str):
         given["language"] = given["language"].lower().replace("_", "-")
+        if given.get("phonemes", inherited.phonemes):
+            given["language"] = _keep_trained_accent(given["language"], inherited)
     elif "language" not in given:
         english = is_english(sample)
         is_kept = inherited.is_english == english and inherited.language
+        is_kept = is_kept and not is_another_language(sample, str(inherited.language))
         given["language"] = inherited.language if is_kept else "en-us" if english else None
         if not given["language"] and not given.get("phonemes") and "\u0131" in "".join(sample):
             log.info("The text has the dotless i, so its capitals are read as Turkish ones.")
@@ -165,3 +173,13 @@ def choose_tokenizer(
             "it is not taken for English; data.text.language=en-us would spell them out."
         )
     return tokenizer
+
+
+def _keep_trained_accent(language: str, inherited: Tokenizer) -> str:
+    """espeak-ng gives each accent other phonemes, and a voice misreads those that are new to it."""
+    trained = inherited.language
+    if not inherited.phonemes or trained is None or family_of(trained) != family_of(language):
+        return language
+    if trained != language:
+        log.info("The voice was trained on the phonemes of %s, and keeps them.", trained)
+    return trained

@@ -1,9 +1,12 @@
 """What every reader yields."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 Span = tuple[float, float | None]  # seconds into a file; None is its end
+
+_SAMPLE_SIZE = 2000
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,3 +46,10 @@ class Corpus:
     utterances: list[Utterance] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # each guess, and how to overrule it
+    #: If it combines several corpora: each one's name, and a sample of its transcripts.
+    parts: list[tuple[str, Sequence[str]]] = field(default_factory=list)
+
+
+def sample_of(texts: Sequence[str]) -> Sequence[str]:
+    """Evenly spaced transcripts, enough to tell their language."""
+    return texts[:: 1 + len(texts) // _SAMPLE_SIZE]

@@ -21,6 +21,7 @@ from lt_tts.data.readers import DEMO_CORPUS, read_corpus
 from lt_tts.networks.acoustic.parallel import hard_alignment
 from lt_tts.networks.acoustic.search import search_durations
 from lt_tts.networks.discriminators.hifigan import MultiPeriodDiscriminator, VitsScaleDiscriminator
+from lt_tts.text.frontend import TextFrontend
 from lt_tts.text.piper import PiperTable, PiperTokenizer
 from tests.cli.commands import command, metric
 from tests.peers.packages import marks, peer, save_speaker_model, stirred
@@ -39,6 +40,13 @@ def said_by_piper(path, text, speaker=None):
     settings = piper.SynthesisConfig(speaker, noise_scale=0, noise_w_scale=0, normalize_audio=False)
     [chunk] = piper.PiperVoice.load(path).synthesize(text, settings)
     return chunk.audio_float_array
+
+
+def few_clips(count):
+    Path("few").mkdir()
+    for each in read_corpus(DEMO_CORPUS).utterances[:count]:
+        Path(shutil.copy(each.audio, "few")).with_suffix(".txt").write_text(each.text)
+    return "few"
 
 
 @pytest.mark.parametrize("name", ["en_US-ljspeech-medium", "en_US-john-medium", "en_GB-cori-high"])
@@ -90,9 +98,7 @@ def test_piper_speaks_with_a_voice_of_several_speakers_and_characters(vits):
 
 def test_a_clone_takes_the_speakers_pitch_is_scored_and_speaks_in_piper():
     save_speaker_model("speakers")
-    Path("few").mkdir()
-    for each in read_corpus(DEMO_CORPUS).utterances[:6]:
-        Path(shutil.copy(each.audio, "few")).with_suffix(".txt").write_text(each.text)
+    few_clips(6)
     scores = "scores.whisper=openai/whisper-tiny", "scores.speaker_model=speakers"
     out = adapt("data.path=few", "run_dir=run", "checkpoint.monitor=val/quality", *scores).out
     assert "Starting from piper:en_US-ljspeech-medium" in out
@@ -121,6 +127,21 @@ def test_a_clone_takes_the_speakers_pitch_is_scored_and_speaks_in_piper():
     for each in (report["models"][0], report["recordings"]):
         assert each["scores"]["wer"] < 0.5 and each["scores"]["quality"] > 4
         assert -1 <= each["scores"]["likeness"] <= 1.001
+
+
+@pytest.mark.parametrize(("language", "locale"), [("en-us", "en_US"), ("en-gb", "en_GB")])
+def test_the_language_chooses_the_base_which_keeps_its_phonemes(language, locale):
+    adapt(f"data.path={few_clips(2)}", f"data.text.language={language}", "run_dir=run")
+    info = find_model("run").info
+    assert info.imported_from.startswith(f"piper:{locale}")
+    piper = peer("piper").PiperVoice.load(find_model(info.imported_from).path)
+    tokenizer = TextFrontend.from_header(info.text).tokenizer
+    assert [list(tokenizer.tokenize(TEXT))] == piper.phonemize(TEXT)
+
+
+def test_adaptation_refuses_a_base_of_another_language():
+    err = adapt(f"init_from={JOHN}", "data.text.language=de", status=2).err
+    assert "speaks en, and adaptation cannot teach it de" in err
 
 
 def test_a_published_voice_can_be_trained_further():

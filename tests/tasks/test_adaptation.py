@@ -38,6 +38,10 @@ def test_what_it_cannot_do_is_refused(vits, tones, voices):
         ((f"data.path={tones}", f"init_from={vits}"), "Give it one speaker's recordings"),
         (("data.path=me", f"init_from={vits}", "data.mel.n_mels=20"), "Leave data.mel out"),
         (("data.path=me", f"init_from={voices('conv_voice')}"), "is not a VITS"),
+        (
+            ("data.path=me", f"init_from={vits}", "data.text={phonemes:true,language:en-us}"),
+            "reads characters, and adaptation cannot change that",
+        ),
         (("data.path=me",), "Set data.text.language"),
     ]:
         assert message in adapt(*overrides, status=2).err

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from lt_tts.data.readers.ids import distinguished
-from lt_tts.data.utterance import Corpus, Utterance
+from lt_tts.data.utterance import Corpus, Utterance, sample_of
 
 
 def combined(name: str, parts: Sequence[tuple[str, Corpus]]) -> Corpus:
@@ -19,6 +19,8 @@ def combined(name: str, parts: Sequence[tuple[str, Corpus]]) -> Corpus:
         ]
         whole.problems += [replace(p, where=prefix + p.where) for p in corpus.problems]
         whole.notes += corpus.notes
+        texts = [u.text for u in corpus.utterances if u.text]
+        whole.parts += corpus.parts or [(corpus.name, sample_of(texts))]
     whole.utterances = distinguished(whole.utterances)
     return whole
 

@@ -4,6 +4,7 @@ import logging
 from dataclasses import replace
 
 from lt_tts.artifacts.checkpoint import weights_of
+from lt_tts.artifacts.run_folder import ModelFile
 from lt_tts.audio import MelTransform
 from lt_tts.audio.files import open_audio
 from lt_tts.errors import UserError, abridged, construct
@@ -14,6 +15,8 @@ from lt_tts.tasks.adaptation.module import AdaptationTask
 from lt_tts.tasks.spec import TaskRequest, TaskSetup
 from lt_tts.tasks.speech_scores import SpeechScores
 from lt_tts.tasks.vits.parts import READ_HERE, VitsParts
+from lt_tts.text.locales import family_of
+from lt_tts.text.tokenizer import Tokenizer
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +31,8 @@ def set_up(request: TaskRequest) -> TaskSetup:
         )
     if mel != parts.request.earlier.mel:
         raise UserError("Adaptation keeps its base's sample rate and frames. Leave data.mel out.")
+    if base := parts.request.initial:
+        _require_known_symbols(base, corpus.frontend.tokenizer)
     scores, settings = SpeechScores.of(request, corpus), dict(request.model["timbre"])
 
     with open_audio(corpus.train[0].clip.utterance.audio) as file:
@@ -58,3 +63,21 @@ def set_up(request: TaskRequest) -> TaskSetup:
     )
     module.speech_scores = scores
     return replace(parts.setup(module), data=data)
+
+
+def _require_known_symbols(base: ModelFile, tokenizer: Tokenizer) -> None:
+    """Adaptation does not train the text encoder, so it cannot learn another way to read."""
+    text = base.info.text
+    base_reads_phonemes = bool(text["phonemes"] or text.get("as_written"))
+    if base_reads_phonemes != (tokenizer.phonemes or tokenizer.as_written):
+        kind = "phonemes" if base_reads_phonemes else "characters"
+        raise UserError(
+            f"{base.path} reads {kind}, and adaptation cannot change that. Leave out "
+            "data.text.phonemes and data.text.as_written, or train model=vits_finetune."
+        )
+    theirs, ours = text["language"], tokenizer.language
+    if theirs and ours and family_of(theirs) != family_of(ours):
+        raise UserError(
+            f"{base.path} speaks {theirs}, and adaptation cannot teach it {ours}. Leave out "
+            "init_from to start from a voice of that language, or train model=vits_finetune."
+        )

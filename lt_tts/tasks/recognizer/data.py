@@ -13,7 +13,7 @@ from lt_tts.data.cache.audio import CachedAudio, Clip
 from lt_tts.data.cache.tokens import tokenize_all
 from lt_tts.data.config import DataConfig
 from lt_tts.data.recordings import Recordings
-from lt_tts.data.transcripts import choose_tokenizer, required_texts
+from lt_tts.data.transcripts import check_languages, choose_tokenizer, required_texts
 from lt_tts.data.utterance import Corpus, Utterance
 from lt_tts.errors import UserError, abridged
 from lt_tts.text.alphabet import Alphabet, plain_words
@@ -69,6 +69,7 @@ class RecognizerCorpus:
         self._tokenizer = choose_tokenizer(
             self._config, texts, self._earlier.tokenizer if self._earlier else None
         )
+        check_languages(self._config, corpus, self._tokenizer)
 
     def faults(self, corpus: Corpus, clips: Sequence[Clip], audio: CachedAudio) -> dict[Clip, str]:
         texts = [utterance.text or "" for utterance in corpus.utterances]

@@ -1,4 +1,4 @@
-"""Choosing the published voice to start from: in the corpus's language, and near its pitch."""
+"""Choosing the published voice to start from: in the corpus's accent, and near its pitch."""
 
 import logging
 import math
@@ -17,14 +17,20 @@ from lt_tts.audio.scanning import read_span
 from lt_tts.data.config import DataConfig
 from lt_tts.data.readers import read_corpus
 from lt_tts.data.transcripts import required_texts
-from lt_tts.data.utterance import Utterance
+from lt_tts.data.utterance import Utterance, sample_of
 from lt_tts.errors import UserError
 from lt_tts.inference.loading import from_checkpoint
 from lt_tts.text.english import is_english
+from lt_tts.text.locales import family_of, region_of
 
-_ENGLISH = ("en_US-ljspeech-medium", "en_US-john-medium")  # a woman and a man
+# A woman and a man for each accent. The first key that begins the language code applies.
+_ENGLISH = {
+    "en-gb-scotland": ("en_GB-alba-medium", "en_GB-alan-medium"),
+    "en-gb": ("en_GB-cori-high", "en_GB-alan-medium"),
+    "en": ("en_US-ljspeech-medium", "en_US-john-medium"),
+}
 _MOST_CANDIDATES, _CLIPS_HEARD, _SECONDS_HEARD = 4, 12, 15
-_FAMILIES = {"cmn": "zh", "nb": "no"}  # where espeak-ng's codes differ from the catalogue's
+_LATIN_AMERICA = "419"
 
 log = logging.getLogger(__name__)
 
@@ -34,15 +40,18 @@ def choose_base(config: DataConfig) -> ModelFile:
         *config.corpus_paths, columns=config.columns, speaker_folders=config.speaker_folders
     )
     texts = required_texts(corpus, "a voice")
-    language = (config.text or {}).get("language") or ("en" if is_english(texts[:2000]) else None)
+    language = (config.text or {}).get("language")
+    if language is None and is_english(sample_of(texts)):
+        language = "en"
     if language is None:
         raise UserError(
             "The transcripts do not look like English. Set data.text.language, such as de, or name "
             "a voice to start from, such as init_from=piper:de_DE-thorsten-medium."
         )
+    language = str(language).lower().replace("_", "-")
     heard = corpus.utterances[:: 1 + len(corpus.utterances) // _CLIPS_HEARD]
     wanted, pitches, errors = _median_hertz(_sounds(heard)), {}, []
-    for name in _candidates(str(language).lower().replace("-", "_")):
+    for name in _candidates(language):
         try:
             found = read_voice(hub.download(name)[0])
             voice = from_checkpoint(found, "cpu", trust=False)
@@ -64,25 +73,43 @@ def choose_base(config: DataConfig) -> ModelFile:
 
 
 def _candidates(language: str) -> Sequence[str]:
-    family = language.partition("_")[0]
-    if (family := _FAMILIES.get(family, family)) == "en":
-        return _ENGLISH
+    """Voices of the language's accent or, only if there are none, of its other accents."""
+    family, region = family_of(language), region_of(language)
+    names = _english_voices(language) if family == "en" else _published_voices(language)
+    if region is None:
+        return names[:_MOST_CANDIDATES]
+    same_accent = [name for name in names if _is_of_region(name, region)]
+    if not same_accent and family == "es":  # such as es-co
+        same_accent = [name for name in names if _is_of_region(name, _LATIN_AMERICA)]
+    if not same_accent:
+        log.warning("Piper has no voice with the accent of %s, so another is used.", language)
+    return (same_accent or names)[:_MOST_CANDIDATES]
+
+
+def _english_voices(language: str) -> Sequence[str]:
+    return next(names for accent, names in _ENGLISH.items() if language.startswith(accent))
+
+
+def _published_voices(language: str) -> Sequence[str]:
+    """Those of all its accents, the most suitable first."""
+    family = family_of(language)
     voices = {n: v for n, v in hub.catalogue().items() if v["language"]["family"] == family}
     if not voices:
         raise UserError(
-            f"Piper has no voice in the language {language}. Name one of a related language in "
-            "init_from, or train from nothing with experiment=cpu_voice or model=vits_medium."
+            f"Piper has no voice in the language {language}. Train model=vits_finetune with one of "
+            "a related language in init_from, or train from nothing with experiment=cpu_voice or "
+            "model=vits_medium."
         )
 
-    def drawbacks(name: str) -> tuple[bool, ...]:
-        is_other_region = voices[name]["language"]["code"].lower() != language
-        return (
-            voices[name]["quality"] != "medium",
-            is_other_region,
-            voices[name]["num_speakers"] > 1,
-        )
+    def drawbacks(name: str) -> tuple[bool, bool, str]:
+        return voices[name]["quality"] != "medium", voices[name]["num_speakers"] > 1, name
 
-    return sorted(voices, key=lambda name: (drawbacks(name), name))[:_MOST_CANDIDATES]
+    return sorted(voices, key=drawbacks)
+
+
+def _is_of_region(name: str, region: str) -> bool:
+    own = region_of(name.partition("-")[0])
+    return own != "ES" if region == _LATIN_AMERICA else own == region
 
 
 def _sounds(utterances: Iterable[Utterance]) -> Iterable[Sound]:

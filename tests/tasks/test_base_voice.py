@@ -1,0 +1,64 @@
+"""Which recipe and which published voices a clone starts from."""
+
+import pytest
+
+from lt_tts import UserError
+from lt_tts.tasks.vits.base_voice import _candidates
+from tests.cli.test_configs import composed
+
+PUBLISHED = """
+    es_AR-a-high es_ES-b-medium es_ES-c-low es_MX-d-medium nl_BE-e-medium nl_NL-f-low no_NO-g-medium
+    pt_BR-h-medium pt_BR-i-medium pt_BR-j-medium pt_BR-k-medium pt_PT-l-low zh_CN-m-medium
+"""
+
+
+@pytest.fixture(autouse=True)
+def _catalogue(monkeypatch):
+    voices = {
+        name: {"language": {"family": name[:2]}, "quality": name.split("-")[2], "num_speakers": 1}
+        for name in PUBLISHED.split()
+    }
+    monkeypatch.setattr("lt_tts.artifacts.piper.hub.catalogue", lambda: voices)
+
+
+def locales(language):
+    return {name.partition("-")[0] for name in _candidates(language)}
+
+
+@pytest.mark.parametrize(
+    ("language", "expected"),
+    [
+        ("en", "en_US"),
+        ("en-us", "en_US"),
+        ("en-gb", "en_GB"),
+        ("en-gb-x-rp", "en_GB"),
+        ("en-gb-scotland", "en_GB"),
+        ("pt", "pt_PT"),
+        ("pt-br", "pt_BR"),
+        ("es", "es_ES"),
+        ("es-mx", "es_MX"),
+        ("es-419", "es_AR es_MX"),
+        ("es-co", "es_AR es_MX"),
+        ("nl", "nl_NL"),
+        ("nl-be", "nl_BE"),
+        ("cmn", "zh_CN"),
+        ("nb", "no_NO"),
+    ],
+)
+def test_only_voices_of_the_accent_are_tried(language, expected, caplog):
+    assert locales(language) == set(expected.split())
+    assert not caplog.text
+
+
+def test_another_accent_serves_only_where_there_is_none(caplog):
+    assert locales("en-029") == {"en_US"}
+    assert "no voice with the accent of en-029" in caplog.text
+    with pytest.raises(UserError, match="no voice in the language eo"):
+        _candidates("eo")
+
+
+@pytest.mark.parametrize("has_gpu", [False, True])
+def test_a_clone_is_an_adaptation_on_any_device(has_gpu, monkeypatch):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: has_gpu)
+    assert composed("experiment=clone")[0]["model"]["task"] == "adaptation"
+    assert composed("experiment=clone", "model=vits_finetune")[0]["model"]["task"] == "vits"
