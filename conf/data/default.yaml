@@ -13,7 +13,8 @@ num_workers: null # per device; null is 0 on a CPU and 2 otherwise
 cache_dir: null # $LT_TTS_CACHE, or ~/.cache/lt_tts
 
 # A null comes from the preset; with no preset, from init_from's model; failing that, from
-# HiFi-GAN's convention at the corpus's commonest rate, at most 24 kHz.
+# HiFi-GAN's convention at the corpus's commonest rate, at most 24 kHz. Below 12.8 kHz its FFT and
+# hop are halved, unless n_fft, hop_length or win_length is given.
 mel:
   preset: null # hifigan, bigvgan_22k, bigvgan_24k, vocos, parallel_wavegan, tensorflow_tts
   sample_rate: null

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from lt_tts.errors import UserError, require_choice, require_number, require_whole
 
 _HIGHEST_DEFAULT_RATE = 24_000
+_LONGEST_DEFAULT_HOP_SECONDS = 0.02
 
 
 def default_rate(counts: Mapping[int, int]) -> int:
@@ -91,7 +92,12 @@ class MelConfig:
 
 
 def for_synthesis(sample_rate: int) -> MelConfig:
-    return MelConfig().at_rate(sample_rate)
+    """HiFi-GAN's convention. Below 12.8 kHz its frames would blur speech, so they are halved."""
+    config = MelConfig().at_rate(sample_rate)
+    hop = config.hop_length
+    while hop > max(1, _LONGEST_DEFAULT_HOP_SECONDS * sample_rate):
+        hop //= 2
+    return replace(config, hop_length=hop, n_fft=4 * hop, win_length=4 * hop)
 
 
 def for_recognition(sample_rate: int) -> MelConfig:

@@ -2,15 +2,18 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from lt_tts.artifacts.run_folder import ModelFile
 from lt_tts.audio.mel_config import MelConfig, default_rate, for_synthesis
 from lt_tts.data.cache.audio import default_cache_folder
 from lt_tts.data.checking.problems import DEFAULT_MAX_SECONDS
 from lt_tts.data.readers import DEMO_CORPUS
 from lt_tts.errors import UserError, construct, require_choice, require_number, require_whole
+
+_FRAMING = ("n_fft", "hop_length", "win_length")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +34,9 @@ class DataConfig:
     num_workers: int | None = None
     cache_dir: str | None = None
     mel: Mapping[str, Any] | str | None = None
+    # What the run that goes on began with; see `resuming`.
+    _resumed_mel: MelConfig | None = None
+    _resumed_split: Mapping[str, Any] | None = None
     # For vocoders:
     mels_from: str | None = None
     # For voices and recognisers:
@@ -66,6 +72,19 @@ class DataConfig:
         if not self.corpus_paths:
             raise UserError("path is an empty list. Give a corpus.")
 
+    def resuming(self, resumed: ModelFile | None) -> "DataConfig":
+        """For a run that goes on from `resumed`, which keeps the defaults that it began with."""
+        if resumed is None:
+            return self
+        info, split = resumed.info, resumed.header.get("corpus", {})
+        return replace(self, _resumed_text=info.text, _resumed_mel=info.mel, _resumed_split=split)
+
+    @property
+    def given_mel(self) -> dict[str, Any]:
+        """The settings under `mel` that are not null."""
+        section = {"preset": self.mel} if isinstance(self.mel, str) else self.mel or {}
+        return {key: value for key, value in section.items() if value is not None}
+
     @property
     def loader_settings(self) -> dict[str, Any]:
         names = ("batch_size", "validation_batch_size", "num_workers")
@@ -94,8 +113,7 @@ class DataConfig:
         usual: Callable[[int], MelConfig] = for_synthesis,
     ) -> MelConfig:
         """Settings that were given, over a preset, an inherited config or the `usual` one."""
-        section = {"preset": self.mel} if isinstance(self.mel, str) else self.mel or {}
-        given: dict[str, Any] = {key: value for key, value in section.items() if value is not None}
+        given = self.given_mel
         require_whole("data.mel.sample_rate, in hertz,", given.get("sample_rate", 1000), 1000)
         if "preset" in given:
             base = construct("data.mel", MelConfig.preset, {"name": given.pop("preset")})
@@ -104,11 +122,20 @@ class DataConfig:
         else:
             rate = given.get("sample_rate", default_rate(rates))
             base = construct("data.mel", usual, {"sample_rate": rate})
+            if usual is for_synthesis and self._has_own_framing():
+                base = MelConfig().at_rate(rate)
         if "sample_rate" in given:
             base = construct("data.mel", base.at_rate, {"sample_rate": given["sample_rate"]})
         if "n_fft" in given and base.win_length == base.n_fft:
             given.setdefault("win_length", given["n_fft"])
         return construct("data.mel", MelConfig, vars(base) | given)
+
+    def _has_own_framing(self) -> bool:
+        """Whether the user, or the run that goes on, has decided against the halved frames."""
+        resumed, usual = self._resumed_mel, MelConfig()
+        if resumed and all(getattr(resumed, key) == getattr(usual, key) for key in _FRAMING):
+            return True
+        return any(key in self.given_mel for key in _FRAMING)
 
 
 def corpus_paths(value: object) -> list[Path]:

@@ -45,7 +45,7 @@ def test_audio_is_mixed_and_resampled_to_the_commonest_rate(tmp_path):
     ("rates", "given", "inherited", "expected"),
     [
         ({48_000: 2, 8000: 1}, None, None, MelConfig(sample_rate=24_000)),
-        ({8000: 1}, None, None, MelConfig(sample_rate=8000, f_max=4000)),
+        ({16_000: 1}, None, None, MelConfig(sample_rate=16_000)),
         ({8000: 1}, {"sample_rate": 22_050}, None, MelConfig()),
         ({22_050: 1}, {"n_fft": 512, "f_max": None}, None, MelConfig(n_fft=512, win_length=512)),
         ({8000: 1}, None, MelConfig(n_mels=40), MelConfig(n_mels=40)),

@@ -69,8 +69,9 @@ def test_numbers_become_english_only_in_an_english_corpus(caplog):
 
 def test_frames_too_coarse_for_speech_are_warned_of(caplog):
     prepared([("the cat", 1)])
-    assert not caplog.text
     prepared(mel={"sample_rate": 8000})
+    assert not caplog.text
+    prepared(mel={"sample_rate": 8000, "hop_length": 256})
     assert "data.mel.n_fft=512 data.mel.hop_length=128" in caplog.text
 
 

@@ -11,7 +11,7 @@ from lt_tts.artifacts.checkpoint import FORMAT_VERSION, HEADER
 from lt_tts.artifacts.info import ModelInfo
 from lt_tts.artifacts.piper import files, hub, names
 from lt_tts.artifacts.run_folder import ModelFile
-from lt_tts.audio.mel_config import for_synthesis
+from lt_tts.audio.mel_config import MelConfig
 from lt_tts.errors import UserError, abridged
 from lt_tts.text.piper import PiperTable
 
@@ -42,7 +42,7 @@ def read_voice(path: Path, source: str | None = None, card: str | None = None) -
             raise UserError("it is from `lt-tts export`, whose whole folder is the MODEL")
         text, speakers = _text(config), _speakers(config)
         rate, scales = config["audio"]["sample_rate"], config.get("inference") or {}
-        mel, slowness = for_synthesis(rate), math.log(scales.get("length_scale", 1))
+        mel, slowness = MelConfig().at_rate(rate), math.log(scales.get("length_scale", 1))
     except (OSError, ValueError, KeyError, TypeError, AttributeError, UserError) as error:
         fault = f"has no {error}" if isinstance(error, KeyError) else f"cannot be used ({error})"
         raise UserError(f"{config_path} {fault}. Give the one that came with the voice.") from error

@@ -8,12 +8,11 @@ from dataclasses import replace
 from torch import nn
 
 from lt_tts.artifacts.checkpoint import HEADER, weights_of
-from lt_tts.artifacts.info import ModelInfo
 from lt_tts.artifacts.run_folder import ModelFile
-from lt_tts.audio.mel_config import for_synthesis
 from lt_tts.engine.module import EngineModule
 from lt_tts.errors import UserError, require_whole
 from lt_tts.networks.vits.model import Vits
+from lt_tts.networks.vocoders.upsampling import fitted_upsampling
 from lt_tts.tasks.initial_weights import load_initial_weights
 from lt_tts.tasks.spec import TaskRequest, TaskSetup
 from lt_tts.tasks.vits.base_voice import choose_base
@@ -43,14 +42,15 @@ class VitsParts:
             raise UserError(f"init_from: {request.initial.path} is not a VITS. Give one that is.")
         if request.initial and earlier.licence_at:
             log.info("The licence of %s is stated in %s", earlier.imported_from, earlier.licence_at)
-        config, inherited = request.corpus, earlier
+        config = request.corpus.resuming(request.resumed)
         if not self._base:
             if rate := request.model.get("sample_rate"):
                 require_whole("model.sample_rate", rate)
-                inherited = ModelInfo(mel=for_synthesis(rate))
+                if "preset" not in config.given_mel:
+                    config = replace(config, mel={"sample_rate": rate} | config.given_mel)
             if (text := config.text or {}).get("phonemes") is None:
                 config = replace(config, text={**text, "phonemes": True})
-        self.corpus = VitsCorpus(config, inherited)
+        self.corpus = VitsCorpus(config, earlier)
         self.mel = mel = self.corpus.recordings.mel
         if mel.centered or config.segment_length % mel.hop_length:
             raise UserError(
@@ -100,6 +100,7 @@ class VitsParts:
             section = {key: section[key] for key in _NOT_SIZES if key in section} | sizes
             if section.get("posterior_layers") and base["posterior_layers"]:
                 section["posterior_layers"] = base["posterior_layers"]
+        section |= fitted_upsampling(section, self.mel)
         usual_width = section.get("speaker_width", 0) if speakers > 1 else 0
         section |= noises | {"speaker_width": base.get("speaker_width") or usual_width}
         if speakers > 1 and not section["speaker_width"]:

@@ -22,12 +22,16 @@ from lt_tts.tasks.vocoder.ensemble import build_ensemble
 from lt_tts.tasks.vocoder.module import NamedLoss, VocoderTask
 
 
-def build_vocoder(request: TaskRequest, transform: MelTransform) -> VocoderTask:
+def build_vocoder(
+    request: TaskRequest, transform: MelTransform, upsampling: Mapping[str, Any]
+) -> VocoderTask:
+    """`upsampling` replaces settings of `model.generator`."""
     model, mel = request.model, transform.config
     listed = hasattr(
         network_class("model.generator", model["generator"], trust=True), "mel_settings"
     )
-    generator = request.network("generator", mel, **({} if listed else {"n_mels": mel.n_mels}))
+    sizes = {} if listed else {"n_mels": mel.n_mels}
+    generator = request.network("generator", mel, **sizes, **upsampling)
     task = request.module(
         VocoderTask,
         *("standardize_mels", "discriminators", "wav2vec"),

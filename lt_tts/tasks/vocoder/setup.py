@@ -2,7 +2,9 @@
 
 import logging
 import shlex
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 from lt_tts.artifacts.info import ModelInfo
 from lt_tts.audio import MelTransform
@@ -10,6 +12,7 @@ from lt_tts.data.config import DataConfig
 from lt_tts.data.recordings import Recordings
 from lt_tts.errors import UserError
 from lt_tts.networks.vocoders.matching import overrides_to_match
+from lt_tts.networks.vocoders.upsampling import fitted_upsampling
 from lt_tts.tasks.spec import TaskRequest, TaskSetup
 from lt_tts.tasks.vocoder.builder import build_vocoder
 from lt_tts.tasks.vocoder.data import VocoderData
@@ -29,7 +32,8 @@ def set_up(request: TaskRequest) -> TaskSetup:
         request.require_initial("vocoder")
     voice = MelPredictor(config, request.trust) if config.mels_from is not None else None
     inherited = request.inherited.mel or (voice.mel if voice else None)
-    recordings = Recordings.prepare(_with_recipes_mels(request), inherited, voice)
+    with_mels = _with_recipes_mels(request).resuming(request.resumed)
+    recordings = Recordings.prepare(with_mels, inherited, voice)
     mel, identity = recordings.mel, recordings.identity()
     if (length := config.segment_length) % (hop := mel.hop_length):
         raise UserError(
@@ -39,8 +43,9 @@ def set_up(request: TaskRequest) -> TaskSetup:
     statistics = earlier.mel_statistics  # loaded weights keep those that they were trained with
     if earlier.mel != mel:
         statistics = recordings.mel_statistics() if mel.standardize else None
-    module = build_vocoder(request, MelTransform(mel, statistics))
-    _require_same_generator(request)
+    upsampling = fitted_upsampling(request.model["generator"], mel)
+    module = build_vocoder(request, MelTransform(mel, statistics), upsampling)
+    _require_same_generator(request, {**request.model["generator"], **upsampling})
     request.load_initial(module)
     if voice:
         identity["train"]["voice"] = voice.fingerprint
@@ -69,11 +74,11 @@ def _with_recipes_mels(request: TaskRequest) -> DataConfig:
     return replace(request.corpus, mel={**section, "standardize": True})
 
 
-def _require_same_generator(request: TaskRequest) -> None:
+def _require_same_generator(request: TaskRequest, ours: Mapping[str, Any]) -> None:
     """Weights can fit a network that computes something else, such as one of other dilations."""
     if not request.initial or not (theirs := request.earlier.networks.get("generator")):
         return
-    if overrides := overrides_to_match(request.model["generator"], theirs):
+    if overrides := overrides_to_match(ours, theirs):
         path, command = request.initial.path, shlex.join(overrides)
         complaint = f"The generator in {path} does not fit this one. To match it, add:\n  {command}"
         if request.init_strict:
