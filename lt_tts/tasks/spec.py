@@ -1,7 +1,7 @@
 """A task's spec is a function that takes a `TaskRequest` and returns a `TaskSetup`."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -47,7 +47,7 @@ class TaskRequest:
     def corpus(self) -> DataConfig:
         """The `data` section, for a task that reads a corpus."""
         config = construct("data", DataConfig, with_datasets_as_corpus(self.data, self.seed))
-        return replace(config, _resumed_text=self.resumed.info.text) if self.resumed else config
+        return config.resuming(self.resumed)
 
     @property
     def earlier(self) -> ModelInfo:

@@ -15,7 +15,7 @@ def set_up(request: TaskRequest) -> TaskSetup:
     has_attention = "align_by_step" in request.model
     if has_attention and request.corpus.durations is not None:
         raise UserError("Tacotron 2 has no use for data.durations. Leave it out.")
-    corpus = VoiceCorpus(request.corpus.resuming(request.resumed), request.inherited)
+    corpus = VoiceCorpus(request.corpus, request.inherited)
     data = VoiceData(corpus, request.corpus, request.seed)
     mel, symbols, speakers = corpus.recordings.mel, corpus.frontend.table.symbols, corpus.speakers
     sizes = {"n_symbols": len(symbols), "n_speakers": len(speakers), "n_mels": mel.n_mels}

@@ -20,7 +20,7 @@ from lt_tts.tasks.spec import TaskRequest, TaskSetup
 
 def set_up(request: TaskRequest) -> TaskSetup:
     request.require_initial("classifier")
-    corpus = ClassifierCorpus(request.corpus.resuming(request.resumed), request.inherited.mel)
+    corpus = ClassifierCorpus(request.corpus, request.inherited.mel)
     recordings, classes, mel = corpus.recordings, corpus.classes, corpus.recordings.mel
     data = RecognitionData(recordings, corpus.split, corpus.targets, request.corpus, request.seed)
     arguments = shared_arguments(request, mel, n_classes=len(classes))

@@ -14,8 +14,7 @@ from lt_tts.text.alphabet import Alphabet
 def set_up(request: TaskRequest) -> TaskSetup:
     request.require_initial("recognizer")
     earlier = Alphabet.from_header(request.inherited.text) if request.inherited.text else None
-    config = request.corpus.resuming(request.resumed)
-    corpus = RecognizerCorpus(config, request.inherited.mel, earlier)
+    corpus = RecognizerCorpus(request.corpus, request.inherited.mel, earlier)
     recordings, alphabet, mel = corpus.recordings, corpus.alphabet, corpus.recordings.mel
     split = recordings.split
     data = RecognitionData(recordings, split, corpus.targets, request.corpus, request.seed)

@@ -42,7 +42,7 @@ class VitsParts:
             raise UserError(f"init_from: {request.initial.path} is not a VITS. Give one that is.")
         if request.initial and earlier.licence_at:
             log.info("The licence of %s is stated in %s", earlier.imported_from, earlier.licence_at)
-        config = request.corpus.resuming(request.resumed)
+        config = request.corpus
         if not self._base:
             if rate := request.model.get("sample_rate"):
                 require_whole("model.sample_rate", rate)

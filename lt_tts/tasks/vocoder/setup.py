@@ -32,8 +32,7 @@ def set_up(request: TaskRequest) -> TaskSetup:
         request.require_initial("vocoder")
     voice = MelPredictor(config, request.trust) if config.mels_from is not None else None
     inherited = request.inherited.mel or (voice.mel if voice else None)
-    with_mels = _with_recipes_mels(request).resuming(request.resumed)
-    recordings = Recordings.prepare(with_mels, inherited, voice)
+    recordings = Recordings.prepare(_with_recipes_mels(request), inherited, voice)
     mel, identity = recordings.mel, recordings.identity()
     if (length := config.segment_length) % (hop := mel.hop_length):
         raise UserError(
