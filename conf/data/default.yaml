@@ -3,7 +3,7 @@ columns: null # what a list's columns hold, such as [id,speaker,text]; null work
 speaker_folders: null # folders name the speakers that no list does; null is only for several corpora
 trim_db: null # such as 40: cuts the ends that are this many decibels under the loudest part
 loudness: null # such as -23: brings each recording to this many LUFS
-test_ids: null # a file whose first column names utterances to score only at the end
+test_ids: null # a file whose first column names utterances to score only at the end; null is the corpus's own test/
 validation_ids: null # likewise for validation, in place of validation_size
 validation_size: null # a count or a share; null is one in twenty, from 1 to 100 utterances
 max_left_out: 0.1 # the run is refused if a larger share of the corpus is unusable

@@ -1,10 +1,10 @@
 """A corpus made ready for training: read, checked, cached and split."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, compress, takewhile
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ import torch
 from lt_tts.audio.mel import MelStatistics, MelTransform, measure_statistics
 from lt_tts.audio.mel_config import MelConfig, for_synthesis
 from lt_tts.data.cache.audio import CachedAudio, Clip, cache_audio, fingerprint, folder_for
+from lt_tts.data.cache.packed import Packed
 from lt_tts.data.cache.preprocessing import AudioPreprocessing
 from lt_tts.data.cache.store import digest_of_each
 from lt_tts.data.checking.file_index import index_files
@@ -24,6 +25,7 @@ from lt_tts.data.checking.problems import (
 )
 from lt_tts.data.config import DataConfig
 from lt_tts.data.held_out import read_test_ids
+from lt_tts.data.leaks import own_test_ids, warn_of_copies, without_copies
 from lt_tts.data.readers import read_corpus
 from lt_tts.data.split import Split, split_clips
 from lt_tts.data.utterance import Corpus, Problem, Utterance
@@ -89,8 +91,8 @@ class Recordings:
             kept = [clip not in faults for clip in clips]
             clips, corpus.utterances = clips.take(kept), list(compress(corpus.utterances, kept))
             require_enough(corpus, config.max_left_out)
-        cut_at_rate = None if needs_text else rate
-        split = split_clips(clips, config.validation_size, test, cut_at_rate, validation)
+        split = _split(config, corpus, clips, test, validation, None if needs_text else rate)
+        warn_of_copies(split)
         log.info(
             "Corpus: %s (%s), %.1f minutes at %d Hz: %d training, %d validation, %d test clips.",
             *(corpus.name, corpus.layout, sum(clip.length for clip in clips) / rate / 60),
@@ -130,6 +132,39 @@ class Recordings:
             lambda pair: pair[0] < enough, zip(starts, self.split.train, strict=False)
         )
         return measure_statistics(self.mel, (torch.tensor(self.audio[clip]) for _, clip in sample))
+
+
+def _split(
+    config: DataConfig,
+    corpus: Corpus,
+    clips: Packed[Clip],
+    test_ids: set[str],
+    validation_ids: set[str],
+    cut_at_rate: int | None,
+) -> Split:
+    if config._resumed_split:
+        # A run that began with test recordings or copies in its training split keeps that split.
+        split = split_clips(clips, config.validation_size, test_ids, cut_at_rate, validation_ids)
+        if _is_same(split, config._resumed_split):
+            return split
+    if not test_ids:
+        test_ids = own_test_ids(config.corpus_paths, corpus.utterances) - validation_ids
+        if test_ids:
+            log.info(
+                "The test split is the corpus's own: %d utterances, such as %s. data.test_ids "
+                "chooses others.",
+                len(test_ids),
+                next(each.where for each in corpus.utterances if each.id in test_ids),
+            )
+    split = split_clips(clips, config.validation_size, test_ids, cut_at_rate, validation_ids)
+    return without_copies(split, is_validation_named=bool(validation_ids))
+
+
+def _is_same(split: Split, identity: Mapping[str, Any]) -> bool:
+    return all(
+        identity.get(part, {}).get("fingerprint") == fingerprint(clips)
+        for part, clips in vars(split).items()
+    )
 
 
 def _report(problems: Sequence[Problem]) -> None:

@@ -1,7 +1,6 @@
 """Dividing a corpus into training, validation and test utterances."""
 
 import hashlib
-import logging
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -10,11 +9,9 @@ import numpy as np
 
 from lt_tts.data.cache.audio import Clip, packed
 from lt_tts.data.cache.packed import Packed
-from lt_tts.errors import UserError, abridged, require_whole
+from lt_tts.errors import UserError, require_whole
 
 _LONGEST_WHOLE_SECONDS, _PIECE_SECONDS = 40, 10
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -53,9 +50,7 @@ def split_clips(
         is_named = np.array([clips[at].utterance.id in validation_ids for at in rest.tolist()])
         rest, validation_size = rest[np.argsort(~is_named, kind="stable")], int(is_named.sum())
     count = _validation_count(validation_size, len(rest))
-    split = Split(clips.take(rest[count:]), clips.take(rest[:count]), clips.take(order[held_out]))
-    _warn_of_copies(split)
-    return split
+    return Split(clips.take(rest[count:]), clips.take(rest[:count]), clips.take(order[held_out]))
 
 
 def _pieces(clip: Clip, rate: int) -> Iterator[Clip]:
@@ -67,17 +62,6 @@ def _pieces(clip: Clip, rate: int) -> Iterator[Clip]:
     for start, end in pairwise([*starts, clip.length]):
         utterance = replace(clip.utterance, id=f"{clip.utterance.id}@{start // rate}")
         yield Clip(utterance, clip.start + start, end - start, clip.checksum)
-
-
-def _warn_of_copies(split: Split) -> None:
-    names = {clip.start: clip.utterance.id for clip in (*split.validation, *split.test)}
-    copies = {names[c.start]: c.utterance.id for c in split.train if c.start in names}
-    if copies:
-        log.warning(
-            "These validation or test utterances have the very audio of a training one, which "
-            "flatters their scores: %s.",
-            abridged((f"{ours} = {theirs}" for ours, theirs in copies.items()), 4),
-        )
 
 
 def _as_bytes(name: str) -> bytes:

@@ -18,7 +18,6 @@ from lt_tts.data.utterance import Corpus, sample_of
 from lt_tts.errors import UserError, abridged, construct
 from lt_tts.text.english import is_english
 from lt_tts.text.lexicon import read_lexicon
-from lt_tts.text.locales import family_of
 from lt_tts.text.symbol_types import is_sound
 from lt_tts.text.symbols import name_of
 from lt_tts.text.tokenizer import Tokenizer
@@ -147,12 +146,13 @@ def choose_tokenizer(
         given |= {"phonemes": False, "language": None}
     elif isinstance(given.get("language"), str):
         given["language"] = given["language"].lower().replace("_", "-")
-        if given.get("phonemes", inherited.phonemes):
-            given["language"] = _keep_trained_accent(given["language"], inherited)
     elif "language" not in given:
         english = is_english(sample)
-        is_kept = inherited.is_english == english and inherited.language
-        is_kept = is_kept and not is_another_language(sample, str(inherited.language))
+        is_kept = (
+            inherited.language is not None
+            and inherited.is_english == english
+            and not is_another_language(sample, inherited.language)
+        )
         given["language"] = inherited.language if is_kept else "en-us" if english else None
         if not given["language"] and not given.get("phonemes") and "\u0131" in "".join(sample):
             log.info("The text has the dotless i, so its capitals are read as Turkish ones.")
@@ -173,13 +173,3 @@ def choose_tokenizer(
             "it is not taken for English; data.text.language=en-us would spell them out."
         )
     return tokenizer
-
-
-def _keep_trained_accent(language: str, inherited: Tokenizer) -> str:
-    """espeak-ng gives each accent other phonemes, and a voice misreads those that are new to it."""
-    trained = inherited.language
-    if not inherited.phonemes or trained is None or family_of(trained) != family_of(language):
-        return language
-    if trained != language:
-        log.info("The voice was trained on the phonemes of %s, and keeps them.", trained)
-    return trained

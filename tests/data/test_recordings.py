@@ -179,8 +179,8 @@ def test_a_long_recording_is_cut_into_pieces_in_bounded_memory(tmp_path):
     assert len(recordings.audio[recordings.split.validation[0]]) == 220_500
 
 
-def test_a_test_utterance_that_is_a_copy_of_a_training_one_is_told(tmp_path, caplog):
-    corpus = folder_of_speech(tmp_path / "corpus", 3)
-    shutil.copy(corpus / "demo_02.flac", corpus / "again.flac")
+def test_a_copy_of_a_test_utterance_that_must_be_trained_on_is_told(tmp_path, caplog):
+    corpus = folder_of_speech(tmp_path / "corpus", 1)
+    shutil.copy(corpus / "demo_01.flac", corpus / "again.flac")
     prepare(corpus, test_ids=put(tmp_path / "test.txt", "again"))
-    assert "flatters their scores: again = demo_02" in caplog.text
+    assert "flatters their scores: again = demo_01" in caplog.text

@@ -58,7 +58,7 @@ def read_tree(root: Path, columns: Roles | None) -> Corpus:
         return loose if has_texts else _from_other_lists(root, other_lists, loose, columns)
     if len(names := [*parts, *(["the audio outside those"] if loose.utterances else [])]) > 1:
         loose.notes.append(
-            f"{root} holds several corpora, and all are used: {abridged(names)}. To keep one for "
+            f"{root} holds several corpora, and all are read: {abridged(names)}. To keep one for "
             "testing, give its list as data.test_ids."
         )
     return combined(str(root), [*parts.items(), ("", loose)])
