@@ -2,16 +2,19 @@
 
 import json
 import logging
+from contextlib import suppress
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from lt_tts.artifacts.info import ModelInfo
+from lt_tts.artifacts.piper.locale import UNDETERMINED, locale_of
 from lt_tts.errors import UserError
 from lt_tts.inference.onnx_export import checked
 from lt_tts.inference.onnx_graphs import Graph
 from lt_tts.networks.vits.model import Vits
+from lt_tts.text import espeak
 
 _IR_VERSION = 8  # the newest that the ONNX Runtime inside Piper's older programs reads
 
@@ -56,22 +59,50 @@ def piper_files(network: Any, info: ModelInfo, name: str) -> dict[str, bytes]:
         )
     if info.text.get("lexicon"):
         log.warning("Piper has no lexicon, so it will not read this voice's words as lt_tts does.")
+    config = _config(network, info, name)
+    _check_language(config, info)
     graph = checked(f"{name}.onnx", _PiperGraph(network, info), "--piper", _IR_VERSION)
-    config = json.dumps(_config(network, info, name), indent=2, ensure_ascii=False)
-    return {f"{name}.onnx": graph, f"{name}.onnx.json": f"{config}\n".encode()}
+    config_text = json.dumps(config, indent=2, ensure_ascii=False)
+    return {f"{name}.onnx": graph, f"{name}.onnx.json": f"{config_text}\n".encode()}
+
+
+def _check_language(config: dict[str, Any], info: ModelInfo) -> None:
+    """Select the espeak-ng voice as Piper will, and require the one that was trained with."""
+    voice, language = config["espeak"]["voice"], info.text["language"]
+    if info.text["phonemes"] and not espeak.is_name_of(voice, language):
+        raise UserError(
+            f"Piper could not read this voice's language: espeak-ng's voice for {language} cannot "
+            f"be selected by the name {voice!r}. Leave out --piper, and use `lt-tts serve`."
+        )
+    if config["language"]["code"] == UNDETERMINED:
+        log.warning(
+            "This voice was trained without data.text.language, so its locale is %r (not known). "
+            "For Home Assistant to offer it, set language.code in %s.onnx.json, such as de_DE.",
+            *(UNDETERMINED, config["dataset"]),
+        )
+
+
+def _espeak_voice(info: ModelInfo) -> str:
+    language = info.text["language"]
+    if info.text["phonemes"]:
+        return espeak.voice_name(language)
+    # Piper requires the key of a voice that reads characters too, but does not use it.
+    with suppress(UserError):
+        return espeak.voice_name(language) if language else ""
+    return ""
 
 
 def _config(network: Vits, info: ModelInfo, name: str) -> dict[str, Any]:
     text, speakers, mel = info.text, info.speakers, info.mel_config
-    language = text["language"] or "en-us"  # Piper wants one, even of a voice that reads characters
-    family, _, region = language.partition("-")
+    locale = locale_of(info)
+    family, _, region = locale.partition("_")
     return {
         "library": "lt_tts",
         "dataset": name,
         "audio": {"sample_rate": mel.sample_rate},
         "hop_length": mel.hop_length,
-        "espeak": {"voice": language},
-        "language": {"code": f"{family}_{region.upper()}".rstrip("_"), "family": family},
+        "espeak": {"voice": _espeak_voice(info)},
+        "language": {"code": locale, "family": family, "region": region},
         "inference": {
             "noise_scale": network.controls["noise"],
             "length_scale": 1,

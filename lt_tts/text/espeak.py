@@ -46,6 +46,34 @@ def require_voice(voice: str) -> None:
         _choose(voice)
 
 
+def voice_name(language: str) -> str:
+    """The name of the voice that reads `language`, such as `en` for `en-gb`.
+
+    Piper selects a voice only by its name, and not by the language codes that it serves.
+    """
+    with _LOCK:
+        _choose(language)
+        return _current_voice_file().rpartition("/")[2].lower()
+
+
+def is_name_of(name: str, language: str) -> bool:
+    """Whether `espeak_SetVoiceByName(name)` selects the voice that reads `language`."""
+    with _LOCK:
+        _choose(language)
+        expected = _current_voice_file()
+        _choose.cache_clear()
+        failed = _library().espeak_SetVoiceByName(name.encode())
+        return not failed and _current_voice_file() == expected
+
+
+def _current_voice_file() -> str:
+    """The `identifier` of the current `espeak_VOICE`, such as `gmw/en-US`."""
+    get_voice = _library().espeak_GetCurrentVoice
+    get_voice.restype = ctypes.POINTER(ctypes.c_char_p * 3)
+    _, _, identifier = get_voice().contents
+    return identifier.decode().replace("\\", "/")
+
+
 def _with_glides(ipa: str, names: str) -> str:
     """Piper's espeak-ng writes the glide between two vowels, and release 1.52.0 leaves it empty."""
     phonemes, named = ipa.split(_SEPARATOR), names.split(_SEPARATOR)

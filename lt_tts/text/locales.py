@@ -24,12 +24,17 @@ def family_of(code: str) -> str:
 
 def region_of(code: str) -> str | None:
     """`BR` for `pt-br`, `PT` for `pt` and `419` (Latin America) for `es-419`. None if unknown."""
+    return named_region(code) or _USUAL_REGIONS.get(family_of(code))
+
+
+def named_region(code: str) -> str | None:
+    """The region that the code itself names: `BR` for `pt-br`, and None for `pt`."""
     code = _normalized(code)
     subtags = [] if code in _NOT_REGIONS else code.partition("-x-")[0].split("-")[1:]
     for subtag in subtags:
         if len(subtag) == 2 or subtag.isdigit():
             return subtag.upper()
-    return _USUAL_REGIONS.get(family_of(code))
+    return None
 
 
 def _normalized(code: str) -> str:

@@ -21,6 +21,7 @@ from lt_tts.data.readers import DEMO_CORPUS, read_corpus
 from lt_tts.networks.acoustic.parallel import hard_alignment
 from lt_tts.networks.acoustic.search import search_durations
 from lt_tts.networks.discriminators.hifigan import MultiPeriodDiscriminator, VitsScaleDiscriminator
+from lt_tts.text import espeak
 from lt_tts.text.frontend import TextFrontend
 from lt_tts.text.piper import PiperTable, PiperTokenizer
 from tests.cli.commands import command, metric
@@ -85,6 +86,33 @@ def test_other_languages_phonemes_are_pipers(language, text):
     assert PiperTokenizer(language=language, phonemes=True).tokenize(text) == "".join(expected)
 
 
+def test_piper_selects_the_voice_of_every_language():
+    listed = Path(peer("espeakng_loader").get_data_path(), "lang").rglob("*")
+    settings = "\n".join(file.read_text(errors="replace") for file in listed if file.is_file())
+    codes = set(re.findall(r"^language\s+([a-z0-9-]+)\s", settings, re.MULTILINE))
+    assert len(codes) > 130
+    phonemizer = peer("piper.phonemize_espeak").EspeakPhonemizer()
+    for code in sorted(codes | {"en-au", "nl-be", "zh-tw"}):
+        name = espeak.voice_name(code)
+        phonemizer.phonemize(name, "")  # raises "Failed to set voice"
+        assert espeak.is_name_of(name, code), code
+
+
+@pytest.mark.parametrize(
+    ("language", "locale", "text"),
+    [("en-gb", "en_GB", "A bad cab."), ("es-mx", "es_MX", "Cada cebada."), ("zh", "zh_CN", "爸爸")],
+)
+def test_piper_speaks_with_a_voice_whose_language_is_no_voice_name(language, locale, text):
+    Path("few").mkdir()
+    for each in read_corpus(DEMO_CORPUS).utterances[:2]:
+        Path(shutil.copy(each.audio, "few")).with_suffix(".txt").write_text(text)
+    train_vits("data.path=few", f"data.text={{phonemes:true,language:{language}}}", "run_dir=run")
+    command("export", "run", "-o", "me", "--piper")
+    assert json.loads(Path("me/me.onnx.json").read_bytes())["language"]["code"] == locale
+    expected = load("run").speak(text, **QUIET)
+    np.testing.assert_allclose(said_by_piper("me/me.onnx", text), expected, atol=1e-3)
+
+
 def test_piper_speaks_with_a_voice_of_several_speakers_and_characters(vits):
     command("export", vits, "-o", "tones", "--piper")
     expected = load("tones/tones.onnx").speak("Bad cab", speaker="low", **QUIET)
@@ -114,6 +142,7 @@ def test_a_clone_takes_the_speakers_pitch_is_scored_and_speaks_in_piper():
     )
     command("export", "run", "-o", "me", "--piper")
     np.testing.assert_allclose(said_by_piper("me/me.onnx", TEXT), expected, atol=1e-3)
+    assert json.loads(Path("me/me.onnx.json").read_bytes())["language"]["code"] == "en_US"
     flags = (
         "--whisper",
         "openai/whisper-tiny",

@@ -10,6 +10,7 @@ from lt_tts.artifacts import export
 from lt_tts.artifacts.checkpoint import FORMAT_VERSION, HEADER
 from lt_tts.artifacts.info import ModelInfo
 from lt_tts.artifacts.piper import files, hub, names
+from lt_tts.artifacts.piper.locale import with_locale
 from lt_tts.artifacts.run_folder import ModelFile
 from lt_tts.audio.mel_config import MelConfig
 from lt_tts.errors import UserError, abridged
@@ -41,6 +42,8 @@ def read_voice(path: Path, source: str | None = None, card: str | None = None) -
         if config.get("library") == "lt_tts":
             raise UserError("it is from `lt-tts export`, whose whole folder is the MODEL")
         text, speakers = _text(config), _speakers(config)
+        locale = (config.get("language") or {}).get("code")
+        source = with_locale(source or f"Piper's {path.name}", locale)
         rate, scales = config["audio"]["sample_rate"], config.get("inference") or {}
         mel, slowness = MelConfig().at_rate(rate), math.log(scales.get("length_scale", 1))
     except (OSError, ValueError, KeyError, TypeError, AttributeError, UserError) as error:
@@ -72,7 +75,7 @@ def read_voice(path: Path, source: str | None = None, card: str | None = None) -
         mel=replace(mel, hop_length=math.prod(network["upsample_factors"])),
         text=text | table.to_header(),
         speakers=speakers,
-        imported_from=source or f"Piper's {path.name}",
+        imported_from=source,
         licence_at=card or f"the MODEL_CARD that came with {path.name}",
     )
     header = info.to_header() | {"format": FORMAT_VERSION}
