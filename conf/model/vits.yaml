@@ -14,7 +14,7 @@ model:
   task: vits
   sample_rate: null # unless data.mel or init_from says otherwise; null is the corpus's
   needs_base: false # true chooses a published voice if init_from names none
-  warm_start_steps: 0
+  warm_start_steps: null # only new parts train at first; null is 2000 if init_from has no posterior encoder
   generator:
     name: vits
     width: 192

@@ -9,7 +9,6 @@ from lt_tts.data.config import DataConfig
 from lt_tts.data.readers import DEMO_CORPUS, read_corpus
 from lt_tts.data.transcripts import check_languages, choose_tokenizer
 from lt_tts.text.piper import PiperTokenizer
-from lt_tts.text.tokenizer import Tokenizer
 from tests.data.corpora import make
 from tests.speech import tone, write
 from tests.voices import train_voice
@@ -98,28 +97,6 @@ def test_training_is_refused_but_a_run_that_has_begun_continues():
     assert "more than one language" in err and "pronounced as en-us" in err
     check(DEMO_CORPUS, "german", _resumed_text={"language": "en-us"})
     check(DEMO_CORPUS, "german", max_left_out=1)
-
-
-@pytest.mark.parametrize(
-    ("kind", "trained", "given", "expected"),
-    [
-        (PiperTokenizer, "en", "en-us", "en"),
-        (PiperTokenizer, "en-us", "en_GB", "en-us"),
-        (PiperTokenizer, "pt-br", "pt", "pt-br"),
-        (PiperTokenizer, "cmn", "zh", "cmn"),
-        (PiperTokenizer, "en", "de", "de"),
-        (Tokenizer, "en-us", "en-gb", "en-us"),
-    ],
-)
-def test_a_voice_keeps_the_phonemes_that_it_was_trained_on(kind, trained, given, expected):
-    base = kind(language=trained, phonemes=True)
-    chosen = choose_tokenizer(DataConfig(text={"language": given}), ENGLISH, base)
-    assert chosen == kind(language=expected, phonemes=True)
-
-
-def test_a_voice_of_characters_has_no_phonemes_to_keep():
-    config = DataConfig(text={"language": "en-gb", "phonemes": True})
-    assert choose_tokenizer(config, ENGLISH, Tokenizer(language="en-us")).language == "en-gb"
 
 
 def test_the_bases_language_is_not_assumed_of_a_corpus_in_another():

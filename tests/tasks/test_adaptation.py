@@ -2,9 +2,14 @@ from pathlib import Path
 
 import librosa
 import numpy as np
+import pytest
+import soundfile
 import torch
 
 from lt_tts import load
+from lt_tts.audio import MelConfig
+from lt_tts.data.utterance import Utterance
+from lt_tts.tasks.adaptation.calibration import recorded_band
 from lt_tts.tasks.adaptation.matching import _warp
 from tests.cli.commands import command, metric, weights_in
 from tests.vits import adapt
@@ -17,6 +22,24 @@ def test_the_warping_path_is_librosas():
     places, cost = _warp(distances)
     assert abs(cost - totals[-1, -1] / 31) < 1e-5
     assert list(places) == [int(path[path[:, 0] == row, 1].mean() + 0.5) for row in range(23)]
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ([(8000, 8000), (22_050, 22_050), (22_050, 22_050)], 8000),
+        ([(22_050, 22_050), (8000, 8000), (8000, 8000)], 3600),
+        ([(8000, 22_050)], 3600),
+    ],
+)
+def test_the_band_is_that_of_most_recordings(files, expected):
+    utterances = []
+    for number, (recorded_at, saved_at) in enumerate(files):
+        noise = np.random.default_rng(number).normal(0, 0.1, recorded_at)
+        samples = librosa.resample(noise, orig_sr=recorded_at, target_sr=saved_at)
+        soundfile.write(f"{number}.wav", samples, saved_at)
+        utterances.append(Utterance(str(number), f"{number}.wav", ""))
+    assert recorded_band(utterances, MelConfig()) == expected
 
 
 def test_it_learns_resumes_exactly_and_exports(vits):

@@ -3,7 +3,8 @@
 import pytest
 
 from lt_tts import UserError
-from lt_tts.tasks.vits.base_voice import _candidates
+from lt_tts.artifacts.info import ModelInfo
+from lt_tts.tasks.vits.base_voice import _candidates, language_to_read
 from tests.cli.test_configs import composed
 
 PUBLISHED = """
@@ -55,6 +56,27 @@ def test_another_accent_serves_only_where_there_is_none(caplog):
     assert "no voice with the accent of en-029" in caplog.text
     with pytest.raises(UserError, match="no voice in the language eo"):
         _candidates("eo")
+
+
+@pytest.mark.parametrize(
+    ("source", "trained", "asked", "adapted", "fine_tuned"),
+    [
+        ("piper:en_US-john-medium", "en", "en-us", "en", "en"),
+        ("piper:en_US-john-medium", "en", "en_US", "en", "en"),
+        ("piper:en_GB-alan-medium", "en-gb-x-rp", "en-gb", "en-gb-x-rp", "en-gb-x-rp"),
+        ("piper:en_US-amy-medium", "en-us", "en", "en-us", "en-us"),
+        ("piper:en_US-amy-medium", "en-us", "en-gb", "en-us", "en-gb"),
+        ("piper:es_MX-ald-medium", "es-419", "es", "es-419", "es-419"),
+        ("piper:es_MX-ald-medium", "es", "es-419", "es", "es"),
+        ("piper:zh_CN-huayan-medium", "cmn", "zh", "cmn", "cmn"),
+        ("Piper's voice.onnx", "en", "en-us", "en", "en"),
+        (None, "pt-br", "pt-pt", "pt-br", "pt-pt"),
+    ],
+)
+def test_a_base_keeps_its_phonemes(source, trained, asked, adapted, fine_tuned):
+    base = ModelInfo(text={"language": trained, "phonemes": True}, imported_from=source)
+    assert language_to_read(asked, base, can_learn=False) == adapted
+    assert language_to_read(asked, base, can_learn=True) == fine_tuned
 
 
 @pytest.mark.parametrize("has_gpu", [False, True])

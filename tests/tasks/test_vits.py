@@ -7,6 +7,7 @@ import soundfile
 import torch
 
 from lt_tts import load
+from lt_tts.artifacts.checkpoint import HEADER
 from lt_tts.artifacts.models import find_model
 from lt_tts.tasks.vits.module import TRAINING_ONLY
 from tests.cli.commands import TRAIN, command, metric, run, weights_in
@@ -104,6 +105,19 @@ def test_fine_tuning_takes_the_bases_sizes_and_holds_it_still_at_first(vits):
     train_vits(*arguments, *more, "trainer.max_steps=3")
     name = "generator.encoder.prior.bias"
     assert not torch.equal(weights_in("new")[name], old[name])
+
+
+def test_a_base_without_a_posterior_encoder_is_held_still_by_default(vits, tones):
+    checkpoint = torch.load(find_model(vits).path, weights_only=False)
+    checkpoint[HEADER]["networks"]["generator"]["posterior_layers"] = 0
+    torch.save(checkpoint, "published.ckpt")
+    arguments = "init_from=published.ckpt", f"data.path={tones}", "run_dir=new"
+    name = "generator.encoder.prior.bias"
+    for steps in (1, 2):  # The second command resumes, and no longer reads init_from.
+        train_vits(
+            *arguments, "model.generator_optimizer.weight_decay=0", f"trainer.max_steps={steps}"
+        )
+        assert torch.equal(weights_in("new")[name], weights_in(vits)[name])
 
 
 @pytest.mark.parametrize(

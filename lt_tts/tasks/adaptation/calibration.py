@@ -3,12 +3,15 @@
 import logging
 import math
 from collections.abc import Iterable, Sequence
+from statistics import median_low
 
 import torch
 from torch import Tensor
 
 from lt_tts.audio import MelConfig
 from lt_tts.audio.pitch import track_pitch
+from lt_tts.audio.scanning import scan
+from lt_tts.data.utterance import Utterance
 from lt_tts.data.voice_corpus import VoiceCorpus
 from lt_tts.networks.vits.model import Vits
 from lt_tts.networks.vits.timbre import Envelopes
@@ -51,6 +54,16 @@ class _PitchSteering:
         (weight, bias), slopes = self._start, flattening * self._slopes
         self._weight.copy_(weight - self._direction[:, None] * (slopes @ weight))
         self._bias.copy_(bias + self._direction * (shift - slopes @ (bias - self._middle)))
+
+
+def recorded_band(utterances: Sequence[Utterance], mel: MelConfig) -> int:
+    """Return the frequency, in hertz, up to which most of the recordings hold sound.
+
+    The voice must not learn the silence above a telephone's band, even from upsampled files.
+    """
+    scans = [scan(each.audio, each.span) for each in utterances]
+    rate = min(median_low(each.upsampled_from or each.rate for each in scans), mel.sample_rate)
+    return 8000 if rate >= 16_000 else round(0.45 * rate)
 
 
 @torch.no_grad()

@@ -6,10 +6,9 @@ from dataclasses import replace
 from lt_tts.artifacts.checkpoint import weights_of
 from lt_tts.artifacts.run_folder import ModelFile
 from lt_tts.audio import MelTransform
-from lt_tts.audio.files import open_audio
 from lt_tts.errors import UserError, abridged, construct
 from lt_tts.networks.vits.timbre import TimbreFilter
-from lt_tts.tasks.adaptation.calibration import calibrate
+from lt_tts.tasks.adaptation.calibration import calibrate, recorded_band
 from lt_tts.tasks.adaptation.data import AdaptationData
 from lt_tts.tasks.adaptation.module import AdaptationTask
 from lt_tts.tasks.spec import TaskRequest, TaskSetup
@@ -18,11 +17,13 @@ from lt_tts.tasks.vits.parts import READ_HERE, VitsParts
 from lt_tts.text.locales import family_of
 from lt_tts.text.tokenizer import Tokenizer
 
+_CLIPS_SCANNED = 25
+
 log = logging.getLogger(__name__)
 
 
 def set_up(request: TaskRequest) -> TaskSetup:
-    parts = VitsParts(request, "network")
+    parts = VitsParts(request, "network", trains_encoder=False)
     network, corpus, mel = parts.network.eval(), parts.corpus, parts.mel
     if len(corpus.speakers) > 1:
         raise UserError(
@@ -35,10 +36,10 @@ def set_up(request: TaskRequest) -> TaskSetup:
         _require_known_symbols(base, corpus.frontend.tokenizer)
     scores, settings = SpeechScores.of(request, corpus), dict(request.model["timbre"])
 
-    with open_audio(corpus.train[0].clip.utterance.audio) as file:
-        # The voice should not learn the silence above what a telephone's rate can hold.
-        rate = min(file.samplerate, mel.sample_rate)
-        band = 8000 if rate >= 16_000 else round(0.45 * rate)
+    if request.resumed:
+        band = request.earlier.networks["network"]["timbre"]["band"]
+    else:
+        band = recorded_band([line.clip.utterance for line in corpus.train[:_CLIPS_SCANNED]], mel)
 
     def timbre_filter(output_hop: int) -> TimbreFilter:
         settings.update(sample_rate=mel.sample_rate, output_hop=output_hop, band=band)

@@ -4,24 +4,29 @@ import logging
 import math
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from itertools import islice
 
 import numpy as np
 
+from lt_tts.artifacts.info import ModelInfo
 from lt_tts.artifacts.models import find_model
 from lt_tts.artifacts.piper import hub, read_voice
+from lt_tts.artifacts.piper.locale import locale_of
 from lt_tts.artifacts.run_folder import ModelFile
 from lt_tts.audio.files import Sound, UnusableAudio
 from lt_tts.audio.mel_config import for_synthesis
 from lt_tts.audio.pitch import track_pitch
 from lt_tts.audio.scanning import read_span
 from lt_tts.data.config import DataConfig
+from lt_tts.data.held_out import read_test_ids
+from lt_tts.data.leaks import own_test_ids
 from lt_tts.data.readers import read_corpus
 from lt_tts.data.transcripts import required_texts
 from lt_tts.data.utterance import Utterance, sample_of
 from lt_tts.errors import UserError
 from lt_tts.inference.loading import from_checkpoint
 from lt_tts.text.english import is_english
-from lt_tts.text.locales import family_of, region_of
+from lt_tts.text.locales import family_of, named_region, region_of
 
 # A woman and a man for each accent. The first key that begins the language code applies.
 _ENGLISH = {
@@ -49,13 +54,15 @@ def choose_base(config: DataConfig) -> ModelFile:
             "a voice to start from, such as init_from=piper:de_DE-thorsten-medium."
         )
     language = str(language).lower().replace("_", "-")
-    heard = corpus.utterances[:: 1 + len(corpus.utterances) // _CLIPS_HEARD]
+    utterances = _without_test_set(config, corpus.utterances)
+    heard = utterances[:: 1 + len(utterances) // _CLIPS_HEARD]
+    text = " ".join(islice((each.text for each in utterances if each.text), 3))[:200]
     wanted, pitches, errors = _median_hertz(_sounds(heard)), {}, []
     for name in _candidates(language):
         try:
             found = read_voice(hub.download(name)[0])
             voice = from_checkpoint(found, "cpu", trust=False)
-            audio = voice.speak(" ".join(texts[:3])[:200], speaker=voice.speakers[0])
+            audio = voice.speak(text or texts[0][:200], speaker=voice.speakers[0])
             pitches[name] = _median_hertz([Sound(audio, voice.sample_rate)])
         except UserError as error:
             errors.append(error)
@@ -70,6 +77,34 @@ def choose_base(config: DataConfig) -> ModelFile:
         *(name, pitches[name], wanted),
     )
     return find_model(hub.SCHEME + name)
+
+
+def language_to_read(asked: str, base: ModelInfo, can_learn: bool) -> str:
+    """The espeak-ng code for a run that starts from `base`, a voice that reads phonemes.
+
+    Each accent has other phonemes, and a voice misreads those that it was not trained on. So the
+    base keeps its own, unless `asked` names another accent than the one it speaks.
+
+    Args:
+        asked: `data.text.language`.
+        base: The voice that the run starts from or continues.
+        can_learn: Whether the run trains the text encoder. If not, no accent can be learned.
+    """
+    trained = base.text["language"]
+    if family_of(asked) != family_of(trained):
+        return asked
+    wanted, spoken = named_region(asked), locale_of(base)
+    if can_learn and wanted and named_region(spoken) and not _is_of_region(spoken, wanted):
+        return asked
+    if asked != trained:
+        log.info("The base voice was trained on the phonemes of %s, and keeps them.", trained)
+    return trained
+
+
+def _without_test_set(config: DataConfig, utterances: Sequence[Utterance]) -> Sequence[Utterance]:
+    test_list, _ = config.held_out_lists
+    test_ids = read_test_ids(test_list, utterances) or own_test_ids(config.corpus_paths, utterances)
+    return [each for each in utterances if each.id not in test_ids] or utterances
 
 
 def _candidates(language: str) -> Sequence[str]:

@@ -86,6 +86,10 @@ class VitsTask(GANModule):
     def throughput(self, batch: Batch) -> dict[str, Tensor]:
         return frames_and_seconds(batch["frames"], self.mel.config)
 
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_save_checkpoint(checkpoint)
+        checkpoint["warm_start_steps"] = self._warm_start_steps
+
     def _spectrum(self, context: Tensor) -> Tensor:
         config, window = self.mel.config, self.mel.window
         sizes = config.n_fft, config.hop_length, config.win_length

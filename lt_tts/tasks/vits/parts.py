@@ -15,7 +15,7 @@ from lt_tts.networks.vits.model import Vits
 from lt_tts.networks.vocoders.upsampling import fitted_upsampling
 from lt_tts.tasks.initial_weights import load_initial_weights
 from lt_tts.tasks.spec import TaskRequest, TaskSetup
-from lt_tts.tasks.vits.base_voice import choose_base
+from lt_tts.tasks.vits.base_voice import choose_base, language_to_read
 from lt_tts.tasks.vits.data import VitsCorpus, VitsData
 from lt_tts.tasks.vits.module import TRAINING_ONLY
 
@@ -28,9 +28,15 @@ log = logging.getLogger(__name__)
 
 
 class VitsParts:
-    """`role` is the network's key under `model`."""
+    """Prepares the corpus and builds the network.
 
-    def __init__(self, request: TaskRequest, role: str) -> None:
+    Args:
+        request: The run's settings.
+        role: The network's key under `model`.
+        trains_encoder: Whether the task trains the text encoder, which can then learn new phonemes.
+    """
+
+    def __init__(self, request: TaskRequest, role: str, trains_encoder: bool = True) -> None:
         if request.model.get("needs_base") and not (request.initial or request.resumed):
             request = replace(request, initial=choose_base(request.corpus))
         request.require_initial("voice")
@@ -50,6 +56,11 @@ class VitsParts:
                     config = replace(config, mel={"sample_rate": rate} | config.given_mel)
             if (text := config.text or {}).get("phonemes") is None:
                 config = replace(config, text={**text, "phonemes": True})
+        elif earlier.text.get("phonemes"):
+            text = config.text or {}
+            if isinstance(text.get("language"), str) and text.get("phonemes") is not False:
+                language = language_to_read(text["language"], earlier, trains_encoder)
+                config = replace(config, text={**text, "language": language})
         self.corpus = VitsCorpus(config, earlier)
         self.mel = mel = self.corpus.recordings.mel
         if mel.centered or config.segment_length % mel.hop_length:

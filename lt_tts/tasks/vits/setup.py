@@ -11,6 +11,8 @@ from lt_tts.tasks.vits.module import VitsTask
 from lt_tts.tasks.vits.parts import READ_HERE, VitsParts
 from lt_tts.tasks.vocoder.ensemble import build_ensemble
 
+_WARM_START_STEPS = 2000
+
 log = logging.getLogger(__name__)
 
 
@@ -25,17 +27,27 @@ def set_up(request: TaskRequest) -> TaskSetup:
         discriminator=build_ensemble(parts.request, parts.mel),
         mel=MelTransform(parts.mel),
         segment_length=request.corpus.segment_length,
+        warm_start_steps=_warm_start_steps(parts.request),
     )
     module.speech_scores = SpeechScores.of(request, parts.corpus)
     module.recommends_best = str(request.checkpoint["monitor"]).removeprefix("val/") in NAMES
     parts.load_base({"generator": module.generator, "discriminator": module.discriminator})
-    if (base := parts.request.initial) and not (
-        request.model.get("warm_start_steps")
-        or base.info.networks[base.info.role].get("posterior_layers")
-    ):
-        log.warning(
-            "%s has no posterior encoder, and a new one will disturb the voice at first. "
-            "model=vits_finetune holds the voice still while that learns.",
-            base.path,
-        )
     return parts.setup(module)
+
+
+def _warm_start_steps(request: TaskRequest) -> int:
+    """A new posterior encoder's first gradients would damage the voice, so it trains alone."""
+    if (steps := request.model.get("warm_start_steps")) is not None:
+        return steps
+    if request.resumed:
+        return request.resumed.checkpoint.get("warm_start_steps", 0)
+    base = request.initial
+    if not base or base.info.networks[base.info.role].get("posterior_layers"):
+        return 0
+    log.info(
+        "%s has no posterior encoder, so only the missing parts train for the first %d steps "
+        "(model.warm_start_steps).",
+        base.path,
+        _WARM_START_STEPS,
+    )
+    return _WARM_START_STEPS
