@@ -6,6 +6,7 @@ from typing import Any
 
 from lt_tts.audio.mel import MelStatistics
 from lt_tts.audio.mel_config import MelConfig
+from lt_tts.text.lexicon import without_comments
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +32,10 @@ class ModelInfo:
     def from_header(cls, header: Mapping[str, Any]) -> "ModelInfo":
         values: Any = {each.name: header[each.name] for each in fields(cls) if each.name in header}
         values["mel"] = MelConfig(**values["mel"]) if values.get("mel") else None
+        if "lexicon" in values.get("text", {}):
+            text = values["text"] = dict(values["text"])
+            if lexicon := without_comments(text.pop("lexicon")):
+                text["lexicon"] = lexicon
         return cls(**values)
 
     def to_header(self) -> dict[str, Any]:

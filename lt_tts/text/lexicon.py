@@ -1,8 +1,8 @@
-"""How to say particular words: by another spelling, or by phonemes between slashes."""
+"""Read a lexicon from a text file or a spreadsheet's export."""
 
+import csv
 import re
-from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from lt_tts.errors import UserError, require_path
@@ -10,25 +10,53 @@ from lt_tts.text.lines import read_prose
 
 MOST_ENTRIES = 30_000
 
-_WORD = re.compile(r"[\u2e80-\u9fff]|[^\W\u2e80-\u9fff]+")  # East Asian text has no spaces
-# Phonemes pass through normalising as one private character each, which nothing changes.
-_FIRST_MARK = 0xF0000
-_MARKS = re.compile("([\U000f0000-\U000fffff])")
+_SEPARATORS = "|\t;,"  # in order of preference
+_COMMENT_LINE = re.compile(r'#|"*(?:#|//) |"?sep=.?"?$')
+# Not the sign in `C#` or `#1`.
+_COMMENT = re.compile(r"(?:^|\s)(?:#(?!\d)|//)|(?<=[^\W\d_]{2}|./)#")
+_WORD_HEADER = re.compile(
+    r"(?:(?:original|source|written)[ _])?(?:word|term|phrase|name|text|grapheme|spelling|written"
+    r"|original|from|input|wort|mot|palabra)s?(?:[ _]form|(?: or |/| \().*)?",
+    re.I,
+)
+_SPOKEN_HEADER = re.compile(
+    r"(?:how to |phonetic |ipa )?(?:(?:re-?)?spelling|pron[ou]nc\w+|phone(?:me|tic)|ipa|spoken|say"
+    r"|said|sounds[ _]like|reading|replacement|alias|to|output|aussprache)s?"
+    r"(?:[ _](?:as|it|form)|(?:,? or |/| \().*)?",
+    re.I,
+)
 
 
 def read_lexicon(file: object) -> dict[str, str]:
+    """Return each word of `file` with its respelling, or its phonemes between slashes."""
     require_path("lexicon", path := Path(str(file)).expanduser())
+    lines = {
+        f"{path}:{number}": line
+        for number, line in enumerate(read_prose(path).split("\n"), start=1)
+        if line.strip(f' "{_SEPARATORS}') and not _COMMENT_LINE.match(line.strip())
+    }
+    separator = max(_SEPARATORS, key=lambda each: sum(each in line for line in lines.values()))
+    shown = separator.replace("\t", "<tab>")
     entries: dict[str, str] = {}
-    for number, line in enumerate(read_prose(path).split("\n"), start=1):
-        where, line = f"{path}:{number}", line.strip()
-        if not line or line.startswith("#"):
+    columns, width = (0, 1), 2
+    for where, line in lines.items():
+        cells = _cells(line, separator, where)
+        if header := _header_columns(cells):
+            columns, width = header, len(cells)
             continue
-        word, _, spoken = (
-            " ".join(part.strip(' \t"').split()) for part in line.strip('"').partition("|")
-        )
+        word, spoken = (cells[column] if column < len(cells) else "" for column in columns)
+        if len(cells) > width:
+            raise UserError(
+                f"{where}: the row has {len(cells)} columns, not {width}. Put a cell that holds "
+                f"a comma or semicolon in quotes, begin a comment with #, or add a header row "
+                f"such as word{shown}respelling{shown}note."
+            )
         is_half_marked = spoken.startswith("/") != spoken.endswith("/")
-        if not _WORD.search(word) or not spoken.strip("/ ") or "|" in spoken or is_half_marked:
-            raise UserError(f"{where}: write the row as word|respelling or word|/phonemes/.")
+        if not re.search(r"\w", word) or not spoken.strip("/ ") or is_half_marked:
+            raise UserError(
+                f"{where}: write the row as word{shown}respelling or word{shown}/phonemes/, "
+                "or begin it with # if it is a comment."
+            )
         if entries.setdefault(word, spoken) != spoken:
             raise UserError(f"{where}: {word!r} is already given as {entries[word]!r}. Keep one.")
         if len(entries) > MOST_ENTRIES:
@@ -36,70 +64,45 @@ def read_lexicon(file: object) -> dict[str, str]:
     return entries
 
 
-class Lexicon:
-    """A word in small letters matches in any case. Others match as written, or in capitals."""
+def without_comments(stored: Mapping[str, str]) -> dict[str, str]:
+    """Migrate a checkpoint's lexicon, which may hold its file's comments and header row.
 
-    def __init__(self, entries: Mapping[str, str]) -> None:
-        self._by_first_word = defaultdict[str, list[tuple[int, str, str]]](list)
-        self.phonemes: list[str] = []
-        for word, spoken in sorted(entries.items(), key=lambda entry: (-len(entry[0]), entry[0])):
-            if spoken.startswith("/"):
-                alone = spoken.strip("/ ").translate(
-                    {ord("'"): "\u02c8", ord(":"): "\u02d0", ord("g"): "\u0261"}
-                )
-                spoken = chr(_FIRST_MARK + len(self.phonemes))
-                self.phonemes += [alone, alone + _possessive_ending(alone)]
-            if first := _WORD.search(word):
-                self._by_first_word[first[0].lower()].append((first.start(), _plain(word), spoken))
-
-    def apply(self, text: str) -> str:
-        pieces, done, plain = [], 0, _plain(text)
-        for found in _WORD.finditer(text) if self._by_first_word else ():
-            for lead, word, spoken in self._by_first_word.get(found[0].lower(), ()):
-                start, end = found.start() - lead, found.start() - lead + len(word)
-                written = plain[start:end]
-                runs_on = len((_WORD.match(text, end - 1) or ("",))[0]) > 1
-                if (
-                    start < done
-                    or runs_on
-                    or not (word in (written, written.lower()) or written == word.upper())
-                ):
-                    continue
-                if _MARKS.fullmatch(spoken) and re.match(r"'s\b", plain[end : end + 3]):
-                    spoken, end = chr(ord(spoken) + 1), end + 2
-                elif written[0].isupper():  # or it would not be seen to begin a sentence
-                    spoken = spoken[0].upper() + spoken[1:]
-                pieces += [text[done:start], spoken]
-                done = end
-                break
-        return "".join(pieces) + text[done:]
-
-    def phonemize(self, text: str, to_phonemes: Callable[[str], str]) -> str:
-        """The lexicon's own phonemes where `apply` marked them, and `to_phonemes` between."""
-        if not self.phonemes or len(parts := _MARKS.split(text)) == 1:
-            return to_phonemes(text)
-        pieces = []
-        for place, part in enumerate(parts):
-            marks = re.match(r"[.,;:!?]*", part)[0]  # type: ignore[index]
-            rest = self._marked(part) if place % 2 else to_phonemes(part[len(marks) :].strip())
-            pieces.append(f"{marks} {rest}".rstrip())
-        return " ".join("".join(pieces).split())
-
-    def shown(self, text: str) -> str:
-        return _MARKS.sub(lambda mark: f"/{self._marked(mark[0])}/", text)
-
-    def is_mark(self, symbol: str) -> bool:
-        return 0 <= ord(symbol) - _FIRST_MARK < len(self.phonemes)
-
-    def _marked(self, mark: str) -> str:
-        return self.phonemes[ord(mark) - _FIRST_MARK] if self.is_mark(mark) else ""
+    The result is what `read_lexicon` now gives for that file, so that the run still resumes.
+    """
+    entries = {}
+    for word, spoken in stored.items():
+        cells = _cut_at_comment([word, spoken])
+        if len(cells) == 2 and not _header_columns(cells) and not word.startswith(("# ", "// ")):
+            entries[word] = cells[1]
+    return entries
 
 
-def _plain(text: str) -> str:
-    return text.replace("\u2019", "'")
+def _cells(line: str, separator: str, where: str) -> list[str]:
+    if separator == "|":  # a spreadsheet takes such a line for one cell, and may quote all of it
+        cells = line.split(separator)
+    else:
+        try:
+            [cells] = csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True)
+        except csv.Error as error:
+            raise UserError(f"{where}: {error}. Correct the row.") from error
+    return _cut_at_comment([" ".join(cell.strip().strip(' \t"').split()) for cell in cells])
 
 
-def _possessive_ending(phonemes: str) -> str:
-    if phonemes[-1] in "szʃʒ":
-        return "\u026az"
-    return "s" if phonemes[-1] in "ptkfθ" else "z"
+def _cut_at_comment(cells: list[str]) -> list[str]:
+    """Remove a trailing comment and trailing empty cells. The first cell may hold any sign."""
+    kept = cells[:1]
+    for cell in cells[1:]:
+        text, *comment = _COMMENT.split(cell, maxsplit=1)
+        kept.append(text.strip(' "'))
+        if comment:
+            break
+    while kept and not kept[-1]:
+        kept.pop()
+    return kept
+
+
+def _header_columns(cells: list[str]) -> tuple[int, int] | None:
+    """Return the columns of the word and of its respelling, if `cells` is a header row."""
+    spoken = [at for at, cell in enumerate(cells) if _SPOKEN_HEADER.fullmatch(cell.strip("/"))]
+    words = [at for at, cell in enumerate(cells) if _WORD_HEADER.fullmatch(cell)]
+    return next(((word, said) for word in words for said in spoken if word != said), None)

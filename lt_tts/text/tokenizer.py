@@ -8,7 +8,7 @@ from functools import cached_property
 
 from lt_tts.errors import UserError
 from lt_tts.text.english import spell_out
-from lt_tts.text.lexicon import Lexicon
+from lt_tts.text.lexicon_matching import Lexicon
 from lt_tts.text.phonemes import espeak_for, to_phonemes
 from lt_tts.text.symbol_types import is_sound
 from lt_tts.text.unreadable import MINUS
