@@ -14,7 +14,7 @@ from lt_tts.text.prose import SENTENCE_PAUSE, paragraphs
 from lt_tts.text.sentences import sentences
 from lt_tts.text.symbols import Encoded, SymbolTable, describe_unknown
 from lt_tts.text.tokenizer import Tokenizer
-from lt_tts.text.unreadable import drops_minus, is_unreadable, script_of
+from lt_tts.text.unreadable import is_unreadable, script_of
 
 # Pieces are kept to the lengths a voice trained on, within these bounds, in characters.
 _PIECE_BOUNDS = 40, 300
@@ -108,8 +108,6 @@ class TextFrontend:
         tokenizer, language = self.tokenizer, str(self.tokenizer.language)
         if not tokenizer.phonemes:
             return {}
-        if re.search(r"(?<!\w)-\d", text) and drops_minus(language):
-            log.warning("espeak-ng does not say the minus in %r. Write it as a word.", text[:60])
         return {
             symbol: ""
             for symbol in text

@@ -10,8 +10,9 @@ from lt_tts.errors import UserError
 from lt_tts.text.english import spell_out
 from lt_tts.text.lexicon_matching import Lexicon
 from lt_tts.text.phonemes import espeak_for, to_phonemes
+from lt_tts.text.signs import spell_out_signs
+from lt_tts.text.superscripts import rewrite_superscripts
 from lt_tts.text.symbol_types import is_sound
-from lt_tts.text.unreadable import MINUS
 
 _PLAIN_FORMS = str.maketrans(
     dict.fromkeys("\u2018\u2019\u201a\u201b\u02bc`\u00b4", "'")
@@ -20,7 +21,6 @@ _PLAIN_FORMS = str.maketrans(
     | dict.fromkeys("\u00ad\u200b\u200e\u200f\u2060\ufeff", "")
     | {"[": "(", "]": ")", "{": "(", "}": ")", "\u2015": "\u2014", "™": ""}
 )
-_SUPERSCRIPTS = re.compile("(?<=[\\w)])[\u207b⁰¹²³⁴⁵⁶⁷⁸⁹]+")
 _FRACTIONS = re.compile("[¼½¾\u2150-\u215e]")
 _HANGUL_SYLLABLES = re.compile("[\uac00-\ud7a3]+")
 
@@ -71,13 +71,14 @@ class Tokenizer:
         text = self.words.apply(" ".join(unicodedata.normalize("NFC", text).split()))
         text = re.sub(r"(?<=\d)º", "°", text) if self.is_english else text
         # NFKC alone would make 52 of five squared, and 11/2 of one and a half.
-        text = _FRACTIONS.sub(r" \g<0>", _SUPERSCRIPTS.sub(r"^\g<0>", text.translate(_PLAIN_FORMS)))
+        text = rewrite_superscripts(text, self.is_english).translate(_PLAIN_FORMS)
+        text = _FRACTIONS.sub(r" \g<0>", text)
         text = unicodedata.normalize("NFKC", text).replace("\u2044", "/").replace("\u2212", "-")
         text = " ".join(text.split())
         if self.is_english:
-            text = spell_out(text)
-        elif minus := self.phonemes and MINUS.get(self._family):
-            text = re.sub(r"(?<![^\s(])(?<!\d )[-\u2013](?=\d)", f"{minus} ", text)
+            text = spell_out(text, str(self.language))
+        elif self.phonemes:
+            text = spell_out_signs(text, str(self.language))
         return " ".join(re.sub(r"\u2013|--+", "\u2014", text).split())
 
     def _to_phonemes(self, text: str) -> str:

@@ -6,8 +6,6 @@ from functools import lru_cache
 from lt_tts.text.espeak import raw_phonemes
 
 _IPA = range(0x250, 0x2FF)
-# Where espeak-ng says nothing for the sign before a number.
-MINUS = {"fr": "moins", "ru": "минус", "uk": "мінус", "es": "menos", "it": "meno", "pt": "menos"}
 # Its phonemes give the first level of a tone alone, so that two tones can look the same.
 LOSSY_TONES = ("cmn", "zh", "yue", "hak")
 
@@ -32,10 +30,6 @@ def is_unreadable(symbol: str, language: str) -> bool:
     # A modifier, such as the sign of a long vowel, has a name of its own and is read in a word.
     is_switched = category != "Lm" and "(" in raw_phonemes(symbol, language)
     return is_switched and script_of(symbol) != "LATIN"
-
-
-def drops_minus(language: str) -> bool:
-    return raw_phonemes("-5", language) == raw_phonemes("5", language)
 
 
 def reads_latin_as_english(language: str) -> bool:

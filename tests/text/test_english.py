@@ -57,6 +57,13 @@ def test_it_is_spelled_out_as_it_is_said(case):
     assert ENGLISH.normalize(written) == said
 
 
+def test_a_british_voice_reads_the_day_first_unless_it_cannot_be():
+    said = Tokenizer(language="en-gb-x-rp").normalize("3/5/2024 or 12/25/1999")
+    assert (
+        said == "the third of May twenty twenty four or December twenty fifth, nineteen ninety nine"
+    )
+
+
 def test_number_words_add_up_to_their_number():
     small = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen"
     values = {word: n for n, word in enumerate(small.split())}

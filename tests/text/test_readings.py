@@ -107,7 +107,7 @@ def test_turkish_capitals():
 def test_a_run_resumes_though_a_reading_has_changed(monkeypatch):
     common = corpus_of("the bad cab", "the bed ~5")
     with monkeypatch.context() as patch:
-        patch.setattr("lt_tts.text.tokenizer.spell_out", lambda text: text)
+        patch.setattr("lt_tts.text.tokenizer.spell_out", lambda text, _: text)
         train_voice("conv_voice", *common, "data.cache_dir=old")
     assert "Resuming" in train_voice("conv_voice", *common, "trainer.max_steps=3").out
 

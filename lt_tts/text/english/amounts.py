@@ -4,6 +4,7 @@ import re
 
 from lt_tts.text.english import tables
 from lt_tts.text.english.number_words import cardinal, decimal, ordinal
+from lt_tts.text.english.powers import DIVISORS, per, unit_name
 from lt_tts.text.english.rules import (
     DASH,
     NUMBER,
@@ -26,8 +27,7 @@ _BIG = r"(?i:thousand|million|billion|trillion)"
 _SCALE = rf"(?:[ -]?({_BIG}|(?i:bn|mn|tn|mln|bln|trn))\b|((?i:[kmbt]))\b| ([MBKb]|m)\b)"
 _IN_CAPITALS = ("KM", "KG", "CM", "ML", "MG", "LB", "LBS", "OZ", "FT", "MPH", "HRS", "MINS")
 _UNIT = rf"(?:{any_of(tables.UNITS)}|{any_of(_IN_CAPITALS)})"
-_PER = rf"(?:/{any_of([*tables.PERIODS, *tables.UNITS])}\b)?"
-_POWERS = {"2": "square", "3": "cubic"}
+_PER = rf"({DIVISORS})?"
 
 
 def _describes_a_noun(match: Match) -> bool:
@@ -40,10 +40,6 @@ def _describes_a_noun(match: Match) -> bool:
     is_noun = word and word not in tables.FUNCTION_WORDS and not word.endswith(("ed", "ly"))
     is_counted = near.isdecimal() or near in ("two", "three", "four", "five", "six", "several")
     return bool(is_noun and (follows_determiner or (is_counted and counts_things(match))))
-
-
-def _per(unit: str | None) -> str:
-    return f" per {tables.PERIODS.get(unit) or tables.UNITS[unit][0]}" if unit else ""
 
 
 @rules(r"(?<![\w=+-])(\w{1,9}) ?- ?(?=\w{1,9} ?=)")
@@ -78,7 +74,7 @@ def _money(match: Match) -> str:
     sign, least, amount, *scales, period, dash, _ = match.groups()
     one, several, small_one, small_several = tables.CURRENCIES[sign]
     scale = next((tables.SCALES.get(each.lower(), each.lower()) for each in scales if each), None)
-    name, rest = one if _describes_a_noun(match) else several, _per(period) + " to " * bool(dash)
+    name, rest = one if _describes_a_noun(match) else several, per(period) + " to " * bool(dash)
     whole, _, fraction = amount.partition(".")
     if scale or least or len(fraction.rstrip("0")) > 2 or (not fraction.isdecimal() and fraction):
         words = [least and f"{decimal(least)} to", decimal(amount), scale, name]
@@ -95,10 +91,10 @@ def _money(match: Match) -> str:
 
 @rules(
     rf"(?<![\w/.,])(?:(\d{{1,3}})[ -])?(\d{{1,5}})/(\d{{1,5}})(?:(?i:st|nd|rd|th)s?)?"
-    rf"(?![\w/]|[.,]\d)( ?{_UNIT}\b)?"
+    rf"(?![\w/]|[.,]\d)( ?{_UNIT}\b(?:\^([23]))?)?"
 )
 def _fraction(match: Match) -> str | None:
-    whole, top, bottom, _, unit, in_capitals = match.groups()
+    whole, top, bottom, _, unit, in_capitals, power = match.groups()
     if (top, bottom) in (("24", "7"), ("9", "11"), ("50", "50"), ("20", "20")) and not whole:
         return f"{cardinal(top)} {cardinal(bottom)}"
     is_usual = int(bottom) in (2, 3, 4, 8) and int(top) < 30
@@ -109,9 +105,9 @@ def _fraction(match: Match) -> str | None:
     part = {"2": "half", "4": "quarter"}.get(bottom) or ordinal(bottom)
     part = part.removeprefix("one ") if int(bottom) in (100, 1000) else part
     said = f"{cardinal(top)} {part if top == '1' else part.replace('half', 'halve') + 's'}"
-    name = (
-        f" {tables.UNITS[unit or in_capitals.lower()][bool(whole)]}" if unit or in_capitals else ""
-    )
+    name = ""
+    if unit or in_capitals:
+        name = " " + unit_name(unit or in_capitals.lower(), power, is_plural=bool(whole))
     if whole:
         said = f"{cardinal(whole)} and {'a half' if said == 'one half' else said}"
     return said + name
@@ -169,25 +165,10 @@ def _measure(match: Match) -> str | None:
     if unit == "m" and is_joined and counts_things(match) and not _describes_a_noun(match):
         return f"{decimal(amount)} million"
     is_one = (amount == "1" and not scale) or _describes_a_noun(match)
-    kind = _POWERS.get(power or plain_power or {"sq": "2", "cu": "3"}.get(shape, ""), "")
-    words = [decimal(amount) + scale, kind, tables.UNITS[unit][not is_one]]
-    return " ".join(filter(None, words)) + _per(period)
-
-
-@rules(rf"(?<=\d)/{any_of([*tables.PERIODS, *tables.UNITS])}\b")
-def _for_each(match: Match) -> str:
-    return _per(match[1])
+    name = unit_name(unit, power or plain_power or shape, is_plural=not is_one)
+    return f"{decimal(amount)}{scale} {name}{per(period)}"
 
 
 @rules(rf"(?<![\w.,])({NUMBER}) ?((?i:bn|mn|tn)|(?<=\d)k)\b")
 def _scaled(match: Match) -> str:
     return f"{decimal(match[1])} {tables.SCALES[match[2].lower()]}"
-
-
-@rules(r"(?<=[\w)])\^(-?)(\d{1,3})(?!\d)")
-def _power(match: Match) -> str:
-    if re.search(r"[^\W\d]{3}$|[.,]$", before(match, 3)):
-        return " "  # a footnote's mark
-    if not match[1] and match[2] in ("2", "3"):
-        return " squared" if match[2] == "2" else " cubed"
-    return f" to the power of {'minus ' * bool(match[1])}{cardinal(match[2])}"

@@ -18,6 +18,8 @@ from lt_tts.text.english.rules import (
 )
 
 rules = Rules()
+#: These apply first, in the countries that write the day before the month.
+day_first = Rules()
 
 _MONTH = rf"(?i:{any_of([*tables.MONTHS, 'Sept', *(month[:3] for month in tables.MONTHS)])})"
 _DAY = r"(3[01]|[12]\d|0?[1-9])(?:st|nd|rd|th)?"
@@ -25,6 +27,10 @@ _END = r"\b(?![.,:]\d{1,3}\b| ?%)"
 _TO = rf"(?: ?{DASH} ?| (to|and|through|until) )"
 _HALF = r" ?([AaPp])(?:\.[Mm]\b\.?|[Mm]\b)"
 _CLOCK = r"(?:2[0-4]|[01]?\d)(?:[:.][0-5]\d)?"
+_IN_DIGITS = (
+    r"(?<![\w/.-])(3[01]|[12]\d|0?[1-9])([-/.])(3[01]|[12]\d|0?[1-9])\2([12]\d{3}|\d\d)"
+    r"(?![\w/]|[.-]\d)"
+)
 _WORDS_TOO = ("may", "march", "mar", "august", "dec", "sep", "jan")
 
 
@@ -46,15 +52,21 @@ def _iso_date(match: Match) -> str:
     return _date(match[3], match[4], match[1])
 
 
-@rules(
-    r"(?<![\w/.-])(3[01]|[12]\d|0?[1-9])([-/.])(3[01]|[12]\d|0?[1-9])\2([12]\d{3}|\d\d)(?![\w/]|[.-]\d)"
-)
-def _date_in_digits(match: Match) -> str | None:
-    """The month comes first, unless it cannot."""
+@day_first(_IN_DIGITS)
+def _date_with_day_first(match: Match) -> str | None:
+    return _date_in_digits(match, is_day_first=int(match[3]) <= 12)
+
+
+@rules(_IN_DIGITS)
+def _date_with_month_first(match: Match) -> str | None:
+    return _date_in_digits(match, is_day_first=int(match[1]) > 12)
+
+
+def _date_in_digits(match: Match, is_day_first: bool) -> str | None:
     first, second = match[1], match[3]
     if min(int(first), int(second)) > 12 or (match[2] != "/" and len(match[4]) < 4):
         return None
-    if int(first) > 12:
+    if is_day_first:
         return f"the {ordinal(first)} of {tables.MONTHS[int(second) - 1]} {year(match[4])}"
     return _date(first, second, match[4])
 

@@ -48,8 +48,9 @@ def _set_apart(rule: Rule, match: Match) -> str:
     return " " * runs_into + spoken + " " * after(match, 1).isalnum()
 
 
-def any_of(choices: Iterable[str]) -> str:
-    return "(" + "|".join(map(re.escape, sorted(choices, key=len, reverse=True))) + ")"
+def any_of(choices: Iterable[str], capture: bool = True) -> str:
+    alternatives = "|".join(map(re.escape, sorted(choices, key=len, reverse=True)))
+    return f"({alternatives})" if capture else f"(?:{alternatives})"
 
 
 def before(match: Match, size: int = 40) -> str:

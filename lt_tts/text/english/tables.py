@@ -42,7 +42,7 @@ UNITS = _units(
     "% percent, ¢ cent*, °C degree* Celsius, °F degree* Fahrenheit, ° degree*, km kilometer*, "
     "m meter*, cm centimeter*, mm millimeter*, μm micrometer*, nm nanometer*, mi mile*, yd yard*, "
     "yds yard*, ha hectare*, kg kilogram*, g gram*, mg milligram*, μg microgram*, mcg microgram*, "
-    "lb pound*, lbs pound*, oz ounce*, L liter*, l liter*, ml milliliter*, "
+    "lb pound*, lbs pound*, oz ounce*, L liter*, l liter*, dL deciliter*, ml milliliter*, "
     "mL milliliter*, gal gallon*, tsp teaspoon*, tbsp tablespoon*, mph mile* per hour, "
     "kph kilometer* per hour, kmh kilometer* per hour, mpg mile* per gallon, "
     "rpm revolution* per minute, bpm beat* per minute, fps frame* per second, "
@@ -57,6 +57,9 @@ UNITS = _units(
     "wk week*, wks week*, mo month*, mos month*, px pixel*, pts point*"
 )
 UNITS |= {"ft": ("foot", "feet"), "fl oz": ("fluid ounce", "fluid ounces")}
+# Those that make areas and volumes. Some are taken for units only with a power: "5 in^2".
+LENGTHS = {unit: UNITS[unit] for unit in ("km", "m", "cm", "mm", "μm", "nm", "mi", "yd", "ft")}
+LENGTHS |= {"dm": ("decimeter", "decimeters"), "in": ("inch", "inches")}
 # After a slash.
 PERIODS = _pairs("s second, d day, day day, hour hour, week week, month month, year year")
 

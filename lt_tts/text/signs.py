@@ -1,0 +1,58 @@
+"""Write out the minus signs and exponents that espeak-ng would drop outside English."""
+
+import re
+from functools import cache
+
+from lt_tts.text.espeak import raw_phonemes
+
+_NEGATIVE = re.compile(r"(?:(?<![^\s(])(?<!\d )|(?<=\^))[-\u2013](?=\d)")
+# Only after a number, a bracket or a short symbol. After a word, it is a footnote or a tone.
+_EXPONENT = re.compile(r"([\d)]|\b[^\W\d_]{1,2})\^(?=[-\u2013]?\d)")
+
+_MINUS = {
+    **dict.fromkeys(("es", "pt"), "menos"),
+    **dict.fromkeys(("bg", "kk", "ky", "ru"), "минус"),
+    **dict.fromkeys(("be", "uk"), "мінус"),
+    **dict.fromkeys(("cmn", "zh"), "负"),
+    "ar": "سالب",
+    "ca": "menys",
+    "fa": "منفی",
+    "fr": "moins",
+    "he": "מינוס",
+    "hi": "माइनस",
+    "it": "meno",
+    "ja": "マイナス",
+    "ka": "მინუს",
+    "ko": "마이너스",
+    "tr": "eksi",
+    "yue": "負",
+}
+_TO_THE_POWER = {
+    "de": "hoch",
+    "es": "elevado a",
+    "fr": "puissance",
+    "it": "elevato a",
+    "nl": "tot de macht",
+    "pl": "do potęgi",
+    "pt": "elevado a",
+    "ru": "в степени",
+    "sv": "upphöjt till",
+    "tr": "üssü",
+    "uk": "в степені",
+}
+
+
+def spell_out_signs(text: str, language: str) -> str:
+    """Replace the signs of negative numbers and of exponents with words of `language`."""
+    if power := _TO_THE_POWER.get(language.partition("-")[0]):
+        text = _EXPONENT.sub(rf"\1 {power} ", text)
+    return _NEGATIVE.sub(lambda _: _minus(language), text)
+
+
+@cache
+def _minus(language: str) -> str:
+    """For a language with no word here, the Latin one is better than a number of the wrong sign."""
+    if word := _MINUS.get(language.partition("-")[0]):
+        return f"{word} "
+    is_dropped = raw_phonemes("-5", language) == raw_phonemes("5", language)
+    return "minus " if is_dropped else "-"
