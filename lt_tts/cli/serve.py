@@ -12,8 +12,11 @@ from lt_tts.cli.main import LEXICON_HELP, parser_for
 from lt_tts.errors import UserError, abridged, import_extra, require_whole
 from lt_tts.inference import Voice
 from lt_tts.inference.loading import find_usable, from_checkpoint, load_vocoder
+from lt_tts.serving.origins import parse_origin
 from lt_tts.serving.service import Service
 from lt_tts.text.lexicon import read_lexicon
+
+_LOOPBACK = "127.0.0.1"
 
 log = logging.getLogger(__name__)
 
@@ -21,10 +24,18 @@ log = logging.getLogger(__name__)
 def run(arguments: Sequence[str]) -> int:
     parser = parser_for("serve", models="+")
     add = parser.add_argument
-    add("--host", default="127.0.0.1", help="0.0.0.0 lets other machines in (%(default)s)")
+    add("--host", default=_LOOPBACK, help="0.0.0.0 lets other machines in (%(default)s)")
     add("--port", type=int, default=8000, help="of the speech route (%(default)s)")
     add("--wyoming-port", type=int, help="also answer Home Assistant; it usually tries 10200")
+    add("--wyoming-host", help=f"default: --host, or with a key {_LOOPBACK}; Wyoming has no keys")
     add("--api-key", metavar="KEY", help="for the speech route; default: $LT_TTS_API_KEY, or none")
+    add(
+        "--allow-origin",
+        metavar="ORIGIN",
+        action="append",
+        default=[],
+        help="a web page that may call the speech route, such as http://localhost:3000; repeatable",
+    )
     add("--vocoder", metavar="MODEL", help="for the voices that give mels")
     add("--lexicon", metavar="FILE", help=LEXICON_HELP)
     add("--max-characters", type=int, default=4096, help="in one request (%(default)s)")
@@ -35,20 +46,25 @@ def run(arguments: Sequence[str]) -> int:
     api_key = os.environ.get("LT_TTS_API_KEY") if options.api_key is None else options.api_key
     if api_key == "":
         raise UserError("The API key is empty. If it comes from a variable, set that.")
+    if options.wyoming_host is not None and options.wyoming_port is None:
+        raise UserError("--wyoming-host needs --wyoming-port, such as --wyoming-port 10200.")
+    origins = [parse_origin(origin) for origin in options.allow_origin]
     server = import_extra("lt_tts.serving.server", "serve", "Serving")
 
     with ExitStack() as stack:
-        http, wyoming = (
-            None if port is None else stack.enter_context(server.listen(options.host, port, flag))
-            for port, flag in ((options.port, "--port"), (options.wyoming_port, "--wyoming-port"))
-        )
+        http = stack.enter_context(server.listen(options.host, options.port, "--host or --port"))
+        wyoming = None
+        if options.wyoming_port is not None:
+            host = options.wyoming_host or (_LOOPBACK if api_key else options.host)
+            flags = "--wyoming-host or --wyoming-port"
+            wyoming = stack.enter_context(server.listen(host, options.wyoming_port, flags))
         service = Service(_voices(options), options.max_characters, options.max_requests)
         log.info("Voices: %s.", abridged(service.speakers, 20))
         log.info(
             "The limits are %d characters in a request, and %d requests at once.",
             *(options.max_characters, options.max_requests),
         )
-        asyncio.run(server.serve(service, http, wyoming, api_key))
+        asyncio.run(server.serve(service, http, wyoming, api_key, origins))
     return 0
 
 

@@ -4,17 +4,19 @@ import asyncio
 import base64
 import hmac
 import json
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import suppress
 from typing import Annotated, Literal
 
 from fastapi import Depends, FastAPI, Request
+from fastapi.middleware.cors import CORSMiddleware
 from fastapi.responses import JSONResponse, Response
 from pydantic import BaseModel, Field, ValidationError
 from starlette.exceptions import HTTPException
 from starlette.types import Receive, Scope, Send
 
 from lt_tts.serving.formats import MEDIA_TYPES, encoded
+from lt_tts.serving.origins import require_allowed_origin, require_private_host
 from lt_tts.serving.service import PATIENCE_SECONDS, Refusal, Service, Speaker
 
 # Programs that offer only these get the first voice.
@@ -34,7 +36,16 @@ class _Speech(BaseModel):
     speed: Annotated[float, Field(ge=0.25, le=4)] = 1.0
 
 
-def build_app(service: Service, api_key: str | None) -> FastAPI:
+def build_app(
+    service: Service, api_key: str | None, origins: Sequence[str], is_loopback: bool
+) -> FastAPI:
+    """`origins` are the web pages that may call it. `is_loopback` describes where it listens."""
+
+    async def require_allowed_page(request: Request) -> None:
+        require_allowed_origin(request.headers.get("origin"), origins)
+        if is_loopback and not api_key:
+            require_private_host(request.headers.get("host"), origins)
+
     async def require_key(request: Request) -> None:
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
         is_right = hmac.compare_digest(given.encode("latin-1"), (api_key or "").encode())
@@ -42,7 +53,12 @@ def build_app(service: Service, api_key: str | None) -> FastAPI:
             message = "The API key is missing or wrong. Send it as Authorization: Bearer KEY."
             raise Refusal(message, "invalid_api_key", status=401)
 
-    app = FastAPI(openapi_url=None, dependencies=[Depends(require_key)])
+    app = FastAPI(
+        openapi_url=None, dependencies=[Depends(require_allowed_page), Depends(require_key)]
+    )
+    app.add_middleware(
+        CORSMiddleware, allow_origins=origins, allow_methods=["GET", "POST"], allow_headers=["*"]
+    )
 
     @app.exception_handler(Refusal)
     async def refuse(_: Request, error: Refusal) -> Response:

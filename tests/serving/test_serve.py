@@ -93,6 +93,7 @@ def test_voices_are_found_by_any_of_their_names(server):
         ({"voice": "ana"}, 400, "voice", "Did you mean anna?"),
         ({"input": "..."}, 400, "input", "nothing to say"),
         ({"input": f"{LONG}a"}, 400, "input", "Send it in parts"),
+        ({"extra_headers": {"Origin": "https://site.example"}}, 403, None, "--allow-origin"),
         ({"speed": 9}, 400, "speed", "less than or equal to 4"),
         ({"response_format": "wma"}, 400, "response_format", "'mp3'"),
         ({"extra_headers": {"Authorization": "Bearer no"}}, 401, None, "API key"),
