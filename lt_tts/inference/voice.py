@@ -56,11 +56,22 @@ class Voice:
         speed: float = 1.0,
         pitch: float = 1.0,
         seed: int = 0,
+        markdown: bool = False,
         **controls: float,
     ) -> np.ndarray:
-        """`speed` and `pitch` are factors: 2 is twice as fast, or an octave higher."""
-        pieces = self.stream(text, speaker=speaker, speed=speed, pitch=pitch, seed=seed, **controls)
-        return np.concatenate(list(pieces))
+        """Return the audio of `text`.
+
+        Args:
+            text: What to say.
+            speaker: One of `speakers`. It is required if there are several.
+            speed: A factor: 2 is twice as fast.
+            pitch: A factor: 2 is an octave higher.
+            seed: The same seed gives the same audio.
+            markdown: Read `text` as Markdown, whose link targets, tags and code are not spoken.
+            **controls: Any others of this voice's `controls`.
+        """
+        pieces = self._pieces(text, speaker, seed, markdown, speed=speed, pitch=pitch, **controls)
+        return np.concatenate([audio for audio, _ in pieces])
 
     def stream(
         self,
@@ -70,17 +81,23 @@ class Voice:
         speed: float = 1.0,
         pitch: float = 1.0,
         seed: int = 0,
+        markdown: bool = False,
         **controls: float,
     ) -> Iterator[np.ndarray]:
         """The audio of `speak`, a sentence at a time, each made only when it is asked for."""
-        pieces = self._pieces(text, speaker, seed, speed=speed, pitch=pitch, **controls)
+        pieces = self._pieces(text, speaker, seed, markdown, speed=speed, pitch=pitch, **controls)
         return (audio for audio, _ in pieces)
 
     def _pieces(
-        self, text: str, speaker: str | None, seed: int = 0, **controls: float
+        self,
+        text: str,
+        speaker: str | None,
+        seed: int = 0,
+        markdown: bool = False,
+        **controls: float,
     ) -> Iterator[tuple[np.ndarray, Sentence]]:
         row, values = self._check(speaker, seed, **controls)
-        sentences = self._frontend.read(text)
+        sentences = self._frontend.read(text, markdown)
         first = next(sentences)  # so that text with nothing to say fails here, and not later
 
         def audio_of(sentence: Sentence) -> np.ndarray:
@@ -96,6 +113,7 @@ class Voice:
         speaker: str | None = None,
         speed: float = 1.0,
         pitch: float = 1.0,
+        markdown: bool = False,
         **controls: float,
     ) -> list[dict[str, np.ndarray]]:
         """What this voice's exported model.onnx takes, for each sentence of `text`."""
@@ -106,7 +124,7 @@ class Voice:
         return [
             {name: tensor.numpy() for name, tensor in sentence.batch(row).items()}
             | {name: np.array([value], np.float32) for name, value in values.items()}
-            for sentence in self._frontend.read(text)
+            for sentence in self._frontend.read(text, markdown)
         ]
 
     def _check(self, speaker: str | None, seed: int = 0, **given: Any) -> tuple[int, dict]:

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from lt_tts.errors import UserError
 from lt_tts.text.lines import read_prose
-from lt_tts.text.prose import paragraphs
+from lt_tts.text.markdown import is_markdown_name, markdown_paragraphs
+from lt_tts.text.prose import plain_paragraphs
 
 SUFFIXES = (".txt", ".srt", ".vtt", ".md")
 
@@ -27,6 +28,7 @@ def read_transcript(path: Path) -> str:
     if path.suffix.lower() in (".srt", ".vtt") or _CUE_TIMES.search(text):
         lines = _subtitle_lines(text, path)
     else:  # a line's end is kept, since it may be a heading's
+        paragraphs = markdown_paragraphs if is_markdown_name(path) else plain_paragraphs
         lines = [each.text for each in paragraphs(text, keep_lines=True)]
     if not any(map(str.isalnum, joined := "\n".join(lines))):
         raise UserError(f"{path} holds no words. Give the text that is read, or none at all.")

@@ -164,7 +164,7 @@ class _AudioResponse(Response):
 
     def _audio(self) -> Iterator[bytes]:
         voice, asked = self._speaker.voice, self._asked
-        blocks = voice.stream(asked.input, speaker=self._speaker.name, speed=asked.speed)
+        blocks = self._speaker.stream(asked.input, asked.speed)
         return encoded(asked.response_format, blocks, voice.sample_rate)
 
 

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
+import numpy as np
+
 from lt_tts.errors import UserError, suggestion
 from lt_tts.inference import Voice
 
@@ -30,6 +32,10 @@ class Refusal(UserError):
 class Speaker:
     voice: Voice
     name: str  # within the voice
+
+    def stream(self, text: str, speed: float = 1.0) -> Iterator[np.ndarray]:
+        """Clients send a chat model's replies, so the text is read as Markdown."""
+        return self.voice.stream(text, speaker=self.name, speed=speed, markdown=True)
 
 
 class Service:

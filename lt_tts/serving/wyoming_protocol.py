@@ -58,7 +58,7 @@ async def _synthesize(service: Service, event: Event, send: Any) -> None:
     layout: Any = {"rate": speaker.voice.sample_rate, "width": 2, "channels": 1}
     has_begun = False
     with service.admitted():
-        blocks = service.in_turns(lambda: speaker.voice.stream(asked.text, speaker=speaker.name))
+        blocks = service.in_turns(lambda: speaker.stream(asked.text))
         async for block in blocks:
             if not has_begun:
                 await send(AudioStart(**layout))

@@ -9,8 +9,9 @@ from typing import Any
 import torch
 
 from lt_tts.errors import UserError
+from lt_tts.text.markdown import markdown_paragraphs
 from lt_tts.text.piper import PiperTable, PiperTokenizer
-from lt_tts.text.prose import SENTENCE_PAUSE, paragraphs
+from lt_tts.text.prose import SENTENCE_PAUSE, Paragraph, plain_paragraphs, verbatim_paragraphs
 from lt_tts.text.sentences import sentences
 from lt_tts.text.symbols import Encoded, SymbolTable, describe_unknown
 from lt_tts.text.tokenizer import Tokenizer
@@ -65,7 +66,7 @@ class TextFrontend:
         lexicon = {**self.tokenizer.lexicon, **entries}
         return replace(self, tokenizer=replace(self.tokenizer, lexicon=lexicon))
 
-    def read(self, text: str) -> Iterator[Sentence]:
+    def read(self, text: str, markdown: bool = False) -> Iterator[Sentence]:
         """Warns once of each unknown symbol, and fails if it ends with nothing to say."""
         if not isinstance(text, str):
             raise UserError(f"The text must be a string, not {type(text).__name__}.")
@@ -74,7 +75,7 @@ class TextFrontend:
         unknown: dict[str, str] = {}
         reported = 0
         spoke = False
-        blocks, pause, done = paragraphs(text, has_markup=not self.tokenizer.as_written), 0.0, 0
+        blocks, pause, done = self._paragraphs(text, markdown), 0.0, 0
         total = sum(len(block.text) for block in blocks)
         for block in blocks:
             pieces, pause = (
@@ -102,6 +103,11 @@ class TextFrontend:
             why = f" The voice never saw {describe_unknown(unknown)}." if unknown else ""
             raise UserError(f"There is nothing to say in {text[:60]!r}.{why} Give it some words.")
         _report(unknown, reported)
+
+    def _paragraphs(self, text: str, markdown: bool) -> list[Paragraph]:
+        if self.tokenizer.as_written:
+            return verbatim_paragraphs(text)
+        return markdown_paragraphs(text) if markdown else plain_paragraphs(text)
 
     def _foreign(self, text: str) -> dict[str, str]:
         """espeak would describe these aloud, as in "Chinese letter", or drop them unannounced."""

@@ -1,25 +1,27 @@
-"""Plain text or Markdown as the paragraphs that are read, and the pauses between them."""
+"""Split plain text into paragraphs and pauses, without losing a word."""
 
-import logging
 import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 # In seconds.
-SENTENCE_PAUSE, _ITEM_PAUSE, _PARAGRAPH_PAUSE, _HEADING_PAUSE = 0.2, 0.4, 0.7, 1.2
+SENTENCE_PAUSE, ITEM_PAUSE, PARAGRAPH_PAUSE, HEADING_PAUSE = 0.2, 0.4, 0.7, 1.2
 
 _UNWRAPPED_LINE = 130  # characters: a text with longer lines has a paragraph on each
-_FRONT_MATTER = re.compile(r"\A---\n(?:[\w-]+:.*\n)(?:.*\n){0,50}?---\n")
-_TAGS = re.compile(
-    r"<!--.{0,2000}?-->|</?(?:[abipsu]|br|hr|em|strong|su[bp]|h\d|div|span|img|center)\b[^<>]*>",
-    re.S,
-)
-_PRODUCT = re.compile(r"(?<=\d) ?\* ?(?=\d)")
-_FOOTNOTE = re.compile(r"\[\^\w+\]:?")
-# What Markdown leaves when a mark has no partner. A tilde before a number means "about".
-_STRAY_MARKS = re.compile(r"[*`]+|~+(?! ?[$£€]?\d)|(?<![^\W_])_+|_+(?![^\W_])|#{2,}|[•▪◦]")
 
-log = logging.getLogger(__name__)
+# None of the marks below can match a letter or a digit, so removing them cannot lose a word.
+_DIVIDER = re.compile(r"[-=~*_#`•·⁂\u2013\u2014\u2500 \t]+")
+_TABLE_RULE = re.compile(r"[-:+ \t]*\|[-:+| \t]*")
+_HEADING = re.compile(r"#{1,6}[ \t]+")
+_BULLET = re.compile(r"[-*][ \t]+|[•▪◦]")
+_QUOTE = re.compile(r">[> \t]*+(?![=$£€\d])")  # before a number, it means "more than"
+_PRODUCT = re.compile(r"(?<=\d) ?\* ?(?=\d)")
+_BACKTICK_APOSTROPHE = re.compile(r"(?<=[^\W\d_])`(?=(?:s|t|d|m|ll|re|ve)\b)")
+# One tilde before a number means "about", and an underscore inside a word is part of it.
+_DECORATION = re.compile(
+    r"(?:[*`•▪◦]|~{2,}|~(?! ?[$£€]?\d)|(?<![^\W_])_+|_++(?![^\W_])|#{2,})+",
+)
+_NUMBERED = re.compile(r"(\d{1,9})[.)][ \t]")
 
 
 @dataclass(frozen=True)
@@ -28,50 +30,90 @@ class Paragraph:
     pause: float  # before it
 
 
-def paragraphs(text: str, keep_lines: bool = False, has_markup: bool = True) -> list[Paragraph]:
-    if not has_markup:
-        return [Paragraph(part, _PARAGRAPH_PAUSE) for part in re.split(r"\n\s*\n", text)]
-    text = _FRONT_MATTER.sub("", text.replace("\r\n", "\n"))
-    text = _PRODUCT.sub(" \u00d7 ", _FOOTNOTE.sub("", _TAGS.sub(" ", text)))
-    found, pause, label, opened = list[Paragraph](), 0.0, "", ""
-    for token in _parser().parse(text):
-        if token.type == "inline":
-            for line in _lines(token, keep_lines):
-                line = label + line + "." * (opened == "heading_open" and line[-1:].isalnum())
-                found.append(Paragraph(line, pause))
-                pause, label = _PARAGRAPH_PAUSE, ""
-            pause = 0.0
-        elif token.type == "fence":
-            log.warning("The block of code on line %d is not read.", token.map[0] + 1)
-        elif token.type == "list_item_open":
-            label = f"{token.info}, " if token.info else ""
-        elif token.type in ("hr", "heading_open", "heading_close"):
-            pause = _HEADING_PAUSE
-        elif token.type in ("paragraph_open", "td_open", "th_open", "tr_open"):
-            is_whole = token.type == "paragraph_open" and not token.hidden
-            pause = max(pause, _PARAGRAPH_PAUSE if is_whole else _ITEM_PAUSE)
-        if token.type == "list_item_close" and label:  # a number alone, such as "42."
-            found.append(Paragraph(f"{label[:-2]}.", max(pause, _ITEM_PAUSE)))
-            label = ""
-        opened = token.type
+def plain_paragraphs(text: str, keep_lines: bool = False) -> list[Paragraph]:
+    """Return every word of `text` in order. Dividers, bullets and emphasis marks are removed.
+
+    Args:
+        text: Plain text.
+        keep_lines: Make each line a paragraph, instead of joining wrapped lines.
+    """
+    found, least_pause = list[Paragraph](), 0.0
+    for lines, pause in _blocks(text):
+        is_heading = pause == HEADING_PAUSE
+        if parts := block_paragraphs(lines, max(pause, least_pause), keep_lines, is_heading):
+            found += parts
+            least_pause = 0.0
+        if is_heading:
+            least_pause = HEADING_PAUSE
     return found
 
 
-def _lines(inline: Any, keep_lines: bool) -> list[str]:
-    is_unwrapped = keep_lines or max(map(len, inline.content.split("\n"))) > _UNWRAPPED_LINE
-    parts = []
-    for child in inline.children:
-        if child.type in ("text", "code_inline"):
-            parts.append(child.content)
-        elif child.type.endswith("break"):
-            parts.append("\n" if is_unwrapped else " ")
-    lines = _STRAY_MARKS.sub(" ", "".join(parts)).split("\n")
-    return [line.strip() for line in lines if line.strip()]
+def verbatim_paragraphs(text: str) -> list[Paragraph]:
+    """Split at blank lines and change nothing, for text in which every character is a symbol."""
+    return [Paragraph(part, PARAGRAPH_PAUSE) for part in re.split(r"\n\s*\n", text)]
 
 
-def _parser() -> Any:
-    from markdown_it import MarkdownIt
+def block_paragraphs(
+    lines: Sequence[str], pause: float, keep_lines: bool, is_heading: bool
+) -> list[Paragraph]:
+    """Return one block's paragraphs: its joined lines, each of its lines, or a table's cells."""
+    later_pause = PARAGRAPH_PAUSE
+    if any(map(_TABLE_RULE.fullmatch, lines)):
+        rows = (line for line in lines if not _TABLE_RULE.fullmatch(line))
+        parts, later_pause = [cell for row in rows for cell in row.split("|")], ITEM_PAUSE
+    elif keep_lines or any(len(line) > _UNWRAPPED_LINE for line in lines):
+        parts = list(lines)
+    else:
+        parts = [" ".join(lines)]
+    found = []
+    for part in filter(None, map(_undecorated, parts)):
+        ending = "." if is_heading and part[-1].isalnum() else ""
+        found.append(Paragraph(part + ending, pause))
+        pause = later_pause
+    return found
 
-    # Indented lines are more often a book's paragraphs than code.
-    parser = MarkdownIt("commonmark", {"html": False, "maxNesting": 100}).disable("code")
-    return parser.enable(["table", "strikethrough"])
+
+def _blocks(text: str) -> Iterator[tuple[list[str], float]]:
+    """Yield each run of lines with the pause before it. A divider is a heading with no lines."""
+    lines, pause = list[str](), PARAGRAPH_PAUSE
+    for written in text.splitlines():
+        line = _after(_QUOTE, written.strip())
+        if not line:
+            yield lines, pause
+            lines, pause = [], PARAGRAPH_PAUSE
+        elif _DIVIDER.fullmatch(line):
+            is_underline = len(lines) == 1 and set(line) in ({"="}, {"-"})
+            yield lines, HEADING_PAUSE if is_underline else pause
+            yield [], HEADING_PAUSE
+            lines, pause = [], PARAGRAPH_PAUSE
+        elif _HEADING.match(line):
+            yield lines, pause
+            yield [_after(_HEADING, line).removesuffix(" #")], HEADING_PAUSE
+            lines, pause = [], PARAGRAPH_PAUSE
+        elif _begins_item(line, is_in_paragraph=bool(lines) and pause != ITEM_PAUSE):
+            yield lines, pause
+            lines, pause = [_after(_BULLET, line)], ITEM_PAUSE
+        else:
+            lines.append(line)
+    yield lines, pause
+
+
+def _begins_item(line: str, is_in_paragraph: bool) -> bool:
+    """A wrapped line may begin with a number that ends a sentence, such as a year."""
+    if numbered := _NUMBERED.match(line):
+        return numbered[1] == "1" or not is_in_paragraph
+    return bool(_BULLET.match(line))
+
+
+def _after(prefix: re.Pattern[str], line: str) -> str:
+    found = prefix.match(line)
+    return line[found.end() :] if found else line
+
+
+def _undecorated(text: str) -> str:
+    def replacement(marks: re.Match[str]) -> str:
+        before, after = text[marks.start() - 1 : marks.start()], text[marks.end() : marks.end() + 1]
+        return " " if before and after.isalnum() and before not in "\"'(\u2018\u201c" else ""
+
+    text = _BACKTICK_APOSTROPHE.sub("'", _PRODUCT.sub(" \u00d7 ", text))
+    return " ".join(_DECORATION.sub(replacement, text).split())

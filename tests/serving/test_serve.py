@@ -73,6 +73,13 @@ def test_events_carry_the_same_audio(server):
     assert audio[44:] == expected(server, "Bad cab. Ace.")
 
 
+def test_a_reply_is_read_as_markdown(server):
+    reply, said = "[Bad](http://a.b).\n```\nCab.", "Bad.\n\n---\n\nCab."
+    assert speech(server, reply, response_format="wav")[44:] == expected(server, said)
+    _, *chunks, _ = ask(server, Synthesize(reply, SynthesizeVoice("anna", speaker="low")))
+    assert b"".join(chunk.payload for chunk in chunks) == expected(server, said)
+
+
 def test_eight_clients_at_once_get_what_they_would_alone(server):
     texts = [f"Bad {'ce ' * count}. Dab." for count in range(MOST)]
     with ThreadPoolExecutor(MOST) as pool:

@@ -1,35 +1,127 @@
 import io
+import random
+import re
 from pathlib import Path
 
 import pytest
 import soundfile
 
-from lt_tts import UserError, load
-from lt_tts.text.lexicon import read_lexicon
-from lt_tts.text.piper import PiperTokenizer
-from lt_tts.text.prose import paragraphs
-from lt_tts.text.tokenizer import Tokenizer
+from lt_tts import load
+from lt_tts.preparing.transcript import read_transcript
+from lt_tts.text.markdown import markdown_paragraphs
+from lt_tts.text.prose import plain_paragraphs
 from tests.cli.commands import command
-from tests.voices import heard, train_voice
+from tests.text.test_frontend import frontend
+from tests.voices import heard
 
 
+def texts(paragraphs):
+    return [each.text for each in paragraphs]
+
+
+@pytest.mark.parametrize("paragraphs", [plain_paragraphs, markdown_paragraphs])
 @pytest.mark.parametrize(
     ("written", "read"),
     [
         ("The **red** door, _ajar_.", ["The red door, ajar."]),
         ("## Two\n\nOne\nline.\n\n* * *\n\nBye~", ["Two.", "One line.", "Bye"]),
-        ("Title\n=====\n    Indented.", ["Title.", "Indented."]),
-        ("- a\n- b\n\n3. c\n4. d", ["a", "b", "3, c", "4, d"]),
+        ("Title\n=====\n    Indented.\n\n\tAgain.", ["Title.", "Indented.", "Again."]),
+        ("- a\n- b\n\n> c", ["a", "b", "c"]),
         ("42.", ["42."]),
-        ("See [this](http://a.b)![a cat](c.png).[^1]", ["See this."]),
-        ("---\ntitle: A\n---\n> Hi <em>you</em><!-- no -->\n```\nx\n```", ["Hi you"]),
+        ("It was\n1984. Don`t go.", ["It was 1984. Don't go."]),
         ("5*3*2, ~5, x < y > z, C#, a_b", ["5 \u00d7 3 \u00d7 2, ~5, x < y > z, C#, a_b"]),
-        ("| a | b |\n|-|-|\n| c | d |", ["a", "b", "c", "d"]),
+        ("| a | b |\n|-|-|\n| c | d | e |", ["a", "b", "c", "d", "e"]),
         (f"Title\n{'word ' * 30}", ["Title", " ".join(["word"] * 30)]),
+        ("One.\n\n~~~\n\nTwo.", ["One.", "Two."]),
+        ("One.\n~~~\nTwo.\n~~~\nThree.", ["One.", "Two.", "Three."]),
+        ("~~~ Part Two ~~~\n\nOne.\n\n~~~\nTwo.", ["Part Two", "One.", "Two."]),
+        ("One.\n```\nTwo (or x=3).", ["One.", "Two (or x=3)."]),
+        ("```\nRoses are red.\n```", ["Roses are red."]),
+        ("[Anna]: Ready?\n\n[Anna]: Yes, go.", ["[Anna]: Ready?", "[Anna]: Yes, go."]),
+        ("[Anna]: #winning", ["[Anna]: #winning"]),
+        ("He [sic](really) left.", ["He [sic](really) left."]),
+        ("She said <i am here>, <b>, <sigh>.", ["She said <i am here>, <b>, <sigh>."]),
+        ("---\nNote: it rained.\n---\nGo.", ["Note: it rained.", "Go."]),
+        ("Type [^abc] or <!-- this", ["Type [^abc] or <!-- this"]),
     ],
 )
-def test_markup_is_not_read(written, read):
-    assert [" ".join(each.text.split()) for each in paragraphs(written)] == read
+def test_marks_are_removed_and_words_are_kept(paragraphs, written, read, caplog):
+    assert texts(paragraphs(written)) == read
+    assert not caplog.text
+
+
+@pytest.mark.parametrize(
+    ("written", "read"),
+    [
+        ("3. c\n4. d\n5. - e", ["3, c", "4, d", "5, e"]),
+        ("See [this](http://a.b)![a cat](c.png).[^1]\n\n[^1]: Note", ["See this.", "Note"]),
+        ("See [this][1] and [it].\n\n[1]: a.md\n[it]: https://a.b", ["See this and it."]),
+        ("<!--\nno\n\nno\n-->\n> Hi <em>you</em><!-- no -->", ["Hi you"]),
+        ('<p align="center">a<br>b <img src="c.png"> `<em>`</p>', ["a b <em>"]),
+        ("10<sup>3</sup>", ["10³"]),
+        ("```text\nSee [this](a.md).\n```", ["See this."]),
+        (f"{'>' * 200} deep\n\nend", ["deep", "end"]),
+    ],
+)
+def test_markdown_is_read_as_it_is_shown(written, read, caplog):
+    assert texts(markdown_paragraphs(written)) == read
+    assert not caplog.text
+
+
+@pytest.mark.parametrize(
+    ("skipped", "warning"),
+    [
+        ("--- \ntitle: A\ntags:\n  - b\n--- ", "front matter on lines 1 to 5"),
+        ("\n```python\nimport os\n```", "code on line 2"),
+        ("~~~sh\nls\n~~~", "code on line 1"),
+        ("```\nx = f(1)\n```", "code on line 1"),
+    ],
+)
+def test_what_markdown_skips_is_reported(skipped, warning, caplog):
+    assert texts(markdown_paragraphs(f"{skipped}\nGo.")) == ["Go."]
+    assert warning in caplog.text
+
+
+WORDS = ["a", "i", "b", "em", "title", "python", "anna", "ready", "here", "fox"]
+MARKS = [
+    *"*_~`#>-+=|[]()<>!?:;.\\&^{}\"'",
+    *("\n", "\n", "\n\n", "\r\n", "\n    ", "\t", "\f", "\n~~~\n", "\n```", "\n---\n"),
+    *("\n[", "]: ", "](", "![", "[^", "</", "<!--", "-->", "\n|-|-|\n", "\n# ", "\n- ", "\n> "),
+]
+
+
+def test_every_word_of_a_plain_text_is_spoken_in_order():
+    chance, reader = random.Random(0), frontend(language=None)
+    for _ in range(1500):
+        words = chance.choices(WORDS, k=chance.randint(1, 12))
+        gaps = ("".join(chance.choices([*MARKS, *" " * 20], k=chance.randint(1, 3))) for _ in words)
+        text = "".join(gap + word for gap, word in zip(gaps, words, strict=True))
+        spoken = " ".join(sentence.text for sentence in reader.read(text))
+        assert re.findall("[a-z]+", spoken) == words, text
+
+
+def test_only_a_markdown_file_or_the_flag_makes_a_text_markdown(voices, monkeypatch):
+    text, model = "[bad](cab.de)", voices("conv_voice")
+    for name in ("a.txt", "a.MD"):
+        Path(name).write_text(text)
+    Path("list.csv").write_text(f"one|{text}\n")
+
+    def said(*arguments):
+        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(text.encode())))
+        return re.findall("bad|cab", command("speak", model, *arguments, "--dry-run").out)
+
+    for source in ([text], ["-"], ["--text-file", "a.txt"], ["--file", "list.csv"]):
+        assert (said(*source), said(*source, "--markdown")) == (["bad", "cab"], ["bad"])
+    assert said("--text-file", "a.MD") == ["bad"]
+    assert said("--text-file", "a.MD", "--no-markdown") == ["bad", "cab"]
+    assert [read_transcript(Path(name)) for name in ("a.txt", "a.MD")] == [text, "bad"]
+
+    voice = load(model)
+    assert "cab" in heard(voice.speak(text, speaker="low"))
+    assert heard(voice.speak(text, speaker="low", markdown=True)) == "bad"
+    command("speak", model, "--text-file", "a.MD", "-o", "a.wav", "--speaker", "low")
+    command("speak", model, "--file", "list.csv", "--markdown", "-o", "out", "--speaker", "low")
+    assert [heard(soundfile.read(name)[0]) for name in ("a.wav", "out/one.wav")] == ["bad"] * 2
 
 
 def test_a_chapter_has_longer_pauses_and_is_decoded_like_any_text(voices, monkeypatch):
@@ -46,45 +138,3 @@ def test_a_chapter_has_longer_pauses_and_is_decoded_like_any_text(voices, monkey
     assert "--text-file" in command(*speak, "chapter.md", "-o", "a.wav", status=2).err
     Path("long.txt").write_bytes(b"a\n" * 4_000_001)
     assert "limit" in command(*speak, "--text-file", "long.txt", "-o", "a.wav", status=2).err
-
-
-def test_a_lexicon_matches_whole_words_by_its_own_case():
-    entries = {
-        "siobhan": "shivawn",
-        "US": "you ess",
-        "New York": "noo yawk",
-        "C++": "see plus plus",
-    }
-    said = Tokenizer(lexicon=entries | {".NET": "dot net"}).normalize(
-        "Siobhan's US, us; SIOBHAN in New  York, New Yorker, C++ and .NET, Siobhans"
-    )
-    assert (
-        said == "Shivawn's You ess, us; Shivawn in Noo yawk, New Yorker, "
-        "See plus plus and dot net, Siobhans"
-    )
-
-
-@pytest.mark.parametrize("kind", [Tokenizer, PiperTokenizer])
-def test_a_lexicons_phonemes_are_kept_as_written(kind):
-    tokenizer = kind(language="en-us", phonemes=True, lexicon={"Nguyen": "/wʰen/"})
-    tokens = tokenizer.tokenize(tokenizer.normalize("Go, Nguyen. Nguyen's 2"))
-    assert tokens == "ɡˈoʊ, wʰen. wʰenz tˈuː"  # noqa: RUF001
-    with pytest.raises(UserError, match="reads characters"):
-        kind(lexicon=tokenizer.lexicon)
-
-
-@pytest.mark.parametrize("rows", ["a,b", "a|", "a|/b", "a|b|c", "a|b\na|c"])
-def test_a_bad_row_is_named(rows):
-    Path("words.txt").write_text(f"# mine\n{rows}")
-    with pytest.raises(UserError, match=r"words\.txt:[23]: "):
-        read_lexicon("words.txt")
-
-
-def test_training_reads_by_the_lexicon_and_the_voice_keeps_it(tones):
-    Path("words.txt").write_text("xyz|bad\n")
-    common = f"data.path={tones}", "run_dir=run", "data.text.lexicon=words.txt"
-    train_voice("conv_voice", *common)
-    Path("words.txt").write_text("xyz|cab\n")
-    assert "data.text.lexicon" in train_voice("conv_voice", *common, status=2).err
-    assert command("speak", "run", "xyz", "--dry-run").out == "bad\n"
-    assert command("speak", "run", "xyz", "--dry-run", "--lexicon", "words.txt").out == "cab\n"

@@ -1,0 +1,187 @@
+"""Split Markdown into paragraphs and pauses. Anything that might be prose is read."""
+
+import logging
+import re
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from lt_tts.text.prose import (
+    HEADING_PAUSE,
+    ITEM_PAUSE,
+    PARAGRAPH_PAUSE,
+    Paragraph,
+    block_paragraphs,
+    plain_paragraphs,
+)
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+    from markdown_it.token import Token
+
+_MAX_NESTING = 100  # the parser discards whatever is nested deeper
+
+# A block of YAML at the top, which counts as front matter only if it has one of the usual keys.
+_FRONT_MATTER = re.compile(r"---[ \t]*\n(?:(?:\w[\w-]*:.*|[ \t#-].*|)\n){1,50}?---[ \t]*\n")
+_FRONT_MATTER_KEY = re.compile(
+    r"^(?:title|authors?|date|created|layout|tags|aliases|description|slug|lang|license):", re.M
+)
+_BLOCK_COMMENT = re.compile(r"^ {0,3}<!--(?:(?!<!--).){0,2000}?-->", re.M | re.S)
+_FOOTNOTE = re.compile(r"\[\^([\w-]+)\]:?")
+_SUPERSCRIPT = re.compile(r"<sup>(-?\d+)</sup>")
+_RAISED = str.maketrans("-0123456789", "\u207b⁰¹²³⁴⁵⁶⁷⁸⁹")
+_PRODUCT = re.compile(r"(?<=\d)\*(?=\d)")
+
+# A link's target must look like one, or `[Anna]: Ready?` would define a link.
+_ADDRESS = re.compile(r"://|^(?:mailto:|tel:|data:|\.{0,2}/|#)|\w\.[a-z]\w{1,4}(?:[/#?]|$)|\w/$")
+
+_TAG = re.compile(r"""<(/?)(\w+)((?:\s+[\w:-]+\s*=\s*(?:"[^"]*"|'[^']*'|[^\s>]+))*)\s*(/?)>""")
+_INLINE_TAGS = re.compile("[abisu]|abbr|cite|code|del|em|font|ins|kbd|mark|small|span|strong")
+_BLOCK_TAGS = re.compile(
+    "blockquote|center|details|div|figcaption|figure|h[1-6]|li|[ou]l|p|pre|su[bp]|summary"
+    "|table|tbody|t[dhr]|thead"
+)
+_VOID_TAGS = ("br", "hr", "img")
+
+_PROSE_LANGUAGES = ("text", "txt", "plain", "plaintext", "markdown", "md")
+_LANGUAGE = re.compile(r"[a-z{][\w+#.{}-]*(?: +\w+=.*| +\{.*)?|[A-Z]{1,5}[+#]*|Python|Bash|Java\w*")
+_SIGNS_OF_CODE = re.compile(r"[{}=\\]|\w[(\[]|\w_\w|^ *\$ |\s--?[a-z]|</", re.M)
+
+log = logging.getLogger(__name__)
+
+
+def is_markdown_name(path: Path) -> bool:
+    return path.suffix.lower() in (".md", ".markdown")
+
+
+def markdown_paragraphs(text: str, keep_lines: bool = False) -> list[Paragraph]:
+    """Return the prose of `text`. Code blocks and front matter are skipped with a warning.
+
+    Args:
+        text: Markdown.
+        keep_lines: Make each line a paragraph, instead of joining wrapped lines.
+    """
+    text = _preprocessed(text)
+    tokens = list(_tokens(text, {}, with_fences=True))
+    if any(token.level >= _MAX_NESTING - 1 for token in tokens):
+        return plain_paragraphs(text, keep_lines)
+    closed_tags = set(re.findall(r"</(\w+)", text.lower()))
+    used_labels = {child.meta.get("label") for token in tokens for child in token.children or ()}
+    found, pause, number, is_heading = list[Paragraph](), 0.0, "", False
+    for token in tokens:
+        if token.type in ("inline", "definition"):
+            if token.type == "inline":
+                content = _inline_text(token, closed_tags)
+            else:
+                content = _unused_definition(token, used_labels)
+            lines = (number + content).split("\n")
+            if parts := block_paragraphs(lines, pause, keep_lines, is_heading):
+                found += parts
+                pause, number = 0.0, ""
+        elif token.type == "list_item_open" and token.info:
+            number += f"{token.info}, "
+        elif token.type == "list_item_close" and number:  # a number alone, such as "42."
+            found.append(Paragraph(f"{number[:-2]}.", max(pause, ITEM_PAUSE)))
+            number = ""
+        elif token.type in ("hr", "fence", "heading_open", "heading_close"):
+            pause, is_heading = HEADING_PAUSE, token.type == "heading_open"
+        elif token.type == "paragraph_open":
+            pause = max(pause, ITEM_PAUSE if token.hidden else PARAGRAPH_PAUSE)
+    return found
+
+
+def _preprocessed(text: str) -> str:
+    """Remove front matter, comments and footnote labels. Lines keep their numbers."""
+
+    def blank_lines(found: re.Match[str]) -> str:
+        return "\n" * found[0].count("\n")
+
+    text = re.sub(r"\r\n?", "\n", text) + "\n"
+    if (top := _FRONT_MATTER.match(text)) and _FRONT_MATTER_KEY.search(top[0]):
+        log.warning("The front matter on lines 1 to %d is not read.", top[0].count("\n"))
+        text = blank_lines(top) + text[top.end() :]
+    defined = {found[1] for found in _FOOTNOTE.finditer(text) if found[0].endswith(":")}
+    text = _FOOTNOTE.sub(lambda f: "" if f[1].isdecimal() or f[1] in defined else f[0], text)
+    text = _SUPERSCRIPT.sub(lambda found: found[1].translate(_RAISED), text)
+    return _PRODUCT.sub(" \u00d7 ", _BLOCK_COMMENT.sub(blank_lines, text))
+
+
+def _tokens(text: str, references: dict[str, Any], with_fences: bool) -> Iterator["Token"]:
+    """Parse `text`. A fence that holds no code is yielded, followed by its parsed content."""
+    for token in _parser(with_fences).parse(text, references):
+        if token.type != "fence":
+            yield token
+        elif _is_code(token):
+            log.warning("The block of code on line %d is not read.", _line_range(token).start + 1)
+        else:
+            title = "" if token.info.strip().lower() in _PROSE_LANGUAGES else token.info
+            yield token
+            yield from _tokens(f"{title}\n\n{token.content}", references, with_fences=False)
+            yield token
+
+
+def _is_code(fence: "Token") -> bool:
+    """A fence may also be an unfinished reply, a quoted poem, or a `~~~` between two scenes."""
+    is_closed = fence.content.count("\n") == len(_line_range(fence)) - 2
+    if not is_closed or re.search(rf"^ *{fence.markup}", fence.content, re.M):
+        return False
+    if language := fence.info.strip():
+        return language.lower() not in _PROSE_LANGUAGES and bool(_LANGUAGE.fullmatch(language))
+    return fence.markup.startswith("`") and bool(_SIGNS_OF_CODE.search(fence.content))
+
+
+def _line_range(token: "Token") -> range:
+    assert token.map, "every block token has its lines"
+    return range(*token.map)
+
+
+def _unused_definition(token: "Token", used_labels: set[str | None]) -> str:
+    """A definition that no link uses may be a line of dialogue, such as `[Anna]: #winning`."""
+    from markdown_it.common.normalize_url import normalizeLinkText
+
+    meta = token.meta
+    if meta["id"] in used_labels or "://" in meta["url"] or meta["url"] == "#":
+        return ""
+    return f"[{meta['label']}]: {normalizeLinkText(meta['url'])} {meta['title']}"
+
+
+def _inline_text(inline: "Token", closed_tags: set[str]) -> str:
+    parts = []
+    for child in inline.children or ():
+        if child.type in ("text", "code_inline"):
+            parts.append(child.content)
+        elif child.type == "html_inline":
+            parts.append(_tag_text(child.content, closed_tags))
+        elif child.type in ("softbreak", "hardbreak"):
+            parts.append("\n")
+    return "".join(parts)
+
+
+def _tag_text(written: str, closed_tags: set[str]) -> str:
+    """Remove real HTML. Keep what only resembles it, such as `<i am here>` or `press <b>`."""
+    if written.startswith("<!--"):
+        return " "
+    if tag := _TAG.fullmatch(written.lower()):
+        _, name, attributes, self_closing = tag.groups()
+        if name in _VOID_TAGS:
+            return " "
+        if attributes or self_closing or name in closed_tags:
+            if _INLINE_TAGS.fullmatch(name):
+                return ""
+            if _BLOCK_TAGS.fullmatch(name):
+                return " "
+    return written
+
+
+@cache
+def _parser(with_fences: bool) -> "MarkdownIt":
+    from markdown_it import MarkdownIt
+
+    options = {"maxNesting": _MAX_NESTING, "inline_definitions": True, "store_labels": True}
+    # Indented lines are more often a book's paragraphs than code. Tables are left to
+    # `block_paragraphs`, because the parser drops the cells that a header has no column for.
+    parser = MarkdownIt("commonmark", options).enable("strikethrough")
+    parser.disable(["code", "html_block"] if with_fences else ["code", "html_block", "fence"])
+    parser.validateLink = lambda url: bool(_ADDRESS.search(url))  # type: ignore[method-assign]
+    return parser
