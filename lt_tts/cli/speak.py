@@ -18,6 +18,7 @@ from lt_tts.inference import Voice
 from lt_tts.inference.loading import load_vocoder, load_voice
 from lt_tts.terminal import progress
 from lt_tts.text.lines import read_prose
+from lt_tts.text.markdown import is_markdown_name
 
 _CONTROLS = ("speed", "pitch", "seed", "noise", "duration_noise", "steps", "temperature")
 
@@ -33,12 +34,14 @@ def run(arguments: Sequence[str]) -> int:
         with redirect_stdout(sys.stderr):
             frontend = _open(options)._frontend
         for each in [row.text or "" for row in rows.values()] or [text]:
-            print(*(" ".join(sentence.text.split()) for sentence in frontend.read(each)), sep="\n")
+            for sentence in frontend.read(each, options.markdown):
+                print(" ".join(sentence.text.split()))
         return 0
     if not options.overwrite:
         require_replaceable(rows or [output])
     voice = _open(options)
     controls = {key: value for key in _CONTROLS if (value := getattr(options, key)) is not None}
+    controls["markdown"] = options.markdown
     if rows:
         return speak_list(voice, rows, options.speaker, controls, output)
     pieces, samples = voice._pieces(text, options.speaker, **controls), 0
@@ -60,11 +63,16 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     parser = parser_for("speak")
     add = parser.add_argument
     add("text", metavar="TEXT", nargs="?", help="what to say, or - to read it from stdin")
-    add("--text-file", metavar="FILE", type=user_path, help="plain text or Markdown; - is stdin")
+    add("--text-file", metavar="FILE", type=user_path, help="plain text, or a .md file; - is stdin")
     add("--file", metavar="LIST", type=user_path, help="rows of id|text, each giving a file in -o")
     add("-o", "--output", metavar="PATH", type=user_path, help="an audio file, or a folder")
     add("--format", choices=FORMATS, default="wav", help="of the files of --file")
     add("--dry-run", action="store_true", help="print the sentences as they would be read")
+    add(
+        "--markdown",
+        action=argparse.BooleanOptionalAction,
+        help="skip link addresses, tags and code; the default only for a .md file",
+    )
     add("--lexicon", metavar="FILE", help=LEXICON_HELP)
     add("--vocoder", metavar="MODEL", help="a trained vocoder, in place of Griffin-Lim")
     add("--speaker", help="a name from the corpus")
@@ -79,6 +87,8 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     options = parser.parse_intermixed_args(arguments)
     if [options.text, options.text_file, options.file].count(None) != 2:
         raise UserError('Give either the text, in "quotes", or --text-file FILE, or --file LIST.')
+    if options.markdown is None:
+        options.markdown = bool(options.text_file) and is_markdown_name(options.text_file)
     if options.dry_run:
         return options
     if (output := options.output) is None:

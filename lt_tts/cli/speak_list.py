@@ -61,7 +61,8 @@ def speak_list(
     """A row's own speaker counts if there is a choice, and --speaker has not made it."""
     named = any(row.speaker for row in rows.values())
     rows_choose = named and speaker is None and len(voice.speakers) > 1
-    voice._check(voice.speakers[0] if rows_choose else speaker, **controls)
+    numeric = {name: value for name, value in controls.items() if name != "markdown"}
+    voice._check(voice.speakers[0] if rows_choose else speaker, **numeric)
     failures = 0
     with progress("Speaking") as report:
         for done, (target, row) in enumerate(rows.items()):
