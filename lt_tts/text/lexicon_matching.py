@@ -4,7 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 
-_WORD = re.compile(r"[\u2e80-\u9fff]|[^\W\u2e80-\u9fff]+")  # East Asian text has no spaces
+# East Asian text has no spaces. A raised digit, such as a footnote mark, ends a word.
+_WORD = re.compile(r"[\u2e80-\u9fff]|[^\W\u2e80-\u9fff⁰¹²³⁴⁵⁶⁷⁸⁹]+")
 # Phonemes pass through normalising as one private character each, which nothing changes.
 _FIRST_MARK = 0xF0000
 _MARKS = re.compile("([\U000f0000-\U000fffff])")
