@@ -18,6 +18,7 @@ from lt_tts.artifacts.checkpoint import (
 from lt_tts.artifacts.info import ModelInfo
 from lt_tts.errors import UserError
 from lt_tts.files import write_text
+from lt_tts.files.ownership import is_vacant
 
 FORMAT_VERSION = 1
 
@@ -59,7 +60,20 @@ class RunFolder:
         self.config = path / "config.yaml"
         self.log = path / "train.log"
         self.metrics = path / "metrics.csv"
+        self.lock = path / ".lock"
         self._record = path / "run.json"
+
+    def foreign_paths(self) -> list[Path]:
+        """Return what a run would replace or write into here, if no run has written it."""
+        if "id" in self.read_record() or list_checkpoints(self.checkpoints):
+            return []
+        files = [self._record, self.config, self.metrics, self.log, self.path / "losses.png"]
+        folders = [self.checkpoints, self.samples, self.path / "test", self.path / "profile"]
+        foreign = [path for path in files if not is_vacant(path)]
+        for folder in folders:
+            if folder.is_file() or any(path.is_file() for path in folder.rglob("[!.]*")):
+                foreign.append(folder)
+        return foreign
 
     def read_record(self) -> dict:
         """The folder's format version, its dashboard id and, once it has one, its result."""
@@ -69,7 +83,10 @@ class RunFolder:
             record = json.loads(self._record.read_text("utf-8"))
             require_known_version(record["format"], FORMAT_VERSION, self.path)
         except (ValueError, KeyError, TypeError) as error:
-            raise UserError(f"{self._record} is damaged. Delete it and try again.") from error
+            raise UserError(
+                f"{self._record} is damaged, or is not from lt_tts. If {self.path} is a run's "
+                "folder, delete that file and try again. If not, give another folder."
+            ) from error
         return record
 
     def update_record(self, **entries: object) -> dict:

@@ -100,7 +100,6 @@ class MediaFile:
                 raise UnusableAudio(path, "has no sound track. Replace it or remove it.")
             self._track: Any = tracks[0]
             self._open = stack.pop_all()
-        self.comment = (self._container.metadata | self._track.metadata).get("comment")
         self.samplerate: int = self._track.rate
         seconds = float((self._track.duration or 0) * (self._track.time_base or 0))
         self.knows_length = bool(seconds) and "mov" in self._container.format.name

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-SIGNATURE = "lt_tts"
 # The container, the codec and its bits a second.
 CODECS = {
     "flac": ("flac", "flac", None),
@@ -22,7 +21,9 @@ def as_pcm(block: np.ndarray) -> np.ndarray:
     return steps.round().clip(max=32767).astype("<i2")
 
 
-def encode(file: Any, name: str, blocks: Iterable[np.ndarray], rate: int) -> Iterator[None]:
+def encode(
+    file: Any, name: str, blocks: Iterable[np.ndarray], rate: int, comment: str = "lt_tts"
+) -> Iterator[None]:
     """Writes to `file`, which need not seek, and yields after each block."""
     import av
 
@@ -33,7 +34,7 @@ def encode(file: Any, name: str, blocks: Iterable[np.ndarray], rate: int) -> Ite
     options = {"fflags": "+bitexact", "flush_packets": "1", "page_duration": "100000"}
     with av.open(file, "w", container_name, container_options=options) as container:
         track: Any = container.add_stream(codec, usable_rate, layout="mono")
-        container.metadata["comment"] = SIGNATURE
+        container.metadata["comment"] = comment
         if bit_rate:
             track.bit_rate = bit_rate
         place = 0

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from lt_tts.artifacts.run_folder import ModelFile
-from lt_tts.cli.main import parser_for, user_path
+from lt_tts.cli.main import add_overwrite_option, parser_for, user_path
 from lt_tts.errors import UserError, require_number, require_whole
 from lt_tts.evaluation import page
 from lt_tts.evaluation.recognition import ClassifierScorer, RecognizerScorer
@@ -20,6 +20,7 @@ from lt_tts.evaluation.results import RECORDINGS, Scorer
 from lt_tts.evaluation.selection import Source, select
 from lt_tts.evaluation.vocoders import VocoderScorer
 from lt_tts.evaluation.voices import VoiceScorer
+from lt_tts.files.ownership import Owner
 from lt_tts.inference.loading import find_usable, from_checkpoint, load_vocoder, usable_device
 from lt_tts.metrics import likeness, quality, wav2vec, whisper
 from lt_tts.metrics.vocoder_scores import require_scores
@@ -38,8 +39,10 @@ log = logging.getLogger(__name__)
 
 def run(arguments: Sequence[str]) -> int:
     options = _parse(arguments)
-    output = options.output
-    page.require_free(output)
+    output, owner = options.output, Owner("evaluate", options.overwrite)
+    if output.is_dir() or output.suffix.lower() not in (".html", ".htm"):
+        raise UserError("-o must name an .html file, such as evaluation.html.")
+    owner.claim([output])
     with redirect_stdout(sys.stderr):  # stdout is for the result
         models, kind = _find_models(options)
         paths = options.data
@@ -51,7 +54,7 @@ def run(arguments: Sequence[str]) -> int:
     with redirect_stdout(sys.stderr):
         for caution in report.cautions:
             log.warning("%s", caution)
-        page.write_page(output, report)
+        page.write_page(output, report, owner)
         log.info("To listen, open %s", output)
     return 0
 
@@ -78,6 +81,7 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     add("--speaker-folders", action=argparse.BooleanOptionalAction, help="as for `lt-tts check`")
     add("--json", action="store_true", help="print one JSON object in place of the table")
     add("-o", "--output", metavar="PAGE", type=user_path, default=Path("evaluation.html"))
+    add_overwrite_option(parser)
     add("--players", metavar="N", type=int, default=30, help="how many of the worst get audio (30)")
     add("--seed", type=int, default=0)
     add(

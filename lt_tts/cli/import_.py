@@ -6,9 +6,10 @@ import shlex
 from collections.abc import Sequence
 
 from lt_tts.artifacts import piper
-from lt_tts.artifacts.export import require_free, write_export
-from lt_tts.cli.main import COMMANDS, user_path
+from lt_tts.artifacts.export_folder import ExportFolder
+from lt_tts.cli.main import COMMANDS, add_overwrite_option, user_path
 from lt_tts.errors import UserError
+from lt_tts.files.ownership import Owner
 from lt_tts.inference.exporting import export_model
 from lt_tts.inference.importers import import_vocoder
 from lt_tts.training.recipes import nearest_recipe
@@ -28,13 +29,16 @@ def run(arguments: Sequence[str]) -> int:
     add("--config", metavar="FILE", type=user_path, help="its config, if that is not beside it")
     add("--stats", metavar="FILE", type=user_path, help="ParallelWaveGAN's statistics, likewise")
     add("-o", "--output", metavar="DIR", type=user_path, required=True)
+    add_overwrite_option(parser)
     options = parser.parse_args(arguments)
 
-    require_free(options.output)
+    owner = Owner("import", options.overwrite)
     if options.file.startswith(piper.hub.SCHEME) or piper.is_voice(user_path(options.file)):
-        return _import_voice(options)
+        return _import_voice(options, owner)
+    inputs = filter(None, [user_path(options.file), options.config, options.stats])
+    destination = ExportFolder(options.output, owner, inputs)
     info, generator = import_vocoder(user_path(options.file), options.config, options.stats)
-    write_export(options.output, info, 0, generator, graphs={})
+    destination.write(info, 0, generator)
     description, mel = info.networks["generator"], info.mel_config
     log.info(
         "Wrote %s: %s's %s, %s parameters, for %d mel bins at %d Hz.",
@@ -47,10 +51,10 @@ def run(arguments: Sequence[str]) -> int:
     return 0
 
 
-def _import_voice(options: argparse.Namespace) -> int:
+def _import_voice(options: argparse.Namespace, owner: Owner) -> int:
     if options.config or options.stats:
         raise UserError("A Piper voice's config lies beside it. Leave out --config and --stats.")
-    export_model(options.file, options.output, onnx=False, trust=False)
+    export_model(options.file, options.output, onnx=False, trust=False, owner=owner)
     folder = shlex.quote(str(options.output))
     log.info("Wrote %s", options.output)
     log.info('To use it: lt-tts speak %s "Hello there." -o speech.wav', folder)

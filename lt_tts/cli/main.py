@@ -28,7 +28,6 @@ _MODEL_HELP = (
     "a run folder, a .ckpt file, an exported folder, a Piper voice or a Hugging Face Hub id"
 )
 LEXICON_HELP = "rows of word|respelling or word|/phonemes/"
-OVERWRITE_HELP = "replace audio files that lt_tts did not write"
 
 
 def parser_for(command: str, models: str | None = None, device: bool = True) -> ArgumentParser:
@@ -40,6 +39,15 @@ def parser_for(command: str, models: str | None = None, device: bool = True) -> 
     if device:
         parser.add_argument("--device", default="cpu", help="such as cpu (the default) or cuda")
     return parser
+
+
+def add_overwrite_option(parser: ArgumentParser) -> None:
+    """Every command that has -o has this option."""
+    parser.add_argument(
+        "--overwrite",
+        action="store_true",
+        help="also replace files that this command did not write, or that were edited since",
+    )
 
 
 def user_path(text: str) -> Path:

@@ -8,11 +8,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lt_tts.audio.files import find_files, open_audio
-from lt_tts.cli.main import COMMANDS, user_path
-from lt_tts.errors import UserError, require_path
+from lt_tts.cli.main import COMMANDS, add_overwrite_option, user_path
+from lt_tts.errors import UserError, abridged, require_path
 from lt_tts.inference.loading import usable_device
-from lt_tts.preparing.corpus import WHISPER_ALONE, WHISPER_WITH_TEXT, Clip, Preparation
+from lt_tts.preparing.corpus import WHISPER_ALONE, WHISPER_WITH_TEXT, Preparation
 from lt_tts.preparing.folder import LEFT_OUT, LIST, CorpusFolder
+from lt_tts.preparing.merging import Clip, Merger, Outcome
 from lt_tts.preparing.transcript import text_beside
 
 _SHOWN = 10
@@ -30,6 +31,7 @@ def run(arguments: Sequence[str]) -> int:
     add("--whisper", metavar="NAME", help=f"a Hub id or a folder ({defaults})")
     add("--language", help="such as de; default: what Whisper hears")
     add("--device", default="cpu", help="such as cpu (the default) or cuda")
+    add_overwrite_option(parser)
     options = parser.parse_intermixed_args(arguments)
 
     folder, groups = CorpusFolder(options.output), dict[Path | None, list[Path]]()
@@ -41,12 +43,17 @@ def run(arguments: Sequence[str]) -> int:
     for text, files in groups.items():
         log.info("%d recording(s): the words come from %s.", len(files), text or "Whisper")
     whisper = options.whisper or (WHISPER_ALONE if None in groups else WHISPER_WITH_TEXT)
-    clips = Preparation(folder, whisper, options.language, usable_device(options.device)).run(
-        groups
-    )
-    _summarize(clips, options.output)
+    device = usable_device(options.device)
+    found = Preparation(folder.notes, whisper, options.language, device).run(groups)
+    clips = [clip for each in found.values() for clip in each]
+    _require_usable(clips)
+    with folder.changing() as (contents, transaction):
+        merger = Merger(contents, transaction, options.overwrite)
+        for file, clips_of_file in found.items():
+            merger.merge(file, clips_of_file)
+    _summarize(clips, merger.outcome, options.output)
     if None in groups:
-        log.info("Whisper makes mistakes, so read %s and mend them.", options.output / LIST)
+        log.info("Whisper makes mistakes, so read %s and fix them.", options.output / LIST)
     log.info(
         "To train: lt-tts train experiment=clone %s", shlex.quote(f"data.path={options.output}")
     )
@@ -71,23 +78,46 @@ def _as_numbered(path: Path) -> str:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(9), str(path))
 
 
-def _summarize(clips: Sequence[Clip], output: Path) -> None:
-    if left_out := [clip for clip in clips if clip.fault]:
-        lines = [
-            f"  {clip.file.name} {_clock(clip.span[0])} to {_clock(clip.span[1])}: {clip.fault}"
-            for clip in left_out[:_SHOWN]
-        ]
-        log.warning(
-            "Left out %d clips, which %s lists with what was heard:\n%s",
-            *(len(left_out), output / LEFT_OUT, "\n".join(lines)),
+def _require_usable(clips: Sequence[Clip]) -> None:
+    if not clips:
+        raise UserError("No speech was found. Check that these are the right recordings.")
+    if all(clip.fault for clip in clips):
+        raise UserError(
+            f"No clip could be used, so nothing was changed:\n{_listed(clips)}\n"
+            "Check the text and --language, or give no text."
         )
-    if not (kept := [clip.seconds for clip in clips if not clip.fault]):
-        raise UserError("No clip could be used. Check the text and --language, or give no text.")
-    share = sum(kept) / sum(clip.seconds for clip in clips)
+
+
+def _summarize(clips: Sequence[Clip], outcome: Outcome, output: Path) -> None:
+    if outcome.left_out:
+        log.warning(
+            "Left out %d clips, which %s lists:\n%s",
+            *(len(outcome.left_out), output / LEFT_OUT, _listed(outcome.left_out)),
+        )
+    usable = [clip.seconds for clip in clips if not clip.fault]
+    share = sum(usable) / sum(clip.seconds for clip in clips)
     log.info(
-        "Wrote %d clips to %s: %.1f minutes, which is %.0f%% of the speech.",
-        *(len(kept), output, sum(kept) / 60, 100 * share),
+        "Found %d usable clips: %.1f minutes, which is %.0f%% of the speech.",
+        *(len(usable), sum(usable) / 60, 100 * share),
     )
+    log.info("Wrote %d clips to %s.", len(outcome.added), output)
+    if outcome.reworded:
+        log.info("Updated the text of %s.", abridged(outcome.reworded))
+    if outcome.removed:
+        log.warning("Removed %s, which can no longer be used.", abridged(outcome.removed))
+    if outcome.protected:
+        log.info(
+            "Kept what was edited or deleted by hand (%s). --overwrite would undo that.",
+            abridged(outcome.protected),
+        )
+
+
+def _listed(clips: Sequence[Clip]) -> str:
+    lines = []
+    for clip in clips[:_SHOWN]:
+        line = f"  {clip.file.name} {_clock(clip.span[0])} to {_clock(clip.span[1])}: {clip.fault}"
+        lines.append(f"{line}; heard {clip.heard!r}" if clip.heard else line)
+    return "\n".join(lines)
 
 
 def _clock(seconds: float) -> str:

@@ -10,10 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
-from lt_tts.audio.writing import FORMATS, is_audio_name, require_replaceable, write_audio
-from lt_tts.cli.main import LEXICON_HELP, OVERWRITE_HELP, parser_for, user_path
+from lt_tts.audio.writing import FORMATS, is_audio_name, write_audio
+from lt_tts.cli.main import LEXICON_HELP, add_overwrite_option, parser_for, user_path
 from lt_tts.cli.speak_list import read_list, speak_list
 from lt_tts.errors import UserError, require_path
+from lt_tts.files.ownership import Owner
 from lt_tts.inference import Voice
 from lt_tts.inference.loading import load_vocoder, load_voice
 from lt_tts.terminal import progress
@@ -37,13 +38,13 @@ def run(arguments: Sequence[str]) -> int:
             for sentence in frontend.read(each, options.markdown):
                 print(" ".join(sentence.text.split()))
         return 0
-    if not options.overwrite:
-        require_replaceable(rows or [output])
+    owner = Owner("speak", options.overwrite)
+    owner.claim(rows or [output])
     voice = _open(options)
     controls = {key: value for key in _CONTROLS if (value := getattr(options, key)) is not None}
     controls["markdown"] = options.markdown
     if rows:
-        return speak_list(voice, rows, options.speaker, controls, output)
+        return speak_list(voice, rows, options.speaker, controls, output, owner)
     pieces, samples = voice._pieces(text, options.speaker, **controls), 0
 
     def blocks() -> Iterator[np.ndarray]:
@@ -54,7 +55,7 @@ def run(arguments: Sequence[str]) -> int:
             yield audio
 
     with progress("Speaking") as report:
-        write_audio(output, blocks(), voice.sample_rate)
+        write_audio(output, blocks(), voice.sample_rate, owner)
     log.info("Wrote %.1f seconds to %s", samples / voice.sample_rate, output)
     return 0
 
@@ -83,7 +84,7 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     add("--steps", type=int, help="Matcha: how many steps the solver takes")
     add("--temperature", type=float, help="Matcha: how much the sound varies")
     add("--seed", type=int, default=0)
-    add("--overwrite", action="store_true", help=OVERWRITE_HELP)
+    add_overwrite_option(parser)
     options = parser.parse_intermixed_args(arguments)
     if [options.text, options.text_file, options.file].count(None) != 2:
         raise UserError('Give either the text, in "quotes", or --text-file FILE, or --file LIST.')

@@ -9,11 +9,12 @@ from lt_tts.data.readers.finder import without_audio_suffix
 from lt_tts.data.readers.listed import read_listing
 from lt_tts.data.readers.rows import Row
 from lt_tts.errors import UserError
+from lt_tts.files.ownership import Owner
 from lt_tts.inference import Voice
 from lt_tts.terminal import USER_ERROR, progress
 from lt_tts.text.lines import read_lines
 
-_LONGEST_NAME_BYTES = 220  # a file system allows 255, and the file is written under a longer name
+_LONGEST_NAME_BYTES = 220  # a file system allows 255
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +57,12 @@ def _inside(output: Path, name: str, suffix: str) -> Path | None:
 
 
 def speak_list(
-    voice: Voice, rows: dict[Path, Row], speaker: str | None, controls: dict, output: Path
+    voice: Voice,
+    rows: dict[Path, Row],
+    speaker: str | None,
+    controls: dict,
+    output: Path,
+    owner: Owner,
 ) -> int:
     """A row's own speaker counts if there is a choice, and --speaker has not made it."""
     named = any(row.speaker for row in rows.values())
@@ -74,6 +80,6 @@ def speak_list(
                 log.error("Error: %s: %s", row.where, error)
                 failures += 1
             else:
-                write_audio(target, [audio], voice.sample_rate)
+                write_audio(target, [audio], voice.sample_rate, owner)
     log.info("Wrote %d of %d files to %s", len(rows) - failures, len(rows), output)
     return USER_ERROR if failures else 0

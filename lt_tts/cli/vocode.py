@@ -14,9 +14,10 @@ from lt_tts.audio.files import (
     open_audio,
     to_mono,
 )
-from lt_tts.audio.writing import FORMATS, is_audio_name, require_replaceable, write_audio
-from lt_tts.cli.main import OVERWRITE_HELP, parser_for, user_path
+from lt_tts.audio.writing import FORMATS, is_audio_name, write_audio
+from lt_tts.cli.main import add_overwrite_option, parser_for, user_path
 from lt_tts.errors import UserError, require_path, require_whole
+from lt_tts.files.ownership import Owner
 from lt_tts.inference import Vocoder
 from lt_tts.inference.loading import load_vocoder
 from lt_tts.inference.streaming import MOST_FRAMES
@@ -44,19 +45,19 @@ def run(arguments: Sequence[str]) -> int:
     )
     parser.add_argument("--format", choices=FORMATS, default="wav", help="of a folder's files")
     parser.add_argument("--seed", type=int, default=0, help="for a generator that takes noise")
-    parser.add_argument("--overwrite", action="store_true", help=OVERWRITE_HELP)
+    add_overwrite_option(parser)
     options = parser.parse_args(arguments)
 
     require_whole("--seed", options.seed, 0)
     jobs = _plan(options.inputs, options.output, options.format)
-    if not options.overwrite:
-        require_replaceable(jobs)
+    owner = Owner("vocode", options.overwrite)
+    owner.claim(jobs)
     vocoder = load_vocoder(options.model, options.device, options.trust)
     log.info("Using %s", vocoder.path)
     failures = 0
     for target, source in jobs.items():
         try:
-            write_audio(target, _vocode(vocoder, source, options.seed), vocoder.sample_rate)
+            write_audio(target, _vocode(vocoder, source, options.seed), vocoder.sample_rate, owner)
         except _BadInput as error:
             log.error("Error: %s", error)
             failures += 1

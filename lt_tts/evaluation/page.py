@@ -16,34 +16,22 @@ from lt_tts import pictures
 from lt_tts.audio import MelTransform
 from lt_tts.audio.files import resample
 from lt_tts.audio.mel_config import for_recognition
-from lt_tts.errors import UserError
 from lt_tts.evaluation.report import Report, Score, Scored
 from lt_tts.evaluation.results import RECORDINGS, Sound
-from lt_tts.files import replacing
+from lt_tts.files.ownership import Owner
 from lt_tts.metrics.confusion import COLUMNS, Confusion
 
-_OPENING = '<!doctype html>\n<meta name="generator" content="lt-tts evaluate">\n'
 _RANGE_NATS = 9.0  # of a spectrogram's colours
 _LONGEST_SECONDS = 60  # of a player
 _PLAYABLE_RATES = range(8000, 96_001)
 
 
-def require_free(path: Path) -> None:
-    """An earlier page may be replaced, but nothing else."""
-    if path.is_dir() or path.suffix.lower() not in (".html", ".htm"):
-        raise UserError("-o must name an .html file, such as evaluation.html.")
-    if path.exists():
-        with path.open("rb") as file:
-            if not _OPENING.encode().startswith(file.read(len(_OPENING))):
-                raise UserError(f"{path} is not from `lt-tts evaluate`. Choose another -o.")
-
-
-def write_page(path: Path, report: Report) -> None:
+def write_page(path: Path, report: Report, owner: Owner) -> None:
     environment = Environment(loader=PackageLoader(__package__, ""), autoescape=True)
     helpers: dict = {"player": _player, "spectrograms": _spectrograms, "matrix": _confusion}
-    helpers |= {"word_changes": _word_changes, "Score": Score}
+    helpers |= {"word_changes": _word_changes, "Score": Score, "seal": owner.blank_seal}
     page = environment.get_template("page.html", globals=helpers)
-    with replacing(path) as file:
+    with owner.writing(path) as file:
         for part in page.generate(report=report, RECORDINGS=RECORDINGS, COLUMNS=COLUMNS):
             file.write(part.encode(errors="backslashreplace"))
 

@@ -8,8 +8,8 @@ from logging.handlers import MemoryHandler
 from filelock import FileLock, Timeout
 
 from lt_tts.artifacts.run_folder import RunFolder
-from lt_tts.errors import UserError
-from lt_tts.files import cannot_write
+from lt_tts.errors import UserError, abridged
+from lt_tts.files import cannot_write, remove_partial_files
 
 log = logging.getLogger("lt_tts")
 
@@ -18,13 +18,12 @@ log = logging.getLogger("lt_tts")
 def lock_run_folder(folder: RunFolder) -> Iterator[None]:
     """The operating system drops the lock with the process, so a crash leaves none behind."""
     is_new = not folder.path.exists()
-    if not folder.read_record() and not folder.checkpoints.is_dir():
-        for path in (folder.config, folder.metrics):
-            if path.exists():
-                raise UserError(
-                    f"{path} is not from lt_tts, and would be lost. Set another run_dir."
-                )
-    lock = FileLock(folder.path / ".lock")
+    if foreign := folder.foreign_paths():
+        raise UserError(
+            f"{abridged(foreign)} would be lost or mixed with the run's files, and lt_tts did not "
+            "write that. Set another run_dir."
+        )
+    lock = FileLock(folder.lock)
     try:
         folder.path.mkdir(parents=True, exist_ok=True)
         lock.acquire(timeout=2)  # the processes of a run that was just killed take a moment to go
@@ -36,12 +35,14 @@ def lock_run_folder(folder: RunFolder) -> Iterator[None]:
     except OSError as error:
         raise cannot_write(folder.path, error) from error
     try:
+        for each in (*folder.samples.glob("step-*"), folder.path / "test"):
+            remove_partial_files(each)
         yield
     finally:
         lock.release()
         if is_new and not folder.config.exists():  # refused before it began
             with suppress(OSError):
-                (folder.path / ".lock").unlink(missing_ok=True)
+                folder.lock.unlink(missing_ok=True)
                 folder.path.rmdir()
 
 

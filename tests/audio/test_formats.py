@@ -9,7 +9,7 @@ import soundfile
 from lt_tts import UserError
 from lt_tts.audio.files import read_audio, resample
 from lt_tts.audio.scanning import read_span, scan
-from lt_tts.audio.writing import FORMATS, require_replaceable, write_audio
+from lt_tts.audio.writing import FORMATS, write_audio
 from tests.cli.commands import command
 from tests.speech import DEMO_CLIPS, speech, strongest_hz, tone
 
@@ -67,9 +67,9 @@ def test_what_is_written_is_read_by_another_library_and_may_be_replaced(name, ra
     samples, found = read_audio(path) if name == "m4a" else soundfile.read(path)
     assert len(samples) / found == pytest.approx(2, abs=0.13 if name == "m4a" else 0.01)
     assert strongest_hz(samples, found) == pytest.approx(440, abs=1)
-    require_replaceable([path])
-    with pytest.raises(UserError, match="may be a recording"):
-        require_replaceable([Path(shutil.copy(DEMO_CLIPS[0], path))])
+    write_audio(path, [tone(440, 1, rate)], rate)
+    with pytest.raises(UserError, match="would be overwritten"):
+        write_audio(Path(shutil.copy(DEMO_CLIPS[0], path)), [tone(440, 1, rate)], rate)
 
 
 def test_vocode_writes_the_file_or_the_format_that_is_named(trained):

@@ -110,10 +110,6 @@ def test_only_an_earlier_export_is_replaced(trained):
     for folder, complaint in ((trained, "a run's folder"), ("theirs", "would be overwritten")):
         assert complaint in command("export", trained, "-o", folder, status=2).err
     assert theirs.read_text() == "{}"
-    command("export", trained, "-o", "out")
-    Path("out/model.onnx").write_text("of the earlier weights")
-    command("export", trained, "-o", "out")
-    assert sorted(p.name for p in Path("out").iterdir()) == ["config.json", "model.safetensors"]
 
 
 def test_a_damaged_or_newer_export_is_refused(trained):

@@ -1,4 +1,5 @@
 import csv
+import json
 import signal
 import sys
 from pathlib import Path
@@ -16,9 +17,11 @@ from tests.cli.commands import Process, command
 pytestmark = [pytest.mark.peers, pytest.mark.usefixtures("online")]
 
 PREPARE = ["prepare", "reading.m4a", "-o", "corpus", "--whisper", "openai/whisper-base"]
+PENDING = "cache/prepare/*/*.json"
 
 
-def test_a_reading_becomes_a_corpus_across_an_interruption():
+def test_a_reading_becomes_a_corpus_across_an_interruption(monkeypatch):
+    monkeypatch.setenv("LT_TTS_CACHE", "cache")
     utterances = read_corpus(DEMO_CORPUS).utterances[:6]
     audio = [np.pad(soundfile.read(each.audio, dtype="float32")[0], 13_000) for each in utterances]
     write_audio(Path("reading.m4a"), audio, 22_050)
@@ -26,13 +29,14 @@ def test_a_reading_becomes_a_corpus_across_an_interruption():
     written = ["# A Title", *texts[:2], "This line was never read aloud.", *texts[3:]]
     Path("reading.txt").write_text("\n".join(written))
     with Process([sys.executable, "-m", "lt_tts", *PREPARE]) as process:
-        process.wait_until(
-            lambda: len(list(Path().glob("corpus/.prepare/*.json"))) > 3 or process.popen.poll()
-        )
+        process.wait_until(lambda: len(list(Path().glob(PENDING))) > 3 or process.popen.poll())
         process.popen.send_signal(signal.SIGKILL)
-    notes = {path: path.stat().st_mtime_ns for path in Path().glob("corpus/.prepare/*.json")}
+    assert not Path("corpus").exists()
+    # Mark what was heard in the first clip, to see that Whisper does not hear it again.
+    [first] = [path for path in Path().glob(PENDING) if texts[0][:15] in path.read_text()]
+    first.write_text(json.dumps(f"{texts[0]} "))
     assert "Left out 1 clips" in command(*PREPARE).err
-    assert sum(path.stat().st_mtime_ns != time for path, time in notes.items()) <= 1  # the language
+    assert json.loads(Path("corpus/.prepare", first.name).read_text()) == f"{texts[0]} "
     assert [each.text for each in read_corpus(Path("corpus")).utterances] == texts[:2] + texts[3:]
     [row] = csv.DictReader(Path("corpus/left_out.csv").read_text().splitlines())
     assert float(row["start"]) == pytest.approx(sum(map(len, audio[:2])) / 22_050 + 0.5, abs=0.4)
@@ -43,5 +47,6 @@ def test_a_reading_becomes_a_corpus_across_an_interruption():
     heard = " ".join(each.text for each in read_corpus(Path("corpus")).utterances)
     assert word_error_rate(plain_words(heard), plain_words(" ".join(texts))) < 0.2
     Path("corpus/metadata.csv").write_text("reading-0001|Mended.\n")
-    assert "has been edited" in command(*PREPARE, status=2).err
+    command(*PREPARE)
+    assert Path("corpus/metadata.csv").read_text() == "reading-0001|Mended.\n"
     assert Path("reading.m4a").read_bytes() == original

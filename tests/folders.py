@@ -1,0 +1,25 @@
+"""Looking at what a command did to a folder."""
+
+import tarfile
+from pathlib import Path
+
+PINNED = Path(__file__).parent / "pinned"
+
+
+def snapshot(folder="."):
+    """Return the content of every file under `folder`, hidden or not, and None for each folder."""
+    return {
+        path.relative_to(folder).as_posix(): path.read_bytes() if path.is_file() else None
+        for path in Path(folder).rglob("*")
+    }
+
+
+def partial_files(folder="."):
+    return sorted(Path(folder).rglob("*.partial"))
+
+
+def unpack_release(*prefixes):
+    """Unpack those of the files that release 1335ad2 wrote whose paths have one of `prefixes`."""
+    with tarfile.open(PINNED / "1335ad2/files.tar.xz") as archive:
+        members = [member for member in archive if member.name.startswith(prefixes)]
+        archive.extractall(members=members, filter="data")
