@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from lt_tts.artifacts.info import ModelInfo
+from lt_tts.artifacts.piper.locale import locale_of
 from lt_tts.errors import UserError, abridged, require_number, require_whole, suggestion
 from lt_tts.inference.pairing import renderer
 from lt_tts.inference.vocoder import Vocoder
@@ -45,7 +46,7 @@ class Voice:
         self.controls = dict(network.controls)
         self.mel_config, self.sample_rate = info.mel_config, info.mel_config.sample_rate
         self._network, self._device = network.to(device), device
-        self._frontend = TextFrontend.from_header(info.text)
+        self._frontend = TextFrontend.from_header(info.text, locale_of(info))
         self._render = None if network.gives_audio else renderer(self.mel_config, vocoder, device)
 
     def speak(

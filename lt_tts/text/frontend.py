@@ -8,7 +8,8 @@ from typing import Any
 
 import torch
 
-from lt_tts.errors import UserError
+from lt_tts.errors import UserError, abridged
+from lt_tts.text.lexicon_matching import overridden
 from lt_tts.text.markdown import markdown_paragraphs
 from lt_tts.text.piper import PiperTable, PiperTokenizer
 from lt_tts.text.prose import SENTENCE_PAUSE, Paragraph, plain_paragraphs, verbatim_paragraphs
@@ -42,15 +43,16 @@ class TextFrontend:
     table: SymbolTable
     scripts: Sequence[str]  # of the training text, such as LATIN; empty if that is not known
     longest: int  # the characters in the longest training text
+    locale: str | None = None  # such as en_GB, where the tokenizer's language may be only `en`
 
     @classmethod
-    def from_header(cls, entry: Mapping[str, Any]) -> "TextFrontend":
+    def from_header(cls, entry: Mapping[str, Any], locale: str | None = None) -> "TextFrontend":
         kind, table = Tokenizer, SymbolTable(entry["symbols"])
         if "id_map" in entry:
             kind, table = PiperTokenizer, PiperTable(entry["id_map"], len(entry["symbols"]))
         settings = {each.name: entry[each.name] for each in fields(kind) if each.name in entry}
         tokenizer = kind(**settings)
-        return cls(tokenizer, table, entry["scripts"], entry["longest"])
+        return cls(tokenizer, table, entry["scripts"], entry["longest"], locale)
 
     def to_header(self) -> dict[str, Any]:
         rest = {"scripts": self.scripts, "longest": self.longest}
@@ -63,7 +65,12 @@ class TextFrontend:
 
     def with_lexicon(self, entries: Mapping[str, str]) -> "TextFrontend":
         """Its entries come before any that the voice was trained with."""
-        lexicon = {**self.tokenizer.lexicon, **entries}
+        if entries and self.tokenizer.as_written:
+            raise UserError(
+                "This voice takes phonemes as they are written, so it cannot use a lexicon. "
+                "Leave the lexicon out."
+            )
+        lexicon = overridden(self.tokenizer.lexicon, entries)
         return replace(self, tokenizer=replace(self.tokenizer, lexicon=lexicon))
 
     def read(self, text: str, markdown: bool = False) -> Iterator[Sentence]:
@@ -77,15 +84,11 @@ class TextFrontend:
         spoke = False
         blocks, pause, done = self._paragraphs(text, markdown), 0.0, 0
         total = sum(len(block.text) for block in blocks)
+        self._require_readable_numbers(blocks)
         for block in blocks:
-            pieces, pause = (
-                list(
-                    sentences(
-                        self.tokenizer.normalize(block.text), longest, self.tokenizer.language
-                    )
-                ),
-                max(pause, block.pause),
-            )
+            normalized = self.tokenizer.normalize(block.text, self.locale)
+            pieces = list(sentences(normalized, longest, self.tokenizer.language))
+            pause = max(pause, block.pause)
             for number, piece in enumerate(pieces, start=1):
                 foreign = self._foreign(piece)
                 own = piece.translate({ord(symbol): " " for symbol in foreign})
@@ -109,6 +112,24 @@ class TextFrontend:
             return verbatim_paragraphs(text)
         return markdown_paragraphs(text) if markdown else plain_paragraphs(text)
 
+    def _require_readable_numbers(self, blocks: Sequence[Paragraph]) -> None:
+        """Fail before any audio is made, since a digit that is left out changes what is said."""
+        tokenizer = self.tokenizer
+        if tokenizer.phonemes or tokenizer.is_english or tokenizer.as_written:
+            return
+        unreadable = {
+            number: None
+            for block in blocks
+            for number in re.findall(r"\d+(?:[.,]\d+)*", tokenizer.normalize(block.text))
+            if not set(filter(str.isdigit, number)) <= self.table.known
+        }
+        if unreadable:
+            raise UserError(
+                f"This voice reads characters, and never saw the digits of: "
+                f"{abridged(number[:30] for number in unreadable)}. Write these numbers as words, "
+                "in the text or in a lexicon."
+            )
+
     def _foreign(self, text: str) -> dict[str, str]:
         """espeak would describe these aloud, as in "Chinese letter", or drop them unannounced."""
         tokenizer, language = self.tokenizer, str(self.tokenizer.language)
@@ -119,7 +140,7 @@ class TextFrontend:
             for symbol in text
             if not tokenizer.words.is_mark(symbol)
             if is_unreadable(symbol, language)
-            or (self.scripts and script_of(symbol) not in ("", *self.scripts))
+            or (self.scripts and script_of(symbol) not in ("", *self.scripts) and symbol != "°")
         }
 
 

@@ -70,6 +70,12 @@ class Lexicon:
         return self.phonemes[ord(mark) - _FIRST_MARK] if self.is_mark(mark) else ""
 
 
+def overridden(earlier: Mapping[str, str], later: Mapping[str, str]) -> dict[str, str]:
+    """Merge two lexicons. A later word in small letters also replaces its capitalized forms."""
+    kept = {word: spoken for word, spoken in earlier.items() if word.lower() not in later}
+    return kept | dict(later)
+
+
 def _plain(text: str) -> str:
     return text.replace("\u2019", "'")
 

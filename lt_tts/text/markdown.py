@@ -14,6 +14,7 @@ from lt_tts.text.prose import (
     Paragraph,
     block_paragraphs,
     plain_paragraphs,
+    with_carets,
 )
 
 if TYPE_CHECKING:
@@ -104,7 +105,7 @@ def _preprocessed(text: str) -> str:
     defined = {found[1] for found in _FOOTNOTE.finditer(text) if found[0].endswith(":")}
     text = _FOOTNOTE.sub(lambda f: "" if f[1].isdecimal() or f[1] in defined else f[0], text)
     text = _SUPERSCRIPT.sub(lambda found: found[1].translate(_RAISED), text)
-    return _PRODUCT.sub(" \u00d7 ", _BLOCK_COMMENT.sub(blank_lines, text))
+    return _PRODUCT.sub(" \u00d7 ", with_carets(_BLOCK_COMMENT.sub(blank_lines, text)))
 
 
 def _tokens(text: str, references: dict[str, Any], with_fences: bool) -> Iterator["Token"]:

@@ -73,6 +73,11 @@ def block_paragraphs(
     return found
 
 
+def with_carets(text: str) -> str:
+    """Write `2**3` as `2^3`, so that its stars are not taken for emphasis."""
+    return re.sub(r"(?<=\d)\*\*(?=\d)", "^", text)
+
+
 def _blocks(text: str) -> Iterator[tuple[list[str], float]]:
     """Yield each run of lines with the pause before it. A divider is a heading with no lines."""
     lines, pause = list[str](), PARAGRAPH_PAUSE
@@ -115,5 +120,5 @@ def _undecorated(text: str) -> str:
         before, after = text[marks.start() - 1 : marks.start()], text[marks.end() : marks.end() + 1]
         return " " if before and after.isalnum() and before not in "\"'(\u2018\u201c" else ""
 
-    text = _BACKTICK_APOSTROPHE.sub("'", _PRODUCT.sub(" \u00d7 ", text))
+    text = _BACKTICK_APOSTROPHE.sub("'", _PRODUCT.sub(" \u00d7 ", with_carets(text)))
     return " ".join(_DECORATION.sub(replacement, text).split())

@@ -1,4 +1,4 @@
-"""Write out the minus signs and exponents that espeak-ng would drop outside English."""
+"""Write out the minus signs, exponents and digit groups that espeak-ng would misread."""
 
 import re
 from functools import cache
@@ -8,6 +8,11 @@ from lt_tts.text.espeak import raw_phonemes
 _NEGATIVE = re.compile(r"(?:(?<![^\s(])(?<!\d )|(?<=\^))[-\u2013](?=\d)")
 # Only after a number, a bracket or a short symbol. After a word, it is a footnote or a tone.
 _EXPONENT = re.compile(r"([\d)]|\b[^\W\d_]{1,2})\^(?=[-\u2013]?\d)")
+# The true minus sign. Inside a word or between two years, it is a mistyped dash.
+_SUBTRACTION = re.compile(
+    r"(?<=[\w)])(?: \u2212 ?(?=[\w(])|\u2212(?!(?<=\d{4}.)\d{4})(?=[\d(]|\w\b))"
+)
+_GROUPED = re.compile(r"(?<![\w.,+])(?<!\d )[1-9]\d{0,2}(?: \d{3})+(?! ?\d)")
 
 _MINUS = {
     **dict.fromkeys(("es", "pt"), "menos"),
@@ -28,7 +33,20 @@ _MINUS = {
     "yue": "負",
 }
 _TO_THE_POWER = {
+    **dict.fromkeys(("cs", "hr", "sk", "sl"), "na"),
+    **dict.fromkeys(("nb", "no"), "opphøyd i"),
+    "ar": "أس",
+    "bg": "на степен",
+    "ca": "elevat a",
+    "da": "opløftet i",
     "de": "hoch",
+    "el": "στη δύναμη",
+    "fa": "به توان",
+    "fi": "potenssiin",
+    "hi": "की घात",
+    "id": "pangkat",
+    "ro": "la puterea",
+    "vi": "mũ",
     "es": "elevado a",
     "fr": "puissance",
     "it": "elevato a",
@@ -42,8 +60,18 @@ _TO_THE_POWER = {
 }
 
 
+def spell_out_subtraction(text: str, language: str) -> str:
+    """Replace a minus sign between two terms, which would be read as a range or not at all."""
+    is_english = language.startswith("en")
+    return _SUBTRACTION.sub(lambda _: " minus " if is_english else f" {_minus(language)}", text)
+
+
 def spell_out_signs(text: str, language: str) -> str:
-    """Replace the signs of negative numbers and of exponents with words of `language`."""
+    """Replace the signs of negative numbers and of exponents with words of `language`.
+
+    Digits that are grouped by spaces are joined, since 10 000 may be read as "ten zero zero zero".
+    """
+    text = _GROUPED.sub(lambda number: number[0].replace(" ", ""), text)
     if power := _TO_THE_POWER.get(language.partition("-")[0]):
         text = _EXPONENT.sub(rf"\1 {power} ", text)
     return _NEGATIVE.sub(lambda _: _minus(language), text)

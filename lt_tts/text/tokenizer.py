@@ -10,7 +10,7 @@ from lt_tts.errors import UserError
 from lt_tts.text.english import spell_out
 from lt_tts.text.lexicon_matching import Lexicon
 from lt_tts.text.phonemes import espeak_for, to_phonemes
-from lt_tts.text.signs import spell_out_signs
+from lt_tts.text.signs import spell_out_signs, spell_out_subtraction
 from lt_tts.text.superscripts import rewrite_superscripts
 from lt_tts.text.symbol_types import is_sound
 
@@ -65,18 +65,22 @@ class Tokenizer:
     def _family(self) -> str:
         return str(self.language).partition("-")[0]
 
-    def normalize(self, text: str) -> str:
+    def normalize(self, text: str, locale: str | None = None) -> str:
+        """Return `text` as it is said. A `locale` such as en_GB decides how a date is read."""
         if self.as_written:
             return " ".join(text.split())
         text = self.words.apply(" ".join(unicodedata.normalize("NFC", text).split()))
-        text = re.sub(r"(?<=\d)º", "°", text) if self.is_english else text
+        if self.is_english:
+            text = re.sub(r"(?<=\d)º", "°", text).replace("№", "No.")
+        if self.is_english or self.phonemes:
+            text = spell_out_subtraction(text, str(self.language))
         # NFKC alone would make 52 of five squared, and 11/2 of one and a half.
         text = rewrite_superscripts(text, self.is_english).translate(_PLAIN_FORMS)
         text = _FRACTIONS.sub(r" \g<0>", text)
         text = unicodedata.normalize("NFKC", text).replace("\u2044", "/").replace("\u2212", "-")
         text = " ".join(text.split())
         if self.is_english:
-            text = spell_out(text, str(self.language))
+            text = spell_out(text, locale or str(self.language))
         elif self.phonemes:
             text = spell_out_signs(text, str(self.language))
         return " ".join(re.sub(r"\u2013|--+", "\u2014", text).split())

@@ -7,6 +7,7 @@ from lt_tts.text.lexicon import read_lexicon
 from lt_tts.text.piper import PiperTokenizer
 from lt_tts.text.tokenizer import Tokenizer
 from tests.cli.commands import command
+from tests.text.test_frontend import frontend, read
 from tests.voices import train_voice
 
 ENTRIES = {"Siobhan": "shivawn", "C#": "see sharp", "Nguyen": "/wen/", "Smith, J": "smith"}
@@ -54,6 +55,13 @@ def test_a_lexicon_matches_whole_words_by_its_own_case():
         said == "Shivawn's You ess, us; Shivawn in Noo yawk, New Yorker, "
         "See plus plus and dot net, Siobhans"
     )
+
+
+def test_a_new_lexicon_comes_before_the_voices_own_in_any_case():
+    own = frontend(lexicon={"Siobhan": "old", "Lee": "kept"}).with_lexicon({"siobhan": "new"})
+    assert read(own, "Siobhan, Lee") == ["new, kept"]
+    with pytest.raises(UserError, match="cannot use a lexicon"):
+        frontend(language=None, as_written=True).with_lexicon({"a": "b"})
 
 
 @pytest.mark.parametrize("kind", [Tokenizer, PiperTokenizer])

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterable
 
-from lt_tts.text.english import abbreviations, amounts, codes, dates, numbers, powers
+from lt_tts.text.english import abbreviations, amounts, codes, dates, numbers, powers, separators
 from lt_tts.text.english.tables import TELLTALES
 
 _LEAST_SHARE_OF_TELLTALES = 0.06
 _DAY_FIRST = ("en-gb", "en-au", "en-ie", "en-in", "en-nz", "en-za", "en-029")
 # The particular come before the general.
 _RULES = (
+    separators.rules,
     powers.notation,
     codes.rules,
     dates.rules,
@@ -22,8 +23,8 @@ _RULES = (
 
 
 def spell_out(text: str, language: str = "en-us") -> str:
-    """`language` decides whether 3/5/2024 is in March or in May."""
-    if language.startswith(_DAY_FIRST):
+    """`language`, such as en-us or en_GB, decides whether 3/5/2024 is in March or in May."""
+    if language.lower().replace("_", "-").startswith(_DAY_FIRST):
         text = dates.day_first.apply(text)
     for rules in _RULES:
         text = rules.apply(text)

@@ -47,7 +47,7 @@ def _subtraction(match: Match) -> str:
     return f"{match[1]} minus "
 
 
-@rules(rf"(?<![^\s(=\"'~:/])(?<!\d ){DASH}(?={_SIGN}?\.?\d)")
+@rules(rf"(?<![^\s(=\"'~:/,;])(?<!\d ){DASH}(?={_SIGN}?\.?\d)")
 def _minus(match: Match) -> str:
     return "minus "
 
@@ -61,7 +61,7 @@ def _comparison(match: Match) -> str:
     )
 
 
-@rules(rf"(?<![\w.,])({NUMBER}) ?([$£€¥₹₩])(?!\.?\d)")
+@rules(rf"(?<![\w.,])({NUMBER}) ?([$£€¥₹₩₽₴₪₺₱₦])(?!\.?\d)")
 def _currency_sign_first(match: Match) -> str:
     return match[2] + match[1]
 
@@ -162,7 +162,8 @@ def _measure(match: Match) -> str | None:
         )
     ):
         return None  # part of a code, or an initial
-    if unit == "m" and is_joined and counts_things(match) and not _describes_a_noun(match):
+    is_length = next_word(match) in tables.MEASURED_IN_METERS or _describes_a_noun(match)
+    if unit == "m" and is_joined and counts_things(match) and not is_length:
         return f"{decimal(amount)} million"
     is_one = (amount == "1" and not scale) or _describes_a_noun(match)
     name = unit_name(unit, power or plain_power or shape, is_plural=not is_one)

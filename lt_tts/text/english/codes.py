@@ -49,6 +49,14 @@ def _internet_address(match: Match) -> str:
     return " dot ".join(map(one_by_one, match[0].split(".")))
 
 
+def follows_a_call(match: Match) -> bool:
+    """Whether the words before a number say that it is dialled or typed, as in "call us on"."""
+    word = last_words(match)[0]
+    is_indirect = word in ("on", "at", "to", "is") and _CALLING.search(before(match))
+    is_code = re.search(rf"\b{_CODE_WORDS}(?: is|:)? $", before(match))
+    return bool(_CALLING.search(word) or is_indirect or is_code)
+
+
 def _in_groups(number: str) -> str:
     groups = re.findall(r"\d+", number)
     said = ("eight hundred" if group == "800" else one_by_one(group) for group in groups)
@@ -79,13 +87,8 @@ def _short_telephone(match: Match) -> str | None:
 
 @rules(r"(?<![\w.,$£€-])\d{3,11}(?: \d{3,4}){0,3}(?![\w%]|[.,:-]\d)")
 def _number_to_call(match: Match) -> str | None:
-    words = last_words(match, 2)
     is_emergency = match[0] == "911" and next_word(match).startswith(("call", "operator", "disp"))
-    is_direct = _CALLING.search(words[1]) or (
-        words[1] in ("on", "at", "to", "is") and _CALLING.search(before(match))
-    )
-    is_code = re.search(rf"\b{_CODE_WORDS}(?: is|:)? $", before(match))
-    if is_emergency or ((is_direct or is_code) and not counts_things(match)):
+    if is_emergency or (follows_a_call(match) and not counts_things(match)):
         return ", ".join(map(one_by_one, match[0].split()))
     return None
 

@@ -71,7 +71,7 @@ def _date_in_digits(match: Match, is_day_first: bool) -> str | None:
     return _date(first, second, match[4])
 
 
-@rules(r"\b(?:([1-4])Q|Q([1-4]) ?)'?(\d\d|20\d\d)\b")
+@rules(r"\b(?:([1-4])Q|Q([1-4])(?: (?='|20\d\d))?)'?(\d\d|20\d\d)\b")
 def _quarter(match: Match) -> str:
     article = "" if last_words(match) == ["the"] else "the "
     return f"{article}{ordinal(match[1] or match[2])} quarter of {year(match[3])}"

@@ -67,6 +67,8 @@ def _roman(match: Match) -> str | None:
     is_lone_i = numeral == "I" and following and following.lower() not in tables.NOT_AFTER_I
     is_initial = len(numeral) == 1 and re.match(r"\.? [A-Z][a-z]", after(match, 4))
     if word.lower() in tables.NUMBERED and numeral not in ("C", "D", "M", "L"):
+        if int(_value(numeral)) > 39 and word.lower() not in tables.NUMBERED_HIGH:
+            return None  # as in "type CD" and "class XL"
         is_title = word[0].isupper() and (
             before(match, 2).strip() or word not in ("Part", "Book", "Act", "Class")
         )

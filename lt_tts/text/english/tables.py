@@ -27,11 +27,22 @@ CURRENCIES = {
     "¥": ("yen", "yen", "sen", "sen"),
     "₹": ("rupee", "rupees", "paisa", "paise"),
 }
-CURRENCIES["₩"] = ("won", "won", "jeon", "jeon")
+CURRENCIES |= {
+    "₩": ("won", "won", "jeon", "jeon"),
+    "₽": ("ruble", "rubles", "kopeck", "kopecks"),
+    "₴": ("hryvnia", "hryvnias", "kopiyka", "kopiykas"),
+    "₪": ("shekel", "shekels", "agora", "agorot"),
+    "₺": ("lira", "lira", "kurus", "kurus"),
+    "₱": ("peso", "pesos", "centavo", "centavos"),
+    "₦": ("naira", "naira", "kobo", "kobo"),
+    "R$": ("real", "reais", "centavo", "centavos"),
+    "MX$": ("Mexican peso", "Mexican pesos", "centavo", "centavos"),
+}
 CURRENCIES |= {
     f"{code}$": (f"{land} dollar", f"{land} dollars", "cent", "cents")
     for code, land in _pairs(
-        "US U-S, A Australian, C Canadian, NZ New Zealand, HK Hong Kong"
+        "US U-S, A Australian, AU Australian, C Canadian, CA Canadian, NZ New Zealand, "
+        "HK Hong Kong, S Singapore"
     ).items()
 }
 SCALES = _pairs(
@@ -54,7 +65,8 @@ UNITS = _units(
     "kV kilovolt*, mA milliamp*, mAh milliamp hour*, hp horsepower, kJ kilojoule*, cal calorie*, "
     "kcal kilocalorie*, kPa kilopascal*, hPa hectopascal*, h hour*, hr hour*, hrs hour*, "
     "min minute*, mins minute*, sec second*, secs second*, ms millisecond*, yr year*, yrs year*, "
-    "wk week*, wks week*, mo month*, mos month*, px pixel*, pts point*"
+    "wk week*, wks week*, mo month*, mos month*, px pixel*, pts point*, "
+    "‰ per mille, Ω ohm*, kΩ kilohm*, MΩ megohm*, μs microsecond*, μL microliter*"
 )
 UNITS |= {"ft": ("foot", "feet"), "fl oz": ("fluid ounce", "fluid ounces")}
 # Those that make areas and volumes. Some are taken for units only with a power: "5 in^2".
@@ -125,8 +137,10 @@ LABELS = _pairs(
 )
 SIGNS = {"&": "and", "+": "plus", "=": "equals", "@": "at", "%": "percent", "\u00d7": "times"}
 SIGNS |= _pairs(
-    "÷ divided by, ± plus or minus, § section, © copyright, ° degrees, $ dollar, # hash"
+    "÷ divided by, ± plus or minus, § section, © copyright, ° degrees, $ dollar, # hash, "
+    "≠ is not equal to, √ the square root of, ∞ infinity, ¶ paragraph, ¢ cents, ₿ bitcoin"
 )
+SIGNS |= {sign: names[0] for sign, names in CURRENCIES.items() if len(sign) == 1}
 COMPARISONS = _pairs(
     "~ about, ≈ about, < less than, > more than, <= at most, >= at least, ≤ at most, ≥ at least"
 )
@@ -145,6 +159,8 @@ NUMBERED = _words(
     "chapter part act scene book volume section article appendix canto psalm war phase stage type "
     "class level grade title table figure episode season series bowl apollo vatican schedule"
 )
+# Those whose numbers reach forty.
+NUMBERED_HIGH = _words("chapter book volume section article canto psalm episode bowl")
 RULERS = _words("king queen pope emperor empress tsar czar kaiser prince sultan pharaoh duke")
 RULERS_NAMES = _words(
     "Alexander Alfonso Benedict Boniface Carlos Catherine Charles Christian Clement Constantine "
@@ -166,6 +182,13 @@ BEFORE_AMOUNTS = _words(
     "full good estimated total whole lost cost"
 )
 BEFORE_PLAIN_NUMBERS = _words("page pages line lines pp. p. nearly almost")
+# After these, "no." and "sec." are the last word of a sentence.
+BEFORE_PLAIN_WORDS = _words("a one old say says said saying answered replied vote voted or oh")
+# After a number, "m" is otherwise millions of them: "5m users".
+MEASURED_IN_METERS = _words(
+    "sprints races hurdles heats finals semifinals relays runs laps lengths events titles records "
+    "medals runners sprinters swimmers pools cables ropes poles waves walls cliffs intervals"
+)
 IRREGULAR_PLURALS = _words(
     "people men women children feet teeth mice sheep cattle deer fish staff police personnel "
     "aircraft yen yuan percent per"
