@@ -46,6 +46,8 @@ def run(arguments: Sequence[str]) -> int:
     api_key = os.environ.get("LT_TTS_API_KEY") if options.api_key is None else options.api_key
     if api_key == "":
         raise UserError("The API key is empty. If it comes from a variable, set that.")
+    if "" in (options.host, options.wyoming_host):  # to a socket, it means every address
+        raise UserError("The host is empty. If it comes from a variable, set that.")
     if options.wyoming_host is not None and options.wyoming_port is None:
         raise UserError("--wyoming-host needs --wyoming-port, such as --wyoming-port 10200.")
     origins = [parse_origin(origin) for origin in options.allow_origin]

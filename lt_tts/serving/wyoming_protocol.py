@@ -1,6 +1,7 @@
 """The Wyoming protocol, by which Home Assistant lists voices and asks for speech."""
 
 import asyncio
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -12,8 +13,10 @@ from wyoming.tts import Synthesize
 
 from lt_tts.audio.encoders import as_pcm
 from lt_tts.serving.service import PATIENCE_SECONDS, Refusal, Service, Speaker
+from lt_tts.text.locales import family_of, named_region
 
 _CHUNK_SAMPLES = 4096
+_LANGUAGE = re.compile(r"[a-z]{2,3}(?:[-_](?:[A-Za-z]{2}|\d{3}))?")  # not `en_US-amy-medium`
 
 
 class _LimitedReader:
@@ -71,17 +74,29 @@ async def _synthesize(service: Service, event: Event, send: Any) -> None:
 
 
 def _speaker(service: Service, asked: Synthesize) -> Speaker:
-    name, within = (asked.voice.name, asked.voice.speaker) if asked.voice else (None, None)
-    if name not in service.speakers:  # the library puts a language that was asked for here
-        family = str(name or (asked.voice and asked.voice.language)).replace("_", "-").split("-")[0]
-        name = next((n for n in service.voices if family in _languages(service, n)), name)
-    return service.speaker(f"{name}/{within}" if name and within else name)
+    name, within = None, None
+    if asked.voice:  # the library may put a language that was asked for in the name
+        name, within = asked.voice.name or asked.voice.language, asked.voice.speaker
+    if name and name not in service.speakers and _LANGUAGE.fullmatch(name):
+        name = _voice_of_language(service, name) or name
+    name = name or next(iter(service.voices))
+    return service.speaker(f"{name}/{within}" if within else name)
+
+
+def _voice_of_language(service: Service, code: str) -> str | None:
+    """Return the first voice of that accent, or else the first of that language."""
+    family = family_of(code)
+    for wanted in (f"{family}_{named_region(code)}", family):
+        for name in service.voices:
+            if wanted in _languages(service, name):
+                return name
+    return None
 
 
 def _languages(service: Service, name: str) -> list[str]:
-    family, _, region = (service.voices[name]._frontend.tokenizer.language or "und").partition("-")
-    family = {"cmn": "zh"}.get(family, family)
-    return [f"{family}_{region.upper()}", family] if len(region) == 2 else [family]
+    """Return a voice's locale and its language, such as `en_GB` and `en`."""
+    locale = service.voices[name]._frontend.locale or "und"
+    return list(dict.fromkeys([locale, locale.partition("_")[0]]))
 
 
 def _info(service: Service) -> Info:

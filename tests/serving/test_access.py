@@ -86,6 +86,12 @@ def test_with_a_key_wyoming_stays_on_the_loopback_address(flags, wyoming_host, v
     assert addresses == ["lan", wyoming_host]
 
 
+@pytest.mark.parametrize("flag", ["--host", "--wyoming-host"])
+def test_an_empty_host_does_not_open_every_address(flag, monkeypatch):
+    monkeypatch.setattr("lt_tts.serving.server.listen", lambda *_: pytest.fail("it listened"))
+    assert "host is empty" in command("serve", "any", flag, "", status=2).err
+
+
 @pytest.mark.parametrize(
     "origin", ["localhost:3000", "http://a.example/chat", "http://", "http://["]
 )

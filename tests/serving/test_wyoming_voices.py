@@ -1,0 +1,39 @@
+"""Which voice a Wyoming request gets."""
+
+from types import SimpleNamespace
+
+import pytest
+from wyoming.tts import Synthesize, SynthesizeVoice
+
+from lt_tts.serving.service import Refusal, Service
+from lt_tts.serving.wyoming_protocol import _speaker
+
+
+def chosen(**fields):
+    voices = {
+        locale: SimpleNamespace(speakers=["a", "b"], _frontend=SimpleNamespace(locale=locale))
+        for locale in ("de_DE", "en_US", "en_GB")
+    }
+    service = Service({f"{locale}-own": voice for locale, voice in voices.items()}, 10, 1)
+    event = Synthesize("Hello.", SynthesizeVoice(**fields)).event()
+    speaker = _speaker(service, Synthesize.from_event(event))
+    return speaker.voice._frontend.locale, speaker.name
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        ({}, ("de_DE", "a")),
+        ({"language": "en-GB"}, ("en_GB", "a")),
+        ({"language": "en_AU"}, ("en_US", "a")),
+        ({"name": "en_GB-own", "speaker": "b"}, ("en_GB", "b")),
+    ],
+)
+def test_a_language_gets_a_voice_of_its_accent(fields, expected):
+    assert chosen(**fields) == expected
+
+
+@pytest.mark.parametrize("fields", [{"name": "en_US-amy-medium"}, {"language": "fr"}])
+def test_a_missing_voice_is_not_replaced_by_another(fields):
+    with pytest.raises(Refusal, match="There is no voice"):
+        chosen(**fields)
