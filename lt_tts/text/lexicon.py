@@ -1,6 +1,7 @@
 """Read a lexicon from a text file or a spreadsheet's export."""
 
 import csv
+import logging
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -26,6 +27,8 @@ _SPOKEN_HEADER = re.compile(
     re.I,
 )
 
+log = logging.getLogger(__name__)
+
 
 def read_lexicon(file: object) -> dict[str, str]:
     """Return each word of `file` with its respelling, or its phonemes between slashes."""
@@ -45,6 +48,7 @@ def read_lexicon(file: object) -> dict[str, str]:
             columns, width = header, len(cells)
             continue
         word, spoken = (cells[column] if column < len(cells) else "" for column in columns)
+        spoken = _COMMENT.split(spoken)[0].strip()  # a header may put it in the first column
         if len(cells) > width:
             raise UserError(
                 f"{where}: the row has {len(cells)} columns, not {width}. Put a cell that holds "
@@ -61,6 +65,8 @@ def read_lexicon(file: object) -> dict[str, str]:
             raise UserError(f"{where}: {word!r} is already given as {entries[word]!r}. Keep one.")
         if len(entries) > MOST_ENTRIES:
             raise UserError(f"{where}: a lexicon may have {MOST_ENTRIES:,} rows. Shorten it.")
+    if not entries:
+        log.warning("The lexicon %s has no entries.", path)
     return entries
 
 

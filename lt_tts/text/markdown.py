@@ -15,6 +15,7 @@ from lt_tts.text.prose import (
     block_paragraphs,
     plain_paragraphs,
     with_carets,
+    without_terminal_codes,
 )
 
 if TYPE_CHECKING:
@@ -98,7 +99,7 @@ def _preprocessed(text: str) -> str:
     def blank_lines(found: re.Match[str]) -> str:
         return "\n" * found[0].count("\n")
 
-    text = re.sub(r"\r\n?", "\n", text) + "\n"
+    text = re.sub(r"\r\n?", "\n", without_terminal_codes(text)) + "\n"
     if (top := _FRONT_MATTER.match(text)) and _FRONT_MATTER_KEY.search(top[0]):
         log.warning("The front matter on lines 1 to %d is not read.", top[0].count("\n"))
         text = blank_lines(top) + text[top.end() :]

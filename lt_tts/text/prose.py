@@ -73,6 +73,11 @@ def block_paragraphs(
     return found
 
 
+def without_terminal_codes(text: str) -> str:
+    """Remove the colours of another program's output, whose digits would be read aloud."""
+    return re.sub(r"\x1b\[[0-9;]*[mK]", "", text)
+
+
 def with_carets(text: str) -> str:
     """Write `2**3` as `2^3`, so that its stars are not taken for emphasis."""
     return re.sub(r"(?<=\d)\*\*(?=\d)", "^", text)
@@ -81,7 +86,7 @@ def with_carets(text: str) -> str:
 def _blocks(text: str) -> Iterator[tuple[list[str], float]]:
     """Yield each run of lines with the pause before it. A divider is a heading with no lines."""
     lines, pause = list[str](), PARAGRAPH_PAUSE
-    for written in text.splitlines():
+    for written in without_terminal_codes(text).splitlines():
         line = _after(_QUOTE, written.strip())
         if not line:
             yield lines, pause

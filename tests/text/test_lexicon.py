@@ -21,6 +21,7 @@ ENTRIES = {"Siobhan": "shivawn", "C#": "see sharp", "Nguyen": "/wen/", "Smith, J
         '"Siobhan|shivawn"\n"# a, b"\n"C#"|"see sharp"\nNguyen|/wen/|\nSmith, J|smith',
         '\ufeffWord,Pronunciation\r\nSiobhan, shivawn # Irish, a name\r\n,\r\nC#,"see sharp"\r\n'
         'Nguyen,/wen/,# x\r\n"Smith, J",smith\r\n',
+        "respelling|word\nshivawn # Irish|Siobhan\nsee sharp|C#\n/wen/|Nguyen\nsmith|Smith, J",
         "sep=;\nSiobhan;shivawn;\nC#;see sharp;\nNguyen;/wen/;\nSmith, J;smith;\n;;\n",
         "Notes\tHow to say it\tTerm\n\tshivawn\tSiobhan\nmusic\tsee sharp\tC#\n"
         "\t/wen/\tNguyen\n\tsmith\tSmith, J\n",

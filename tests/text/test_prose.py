@@ -28,6 +28,7 @@ def texts(paragraphs):
         ("Title\n=====\n    Indented.\n\n\tAgain.", ["Title.", "Indented.", "Again."]),
         ("- a\n- b\n\n> c", ["a", "b", "c"]),
         ("42.", ["42."]),
+        ("\x1b[1;32mAll\x1b[0m passed", ["All passed"]),
         ("2**3 and 2**4", ["2^3 and 2^4"]),
         ("It was\n1984. Don`t go.", ["It was 1984. Don't go."]),
         ("5*3*2, ~5, x < y > z, C#, a_b", ["5 \u00d7 3 \u00d7 2, ~5, x < y > z, C#, a_b"]),
