@@ -100,7 +100,11 @@ def test_piper_selects_the_voice_of_every_language():
 
 @pytest.mark.parametrize(
     ("language", "locale", "text"),
-    [("en-gb", "en_GB", "A bad cab."), ("es-mx", "es_MX", "Cada cebada."), ("zh", "zh_CN", "爸爸")],
+    [
+        ("en-gb", "en_GB", "A bad cab."),
+        ("es-mx", "es_MX", "Cada cebada."),
+        ("zh", "zh_CN", "爸爸在家里看书"),
+    ],
 )
 def test_piper_speaks_with_a_voice_whose_language_is_no_voice_name(language, locale, text):
     Path("few").mkdir()
