@@ -33,6 +33,7 @@ ENGLISH = Tokenizer(language="en-us")
         "100m sprints, 5m users => one hundred meters sprints, five million users",
         "Q4 10 times, Q4 '10 => Q four ten times, the fourth quarter of ten",
         "₽500, 20 ₺, CA$5 => five hundred rubles, twenty lira, five Canadian dollars",
+        "C++, Part XL => C plus plus, Part forty",
         "5‰, 5 Ω, №5 => five per mille, five ohms, number five",
         "π ≠ √2, Δt, λ, λόγος => pi is not equal to the square root of two, delta t, lambda, λόγος",
     ],

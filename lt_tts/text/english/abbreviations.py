@@ -142,4 +142,5 @@ def _greek_letter(match: Match) -> str:
 def _sign(match: Match) -> str:
     if match[1] or match[2]:
         return "sharp" if match[1] else "hashtag"
-    return tables.SIGNS[match[3]] if match[3] else tables.COMPARISONS[match[4]]
+    word = tables.SIGNS[match[3]] if match[3] else tables.COMPARISONS[match[4]]
+    return f"{word} " if after(match, 1) in tables.SIGNS else word

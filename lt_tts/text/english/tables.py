@@ -160,7 +160,7 @@ NUMBERED = _words(
     "class level grade title table figure episode season series bowl apollo vatican schedule"
 )
 # Those whose numbers reach forty.
-NUMBERED_HIGH = _words("chapter book volume section article canto psalm episode bowl")
+NUMBERED_HIGH = _words("chapter part book volume section article canto psalm episode bowl")
 RULERS = _words("king queen pope emperor empress tsar czar kaiser prince sultan pharaoh duke")
 RULERS_NAMES = _words(
     "Alexander Alfonso Benedict Boniface Carlos Catherine Charles Christian Clement Constantine "
