@@ -86,7 +86,7 @@ def main() -> None:
     task.sample_in_train_mode = options.sample_mode == "train"
     logger = TensorBoardLogger(options.output, name="")
     folder = Path(logger.log_dir)
-    checkpoints = Checkpoints(folder / "checkpoints", monitor="val/frechet")
+    checkpoints = Checkpoints(folder / "checkpoints", monitor="val/frechet", mode="min")
     trainer = Trainer(
         devices=1,
         max_steps=options.steps,

@@ -21,7 +21,7 @@ def cases(device: str, precision: str, compiled: bool) -> dict[str, Case]:
             "data.validation_size=0",
             "run_dir=run",
             "samples.count=0",
-            "checkpoint.every_n_steps=null",
+            "checkpoint.every_n_train_steps=null",
             f"trainer.accelerator={device}",
             f"trainer.precision={precision}",
             f"compile={compiled}",

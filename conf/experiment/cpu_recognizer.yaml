@@ -14,7 +14,7 @@ model:
     predictor_dropout: 0.3
   optimizer: { lr: 3.0e-3, weight_decay: 0.1 }
   update:
-    schedule: { warmup_steps: 200, length: 7800, final: 0.01 }
+    schedule: { warmup_steps: 200, default_length: 7800, final: 0.01 }
 
 data:
   batch_size: 32

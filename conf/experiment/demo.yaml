@@ -30,4 +30,4 @@ trainer:
   val_check_interval: ${unless:${.check_val_every_n_epoch},100}
 
 checkpoint:
-  every_n_steps: ${unless:${.every_n_epochs},100}
+  every_n_train_steps: ${unless:${.every_n_epochs},100}

@@ -20,7 +20,7 @@ model:
   align_by_step: 750
   optimizer: { lr: 3.0e-3, betas: [0.9, 0.98] }
   update:
-    schedule: { warmup_steps: 50, length: 2950, final: 0.02 }
+    schedule: { warmup_steps: 50, default_length: 2950, final: 0.02 }
 
 data:
   batch_size: 64

@@ -22,7 +22,7 @@ model:
   loss_weights: { mel: 1.0, duration: 0.1, pitch: 0.1, energy: 0.1, contour: 0.1, aligner: 0.1 }
   optimizer: { name: AdamW, lr: 5.0e-3, betas: [0.9, 0.98], weight_decay: 0.1, fused: true }
   update:
-    schedule: { kind: polynomial, warmup_steps: 100, length: 5900, final: 0.01 }
+    schedule: { kind: polynomial, warmup_steps: 100, default_length: 5900, final: 0.01 }
     clip_norm: 1.0
     no_weight_decay: [aligner, "*.bias", "*norm*"]
 

@@ -22,7 +22,7 @@ model:
   loss_weights: { mel: 1.0, duration: 0.1, aligner: 0.1 }
   optimizer: { name: AdamW, lr: 5.0e-4, betas: [0.9, 0.98], weight_decay: 0.01 }
   update:
-    schedule: { kind: polynomial, warmup_steps: 1000, length: 79000, final: 0.02 }
+    schedule: { kind: polynomial, warmup_steps: 1000, default_length: 79000, final: 0.02 }
     clip_norm: 1.0
     no_weight_decay: [aligner, "*.bias", "*norm*"]
 

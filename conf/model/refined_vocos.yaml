@@ -30,7 +30,7 @@ model:
   generator_optimizer: { name: AdamW, lr: 3.0e-3, betas: [0.8, 0.99], weight_decay: 0.01, fused: true }
   discriminator_optimizer: { name: AdamW, lr: 1.0e-3, betas: [0.8, 0.99], weight_decay: 0.01, fused: true }
   generator_update:
-    schedule: { kind: polynomial, warmup_steps: 50, length: 10000, final: 0.02 }
+    schedule: { kind: polynomial, warmup_steps: 50, default_length: 10000, final: 0.02 }
     clip_norm: 5.0
 
 data:

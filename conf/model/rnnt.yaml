@@ -27,7 +27,7 @@ model:
   loss_weights: { transducer: 1.0, ctc: 0.3 }
   optimizer: { name: AdamW, lr: 1.0e-3, betas: [0.9, 0.98], weight_decay: 0.01, fused: true }
   update:
-    schedule: { kind: cosine, warmup_steps: 2000, length: 198000, final: 0.02 }
+    schedule: { kind: cosine, warmup_steps: 2000, default_length: 198000, final: 0.02 }
     clip_norm: 1.0
     no_weight_decay: ["*bias*", "*norm*"]
 

@@ -15,7 +15,7 @@ model:
     dropout: 0.1
   optimizer: { name: AdamW, lr: 2.0e-3, weight_decay: 0.05, fused: true }
   update:
-    schedule: { kind: cosine, warmup_steps: 100, length: 1900, final: 0.01 }
+    schedule: { kind: cosine, warmup_steps: 100, default_length: 1900, final: 0.01 }
     clip_norm: 1.0
     no_weight_decay: ["*.bias", "norms"]
 

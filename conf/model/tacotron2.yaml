@@ -36,7 +36,7 @@ model:
     aligner: 0.1
   optimizer: { name: Adam, lr: 1.0e-3, betas: [0.9, 0.999], eps: 1.0e-6, weight_decay: 1.0e-6 }
   update:
-    schedule: { kind: cosine, warmup_steps: 200, length: 99800, final: 0.01 }
+    schedule: { kind: cosine, warmup_steps: 200, default_length: 99800, final: 0.01 }
     clip_norm: 1.0
 
 data:

@@ -18,7 +18,7 @@ model:
   loss_weights: { envelope: 1.0, variance: 0.5 }
   optimizer: { name: AdamW, lr: 2.0e-3, weight_decay: 0.1 }
   update:
-    schedule: { kind: polynomial, warmup_steps: 20, length: 980, final: 0.01 }
+    schedule: { kind: polynomial, warmup_steps: 20, default_length: 980, final: 0.01 }
     train_only: timbre
 
 data:

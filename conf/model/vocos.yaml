@@ -30,7 +30,7 @@ model:
   generator_optimizer: { name: AdamW, lr: 5.0e-4, betas: [0.8, 0.9], weight_decay: 0.01 }
   discriminator_optimizer: { name: AdamW, lr: 5.0e-4, betas: [0.8, 0.9], weight_decay: 0.01 }
   generator_update:
-    schedule: &decay { kind: cosine, length: 1000000 }
+    schedule: &decay { kind: cosine, default_length: 1000000 }
   discriminator_update:
     schedule: *decay
 

@@ -7,7 +7,7 @@ defaults:
 hydra:
   mode: MULTIRUN
   sweeper:
-    direction: ${checkpoint.mode}imize
+    direction: minimize # a score that is better when higher is negated
     n_trials: 20
     n_jobs: 1
     sampler:

@@ -6,7 +6,8 @@ schedule:
   gamma: null
   every: 1
   milestones: null
-  length: null
+  length: null # of a polynomial or cosine schedule; null ends it where the run ends
+  default_length: null # for a run with neither max_steps nor max_epochs
   final: 0.0
   power: 1.0
 clip_norm: null # with both null, trainer.gradient_clip_val applies

@@ -32,7 +32,7 @@ def build_network(where: str, description: Mapping[str, Any], *, trust: bool) ->
     network = network_class(where, description, trust=trust)
     arguments = {key: value for key, value in description.items() if key != name_key(description)}
     if has_target(arguments) or any(key.startswith("_") for key in arguments):
-        _require_trust(trust, f"{where} has a _target_ among its arguments")
+        require_trust(trust, f"{where} has a _target_ among its arguments")
         return instantiate(where, arguments | {"_target_": network})
     return construct(where, network, arguments)
 
@@ -48,7 +48,7 @@ def network_class(where: str, description: Mapping[str, Any], *, trust: bool) ->
         return _NETWORKS[name]
     if "." not in name:
         raise UserError(f"{where}: no network is called {name!r}. {suggestion(name, _NETWORKS)}")
-    _require_trust(trust, f"{where} is {name}, a class from outside lt_tts")
+    require_trust(trust, f"{where} is {name}, a class from outside lt_tts")
     return import_object(where, name)
 
 
@@ -91,13 +91,19 @@ _IMPORT_ADVICE = "Install its package, or put its folder on PYTHONPATH."
 
 def import_object(where: str, dotted_name: str) -> Any:
     try:
-        return pkgutil.resolve_name(":".join(dotted_name.rsplit(".", 1)))
+        owner, _, name = dotted_name.rpartition(".")
+        try:
+            return pkgutil.resolve_name(f"{owner}:{name}")
+        except ModuleNotFoundError as error:
+            if error.name != owner or "." not in owner:
+                raise
+        return pkgutil.resolve_name(dotted_name)  # a method, such as `Model.from_pretrained`
     except (ImportError, AttributeError, ValueError) as error:
         message = f"{where}: cannot import {dotted_name} ({error}). {_IMPORT_ADVICE}"
         raise UserError(message) from error
 
 
-def _require_trust(trust: bool, reason: str) -> None:
+def require_trust(trust: bool, reason: str) -> None:
     if not trust:
         raise UserError(
             f"{reason}, and building it would run its code. If you trust the file, pass "

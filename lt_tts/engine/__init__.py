@@ -7,9 +7,9 @@ from lt_tts.engine.callbacks.signals import StopOnSignal
 from lt_tts.engine.gan import GANModule, Generated
 from lt_tts.engine.loaders import EvaluationLoader, StepLoader
 from lt_tts.engine.media import Audio, ConfusionMatrix, Heatmaps, Histogram, Image, Table
-from lt_tts.engine.module import TrainingStalled
 from lt_tts.engine.schedules import Schedule
 from lt_tts.engine.seq2seq import Seq2SeqModule
+from lt_tts.engine.step import TrainingStalled
 from lt_tts.engine.terms import Losses
 from lt_tts.engine.update_config import UpdateConfig
 

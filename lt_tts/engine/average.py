@@ -11,7 +11,8 @@ import torch
 from torch import nn
 
 from lt_tts.artifacts.weights import refresh_spectral_norm
-from lt_tts.engine.parameters import batch_norms
+from lt_tts.engine.modes import batch_norms, modes_kept
+from lt_tts.errors import UserError
 
 
 class WeightAverage:
@@ -23,9 +24,19 @@ class WeightAverage:
         self._stale = False
         self._recent: deque[Any] = deque(maxlen=batches_kept if batch_norms(network) else 0)
 
+    def require_same_parameters(self, network: nn.Module) -> None:
+        """The average was copied from the network that the module's constructor was given."""
+        own, live = list(self.ema.parameters()), list(network.parameters())
+        if len(own) != len(live) or list(map(id, live)) != list(map(id, self.network.parameters())):
+            raise UserError(
+                "The network was replaced or given new layers after its average was made. With "
+                "average_decay, finish building it before calling super().__init__()."
+            )
+
     def resume(self, started: bool) -> None:
         """The ema has just been loaded from a checkpoint, its statistics included."""
         self.started, self._stale = started, False
+        self._recent.clear()
 
     @torch.no_grad()
     def update(self, batches: Iterable[Any], most_decay: float = 1.0) -> None:
@@ -84,14 +95,3 @@ class WeightAverage:
         with torch.inference_mode(False):
             for one, other in zip(own, live, strict=True):
                 one.data, other.data = other.data, one.data
-
-
-@contextmanager
-def modes_kept(root: nn.Module) -> Iterator[None]:
-    """Put every module back in the train or eval mode that it had."""
-    modes = [(module, module.training) for module in root.modules()]
-    try:
-        yield
-    finally:
-        for module, training in modes:
-            module.training = training

@@ -7,7 +7,7 @@ micro-batches are counted first, in a pass without gradients.
 """
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import torch
@@ -27,7 +27,11 @@ class GradientStats:
     declined: bool  # some rank's task returned None
     norm: float  # of the true gradient
     rescale: float  # from the stored gradient to the true one
-    miscounted: bool  # the guess was off by different factors, which no rescaling mends
+    miscounted: bool  # the guess was off by different factors, which no rescaling corrects
+
+    @property
+    def means(self) -> dict[str, float]:
+        return {name: self.totals[name] / count for name, count in self.counts.items() if count}
 
 
 class Gradients:
@@ -37,21 +41,26 @@ class Gradients:
         self,
         table: LossTable,
         sync: GradientSync,
-        parameters: list[torch.nn.Parameter],
         micro_batches: int,
         scale: float,
         known_counts: Mapping[str, float] | None,
     ) -> None:
-        self._table, self._sync, self._parameters = table, sync, parameters
+        self._table, self._sync, self._parameters = table, sync, sync.parameters
         self._micro_batches, self._scale, self._known_counts = micro_batches, scale, known_counts
-        self._device, self._ranks = parameters[0].device, sync.ranks
+        self._device, self._ranks = sync.parameters[0].device, sync.ranks
         self._tallies: list[Tensor] = []
         self._declined = False
-        for parameter in parameters:
-            parameter.grad = None
 
-    def add(self, losses: Losses, later: Callable[[], Iterable[Losses]], keep_graph: bool) -> None:
-        """Backward for the next micro-batch. `later` computes the remaining ones, to count them."""
+    @property
+    def is_complete(self) -> bool:
+        """Whether the last micro-batch has been added."""
+        return len(self._tallies) == self._micro_batches
+
+    def add(self, losses: Losses, later: Iterable[Losses]) -> Tensor | None:
+        """The next micro-batch's share of the loss, or None if it has nothing to learn from.
+
+        `later` lazily computes the losses of the remaining micro-batches, to count them.
+        """
         terms = self._table.terms(losses)
         if not self._tallies:
             self._table.learn_names(terms or (), self._ranks)
@@ -70,11 +79,15 @@ class Gradients:
             for column, name in enumerate(self._table.names)
             if (term := weighted.get(name)) and term.total.requires_grad
         ]
-        last = len(self._tallies) == self._micro_batches
-        if parts:
-            self._sync.backward(torch.stack(parts).sum(), average=last, retain_graph=keep_graph)
-        elif last and self._ranks.count > 1:
-            self._sync.backward(zero_loss(self._parameters), average=True)
+        return torch.stack(parts).sum() if parts else None
+
+    def through_ddp(self, loss: Tensor | None) -> Tensor:
+        """Prepare the result of `add` for backward. The last one averages over the ranks."""
+        if self.is_complete and self._ranks.count > 1:
+            return self._sync.relay(zero_loss(self._parameters) if loss is None else loss)
+        if loss is None:
+            return torch.zeros((), device=self._device, requires_grad=True)
+        return self._sync.relay(loss, average=False)
 
     def read(self, step_sync: StepSync) -> GradientStats:
         """The update's one wait for the device."""
@@ -102,16 +115,14 @@ class Gradients:
             totals, counts, bool(declined), stored_norm * rescale, rescale, miscounted
         )
 
-    def _expected_counts(
-        self, weighted: Mapping[str, Term], later: Callable[[], Iterable[Losses]]
-    ) -> Tensor:
+    def _expected_counts(self, weighted: Mapping[str, Term], later: Iterable[Losses]) -> Tensor:
         counts = self._tallies[0][1]
         if self._known_counts is not None:
             counts = counts.new_tensor([self._known_counts[name] for name in self._table.names])
         elif self._micro_batches == 1 or self._one_count(weighted):
             counts = self._ranks.summed(counts * self._micro_batches)
         else:
-            for losses in later():
+            for losses in later:
                 counts = counts + self._table.tally(self._table.terms(losses), self._device)[1]
             counts = self._ranks.summed(counts)
         return torch.where(counts > 0, counts, 1)
@@ -131,3 +142,16 @@ def stored_gradients(parameters: Iterable[torch.nn.Parameter]) -> list[Tensor]:
         elif parameter.grad is not None:
             gradients.append(parameter.grad)
     return gradients
+
+
+def clip_gradients(parameters: Iterable[torch.nn.Parameter], limit: float, by_value: bool) -> None:
+    """As torch's `clip_grad_norm_` and `clip_grad_value_`, but for sparse gradients too."""
+    gradients = stored_gradients(parameters)
+    if not gradients:
+        return
+    if by_value:
+        torch._foreach_clamp_min_(gradients, -limit)
+        torch._foreach_clamp_max_(gradients, limit)
+    else:
+        norm = torch.nn.utils.get_total_norm(gradients)
+        torch._foreach_mul_(gradients, (limit / (norm + 1e-6)).clamp(max=1.0))

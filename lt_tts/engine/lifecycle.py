@@ -1,25 +1,30 @@
 """Fits an engine module into Lightning's loops, and decides what is due after each step.
 
-This is a callback so that a task can override Lightning's loop hooks without calling super().
+This is a callback so that a task can override Lightning's hooks without calling super().
 """
 
-from collections.abc import Callable
+import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
+from lt_tts.artifacts.checkpoint import HEADER, Checkpoint
 from lt_tts.engine import lightning_patches as patches
+from lt_tts.engine import unsupported
+from lt_tts.engine.buffers import buffer_slots, tensors_of
 from lt_tts.engine.loaders import Position, StepLoader
-from lt_tts.engine.loss_scale import LossScale
-from lt_tts.engine.parameters import hold_frozen_statistics
+from lt_tts.engine.optimization import Optimization
 from lt_tts.engine.ranks import Ranks
 from lt_tts.engine.report import TrainingReport, loss_figures, publish
 from lt_tts.engine.scoring import Scoring
 from lt_tts.engine.step_sync import StepSync
-from lt_tts.engine.update import Update
+from lt_tts.engine.stock_checkpoints import StockCheckpoints
 from lt_tts.errors import UserError, require_whole
+
+if TYPE_CHECKING:
+    from lt_tts.engine.module import EngineModule
 
 
 class StepObserver(Callback):
@@ -31,53 +36,53 @@ class StepObserver(Callback):
 
 @dataclass
 class EngineState:
-    """What a module and its `Lifecycle` both read and change."""
+    """What a module keeps from one call of the Trainer to the next."""
 
     seed: int
-    updates: list[Update]  # the first is the one whose steps are counted
     position: Position = field(default_factory=Position)
-    waiting: list[Any] = field(default_factory=list)  # loader items, until they make up a step
-    interval: dict | None = None  # the logging interval that a checkpoint was saved in
 
 
 class Lifecycle(Callback):
     """Prepares the Trainer, tracks the place in the data, and schedules logging and validation."""
 
-    def __init__(self, module: Any, state: EngineState, refresh_average: Callable) -> None:
-        self._module, self._state, self._refresh_average = module, state, refresh_average
-        self._restore_settings = patches.hide_refused_settings(module.trainer)
+    def __init__(self, module: "EngineModule") -> None:
+        self._module, self._state, self._trainer = module, module._engine_state, module.trainer
+        self.patches = patches.TrainerPatches(self._trainer)
+        self.patches.allow_accumulation_and_clipping()
         self.ranks = Ranks(1)
         self.report, self.step_sync = TrainingReport(), StepSync()
         self.evaluation = Scoring(module.score_metrics)
         self.evaluated_losses: dict[str, None] = {}  # names, in case no step has declared them yet
         self.interrupted = False  # by a signal: save at once, and leave the rest for the resume
-        # About the loader item that has just been handled:
-        self.stepped = self.ended_epoch = self.is_final = self.validation_due = False
+        #: The batches that have arrived, until they make up a step.
+        self.waiting: list[Any] = []
+        # About the batch that has just been handled:
+        self.reached_engine = self.stepped = self.ended_epoch = False
+        self.is_final = self.validation_due = False
         self._validated_step = self._epoch_first_item = 0
+        self._stock_checkpoints: StockCheckpoints | None = None
+        self._resumed: dict[str, Any] = {}
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
-        self._restore_settings()
         require_whole("score_every_n_steps", self._module.score_every_n_steps or 0, 0)
         self.ranks = Ranks(trainer.world_size)
-        patches.require_supported_strategy(trainer)
-        if trainer.precision in ("16-true", "bf16-true"):
-            raise UserError(
-                f"precision={trainer.precision} would round the data, and lose small updates of "
-                f"the weights. Use {trainer.precision.replace('true', 'mixed')}."
-            )
+        unsupported.check_trainer(trainer)
         patches.save_atomically(trainer)
-        patches.log_at_global_step(trainer)
+        self.patches.log_once_per_step()
         if stage != "fit":
             return
-        patches.decide_validation_with(trainer, self._take_validation)
-        scaler = patches.take_scaler(trainer)
-        for update in self._state.updates:
-            update.scale = LossScale.like(scaler) if scaler and scaler.is_enabled() else None
-        if trainer.global_step == 0:
-            self._state.position = Position()
+        unsupported.check_fit(trainer, self._module)
+        self.patches.decide_validation_with(self._take_validation)
+        self.optimization = Optimization(self._module, trainer, self.patches)
+        self._stock_checkpoints = StockCheckpoints(trainer, self)
+        self._state.position = Position(epoch=trainer.current_epoch)
 
-    def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        patches.remove_stock_ddp(trainer, pl_module)
+    def join_tuner(self) -> None:
+        """Lightning's Tuner replaces all callbacks while it trains, so this one adds itself."""
+        callbacks = self._trainer.callbacks  # type: ignore[attr-defined]
+        if self not in callbacks:
+            callbacks.append(self)
+            self.on_train_start(self._trainer, self._module)
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if len(steps := set(self.ranks.gathered(trainer.global_step))) > 1:
@@ -86,70 +91,99 @@ class Lifecycle(Callback):
                 "file system that all machines share."
             )
         self._state.seed = self.ranks.gathered(self._state.seed)[0]  # the one that is saved
-        clipping = trainer.gradient_clip_val or 0
-        by_value = trainer.gradient_clip_algorithm == "value"
-        for update in self._state.updates:
-            norm, value = (0, clipping) if by_value else (clipping, 0)
-            update.start(self.ranks, patches.ddp_options(trainer), clip_norm=norm, clip_value=value)
-            hold_frozen_statistics(update.network)
-        position = self._state.position
-        if isinstance(loader := trainer.train_dataloader, StepLoader):
-            # A resume with another batch size or number of ranks goes on from the same example.
-            examples = position.items * (position.examples_per_item or 0)
-            position.examples_per_item = loader.examples_per_step
-            position.items = min(examples // loader.examples_per_step, len(loader) - 1)
-            patches.set_items_done(trainer, position.items)
-        self._state.waiting.clear()
-        if self._state.interval:
-            self.report.load_state(self._state.interval)
-            self._state.interval = None
+        position, resumed, self._resumed = self._state.position, self._resumed, {}
+        if not trainer.fit_loop.restarting:
+            position.epoch, position.items = trainer.current_epoch, 0
+        if isinstance(trainer.train_dataloader, StepLoader):
+            trainer.train_dataloader.start_from(position)
+            if trainer.fit_loop.restarting:
+                patches.set_batches_done(trainer, position.items)
+        self.optimization.start(self.last_step(), self._steps_in(trainer.num_training_batches))
+        self.optimization.schedulers.start(resumed.get("schedulers"))
+        self.optimization.apply_schedules(position.epoch)
+        self.report = TrainingReport()
+        if resumed.get("interval"):
+            self.report.load_state(resumed["interval"])
         self._validated_step, self._epoch_first_item = trainer.global_step, position.items
+        self.is_final = self.validation_due = False
         if self._module.log_time_parts:
             self.report.stopwatch.start(pl_module.device)
-            patches.time_the_loader(trainer, lambda: self.report.stopwatch.part("data_wait"))
-        self.report.restart_clock()
+            self.patches.time_the_loader(lambda: self.report.stopwatch.part("data_wait"))
+
+    def last_step(self) -> int | None:
+        """The step at which `max_steps` or `max_epochs` ends the run, if either does."""
+        trainer, position = self._trainer, self._state.position
+        limits = [trainer.max_steps if trainer.max_steps > 0 else math.inf]
+        if trainer.max_epochs and trainer.max_epochs > 0:
+            epochs_left = trainer.max_epochs - position.epoch
+            steps_left = epochs_left * self._steps_in(trainer.num_training_batches)
+            limits.append(trainer.global_step + steps_left - self._steps_in(position.items))
+        return None if math.isinf(min(limits)) else int(min(limits))
+
+    def _steps_in(self, batches: float) -> float:
+        steps = batches / self._trainer.accumulate_grad_batches
+        return steps if math.isinf(steps) else math.ceil(steps)
+
+    def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        # The epoch before may have been cut short, by `on_train_batch_start` returning -1.
+        self._state.position.epoch, self._state.position.items = trainer.current_epoch, 0
+        self.waiting = []
+        self.optimization.apply_schedules(trainer.current_epoch)
+        self.optimization.share(self.optimization.begin_step())  # a callback may have set some
 
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
-        position, step = self._state.position, trainer.global_step
-        self.stepped = not self._state.waiting
+        if batch is None:  # Lightning skips training_step for it
+            self.stepped = False
+        elif not self.reached_engine:
+            raise UserError(
+                f"{type(pl_module).__name__}.training_step must return super().training_step(), "
+                "which takes care of accumulation, precision and DDP. Compute your own losses in "
+                "losses(), or for a GAN in generate() and generator_losses()."
+            )
+        self.reached_engine = False
+        self._advance_position(batch_idx)
+        step, epochs = trainer.global_step, self._state.position.epoch
+        finished = step == trainer.max_steps or epochs == trainer.max_epochs
+        stopping = patches.is_stopping_early(trainer)
+        self.is_final = finished or stopping
+        ends_with_validation = finished or (stopping and not self.interrupted)
+        self.validation_due = (
+            trainer.enable_validation
+            and step > self._validated_step
+            and (ends_with_validation or self._validation_scheduled(batch_idx))
+        )
+        log_steps = trainer.log_every_n_steps  # type: ignore[attr-defined]
+        if (is_due := self.is_every(log_steps, self._module.log_every_n_epochs)) or self.is_final:
+            self._publish_training(trainer, is_due)
+        self._set_callback_metrics(self.report.take_step_losses(self._module._updates))
+        if self.stepped:
+            self.optimization.apply_schedules(epochs)
+        if self.stepped or self.ended_epoch or self.is_final:
+            for callback in trainer.callbacks:  # type: ignore[attr-defined]
+                if isinstance(callback, StepObserver):
+                    callback.after_step(trainer, pl_module)
+
+    def _advance_position(self, batch_idx: int) -> None:
+        trainer, position = self._trainer, self._state.position
         self.ended_epoch = trainer.is_last_batch or batch_idx + 1 == trainer.num_training_batches
         if self.ended_epoch:
             position.epoch, position.items = position.epoch + 1, 0
             self.report.end_epoch(whole=self._epoch_first_item == 0)
             self._epoch_first_item = 0
-        elif self.stepped:
+        elif not self.waiting:
             position.items = batch_idx + 1
-        finished = step == trainer.max_steps or position.epoch == trainer.max_epochs
-        stopping = patches.is_stopping_early(trainer)
-        self.is_final = finished or stopping
-        self.validation_due = (
-            trainer.enable_validation
-            and step > self._validated_step
-            and (
-                finished
-                or (stopping and not self.interrupted)
-                or self._validation_scheduled(batch_idx)
-            )
-        )
-        patches.align_logging_interval(trainer)
-        log_steps = trainer.log_every_n_steps  # type: ignore[attr-defined]
-        if (is_due := self.is_every(log_steps, self._module.log_every_n_epochs)) or self.is_final:
-            self._publish_training(trainer, is_due)
-        for callback in trainer.callbacks:  # type: ignore[attr-defined]
-            if isinstance(callback, StepObserver):
-                callback.after_step(trainer, pl_module)
 
     def is_every(self, n_steps: int | None, n_epochs: int | None) -> bool:
-        """Whether the item just handled completed a multiple of `n_steps` or of `n_epochs`."""
-        step, epochs = self._module.trainer.global_step, self._state.position.epoch
+        """Whether the batch just handled completed a multiple of `n_steps` or of `n_epochs`."""
+        step, epochs = self._trainer.global_step, self._state.position.epoch
         on_step = bool(n_steps and self.stepped and step % n_steps == 0)
         return on_step or bool(n_epochs and self.ended_epoch and epochs % n_epochs == 0)
 
     def _validation_scheduled(self, batch_idx: int) -> bool:
-        trainer = self._module.trainer
-        if (trainer.current_epoch + 1) % (trainer.check_val_every_n_epoch or 1) or not self.stepped:
+        trainer = self._trainer
+        if (trainer.current_epoch + 1) % (trainer.check_val_every_n_epoch or 1) or self.waiting:
             return False
         if (elapsed := patches.validation_time_elapsed(trainer)) is not None:
             return trainer.strategy.broadcast(elapsed)
@@ -160,49 +194,86 @@ class Lifecycle(Callback):
             return self.ended_epoch
         # A share of the epoch: due at the first step that reaches each multiple of it.
         stride = max(1, int(trainer.num_training_batches * interval))
-        grouped = isinstance(trainer.train_dataloader, StepLoader)
-        return (batch_idx + 1) % stride < (1 if grouped else trainer.accumulate_grad_batches)
+        return (batch_idx + 1) % stride < trainer.accumulate_grad_batches
 
     def _take_validation(self) -> bool:
         due, self.validation_due = self.validation_due, False
         if due:
-            self._validated_step = self._module.trainer.global_step
+            self._validated_step = self._trainer.global_step
         return due
 
     def _publish_training(self, trainer: Trainer, ends_interval: bool = False) -> None:
         if self.report.steps:
-            figures = self.report.take(self._state.updates, ends_interval)
-            trainer.callback_metrics.update({k: torch.tensor(float(v)) for k, v in figures.items()})
+            figures = self.report.take(self._module._updates, ends_interval)
+            self._set_callback_metrics(figures)
             publish(trainer, figures | {"epoch": trainer.current_epoch})
+
+    def _set_callback_metrics(self, metrics: dict[str, float]) -> None:
+        values = torch.tensor(list(metrics.values()), dtype=torch.float32)
+        self._trainer.callback_metrics.update(zip(metrics, values.unbind(), strict=True))
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._publish_training(trainer)
         self._release(trainer)
 
     def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: Any) -> None:
-        self._restore_settings()
         self._release(trainer)
+        self.teardown(trainer, pl_module, "")
 
     def _release(self, trainer: Trainer) -> None:
-        for update in self._state.updates:
+        self.waiting = []
+        for update in self._module._updates:
             update.finish()
         if isinstance(trainer.train_dataloader, StepLoader):
             trainer.train_dataloader.close()
 
+    def teardown(self, trainer: Any, pl_module: LightningModule, stage: str) -> None:
+        """Leave the Trainer as it was, for whichever module it is given next."""
+        self.patches.undo()
+        trainer.callbacks = [callback for callback in trainer.callbacks if callback is not self]
+
     def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self.evaluation = Scoring(self._module.score_metrics)
-        self._refresh_average()
-        self.ranks.share_buffers(pl_module)
+        self._module._refresh_average()
+        if average := self._module._average:  # each rank has measured them on its own batches
+            self.ranks.broadcast(tensors_of(buffer_slots(average.ema.modules())))
 
     def on_validation_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._state.updates[0].table.learn_names(self.evaluated_losses, self.ranks)
+        updates = self._module._updates
+        updates[0].table.learn_names(self.evaluated_losses, self.ranks)
         means = self.evaluation.figures(self.ranks)
-        figures = loss_figures("test" if trainer.testing else "val", means, self._state.updates)
+        figures = loss_figures("test" if trainer.testing else "val", means, updates)
         # The figures are already the same on all ranks; "max" keeps Lightning from changing them.
         pl_module.log_dict(figures, sync_dist=True, reduce_fx="max")
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if self._stock_checkpoints:
+            self._stock_checkpoints.after_validation()
         self.report.restart_clock()
 
     on_test_start = on_validation_start
     on_test_epoch_end = on_validation_epoch_end
+
+    def on_save_checkpoint(
+        self, trainer: Trainer, pl_module: LightningModule, checkpoint: Checkpoint
+    ) -> None:
+        self._module._save_engine_state(checkpoint)
+
+    def training_state(self) -> dict[str, Any]:
+        """The part of a checkpoint that only a resumed `fit` reads."""
+        state: dict[str, Any] = {"interval": self.report.state()}
+        if hasattr(self, "optimization"):
+            state["schedulers"] = self.optimization.schedulers.state()
+        return state
+
+    def on_load_checkpoint(
+        self, trainer: Trainer, pl_module: LightningModule, checkpoint: Checkpoint
+    ) -> None:
+        is_fitting = trainer.state.fn == "fit"
+        if is_fitting and not trainer.optimizers:  # and not the Tuner, which restores later
+            unsupported.check_resume(trainer)
+        self._module._load_engine_state(checkpoint, resuming=is_fitting)
+        if is_fitting:
+            self._resumed = checkpoint[HEADER]["engine"]
+            self._state.position = Position(**self._resumed["position"])
+            patches.rewrite_progress(checkpoint, self._state.position)

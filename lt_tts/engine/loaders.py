@@ -23,17 +23,13 @@ Draw = tuple[int, int]  # an example's index, and the seed of its crop
 _CPU = torch.device("cpu")
 
 
-class MicroBatches(list):
-    """All the micro-batches of one step, as one loader item."""
-
-
 @dataclass
 class Position:
     """How far the data has been read."""
 
     epoch: int = 0
-    items: int = 0  # loader items finished in this epoch
-    examples_per_item: int | None = None  # known for a StepLoader
+    items: int = 0  # the batches of this epoch that finished steps have used
+    examples_per_item: float | None = None  # over all ranks; known for a StepLoader
 
 
 @dataclass(frozen=True)
@@ -90,23 +86,35 @@ class StepLoader:
                 raise UserError("max_padded_length needs the examples' lengths.")
         if not len(dataset):
             raise UserError("The training set is empty.")
-        self._batches = _Batches(dataset, collate_fn)
+        self.dataset, self._batches = dataset, _Batches(dataset, collate_fn)
         self._trainer, self._batch_size, self._seed = trainer, batch_size, seed
         self._lengths, self._max_padded_length = lengths, max_padded_length
         self._num_workers = num_workers
         self._orders: dict[int, ShuffledOrder | LengthOrder] = {}
+        self._fixed_accumulation: int | None = None
         self._stream: ReadAhead | None = None
         self._stream_at: tuple[int, int] | None = None
 
+    def start_from(self, position: Position) -> None:
+        """Restate `position` in this loader's batches, at the start of a step.
+
+        A resume with another batch size or number of ranks then goes on from the same example.
+        """
+        self._fixed_accumulation = accumulation = self._trainer.accumulate_grad_batches
+        examples_per_step = self._order.examples_per_step  # a mean, with `max_padded_length`
+        examples = round(position.items * (position.examples_per_item or 0))
+        position.items = min(examples // examples_per_step, self._order.steps - 1) * accumulation
+        position.examples_per_item = examples_per_step / accumulation
+
     @property
-    def examples_per_step(self) -> int:
-        """On average, if `max_padded_length` makes it vary."""
-        return self._order.examples_per_step
+    def _accumulation(self) -> int:
+        """A callback that changes the Trainer's setting must not change the order of an epoch."""
+        return self._fixed_accumulation or self._trainer.accumulate_grad_batches
 
     @property
     def _order(self) -> ShuffledOrder | LengthOrder:
         # Not made at once, since the Trainer's settings are final only when it starts.
-        batches = self._trainer.accumulate_grad_batches * self._trainer.world_size
+        batches = self._accumulation * self._trainer.world_size
         if batches not in self._orders:
             self._orders[batches] = (
                 ShuffledOrder(len(self._batches.dataset), self._batch_size * batches)
@@ -116,33 +124,35 @@ class StepLoader:
         return self._orders[batches]
 
     def __len__(self) -> int:
-        return self._order.steps
+        return self._order.steps * self._accumulation
 
-    def __iter__(self) -> Iterator[MicroBatches]:
+    def __iter__(self) -> Iterator[Any]:
         state: Any = self._trainer.lightning_module._engine_state
-        epoch, first = state.position.epoch, state.position.items
+        epoch, first = state.position.epoch, state.position.items // self._accumulation
+        steps = self._order.steps
         # One stream runs through all epochs, so workers read ahead even if an epoch is one step.
         if self._stream is None or self._stream_at != (epoch, first):
             self._stream = self._open(epoch, first)
-        for step in range(first + 1, len(self) + 1):
-            batches = MicroBatches(next(self._stream))
-            self._stream_at = (epoch, step) if step < len(self) else (epoch + 1, 0)
-            yield batches
+        for step in range(first + 1, steps + 1):
+            batches = next(self._stream)
+            self._stream_at = (epoch, step) if step < steps else (epoch + 1, 0)
+            yield from batches
 
     def close(self) -> None:
         """End the worker processes."""
         if self._stream is not None:
             self._stream.close()
-        self._stream = self._stream_at = None
+        self._stream = self._stream_at = self._fixed_accumulation = None
 
     def _open(self, epoch: int, first: int) -> ReadAhead:
-        self.close()
+        if self._stream is not None:
+            self._stream.close()
         pin_memory = self._trainer.strategy.root_device.type == "cuda"
         draws = partial(self._draws, epoch, first)
         return ReadAhead(self._batches, draws, self._num_workers, pin_memory)
 
     def _draws(self, first_epoch: int, first_step: int) -> Iterator[list[list[Draw]]]:
-        shape = (self._trainer.accumulate_grad_batches, self._trainer.world_size, -1)
+        shape = (self._accumulation, self._trainer.world_size, -1)
         for epoch in itertools.count(first_epoch):
             # `overfit_batches` repeats the first epoch, which Lightning cuts to that many batches.
             place, seeds = (
@@ -183,7 +193,7 @@ class EvaluationLoader:
         collate_fn: Collate = default_collate,
     ) -> None:
         require_whole("batch_size", batch_size)
-        self._batches = _Batches(dataset, collate_fn)
+        self.dataset, self._batches = dataset, _Batches(dataset, collate_fn)
         self._trainer, self._batch_size = trainer, batch_size
 
     def __len__(self) -> int:

@@ -1,4 +1,7 @@
-"""What `sample` can return."""
+"""What `sample` can return.
+
+The classes are not frozen, because `trainer.predict` moves the tensors in its results to the CPU.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,20 +11,20 @@ from torch import Tensor
 from lt_tts.tables import aligned
 
 
-@dataclass(frozen=True)
+@dataclass
 class Audio:
     samples: Tensor  # (samples,), from -1 to 1
     sample_rate: int
 
 
-@dataclass(frozen=True)
+@dataclass
 class Image:
     """A batch of images is laid out as a grid."""
 
     pixels: Tensor  # ([[images,] channels,] height, width), from 0 to 1
 
 
-@dataclass(frozen=True)
+@dataclass
 class Heatmaps:
     """Matrices drawn one above another on one colour scale, which the first one sets."""
 
@@ -32,18 +35,18 @@ class Heatmaps:
     row_names: Sequence[str] = ()  # shown in place of numbers
 
 
-@dataclass(frozen=True)
+@dataclass
 class Histogram:
     values: Tensor  # of any shape
 
 
-@dataclass(frozen=True)
+@dataclass
 class ConfusionMatrix:
     classes: Sequence[str]
     counts: Tensor  # (true, predicted)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Table:
     columns: Sequence[str]
     rows: Sequence[Sequence[str | float]]

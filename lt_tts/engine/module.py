@@ -1,7 +1,6 @@
 """What GANModule and Seq2SeqModule share."""
 
-import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
@@ -9,31 +8,30 @@ from typing import TYPE_CHECKING, Any
 import torch
 from lightning.pytorch import Callback, LightningModule
 from torch import Tensor, nn
+from torch.optim import Optimizer
 
 from lt_tts.artifacts.checkpoint import FORMAT_VERSION, HEADER, Checkpoint, check_format
 from lt_tts.engine import lightning_patches as patches
-from lt_tts.engine.average import WeightAverage, modes_kept
-from lt_tts.engine.buffers import BufferSnapshot
+from lt_tts.engine.average import WeightAverage
+from lt_tts.engine.buffers import Snapshot, buffer_slots
+from lt_tts.engine.gradients import clip_gradients
 from lt_tts.engine.lifecycle import EngineState, Lifecycle
-from lt_tts.engine.loaders import MicroBatches, Position
 from lt_tts.engine.media import Media
-from lt_tts.engine.scoring import Scoring
+from lt_tts.engine.modes import modes_kept
+from lt_tts.engine.optimizer import Named
+from lt_tts.engine.parameters import trained_modules
+from lt_tts.engine.scoring import Scoring, higher_is_better
 from lt_tts.engine.seeding import derive_seed, preserved_random_state, reseed
+from lt_tts.engine.step import Step
 from lt_tts.engine.stopwatch import Stopwatch
 from lt_tts.engine.terms import Losses
-from lt_tts.engine.update import Update, compute_gradients
-from lt_tts.errors import UserError, abridged
+from lt_tts.engine.update import Update
+from lt_tts.errors import UserError
 
 if TYPE_CHECKING:
     from lt_tts.artifacts.info import ModelInfo
 
-log = logging.getLogger(__name__)
-
 _AUTOCAST_DTYPES = {"16-mixed": torch.float16, "bf16-mixed": torch.bfloat16}
-
-
-class TrainingStalled(UserError):
-    """Too many updates in a row were skipped."""
 
 
 class EngineModule(LightningModule):
@@ -51,6 +49,8 @@ class EngineModule(LightningModule):
     recommends_best: bool = True
     #: If any are named, a validation prints only these and the one that ranks checkpoints.
     main_figures: Sequence[str] = ()
+    #: For the names that `scores` returns: `min` if lower is better, and `max` if higher is.
+    score_modes: Mapping[str, str] = {}
 
     def __init__(self, seed: int | None) -> None:
         super().__init__()
@@ -61,8 +61,17 @@ class EngineModule(LightningModule):
         self.model_info: ModelInfo | None = None
         self._updates: list[Update] = []
         self._average: WeightAverage | None = None
-        seed = torch.initial_seed() if seed is None else seed
-        self._engine_state = EngineState(seed, self._updates)
+        self._engine_state = EngineState(torch.initial_seed() if seed is None else seed)
+        #: How many steps came before the current one. `global_step` moves on within a GAN's step.
+        self._step = 0
+        #: The config that `lt_tts.build` made this module from, for `load_from_checkpoint`.
+        self._built_from: Mapping[str, Any] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Copies, such as those of Lightning's weight averaging, take no part in the fit."""
+        state = super().__getstate__()
+        state.pop("_lifecycle", None)
+        return state
 
     # What a task may add
 
@@ -85,9 +94,20 @@ class EngineModule(LightningModule):
     def after_update(self, role: str) -> None:
         """Called, without gradients, after the network `role` has changed."""
 
+    def higher_is_better(self, name: str) -> bool | None:
+        """For the loss or score `name`, such as `stoi`. None if the module cannot tell."""
+        if name in self.score_modes:
+            return self.score_modes[name] == "max"
+        return False if self._is_loss(name) else higher_is_better(self.score_metrics, name)
+
     # What the two modules supply
 
-    def _take_step(self, batches: Sequence[Any]) -> None:
+    def _owned_parameters(self, role: str) -> Named:
+        """The parameters that the default optimizer of the network `role` may train."""
+        raise NotImplementedError
+
+    def _check_parameters(self, named: Named) -> None:
+        """Refuse a division of the module's parameters among the updates that cannot be meant."""
         raise NotImplementedError
 
     def _evaluation_losses(self, batch: Any, seed: int) -> Sequence[Losses]:
@@ -103,100 +123,88 @@ class EngineModule(LightningModule):
 
     # Training
 
+    def configure_callbacks(self) -> list[Callback]:
+        self._lifecycle = Lifecycle(self)
+        return [self._lifecycle]
+
+    def configure_optimizers(self) -> Any:
+        """One optimizer for each network. Override it as in Lightning, with or without super()."""
+        return [each.managed.build(self._owned_parameters(each.role)) for each in self._updates]
+
+    def configure_gradient_clipping(
+        self,
+        optimizer: Optimizer,
+        gradient_clip_val: float | None = None,
+        gradient_clip_algorithm: str | None = None,
+    ) -> None:
+        """Clip by the network's `clip_norm` or `clip_value`, or else by the Trainer's setting."""
+        if gradient_clip_val:
+            parameters = [p for group in optimizer.param_groups for p in group["params"]]
+            clip_gradients(parameters, gradient_clip_val, gradient_clip_algorithm == "value")
+
+    def _accumulate(self, batch: Any, batch_idx: int) -> Step | None:
+        """Hold `batch`, and return the step once all of its batches have arrived.
+
+        A step needs them all at once: to divide by their counts, to run them again after an fp16
+        overflow, and to update one network of a GAN before the other sees the same batches.
+        """
+        lifecycle, trainer = self._require_lifecycle(), self.trainer
+        lifecycle.join_tuner()
+        lifecycle.reached_engine, lifecycle.stepped = True, False
+        if patches.is_forward_only(trainer):
+            statistics = lifecycle.optimization.begin_step()
+            with torch.no_grad():
+                self._run_main_network(batch)
+            lifecycle.optimization.share(statistics)
+            if not patches.is_accumulating(trainer):
+                patches.count_step(trainer)
+            return None
+        lifecycle.waiting.append(batch)
+        if patches.is_accumulating(trainer):
+            return None
+        batches, lifecycle.waiting = lifecycle.waiting, []
+        return Step(self, batches, batch_idx)
+
+    def _require_lifecycle(self) -> Lifecycle:
+        if not hasattr(self, "_lifecycle"):
+            raise UserError("configure_callbacks() must also return super().configure_callbacks().")
+        return self._lifecycle
+
     def _set_updates(self, *updates: Update) -> None:
         self._updates[:] = updates
-        role, network, config = updates[0].role, updates[0].network, updates[0].config
+        role, config = updates[0].role, updates[0].config
         if config.average_decay is not None:
+            network = self._networks()[role]
             self._average = WeightAverage(network, config.average_decay, config.average_batches)
             self.add_module(f"{role}_average", self._average.ema)
 
-    def configure_callbacks(self) -> list[Callback]:
-        self._lifecycle = Lifecycle(self, self._engine_state, self._refresh_average)
-        return [self._lifecycle]
+    def _networks(self) -> dict[str, nn.Module]:
+        """By role. They are looked up each time, since a task may wrap or replace one."""
+        return {update.role: self.get_submodule(update.role) for update in self._updates}
 
-    def configure_optimizers(self) -> list[torch.optim.Optimizer]:
-        if not hasattr(self, "_lifecycle"):
-            raise UserError("configure_callbacks() must also return super().configure_callbacks().")
-        return [update.build_optimizer() for update in self._updates]
+    def _trained_modules(self) -> dict[str, nn.Module]:
+        return trained_modules(self, left_out=self._average.ema if self._average else None)
 
-    def training_step(self, batch: Any, batch_idx: int) -> None:
-        trainer = self.trainer
-        if isinstance(batch, MicroBatches):
-            batches = list(batch)
-        else:
-            self._engine_state.waiting.append(batch)
-            last = trainer.is_last_batch or batch_idx + 1 == trainer.num_training_batches
-            if len(self._engine_state.waiting) < trainer.accumulate_grad_batches and not last:
-                return
-            batches, self._engine_state.waiting = self._engine_state.waiting, []
-        # Fixed here, since global_step moves on between a GAN's two updates.
-        self._step = trainer.global_step
-        if self.score_every_n_steps and (self._step + 1) % self.score_every_n_steps == 0:
-            self._score_training_batches(batches)
-        self._batches, lifecycle = batches, self._lifecycle
-        lifecycle.step_sync.begin_step([self.throughput(batch) for batch in batches])
-        with self._autocast(enabled=False):  # Lightning would run backward under autocast too
-            self._take_step(batches)
-        del self._batches
-        lifecycle.report.add_step(lifecycle.step_sync.amounts(lifecycle.ranks))
+    def _apply_train_only(self) -> None:
+        if self._average:
+            self._average.require_same_parameters(self._networks()[self._updates[0].role])
+        for update in self._updates:
+            update.managed.apply_train_only(self._owned_parameters(update.role))
 
-    def _micro_batch_seed(self, index: int) -> int:
-        return derive_seed(self._engine_state.seed, self._step, self.global_rank, index)
-
-    def _run_updates(
-        self, updates: Sequence[Update], losses_of: Callable[[int], Sequence[Losses]]
-    ) -> None:
-        """Step after all the gradients are in: a step changes weights that a graph still needs."""
-        step_sync, size = self._lifecycle.step_sync, len(self._batches)
-        outcomes = compute_gradients(updates, losses_of, size, self, step_sync, self._stopwatch)
-        for update, outcome in zip(updates, outcomes, strict=True):
-            is_main = update is self._updates[0]
-            optimizer = patches.counted_optimizer(self.trainer) if is_main else update.optimizer
-            with self._timed(update, "optimizer"):
-                update.apply(outcome, self._step, self._engine_state.position.epoch, optimizer.step)
-            self._lifecycle.report.add_update(update, outcome)
-            if outcome.skipped_because:
-                self._report_skip(update, outcome.skipped_because)
-                continue
-            with torch.no_grad():
-                self.after_update(update.role)
-            if is_main and self._average:
-                most_decay = 1 - 9 / (self._step + 10) if update.config.average_warmup else 1
-                with self._timed(update, "averaging"):
-                    self._average.update(self._batches, most_decay)
+    def _is_loss(self, name: str) -> bool:
+        return any(
+            name in (*update.table.names, f"{update.prefix}loss", f"total_{update.prefix}loss")
+            for update in self._updates
+        )
 
     @property
     def _stopwatch(self) -> Stopwatch:
         """Validation is no part of a step."""
-        in_step = hasattr(self, "_batches")
+        in_step = self._trainer is not None and self._trainer.training
         return self._lifecycle.report.stopwatch if in_step else Stopwatch()
 
     def _timed(self, update: Update, part: str) -> AbstractContextManager:
         return self._stopwatch.part(update.prefix + part)
-
-    def _report_skip(self, update: Update, reason: str) -> None:
-        ids = [
-            str(name)
-            for batch in self._batches
-            if isinstance(batch, Mapping)
-            for name in batch.get("id", ())
-        ]
-        ids = list(
-            dict.fromkeys(name for names in self._lifecycle.ranks.gathered(ids) for name in names)
-        )
-        where = f" The batch held {abridged(ids, 64)}." if ids else ""
-        if update.skips_in_a_row >= update.config.max_skips:
-            raise TrainingStalled(
-                f"Stopped at step {self._step + 1}: {update.skips_in_a_row} updates of the "
-                f"{update.role} in a row were skipped, the last because {reason}.{where} "
-                "Saved checkpoints are intact. Check the examples, then resume with a lower "
-                "learning rate, with clipping, or in full precision."
-            )
-        if self.global_rank == 0 and (update.skipped <= 10 or update.skipped % 100 == 0):
-            log.warning(
-                "Step %d: skipped the %s's update (%d so far) because %s.%s",
-                *(self._step + 1, update.role, update.skipped, reason, where),
-            )
 
     def _autocast(self, enabled: bool) -> AbstractContextManager:
         dtype = _AUTOCAST_DTYPES.get(self._trainer.precision) if self._trainer else None
@@ -222,7 +230,7 @@ class EngineModule(LightningModule):
             self._precision_of(self._updates[0]),
         ):
             self.train(train_mode)
-            statistics = BufferSnapshot(self) if train_mode else None
+            statistics = Snapshot(buffer_slots(self.modules())) if train_mode else None
             reseed(seed, self.device)
             try:
                 yield
@@ -244,7 +252,7 @@ class EngineModule(LightningModule):
         seed = derive_seed(self._engine_state.seed, "evaluation", self.global_rank, batch_idx)
         with self._evaluating(seed):
             losses, scores = self._evaluation_losses(batch, seed), self.scores(batch)
-        self._lifecycle.evaluated_losses.update(dict.fromkeys(losses[0] or ()))
+        self._require_lifecycle().evaluated_losses.update(dict.fromkeys(losses[0] or ()))
         for each in losses:
             self._lifecycle.evaluation.add_losses(each)
         self._lifecycle.evaluation.add_scores(scores)
@@ -271,33 +279,36 @@ class EngineModule(LightningModule):
         with self._evaluating(seed, self.sample_in_train_mode):
             return self.sample(batch)
 
-    # Checkpoints
+    # Checkpoints. `Lifecycle` saves and loads too, in case a task overrides a hook without super().
 
     def on_save_checkpoint(self, checkpoint: Checkpoint) -> None:
-        if self._average:
-            self._refresh_average()
-            checkpoint["state_dict"] = self.state_dict()
-        checkpoint.setdefault(HEADER, {}).update(
-            self.model_info.to_header() if self.model_info else {},
-            format=FORMAT_VERSION,
-            engine={
-                "seed": self._engine_state.seed,
-                "position": asdict(self._engine_state.position),
-                "updates": {update.role: update.state() for update in self._updates},
-                "average_started": bool(self._average and self._average.started),
-                "interval": self._lifecycle.report.state() if hasattr(self, "_lifecycle") else None,
-            },
-        )
+        self._save_engine_state(checkpoint)
 
     def on_load_checkpoint(self, checkpoint: Checkpoint) -> None:
+        self._load_engine_state(checkpoint, resuming=False)
+
+    def _save_engine_state(self, checkpoint: Checkpoint) -> None:
+        if self._average:
+            self._refresh_average()
+            prefix = f"{self._updates[0].role}_average."
+            checkpoint["state_dict"].update(self._average.ema.state_dict(prefix=prefix))
+        header = checkpoint.setdefault(HEADER, {})
+        header.update(self.model_info.to_header() if self.model_info else {}, format=FORMAT_VERSION)
+        if self._built_from is not None:
+            header["built_from"] = self._built_from
+        header["engine"] = {
+            "seed": self._engine_state.seed,
+            "position": asdict(self._engine_state.position),
+            "updates": {update.role: update.state() for update in self._updates},
+            "average_started": bool(self._average and self._average.started),
+            **(self._lifecycle.training_state() if hasattr(self, "_lifecycle") else {}),
+        }
+
+    def _load_engine_state(self, checkpoint: Checkpoint, resuming: bool) -> None:
         check_format(checkpoint, "The checkpoint")
         state = checkpoint[HEADER]["engine"]
         self._engine_state.seed = state["seed"]
         if self._average:
             self._average.resume(started=state["average_started"])
         for update in self._updates:
-            update.load_state(state["updates"][update.role])
-        if self._trainer is not None and self._trainer.state.fn == "fit":
-            self._engine_state.position = Position(**state["position"])
-            self._engine_state.interval = state.get("interval")
-            patches.rewrite_progress(checkpoint, self._engine_state.position)
+            update.load_state(state["updates"][update.role], resuming)

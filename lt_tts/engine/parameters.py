@@ -1,32 +1,39 @@
 """Choosing parameters by name: which train, and which escape weight decay."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
-from typing import Any
 
 from torch import nn
+from torchmetrics import Metric
 
-from lt_tts.engine.update_config import UpdateConfig
 from lt_tts.errors import UserError, abridged
 
 
-def parameter_groups(role: str, network: nn.Module, config: UpdateConfig) -> list[dict[str, Any]]:
-    """Freeze what `train_only` leaves out, and group the rest for an optimizer."""
-    named = dict(network.named_parameters())
-    if config.train_only is not None:
-        chosen = _matching(f"The {role}'s train_only", config.train_only, named)
-        for name, parameter in named.items():
-            parameter.requires_grad_(name in chosen)
-    exempt = _matching(f"The {role}'s no_weight_decay", config.no_weight_decay or (), named)
-    trained = {name: parameter for name, parameter in named.items() if parameter.requires_grad}
-    if not trained:
-        raise UserError(f"The {role} has no parameter to train.")
-    groups: list[dict[str, Any]] = [
-        {"params": [p for name, p in trained.items() if name not in exempt]},
-        {"params": [p for name, p in trained.items() if name in exempt], "weight_decay": 0.0},
-    ]
-    return [group for group in groups if group["params"]]
+def trained_modules(root: nn.Module, left_out: nn.Module | None) -> dict[str, nn.Module]:
+    """`root.named_modules()`, without metrics and without `left_out`, the weight average."""
+    modules: dict[str, nn.Module] = {}
+    seen = {id(left_out)}
+
+    def visit(name: str, module: nn.Module) -> None:
+        seen.add(id(module))
+        modules[name] = module
+        for child_name, child in module._modules.items():
+            if child is not None and id(child) not in seen and not isinstance(child, Metric):
+                visit(f"{name}.{child_name}" if name else child_name, child)
+
+    visit("", root)
+    return modules
+
+
+def named_parameters(modules: Mapping[str, nn.Module]) -> dict[str, nn.Parameter]:
+    """Each parameter of `modules` once, under the first name that it has."""
+    named: dict[int, tuple[str, nn.Parameter]] = {}
+    for prefix, module in modules.items():
+        for name, parameter in module._parameters.items():
+            if parameter is not None:
+                named.setdefault(id(parameter), (f"{prefix}.{name}".lstrip("."), parameter))
+    return dict(named.values())
 
 
 @contextmanager
@@ -43,27 +50,26 @@ def frozen(network: nn.Module, but: nn.Module) -> Iterator[None]:
             parameter.requires_grad_(True)
 
 
-def batch_norms(network: nn.Module) -> list[Any]:
-    return [module for module in network.modules() if getattr(module, "track_running_stats", False)]
+def matching(
+    role: str, setting: str, patterns: str | Sequence[str], names: Iterable[str]
+) -> set[str]:
+    """The `names` that a glob matches, by their own name or by that of a module that holds them.
 
-
-def hold_frozen_statistics(network: nn.Module) -> None:
-    """A frozen batch norm would otherwise go on changing through its running statistics."""
-    for norm in batch_norms(network):
-        parameters = list(norm.parameters())
-        if parameters and not any(parameter.requires_grad for parameter in parameters):
-            norm.eval()
-
-
-def _matching(setting: str, patterns: str | Sequence[str], names: Iterable[str]) -> set[str]:
-    """A pattern is a glob over a parameter's name, or over the name of a module that holds it."""
-    names, matched = list(names), set()
+    Patterns leave out the leading `role`: `stages.3` matches `generator.stages.3.bias`.
+    """
+    short_names = {name: name.removeprefix(f"{role}.") for name in names}
+    matched = set()
     for pattern in [patterns] if isinstance(patterns, str) else patterns:
-        found = {n for n in names if fnmatchcase(n, str(pattern)) or fnmatchcase(n, f"{pattern}.*")}
+        found = {
+            name
+            for name, short in short_names.items()
+            if fnmatchcase(short, str(pattern)) or fnmatchcase(short, f"{pattern}.*")
+        }
         if not found:
+            examples = list(short_names.values())[:: max(1, len(short_names) // 6)]
             raise UserError(
-                f"{setting} pattern {pattern!r} matches no parameter. "
-                f"They have names such as {abridged(names[:: max(1, len(names) // 6)])}."
+                f"The {role}'s {setting} pattern {pattern!r} matches no parameter. "
+                f"They have names such as {abridged(examples)}."
             )
         matched |= found
     return matched

@@ -26,8 +26,13 @@ def publish_media(
     loggers: Sequence[Logger],
     step: int,
     section: str = "samples",
+    logged_audio: dict[str, int] | None = None,
 ) -> None:
-    """Write each item to `folder`, and log it as `<section>/<name>`."""
+    """Write each item to `folder`, and log it as `<section>/<name>`.
+
+    `logged_audio` keeps a hash of each clip from one call to the next. A clip that has not changed,
+    such as a recording, is then logged only once.
+    """
     if not isinstance(media, Mapping) or not all(isinstance(m, Media) for m in media.values()):
         raise UserError(
             "A sample must be a dict of Audio, Image, Heatmaps, Histogram, ConfusionMatrix or "
@@ -40,6 +45,10 @@ def publish_media(
         path = folder / (safe_name(name) + suffix)
         with replacing(path) as file:
             file.write(encoded)
+        if logged_audio is not None and isinstance(item, Audio):
+            if logged_audio.get(key) == hash(encoded):
+                continue
+            logged_audio[key] = hash(encoded)
         written[key] = item, path
         for logger in loggers:
             if isinstance(logger, TensorBoardLogger):

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -32,13 +32,15 @@ class Ranks:
             dist.all_gather_object(values, value)
         return values
 
-    def share_buffers(self, module: nn.Module) -> None:
-        """Give every rank the first rank's buffers, which are the ones a checkpoint holds."""
-        if self.count > 1:
-            for buffer in module.buffers():
-                shared = buffer.contiguous()
-                dist.broadcast(shared, src=0)
-                buffer.copy_(shared)
+    def broadcast(self, tensors: Sequence[Tensor]) -> None:
+        """Overwrite `tensors` with the first rank's, in one message for each dtype."""
+        for dtype in dict.fromkeys(tensor.dtype for tensor in tensors) if self.count > 1 else ():
+            alike = [tensor for tensor in tensors if tensor.dtype == dtype]
+            joined = torch.cat([tensor.flatten() for tensor in alike])
+            dist.broadcast(joined, src=0)
+            parts = joined.split([tensor.numel() for tensor in alike])
+            for tensor, part in zip(alike, parts, strict=True):
+                tensor.copy_(part.view(tensor.shape))
 
     def _reduced(self, values: Tensor, operation: str) -> Tensor:
         if self.count > 1:
@@ -64,13 +66,12 @@ class _LossRelay(nn.Module):
 
 
 class GradientSync:
-    """Backward for one network's parameters, averaging over ranks when asked."""
+    """One network's own DistributedDataParallel, which averages its gradient when asked."""
 
     def __init__(
         self, parameters: Sequence[nn.Parameter], ranks: Ranks, **ddp_options: Any
     ) -> None:
-        self.ranks = ranks
-        self._parameters = list(parameters)
+        self.ranks, self.parameters = ranks, list(parameters)
         self.ddp: DistributedDataParallel | None = None
         if ranks.count == 1:
             return
@@ -78,18 +79,20 @@ class GradientSync:
         # DDP lays its buckets out anew after its first backward, and with three ranks or more the
         # layout decides the order of additions. Spending that backward here keeps a resume exact.
         with warnings.catch_warnings(action="ignore"):
-            self.backward(zero_loss(parameters), average=True)
+            self.relay(zero_loss(parameters)).backward()
         for parameter in parameters:
             parameter.grad = None
 
-    def backward(self, loss: Tensor, *, average: bool, retain_graph: bool = False) -> None:
-        local: AbstractContextManager = nullcontext()
-        if self.ddp is not None and not average:
-            local = self.ddp.no_sync()
-        with local:
-            if self.ddp is not None:
-                loss = self.ddp(loss)
-            loss.backward(inputs=self._parameters, retain_graph=retain_graph)
+    def relay(self, loss: Tensor, average: bool = True) -> Tensor:
+        """Prepare `loss` so that its backward averages the accumulated gradient, or does not."""
+        if self.ddp is None:
+            return loss
+        with nullcontext() if average else self.ddp.no_sync():
+            return self.ddp(loss)
+
+    def close(self) -> None:
+        if self.ddp is not None:
+            self.ddp._remove_autograd_hooks()
 
     def finished(self) -> bool:
         """False if DDP still waits for a gradient that the last backward did not produce."""

@@ -15,6 +15,9 @@ class TrainingReport:
         self.stopwatch = Stopwatch()
         self._clock = time.perf_counter()
         self._epoch_seconds = 0.0
+        #: The metrics that were logged last.
+        self.latest: dict[str, float] = {}
+        self._step_losses: dict[str, float] = {}
         self._reset()
 
     def _reset(self) -> None:
@@ -28,9 +31,15 @@ class TrainingReport:
 
     def add_update(self, update: Update, outcome: Outcome) -> None:
         if outcome.skipped_because is None:
+            self._step_losses |= outcome.stats.means
             for name, total in outcome.stats.totals.items():
                 self._losses.add(name, total, outcome.stats.counts[name])
             self._others.add(f"optim/{update.prefix}grad_norm", outcome.stats.norm)
+
+    def take_step_losses(self, updates: Sequence[Update]) -> dict[str, float]:
+        """The latest step's own losses, under their logged names."""
+        losses, self._step_losses = self._step_losses, {}
+        return loss_figures("train", losses, updates)
 
     def add_scores(self, scores: Mapping[str, float]) -> None:
         for name, score in scores.items():
@@ -65,8 +74,8 @@ class TrainingReport:
         figures = loss_figures("train", self._losses.values(), updates) | self._others.values()
         for update in updates:
             prefix = f"optim/{update.prefix}"
-            if update.start_epoch is not None:
-                figures[f"{prefix}lr"] = float(update.optimizer.param_groups[0]["lr"])
+            if update.last_rate is not None:
+                figures[f"{prefix}lr"] = float(update.last_rate)
             figures[f"{prefix}skipped"] = update.skipped
             figures[f"{prefix}loss_scale"] = update.scale.value if update.scale else 1.0
             if update.scale:
@@ -80,6 +89,7 @@ class TrainingReport:
         self._reset()
         if not ends_interval:
             self.load_state(state)
+        self.latest = figures
         return figures
 
 

@@ -7,10 +7,21 @@ from typing import Any
 
 import torch
 from torch import nn
+from torchmetrics import MetricCollection
 
 from lt_tts.engine.ranks import Ranks
 from lt_tts.engine.terms import Losses, Means, as_term
 from lt_tts.errors import UserError
+
+
+def higher_is_better(metrics: nn.Module, name: str) -> bool | None:
+    """What the torchmetric that is logged as `name` declares, also inside a MetricCollection."""
+    for key, metric in metrics.named_children():
+        if isinstance(metric, MetricCollection) and name in metric.keys():  # noqa: SIM118
+            return dict(metric.items())[name].higher_is_better
+        if key == name:
+            return getattr(metric, "higher_is_better", None)
+    return None
 
 
 class Scoring:

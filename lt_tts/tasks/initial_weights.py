@@ -8,6 +8,8 @@ from torch import Tensor, nn
 from lt_tts.artifacts.checkpoint import weights_of
 from lt_tts.artifacts.run_folder import ModelFile
 from lt_tts.artifacts.weights import unfolded
+from lt_tts.engine.module import EngineModule
+from lt_tts.engine.parameters import named_parameters
 from lt_tts.errors import UserError, abridged
 from lt_tts.text.symbols import name_of
 
@@ -47,6 +49,29 @@ def load_initial_weights(
         )
         if misfits := _misfits(own, offered, most=len(own) + len(offered)):
             log.warning("These did not fit the %s:\n%s", role, misfits)
+
+
+def load_other_parameters(module: EngineModule, source: ModelFile, strict: bool) -> None:
+    """Load the layers that a task trains beside its networks, such as `self.head`."""
+    in_networks = {p for network in module._networks().values() for p in network.parameters()}
+    layers = {
+        name.partition(".")[0]
+        for name, parameter in named_parameters(module._trained_modules()).items()
+        if parameter.requires_grad and parameter not in in_networks
+    }
+    own = {n: w for n, w in module.state_dict().items() if n.partition(".")[0] in layers}
+    offered = {n: w for n, w in source.checkpoint.get("state_dict", {}).items() if n in own}
+    fitting = {name: weight for name, weight in offered.items() if weight.shape == own[name].shape}
+    if strict and len(fitting) < len(offered):
+        raise UserError(
+            f"Layers in {source.path} do not fit this module:\n{_misfits(own, offered, most=4)}\n"
+            "Use the same settings, or set init_strict=false to load what fits."
+        )
+    module.load_state_dict(fitting, strict=False)
+    if fresh := [name for name in own if name not in fitting]:
+        log.info(
+            "These are not loaded from %s, and start afresh: %s.", source.path, abridged(fresh)
+        )
 
 
 def _moved_rows(

@@ -16,10 +16,14 @@ def shared_arguments(request: TaskRequest, mel: MelConfig, **sizes: int) -> dict
     network = request.network("network", mel, **sizes, n_mels=mel.n_mels)
     if isinstance(network, RecognitionNetwork) and mel.standardize:
         raise UserError("This network scales its own mels. Set data.mel.standardize=false.")
+    return {"network": network, "mel": mel, "augment": build_augment(request)}
+
+
+def build_augment(request: TaskRequest) -> Any:
     augment = instantiate("model.augment", request.model["augment"] or {})
     if isinstance(augment, dict):
-        augment = construct("model.augment", SpecAugment, augment)
-    return {"network": network, "mel": mel, "augment": augment}
+        return construct("model.augment", SpecAugment, augment)
+    return augment
 
 
 def initialise(

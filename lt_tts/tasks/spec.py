@@ -18,7 +18,7 @@ from lt_tts.data.recordings import Recordings
 from lt_tts.engine.module import EngineModule
 from lt_tts.engine.seeding import derive_seed, reseed
 from lt_tts.errors import UserError, construct
-from lt_tts.tasks.initial_weights import load_initial_weights
+from lt_tts.tasks.initial_weights import load_initial_weights, load_other_parameters
 from lt_tts.tasks.settings import optimizer_from, update_from
 
 Module = TypeVar("Module", bound=EngineModule)
@@ -93,8 +93,8 @@ class TaskRequest:
     def load_initial(self, module: EngineModule, **tables: Sequence[str]) -> None:
         """Load `init_from`, if set. Rows of the layers named in `tables` are matched by name."""
         if self.initial:
-            networks = {update.role: update.network for update in module._updates}
-            load_initial_weights(networks, self.initial, tables, self.init_strict)
+            load_initial_weights(module._networks(), self.initial, tables, self.init_strict)
+            load_other_parameters(module, self.initial, self.init_strict)
 
 
 @dataclass(frozen=True)

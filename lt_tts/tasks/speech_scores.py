@@ -20,6 +20,7 @@ from lt_tts.networks.frames import full_precision
 from lt_tts.tasks.spec import TaskRequest
 
 FIGURES = [figure for name in NAMES for figure in (name, f"recorded_{name}")]
+SCORE_MODES = {name: "min" if name.endswith("wer") else "max" for name in FIGURES}
 Tallies = dict[str, tuple[float, float]]
 
 

@@ -61,7 +61,9 @@ def build(*overrides: str) -> "TaskSetup":
 
     configs: list[dict[str, Any]] = []
     for_each_job(quote_paths(overrides), lambda config, _: configs.append(config))
-    return set_up_task(RunConfig.parse(configs[0] | {"run_dir": "."}), resumed=None)[0]
+    setup, _ = set_up_task(RunConfig.parse(configs[0] | {"run_dir": "."}), resumed=None)
+    setup.module._built_from = configs[0]
+    return setup
 
 
 def run_command(arguments: Sequence[str]) -> tuple[int, list[Path]]:
@@ -88,5 +90,5 @@ def run_command(arguments: Sequence[str]) -> tuple[int, list[Path]]:
         return run_job(config), [Path(config["run_dir"]).expanduser()]
     log.info("trainer.fast_dev_run is set, so this run uses a temporary folder and no dashboard.")
     with tempfile.TemporaryDirectory() as scratch:
-        config |= {"run_dir": scratch, "resume": "auto", "logger": {"kind": "none"}}
+        config |= {"run_dir": scratch, "ckpt_path": None, "logger": {"kind": "none"}}
         return run_job(config), [Path(scratch)]

@@ -2,12 +2,12 @@
 
 import os
 import sys
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import hydra
-import torch
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException
@@ -22,25 +22,10 @@ from lt_tts.files import safe_name
 from lt_tts.training.overrides import explain
 from lt_tts.training.recipes import CONFIGS, drop_replaced_settings
 
-_BEST_WHEN_HIGH = ["val/voicing_f1", "val/stoi", "val/pesq", "val/alignment", "val/accuracy"]
-_BEST_WHEN_HIGH += ["val/quality", "val/likeness"]
-
 # ${unless:a,b} is b, but null once a is set: asking for epochs turns the default in steps off.
 OmegaConf.register_new_resolver(
     "unless", lambda other, default: default if other is None else None, replace=True
 )
-OmegaConf.register_new_resolver(
-    "best_end", lambda monitor: "max" if monitor in _BEST_WHEN_HIGH else "min", replace=True
-)
-
-
-def _by_device(on_gpu: str, otherwise: str) -> str:
-    """Hydra chooses config groups before it applies overrides, so this reads the command line."""
-    has_gpu = torch.cuda.is_available() and "trainer.accelerator=cpu" not in sys.argv
-    return on_gpu if has_gpu else otherwise
-
-
-OmegaConf.register_new_resolver("by_device", _by_device, replace=True)
 
 
 def for_each_job(arguments: Sequence[str], run: Callable[[dict[str, Any], str], Any]) -> None:
@@ -74,5 +59,7 @@ def _default_name(choices: Any, config: dict[str, Any]) -> str:
     if voice := data.get("mels_from"):
         corpus += f"-for-{Path(str(voice)).stem}"
     suffix = "-overfit" if config["trainer"].get("overfit_batches") else ""
+    if config["is_debug"]:
+        suffix = time.strftime("-debug-%Y%m%d-%H%M%S")
     model = choices["experiment"] or choices["model"]
     return f"{safe_name(model)}-{safe_name(corpus)[:150]}{suffix}"

@@ -13,11 +13,13 @@ class RunConfig:
 
     plain: dict[str, Any]
     run_dir: Path
-    resume: object
+    ckpt_path: object
     init_from: str | None
     init_strict: bool
     trust: bool
     seed: int
+    validate_at_start: bool
+    is_debug: bool
     compile: bool
     tf32: bool
     log_time_parts: bool

@@ -1,7 +1,9 @@
 """The `logger` section: wandb or TensorBoard, neither of which may hold a run up."""
 
+import inspect
 import logging
 import os
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -13,10 +15,13 @@ from lightning.pytorch.loggers import Logger, TensorBoardLogger, WandbLogger
 
 from lt_tts.artifacts.registry import has_target, instantiate
 from lt_tts.artifacts.run_folder import RunFolder
-from lt_tts.errors import UserError, construct, require_choice
+from lt_tts.errors import UserError, require_choice, suggestion
 from lt_tts.inference.exporting import export_model
 
 _CONNECT_SECONDS, _UPLOAD_SECONDS = 20, 60
+# WandbLogger passes its other arguments to `wandb.init`, two of them under another name.
+_LOGGER_ARGUMENTS = ("prefix", "checkpoint_name", "add_file_policy")
+_INIT_NAMES = {"save_dir": "dir", "version": "id"}
 
 log = logging.getLogger(__name__)
 
@@ -29,13 +34,24 @@ def check_dashboard(section: Mapping[str, Any]) -> None:
         raise UserError(
             'TensorBoard is missing. In a clone of lt_tts, run: pip install ".[tensorboard]"'
         )
+    if section["kind"] == "wandb":
+        known = {"kind", "log_model", "offline", *_LOGGER_ARGUMENTS, *_INIT_NAMES}
+        known.update(inspect.signature(_import_wandb().sdk.init).parameters)
+        for name in section:
+            if name not in known:
+                raise UserError(f"logger has no setting {name!r}. {suggestion(name, known)}")
 
 
 @contextmanager
 def dashboards(config: dict[str, Any], folder: RunFolder, step: int) -> Iterator[list[Logger]]:
     """For the first rank alone."""
     settings = dict(config["logger"])
-    kind, _ = settings.pop("kind", None), settings.pop("log_model", None)
+    kind, logs_model = settings.pop("kind", None), settings.pop("log_model", None)
+    own = {
+        name: settings.pop(name)
+        for name in _LOGGER_ARGUMENTS
+        if kind == "wandb" and name in settings
+    }
     if has_target(settings):  # one Lightning logger, or several by name
         made = instantiate("logger", config["logger"] if kind is None else settings)
         yield list(made.values()) if isinstance(made, dict) else [made]
@@ -50,14 +66,12 @@ def dashboards(config: dict[str, Any], folder: RunFolder, step: int) -> Iterator
         )
         board.experiment.add_text("config", f"```\n{folder.config.read_text('utf-8')}```", step + 1)
         yield [board]
-    elif kind == "wandb" and (
-        run := construct("logger", _start_wandb, {"folder": folder, **settings})
-    ):
+    elif kind == "wandb" and (run := _start_wandb(folder, settings)):
         run.config.update(config, allow_val_change=True)
         run.define_metric("*", step_metric="trainer/global_step")
         failed = True
         try:
-            yield [WandbLogger(experiment=run)]
+            yield [WandbLogger(experiment=run, log_model=logs_model == "all" and "all", **own)]
             failed = False
         finally:
             run.finish(exit_code=int(failed))
@@ -73,45 +87,45 @@ def log_model(loggers: Sequence[Logger], folder: RunFolder) -> None:
             run.log_artifact(scratch, name=f"model-{run.id}", type="model", aliases=["best"])
 
 
-def _start_wandb(
-    folder: RunFolder,
-    project: str,
-    entity: str | None,
-    name: str | None,
-    group: str | None,
-    tags: Sequence[str],
-    offline: bool,
-) -> Any:
+def _import_wandb() -> Any:
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
     import wandb
 
-    def start(mode: Any) -> Any:
-        return wandb.init(
-            project=str(project),
-            entity=entity,
-            name=str(name or folder.path.resolve().name),
-            group=group and str(group),
-            tags=[str(tag) for tag in tags],
-            dir=folder.path,
-            id=folder.read_record()["id"],
-            resume="allow",
-            mode=mode,
-            settings=wandb.Settings(
-                silent=True,
-                console="off",  # its capture of the terminal garbles the progress bar
-                init_timeout=_CONNECT_SECONDS if mode == "online" else 90,
-                login_timeout=1,
-                finish_timeout=_UPLOAD_SECONDS,
-            ),
-        )
+    return wandb
+
+
+def _init_arguments(folder: RunFolder, section: Mapping[str, Any]) -> dict[str, Any]:
+    arguments: dict[str, Any] = {"name": folder.path.resolve().name, "dir": folder.path}
+    arguments |= {"id": folder.read_record()["id"], "resume": "allow"}
+    arguments |= {_INIT_NAMES.get(k, k): v for k, v in section.items() if v is not None}
+    for name in arguments.keys() & {"project", "name", "group", "notes", "job_type", "id"}:
+        arguments[name] = str(arguments[name])  # Hydra reads 2024 as a number
+    tags = arguments.get("tags", [])
+    return arguments | {"tags": [str(tag) for tag in (tags if isinstance(tags, list) else [tags])]}
+
+
+def _start_wandb(folder: RunFolder, section: Mapping[str, Any]) -> Any:
+    wandb, arguments = _import_wandb(), _init_arguments(folder, section)
+    offline, asked_mode = arguments.pop("offline", False), arguments.pop("mode", None)
+    own_settings = arguments.pop("settings", {})
+
+    def start(mode: str) -> Any:
+        settings = {
+            "program": sys.argv[0],  # and not the module that runs a rank
+            "silent": True,
+            "console": "off",  # its capture of the terminal garbles the progress bar
+            "init_timeout": _CONNECT_SECONDS if mode == "online" else 90,
+            "login_timeout": 1,
+            "finish_timeout": _UPLOAD_SECONDS,
+        }
+        return wandb.init(**arguments, mode=mode, settings=settings | own_settings)
 
     try:
         configured = wandb.setup().settings
-        if configured.mode == "disabled":
+        mode = asked_mode or configured.mode
+        if mode == "disabled":
             return None
-        reason = _reason_to_stay_offline(
-            offline or configured.mode in ("offline", "dryrun"), configured
-        )
+        reason = _reason_to_stay_offline(offline or mode in ("offline", "dryrun"), configured)
         if reason is None:
             try:
                 run = start("online")

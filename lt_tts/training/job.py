@@ -9,6 +9,7 @@ from typing import Any
 
 import yaml
 from lightning.fabric.utilities.exceptions import MisconfigurationException
+from lightning.pytorch.loggers.logger import DummyLogger
 
 from lt_tts.artifacts.checkpoint import read_checkpoint
 from lt_tts.artifacts.registry import has_target
@@ -26,6 +27,7 @@ from lt_tts.training.memory import MemoryWatch, OutOfMemory
 from lt_tts.training.metrics_file import MetricsFile
 from lt_tts.training.plan import Plan, has_split, plan_run
 from lt_tts.training.resume import set_later_work_aside
+from lt_tts.training.summary import compare_scores, describe, sizes
 from lt_tts.training.trainer import quieten_lightning
 
 # Most errors strike every rank. The others wait this long for the first to say it and end them.
@@ -59,7 +61,9 @@ def _train(config: RunConfig) -> int:
         logging.getLogger("lt_tts").setLevel(logging.ERROR)
         try:
             with memory.explaining():
-                return _fit_and_test(plan_run(config, memory))
+                plan = plan_run(config, memory)
+                plan.trainer.loggers.append(DummyLogger())  # some callbacks refuse to have none
+                return _fit_and_test(plan)
         except UserError as error:
             time.sleep(0 if isinstance(error, OutOfMemory) else _SECONDS_BEFORE_ECHO)
             raise
@@ -72,9 +76,11 @@ def _train(config: RunConfig) -> int:
         plan = plan_run(config, memory)
         _open_folder(folder, plan)
         run_log.open()
-        _describe(plan, folder)
-        loggers = stack.enter_context(dashboards(plan.config.plain, folder, plan.first_step))
-        plan.trainer.loggers = [MetricsFile(folder.metrics, plan.first_step), *loggers]
+        describe(plan, folder)
+        shown = plan.config.plain | sizes(plan)
+        loggers = stack.enter_context(dashboards(shown, folder, plan.first_step))
+        # `self.logger` is the first of these.
+        plan.trainer.loggers += [*loggers, MetricsFile(folder.metrics, plan.first_step)]
         status = _fit_and_test(plan)
         _conclude(plan, folder, status)
         if folder.metrics.exists() and plan.setup.sample_batch is not None:
@@ -101,45 +107,24 @@ def _open_folder(folder: RunFolder, plan: Plan) -> None:
     )
 
 
-def _describe(plan: Plan, folder: RunFolder) -> None:
-    trainer = plan.trainer
-    for update in plan.setup.module._updates:
-        parameters = list(update.network.parameters())
-        total = sum(p.numel() for p in parameters)
-        trained = sum(p.numel() for p in parameters if p.requires_grad)
-        log.info(
-            "The %s has %s parameters%s%s.",
-            update.role,
-            f"{total:,}",
-            f", of which {trained:,} train" if trained < total else "",
-            f", and joins after step {update.start_step}" if update.start_step else "",
-        )
-    batches, data = trainer.accumulate_grad_batches * trainer.world_size, plan.config.data
-    size = f"{batches} batch(es)"
-    if batch_size := getattr(plan.setup.data, "batch_size", None):
-        size = f"{batch_size * batches} examples"
-    if data.get("batch_frames"):
-        size = f"up to {data['batch_frames'] * batches} frames and {size}"
-    log.info(
-        "%s in %s: %d x %s, %s, %s a step.",
-        *("Continuing" if plan.resume_from else "Starting a new run", folder.path),
-        *(trainer.world_size, trainer.strategy.root_device.type, trainer.precision, size),
-    )
-
-
 def _fit_and_test(plan: Plan) -> int:
     trainer, task, data = plan.trainer, plan.setup.module, plan.setup.data
     allow_tf32(plan.config.tf32)
     if trainer.strategy.root_device.type == "cpu":
         keep_freed_memory()
+    before = None
     try:
+        if plan.config.validate_at_start and not plan.resume_from and trainer.limit_val_batches:
+            (before,) = trainer.validate(task, datamodule=data, verbose=False)
         trainer.fit(task, datamodule=data, ckpt_path=plan.resume_from, weights_only=True)
     except MisconfigurationException as error:
         raise UserError(f"trainer: {error}") from error
     if plan.signals.received:
         return 128 + plan.signals.received
+    if before:
+        compare_scores(plan, before)
     if has_split(data, "test"):
-        if best := plan.checkpoints._recommended(task):
+        if best := plan.checkpoints.recommended(task):
             try:
                 checkpoint = read_checkpoint(plan.checkpoints.directory / best)
             except UserError as error:
@@ -157,7 +142,8 @@ def _conclude(plan: Plan, folder: RunFolder, status: int) -> None:
         log.info("Stopped and saved at step %d. The same command resumes.", step)
         return
     best = checkpoints.best_score
-    folder.update_record(step=step, score=checkpoints.last_score if best is None else best)
+    score = checkpoints.last_score if best is None else best
+    folder.update_record(step=step, score=score, mode=checkpoints.mode)
     if step == plan.first_step:
         log.info("Nothing to do at step %d. Raise trainer.max_steps or max_epochs to go on.", step)
     else:

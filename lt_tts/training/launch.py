@@ -13,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -32,8 +32,11 @@ STOPPED = {128 + number for number in STOP_SIGNALS}
 _GRACE_AFTER_STOP, _GRACE_AFTER_FAILURE = 120.0, 2.0
 
 
-def run_job(config: dict[str, Any], stop_file: Path | None = None) -> int:
-    """Train, and return the exit status. A sweep gives `stop_file`, which it creates to stop."""
+def run_job(config: dict[str, Any], stop_file: Path | None = None, argv: Sequence[str] = ()) -> int:
+    """Train, and return the exit status.
+
+    A sweep gives `stop_file`, which it creates to stop the job, and `argv`, the user's command.
+    """
     processes, nodes = _device_count(config["trainer"]), config["trainer"]["num_nodes"]
     require_whole("trainer.num_nodes", nodes)
     if has_outside_launcher():
@@ -45,7 +48,7 @@ def run_job(config: dict[str, Any], stop_file: Path | None = None) -> int:
                 "torchrun or srun. docs/training.md shows how."
             )
         if processes > 1 or stop_file:
-            return _supervise(config, processes, stop_file)
+            return _supervise(config, processes, stop_file, argv or sys.argv)
     with lasting_imports():
         from lt_tts.training.job import train
 
@@ -85,7 +88,9 @@ def _device_count(trainer: Mapping[str, Any]) -> int:
     return count_devices(trainer)
 
 
-def _supervise(config: dict[str, Any], processes: int, stop_file: Path | None) -> int:
+def _supervise(
+    config: dict[str, Any], processes: int, stop_file: Path | None, argv: Sequence[str]
+) -> int:
     ranks: list[subprocess.Popen] = []
     received: list[int] = []
     # submitit requeues on SIGUSR2. Its handler is called once the ranks have saved.
@@ -103,7 +108,7 @@ def _supervise(config: dict[str, Any], processes: int, stop_file: Path | None) -
 
     with handling_stop_signals(forward, *requeue), ExitStack() as stack:
         path = Path(stack.enter_context(tempfile.TemporaryDirectory()), "config.json")
-        path.write_text(json.dumps(config))
+        path.write_text(json.dumps({"config": config, "argv": list(argv)}))
         command = [sys.executable, "-P", "-m", "lt_tts.training.rank", str(path)]
         environment = _environment(processes)
         for rank in map(str, range(processes)):

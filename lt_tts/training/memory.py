@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
-from lt_tts.engine.loaders import MicroBatches
 from lt_tts.errors import UserError
 
 # Only CUDA's allocator has an exception of its own.
@@ -34,7 +33,7 @@ class MemoryWatch(Callback):
     def on_train_batch_start(
         self, trainer: Trainer, pl_module: LightningModule, batch: Any, *_: Any
     ) -> None:
-        self._batch = batch[0] if isinstance(batch, MicroBatches) else batch
+        self._batch = batch
         self._when, self._is_training = f"in step {trainer.global_step + 1}", True
 
     def on_validation_batch_start(

@@ -12,9 +12,11 @@ from lt_tts.errors import suggestion
 from lt_tts.training.flat_config import flatten
 from lt_tts.training.recipes import recipe
 
-_PATH_KEYS = ["run_dir", "resume", "init_from", "data.path", "data.test_ids", "data.validation_ids"]
-_PATH_KEYS += ["data.cache_dir", "data.durations", "data.mels_from"]
-_GROUPS = ("model", "experiment", "logger", "callbacks", "data", "trainer")
+_PATH_KEYS = ["run_dir", "resume", "ckpt_path", "init_from", "data.path", "data.test_ids"]
+_PATH_KEYS += ["data.validation_ids", "data.cache_dir", "data.durations", "data.mels_from"]
+_GROUPS = ("model", "experiment", "logger", "callbacks", "data", "trainer", "debug")
+#: Names that users try under `checkpoint`, where the nearest spelling is the wrong setting.
+CHECKPOINT_HINTS = {"keep_best": "save_top_k", "every_n_steps": "every_n_train_steps"}
 
 
 def quote_paths(arguments: Sequence[str]) -> list[str]:
@@ -64,6 +66,8 @@ def explain(error: Exception, arguments: Sequence[str]) -> str:
             "unusual characters: \"key='value'\"."
         )
     unknown = re.match(r"Could not override '([^']+)'", str(error))
+    if unknown and (hint := CHECKPOINT_HINTS.get(unknown[1].removeprefix("checkpoint."))):
+        return f"There is no setting {unknown[1]}. Write checkpoint.{hint}, as in ModelCheckpoint."
     if unknown and (keys := _known_keys(arguments)):
         return (
             f"There is no setting {unknown[1]}. {suggestion(unknown[1], keys)} "

@@ -15,6 +15,7 @@ from lt_tts.errors import construct
 from lt_tts.tasks import DatasetsModule, TaskRequest, TaskSetup
 from lt_tts.tasks.registry import find_spec
 from lt_tts.training import resume
+from lt_tts.training.checkpointing import build_checkpoints, monitored_name, with_modes
 from lt_tts.training.compiling import compile_network
 from lt_tts.training.config import RunConfig
 from lt_tts.training.dashboards import check_dashboard
@@ -42,17 +43,17 @@ class Plan:
 def plan_run(config: RunConfig, memory: Callback) -> Plan:
     folder = RunFolder(config.run_dir)
     check_dashboard(config.logger)
-    settings = {"directory": folder.checkpoints, **config.checkpoint}
-    checkpoints = construct("checkpoint", Checkpoints, settings)
-    if resumed := resume.find_resume(config.resume, folder):
+    checkpoints = build_checkpoints(config.checkpoint, folder)
+    if resumed := resume.find_resume(config, folder):
         resume.require_same_model(resumed, config.plain)
     setup, record = set_up_task(config, resumed)
     if setup.info.mel:
         data = config.data | {"mel": asdict(setup.info.mel)}
         config = replace(config, plain=config.plain | {"data": data})
-    if checkpoints.monitor == "val/loss":  # a GAN's is its generator's
-        checkpoints.monitor = f"val/{setup.module._updates[0].prefix}loss"
+    checkpoints.monitor = monitored_name(checkpoints.monitor, setup.module)
+    config = replace(config, callbacks=with_modes(config.callbacks, setup.module))
     record |= {"config": config.plain, "init_from": resume.absolute(config.init_from)}
+    record["ckpt_path"] = resume.origin(config, resumed)
     signals = StopOnSignal()
     progress = ProgressReport(show_bar=config.trainer["enable_progress_bar"])
     callbacks = [RunRecord(record), memory, signals, progress]
@@ -94,8 +95,9 @@ def set_up_task(config: RunConfig, resumed: ModelFile | None) -> tuple[TaskSetup
         log.warning("These weights learned from other mels, and must adapt (%s).", differences)
     module.model_info, module.log_time_parts = setup.info, config.log_time_parts
     module.log_every_n_epochs = config.trainer["log_every_n_epochs"]
-    for update in module._updates if config.compile else ():
-        compile_network(update.network, request.device, setup.fixed_shapes)
+    module._apply_train_only()
+    for network in module._networks().values() if config.compile else ():
+        compile_network(network, request.device, setup.fixed_shapes)
     return setup, record
 
 

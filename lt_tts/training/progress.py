@@ -1,7 +1,6 @@
 """What a person sees while a run goes on: a bar in steps, and a line for each validation."""
 
 import logging
-import math
 import time
 from datetime import timedelta
 from typing import Any
@@ -28,8 +27,9 @@ class ProgressReport(StepObserver):
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._restart_pace(trainer)
         self._next_line = self._paced_since
-        self._last_step = _last_step(trainer)
+        self._last_step = as_engine(pl_module)._lifecycle.last_step()
         console = Console(soft_wrap=True)
+        self._show_bar &= trainer.progress_bar_callback is None  # the user's own takes its place
         if self._show_bar and trainer.is_global_zero and console.is_terminal:
             text = TextColumn("{task.description}", markup=False)
             self._bar = Progress(
@@ -95,12 +95,3 @@ class ProgressReport(StepObserver):
             if (loss := trainer.callback_metrics.get(f"train/{update.prefix}loss")) is not None:
                 parts.append(f"{update.prefix.replace('_', ' ')}loss {float(loss):.3f}")
         return ", ".join(parts)
-
-
-def _last_step(trainer: Trainer) -> int | None:
-    limits = [trainer.max_steps if trainer.max_steps > 0 else math.inf]
-    if trainer.max_epochs and trainer.max_epochs > 0:
-        position = as_engine(trainer.lightning_module)._engine_state.position
-        left = (trainer.max_epochs - position.epoch) * trainer.num_training_batches - position.items
-        limits.append(trainer.global_step + left)
-    return None if math.isinf(min(limits)) else int(min(limits))

@@ -19,11 +19,12 @@ def _end_with_launcher(pipe: int) -> None:
 
 def _run() -> int:
     threading.Thread(target=_end_with_launcher, args=(0,), daemon=True).start()
-    config = json.loads(Path(sys.argv[1]).read_text())
+    job = json.loads(Path(sys.argv[1]).read_text())
+    sys.argv = job["argv"]  # dashboards record the command from it
     with lasting_imports():
         from lt_tts.training.job import train
 
-    return train(config)
+    return train(job["config"])
 
 
 if __name__ == "__main__":

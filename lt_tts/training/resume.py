@@ -15,6 +15,7 @@ from lt_tts.artifacts.models import find_model, is_remote
 from lt_tts.artifacts.registry import with_defaults
 from lt_tts.artifacts.run_folder import ModelFile, RunFolder
 from lt_tts.errors import UserError
+from lt_tts.training.config import RunConfig
 from lt_tts.training.flat_config import changes, flatten
 
 Changes = dict[str, tuple[Any, Any]]
@@ -34,29 +35,72 @@ _OPTIMIZER_LAYOUT = (
     ".train_only",
     ".no_weight_decay",
 )
+_NEWEST = (None, "auto", "last")
+# With one of these changed, a repeated `ckpt_path` is a new attempt from that checkpoint.
+_LEARNING = (
+    *("model.", "data.batch_", "data.segment_length", "trainer.precision"),
+    *("trainer.accumulate_grad_batches", "trainer.gradient_clip"),
+)
 
 log = logging.getLogger(__name__)
 
 
-def find_resume(resume: object, folder: RunFolder) -> ModelFile | None:
-    if resume == "auto":
-        return folder.newest()
-    if str(resume).lower() in ("none", "false", "true", "no", "never"):
+def find_resume(config: RunConfig, folder: RunFolder) -> ModelFile | None:
+    """The checkpoint to continue from, or None for a new run."""
+    if config.ckpt_path in _NEWEST:
+        found = folder.newest()
+    else:
+        found = _continuation(config, folder) or _named_checkpoint(config.ckpt_path, folder)
+    was_debug = found is not None and found.header.get("config", {}).get("is_debug", False)
+    if found and _is_in(folder, found) and was_debug != config.is_debug:
         raise UserError(
-            "resume is auto, or a checkpoint's path. To start afresh, set another run_dir or "
-            f"delete {folder.path}."
+            f"{folder.path} holds a run {'with' if was_debug else 'without'} debug=, which this "
+            "command would change. Set another run_dir."
         )
-    path = Path(str(resume)).expanduser()
+    return found
+
+
+def origin(config: RunConfig, resumed: ModelFile | None) -> str | None:
+    """The latest `ckpt_path` that this run was given, which its checkpoints record."""
+    if config.ckpt_path in _NEWEST:
+        return resumed.header.get("ckpt_path") if resumed else None
+    return absolute(config.ckpt_path)
+
+
+def _continuation(config: RunConfig, folder: RunFolder) -> ModelFile | None:
+    """The newest checkpoint, if an earlier start of this same command wrote it."""
+    try:
+        newest = folder.newest()
+    except UserError:  # damaged checkpoints are a reason to name another one
+        return None
+    if newest is None or newest.header.get("ckpt_path") != absolute(config.ckpt_path):
+        return None
+    if any(key.startswith(_LEARNING) for key in changes(newest.header["config"], config.plain)):
+        return None
+    log.info("This run has already started from %s, and goes on from its end.", config.ckpt_path)
+    return newest
+
+
+def _named_checkpoint(ckpt_path: object, folder: RunFolder) -> ModelFile:
+    if str(ckpt_path).lower() in ("none", "false", "true", "no", "never"):
+        raise UserError(
+            "resume is auto, or a checkpoint's path, and so is ckpt_path. To start afresh, set "
+            f"another run_dir or delete {folder.path}."
+        )
+    path = Path(str(ckpt_path)).expanduser()
     found = (path.is_dir() and RunFolder(path).newest()) or find_model(path)
     if "config" not in found.header or "optimizer_states" not in found.checkpoint:
         raise UserError(f"{found.path} is not from `lt-tts train`, and cannot be resumed by it.")
-    is_own = found.path.resolve().is_relative_to(folder.checkpoints.resolve())
-    if not is_own and list_checkpoints(folder.checkpoints):
+    if not _is_in(folder, found) and list_checkpoints(folder.checkpoints):
         raise UserError(
-            f"{folder.path} already holds a run. Continue that one with resume=auto, or set "
-            f"another run_dir to continue from {found.path}."
+            f"{folder.path} already holds a run. Continue that one by leaving out ckpt_path or "
+            f"resume, or set another run_dir to continue from {found.path}."
         )
     return found
+
+
+def _is_in(folder: RunFolder, found: ModelFile) -> bool:
+    return found.path.resolve().is_relative_to(folder.checkpoints.resolve())
 
 
 def require_same_model(found: ModelFile, config: Mapping[str, Any]) -> None:

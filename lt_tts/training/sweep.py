@@ -43,6 +43,7 @@ class Sweep:
         self._arguments, self._parent = arguments, (platform.node(), os.getpid())
         self._gpus = os.environ.get("CUDA_VISIBLE_DEVICES")  # submitit_local changes it
         self._import_path = [str(Path(entry).absolute()) for entry in sys.path]
+        self._command = list(sys.argv)  # before Hydra replaces it
         self._folder: Path | None = None
         self._is_local, self._cleanup = True, ExitStack()
         self.exit_status, self.ranked_folders = 0, list[Path]()
@@ -98,9 +99,10 @@ class Sweep:
                 status = 128 + int(stop.read_text())
             else:
                 log.info("\nJob %d: %s", hydra.job.num, " ".join(map("=".join, values.items())))
-                status = run_job(config | {"run_dir": str(folder)}, stop_file=stop)
-        score = None if status else RunFolder(folder).read_record().get("score")
-        sign = 1 if config["checkpoint"]["mode"] == "min" else -1
+                status = run_job(config | {"run_dir": str(folder)}, stop, self._command)
+        result = {} if status else RunFolder(folder).read_record()
+        score = result.get("score")
+        sign = -1 if result.get("mode", config["checkpoint"]["mode"]) == "max" else 1
         record = {"values": values, "folder": str(folder), "status": status, "score": score}
         record |= {"monitor": str(config["checkpoint"]["monitor"])}
         record |= {"badness": (badness := math.inf if score is None else sign * score)}
@@ -108,6 +110,8 @@ class Sweep:
             write_text(shared / f"job-{hydra.job.num:06d}.json", json.dumps(record))
         if status in STOPPED and is_parent:
             sys.exit(status)  # passes through Hydra, which would catch an Exception and go on
+        if "direction" in hydra.sweeper:  # Optuna's, whichever way it is set
+            return -badness if "maximize" in str(hydra.sweeper.direction) else badness
         return sign * badness
 
     def _report(self, jobs: Sequence[dict[str, Any]]) -> None:

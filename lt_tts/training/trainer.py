@@ -6,16 +6,19 @@ import re
 import warnings
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
+from pathlib import Path
 from typing import Any
 
 import torch
 from lightning.fabric.utilities.exceptions import MisconfigurationException
-from lightning.fabric.utilities.warnings import PossibleUserWarning
 from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.callbacks import ModelCheckpoint, ProgressBar
+from lightning.pytorch.loggers import Logger
 from lightning.pytorch.plugins import MixedPrecision
 from lightning.pytorch.plugins.environments import LightningEnvironment, SLURMEnvironment
 
 from lt_tts.artifacts.registry import import_object, instantiate
+from lt_tts.artifacts.run_folder import RunFolder
 from lt_tts.errors import UserError, construct, require_choice, require_number, require_whole
 from lt_tts.training.config import RunConfig
 from lt_tts.training.environment import has_outside_launcher
@@ -24,14 +27,31 @@ from lt_tts.training.profilers import build_profiler
 _STRATEGIES = ("auto", "ddp", "ddp_find_unused_parameters_true")
 _DEBUGGING = ("overfit_batches", "detect_anomaly")  # null leaves Lightning's default
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
+_INAPPLICABLE_ADVICE = (
+    "LeafSpec",
+    "does not have many workers",
+    "is smaller than the logging interval",
+    "command is available on your system but is not used",
+    "GPU available but not used",
+    "but have no `val_dataloader`",
+    "Checkpoint directory .* exists and is not empty",
+    r"module\(s\) in eval mode",  # the engine names those among them that are trained
+)
 
 
 def quieten_lightning() -> None:
-    """Its notices advertise, or give advice that does not apply to these loaders."""
+    """Hide Lightning's notices and the advice that does not apply. Callbacks may still print."""
     for name in ("lightning", "lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.WARNING)
-    warnings.filterwarnings("ignore", category=PossibleUserWarning)
-    warnings.filterwarnings("ignore", message=".*LeafSpec.*")
+    for name in ("callbacks", "utilities.rank_zero"):
+        logging.getLogger(f"lightning.pytorch.{name}").setLevel(logging.INFO)
+    logging.getLogger("lightning.pytorch.utilities.rank_zero").addFilter(_is_wanted)
+    for message in _INAPPLICABLE_ADVICE:
+        warnings.filterwarnings("ignore", message=f".*{message}")
+
+
+def _is_wanted(record: logging.LogRecord) -> bool:
+    return record.levelno >= logging.WARNING or Path(record.pathname).parent.name == "callbacks"
 
 
 def count_devices(section: Mapping[str, Any]) -> int:
@@ -72,7 +92,7 @@ def build_trainer(
             require_whole(f"trainer.{name}", settings[name])
     if settings["max_epochs"] is None:
         settings["max_epochs"] = -1  # or Lightning stops at 1,000 epochs
-    settings["max_time"] = _duration(settings["max_time"])
+    settings["max_time"] = parse_duration("trainer.max_time", settings["max_time"])
     if settings["max_time"] == timedelta(0):
         raise UserError("trainer.max_time is 0, so nothing would train. Set null for no limit.")
     if settings["val_check_interval"] is None or isinstance(settings["val_check_interval"], float):
@@ -90,9 +110,16 @@ def build_trainer(
     if settings["precision"] in (16, "16", "16-mixed") and _is_cpu(settings["accelerator"]):
         plugins.append(MixedPrecision("16-mixed", "cpu"))  # Lightning would use bf16 instead
         settings["precision"] = None
-    settings = {"enable_model_summary": False, "default_root_dir": config.run_dir} | settings
-    settings |= dict.fromkeys(("logger", "enable_progress_bar", "enable_autolog_hparams"), False)
-    callbacks = [*_extra_callbacks(config.callbacks), *callbacks]
+    defaults = {"enable_model_summary": False, "enable_autolog_hparams": False}
+    settings = defaults | {"default_root_dir": config.run_dir} | settings
+    settings["logger"] = _instances("logger", settings.get("logger"), Logger) or False
+    extra = _extra_callbacks(config.callbacks)
+    extra += _instances("callbacks", settings.get("callbacks"), Callback)
+    for callback in extra:
+        if isinstance(callback, ModelCheckpoint) and callback.dirpath is None:
+            callback.dirpath = str(RunFolder(config.run_dir).checkpoints.resolve())
+    settings["enable_progress_bar"] = any(isinstance(each, ProgressBar) for each in extra)
+    callbacks = [*extra, *callbacks]
     trainer = import_object("trainer", given.get("_target_", "lightning.Trainer"))
     return _construct(settings | {"callbacks": callbacks, "plugins": plugins}, trainer)
 
@@ -126,16 +153,25 @@ def _extra_callbacks(section: Mapping[str, Any] | None) -> list[Callback]:
     return callbacks
 
 
-def _duration(value: Any) -> timedelta | None:
+def _instances(key: str, value: Any, kind: type) -> list[Any]:
+    """`trainer.<key>`, which is one object or a list of them."""
+    objects = [] if value is None else value if isinstance(value, list) else [value]
+    if not all(isinstance(each, kind) for each in objects):
+        raise UserError(
+            f"trainer.{key} needs a _target_ that is a Lightning {kind.__name__}, or a list of "
+            f"them. To choose among the shipped ones, or none, write {key}=NAME."
+        )
+    return objects
+
+
+def parse_duration(where: str, value: Any) -> timedelta | None:
     if value is None:
         return None
     if isinstance(value, Mapping):
-        return construct("trainer.max_time", lambda **parts: timedelta(**parts), value)
+        return construct(where, lambda **parts: timedelta(**parts), value)
     if short := re.fullmatch(r"(\d+(?:\.\d+)?)([smhd]?)", str(value)):
         return timedelta(**{_UNITS[short[2] or "s"]: float(short[1])})
     if clock := re.fullmatch(r"(?:(\d+):)?(\d+):(\d+):(\d+)", str(value)):
         days, hours, minutes, seconds = (int(part or 0) for part in clock.groups())
         return timedelta(days=days, hours=hours, minutes=minutes, seconds=seconds)
-    raise UserError(
-        f"trainer.max_time cannot be {value!r}. Write DD:HH:MM:SS, or 90s, 30m, 12h, 2d."
-    )
+    raise UserError(f"{where} cannot be {value!r}. Write DD:HH:MM:SS, or 90s, 30m, 12h, 2d.")

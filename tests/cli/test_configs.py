@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import pytest
+import torch
 from hydra import compose, initialize_config_dir
 from hydra.utils import instantiate
 from omegaconf import OmegaConf
@@ -42,12 +43,13 @@ def test_every_file_composes_and_builds(choice, tones, offline):
         with pytest.raises(UserError, match="Check the network"):
             planned(config)
         return
+    if choice in ("trainer=gpu", "trainer=mps") and not torch.accelerator.is_available():
+        with pytest.raises(UserError, match=r"(?i)gpu|mps"):
+            planned(config)
+        return
     plan = planned(config)
-    assert plan.trainer.max_steps > 0
-    assert all(
-        optimizer.param_groups
-        for optimizer in (u.build_optimizer() for u in plan.setup.module._updates)
-    )
+    assert plan.trainer.max_steps > 0 or plan.trainer.max_epochs > 0
+    assert all(optimizer.param_groups for optimizer in plan.setup.module.configure_optimizers())
     if choice.startswith("sweep="):
         assert set(hydra.sweeper.params) <= set(flatten(config))
         assert instantiate(hydra.sweeper)
@@ -65,7 +67,7 @@ def test_the_default_is_the_papers_melgan():
 
 def test_adam_is_fused_unless_told_otherwise():
     task = planned(composed("+model.discriminator_optimizer.fused=false")[0]).setup.module
-    fused = [update.build_optimizer().defaults["fused"] for update in task._updates]
+    fused = [optimizer.defaults["fused"] for optimizer in task.configure_optimizers()]
     assert fused == [True, False]
 
 
@@ -82,5 +84,9 @@ def test_asking_for_epochs_turns_the_defaults_in_steps_off():
         "checkpoint.every_n_epochs=1",
     ]
     config = flatten(composed("experiment=demo", *epochs)[0])
-    for key in ("trainer.max_steps", "trainer.val_check_interval", "checkpoint.every_n_steps"):
+    for key in (
+        "trainer.max_steps",
+        "trainer.val_check_interval",
+        "checkpoint.every_n_train_steps",
+    ):
         assert config[key] is None

@@ -7,6 +7,7 @@ import soundfile
 import wandb
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+import lt_tts
 from lt_tts.training import dashboards
 from tests.cli.commands import TRAIN, metric, run, saved_steps, tiny, train
 from tests.cli.wandb_file import offline_runs
@@ -54,6 +55,13 @@ def test_wandb_holds_everything_on_the_right_steps_across_a_resume():
     assert second.run.resume  # or syncing it would replace the first part
     assert second.config["data"]["mel"]["f_max"] == 8000
     assert second.config["trainer"]["max_steps"] == 10
+    assert (first.config["effective_batch_size"], second.config["effective_batch_size"]) == (16, 8)
+    generator = lt_tts.build(*tiny()).module.generator
+    size = sum(parameter.numel() for parameter in generator.parameters())
+    assert first.config["parameters"]["generator"] == {"total": size, "trainable": size}
+    for part, devices in [(first, 2), (second, 1)]:
+        assert part.command[0] == TRAIN[1]
+        assert part.command[-1] == f"trainer.devices={devices}"
     assert list(first.series("train/log_magnitude")) == [2, 4, 6]
     assert list(second.series("val/mel_l1")) == [9, 10]
     for name in columns():
@@ -66,11 +74,27 @@ def test_wandb_holds_everything_on_the_right_steps_across_a_resume():
     for part, steps in [(first, [3, 6]), (second, [9, 10])]:
         for kind, suffix in [("real", "wav"), ("generated", "wav"), ("spectrogram", "png")]:
             logged = part.series(f"samples/demo_11/{kind}.path")
-            assert list(logged) == steps
+            assert list(logged) == (steps[:1] if kind == "real" else steps)
             for step, path in logged.items():
                 written = Path(f"run/samples/step-{step:08d}/demo_11_{kind}.{suffix}")
                 assert (part.files / path).read_bytes() == written.read_bytes()
     assert soundfile.info("run/samples/step-00000003/demo_11_generated.wav").duration == 0.5
+
+
+def test_a_sweep_records_the_users_command_and_any_logger_argument():
+    own = (
+        "logger.notes=a note",
+        "logger.job_type=trial",
+        "+logger.prefix=mine",
+        "+logger.version=v1",
+    )
+    arguments = ["-m", *tiny("logger=wandb", "run_dir=sweep", "trainer.max_steps=1", *own)]
+    run([*TRAIN, *arguments])
+    (job,) = offline_runs("sweep/job")
+    assert job.command == [TRAIN[1], *arguments]
+    assert (job.run.notes, job.run.job_type, job.run.run_id) == ("a note", "trial", "v1")
+    assert list(job.series("mine-val/mel_l1")) == [1]
+    assert "Did you mean notes" in train("logger=wandb", "+logger.note=x", status=2).err
 
 
 def test_tensorboard_holds_the_same():

@@ -19,7 +19,7 @@ from tests.ranks import free_port
 from tests.speech import folder_of_speech
 from tests.voices import tiny_voice, train_voice
 
-KEEP_ALL = ("checkpoint.every_n_steps=1", "checkpoint.keep_last=-1", "trainer.max_steps=12")
+KEEP_ALL = ("checkpoint.every_n_train_steps=1", "checkpoint.keep_last=-1", "trainer.max_steps=12")
 PRIVATELY = ["unshare", "--map-root-user", "--mount", "sh", "-c"]
 
 

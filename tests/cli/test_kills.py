@@ -58,7 +58,7 @@ def corpus():
 
 def test_twenty_kills_change_nothing(start, corpus):
     settings = (*corpus, "trainer.max_steps=125", "trainer.log_every_n_steps=1", "samples.count=1")
-    settings += ("checkpoint.every_n_steps=2", "trainer.val_check_interval=25")
+    settings += ("checkpoint.every_n_train_steps=2", "trainer.val_check_interval=25")
     settings += ("model.generator_update.average_decay=0.9", "trainer.accumulate_grad_batches=2")
     train("run_dir=calm", "data.cache_dir=calm-cache", *settings)
     command, chance = ("run_dir=run", "data.cache_dir=cache", *settings), random.Random(0)

@@ -17,7 +17,7 @@ from tests.ranks import free_port
 ENDLESS = (
     "run_dir=run",
     "trainer.max_steps=-1",
-    "checkpoint.every_n_steps=5",
+    "checkpoint.every_n_train_steps=5",
     "trainer.val_check_interval=7",
 )
 EXACT = ("trainer.precision=64-true", "data.validation_size=3")

@@ -12,7 +12,7 @@ from tests.speech import folder_of_speech, speech, write
 
 EVERY_STEP = (
     "trainer.log_every_n_steps=1",
-    "checkpoint.every_n_steps=1",
+    "checkpoint.every_n_train_steps=1",
     "checkpoint.keep_last=-1",
 )
 
@@ -125,7 +125,29 @@ def test_another_runs_checkpoint_needs_a_folder_of_its_own(finished):
     earlier = (f"resume={finished}/checkpoints/step-00000002.ckpt", "data.mel=parallel_wavegan")
     train("run_dir=fork", *earlier)
     assert_identical(weights_in("fork"), weights_in(finished))
-    assert "already holds a run" in train("run_dir=fork", *earlier, status=2).err
+    assert "Nothing to do at step 4" in train("run_dir=fork", *earlier).out
+    another = f"ckpt_path={finished}/checkpoints/step-00000003.ckpt", "data.mel=parallel_wavegan"
+    assert "already holds a run" in train("run_dir=fork", *another, status=2).err
+
+
+@pytest.mark.parametrize("key", ["ckpt_path", "resume"])
+def test_repeating_a_command_that_goes_back_continues(finished, key):
+    shutil.copytree(finished, "run")
+    common = "run_dir=run", "data.mel=parallel_wavegan", "checkpoint.keep_last=1"
+    going_back = *common, f"{key}=run/checkpoints/step-00000002.ckpt"
+    assert "Resuming from step 2" in train(*going_back, "trainer.max_steps=3").out
+    assert 2 not in saved_steps("run")  # the named file has gone, and is not needed again
+    assert "Resuming from step 3" in train(*going_back).out
+    assert_identical(weights_in("run"), weights_in(finished))
+    assert "Resuming from step 4" in train(*common, "ckpt_path=last").out
+
+
+def test_going_back_with_another_rate_is_a_new_attempt(finished):
+    shutil.copytree(finished, "run")
+    going_back = "run_dir=run", "ckpt_path=run/checkpoints/step-00000002.ckpt"
+    for rate in (0.01, 0.02):
+        settings = "data.mel=parallel_wavegan", f"model.generator_optimizer.lr={rate}", *EVERY_STEP
+        assert "Resuming from step 2" in train(*going_back, *settings).out
 
 
 FROZEN = (

@@ -45,7 +45,7 @@ def test_two_jobs_with_two_devices_each():
 
 @pytest.mark.slow
 def test_a_failed_job_does_not_end_the_sweep_but_sigterm_does():
-    endless = ("run_dir=sweep", "trainer.max_steps=-1", "checkpoint.every_n_steps=5")
+    endless = ("run_dir=sweep", "trainer.max_steps=-1", "checkpoint.every_n_train_steps=5")
     endless += ("trainer.devices=2",)
     with Process([*TRAIN, "-m", *tiny("data.batch_size=0,2,3", *endless)]) as process:
         process.wait_for_checkpoint("sweep/data.batch_size-2")

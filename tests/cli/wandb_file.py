@@ -37,6 +37,8 @@ class OfflineRun:
         self.rows = [_values(r.history.item) for r in records if r.HasField("history")]
         self.artifacts = [r.artifact for r in records if r.artifact.type == "model"]
         self.config = _values(item for record in records for item in record.config.update)
+        environments = (r.environment for r in records if r.environment.program)
+        self.command = next(([each.program, *each.args] for each in environments), None)
 
     def series(self, name):
         return {row["trainer/global_step"]: row[name] for row in self.rows if name in row}

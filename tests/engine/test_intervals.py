@@ -42,7 +42,7 @@ def scored(module, scores):
 
 
 def test_by_steps(run, tmp_path):
-    saving = Checkpoints(tmp_path, every_n_steps=3, start_step=5, keep_last=-1)
+    saving = Checkpoints(tmp_path, every_n_train_steps=3, start_step=5, keep_last=-1)
     log = run(max_steps=17, val_check_interval=7, log_every_n_steps=4, callbacks=[saving])
     assert list(log.series("train/l2")) == [4, 8, 12, 16, 17]
     assert list(log.series("train/adversarial")) == [8, 12, 16, 17]
@@ -83,7 +83,7 @@ def test_validation_reports_the_losses_that_training_has(run):
 
 
 def test_validation_can_be_off(run, tmp_path):
-    saving = Checkpoints(tmp_path, every_n_steps=4, monitor="val/l2")
+    saving = Checkpoints(tmp_path, every_n_train_steps=4, monitor="val/l2")
     assert not run(max_steps=9, limit_val_batches=0, callbacks=[saving]).series("val/l2")
     assert saved(tmp_path) == [8, 9]
 
@@ -125,7 +125,14 @@ SCORES = {2: 0.1, 4: 0.9, 6: 0.2, 8: 0.5, 10: 0.3, 12: 0.8, 14: float("nan"), 16
 def test_the_best_and_the_last_are_kept(run, tmp_path, stops):
     folder, best = tmp_path / "checkpoints", {}
     for limit in stops:
-        saving = Checkpoints(folder, every_n_steps=5, keep_last=2, keep_best=2, monitor="val/score")
+        saving = Checkpoints(
+            folder,
+            every_n_train_steps=5,
+            keep_last=2,
+            save_top_k=2,
+            monitor="val/score",
+            mode="min",
+        )
         module = scored(build("gan", discriminator_start_step=6), SCORES)
         resume = list_checkpoints(folder)[-1][1] if saved(folder) else None
         log = run(module, resume, max_steps=limit, val_check_interval=2, callbacks=[saving])

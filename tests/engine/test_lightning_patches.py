@@ -14,7 +14,7 @@ from lightning.pytorch.callbacks import Timer
 from lightning.pytorch.plugins import MixedPrecision
 from torch.utils.data import DataLoader
 
-from lt_tts.engine import lightning_patches
+from lt_tts.engine.lightning_patches import TrainerPatches
 from tests.engine.toys import Recorder, assert_identical, build, examples, make_trainer, weights
 
 LOADER = DataLoader(torch.ones(5, 1))
@@ -57,9 +57,11 @@ def test_it_counts_both_optimizers_but_logs_and_validates_by_loader_items():
 def test_it_has_one_scaler():
     trainer = make_trainer(plugins=[MixedPrecision("16-mixed", "cpu")])
     scaler = trainer.precision_plugin.scaler
-    assert lightning_patches.take_scaler(trainer) is scaler is not None
+    patches = TrainerPatches(trainer)
+    assert patches.take_scaler() is scaler is not None
     assert trainer.precision_plugin.scaler is None
-    assert lightning_patches.take_scaler(trainer) is scaler
+    patches.undo()
+    assert trainer.precision_plugin.scaler is scaler
 
 
 def test_it_stores_progress_and_time_where_they_are_rewritten(tmp_path):
@@ -113,6 +115,6 @@ def test_it_has_the_hooks_that_are_replaced():
             yield batch
 
     assert callable(trainer.fit_loop.epoch_loop._broadcast_sigterm_tensor)
-    lightning_patches.time_the_loader(trainer, timed)
+    TrainerPatches(trainer).time_the_loader(timed)
     trainer.fit(Stock(), batches())
     assert "before fetch after before fetch after" in " ".join(calls)

@@ -19,8 +19,8 @@ def test_an_epoch_holds_every_example_in_a_new_order():
 def test_a_corpus_smaller_than_a_batch_repeats_with_new_crops():
     class Inputs(Callback):
         def on_train_batch_start(self, trainer, module, batch, index):
-            assert sorted(Counter(batch[0]["id"]).values()) == [2, 3, 3]
-            seen.extend(batch[0]["x"][:, 0].tolist())
+            assert sorted(Counter(batch["id"]).values()) == [2, 3, 3]
+            seen.extend(batch["x"][:, 0].tolist())
 
     seen = []
     fit(

@@ -24,4 +24,5 @@ def test_only_what_is_chosen_changes_not_even_running_statistics(two_ranks):
 @pytest.mark.parametrize("setting", ["train_only", "no_weight_decay"])
 def test_a_pattern_that_matches_nothing_is_an_error(setting):
     with pytest.raises(UserError, match=f"{setting} pattern 'decoder' matches no parameter"):
-        build("regression", update=UpdateConfig(**{setting: ["3", "decoder"]}))
+        module = build("regression", update=UpdateConfig(**{setting: ["3", "decoder"]}))
+        fit(module, examples(4), max_steps=1)

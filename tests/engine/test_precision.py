@@ -168,7 +168,7 @@ def test_endless_nan_stops_the_run_and_spares_the_checkpoints(tmp_path):
             module.network[3].weight.fill_(1e6)  # finite, but not in fp16
 
     module.after_update = diverge
-    saving = Checkpoints(tmp_path, every_n_steps=2, keep_last=1)
+    saving = Checkpoints(tmp_path, every_n_train_steps=2, keep_last=1)
     with pytest.raises(
         TrainingStalled, match=r"step 10: 5 updates .* 'l1', 'l2' is not finite.* u\d"
     ):

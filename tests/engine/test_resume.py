@@ -185,7 +185,7 @@ class Ids(Callback):
         self.seen = []
 
     def on_train_batch_start(self, trainer, module, batch, index):
-        self.seen += [name for micro_batch in batch for name in micro_batch["id"]]
+        self.seen += batch["id"]
 
 
 def test_another_batch_size_goes_on_from_the_same_example(tmp_path):

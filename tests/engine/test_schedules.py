@@ -3,7 +3,8 @@ import torch
 from torch.optim import lr_scheduler
 
 from lt_tts import UserError
-from lt_tts.engine import Schedule
+from lt_tts.engine import Checkpoints, Schedule, UpdateConfig
+from tests.engine.toys import SGD, Recorder, build, examples, fit
 
 
 @pytest.mark.parametrize(
@@ -58,7 +59,7 @@ def test_a_gamma_for_each_milestone():
     ("settings", "complaint"),
     [
         ({"kind": "cosin"}, "Did you mean cosine"),
-        ({"kind": "cosine"}, "needs length"),
+        ({"kind": "exponential"}, "needs gamma"),
         ({"gamma": 0.5}, "constant schedule has no use for gamma"),
         ({"kind": "piecewise", "milestones": [1, 2], "gamma": [0.5]}, "one for each milestone"),
     ],
@@ -66,3 +67,29 @@ def test_a_gamma_for_each_milestone():
 def test_settings_that_would_do_nothing_are_refused(settings, complaint):
     with pytest.raises(UserError, match=complaint):
         Schedule(**settings)
+
+
+def rates(schedule, **options):
+    module = build("regression", optimizer=SGD, update=UpdateConfig(schedule=schedule))
+    fit(module, examples(16), logger=(log := Recorder()), log_every_n_steps=1, **options)
+    return [rate / 0.05 for rate in log.series("optim/lr").values()]
+
+
+@pytest.mark.parametrize(
+    "limit", [{"max_steps": 8}, {"max_epochs": 2}, {"max_epochs": 4, "accumulate_grad_batches": 2}]
+)
+def test_a_schedule_without_a_length_covers_the_run(limit):
+    found = rates(Schedule(kind="polynomial", default_length=2), **limit)
+    assert found == pytest.approx([1 - step / 8 for step in range(8)])
+
+
+def test_a_run_that_is_made_longer_stretches_its_schedule(tmp_path):
+    schedule = Schedule(kind="polynomial")
+    rates(schedule, max_steps=4, callbacks=[Checkpoints(tmp_path)])
+    found = rates(schedule, max_steps=8, resume=tmp_path / "step-00000004.ckpt")
+    assert found == pytest.approx([1 - step / 8 for step in range(4, 8)])
+
+
+def test_a_run_without_an_end_needs_a_length():
+    with pytest.raises(UserError, match="needs a length, or a run with max_steps"):
+        rates(Schedule(kind="cosine"), max_epochs=-1)

@@ -67,7 +67,7 @@ def test_training_batches_are_scored_before_their_step_and_training_is_unchanged
 def test_of_equal_scores_the_latest_is_the_best(tmp_path):
     task, loader = scored(same=MaxMetric()), DataLoader(toys.examples(4), 4)
     task.scores = lambda _: task.score_metrics["same"].update(1.0)
-    saving = Checkpoints(tmp_path, monitor="val/same", keep_last=1)
+    saving = Checkpoints(tmp_path, monitor="val/same", mode="min", keep_last=1)
     toys.fit(task, toys.examples(4), validation=loader, max_steps=3, callbacks=[saving])
     assert [path.name[:13] for path in tmp_path.glob("*.ckpt")] == ["step-00000003"]
 

@@ -11,7 +11,7 @@ import soundfile
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from lt_tts import UserError
+from lt_tts import Seq2SeqModule, UserError
 from lt_tts.metrics import Wav2VecDistances
 from tests.cli.commands import ROOT, TRAIN, command, metric, run, tiny, weights_in
 from tests.voices import train_voice
@@ -87,3 +87,28 @@ def test_the_image_gan_example_learns_and_shows_it():
     assert board.Tags()["histograms"] == ["samples/pixels"]
     assert np.isclose(board.Scalars("val/frechet_best")[-1].value, best, atol=0.01)
     assert len(list(Path("out/version_0/samples/predictions").glob("*/digits.png"))) == 2
+
+
+class Transcriber(Seq2SeqModule):
+    def losses(self, batch):
+        assert self.network.model.decoder.training
+        return {"tokens": self.network(**batch).loss.expand(len(batch["labels"]))}
+
+
+def two_clips():
+    return [{"input_features": torch.zeros(80, 3000), "labels": torch.tensor([5, 6])}] * 2
+
+
+def test_a_pretrained_model_is_the_network_and_trains_in_train_mode():
+    whisper = "transformers.WhisperForConditionalGeneration.from_pretrained"
+    for group, text in {
+        "model": f"_target_: {__name__}.Transcriber\nupdate: {{train_only: [model.decoder]}}\n"
+        f"network: {{_target_: {whisper}, pretrained_model_name_or_path: openai/whisper-tiny}}",
+        "data": f"train: {{_target_: {__name__}.two_clips}}\nbatch_size: 1",
+    }.items():
+        Path("conf", group).mkdir(parents=True)
+        Path("conf", group, "mine.yaml").write_text(text)
+    settings = "run_dir=run", "logger=none", "trainer.max_steps=3", "trainer.log_every_n_steps=1"
+    command("train", "--config-dir", "conf", "model=mine", "data=mine", *settings)
+    losses = metric("run", "train/tokens")
+    assert losses[3] < losses[1]

@@ -20,6 +20,17 @@ from lt_tts.cli.main import main
 PACKAGES = ["", ".engine", ".audio", ".inference", ".losses", ".metrics", ".networks"]
 # The folders of `7b75cce/` that later recordings use too.
 BORROWED = ["corpus", "exports/parallel_wavegan"]
+# CHANGELOG.md has the upgrade steps for these.
+RENAMED_KEYS = {
+    "checkpoint.every_n_steps": "checkpoint.every_n_train_steps",
+    "checkpoint.keep_best": "checkpoint.save_top_k",
+}
+CHANGED_SIGNATURES = ["lt_tts.engine.Checkpoints"]
+
+
+def upgraded(override):
+    key, _, value = override.partition("=")
+    return f"{RENAMED_KEYS.get(key, key)}={value}"
 
 
 def printed(*arguments):

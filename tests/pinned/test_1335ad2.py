@@ -52,7 +52,7 @@ def test_its_checkpoint_and_export_give_the_same_output(name):
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_its_run_resumes_with_the_same_losses_and_checkpoints(name):
-    command("train", *COMMANDS[name])
+    command("train", *map(observe.upgraded, COMMANDS[name]))
     expected = RESUMED[name]
 
     losses = observe.losses(f"runs/{name}")

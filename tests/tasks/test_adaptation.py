@@ -45,6 +45,7 @@ def test_the_band_is_that_of_most_recordings(files, expected):
 def test_it_learns_resumes_exactly_and_exports(vits):
     tone_corpus(Path("me"), 10, ("me",))
     common = "data.path=me", f"init_from={vits}", "trainer.val_check_interval=10"
+    common += ("model.update.schedule.length=980",)
     adapt(*common, "run_dir=whole", "trainer.max_steps=40", "samples.count=1")
     for steps in (10, 40):
         adapt(*common, "run_dir=parts", f"trainer.max_steps={steps}")

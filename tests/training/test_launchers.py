@@ -12,7 +12,7 @@ from tests.cli.commands import ROOT, TRAIN, Process, run, saved_steps, tiny
 from tests.cli.test_sweep import LR, table
 from tests.cli.wandb_file import offline_runs
 
-ENDLESS = ("run_dir=sweep", "trainer.max_steps=-1", "checkpoint.every_n_steps=5")
+ENDLESS = ("run_dir=sweep", "trainer.max_steps=-1", "checkpoint.every_n_train_steps=5")
 
 
 def wait_for_the_other_job(folder):

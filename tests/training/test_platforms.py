@@ -16,7 +16,7 @@ from tests.cli.commands import TRAIN, Process, run, saved_steps, tiny, train
 from tests.gpu.pretend import DEVICE, PretendGpu, is_there
 from tests.ranks import free_port
 
-ENDLESS = ("run_dir=run", "trainer.max_steps=-1", "checkpoint.every_n_steps=5")
+ENDLESS = ("run_dir=run", "trainer.max_steps=-1", "checkpoint.every_n_train_steps=5")
 
 
 class FailsAlone(Callback):

@@ -20,7 +20,7 @@ class Paced(StepObserver):
     def on_train_batch_start(
         self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int
     ) -> None:
-        self._frames = batch[0].get("frames")
+        self._frames = batch.get("frames")
 
     def after_step(self, trainer: Trainer, pl_module: Any) -> None:
         if self._frames is None:

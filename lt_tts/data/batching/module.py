@@ -59,6 +59,17 @@ class DatasetsModule(LightningDataModule):
     def test_dataloader(self) -> EvaluationLoader:
         return self._evaluation_loader("test")
 
+    def predict_dataloader(self) -> EvaluationLoader:
+        """The test examples, or the validation examples if there are none."""
+        assert self.trainer is not None
+        split = "test" if len(self.test) else "validation"
+        dataset, size = getattr(self, split), self._batch_sizes[split]
+        return EvaluationLoader(dataset, self.trainer, batch_size=size, collate_fn=self._to_sample)
+
+    def _to_sample(self, examples: list[Any]) -> Any:
+        """Collate `examples` as the task's `sample` takes them."""
+        return self._collate(examples)
+
     def sample_batch(self, count: int) -> Any:
         """The first `count` validation examples, or training examples if there are none."""
         dataset = self.validation if len(self.validation) else self.train

@@ -31,6 +31,10 @@ class Samples(StepObserver):
         require_whole("every_n_epochs", every_n_epochs or 0, 0)
         self._directory, self._batch = Path(directory), batch
         self._intervals = every_n_steps, every_n_epochs
+        self._logged_audio: dict[str, int] = {}
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._logged_audio.clear()
 
     def after_step(self, trainer: Trainer, pl_module: LightningModule) -> None:
         module = as_engine(pl_module)
@@ -47,7 +51,8 @@ class Samples(StepObserver):
             batch = trainer.precision_plugin.convert_input(self._batch)
             sample = module.predict_step(trainer.strategy.batch_to_device(batch), 0)
             media, step = module.postprocess(sample), trainer.global_step
-            publish_media(media, self._directory / step_name(step), trainer.loggers, step)
+            folder = self._directory / step_name(step)
+            publish_media(media, folder, trainer.loggers, step, logged_audio=self._logged_audio)
         lifecycle.report.restart_clock()
 
     def on_predict_batch_end(

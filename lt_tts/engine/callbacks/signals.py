@@ -9,7 +9,6 @@ from typing import Any
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
-from lt_tts.engine import lightning_patches as patches
 from lt_tts.engine.callbacks.base import as_engine
 from lt_tts.stop_signals import STOP_SIGNALS
 
@@ -35,7 +34,7 @@ class StopOnSignal(Callback):
         if threading.current_thread() is threading.main_thread():
             for number in STOP_SIGNALS:
                 signal.signal(number, self._handle)
-            patches.drop_sigterm_broadcast(trainer)
+            as_engine(pl_module)._lifecycle.patches.drop_sigterm_broadcast()
 
     on_train_start = on_sanity_check_start
 
@@ -53,6 +52,8 @@ class StopOnSignal(Callback):
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
         number, lifecycle = self._own, as_engine(pl_module)._lifecycle
+        if lifecycle.waiting:  # in the middle of a step
+            return
         if lifecycle.ranks.count > 1:
             if not self._step_sync.any_wants_to_stop:
                 return

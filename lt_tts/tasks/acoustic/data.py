@@ -50,6 +50,14 @@ class Examples:
         return example
 
 
+def texts_by_name(examples: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """What a voice's `sample` takes: each example's text alone, as a batch of one."""
+    return {
+        example["id"]: collate([{key: example[key] for key in ("symbols", "timing", "speaker")}])
+        for example in examples
+    }
+
+
 class VoiceData(UtteranceData):
     """A voice corpus in batches, whose keys `Examples` describes."""
 
@@ -65,6 +73,9 @@ class VoiceData(UtteranceData):
         return Examples(
             lines, self._corpus.features, self._corpus.frontend.table, self._usual_hertz
         )
+
+    def _to_sample(self, examples: list[Any]) -> Any:
+        return texts_by_name(examples)
 
     def frames_of(self, line: Line) -> int:
         return line.frames

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -15,22 +15,33 @@ from lt_tts.errors import require_whole
 from lt_tts.networks.acoustic.attention import POOR_ALIGNMENT, alignment_score
 from lt_tts.networks.acoustic.base import AcousticNetwork, Batch, Reconstruction
 from lt_tts.networks.acoustic.parallel import hard_alignment
-from lt_tts.tasks.speech_scores import SpeechScores
+from lt_tts.tasks.restoring import RestorableTask, saved_network
+from lt_tts.tasks.spec import TaskRequest
+from lt_tts.tasks.speech_scores import SCORE_MODES, SpeechScores
 from lt_tts.tasks.throughput import frames_and_seconds
 
 log = logging.getLogger(__name__)
 
 
-class VoiceTask(Seq2SeqModule):
+class VoiceTask(RestorableTask, Seq2SeqModule):
     """Trains `network` on the errors that its `forward` returns. `mel` is used for samples."""
 
     network: AcousticNetwork
+    score_modes = SCORE_MODES
     speech_scores: SpeechScores | None = None
 
     def __init__(self, network: AcousticNetwork, mel: MelTransform, **engine_options: Any) -> None:
         self.loss_names = network.error_names
         super().__init__(network, **engine_options)
         self.mel = mel
+
+    @classmethod
+    def _rebuild(cls, request: TaskRequest) -> Self:
+        task: Any = (
+            AttentionVoiceTask if cls is VoiceTask and "align_by_step" in request.model else cls
+        )
+        mel = MelTransform(request.earlier.mel_config)
+        return request.module(task, network=saved_network(request), mel=mel)
 
     def losses(self, batch: Batch) -> Losses:
         errors = self._reconstruct(batch).errors
@@ -95,6 +106,8 @@ class VoiceTask(Seq2SeqModule):
 
 class AttentionVoiceTask(VoiceTask):
     """Also scores the attention, and says so if it has not found the text by `align_by_step`."""
+
+    score_modes = SCORE_MODES | {"alignment": "max"}
 
     def __init__(
         self, network: AcousticNetwork, mel: MelTransform, align_by_step: int, **engine_options: Any

@@ -13,6 +13,7 @@ from lt_tts.data.config import DataConfig
 from lt_tts.data.voice_corpus import Line, VoiceCorpus
 from lt_tts.networks.vits.model import Vits
 from lt_tts.networks.vits.timbre import Envelopes
+from lt_tts.tasks.acoustic.data import texts_by_name
 from lt_tts.tasks.adaptation.matching import match_frames
 from lt_tts.tasks.adaptation.readings import first_seconds, read
 
@@ -51,6 +52,9 @@ class AdaptationData(UtteranceData):
 
     def examples(self, lines: Sequence[Any]) -> Any:
         return lines
+
+    def _to_sample(self, examples: list[Any]) -> Any:
+        return texts_by_name(examples)
 
     def frames_of(self, line: Any) -> int:
         return line["frames"]

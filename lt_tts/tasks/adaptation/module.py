@@ -1,7 +1,7 @@
 """Training a VITS's timbre filter, with the rest of the network as it is."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 from torch import Tensor
 
@@ -10,21 +10,30 @@ from lt_tts.engine import Losses, Seq2SeqModule
 from lt_tts.engine.media import Media
 from lt_tts.networks.frames import length_mask
 from lt_tts.networks.vits.model import Vits
-from lt_tts.tasks.speech_scores import SpeechScores
+from lt_tts.tasks.restoring import RestorableTask, saved_network
+from lt_tts.tasks.spec import TaskRequest
+from lt_tts.tasks.speech_scores import SCORE_MODES, SpeechScores
 from lt_tts.tasks.throughput import frames_and_seconds
 from lt_tts.tasks.vits.listening import Batch, show, speak
+from lt_tts.tasks.vits.module import READ_HERE
 
 
-class AdaptationTask(Seq2SeqModule):
+class AdaptationTask(RestorableTask, Seq2SeqModule):
     """Trains on the batches of `AdaptationData`."""
 
     network: Vits
     loss_names = ("envelope", "variance")
+    score_modes = SCORE_MODES
     speech_scores: SpeechScores | None = None
 
     def __init__(self, network: Vits, mel: MelTransform, **engine_options: Any) -> None:
         super().__init__(network, **engine_options)
         self.mel = mel
+
+    @classmethod
+    def _rebuild(cls, request: TaskRequest) -> Self:
+        network, mel = saved_network(request), MelTransform(request.earlier.mel_config)
+        return request.module(cls, *READ_HERE, "timbre", network=network, mel=mel)
 
     def losses(self, batch: Batch) -> Losses:
         timbre = self.network.timbre

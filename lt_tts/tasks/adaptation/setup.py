@@ -13,7 +13,8 @@ from lt_tts.tasks.adaptation.data import AdaptationData
 from lt_tts.tasks.adaptation.module import AdaptationTask
 from lt_tts.tasks.spec import TaskRequest, TaskSetup
 from lt_tts.tasks.speech_scores import SpeechScores
-from lt_tts.tasks.vits.parts import READ_HERE, VitsParts
+from lt_tts.tasks.vits.module import READ_HERE
+from lt_tts.tasks.vits.parts import VitsParts
 from lt_tts.text.locales import family_of
 from lt_tts.text.tokenizer import Tokenizer
 

@@ -1,17 +1,21 @@
 """A classifier of recordings, from their mels."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 from torch import Tensor, nn
 
 from lt_tts.audio.augment import SpecAugment
 from lt_tts.audio.mel_config import MelConfig
+from lt_tts.tasks.classifier.criteria import loss_and_metrics
 from lt_tts.tasks.classifier.module import ClassifierTask
+from lt_tts.tasks.recognition import build_augment
+from lt_tts.tasks.restoring import RestorableTask, saved_network
+from lt_tts.tasks.spec import TaskRequest
 from lt_tts.tasks.throughput import frames_and_seconds
 
 
-class AudioClassifierTask(ClassifierTask):
+class AudioClassifierTask(RestorableTask, ClassifierTask):
     def __init__(
         self,
         network: nn.Module,
@@ -23,6 +27,18 @@ class AudioClassifierTask(ClassifierTask):
     ) -> None:
         super().__init__(network, classes, **options)
         self._mel, self._augment, self.score_every_n_steps = mel, augment, score_every_n_steps
+
+    @classmethod
+    def _rebuild(cls, request: TaskRequest) -> Self:
+        info = request.earlier
+        return request.module(
+            cls,
+            network=saved_network(request),
+            classes=info.classes,
+            mel=info.mel_config,
+            augment=build_augment(request),
+            **loss_and_metrics(request.model, len(info.classes)),
+        )
 
     def logits(self, batch: Mapping[str, Any]) -> Tensor:
         mel, frames = batch["mel"], batch["frames"]

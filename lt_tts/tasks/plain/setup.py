@@ -33,10 +33,10 @@ def set_up(request: TaskRequest) -> TaskSetup:
     roles = ("network", "generator", "discriminator")
     networks = {k: request.network(k) for k in roles if isinstance(request.model.get(k), Mapping)}
     module = request.module(Seq2SeqModule, **networks)
-    main = module._updates[0]
-    if networks.get(main.role) is not main.network:  # the module made it
+    role = module._updates[0].role
+    if networks.get(role) is not module.get_submodule(role):  # the module made it
         whole = {"model": request.model, "_recursive_": False}
-        request.networks[main.role] = {"name": f"{__name__}.main_network", **whole}
+        request.networks[role] = {"name": f"{__name__}.main_network", **whole}
     request.load_initial(module)
     has_samples = type(module).sample is not EngineModule.sample and hasattr(data, "sample_batch")
     batch = data.sample_batch(request.samples["count"]) if has_samples else None
@@ -45,4 +45,5 @@ def set_up(request: TaskRequest) -> TaskSetup:
 
 def main_network(model: Mapping[str, Any]) -> nn.Module:
     """Checkpoints hold the import path of this function, so it cannot move."""
-    return build_module(model, Seq2SeqModule, {})._updates[0].network
+    module = build_module(model, Seq2SeqModule, {})
+    return module.get_submodule(module._updates[0].role)

@@ -1,7 +1,7 @@
 """Mel spectrogram to text, with a transducer."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -15,6 +15,9 @@ from lt_tts.errors import require_whole
 from lt_tts.losses import transducer_loss
 from lt_tts.networks.recognition.decoding import new_search
 from lt_tts.networks.recognition.transducer import BLANK, Transducer
+from lt_tts.tasks.recognition import build_augment
+from lt_tts.tasks.restoring import RestorableTask, saved_network
+from lt_tts.tasks.spec import TaskRequest
 from lt_tts.tasks.throughput import frames_and_seconds
 from lt_tts.text.alphabet import Alphabet
 
@@ -22,7 +25,7 @@ from lt_tts.text.alphabet import Alphabet
 Batch = Mapping[str, Any]
 
 
-class RecognizerTask(Seq2SeqModule):
+class RecognizerTask(RestorableTask, Seq2SeqModule):
     """Trains a transducer on `mel` (batch, frames, bins) and `labels` (batch, labels).
 
     Args:
@@ -52,6 +55,16 @@ class RecognizerTask(Seq2SeqModule):
         self._mel, self._alphabet, self._augment, self._beam = mel, alphabet, augment, beam
         self.score_every_n_steps = score_every_n_steps
         self.score_metrics.update({"wer": WordErrorRate(), "cer": CharErrorRate()})
+
+    @classmethod
+    def _rebuild(cls, request: TaskRequest) -> Self:
+        return request.module(
+            cls,
+            network=saved_network(request),
+            mel=request.earlier.mel_config,
+            alphabet=Alphabet.from_header(request.earlier.text),
+            augment=build_augment(request),
+        )
 
     def losses(self, batch: Batch) -> Losses:
         """Each is per symbol, the final blank included."""

@@ -1,7 +1,7 @@
 """VITS's training: a variational autoencoder whose decoder also faces discriminators."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -12,16 +12,21 @@ from lt_tts.engine.media import Media
 from lt_tts.errors import require_whole
 from lt_tts.losses.spectral import MelLoss
 from lt_tts.networks.vits.model import Vits
-from lt_tts.tasks.speech_scores import FIGURES, SpeechScores
+from lt_tts.tasks.restoring import RestorableTask, saved_network
+from lt_tts.tasks.spec import TaskRequest
+from lt_tts.tasks.speech_scores import FIGURES, SCORE_MODES, SpeechScores
 from lt_tts.tasks.throughput import frames_and_seconds
 from lt_tts.tasks.vits.data import audio_of, random_segment
 from lt_tts.tasks.vits.listening import Batch, show, speak
+from lt_tts.tasks.vocoder.ensemble import build_ensemble
 
+#: The keys of `model` that the spec reads, and that are no arguments of the module.
+READ_HERE = ("sample_rate", "needs_base")
 #: The parameters that a published voice lacks.
 TRAINING_ONLY = ("posterior.", "durations.posterior", "durations.flow.couplings.0.")
 
 
-class VitsTask(GANModule):
+class VitsTask(RestorableTask, GANModule):
     """Trains on batches of `lt_tts.tasks.vits.data.Waveforms`.
 
     Args:
@@ -34,6 +39,7 @@ class VitsTask(GANModule):
     generator: Vits
     generator_loss_names = ("mel", "kl", "duration")
     main_figures = ("mel", "kl", "duration", *FIGURES)
+    score_modes = SCORE_MODES
     speech_scores: SpeechScores | None = None
 
     def __init__(
@@ -53,6 +59,22 @@ class VitsTask(GANModule):
         for name, parameter in generator.named_parameters() if warm_start_steps else ():
             if not name.startswith(TRAINING_ONLY) and "speaker" not in name:
                 parameter.register_hook(self._held_at_first)
+
+    @classmethod
+    def _rebuild(cls, request: TaskRequest) -> Self:
+        assert request.resumed
+        mel, warm_start_steps = request.earlier.mel_config, request.model.get("warm_start_steps")
+        if warm_start_steps is None:
+            warm_start_steps = request.resumed.checkpoint.get("warm_start_steps", 0)
+        return request.module(
+            cls,
+            *(*READ_HERE, "discriminators"),
+            generator=saved_network(request),
+            discriminator=build_ensemble(request, mel),
+            mel=MelTransform(mel),
+            segment_length=request.data["segment_length"],
+            warm_start_steps=warm_start_steps,
+        )
 
     def generate(self, batch: Batch) -> Generated:
         segment = random_segment(batch["frames"], self._segment_frames)

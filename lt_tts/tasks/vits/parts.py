@@ -19,8 +19,6 @@ from lt_tts.tasks.vits.base_voice import choose_base, language_to_read
 from lt_tts.tasks.vits.data import VitsCorpus, VitsData
 from lt_tts.tasks.vits.module import TRAINING_ONLY
 
-#: The keys of `model` that are read here, and are no arguments of the module.
-READ_HERE = ("sample_rate", "needs_base")
 _NOT_SIZES = ("n_symbols", "n_speakers", "n_fft", "dropout", "posterior_layers", "speaker_width")
 _NOISES = ("noise", "duration_noise")
 

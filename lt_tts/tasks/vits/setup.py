@@ -7,8 +7,8 @@ from lt_tts.errors import UserError
 from lt_tts.metrics.voice_scores import NAMES
 from lt_tts.tasks.spec import TaskRequest, TaskSetup
 from lt_tts.tasks.speech_scores import SpeechScores
-from lt_tts.tasks.vits.module import VitsTask
-from lt_tts.tasks.vits.parts import READ_HERE, VitsParts
+from lt_tts.tasks.vits.module import READ_HERE, VitsTask
+from lt_tts.tasks.vits.parts import VitsParts
 from lt_tts.tasks.vocoder.ensemble import build_ensemble
 
 _WARM_START_STEPS = 2000

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import nn
@@ -12,7 +12,7 @@ from lt_tts.artifacts.registry import instantiate, network_class
 from lt_tts.audio.factors import even_factors
 from lt_tts.audio.mel import MelTransform
 from lt_tts.audio.mel_config import MelConfig
-from lt_tts.engine.average import modes_kept
+from lt_tts.engine.modes import modes_kept
 from lt_tts.errors import UserError, construct, require_choice
 from lt_tts.losses.spectral import MelLoss, MultiResolutionSTFTLoss, SubBandLoss
 from lt_tts.metrics import Wav2VecDistances
@@ -20,6 +20,8 @@ from lt_tts.metrics.vocoder_scores import OF_SETS, PAIRED, installed, require_sc
 from lt_tts.tasks.spec import TaskRequest
 from lt_tts.tasks.vocoder.ensemble import build_ensemble
 from lt_tts.tasks.vocoder.module import NamedLoss, VocoderTask
+
+Task = TypeVar("Task", bound=VocoderTask)
 
 
 def build_vocoder(
@@ -32,8 +34,17 @@ def build_vocoder(
     )
     sizes = {} if listed else {"n_mels": mel.n_mels}
     generator = request.network("generator", mel, **sizes, **upsampling)
-    task = request.module(
-        VocoderTask,
+    task = build_task(VocoderTask, request, generator, transform)
+    _try_once(task, request.networks["generator"], request.corpus.segment_length)
+    return task
+
+
+def build_task(
+    task: type[Task], request: TaskRequest, generator: nn.Module, transform: MelTransform
+) -> Task:
+    model, mel = request.model, transform.config
+    return request.module(
+        task,
         *("standardize_mels", "discriminators", "wav2vec"),
         generator=generator,
         discriminator=build_ensemble(request, mel),
@@ -42,8 +53,6 @@ def build_vocoder(
         loss_weights={n: w for n, w in (model.get("loss_weights") or {}).items() if w is not None},
         **_scores(model["scores"], model["wav2vec"], request.checkpoint["monitor"], mel),
     )
-    _try_once(task, request.networks["generator"], request.corpus.segment_length)
-    return task
 
 
 def _scores(

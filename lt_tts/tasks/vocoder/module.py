@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +12,9 @@ from lt_tts.engine import Audio, GANModule, Generated, Heatmaps, Losses
 from lt_tts.losses.spectral import SubBandLoss
 from lt_tts.metrics import Wav2VecDistances
 from lt_tts.metrics.base import AudioMetric
+from lt_tts.metrics.vocoder_scores import OF_SETS
+from lt_tts.tasks.restoring import RestorableTask, saved_network
+from lt_tts.tasks.spec import TaskRequest
 
 # The keys that lt_tts.tasks.vocoder.data.Crops documents.
 Batch = Mapping[str, Any]
@@ -30,7 +33,7 @@ class NamedLoss(nn.Module):
         return {self.loss_names[0]: by_example.expand(len(fake))}
 
 
-class VocoderTask(GANModule):
+class VocoderTask(RestorableTask, GANModule):
     """Trains a generator to turn mels into audio.
 
     Args:
@@ -61,6 +64,14 @@ class VocoderTask(GANModule):
         if distances is not None:
             self.score_metrics["distances"] = distances
         self._needs_bands = any(isinstance(loss, SubBandLoss) for loss in losses)
+
+    @classmethod
+    def _rebuild(cls, request: TaskRequest) -> Self:
+        from lt_tts.tasks.vocoder.builder import build_task  # it imports this file
+
+        info = request.earlier
+        transform = MelTransform(info.mel_config, info.mel_statistics)
+        return build_task(cls, request, saved_network(request), transform)
 
     def generate(self, batch: Batch) -> Generated:
         if "mel" in batch:
@@ -103,6 +114,11 @@ class VocoderTask(GANModule):
             for name, metric in metrics:
                 tallies[name] += torch.tensor(metric.tally([fake], [real]), dtype=torch.float64)
         return {name: (total.float(), float(count)) for name, (total, count) in tallies.items()}
+
+    def higher_is_better(self, name: str) -> bool | None:
+        if name in self.metrics:
+            return getattr(self.metrics[name], "higher_is_better", None)
+        return False if name in OF_SETS else super().higher_is_better(name)
 
     def sample(self, batch: Batch) -> dict[str, Audio | Heatmaps]:
         media: dict[str, Audio | Heatmaps] = {}

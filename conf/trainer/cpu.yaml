@@ -1,0 +1,6 @@
+# One process on the CPU, even if there is a GPU.
+defaults:
+  - default
+  - _self_
+
+accelerator: cpu
