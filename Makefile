@@ -12,8 +12,8 @@ TRAINING_CASES = melgan hifigan multiband_melgan fastspeech2 tacotron2
 .PHONY: demo install test test-slow test-peers test-gpu lint format
 
 demo: $(VENV)/.has-core
-	$(BIN)/python train.py experiment=quickstart
-	$(BIN)/lt-tts vocode runs/quickstart-demo lt_tts/data/demo/wavs/demo_11.flac -o out
+	$(BIN)/python train.py experiment=demo
+	$(BIN)/lt-tts vocode runs/demo-demo lt_tts/data/demo/wavs/demo_11.flac -o out
 	@echo "Listen to out/demo_11.wav, a sentence that was kept out of training."
 
 install: $(VENV)/.has-dev

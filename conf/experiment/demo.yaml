@@ -1,33 +1,26 @@
 # @package _global_
-# A shrunk MelGAN, for trying a GAN's settings in minutes on two cores. Expect buzzy speech.
-# Identity shortcuts, standardized mels and a mel loss each speed up so short a run.
+# What `make demo` runs: a small Vocos and a spectrogram discriminator, for about two minutes on two
+# cores. The generator learns from the STFT loss alone until the discriminator joins.
 defaults:
-  - override /model: melgan_stft
+  - override /model: refined_vocos
 
 model:
   generator:
     channels: 128
-    identity_shortcuts: true
-  losses:
-    mel: {}
-  loss_weights:
-    mel: 1.0
+    hidden: 384
+    layers: 3
+    # The refinement rounds have no weights, and would hide how much the network has learned.
+    rounds: 0
+    training_rounds: 0
   discriminators:
-    multiscale: { channels: 8, max_channels: 64, downsample_factors: [4, 4, 4] }
-  discriminator_start_step: 600
-  generator_optimizer: { lr: 2.0e-3, betas: [0.8, 0.99] }
+    period: null
+  discriminator_start_step: 1000
   generator_update:
-    clip_norm: 10.0
+    schedule: { default_length: 1450 }
 
 data:
-  batch_size: 8
-  segment_length: 4096
-  mel:
-    standardize: true
+  validation_size: 4
 
 trainer:
-  max_steps: ${unless:${.max_epochs},700}
-  val_check_interval: ${unless:${.check_val_every_n_epoch},100}
-
-checkpoint:
-  every_n_train_steps: ${unless:${.every_n_epochs},100}
+  max_steps: ${unless:${.max_epochs},1500}
+  val_check_interval: ${unless:${.check_val_every_n_epoch},250}

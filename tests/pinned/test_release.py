@@ -93,5 +93,8 @@ def test_its_flags_are_kept():
 
 
 def test_its_config_keys_are_kept():
-    for choice, old in recorded("config_keys").items():
+    keys = recorded("config_keys")
+    # The demo no longer has MelGAN's networks and losses. CHANGELOG.md has the upgrade step.
+    keys["experiment=demo"] = set(keys["experiment=demo"]) & set(keys["model=refined_vocos"])
+    for choice, old in keys.items():
         assert set(old) - set(observe.RENAMED_KEYS) <= set(observe.config_keys(choice)), choice
