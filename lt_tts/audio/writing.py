@@ -9,8 +9,9 @@ from typing import BinaryIO
 import numpy as np
 
 from lt_tts.audio.encoders import as_pcm, encode
-from lt_tts.errors import UserError
-from lt_tts.files.ownership import Owner
+from lt_tts.audio.files import RECORDING_SUFFIXES
+from lt_tts.errors import UserError, abridged
+from lt_tts.files.ownership import Owner, sealed_by
 
 FORMATS = ("wav", "flac", "mp3", "opus", "ogg", "m4a")
 
@@ -34,6 +35,33 @@ def write_audio(
 
 def is_audio_name(path: Path) -> bool:
     return path.suffix.lower()[1:] in FORMATS and not path.is_dir()
+
+
+def in_other_formats(targets: Iterable[Path]) -> list[Path]:
+    """Return the audio files whose paths differ from one of `targets` only in their suffix."""
+    paths = set(targets)
+    stems = {(path.parent, path.stem) for path in paths}
+    folders = {path.parent for path in paths if path.parent.is_dir()}
+    return [
+        path
+        for folder in sorted(folders)
+        for path in sorted(folder.iterdir())
+        if (folder, path.stem) in stems
+        and path.suffix.lower() in RECORDING_SUFFIXES
+        and path not in paths
+    ]
+
+
+def refuse_to_hide(files: Iterable[Path], owner: Owner) -> None:
+    """Refuse to write new files that a corpus could use in place of these, if they are recordings.
+
+    A corpus finds a clip by its name, whatever its format.
+    """
+    if not owner.overwrite and (recordings := [path for path in files if not sealed_by(path)]):
+        raise UserError(
+            f"The new files would have the names of {abridged(recordings, 3)}, and a corpus could "
+            "use them in place of those recordings. Choose another -o, or add --overwrite."
+        )
 
 
 def write_wav(file: BinaryIO, blocks: Iterable[np.ndarray], rate: int) -> None:

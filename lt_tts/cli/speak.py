@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
-from lt_tts.audio.writing import FORMATS, is_audio_name, write_audio
+from lt_tts.audio.writing import FORMATS, is_audio_name, refuse_to_hide, write_audio
 from lt_tts.cli.main import LEXICON_HELP, add_overwrite_option, parser_for, user_path
-from lt_tts.cli.speak_list import read_list, speak_list
+from lt_tts.cli.speak_list import read_list, recordings_at_risk, speak_list
 from lt_tts.errors import UserError, require_path
 from lt_tts.files.ownership import Owner
 from lt_tts.inference import Voice
@@ -40,6 +40,8 @@ def run(arguments: Sequence[str]) -> int:
         return 0
     owner = Owner("speak", options.overwrite)
     owner.claim(rows or [output])
+    if rows:
+        refuse_to_hide(recordings_at_risk(options.file, rows, output), owner)
     voice = _open(options)
     controls = {key: value for key in _CONTROLS if (value := getattr(options, key)) is not None}
     controls["markdown"] = options.markdown

@@ -4,8 +4,8 @@ import logging
 import os
 from pathlib import Path, PurePosixPath
 
-from lt_tts.audio.writing import write_audio
-from lt_tts.data.readers.finder import without_audio_suffix
+from lt_tts.audio.writing import in_other_formats, write_audio
+from lt_tts.data.readers.finder import AUDIO_FOLDERS, AudioFinder, without_audio_suffix
 from lt_tts.data.readers.listed import read_listing
 from lt_tts.data.readers.rows import Row
 from lt_tts.errors import UserError
@@ -42,6 +42,15 @@ def read_list(path: Path, output: Path, suffix: str) -> dict[Path, Row]:
     if not rows:
         raise UserError(f"{path} has no rows. Write each as id|text.")
     return rows
+
+
+def recordings_at_risk(path: Path, rows: dict[Path, Row], output: Path) -> list[Path]:
+    """Return the audio that the new files could be mistaken for, if `path` is a corpus's list."""
+    files = in_other_formats(rows)
+    if output.name.lower() in AUDIO_FOLDERS and output.parent.resolve() == path.parent.resolve():
+        finder = AudioFinder(path.parent)
+        files += [Path(file) for row in rows.values() if (file := finder.nearby(row.name))]
+    return list({file.resolve(): file for file in files}.values())
 
 
 def _inside(output: Path, name: str, suffix: str) -> Path | None:

@@ -1,7 +1,8 @@
 """`lt-tts vocode`."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
@@ -9,12 +10,20 @@ import numpy as np
 
 from lt_tts.audio.files import (
     RECORDING_SUFFIXES,
+    AudioFile,
     UnusableAudio,
     find_files,
     open_audio,
     to_mono,
 )
-from lt_tts.audio.writing import FORMATS, is_audio_name, write_audio
+from lt_tts.audio.truncation import is_truncated
+from lt_tts.audio.writing import (
+    FORMATS,
+    in_other_formats,
+    is_audio_name,
+    refuse_to_hide,
+    write_audio,
+)
 from lt_tts.cli.main import add_overwrite_option, parser_for, user_path
 from lt_tts.errors import UserError, require_path, require_whole
 from lt_tts.files.ownership import Owner
@@ -52,12 +61,16 @@ def run(arguments: Sequence[str]) -> int:
     jobs = _plan(options.inputs, options.output, options.format)
     owner = Owner("vocode", options.overwrite)
     owner.claim(jobs)
+    if not is_audio_name(options.output):
+        refuse_to_hide(in_other_formats(jobs), owner)
     vocoder = load_vocoder(options.model, options.device, options.trust)
     log.info("Using %s", vocoder.path)
+    bins_axes = _bins_axes(jobs.values(), vocoder.mel_config.n_mels)
     failures = 0
     for target, source in jobs.items():
         try:
-            write_audio(target, _vocode(vocoder, source, options.seed), vocoder.sample_rate, owner)
+            audio = _vocode(vocoder, source, options.seed, bins_axes)
+            write_audio(target, audio, vocoder.sample_rate, owner)
         except _BadInput as error:
             log.error("Error: %s", error)
             failures += 1
@@ -104,19 +117,29 @@ def _plan(inputs: Sequence[Path], output: Path, form: str) -> dict[Path, Path]:
     return jobs
 
 
-def _vocode(vocoder: Vocoder, source: Path, seed: int) -> Iterator[np.ndarray]:
+def _vocode(vocoder: Vocoder, source: Path, seed: int, bins_axes: set[int]) -> Iterator[np.ndarray]:
     try:
         if source.suffix.lower() == ".npy":
-            chunks = _chunks(_read_mel(source, vocoder), vocoder.mel_config.n_mels)
+            bins = vocoder.mel_config.n_mels
+            chunks = _chunks(_read_mel(source, bins, bins_axes), bins)
             yield from _at_least_one(vocoder.decode_stream(chunks, seed=seed))
         else:
             with open_audio(source) as file:
-                blocks = map(to_mono, file.stream())
+                blocks = _mono_blocks(file)
                 yield from _at_least_one(vocoder.vocode_stream(blocks, file.samplerate, seed=seed))
     except UserError as error:
         raise _BadInput(
             error if isinstance(error, UnusableAudio) else f"{source}: {error}"
         ) from error
+
+
+def _mono_blocks(file: AudioFile) -> Iterator[np.ndarray]:
+    frames = 0
+    for block in file.stream():
+        frames += len(block)
+        yield to_mono(block)
+    if is_truncated(file, frames):
+        raise UnusableAudio(file.path, "is truncated: its end is missing. Copy or export it again.")
 
 
 def _at_least_one(pieces: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
@@ -132,14 +155,34 @@ def _chunks(mel: np.ndarray, bins: int) -> list[np.ndarray]:
     return [mel[:, start : start + MOST_FRAMES] for start in range(0, mel.shape[1], MOST_FRAMES)]
 
 
-def _read_mel(path: Path, vocoder: Vocoder) -> np.ndarray:
-    """Other tools save (frames, bins), or a batch of one."""
+def _open_mel(path: Path) -> np.ndarray:
+    """Map a saved array into memory. Other tools may save a batch of one."""
     try:
         mel = np.load(path, mmap_mode="r", allow_pickle=False)
     except (ValueError, OSError, EOFError) as error:
         raise UserError("This is not an array of numbers saved by numpy.save.") from error
-    bins = vocoder.mel_config.n_mels
-    mel = mel[0] if mel.ndim == 3 and len(mel) == 1 else mel
-    if mel.shape == (bins, bins):
+    if not isinstance(mel, np.ndarray):
+        raise UserError("This is an archive from numpy.savez. Save one array with numpy.save.")
+    return mel[0] if mel.ndim == 3 and len(mel) == 1 else mel
+
+
+def _bins_axes(sources: Iterable[Path], bins: int) -> set[int]:
+    """Return the axes on which the .npy files have their bins, where the shape shows it."""
+    axes = set()
+    for path in sources:
+        if path.suffix.lower() == ".npy":
+            with suppress(UserError):  # it is reported when its turn comes
+                shape = _open_mel(path).shape
+                if len(shape) == 2 and shape.count(bins) == 1:
+                    axes.add(shape.index(bins))
+    return axes
+
+
+def _read_mel(path: Path, bins: int, bins_axes: set[int]) -> np.ndarray:
+    """Return (bins, frames). A square array is taken to be laid out like the other inputs."""
+    mel = _open_mel(path)
+    if mel.shape != (bins, bins):
+        return mel.T if mel.ndim == 2 and mel.shape[1] == bins else mel
+    if len(bins_axes) != 1:
         log.warning("%s is square; reading it as (bins, frames).", path)
-    return mel.T if mel.ndim == 2 and len(mel) != bins and mel.shape[1] == bins else mel
+    return mel.T if bins_axes == {1} else mel

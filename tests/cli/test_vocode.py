@@ -38,9 +38,24 @@ def test_mels_in_either_orientation(trained):
         )
 
 
+@pytest.mark.parametrize("is_transposed", [False, True])
+def test_a_square_mel_is_read_like_the_other_files(trained, is_transposed):
+    vocoder = lt_tts.load(trained)
+    mel = vocoder.mel(speech(), 22_050)
+    square = mel[:, : len(mel)]
+    for name, saved in {"square": square, "short": mel[:, :9]}.items():
+        np.save(name, saved.T if is_transposed else saved)
+    assert not command("vocode", trained, "square.npy", "short.npy", "-o", "out").err
+    written = soundfile.read("out/square.wav")[0]
+    np.testing.assert_allclose(written, vocoder.decode(square), atol=1e-4)
+
+
 def test_bad_files_are_named_and_the_rest_are_done(trained):
     write(Path("in/good.wav"), speech())
     Path("in/text.wav").write_text("not audio")
+    Path("in/cut.wav").write_bytes(Path("in/good.wav").read_bytes()[:20_000])
+    with Path("in/archive.npy").open("wb") as file:
+        np.savez(file, np.zeros((80, 9)))
     np.save("in/narrow", np.zeros((40, 9)))
     np.save("in/objects", np.array([{}]))
     err = command("vocode", trained, "in", "-o", "out", status=2).err
@@ -48,6 +63,8 @@ def test_bad_files_are_named_and_the_rest_are_done(trained):
         "text.wav cannot be read",
         "narrow.npy: The mels have shape (40, 9)",
         "objects.npy: ",
+        "cut.wav is truncated",
+        "archive.npy: This is an archive",
     ):
         assert complaint in err
     assert [path.name for path in Path("out").iterdir()] == ["good.wav"]
