@@ -13,7 +13,7 @@ import pytest
 from lt_tts.audio.writing import FORMATS, write_audio
 from lt_tts.errors import UserError
 from lt_tts.files import Transaction, remove_partial_files, write_text
-from lt_tts.files.ownership import Owner, sealed_by
+from lt_tts.files.ownership import Owner, sealed_by, write_under_free_name
 from tests.cli.commands import ROOT, Process, run
 from tests.folders import partial_files, snapshot
 from tests.speech import tone
@@ -111,6 +111,17 @@ def test_an_empty_file_is_replaced_and_a_link_is_not():
     Path("link.wav").symlink_to(speak(Path("empty.wav")))
     with pytest.raises(UserError, match="would be overwritten"):
         speak(Path("link.wav"))
+
+
+def test_a_table_replaces_its_earlier_version_and_not_an_edited_one():
+    table = Path("sweep.csv")
+    for content in (b"first", b"second"):
+        assert write_under_free_name(table, content) == table
+    table.write_bytes(b"edited")
+    for content in (b"third", b"fourth"):
+        assert write_under_free_name(table, content).read_bytes() == content
+    tables = {path.name: path.read_bytes() for path in Path().glob("*.csv")}
+    assert tables == {"sweep.csv": b"edited", "sweep-2.csv": b"fourth"}
 
 
 def test_a_file_that_appears_during_the_work_is_kept():

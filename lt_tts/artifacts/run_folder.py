@@ -18,7 +18,7 @@ from lt_tts.artifacts.checkpoint import (
 from lt_tts.artifacts.info import ModelInfo
 from lt_tts.errors import UserError
 from lt_tts.files import write_text
-from lt_tts.files.ownership import is_vacant
+from lt_tts.files.ownership import Owner, is_vacant, sealed_by
 
 FORMAT_VERSION = 1
 
@@ -74,6 +74,18 @@ class RunFolder:
             if folder.is_file() or any(path.is_file() for path in folder.rglob("[!.]*")):
                 foreign.append(folder)
         return foreign
+
+    def write_config(self, text: str) -> None:
+        """Write config.yaml with a seal, by which the next start notices an edit."""
+        owner = Owner("train", overwrite=True)  # `lock_run_folder` has checked the earlier file
+        with owner.writing(self.config) as file:
+            comment = f"# A record of the latest start. Do not edit. {owner.blank_seal}"
+            file.write(f"{comment}\n{text}".encode())
+        self.update_record(config_is_sealed=True)
+
+    def has_edited_config(self) -> bool:
+        is_checkable = self.read_record().get("config_is_sealed") and not is_vacant(self.config)
+        return bool(is_checkable) and sealed_by(self.config) is None
 
     def read_record(self) -> dict:
         """The folder's format version, its dashboard id and, once it has one, its result."""

@@ -12,11 +12,12 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import BinaryIO
 
 from lt_tts.errors import UserError, abridged
-from lt_tts.files import remove_partial_files, replacing
+from lt_tts.files import Transaction, remove_partial_files, replacing
 
 _BLANK_DIGEST = b"0" * 32
 _SEAL = re.compile(rb"lt-tts (?P<command>\w+) sha256:(?P<digest>[0-9a-f]{32})")
@@ -103,6 +104,26 @@ def sealed_by(path: Path) -> str | None:
         if region is None or region.content != region.with_digest(region.digest_of(file)):
             return None
     return region.seal["command"].decode()
+
+
+def write_under_free_name(path: Path, content: bytes) -> Path:
+    """Write a file whose format has no room for a seal, and return the path that it was given.
+
+    That is `path`, or a numbered name such as `table-2.csv` if `path` holds anything but an
+    unmodified earlier version. The digest is kept in a hidden file beside it.
+    """
+    remove_partial_files(path.parent)
+    target = path
+    for number in count(2):
+        record = target.with_name(f".{target.name}.sha256")
+        recorded = record.read_text("ascii", "replace") if record.is_file() else ""
+        if is_vacant(target) or file_digest(target) == recorded:
+            break
+        target = path.with_stem(f"{path.stem}-{number}")
+    with Transaction() as transaction:
+        transaction.write(target, content)
+        transaction.write(record, hashlib.sha256(content).hexdigest().encode())
+    return target
 
 
 def _is_plain_file(path: Path) -> bool:

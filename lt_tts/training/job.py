@@ -15,7 +15,7 @@ from lt_tts.artifacts.checkpoint import read_checkpoint
 from lt_tts.artifacts.registry import has_target
 from lt_tts.artifacts.run_folder import RunFolder, new_run_id
 from lt_tts.errors import UserError
-from lt_tts.files import remove_partial_files, write_text
+from lt_tts.files import remove_partial_files
 from lt_tts.startup import keep_freed_memory
 from lt_tts.training.config import RunConfig
 from lt_tts.training.dashboards import dashboards, log_model
@@ -102,9 +102,7 @@ def _open_folder(folder: RunFolder, plan: Plan) -> None:
     for each in (folder.path, folder.checkpoints):
         remove_partial_files(each)
     set_later_work_aside(folder, plan.first_step)
-    write_text(
-        folder.config, yaml.safe_dump(plan.config.plain, sort_keys=False, allow_unicode=True)
-    )
+    folder.write_config(yaml.safe_dump(plan.config.plain, sort_keys=False, allow_unicode=True))
 
 
 def _fit_and_test(plan: Plan) -> int:

@@ -10,6 +10,7 @@ from filelock import FileLock, Timeout
 from lt_tts.artifacts.run_folder import RunFolder
 from lt_tts.errors import UserError, abridged
 from lt_tts.files import cannot_write, remove_partial_files
+from lt_tts.training.metrics_file import require_continuable
 
 log = logging.getLogger("lt_tts")
 
@@ -35,6 +36,7 @@ def lock_run_folder(folder: RunFolder) -> Iterator[None]:
     except OSError as error:
         raise cannot_write(folder.path, error) from error
     try:
+        _require_unedited(folder)
         for each in (*folder.samples.glob("step-*"), folder.path / "test"):
             remove_partial_files(each)
         yield
@@ -44,6 +46,16 @@ def lock_run_folder(folder: RunFolder) -> Iterator[None]:
             with suppress(OSError):
                 folder.lock.unlink(missing_ok=True)
                 folder.path.rmdir()
+
+
+def _require_unedited(folder: RunFolder) -> None:
+    if folder.has_edited_config():
+        raise UserError(
+            f"{folder.config} has been edited, and would be overwritten. A run does not read that "
+            "file: give settings on the command line. Move the file away or delete it, then run "
+            "the command again."
+        )
+    require_continuable(folder.metrics)
 
 
 class RunLog:

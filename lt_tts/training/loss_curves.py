@@ -12,7 +12,7 @@ _MOST_PANELS = 18
 
 def draw_losses(metrics: Path) -> None:
     panels = defaultdict[str, dict[str, dict[int, float]]](lambda: defaultdict(dict))
-    with metrics.open(encoding="utf-8", newline="") as file:
+    with metrics.open(encoding="utf-8-sig", newline="") as file:
         for row in csv.DictReader(file):
             for column, value in row.items():
                 stage, _, name = str(column).partition("/")

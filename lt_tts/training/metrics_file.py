@@ -9,6 +9,7 @@ from typing import Any
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.utilities import rank_zero_only
 
+from lt_tts.errors import UserError
 from lt_tts.files import cannot_write, write_text
 
 Row = dict[str, Any]
@@ -47,10 +48,7 @@ class MetricsFile(Logger):
             raise cannot_write(self._path, error) from error
 
     def _read(self) -> list[Row]:
-        text = self._path.read_text("utf-8") if self._path.exists() else ""
-        whole_lines = text[: text.rfind("\n") + 1]  # a kill can leave half a row
-        rows = csv.DictReader(io.StringIO(whole_lines))
-        return [row for row in rows if (row.get("step") or "").isdigit() and None not in row]
+        return list(filter(_is_step_row, _read_rows(self._path)))
 
     def _rewrite(self, rows: list[Row], more_columns: Iterable[str] = ()) -> None:
         names = {*self._columns, *(rows[0] if rows else ()), *more_columns}
@@ -64,6 +62,29 @@ class MetricsFile(Logger):
         text = io.StringIO()
         csv.DictWriter(text, self._columns, lineterminator="\n").writerows(rows)
         return text.getvalue()
+
+
+def require_continuable(path: Path) -> None:
+    """Refuse a file that was edited in such a way that continuing it would drop some rows."""
+    try:
+        is_intact = all(_is_step_row(row) or not any(row.values()) for row in _read_rows(path))
+    except (UnicodeDecodeError, csv.Error):
+        is_intact = False
+    if not is_intact:
+        raise UserError(
+            f"{path} has been edited, and some of its rows would be lost. Save it as UTF-8 with "
+            "commas and a step in every row, or move it away. Then run the command again."
+        )
+
+
+def _read_rows(path: Path) -> list[Row]:
+    text = path.read_text("utf-8-sig") if path.exists() else ""
+    whole_lines = text[: text.rfind("\n") + 1]  # a kill can leave half a row
+    return list(csv.DictReader(io.StringIO(whole_lines)))
+
+
+def _is_step_row(row: Row) -> bool:
+    return (row.get("step") or "").isdigit() and None not in row
 
 
 def _shown(value: float) -> str:

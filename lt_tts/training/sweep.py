@@ -25,6 +25,7 @@ from omegaconf import OmegaConf
 from lt_tts.artifacts.run_folder import RunFolder
 from lt_tts.errors import UserError
 from lt_tts.files import safe_name, write_text
+from lt_tts.files.ownership import write_under_free_name
 from lt_tts.stop_signals import handling_stop_signals
 from lt_tts.tables import aligned
 from lt_tts.terminal import print_log
@@ -132,8 +133,8 @@ class Sweep:
             log.info("Best: job %d, in %s", jobs.index(ranked[0]), ranked[0]["folder"])
         if (parent := Path(jobs[0]["folder"]).parent).is_dir():
             csv.writer(text := io.StringIO()).writerows(rows)
-            write_text(parent / "sweep.csv", text.getvalue())
-            log.info("This table is in %s", parent / "sweep.csv")
+            table = write_under_free_name(parent / "sweep.csv", text.getvalue().encode())
+            log.info("This table is in %s", table)
 
 
 def _folder_name(values: dict[str, str]) -> str:

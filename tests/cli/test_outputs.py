@@ -2,6 +2,7 @@
 --overwrite, and it changes nothing if it fails.
 """
 
+import csv
 import errno
 import os
 import shutil
@@ -13,10 +14,11 @@ from pathlib import Path
 import pytest
 
 from lt_tts.cli.main import COMMANDS, main
-from tests.cli.commands import ROOT, Process, command, tiny
+from tests.cli.commands import ROOT, Process, command, tiny, train
 from tests.cli.test_import import save as save_hifigan
 from tests.folders import PINNED, partial_files, snapshot
 from tests.preparing import readings
+from tests.speech import speech, write
 
 MODELS, CORPUS = PINNED / "7b75cce/exports", PINNED / "7b75cce/corpus"
 CLIP = CORPUS / "wavs/u0.wav"
@@ -196,6 +198,47 @@ def test_no_command_replaces_the_output_of_another(monkeypatch):
     ):
         assert "would be overwritten" in command(*arguments, status=2).err
     assert snapshot() == before
+
+
+@pytest.mark.parametrize("clips", ["me/wavs", "me/clips", "me"])
+def test_no_command_hides_a_corpus_clip_behind_one_of_its_own(clips):
+    """Nothing is overwritten, but a corpus prefers WAV to FLAC, and wavs/ to other folders."""
+    clip = write(Path(clips, "a.flac"), speech())
+    Path("me/metadata.csv").write_text("a|ab\n")
+    before = snapshot()
+    for arguments in (
+        [*SPEAK, "--file", "me/metadata.csv", "-o", "me/wavs"],
+        [*SPEAK, "--file", "me/metadata.csv", "-o", clips],
+        ["vocode", MODELS / "melgan", clip, "-o", clips],
+    ):
+        assert f"the names of {clip}," in command(*arguments, status=2).err
+    assert snapshot() == before
+    for name in ("wav", "flac"):  # its own output is no recording
+        command(*SPEAK, "--file", "me/metadata.csv", "-o", "me/spoken", "--format", name)
+
+
+def test_train_keeps_edits_to_a_runs_files():
+    train("run_dir=run", "trainer.max_steps=1")
+    config, metrics = Path("run/config.yaml"), Path("run/metrics.csv")
+    for path, text, encoding in (
+        (config, config.read_text().replace("max_steps: 1", "max_steps: 9"), "utf-8"),
+        (config, "mine: true\n", "utf-8"),
+        (metrics, metrics.read_text().replace(",", ";"), "utf-8"),
+        (metrics, metrics.read_text() + "mean,0.5\n", "utf-8"),
+        (metrics, metrics.read_text(), "utf-16"),
+    ):
+        original = path.read_bytes()
+        path.write_text(text, encoding)
+        before = snapshot()
+        assert f"{path} has been edited" in train("run_dir=run", status=2).err
+        assert snapshot() == before
+        path.write_bytes(original)
+
+    header, row = metrics.read_text().splitlines()
+    metrics.write_text(f"{header},note\n{row},mine\n", "utf-8-sig", newline="\r\n")  # as Excel does
+    train("run_dir=run", "trainer.max_steps=2")
+    rows = csv.DictReader(metrics.read_text().splitlines())
+    assert [(row["step"], row["note"]) for row in rows] == [("1", "mine"), ("2", "")]
 
 
 PAUSING = """
