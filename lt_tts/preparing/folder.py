@@ -38,7 +38,9 @@ class CorpusContents:
         return self._path / _WAVS / f"{clip_id}.wav"
 
     def save(self, transaction: Transaction) -> None:
-        self.metadata.require_readable_additions()
+        clip_ids = {clip_id for recording in self.recordings for clip_id in recording.clips}
+        clip_ids |= {path.stem for path in (self._path / _WAVS).glob("*")}
+        self.metadata.require_readable_additions(clip_ids)
         for listing in (self.metadata, self.spans, self.left_out):
             listing.save(transaction)
         # Last, so that a kill cannot leave a record of rows that are missing from the list.

@@ -8,6 +8,7 @@ import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 
+from lt_tts.data.readers.finder import stem_of
 from lt_tts.data.readers.listed import read_listing
 from lt_tts.errors import UserError
 from lt_tts.files import Transaction
@@ -58,14 +59,18 @@ class ListFile:
         text = "".join(line + line_end for line in self.lines)
         transaction.write(self.path.resolve(), text.encode(encoding))
 
-    def require_readable_additions(self) -> None:
-        """Refuse to add rows of id|text to a list that has been given other columns."""
+    def require_readable_additions(self, clip_ids: set[str]) -> None:
+        """Refuse to add rows of id|text if they, or the rows beside them, would be misread."""
         original = set(self._original)
         added = [line for line in self.lines if line not in original]
-        if not added or all(line.count("|") == 1 for line in original if line.strip()):
-            return
         kept = [line for line in self.lines if line in original]
-        if _read_rows(self.lines) != _read_rows(kept) | _read_rows(added):
+        is_as_written = all(
+            line.count("|") == 1 and line.partition("|")[0] in clip_ids for line in kept
+        )
+        if not added or is_as_written:
+            return
+        expected = _read_rows(kept, clip_ids) | _read_rows(added, clip_ids)
+        if _read_rows(self.lines, clip_ids) != expected:
             raise UserError(
                 f"{self.path} no longer has rows of id|text, so new rows cannot be added to it. "
                 "Restore that form, or choose another -o."
@@ -94,7 +99,13 @@ def _as_read_back(line: str) -> str:
     return unicodedata.normalize("NFC", line)
 
 
-def _read_rows(lines: list[str]) -> set[tuple[str, str, str | None]]:
+def _read_rows(lines: list[str], clip_ids: set[str]) -> set[tuple[str, str, str | None]]:
     """Read the rows as training does. Quotes are ignored, as their meaning depends on all rows."""
-    rows = read_listing(TextFile("list", lines)).rows
+    if not any(line.strip() for line in lines):
+        return set()
+
+    def find_clip(cell: str) -> str | None:
+        return cell if stem_of(cell) in clip_ids else None
+
+    rows = read_listing(TextFile("list", lines), find_clip).rows
     return {(r.name, (r.text or "").replace('"', ""), r.speaker) for r in rows if not r.fault}

@@ -143,7 +143,7 @@ def test_a_list_that_an_editor_saved_is_added_to(me, encoding, top):
     assert METADATA.read_text("utf-8-sig").startswith(listing)
 
 
-@pytest.mark.parametrize("form", ["{}\t{}", '{},"{}"', "{}|ann|{}"])
+@pytest.mark.parametrize("form", ["{}\t{}", '{},"{}"', "{}|ann|{}", "{1}|{0}", '"{}"|"{}"'])
 def test_rows_are_not_added_to_a_list_of_another_form(me, form):
     METADATA.write_text("".join(form.format(*row) + "\n" for row in texts().items()))
     record("b.wav", 3)
