@@ -28,6 +28,17 @@ def holds(graph: Path) -> bool:
     return read_config(folder) is not None and (graph.name in GRAPHS or is_piper)
 
 
+def require_current(graph: Path) -> None:
+    """Refuse a graph that is older than the folder's weights, which would be used in its place."""
+    config = read_config(graph.parent) or {}
+    entry = config.get("graphs", {}).get(graph.name)
+    if entry and entry["weights"] != config.get("sha256"):
+        raise UserError(
+            f"{graph} is from an earlier export, and lt_tts reads only the folder's newer weights. "
+            f"To use those, give {graph.parent} as the MODEL."
+        )
+
+
 def read_export(folder: Path, name: object) -> ModelFile:
     """In the shape of a checkpoint, so that the rest of lt_tts takes either."""
     if (config := read_config(folder)) is None:

@@ -78,6 +78,9 @@ class ExportFolder:
         listed = self._listed_graphs()
         for name, content in graphs.items():
             listed[name] = {"sha256": _digest(content), "weights": config["sha256"]}
+        if earlier and not has_same_weights:
+            for name in self._unlisted_graphs(listed):  # with no digest, since they are not ours
+                listed[name] = {"sha256": "", "weights": earlier.get("sha256", "")}
         if run is None and has_same_weights:
             run = earlier.get("run")
         config = {"seal": self._owner.blank_seal, **config, "run": run, "graphs": listed}
@@ -90,8 +93,6 @@ class ExportFolder:
                 seal(file)
 
         stale = [name for name, entry in listed.items() if entry["weights"] != config["sha256"]]
-        if earlier and not has_same_weights:
-            stale += self._unlisted_graphs(listed)
         if stale:
             log.warning(
                 "These files in %s were kept, and do not hold the new weights: %s. To renew those "

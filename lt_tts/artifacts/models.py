@@ -20,6 +20,7 @@ def find_model(model: str | Path) -> ModelFile:
     if piper.is_voice(path):
         return piper.read_voice(path)
     if path.name in (export.CONFIG, export.WEIGHTS) or path.suffix == ".onnx":
+        export.require_current(path)
         path = path.parent
     if not path.is_dir():
         return ModelFile(path, read_checkpoint(path))

@@ -37,8 +37,11 @@ def test_a_run_replaces_its_earlier_export_and_names_stale_graphs(quick_graphs):
         assert "model.onnx" in command("export", model, "-o", "out").err
     assert find_model("out").step == 2
     assert Path("out/model.onnx").read_text() == "graph 1"
+    with pytest.raises(lt_tts.UserError, match="from an earlier export"):
+        find_model("out/model.onnx")
     assert not command("export", "moved", "-o", "out", "--onnx").err
     assert Path("out/model.onnx").read_text() == "graph 2"
+    assert find_model("out/model.onnx").step == 2
 
 
 def test_a_different_model_is_refused_before_the_slow_part(quick_graphs, monkeypatch):
@@ -82,6 +85,15 @@ def test_exports_of_the_release_are_added_to_and_never_lost(quick_graphs):
         assert (export / "model.safetensors").read_bytes() == weights
         assert (export / "model.onnx").exists()
         lt_tts.load(export)
+
+
+def test_a_graph_of_the_release_is_named_for_as_long_as_it_is_stale(quick_graphs):
+    unpack_release("exports/stopped_gan")
+    Path("exports/stopped_gan/model.onnx").write_text("of the earlier weights")
+    export = ["export", RUNS / "melgan", "-o", "exports/stopped_gan"]
+    assert "model.onnx" in command(*export, "--overwrite").err
+    assert "model.onnx" in command(*export).err
+    assert "would be overwritten" in command(*export, "--onnx", status=2).err
 
 
 def test_an_edit_to_a_config_of_the_release_is_kept():

@@ -25,6 +25,7 @@ from lt_tts.text import espeak
 from lt_tts.text.frontend import TextFrontend
 from lt_tts.text.piper import PiperTable, PiperTokenizer
 from tests.cli.commands import command, metric
+from tests.folders import snapshot
 from tests.peers.packages import marks, peer, save_speaker_model, stirred
 from tests.speech import speech
 from tests.vits import adapt, train_vits
@@ -121,11 +122,9 @@ def test_piper_speaks_with_a_voice_of_several_speakers_and_characters(vits):
     command("export", vits, "-o", "tones", "--piper")
     expected = load("tones/tones.onnx").speak("Bad cab", speaker="low", **QUIET)
     np.testing.assert_allclose(said_by_piper("tones/tones.onnx", "Bad cab", 1), expected, atol=1e-3)
+    before = snapshot("tones")
     command("export", vits, "-o", "tones")
-    assert sorted(path.name for path in Path("tones").iterdir()) == [
-        "config.json",
-        "model.safetensors",
-    ]
+    assert snapshot("tones") == before
 
 
 def test_a_clone_takes_the_speakers_pitch_is_scored_and_speaks_in_piper():
