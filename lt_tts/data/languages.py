@@ -12,7 +12,6 @@ from functools import cached_property
 from itertools import combinations
 
 from lt_tts.data.utterance import Corpus, sample_of
-from lt_tts.errors import UserError
 from lt_tts.text.locales import family_of
 from lt_tts.text.tokenizer import Tokenizer
 from lt_tts.text.unreadable import reads_latin_as_english
@@ -141,25 +140,24 @@ def is_another_language(texts: Sequence[str], code: str) -> bool:
     return group.favors(group.language, family)
 
 
-def require_one_language(corpus: Corpus, tokenizer: Tokenizer) -> None:
-    """Raises a `UserError` if `tokenizer` would read a part of the corpus in the wrong language."""
+def language_problem(corpus: Corpus, tokenizer: Tokenizer) -> str | None:
+    """Return a message if `tokenizer` would read a part of the corpus in the wrong language."""
     if not tokenizer.phonemes and not tokenizer.is_english:
-        return
+        return None
     for mixture in _mixtures(corpus):
         if tokenizer.phonemes:
             if mixture.has_english and _switches_to_english(tokenizer):
                 continue
-            raise UserError(
+            return (
                 f"{mixture}\nAll would be pronounced as {tokenizer.language}. Train a voice for "
-                "each language, or read characters with data.text.phonemes=false. If they are one "
-                "language, set data.max_left_out=1."
+                "each language, or read characters with data.text.phonemes=false."
             )
         if numbered := [text for text in mixture.second.texts if re.search(r"\d", text)]:
-            raise UserError(
+            return (
                 f"{mixture}\nAll numbers would be spelled out in English, also in "
-                f"{numbered[0][:70]!r}. Write those of the other language as words. If they are "
-                "one language, set data.max_left_out=1."
+                f"{numbered[0][:70]!r}. Write those of the other language as words."
             )
+    return None
 
 
 def _switches_to_english(tokenizer: Tokenizer) -> bool:

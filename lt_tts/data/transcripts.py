@@ -13,7 +13,7 @@ from lt_tts.data.cache.audio import CachedAudio, Clip
 from lt_tts.data.cache.tokens import tokenize_all
 from lt_tts.data.config import DataConfig
 from lt_tts.data.durations import DurationSource, open_durations
-from lt_tts.data.languages import is_another_language, require_one_language
+from lt_tts.data.languages import is_another_language, language_problem
 from lt_tts.data.utterance import Corpus, sample_of
 from lt_tts.errors import UserError, abridged, construct
 from lt_tts.text.english import is_english
@@ -129,9 +129,12 @@ def required_texts(corpus: Corpus, model: str) -> list[str]:
 
 
 def check_languages(config: DataConfig, corpus: Corpus, tokenizer: Tokenizer) -> None:
-    """Refuses a new run on transcripts of several languages, unless the user accepts any corpus."""
+    """Refuse a new run on transcripts in several languages. Any other run gets a warning."""
+    if not (problem := language_problem(corpus, tokenizer)):
+        return
     if not config._resumed_text and config.max_left_out < 1:
-        require_one_language(corpus, tokenizer)
+        raise UserError(f"{problem} If they are one language, set data.max_left_out=1.")
+    log.warning("%s", problem)
 
 
 def choose_tokenizer(

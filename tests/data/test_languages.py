@@ -89,14 +89,18 @@ def test_characters_are_refused_only_where_numbers_would_be_misread():
         check(english, corpus("digits", [*GERMAN, "Es ist 3 Uhr."]), phonemes=False)
 
 
-def test_training_is_refused_but_a_run_that_has_begun_continues():
+def test_training_is_refused():
     for name in corpus("german", GERMAN).glob("*.wav"):
         write(name, tone(200, 3, 16_000), 16_000)
     paths = f"data.path=[{DEMO_CORPUS},german]"
     err = train_voice("conv_voice", paths, "data.text.phonemes=true", status=2).err
     assert "more than one language" in err and "pronounced as en-us" in err
-    check(DEMO_CORPUS, "german", _resumed_text={"language": "en-us"})
-    check(DEMO_CORPUS, "german", max_left_out=1)
+
+
+@pytest.mark.parametrize("settings", [{"_resumed_text": {"language": "en"}}, {"max_left_out": 1}])
+def test_a_resumed_or_permissive_run_is_warned(settings, caplog):
+    check(DEMO_CORPUS, corpus("german", GERMAN), **settings)
+    assert "more than one language" in caplog.text
 
 
 def test_the_bases_language_is_not_assumed_of_a_corpus_in_another():
