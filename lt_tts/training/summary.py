@@ -6,6 +6,7 @@ from typing import Any
 
 from lt_tts.artifacts.run_folder import RunFolder
 from lt_tts.engine.module import EngineModule
+from lt_tts.errors import abridged
 from lt_tts.tables import aligned
 from lt_tts.training.plan import Plan
 
@@ -22,6 +23,12 @@ def describe(plan: Plan, folder: RunFolder) -> None:
             f"{total:,}",
             f", of which {trained:,} train" if trained < total else "",
             f", and joins after step {update.start_step}" if update.start_step else "",
+        )
+    if beside := _trained_beside_the_network(module):
+        log.info(
+            "These train beside the network, so checkpoints hold them, but `load` and `export` do "
+            "not: %s.",
+            abridged(beside),
         )
     batches, data = _batches_per_step(plan), plan.config.data
     size = f"{batches} batch(es)"
@@ -64,6 +71,12 @@ def _count_parameters(module: EngineModule, role: str) -> tuple[int, int]:
     parameters = module._owned_parameters(role).values()
     trained = sum(parameter.numel() for parameter in parameters if parameter.requires_grad)
     return sum(parameter.numel() for parameter in parameters), trained
+
+
+def _trained_beside_the_network(module: EngineModule) -> list[str]:
+    role = module._updates[0].role
+    named = module._owned_parameters(role).items()
+    return [name for name, p in named if p.requires_grad and not name.startswith(f"{role}.")]
 
 
 def _batches_per_step(plan: Plan) -> int:

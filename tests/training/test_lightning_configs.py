@@ -92,7 +92,7 @@ def test_a_score_of_unknown_direction_needs_a_mode():
 
 
 def test_a_layer_beside_the_network_is_saved_resumed_and_fine_tuned():
-    train_task("trainer.max_steps=2")
+    assert "`export` do not: head.weight" in train_task("trainer.max_steps=2").out
     early = weights_in("run")["head.weight"].clone()
     train_task()
     train_task("run_dir=whole")
