@@ -23,7 +23,7 @@ _RUN = (
     "logger=none",
     "samples.count=0",
 )
-_RECIPES = ["model=melgan", "experiment=demo", "experiment=cpu_voice"]
+_RECIPES = ["model=melgan", "experiment=cpu_voice"]
 _TRAIN = """
 import sys
 import torch._dynamo, lt_tts.cli.train, lt_tts.training.job

@@ -4,6 +4,8 @@
 defaults:
   - override /model: refined_vocos
 
+validate_at_start: true
+
 model:
   generator:
     channels: 128

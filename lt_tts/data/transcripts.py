@@ -18,6 +18,7 @@ from lt_tts.data.utterance import Corpus, sample_of
 from lt_tts.errors import UserError, abridged, construct
 from lt_tts.text.english import is_english
 from lt_tts.text.lexicon import read_lexicon
+from lt_tts.text.lexicon_matching import overridden
 from lt_tts.text.symbol_types import is_sound
 from lt_tts.text.symbols import name_of
 from lt_tts.text.tokenizer import Tokenizer
@@ -161,7 +162,15 @@ def choose_tokenizer(
             log.info("The text has the dotless i, so its capitals are read as Turkish ones.")
             given["language"] = "tr"
     own = read_lexicon(given["lexicon"]) if "lexicon" in given else {}
-    given["lexicon"] = {**inherited.lexicon, **own}
+    if own and given["as_written"] and not resumed:
+        raise UserError(
+            "The transcripts are taken as phonemes, as written, so data.text.lexicon would have no "
+            "effect. Leave it out, or set data.text.as_written=false."
+        )
+    # What a resumed run inherits is its own stored lexicon, which must stay as it is.
+    given["lexicon"] = (
+        {**inherited.lexicon, **own} if resumed else overridden(inherited.lexicon, own)
+    )
     tokenizer = construct("data.text", type(inherited), {"phonemes": inherited.phonemes} | given)
     if tokenizer.as_written:
         log.info(

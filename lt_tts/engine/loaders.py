@@ -101,10 +101,15 @@ class StepLoader:
         A resume with another batch size or number of ranks then goes on from the same example.
         """
         self._fixed_accumulation = accumulation = self._trainer.accumulate_grad_batches
-        examples_per_step = self._order.examples_per_step  # a mean, with `max_padded_length`
+        examples_per_step = self.examples_per_step
         examples = round(position.items * (position.examples_per_item or 0))
         position.items = min(examples // examples_per_step, self._order.steps - 1) * accumulation
         position.examples_per_item = examples_per_step / accumulation
+
+    @property
+    def examples_per_step(self) -> int:
+        """Over all ranks and micro-batches. With `max_padded_length`, it is a mean."""
+        return self._order.examples_per_step
 
     @property
     def _accumulation(self) -> int:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import hydra
+import yaml
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException
@@ -45,6 +46,8 @@ def for_each_job(arguments: Sequence[str], run: Callable[[dict[str, Any], str], 
         on_config()
     except (HydraException, OmegaConfBaseException) as error:
         raise UserError(explain(error, arguments)) from error
+    except yaml.YAMLError as error:
+        raise UserError(f"A config file is not valid YAML: {error}") from error
     finally:
         sys.argv = callers[0]
         restore_gh_from_backup(callers[1])

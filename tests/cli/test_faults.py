@@ -72,7 +72,7 @@ def test_a_disk_that_takes_little_or_nothing(options, overrides, message):
 def test_a_limit_on_the_size_of_files():
     train("run_dir=run", "trainer.max_steps=1")
     output = run(limited("RLIMIT_FSIZE", 100_000, [*TRAIN, *tiny("run_dir=run")]), status=2)
-    assert "Cannot write run/checkpoints/step-00000004" in output
+    assert f"Cannot write {Path.cwd()}/run/checkpoints/step-00000004" in output
     assert find_model("run").step == 1
 
 

@@ -19,8 +19,8 @@ def test_time_left_follows_the_slower_pace_once_the_discriminator_joins(monkeypa
     task.after_update = spend
     with caplog.at_level(logging.INFO, "lt_tts"):
         fit(task, examples(8), max_steps=6, callbacks=[progress.ProgressReport(show_bar=True)])
-    assert "step 3/6, 0:03:00 left, 60.00 s/step" in caplog.messages
-    assert "step 4/6, 0:06:00 left, 180.00 s/step" in caplog.messages
+    assert "step 3/6, 0:03:00 left, 60.00 s/step, generator loss" in caplog.text
+    assert "step 4/6, 0:06:00 left, 180.00 s/step, generator loss" in caplog.text
 
 
 def test_a_vocoders_line_is_short_and_its_log_has_the_rest():

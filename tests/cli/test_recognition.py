@@ -94,6 +94,7 @@ def test_a_model_of_another_kind_is_named(recognition, trained):
 @pytest.mark.parametrize("model", MODELS)
 def test_a_resumed_run_has_the_same_weights(model, tones):
     options = f"data.path={tones}", "model.score_every_n_steps=2"
+    options += ("model.update.schedule.length=7",)
     train_recognition(model, *options, "run_dir=whole", "trainer.max_steps=7")
     for steps in (3, 7):
         train_recognition(model, *options, "run_dir=parts", f"trainer.max_steps={steps}")

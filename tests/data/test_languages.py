@@ -9,6 +9,7 @@ from lt_tts.data.config import DataConfig
 from lt_tts.data.readers import DEMO_CORPUS, read_corpus
 from lt_tts.data.transcripts import check_languages, choose_tokenizer
 from lt_tts.text.piper import PiperTokenizer
+from lt_tts.text.tokenizer import Tokenizer
 from tests.data.corpora import make
 from tests.speech import tone, write
 from tests.voices import train_voice
@@ -108,3 +109,12 @@ def test_the_bases_language_is_not_assumed_of_a_corpus_in_another():
     assert choose_tokenizer(DataConfig(), GERMAN, base).language == "de"
     with pytest.raises(UserError, match=r"Set data\.text\.language"):
         choose_tokenizer(DataConfig(), FRENCH, base)
+
+
+def test_a_new_lexicon_entry_replaces_an_inherited_one_in_any_letter_case():
+    Path("words.txt").write_text("siobhan|shivawn\n")
+    earlier = Tokenizer(language="en-us", lexicon={"Siobhan": "see oban"})
+    config = DataConfig(text={"lexicon": "words.txt"})
+    assert choose_tokenizer(config, ["It is the one."], earlier).lexicon == {"siobhan": "shivawn"}
+    with pytest.raises(UserError, match="would have no effect"):
+        choose_tokenizer(config, ["h\u0259l\u02c8o\u028a"], None)

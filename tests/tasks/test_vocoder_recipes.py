@@ -111,8 +111,10 @@ def test_losses_and_gradients_are_finite_on_silence_and_full_scale(model):
     for fake in made:
         task.zero_grad()
         result = type(generated)(fake, generated.real, generated.condition, generated.extras)
-        both = task._losses(task._updates, batch, result, seed=0, judged=True)
-        total = sum(values.sum() for losses in both for values in losses.values())
+        both = task._losses(
+            ("generator", "discriminator"), batch, result, 0, use_discriminator=True
+        )
+        total = sum(values.sum() for losses in both.values() for values in losses.values())
         total.backward(retain_graph=True)
         leaves = [*task.parameters(), *[fake] * fake.is_leaf]
         assert total.isfinite()

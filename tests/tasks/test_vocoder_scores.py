@@ -5,7 +5,7 @@ import pytest
 
 from lt_tts.metrics.vocoder_scores import PAIRED
 from tests.cli.commands import metric
-from tests.cli.test_configs import composed
+from tests.cli.test_configs import composed, planned
 from tests.speech import DEMO_CLIPS, speech, write
 from tests.tasks.test_vocoder_recipes import trained_on_a_rank
 from tests.vocoders import tiny_vocoder, train_vocoder
@@ -15,8 +15,9 @@ WHOLE = ("model.scores=null", "data.max_evaluation_seconds=2", "data.validation_
 
 @pytest.mark.parametrize("name", PAIRED)
 def test_each_score_is_ranked_from_its_good_end(name):
-    mode = composed(f"checkpoint.monitor=val/{name}")[0]["checkpoint"]["mode"]
-    assert mode == ("max" if PAIRED[name].higher_is_better else "min")
+    plan = planned(composed(*tiny_vocoder("melgan", f"checkpoint.monitor=val/{name}"))[0])
+    plan.checkpoints.choose_mode(plan.setup.module)
+    assert plan.checkpoints.mode == ("max" if name in ("voicing_f1", "stoi", "pesq") else "min")
 
 
 def test_stoi_chooses_the_best_checkpoint_even_if_it_is_not_listed():

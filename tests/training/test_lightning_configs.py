@@ -194,3 +194,9 @@ def test_two_simulated_devices_with_a_callback_that_needs_a_logger():
     output = run([*TRAIN, *tiny("trainer=ddp_sim", monitor, *settings)])
     assert "2 x cpu" in output
     assert metric("run", "lr-Adam")
+
+
+def test_a_file_that_is_not_yaml_is_named():
+    Path("conf/experiment").mkdir(parents=True)
+    Path("conf/experiment/broken.yaml").write_text("seed: 1\n  trust: [\n")
+    assert 'broken.yaml", line 2' in train_task("experiment=broken", status=2).err
