@@ -170,7 +170,6 @@ class GradientAccumulator:
         self.pending = list(roles)
         self.outcomes: dict[str, Outcome] = {}
         self._attempts: dict[str, Gradients] = {}
-        self._needs_zeroing = True
 
     def __iter__(self) -> Iterator[MicroBatch]:
         step, statistics = self._step, Snapshot(self._step.statistics)
@@ -180,7 +179,7 @@ class GradientAccumulator:
             if redos:
                 statistics.restore()
             self._attempts = {role: self._attempt(role, stats.get(role)) for role in self.pending}
-            self._needs_zeroing = True
+            self._zero_gradients()
             yield from step.micro_batches
             for role, attempt in self._attempts.items():
                 update = self._updates[role]
@@ -203,8 +202,6 @@ class GradientAccumulator:
         update, attempt = self._updates[role], self._attempts[role]
         with self._step.module._timed(update, "backward"):
             loss = attempt.add(losses[role], self._later_losses(role))
-            if self._needs_zeroing:
-                self._zero_gradients()
             try:
                 yield attempt.through_ddp(loss)
             except RuntimeError as error:
@@ -228,8 +225,8 @@ class GradientAccumulator:
         return Gradients(update.table, update.sync, len(self._step.micro_batches), scale, counts)
 
     def _zero_gradients(self) -> None:
-        """For all pending networks at once, since they may share parameters."""
-        trainer, self._needs_zeroing = self._step.module.trainer, False
+        """Before the forward pass, which can then use the memory of the last step's gradients."""
+        trainer = self._step.module.trainer
         for role in self.pending:
             optimizer = self._updates[role].optimizer
             patches.call_callback_hooks(trainer, "on_before_zero_grad", optimizer)
