@@ -14,6 +14,7 @@ from lt_tts.artifacts.checkpoint import FORMAT_VERSION, HEADER, Checkpoint, chec
 from lt_tts.engine import lightning_patches as patches
 from lt_tts.engine.average import WeightAverage
 from lt_tts.engine.buffers import Snapshot, buffer_slots
+from lt_tts.engine.cpu_precision import fast_products
 from lt_tts.engine.gradients import clip_gradients
 from lt_tts.engine.lifecycle import EngineState, Lifecycle
 from lt_tts.engine.media import Media
@@ -206,9 +207,12 @@ class EngineModule(LightningModule):
     def _timed(self, update: Update, part: str) -> AbstractContextManager:
         return self._stopwatch.part(update.prefix + part)
 
+    @property
+    def _autocast_dtype(self) -> torch.dtype | None:
+        return _AUTOCAST_DTYPES.get(self._trainer.precision) if self._trainer else None
+
     def _autocast(self, enabled: bool) -> AbstractContextManager:
-        dtype = _AUTOCAST_DTYPES.get(self._trainer.precision) if self._trainer else None
-        if dtype is None:
+        if (dtype := self._autocast_dtype) is None:
             return nullcontext()
         # A cached cast of a weight would outlive that weight's update.
         return torch.autocast(self.device.type, dtype, enabled=enabled, cache_enabled=False)
@@ -228,6 +232,7 @@ class EngineModule(LightningModule):
             modes_kept(self),
             preserved_random_state(self.device),
             self._precision_of(self._updates[0]),
+            fast_products(self.device, self._autocast_dtype),
         ):
             self.train(train_mode)
             statistics = Snapshot(buffer_slots(self.modules())) if train_mode else None

@@ -12,6 +12,7 @@ from torch.optim import Optimizer
 
 from lt_tts.engine import lightning_patches as patches
 from lt_tts.engine.buffers import Snapshot
+from lt_tts.engine.cpu_precision import fast_products
 from lt_tts.engine.gradients import Gradients, GradientStats
 from lt_tts.engine.seeding import derive_seed
 from lt_tts.engine.terms import Losses
@@ -66,6 +67,7 @@ class Step:
         lifecycle.step_sync.begin_step([module.throughput(batch) for batch in self._batches])
         # Lightning runs all of training_step under autocast, which is not meant for backward.
         self._context.enter_context(module._autocast(enabled=False))
+        self._context.enter_context(fast_products(module.device, module._autocast_dtype))
         return self
 
     def __exit__(self, error_type: object, *_: object) -> None:

@@ -10,6 +10,7 @@ from torch.utils.data import DataLoader, default_collate
 from lt_tts import UserError
 from lt_tts.artifacts.checkpoint import list_checkpoints
 from lt_tts.engine import Checkpoints, TrainingStalled, UpdateConfig
+from lt_tts.engine.cpu_precision import Float32Products
 from tests.engine.toys import (
     ORDERS,
     SGD,
@@ -200,3 +201,22 @@ def test_an_update_above_the_norm_limit_is_skipped():
 def test_half_precision_weights_are_refused():
     with pytest.raises(UserError, match="Use bf16-mixed"):
         run("regression", {}, precision="bf16-true")
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_float32_products_round_and_overflow_as_half_precision_does(dtype):
+    network = torch.nn.Sequential(torch.nn.Conv1d(2, 3, 3), torch.nn.Linear(6, 2))
+    values = torch.randint(-4, 5, (2, 2, 8)).float()
+    for parameter in network.parameters():  # small whole numbers, which every kernel sums exactly
+        parameter.data = torch.randint_like(parameter, -1, 2)
+
+    def run(scale):
+        with torch.autocast("cpu", dtype):
+            output = network(values)
+        return output, torch.autograd.grad(output.float().sum() * scale, network.parameters())
+
+    expected = run(1)
+    with Float32Products(dtype):
+        found, (_, large) = run(1), run(2**15)
+    torch.testing.assert_close(found, expected, rtol=0, atol=0)
+    assert all(each.isfinite().all() for each in large) == (dtype == torch.bfloat16)
