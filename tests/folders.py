@@ -22,4 +22,5 @@ def unpack_release(*prefixes):
     """Unpack those of the files that release 1335ad2 wrote whose paths have one of `prefixes`."""
     with tarfile.open(PINNED / "1335ad2/files.tar.xz") as archive:
         members = [member for member in archive if member.name.startswith(prefixes)]
-        archive.extractall(members=members, filter="data")
+        archive.extraction_filter = lambda member, _: member  # Debian's 3.11 has no `filter`
+        archive.extractall(members=members)

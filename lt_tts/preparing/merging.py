@@ -109,13 +109,13 @@ class Merger:
         used = {recording.name.casefold(): recording for recording in self._contents.recordings}
         stem = name = safe_name(file.stem)[:100]
         for number in count(2):
-            if (namesake := used.get(name.casefold())) is None:
+            if (same_name := used.get(name.casefold())) is None:
                 break
-            if namesake.file == str(file) and namesake.clips:
+            if same_name.file == str(file) and same_name.clips:
                 log.warning(
                     "%s is not the recording that it was, and is added as a new one. If it "
                     "replaces the old one, delete the rows %s-* from %s.",
-                    *(file, namesake.name, self._contents.metadata.path),
+                    *(file, same_name.name, self._contents.metadata.path),
                 )
             name = f"{stem}_{number}"
         self._contents.recordings.append(Recording(name, str(file), sha256=None))

@@ -98,7 +98,7 @@ def test_a_resumed_run_has_the_same_weights(model, tones):
     train_recognition(model, *options, "run_dir=whole", "trainer.max_steps=7")
     for steps in (3, 7):
         train_recognition(model, *options, "run_dir=parts", f"trainer.max_steps={steps}")
-    whole, parts = (next(Path(n).glob("checkpoints/step-*7*.ckpt")) for n in ("whole", "parts"))
+    whole, parts = (next(Path(n).glob("checkpoints/step-00000007*")) for n in ("whole", "parts"))
     torch.testing.assert_close(weights_in(whole), weights_in(parts), rtol=0, atol=0)
 
 

@@ -46,7 +46,7 @@ def test_a_reading_becomes_a_corpus_across_an_interruption(monkeypatch):
     command(*PREPARE)
     heard = " ".join(each.text for each in read_corpus(Path("corpus")).utterances)
     assert word_error_rate(plain_words(heard), plain_words(" ".join(texts))) < 0.2
-    Path("corpus/metadata.csv").write_text("reading-0001|Mended.\n")
+    Path("corpus/metadata.csv").write_text("reading-0001|Corrected.\n")
     command(*PREPARE)
-    assert Path("corpus/metadata.csv").read_text() == "reading-0001|Mended.\n"
+    assert Path("corpus/metadata.csv").read_text() == "reading-0001|Corrected.\n"
     assert Path("reading.m4a").read_bytes() == original

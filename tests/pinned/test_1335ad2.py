@@ -7,14 +7,16 @@ import csv
 import hashlib
 import json
 import shutil
-import tarfile
 from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
+from lt_tts.engine import cpu_precision
 from lt_tts.metrics.whisper import Whisper
 from tests.cli.commands import command
+from tests.folders import unpack_release
 from tests.pinned import observe
 from tests.voices import train_voice
 
@@ -26,8 +28,7 @@ RESUMED = json.loads((RELEASE / "resumed.json").read_text())
 
 @pytest.fixture(autouse=True)
 def _in_a_copy(_in_scratch_folder):
-    with tarfile.open(RELEASE / "files.tar.xz") as archive:
-        archive.extractall(filter="data")
+    unpack_release("")
     for borrowed in observe.BORROWED:
         shutil.copytree(RELEASE.with_name("7b75cce") / borrowed, borrowed)
 
@@ -51,7 +52,11 @@ def test_its_checkpoint_and_export_give_the_same_output(name):
 
 
 @pytest.mark.parametrize("name", COMMANDS)
-def test_its_run_resumes_with_the_same_losses_and_checkpoints(name):
+def test_its_run_resumes_with_the_same_losses_and_checkpoints(name, monkeypatch):
+    if "trainer.precision=16-mixed" in COMMANDS[name]:
+        # fp16 results depend on the kernels. The release was recorded with torch's fallback ones.
+        monkeypatch.setattr(cpu_precision, "_has_instructions_for", lambda _: True)
+        monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
     command("train", *map(observe.upgraded, COMMANDS[name]))
     expected = RESUMED[name]
 
