@@ -30,7 +30,8 @@ SHRUNK = {
     "vocos": (
         "{channels:16,hidden:32,layers:2}",
         [_PERIOD_JUDGE, "bands={fft_sizes:[256],channels:2}"],
-        [],
+        # A run that is trained in stages then has the rates of one that is not.
+        [f"model.{role}_update.schedule.length=1000000" for role in ("generator", "discriminator")],
     ),
     "bigvgan": (
         "{channels:16,upsample_factors:[8,8,4],kernels:[3],dilations:[[3]]}",

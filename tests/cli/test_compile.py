@@ -21,7 +21,7 @@ class Graphs(Callback):
     steps = None
 
     def on_train_batch_end(self, trainer, module, outputs, batch, index):
-        shapes = tuple(value.shape for value in batch[0].values() if torch.is_tensor(value))
+        shapes = tuple(value.shape for value in batch.values() if torch.is_tensor(value))
         self.steps.append((shapes, counters["stats"]["unique_graphs"]))
 
 

@@ -34,12 +34,12 @@ def allowed(model):
 
 
 class ThirdStep(StepObserver):
-    """From its batch's arrival until it has been logged."""
+    """From the arrival of its last batch, when the work starts, until it has been logged."""
 
     watch = None
 
-    def on_train_batch_start(self, trainer, *_):
-        if trainer.global_step == 2:
+    def on_train_batch_start(self, trainer, module, *_):
+        if trainer.global_step == 2 and len(module._lifecycle.waiting) == MICRO_BATCHES - 1:
             self.waits = self.watch.__enter__()
 
     def after_step(self, trainer, _module):

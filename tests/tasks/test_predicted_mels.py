@@ -43,13 +43,9 @@ def test_fine_tuning_learns_pairs_and_resumes(voices, tones):
     own = (
         "data.mel={n_fft:512,hop_length:128,n_mels:64,log:log10}",
         "model.generator_optimizer.lr=0.01",
-        *(
-            f"model.{role}_update.schedule.length=1000000"
-            for role in ("generator", "discriminator")
-        ),
     )
     train_vocoder("vocos", corpus, *own, "trainer.max_steps=30")
-    tuning = (corpus, "init_from=runs/vocos-tones", f"data.mels_from={voice}", *own[1:])
+    tuning = (corpus, "init_from=runs/vocos-tones", f"data.mels_from={voice}", own[1])
     often = ("trainer.max_steps=30", "trainer.val_check_interval=1", "samples.count=1")
     train_vocoder("vocos", *tuning, *often, "samples.every_n_steps=30")
     folder = "runs/vocos-tones-for-conv_voice"
