@@ -58,12 +58,12 @@ def curves(panels: Mapping[str, Mapping[str, Mapping[int, float]]]) -> np.ndarra
     columns = min(3, len(panels))
     rows = math.ceil(len(panels) / columns)
     figure = _figure(4 * columns, 2.8 * rows)
+    labels = sorted({label for lines in panels.values() for label in lines})  # one color each
     for place, (title, lines) in enumerate(panels.items(), start=1):
         axes = figure.add_subplot(rows, columns, place)
         for label, values in lines.items():
-            axes.plot(
-                list(values), list(values.values()), ".-" if len(values) < 40 else "-", label=label
-            )
+            style, color = ".-" if len(values) < 40 else "-", f"C{labels.index(label)}"
+            axes.plot(list(values), list(values.values()), style, color=color, label=label)
         axes.set_title(title, parse_math=False)
         axes.set(xlabel="step")
         axes.legend()

@@ -35,6 +35,7 @@ _INAPPLICABLE_ADVICE = (
     "GPU available but not used",
     "but have no `val_dataloader`",
     "Checkpoint directory .* exists and is not empty",
+    r"following callbacks: \['Timer'\]",  # max_time may be dropped on a resume
     r"module\(s\) in eval mode",  # the engine names those among them that are trained
 )
 

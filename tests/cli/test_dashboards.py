@@ -89,10 +89,13 @@ def test_a_sweep_records_the_users_command_and_any_logger_argument():
         "+logger.version=v1",
     )
     arguments = ["-m", *tiny("logger=wandb", "run_dir=sweep", "trainer.max_steps=1", *own)]
+    arguments.append("logger.log_model=all")
     run([*TRAIN, *arguments])
     (job,) = offline_runs("sweep/job")
     assert job.command == [TRAIN[1], *arguments]
     assert (job.run.notes, job.run.job_type, job.run.run_id) == ("a note", "trial", "v1")
+    uploaded = [entry.path for each in job.artifacts for entry in each.manifest.contents]
+    assert {"model.ckpt", "model.safetensors"} <= set(uploaded)
     assert list(job.series("mine-val/mel_l1")) == [1]
     assert "Did you mean notes" in train("logger=wandb", "+logger.note=x", status=2).err
 

@@ -194,6 +194,8 @@ class Checkpoints(ModelCheckpoint):
     def _save(self, trainer: Trainer, score: float | None = None) -> None:
         if not _is_dry_run(trainer):
             path = self.format_checkpoint_name(self._metrics(trainer, score))
+            if not self.best_k_models:  # as in Lightning with no `monitor`; loggers upload it
+                self.best_model_path = path
             self._save_checkpoint(trainer, path)
             self._finish_saving(trainer)
 
@@ -201,8 +203,6 @@ class Checkpoints(ModelCheckpoint):
 
     def _finish_saving(self, trainer: Trainer) -> None:
         newest, self._is_due = Path(self._last_checkpoint_saved), False
-        if not self.best_k_models:
-            self.best_model_path = str(newest)
         self._save_last_checkpoint(trainer, {})
         self._last_checkpoint_saved = str(newest)
         if trainer.is_global_zero and not _is_failing(trainer):
