@@ -8,7 +8,7 @@ from lt_tts.artifacts.run_folder import RunFolder
 from lt_tts.engine import Checkpoints
 from lt_tts.engine.module import EngineModule
 from lt_tts.errors import UserError, construct
-from lt_tts.training.overrides import CHECKPOINT_HINTS
+from lt_tts.training.overrides import checkpoint_hint
 from lt_tts.training.trainer import parse_duration
 
 # Resuming, and every command that takes a run folder, depend on where and how these are saved.
@@ -28,11 +28,8 @@ def build_checkpoints(section: Mapping[str, Any], folder: RunFolder) -> Checkpoi
             f"resumes from. {_SECOND_CALLBACK}"
         )
     for name in settings:
-        if name in CHECKPOINT_HINTS:
-            raise UserError(
-                f"There is no setting checkpoint.{name}. Write "
-                f"checkpoint.{CHECKPOINT_HINTS[name]}, as in ModelCheckpoint."
-            )
+        if hint := checkpoint_hint(f"checkpoint.{name}"):
+            raise UserError(hint)
         if name in _FIXED:
             raise UserError(
                 f"checkpoint.{name} cannot be set: a run resumes from the step-*.ckpt files in "

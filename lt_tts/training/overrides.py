@@ -16,7 +16,7 @@ _PATH_KEYS = ["run_dir", "resume", "ckpt_path", "init_from", "data.path", "data.
 _PATH_KEYS += ["data.validation_ids", "data.cache_dir", "data.durations", "data.mels_from"]
 _GROUPS = ("model", "experiment", "logger", "callbacks", "data", "trainer", "debug")
 #: Names that users try under `checkpoint`, where the nearest spelling is the wrong setting.
-CHECKPOINT_HINTS = {"keep_best": "save_top_k", "every_n_steps": "every_n_train_steps"}
+_CHECKPOINT_HINTS = {"keep_best": "save_top_k", "every_n_steps": "every_n_train_steps"}
 
 
 def quote_paths(arguments: Sequence[str]) -> list[str]:
@@ -66,14 +66,21 @@ def explain(error: Exception, arguments: Sequence[str]) -> str:
             "unusual characters: \"key='value'\"."
         )
     unknown = re.match(r"Could not override '([^']+)'", str(error))
-    if unknown and (hint := CHECKPOINT_HINTS.get(unknown[1].removeprefix("checkpoint."))):
-        return f"There is no setting {unknown[1]}. Write checkpoint.{hint}, as in ModelCheckpoint."
+    if unknown and (hint := checkpoint_hint(unknown[1])):
+        return hint
     if unknown and (keys := _known_keys(arguments)):
         return (
             f"There is no setting {unknown[1]}. {suggestion(unknown[1], keys)} "
             f"To add it all the same, write +{unknown[1]}=..."
         )
     return str(error).strip()
+
+
+def checkpoint_hint(key: str) -> str | None:
+    """The error message for a key that ModelCheckpoint knows by another name."""
+    if name := _CHECKPOINT_HINTS.get(key.removeprefix("checkpoint.")):
+        return f"There is no setting {key}. Write checkpoint.{name}, as in ModelCheckpoint."
+    return None
 
 
 def _parse(arguments: Sequence[str]) -> list[Override]:

@@ -26,6 +26,14 @@ READ_HERE = ("sample_rate", "needs_base")
 TRAINING_ONLY = ("posterior.", "durations.posterior", "durations.flow.couplings.0.")
 
 
+def known_warm_start_steps(request: TaskRequest) -> int | None:
+    """The config's value, or else the one that a resumed run began with."""
+    steps = request.model.get("warm_start_steps")
+    if steps is None and request.resumed:
+        return request.resumed.checkpoint.get("warm_start_steps", 0)
+    return steps
+
+
 class VitsTask(RestorableTask, GANModule):
     """Trains on batches of `lt_tts.tasks.vits.data.Waveforms`.
 
@@ -62,10 +70,7 @@ class VitsTask(RestorableTask, GANModule):
 
     @classmethod
     def _rebuild(cls, request: TaskRequest) -> Self:
-        assert request.resumed
-        mel, warm_start_steps = request.earlier.mel_config, request.model.get("warm_start_steps")
-        if warm_start_steps is None:
-            warm_start_steps = request.resumed.checkpoint.get("warm_start_steps", 0)
+        mel = request.earlier.mel_config
         return request.module(
             cls,
             *(*READ_HERE, "discriminators"),
@@ -73,7 +78,7 @@ class VitsTask(RestorableTask, GANModule):
             discriminator=build_ensemble(request, mel),
             mel=MelTransform(mel),
             segment_length=request.data["segment_length"],
-            warm_start_steps=warm_start_steps,
+            warm_start_steps=known_warm_start_steps(request),
         )
 
     def generate(self, batch: Batch) -> Generated:

@@ -7,7 +7,7 @@ from lt_tts.errors import UserError
 from lt_tts.metrics.voice_scores import NAMES
 from lt_tts.tasks.spec import TaskRequest, TaskSetup
 from lt_tts.tasks.speech_scores import SpeechScores
-from lt_tts.tasks.vits.module import READ_HERE, VitsTask
+from lt_tts.tasks.vits.module import READ_HERE, VitsTask, known_warm_start_steps
 from lt_tts.tasks.vits.parts import VitsParts
 from lt_tts.tasks.vocoder.ensemble import build_ensemble
 
@@ -37,10 +37,8 @@ def set_up(request: TaskRequest) -> TaskSetup:
 
 def _warm_start_steps(request: TaskRequest) -> int:
     """A new posterior encoder's first gradients would damage the voice, so it trains alone."""
-    if (steps := request.model.get("warm_start_steps")) is not None:
+    if (steps := known_warm_start_steps(request)) is not None:
         return steps
-    if request.resumed:
-        return request.resumed.checkpoint.get("warm_start_steps", 0)
     base = request.initial
     if not base or base.info.networks[base.info.role].get("posterior_layers"):
         return 0

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from lt_tts.audio import MelTransform
-from lt_tts.engine import Audio, GANModule, Generated, Heatmaps, Losses
+from lt_tts.engine import Audio, GANModule, Generated, Heatmaps, Losses, scoring
 from lt_tts.losses.spectral import SubBandLoss
 from lt_tts.metrics import Wav2VecDistances
 from lt_tts.metrics.base import AudioMetric
@@ -117,7 +117,7 @@ class VocoderTask(RestorableTask, GANModule):
 
     def higher_is_better(self, name: str) -> bool | None:
         if name in self.metrics:
-            return getattr(self.metrics[name], "higher_is_better", None)
+            return scoring.higher_is_better(self.metrics, name)
         return False if name in OF_SETS else super().higher_is_better(name)
 
     def sample(self, batch: Batch) -> dict[str, Audio | Heatmaps]:
