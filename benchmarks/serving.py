@@ -16,7 +16,7 @@ from pathlib import Path
 from benchmarks.speed.driver import ROOT
 from benchmarks.speed.environments import python_of
 from lt_tts.artifacts.models import find_model
-from lt_tts.tables import aligned
+from lt_tts.terminal import aligned
 
 HOST, CLIENTS = "127.0.0.1", 8
 

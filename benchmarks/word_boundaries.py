@@ -18,7 +18,7 @@ from lt_tts.audio.files import read_audio, resample
 from lt_tts.data.durations.praat import read_textgrid
 from lt_tts.data.readers import read_corpus
 from lt_tts.inference.loading import network_of
-from lt_tts.networks.acoustic.parallel import ParallelNetwork
+from lt_tts.networks.parallel import ParallelNetwork
 from lt_tts.text.frontend import TextFrontend
 from lt_tts.text.symbol_types import SOUND
 

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from lt_tts.errors import UserError
-from lt_tts.startup import limit_spinning
+from lt_tts.runtime import limit_spinning
 
 if TYPE_CHECKING:
     from lt_tts.engine import GANModule, Seq2SeqModule

@@ -6,8 +6,12 @@ import logging
 import signal
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
 
 from lt_tts.errors import UserError
 
@@ -87,3 +91,20 @@ def progress(doing: str) -> Iterator[Callable[[float], None]]:
             due = time.monotonic() + _SECONDS_BETWEEN_LINES
 
     yield report
+
+
+# Tables as plain text.
+
+
+def aligned(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    table = Table(box=None, pad_edge=False, show_header=False)
+    for row in (columns, *rows):
+        table.add_row(*(Text(f"{v:.3f}" if isinstance(v, float) else str(v)) for v in row))
+    lines = Console(width=100_000).render_lines(table, pad=False)
+    return "\n".join("".join(segment.text for segment in line).rstrip() for line in lines)
+
+
+def as_text_cell(value: object) -> object:
+    """For a CSV file. A spreadsheet would run text that begins like a formula."""
+    is_formula = isinstance(value, str) and value.lstrip(" ").startswith(tuple("=+-@\t\r"))
+    return f"'{value}" if is_formula else value

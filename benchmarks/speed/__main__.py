@@ -17,7 +17,7 @@ from benchmarks.speed.driver import ROOT, Times, run_case
 from benchmarks.speed.material import prepare
 from lt_tts.audio.files import Sound
 from lt_tts.metrics.whisper import DEFAULT_MODEL, Whisper
-from lt_tts.tables import aligned
+from lt_tts.terminal import aligned
 
 DTYPES = {"32-true": torch.float32, "bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
 

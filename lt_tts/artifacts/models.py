@@ -2,11 +2,12 @@
 
 from pathlib import Path
 
-from lt_tts.artifacts import export, piper
+from lt_tts.artifacts import export
 from lt_tts.artifacts.checkpoint import read_checkpoint
 from lt_tts.artifacts.hub import download_export, is_hub_id
 from lt_tts.artifacts.run_folder import ModelFile, RunFolder
 from lt_tts.errors import require_path
+from lt_tts.models.vits.piper import importer as piper
 
 
 def find_model(model: str | Path) -> ModelFile:

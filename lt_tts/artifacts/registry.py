@@ -5,6 +5,8 @@ import json
 import pkgutil
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import cache
+from importlib import import_module
 from typing import Any, TypeVar
 
 from torch import nn
@@ -14,6 +16,7 @@ from lt_tts.errors import UserError, construct, suggestion
 NetworkClass = TypeVar("NetworkClass", bound=type[nn.Module])
 
 _NETWORKS: dict[str, type[nn.Module]] = {}
+_TASKS: dict[str, str] = {}
 
 
 def register_network(name: str) -> Callable[[NetworkClass], NetworkClass]:
@@ -25,6 +28,33 @@ def register_network(name: str) -> Callable[[NetworkClass], NetworkClass]:
         return network
 
     return register
+
+
+def register_task(name: str, spec: str) -> None:
+    """Let `model.task=name` stand for the spec function with the import path `spec`."""
+    if _TASKS.setdefault(name, spec) != spec:
+        raise ValueError(f"Two tasks are registered as {name!r}.")
+
+
+def registered_networks() -> Mapping[str, type[nn.Module]]:
+    """Return every registered network class by name."""
+    _import_families()
+    return _NETWORKS
+
+
+def registered_tasks() -> Mapping[str, str]:
+    """Return the import path of each spec that a model family has registered, by name."""
+    _import_families()
+    return _TASKS
+
+
+@cache
+def _import_families() -> None:
+    """Import each folder of `lt_tts.models`, which registers what it defines."""
+    import_module("lt_tts.nn.discriminators")
+    models = import_module("lt_tts.models")
+    for family in pkgutil.iter_modules(models.__path__, f"{models.__name__}."):
+        import_module(family.name)
 
 
 def build_network(where: str, description: Mapping[str, Any], *, trust: bool) -> Any:
@@ -44,7 +74,7 @@ def name_key(section: Mapping[str, Any]) -> str:
 def network_class(where: str, description: Mapping[str, Any], *, trust: bool) -> type[nn.Module]:
     """A dotted name is a class outside lt_tts."""
     name = str(description.get(name_key(description)))
-    if name in _NETWORKS:
+    if name in registered_networks():
         return _NETWORKS[name]
     if "." not in name:
         raise UserError(f"{where}: no network is called {name!r}. {suggestion(name, _NETWORKS)}")

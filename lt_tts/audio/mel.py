@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from lt_tts.audio.mel_config import MelConfig
-from lt_tts.audio.padding import reflect
+from lt_tts.audio.stft import reflect
 from lt_tts.errors import UserError
 
 # {"mean": [...], "std": [...]}, one value for each bin.

@@ -5,7 +5,7 @@ import torch
 
 from lt_tts.audio.files import resample
 from lt_tts.audio.mel_config import MelConfig
-from lt_tts.jit import compiled
+from lt_tts.runtime import compiled
 
 LOWEST_HZ, HIGHEST_HZ = 55.0, 700.0
 

@@ -66,3 +66,14 @@ def overlap_add(pieces: Tensor, hop: int) -> Tensor:
 def require_resolutions(resolutions: Sequence[Sequence[int]]) -> None:
     if not resolutions or not all(len(r) == 3 and 0 < r[1] <= r[2] <= r[0] for r in resolutions):
         raise UserError("each resolution is [n_fft, hop, window], with hop <= window <= n_fft.")
+
+
+# Padding by reflection.
+
+
+def reflect(x: Tensor, before: int, after: int) -> Tensor:
+    """Along the last axis. On CUDA, torch's own has no deterministic backward."""
+    if not torch.are_deterministic_algorithms_enabled():
+        return torch.nn.functional.pad(x, (before, after), "reflect")
+    start, end = x[..., 1 : before + 1], x[..., x.shape[-1] - after - 1 : -1]
+    return torch.cat([start.flip(-1), x, end.flip(-1)], dim=-1)

@@ -25,7 +25,7 @@ from lt_tts.inference.loading import find_usable, from_checkpoint, load_vocoder,
 from lt_tts.metrics import likeness, quality, wav2vec, whisper
 from lt_tts.metrics.vocoder_scores import require_scores
 from lt_tts.metrics.voice_scores import SoundScores, require_names
-from lt_tts.tables import aligned
+from lt_tts.terminal import aligned
 
 _OPTIONS_OF = {
     "vocoder": ("max_seconds", "wav2vec", "samples", "subset_size", "subsets"),

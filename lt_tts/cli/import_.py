@@ -5,13 +5,13 @@ import logging
 import shlex
 from collections.abc import Sequence
 
-from lt_tts.artifacts import piper
 from lt_tts.artifacts.export_folder import ExportFolder
 from lt_tts.cli.main import COMMANDS, add_overwrite_option, user_path
 from lt_tts.errors import UserError
 from lt_tts.files.ownership import Owner
 from lt_tts.inference.exporting import export_model
-from lt_tts.inference.importers import import_vocoder
+from lt_tts.inference.importing import import_vocoder
+from lt_tts.models.vits.piper import importer as piper
 from lt_tts.training.recipes import nearest_recipe
 
 log = logging.getLogger(__name__)

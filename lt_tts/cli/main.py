@@ -8,7 +8,7 @@ from keyword import iskeyword
 from pathlib import Path
 
 from lt_tts.errors import UserError, suggestion
-from lt_tts.startup import keep_freed_memory, lasting_imports
+from lt_tts.runtime import keep_freed_memory, lasting_imports
 from lt_tts.terminal import reporting_errors
 
 COMMANDS = {

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from lt_tts.tables import aligned
+from lt_tts.terminal import aligned
 
 
 @dataclass

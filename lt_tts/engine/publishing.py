@@ -17,7 +17,7 @@ from lt_tts import pictures
 from lt_tts.engine.media import Audio, ConfusionMatrix, Heatmaps, Histogram, Image, Media, Table
 from lt_tts.errors import UserError
 from lt_tts.files import replacing, safe_name
-from lt_tts.tables import as_text_cell
+from lt_tts.terminal import as_text_cell
 
 
 def publish_media(

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 import torch
 from torch import nn
 
-from lt_tts.jit import left_out_of_graphs
+from lt_tts.runtime import left_out_of_graphs
 
 _OUTSIDE = "other"
 

@@ -13,7 +13,7 @@ import torch
 from torch.utils.data import DataLoader
 
 from lt_tts.errors import UserError
-from lt_tts.stop_signals import STOP_SIGNALS
+from lt_tts.runtime import STOP_SIGNALS
 
 # A forked worker inherits the locks that other threads held at that moment, and may then never
 # start. Python 3.11.7 does this with one of its own, when gloo's threads are ending a collective.

@@ -14,7 +14,7 @@ from typing import BinaryIO, Self
 from filelock import FileLock
 
 from lt_tts.errors import UserError
-from lt_tts.stop_signals import handling_stop_signals
+from lt_tts.runtime import handling_stop_signals
 
 # A partial file is named .<name>.<number><lock>, where <lock> is the name of the file beside it
 # that its writer keeps locked: .<token>.<process id>.partial.

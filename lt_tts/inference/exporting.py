@@ -13,7 +13,7 @@ from lt_tts.errors import UserError, abridged
 from lt_tts.files.ownership import Owner
 from lt_tts.inference.loading import find_usable, network_of
 from lt_tts.inference.onnx_export import checked_graphs
-from lt_tts.inference.piper_export import piper_files
+from lt_tts.models.vits.piper.exporter import piper_files
 
 _DEFAULT_OWNER = Owner("export")
 

@@ -5,7 +5,6 @@ from typing import Any
 
 import torch
 
-import lt_tts.networks  # noqa: F401 (registers the networks' names)
 from lt_tts.artifacts.checkpoint import weights_of
 from lt_tts.artifacts.models import find_model
 from lt_tts.artifacts.registry import build_network

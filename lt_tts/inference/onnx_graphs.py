@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from lt_tts.artifacts.info import ModelInfo
 from lt_tts.audio import MelConfig, MelTransform
 from lt_tts.errors import UserError
-from lt_tts.networks.recognition.transducer import Transducer
+from lt_tts.models.rnnt.network import Transducer
 from lt_tts.networks.voice import VoiceNetwork
 from lt_tts.text.symbol_types import symbol_types_of
 

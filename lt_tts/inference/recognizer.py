@@ -13,8 +13,8 @@ from lt_tts.audio import MelConfig, MelTransform
 from lt_tts.errors import UserError
 from lt_tts.inference import streaming
 from lt_tts.inference.arrays import Array, audio_blocks, covering_mel
-from lt_tts.networks.recognition.decoding import BeamSearch, GreedySearch, new_search
-from lt_tts.networks.recognition.transducer import Transducer
+from lt_tts.models.rnnt.decoding import BeamSearch, GreedySearch, new_search
+from lt_tts.models.rnnt.network import Transducer
 from lt_tts.text.alphabet import Alphabet
 
 _TIMES_THE_LONGEST = 2

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from lt_tts.artifacts.info import ModelInfo
-from lt_tts.artifacts.piper.locale import locale_of
+from lt_tts.artifacts.locale import locale_of
 from lt_tts.errors import UserError, abridged, require_number, require_whole, suggestion
 from lt_tts.inference.pairing import renderer
 from lt_tts.inference.vocoder import Vocoder

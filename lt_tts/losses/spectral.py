@@ -8,9 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from lt_tts.audio import MelConfig, MelTransform
-from lt_tts.audio.padding import reflect
 from lt_tts.audio.pqmf import PQMF
-from lt_tts.audio.stft import USUAL_RESOLUTIONS, require_resolutions
+from lt_tts.audio.stft import USUAL_RESOLUTIONS, reflect, require_resolutions
 from lt_tts.errors import require_number
 
 _LEAST_POWER = 1e-7

@@ -12,7 +12,7 @@ from lt_tts.data.readers.finder import stem_of
 from lt_tts.data.readers.listed import read_listing
 from lt_tts.errors import UserError
 from lt_tts.files import Transaction
-from lt_tts.tables import as_text_cell
+from lt_tts.terminal import as_text_cell
 from lt_tts.text.lines import TextFile, read_lines
 
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)

@@ -8,8 +8,7 @@ from lt_tts.tasks.acoustic.module import VoiceTask
 from lt_tts.tasks.classifier.module import ClassifierTask
 from lt_tts.tasks.recognizer.module import RecognizerTask
 from lt_tts.tasks.spec import TaskRequest, TaskSetup
-from lt_tts.tasks.vits.module import VitsTask
 from lt_tts.tasks.vocoder.module import VocoderTask
 
 __all__ = ["ClassifierTask", "DatasetsModule", "ModelInfo", "RecognizerTask", "TaskRequest"]
-__all__ += ["TaskSetup", "VitsTask", "VocoderTask", "VoiceCorpus", "VoiceData", "VoiceTask"]
+__all__ += ["TaskSetup", "VocoderTask", "VoiceCorpus", "VoiceData", "VoiceTask"]

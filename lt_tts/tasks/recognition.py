@@ -8,7 +8,7 @@ from lt_tts.audio import MelConfig
 from lt_tts.audio.augment import SpecAugment
 from lt_tts.data.batching.recognition import RecognitionData
 from lt_tts.errors import UserError, construct
-from lt_tts.networks.recognition.base import RecognitionNetwork
+from lt_tts.networks.recognition import RecognitionNetwork
 from lt_tts.tasks.spec import TaskRequest
 
 
@@ -31,5 +31,5 @@ def initialise(
 ) -> None:
     request.load_initial(module, **rows)
     # Loaded weights keep the scale that they were trained with.
-    if request.earlier.mel != mel and isinstance(module.network, RecognitionNetwork):
+    if request.base_model.mel != mel and isinstance(module.network, RecognitionNetwork):
         module.network.calibrate(mel, data.typical_frames())

@@ -51,12 +51,12 @@ class RestorableTask(EngineModule):
 
     @classmethod
     def _rebuild(cls, request: TaskRequest) -> Self:
-        """Build the module from `request.earlier`, the checkpoint's description of the model."""
+        """Build the module from `request.base_model`, the checkpoint's description of the model."""
         raise NotImplementedError
 
 
 def saved_network(request: TaskRequest) -> Any:
-    info = request.earlier
+    info = request.base_model
     return build_network(f"model.{info.role}", info.networks[info.role], trust=request.trust)
 
 

@@ -50,15 +50,15 @@ class TaskRequest:
         return config.resuming(self.resumed)
 
     @property
-    def earlier(self) -> ModelInfo:
+    def base_model(self) -> ModelInfo:
         """Of the weights that this run continues or starts from. Empty if there are none."""
         model = self.resumed or self.initial
         return model.info if model else ModelInfo()
 
     @property
     def inherited(self) -> ModelInfo:
-        """`earlier`, if the run takes its mel and text settings from `init_from`."""
-        return self.earlier if self.is_fine_tuning else ModelInfo()
+        """`base_model`, if the run takes its mel and text settings from `init_from`."""
+        return self.base_model if self.is_fine_tuning else ModelInfo()
 
     def require_initial(self, kind: str) -> None:
         if self.initial and self.initial.info.kind != kind:

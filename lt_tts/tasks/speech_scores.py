@@ -16,7 +16,7 @@ from lt_tts.engine.module import EngineModule
 from lt_tts.errors import construct, require_whole
 from lt_tts.metrics.voice_scores import NAMES, SoundScores, optional, require_names
 from lt_tts.metrics.whisper import DEFAULT_MODEL, Whisper
-from lt_tts.networks.frames import full_precision
+from lt_tts.nn.frames import full_precision
 from lt_tts.tasks.spec import TaskRequest
 
 FIGURES = [figure for name in NAMES for figure in (name, f"recorded_{name}")]

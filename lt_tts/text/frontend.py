@@ -9,9 +9,9 @@ from typing import Any
 import torch
 
 from lt_tts.errors import UserError, abridged
+from lt_tts.models.vits.tokenizer import PiperTable, PiperTokenizer
 from lt_tts.text.lexicon_matching import overridden
 from lt_tts.text.markdown import markdown_paragraphs
-from lt_tts.text.piper import PiperTable, PiperTokenizer
 from lt_tts.text.prose import SENTENCE_PAUSE, Paragraph, plain_paragraphs, verbatim_paragraphs
 from lt_tts.text.sentences import sentences
 from lt_tts.text.symbols import Encoded, SymbolTable, describe_unknown

@@ -15,9 +15,7 @@ def compile_network(network: nn.Module, device: torch.device, fixed_shapes: bool
 
     On a CPU, the compiler would replace the faster convolutions of lt_tts's large networks.
     """
-    ours = (
-        part for part in network.modules() if type(part).__module__.startswith("lt_tts.networks")
-    )
+    ours = (part for part in network.modules() if type(part).__module__.startswith("lt_tts."))
     size = sum(weight.numel() for weight in {w for part in ours for w in part.parameters()})
     if device.type == "cpu" and size > _MOST_PARAMETERS_ON_CPU:
         log.info("%s stays uncompiled, which on a CPU is faster.", type(network).__name__)

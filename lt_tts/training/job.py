@@ -16,7 +16,7 @@ from lt_tts.artifacts.registry import has_target
 from lt_tts.artifacts.run_folder import RunFolder, new_run_id
 from lt_tts.errors import UserError
 from lt_tts.files import remove_partial_files
-from lt_tts.startup import keep_freed_memory
+from lt_tts.runtime import keep_freed_memory
 from lt_tts.training.config import RunConfig
 from lt_tts.training.dashboards import dashboards, log_model
 from lt_tts.training.devices import allow_tf32

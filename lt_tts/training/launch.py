@@ -21,8 +21,7 @@ from typing import Any
 from torch import distributed
 
 from lt_tts.errors import UserError, require_whole
-from lt_tts.startup import lasting_imports
-from lt_tts.stop_signals import STOP_SIGNALS, handling_stop_signals
+from lt_tts.runtime import STOP_SIGNALS, handling_stop_signals, lasting_imports
 from lt_tts.terminal import USER_ERROR
 from lt_tts.training.environment import SUPERVISED, has_outside_launcher
 

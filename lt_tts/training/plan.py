@@ -88,7 +88,7 @@ def set_up_task(config: RunConfig, resumed: ModelFile | None) -> tuple[TaskSetup
     reseed(derive_seed(config.seed, "data"), torch.device("cpu"))
     setup = spec(request)
     record = _data_record(request, setup)
-    module, mels = setup.module, (request.earlier.mel, setup.info.mel)
+    module, mels = setup.module, (request.base_model.mel, setup.info.mel)
     if resumed:
         resume.require_same_data(resumed, setup.info, record["corpus"])
     elif mels[0] and mels[1] and (differences := ", ".join(mels[0].differences(mels[1]))):

@@ -7,7 +7,7 @@ import threading
 import traceback
 from pathlib import Path
 
-from lt_tts.startup import lasting_imports
+from lt_tts.runtime import lasting_imports
 from lt_tts.terminal import reporting_errors
 
 

@@ -29,7 +29,7 @@ def recipe(*choices: str) -> Any:
 
 def nearest_recipe(generator: Mapping[str, Any], hop: int) -> list[str]:
     """A `model=`, and the fewest overrides after it that go on training this generator."""
-    from lt_tts.networks.vocoders.matching import overrides_to_match
+    from lt_tts.networks.generator_settings import overrides_to_match
 
     candidates = []
     for choice in sorted(f"model={path.stem}" for path in Path(CONFIGS).glob("model/*.yaml")):
@@ -80,7 +80,6 @@ def _written_keys(hydra: Any) -> set[str]:
 
 def _accepts(section: Mapping[str, Any], names: list[str]) -> bool:
     """A network that takes all of the recipe's settings, such as a subclass, is given them."""
-    import lt_tts.networks  # noqa: F401 (registers the networks' names)
     from lt_tts.artifacts.registry import network_class
 
     try:

@@ -7,7 +7,7 @@ from typing import Any
 from lt_tts.artifacts.run_folder import RunFolder
 from lt_tts.engine.module import EngineModule
 from lt_tts.errors import abridged
-from lt_tts.tables import aligned
+from lt_tts.terminal import aligned
 from lt_tts.training.plan import Plan
 
 log = logging.getLogger(__name__)

@@ -26,9 +26,8 @@ from lt_tts.artifacts.run_folder import RunFolder
 from lt_tts.errors import UserError
 from lt_tts.files import safe_name, write_text
 from lt_tts.files.ownership import write_under_free_name
-from lt_tts.stop_signals import handling_stop_signals
-from lt_tts.tables import aligned
-from lt_tts.terminal import print_log
+from lt_tts.runtime import handling_stop_signals
+from lt_tts.terminal import aligned, print_log
 from lt_tts.training.devices import reserve_gpus
 from lt_tts.training.environment import global_rank, has_outside_launcher
 from lt_tts.training.launch import STOPPED, run_job

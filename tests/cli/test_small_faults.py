@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from lt_tts.audio.padding import reflect
+from lt_tts.audio.stft import reflect
 from lt_tts.data.held_out import read_test_ids
 from lt_tts.data.readers import read_corpus
 from lt_tts.engine import Table

@@ -8,7 +8,7 @@ import torch
 from lt_tts import load
 from lt_tts.artifacts.models import find_model
 from lt_tts.artifacts.run_folder import RunFolder
-from lt_tts.networks.acoustic.tacotron2 import Tacotron2
+from lt_tts.models.tacotron2.network import Tacotron2
 from tests.cli.commands import TRAIN, command, metric, run
 from tests.voices import NETWORKS, tiny_voice, tone_corpus, train_voice
 

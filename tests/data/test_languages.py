@@ -8,7 +8,7 @@ from lt_tts import UserError
 from lt_tts.data.config import DataConfig
 from lt_tts.data.readers import DEMO_CORPUS, read_corpus
 from lt_tts.data.transcripts import check_languages, choose_tokenizer
-from lt_tts.text.piper import PiperTokenizer
+from lt_tts.models.vits.tokenizer import PiperTokenizer
 from lt_tts.text.tokenizer import Tokenizer
 from tests.data.corpora import make
 from tests.speech import tone, write

@@ -13,7 +13,7 @@ from lt_tts import GANModule, Seq2SeqModule
 from lt_tts.audio import MelConfig, MelTransform
 from lt_tts.engine import Generated, StepLoader
 from lt_tts.losses.spectral import MultiResolutionSTFTLoss
-from lt_tts.networks import MelGANDiscriminator, MelGANGenerator
+from lt_tts.models.melgan import MelGANDiscriminator, MelGANGenerator
 from lt_tts.tasks.vocoder.module import VocoderTask
 
 ORDERS = ["generator_first", "discriminator_first", "simultaneous"]

@@ -60,7 +60,7 @@ def test_a_tensor_left_on_the_host_is_caught(recipe, pretend, monkeypatch):
     def forgetful(lengths, size):
         return torch.arange(size) < lengths[:, None]
 
-    monkeypatch.setattr("lt_tts.networks.acoustic.tacotron2.length_mask", forgetful)
+    monkeypatch.setattr("lt_tts.models.tacotron2.network.length_mask", forgetful)
     with pretend, pytest.raises(RuntimeError, match="on the device and on the host"):
         command("train", *recipe("tacotron2"))
 

@@ -6,9 +6,9 @@ import pytest
 
 from lt_tts import UserError
 from lt_tts.artifacts.info import ModelInfo
-from lt_tts.artifacts.piper.locale import with_locale
+from lt_tts.artifacts.locale import with_locale
 from lt_tts.audio import MelConfig
-from lt_tts.inference.piper_export import _check_language, _config
+from lt_tts.models.vits.piper.exporter import _check_language, _config
 
 
 def voice(language, phonemes=True, source=None):

@@ -4,10 +4,9 @@ import random
 import pytest
 import torch
 
-from lt_tts.networks.acoustic.aligner import Aligner
-from lt_tts.networks.acoustic.attention import POOR_ALIGNMENT, alignment_score, attention_durations
-from lt_tts.networks.acoustic.parallel import hard_alignment
-from lt_tts.networks.acoustic.search import search_durations
+from lt_tts.models.tacotron2.attention import POOR_ALIGNMENT, alignment_score, attention_durations
+from lt_tts.networks.parallel import hard_alignment
+from lt_tts.nn.aligner import Aligner, search_durations
 from lt_tts.text.symbol_types import MUTE, PAUSE, SOUND, symbol_types_of
 
 

@@ -5,14 +5,15 @@ import torch
 from torch import nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from lt_tts.networks import cpu_layers, pieces
-from lt_tts.networks.acoustic.stepwise import for_one_sequence, times
-from lt_tts.networks.activation import LeakyReLU
-from lt_tts.networks.discriminators import cpu_layers as judging_layers
-from lt_tts.networks.discriminators.cpu_layers import JudgingConv1d, JudgingConv2d
-from lt_tts.networks.vocoders.bigvgan import BigVGANGenerator
-from lt_tts.networks.vocoders.hifigan import HiFiGANGenerator
-from lt_tts.networks.winograd import convolution
+from lt_tts.models.bigvgan.generator import BigVGANGenerator
+from lt_tts.models.hifigan.generator import HiFiGANGenerator
+from lt_tts.nn.activation import LeakyReLU
+from lt_tts.nn.cpu import discriminator_layers as judging_layers
+from lt_tts.nn.cpu import layers as cpu_layers
+from lt_tts.nn.cpu import pieces
+from lt_tts.nn.cpu.discriminator_layers import DiscriminatorConv1d, DiscriminatorConv2d
+from lt_tts.nn.cpu.stepwise import for_one_sequence, times
+from lt_tts.nn.cpu.winograd import convolution
 
 
 def assert_same(ours, plain, x):
@@ -76,14 +77,14 @@ def test_transposed_convolution(sizes, laid_out):
     ],
 )
 def test_a_discriminators_convolution(sizes, length, laid_out):
-    layers = (kind(*sizes) for kind in (JudgingConv1d, nn.Conv1d))
+    layers = (kind(*sizes) for kind in (DiscriminatorConv1d, nn.Conv1d))
     assert_same(*layers, torch.randn(8, sizes[0], length))
 
 
 @pytest.mark.parametrize("stride", [1, 3])
 def test_a_convolution_over_periods(stride, laid_out):
     sizes = (3, 8, (5, 1), (stride, 1), (2, 0))
-    layers = (kind(*sizes) for kind in (JudgingConv2d, nn.Conv2d))
+    layers = (kind(*sizes) for kind in (DiscriminatorConv2d, nn.Conv2d))
     assert_same(*layers, torch.randn(2, 3, 17, 5))
 
 
@@ -154,7 +155,7 @@ def test_leaky_relu():
 
 
 def test_tacotron_reads_its_text_as_a_packed_lstm_does():
-    from lt_tts.networks.acoustic.tacotron2 import Tacotron2
+    from lt_tts.models.tacotron2.network import Tacotron2
 
     network = Tacotron2.__new__(Tacotron2)
     nn.Module.__init__(network)

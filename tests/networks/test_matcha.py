@@ -3,9 +3,8 @@ import pytest
 import torch
 
 from lt_tts import UserError, load
-from lt_tts.networks.acoustic.flow_matching import SIGMA_MIN, flow_errors, gaussian_field, solve
-from lt_tts.networks.acoustic.matcha import Matcha
-from lt_tts.networks.acoustic.unet import UNet
+from lt_tts.models.matcha.network import SIGMA_MIN, Matcha, flow_errors, gaussian_field, solve
+from lt_tts.models.matcha.unet import UNet
 from tests.cli.commands import command, metric
 from tests.cli.test_voice_training import last_weights
 from tests.peers.packages import peer

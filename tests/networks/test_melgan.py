@@ -3,7 +3,7 @@ import math
 import pytest
 import torch
 
-from lt_tts.networks import MelGANDiscriminator, MelGANGenerator
+from lt_tts.models.melgan import MelGANDiscriminator, MelGANGenerator
 
 
 def test_the_papers_sizes():

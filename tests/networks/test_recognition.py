@@ -5,9 +5,9 @@ import pytest
 import torch
 
 from lt_tts.losses import transducer_loss
-from lt_tts.networks.recognition.decoding import MOST_SYMBOLS_A_STEP, BeamSearch, new_search
-from lt_tts.networks.recognition.pooled import XVector
-from lt_tts.networks.recognition.transducer import Transducer
+from lt_tts.models.rnnt.decoding import MOST_SYMBOLS_A_STEP, BeamSearch, new_search
+from lt_tts.models.rnnt.network import Transducer
+from lt_tts.models.x_vector.network import XVector
 
 SMALL = {"width": 12, "predictor_width": 8, "joint_width": 8, "upper_layers": 2, "tail_frames": 3}
 

@@ -1,11 +1,10 @@
 import pytest
 import torch
 
-from lt_tts.networks.vits.durations import DurationPredictor
-from lt_tts.networks.vits.flow import Flow
-from lt_tts.networks.vits.model import Vits
-from lt_tts.networks.vits.spline import PARAMETERS, inverse_spline, spline
-from lt_tts.networks.vits.timbre import TimbreFilter
+from lt_tts.models.vits.durations import PARAMETERS, DurationPredictor, inverse_spline, spline
+from lt_tts.models.vits.layers import Flow
+from lt_tts.models.vits.network import Vits
+from lt_tts.models.vits.timbre import TimbreFilter
 from tests.speech import strongest_hz, tone
 
 SMALL = {"width": 8, "hidden": 16, "encoder_layers": 2, "posterior_layers": 2, "channels": 16}

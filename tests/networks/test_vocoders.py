@@ -6,7 +6,7 @@ import torch
 from lt_tts.artifacts.registry import build_network
 from lt_tts.artifacts.weights import fold, unfolded
 from lt_tts.audio import MelConfig
-from lt_tts.networks.discriminators.random_windows import RandomWindowDiscriminator
+from lt_tts.models.gan_tts.discriminator import RandomWindowDiscriminator
 
 _FEW = {"n_mels": 8, "channels": 32}
 # Narrow, but as deep as published, since depth is what decides the context.

@@ -8,9 +8,9 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from torch.nn import functional
 
-from lt_tts.networks.winograd import convolution, sliding
-from lt_tts.networks.winograd.convolution import Convolution
-from lt_tts.networks.winograd.transforms import TILES
+from lt_tts.nn.cpu.winograd import convolution, sliding
+from lt_tts.nn.cpu.winograd.convolution import Convolution
+from lt_tts.nn.cpu.winograd.transforms import TILES
 
 
 def plain(layer, x, weight, bias):

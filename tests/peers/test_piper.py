@@ -18,12 +18,13 @@ from lt_tts.artifacts.weights import fold
 from lt_tts.audio import MelConfig
 from lt_tts.audio.pitch import track_pitch
 from lt_tts.data.readers import DEMO_CORPUS, read_corpus
-from lt_tts.networks.acoustic.parallel import hard_alignment
-from lt_tts.networks.acoustic.search import search_durations
-from lt_tts.networks.discriminators.hifigan import MultiPeriodDiscriminator, VitsScaleDiscriminator
+from lt_tts.models.vits.discriminator import VitsScaleDiscriminator
+from lt_tts.models.vits.tokenizer import PiperTable, PiperTokenizer
+from lt_tts.networks.parallel import hard_alignment
+from lt_tts.nn.aligner import search_durations
+from lt_tts.nn.discriminators.period import MultiPeriodDiscriminator
 from lt_tts.text import espeak
 from lt_tts.text.frontend import TextFrontend
-from lt_tts.text.piper import PiperTable, PiperTokenizer
 from tests.cli.commands import command, metric
 from tests.folders import snapshot
 from tests.peers.packages import marks, peer, save_speaker_model, stirred

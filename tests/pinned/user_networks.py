@@ -4,8 +4,8 @@ import torch
 from torch import nn
 
 from lt_tts.artifacts.registry import register_network  # noqa: F401
-from lt_tts.networks.acoustic.base import AcousticNetwork, Reconstruction, Speech
-from lt_tts.networks.vocoders.base import Generator
+from lt_tts.networks.acoustic import AcousticNetwork, Reconstruction, Speech
+from lt_tts.networks.generator import Generator
 
 
 class Upsampler(Generator):

@@ -9,8 +9,8 @@ import torch
 from lt_tts import load
 from lt_tts.audio import MelConfig
 from lt_tts.data.utterance import Utterance
-from lt_tts.tasks.adaptation.calibration import recorded_band
-from lt_tts.tasks.adaptation.matching import _warp
+from lt_tts.models.vits.adaptation.calibration import recorded_band
+from lt_tts.models.vits.adaptation.data import _warp
 from tests.cli.commands import command, metric, weights_in
 from tests.vits import adapt
 from tests.voices import tone_corpus

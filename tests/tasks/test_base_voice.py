@@ -4,7 +4,7 @@ import pytest
 
 from lt_tts import UserError
 from lt_tts.artifacts.info import ModelInfo
-from lt_tts.tasks.vits.base_voice import _candidates, language_to_read
+from lt_tts.models.vits.base_voice import _candidates, language_to_read
 from tests.cli.test_configs import composed
 
 PUBLISHED = """
@@ -19,7 +19,7 @@ def _catalogue(monkeypatch):
         name: {"language": {"family": name[:2]}, "quality": name.split("-")[2], "num_speakers": 1}
         for name in PUBLISHED.split()
     }
-    monkeypatch.setattr("lt_tts.artifacts.piper.hub.catalogue", lambda: voices)
+    monkeypatch.setattr("lt_tts.models.vits.piper.hub.catalogue", lambda: voices)
 
 
 def locales(language):

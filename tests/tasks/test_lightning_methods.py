@@ -9,11 +9,11 @@ import torch
 import lt_tts
 from lt_tts.artifacts.models import find_model
 from lt_tts.engine import Audio
+from lt_tts.models.vits.adaptation.task import AdaptationTask
+from lt_tts.models.vits.task import VitsTask
 from lt_tts.tasks.acoustic.module import VoiceTask
-from lt_tts.tasks.adaptation.module import AdaptationTask
 from lt_tts.tasks.classifier.audio import AudioClassifierTask
 from lt_tts.tasks.recognizer.module import RecognizerTask
-from lt_tts.tasks.vits.module import VitsTask
 from lt_tts.tasks.vocoder.module import VocoderTask
 from tests.cli.commands import tiny
 from tests.engine.toys import assert_identical, make_trainer

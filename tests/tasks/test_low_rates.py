@@ -10,7 +10,7 @@ from lt_tts import load
 from lt_tts.artifacts.models import find_model
 from lt_tts.audio.mel_config import MelConfig, for_recognition
 from lt_tts.data.config import DataConfig
-from lt_tts.networks.vocoders.upsampling import fitted_upsampling
+from lt_tts.networks.generator_settings import fitted_upsampling
 from lt_tts.training.recipes import recipe
 from tests.vits import train_vits
 from tests.vocoders import SHRUNK, train_vocoder

@@ -9,7 +9,7 @@ import torch
 from lt_tts import load
 from lt_tts.artifacts.checkpoint import HEADER
 from lt_tts.artifacts.models import find_model
-from lt_tts.tasks.vits.module import TRAINING_ONLY
+from lt_tts.models.vits.task import TRAINING_ONLY
 from tests.cli.commands import TRAIN, command, metric, run, weights_in
 from tests.cli.test_configs import composed, planned
 from tests.vits import tiny_vits, train_vits

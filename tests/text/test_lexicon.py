@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 from lt_tts import UserError
+from lt_tts.models.vits.tokenizer import PiperTokenizer
 from lt_tts.text.lexicon import read_lexicon
-from lt_tts.text.piper import PiperTokenizer
 from lt_tts.text.tokenizer import Tokenizer
 from tests.cli.commands import command
 from tests.text.test_frontend import frontend, read

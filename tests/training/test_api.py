@@ -8,7 +8,7 @@ import torch
 import lt_tts
 from lt_tts.audio import MelConfig, MelTransform
 from lt_tts.losses import MelLoss
-from lt_tts.networks import MelGANGenerator
+from lt_tts.models.melgan import MelGANGenerator
 from lt_tts.tasks import VocoderTask
 from tests.cli.commands import metric, saved_steps, tiny, train
 from tests.voices import train_voice

@@ -6,9 +6,9 @@ from torch.nn.utils import parametrize
 
 from benchmarks.speed.rounds import given_settings, serve
 from benchmarks.speed.runners.speech import crops
-from lt_tts.networks.discriminators.melgan import MelGANDiscriminator
-from lt_tts.networks.vocoders.melgan import MelGANGenerator
-from lt_tts.startup import keep_freed_memory
+from lt_tts.models.melgan.discriminator import MelGANDiscriminator
+from lt_tts.models.melgan.generator import MelGANGenerator
+from lt_tts.runtime import keep_freed_memory
 
 keep_freed_memory()
 settings = given_settings()

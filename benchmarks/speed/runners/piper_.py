@@ -9,7 +9,7 @@ import soundfile
 import torch
 
 from benchmarks.speed.rounds import given_settings, serve
-from lt_tts.networks.acoustic.search import search_durations
+from lt_tts.nn.aligner import search_durations
 
 settings, batch_size = given_settings(), int(sys.argv[1])
 

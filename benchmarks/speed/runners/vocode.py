@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 import torch
 
-import lt_tts.networks  # noqa: F401 (registers the networks' names)
 from benchmarks.speed.rounds import given_settings, serve
 from benchmarks.speed.runners.speech import RATE, sentences
 from lt_tts.artifacts.info import ModelInfo
@@ -18,7 +17,7 @@ from lt_tts.artifacts.weights import fold
 from lt_tts.audio import MelConfig, MelTransform
 from lt_tts.inference import Vocoder
 from lt_tts.inference.onnx_export import checked_graphs
-from lt_tts.startup import keep_freed_memory
+from lt_tts.runtime import keep_freed_memory
 
 settings, (name, runtime) = given_settings(), sys.argv[1:]
 if runtime == "command":

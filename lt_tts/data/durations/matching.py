@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lt_tts.jit import compiled
+from lt_tts.runtime import compiled
 
 _VOWELS = "aeiouyæøœɐɒɔəɚɛɜɝɤɨɯɵɘʉʊʌʏᵻ\u0251\u026aаеиоуыэюяαεηιουω"  # noqa: RUF001
 # Letters and IPA that ARPAbet begins with another letter.

@@ -17,7 +17,7 @@ from lt_tts.data.durations.source import Texts
 from lt_tts.errors import UserError, abridged
 from lt_tts.files import write_text
 from lt_tts.inference.loading import network_of
-from lt_tts.networks.acoustic.attention import POOR_UTTERANCE, alignment_score, attention_durations
+from lt_tts.models.tacotron2.attention import POOR_UTTERANCE, alignment_score, attention_durations
 from lt_tts.text.frontend import TextFrontend
 from lt_tts.text.symbol_types import symbol_types_of
 from lt_tts.text.symbols import END, START, name_of

@@ -10,7 +10,7 @@ import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
 from lt_tts.engine.callbacks.base import as_engine
-from lt_tts.stop_signals import STOP_SIGNALS
+from lt_tts.runtime import STOP_SIGNALS
 
 # One Ctrl-C can arrive twice, from the terminal and from a parent process.
 _ECHO_SECONDS = 1.0

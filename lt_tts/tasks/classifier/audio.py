@@ -30,7 +30,7 @@ class AudioClassifierTask(RestorableTask, ClassifierTask):
 
     @classmethod
     def _rebuild(cls, request: TaskRequest) -> Self:
-        info = request.earlier
+        info = request.base_model
         return request.module(
             cls,
             network=saved_network(request),

@@ -13,8 +13,8 @@ from lt_tts.engine import Losses, Seq2SeqModule, Table
 from lt_tts.engine.terms import at_least_float32
 from lt_tts.errors import require_whole
 from lt_tts.losses import transducer_loss
-from lt_tts.networks.recognition.decoding import new_search
-from lt_tts.networks.recognition.transducer import BLANK, Transducer
+from lt_tts.models.rnnt.decoding import new_search
+from lt_tts.models.rnnt.network import BLANK, Transducer
 from lt_tts.tasks.recognition import build_augment
 from lt_tts.tasks.restoring import RestorableTask, saved_network
 from lt_tts.tasks.spec import TaskRequest
@@ -61,8 +61,8 @@ class RecognizerTask(RestorableTask, Seq2SeqModule):
         return request.module(
             cls,
             network=saved_network(request),
-            mel=request.earlier.mel_config,
-            alphabet=Alphabet.from_header(request.earlier.text),
+            mel=request.base_model.mel_config,
+            alphabet=Alphabet.from_header(request.base_model.text),
             augment=build_augment(request),
         )
 

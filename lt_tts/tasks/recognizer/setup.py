@@ -3,7 +3,7 @@
 from lt_tts.artifacts.info import ModelInfo
 from lt_tts.data.batching.recognition import RecognitionData
 from lt_tts.errors import UserError
-from lt_tts.networks.recognition.transducer import Transducer
+from lt_tts.models.rnnt.network import Transducer
 from lt_tts.tasks.recognition import initialise, shared_arguments
 from lt_tts.tasks.recognizer.data import RecognizerCorpus
 from lt_tts.tasks.recognizer.module import RecognizerTask

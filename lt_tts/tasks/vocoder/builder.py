@@ -9,7 +9,6 @@ import torch
 from torch import nn
 
 from lt_tts.artifacts.registry import instantiate, network_class
-from lt_tts.audio.factors import even_factors
 from lt_tts.audio.mel import MelTransform
 from lt_tts.audio.mel_config import MelConfig
 from lt_tts.engine.modes import modes_kept
@@ -17,6 +16,7 @@ from lt_tts.errors import UserError, construct, require_choice
 from lt_tts.losses.spectral import MelLoss, MultiResolutionSTFTLoss, SubBandLoss
 from lt_tts.metrics import Wav2VecDistances
 from lt_tts.metrics.vocoder_scores import OF_SETS, PAIRED, installed, require_scores
+from lt_tts.networks.generator_settings import even_factors
 from lt_tts.tasks.spec import TaskRequest
 from lt_tts.tasks.vocoder.ensemble import build_ensemble
 from lt_tts.tasks.vocoder.module import NamedLoss, VocoderTask

@@ -69,7 +69,7 @@ class VocoderTask(RestorableTask, GANModule):
     def _rebuild(cls, request: TaskRequest) -> Self:
         from lt_tts.tasks.vocoder.builder import build_task  # it imports this file
 
-        info = request.earlier
+        info = request.base_model
         transform = MelTransform(info.mel_config, info.mel_statistics)
         return build_task(cls, request, saved_network(request), transform)
 

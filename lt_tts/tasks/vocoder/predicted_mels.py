@@ -24,7 +24,7 @@ from lt_tts.engine.seeding import preserved_random_state, reseed
 from lt_tts.errors import UserError, abridged
 from lt_tts.inference.loading import network_of
 from lt_tts.inference.pairing import mel_mismatches
-from lt_tts.networks.acoustic.base import AcousticNetwork
+from lt_tts.networks.acoustic import AcousticNetwork
 from lt_tts.tasks.acoustic.data import Examples
 from lt_tts.text.frontend import TextFrontend
 from lt_tts.text.symbols import name_of

@@ -11,8 +11,7 @@ from lt_tts.audio import MelTransform
 from lt_tts.data.config import DataConfig
 from lt_tts.data.recordings import Recordings
 from lt_tts.errors import UserError
-from lt_tts.networks.vocoders.matching import overrides_to_match
-from lt_tts.networks.vocoders.upsampling import fitted_upsampling
+from lt_tts.networks.generator_settings import fitted_upsampling, overrides_to_match
 from lt_tts.tasks.spec import TaskRequest, TaskSetup
 from lt_tts.tasks.vocoder.builder import build_vocoder
 from lt_tts.tasks.vocoder.data import VocoderData
@@ -22,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 def set_up(request: TaskRequest) -> TaskSetup:
-    config, earlier = request.corpus, request.earlier
+    config, earlier = request.corpus, request.base_model
     if request.initial and earlier.kind == "voice":
         raise UserError(
             f"init_from: {request.initial.path} is a voice. Give a vocoder; to learn from a "
@@ -75,7 +74,7 @@ def _with_recipes_mels(request: TaskRequest) -> DataConfig:
 
 def _require_same_generator(request: TaskRequest, ours: Mapping[str, Any]) -> None:
     """Weights can fit a network that computes something else, such as one of other dilations."""
-    if not request.initial or not (theirs := request.earlier.networks.get("generator")):
+    if not request.initial or not (theirs := request.base_model.networks.get("generator")):
         return
     if overrides := overrides_to_match(ours, theirs):
         path, command = request.initial.path, shlex.join(overrides)

@@ -1,0 +1,10 @@
+"""VITS, with import from and export to Piper."""
+
+from lt_tts.artifacts.registry import register_task
+from lt_tts.models.vits.discriminator import VitsScaleDiscriminator
+from lt_tts.models.vits.network import Vits
+
+__all__ = ["Vits", "VitsScaleDiscriminator"]
+
+register_task("vits", "lt_tts.models.vits.setup.set_up")
+register_task("adaptation", "lt_tts.models.vits.adaptation.task.set_up")

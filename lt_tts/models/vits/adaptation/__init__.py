@@ -1,0 +1,1 @@
+"""Adapt a published VITS voice to a new speaker on a CPU."""

@@ -1,1 +1,0 @@
-"""Networks that take mels and give text or classes."""

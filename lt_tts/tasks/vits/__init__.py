@@ -1,1 +1,0 @@
-"""Text to audio in one network, trained against discriminators."""
