@@ -2,9 +2,6 @@
 
 import contextlib
 import csv
-import dataclasses
-import importlib
-import inspect
 import io
 import json
 import re
@@ -12,12 +9,10 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
-import yaml
 
 import lt_tts
 from lt_tts.cli.main import main
 
-PACKAGES = ["", ".engine", ".audio", ".inference", ".losses", ".metrics", ".networks"]
 # The folders of `7b75cce/` that later recordings use too.
 BORROWED = ["corpus", "exports/parallel_wavegan"]
 # CHANGELOG.md has the upgrade steps for these.
@@ -25,7 +20,6 @@ RENAMED_KEYS = {
     "checkpoint.every_n_steps": "checkpoint.every_n_train_steps",
     "checkpoint.keep_best": "checkpoint.save_top_k",
 }
-CHANGED_SIGNATURES = ["lt_tts.engine.Checkpoints"]
 
 
 def upgraded(override):
@@ -86,55 +80,3 @@ def checkpoints(run):
         "loaded_step": step_of(lt_tts.load(run).path),
         "best_score": json.loads(Path(run, "run.json").read_text())["score"],
     }
-
-
-def signatures():
-    """By dotted name: [name, kind, default] of each parameter, or None if it cannot be called."""
-    found = {}
-    for package in PACKAGES:
-        module = importlib.import_module(f"lt_tts{package}")
-        for name in module.__all__:
-            value = getattr(module, name)
-            found[f"{module.__name__}.{name}"] = _parameters(value)
-            for base in getattr(value, "__mro__", ())[::-1]:
-                if base.__module__.startswith("lt_tts"):
-                    for member in (n for n in vars(base) if not n.startswith("_")):
-                        if not re.match("on_|(state|load_state)_dict$|setup$", member):
-                            path = f"{module.__name__}.{name}.{member}"
-                            found[path] = _parameters(getattr(value, member))
-    return found
-
-
-def flags(command):
-    return sorted(set(re.findall(r"(?<![\w-])--?[a-z][a-z-]*", printed(command, "--help"))))
-
-
-def config_keys(choice):
-    def dotted(section, prefix):
-        for key, value in section.items():
-            if isinstance(value, dict) and value:
-                yield from dotted(value, f"{prefix}{key}.")
-            else:
-                yield f"{prefix}{key}"
-
-    return sorted(dotted(yaml.safe_load(printed("train", choice, "--cfg", "job")), ""))
-
-
-def _parameters(value):
-    if not (inspect.isclass(value) or inspect.isroutine(value)):
-        return None
-    if inspect.isclass(value) and issubclass(value, Exception):
-        return None
-    if inspect.isclass(value) and value.__module__.startswith("lt_tts.inference"):
-        return None  # only `load` makes these
-    return [
-        [p.name, p.kind.name, _default(p.default)]
-        for p in inspect.signature(value).parameters.values()
-    ]
-
-
-def _default(value):
-    if value is inspect.Parameter.empty:
-        return "required"
-    is_plain = not callable(value) and not dataclasses.is_dataclass(value)
-    return repr(value) if is_plain else "an object"

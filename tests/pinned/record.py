@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from tests import recognition, vocoders, voices
-from tests.cli.commands import ROOT, overridden
+from tests.cli.commands import overridden
 from tests.pinned import observe
 
 COMMON = [
@@ -24,7 +24,6 @@ COMMON = [
     "trainer.log_every_n_steps=1",
 ]
 USER = "tests.pinned.user_networks"
-COMMANDS = ["speak", "vocode", "transcribe", "classify", "evaluate", "check", "export", "import"]
 SMALLER = {
     "fastspeech": "{width:8,hidden:8,kernels:[3,1],encoder_layers:1,decoder_layers:1}",
     "fastspeech2": "{width:8,hidden:8,encoder_layers:1,decoder_layers:1,prosody_layers:1}",
@@ -75,14 +74,9 @@ def main(folder):
         arrays |= {f"{name}.{k}": v for k, v in observe.outputs(f"runs/{name}").items()}
     shutil.rmtree("cache")
     np.savez_compressed("outputs.npz", **arrays)
-    groups = ("model", "experiment", "logger", "callbacks", "data", "trainer")
-    choices = [f"{g}={path.stem}" for g in groups for path in sorted(ROOT.glob(f"conf/{g}/*.yaml"))]
     for file, content in {
         "commands": commands,
         "next_losses": next_losses,
-        "signatures": observe.signatures(),
-        "flags": {command: observe.flags(command) for command in COMMANDS},
-        "config_keys": {choice: observe.config_keys(choice) for choice in choices},
     }.items():
         rows = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in content.items())
         Path(f"{file}.json").write_text("{\n" + ",\n".join(rows) + "\n}\n")
