@@ -18,10 +18,12 @@ from lt_tts.data.recordings import Recordings
 from lt_tts.engine.module import EngineModule
 from lt_tts.engine.seeding import derive_seed, reseed
 from lt_tts.errors import UserError, construct
+from lt_tts.settings import Settings, parse_settings
 from lt_tts.tasks.initial_weights import load_initial_weights, load_other_parameters
 from lt_tts.tasks.settings import optimizer_from, update_from
 
 Module = TypeVar("Module", bound=EngineModule)
+ModelSettings = TypeVar("ModelSettings", bound=Settings)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +44,13 @@ class TaskRequest:
     scores: Mapping[str, Any] = field(default_factory=dict)
     #: The description of each network that `network` has built, for `ModelInfo.networks`.
     networks: dict[str, Any] = field(default_factory=dict)
+    _parsed_keys: set[str] = field(default_factory=set)
+
+    def settings(self, schema: type[ModelSettings]) -> ModelSettings:
+        """Parse the keys of `model` that `schema` declares, and keep them from `module`."""
+        self._parsed_keys.update(schema.model_fields)
+        values = {key: value for key, value in self.model.items() if key in schema.model_fields}
+        return parse_settings("model", schema, values)
 
     @cached_property
     def corpus(self) -> DataConfig:
@@ -85,7 +94,8 @@ class TaskRequest:
 
     def module(self, default: Callable[..., Module], *unused: str, **given: Any) -> Module:
         """Build `model._target_`, or else `default`, from `given` and the rest of `model`."""
-        model = {key: value for key, value in self.model.items() if key not in unused}
+        left_out = {*unused, *self._parsed_keys}
+        model = {key: value for key, value in self.model.items() if key not in left_out}
         module = build_module(model, default, given)
         module._engine_state.seed = model.get("seed", self.seed)
         return module
