@@ -132,7 +132,7 @@ def test_a_chapter_has_longer_pauses_and_is_decoded_like_any_text(voices, monkey
         len(voice.speak(text, speaker="low")) for text in ("Ab. Cd.", "Ab.\n\nCd.", "# Ab\nCd.")
     )
     assert [paragraph - sentence, heading - sentence] == [4000, 8000]
-    Path("chapter.md").write_bytes("# B\u00e9d\r\n\r\n*cab*".encode("cp1252"))
+    Path("chapter.md").write_bytes("# B\u00e9d\r\n\r\n*cab*".encode("utf-8-sig"))
     command(*speak, "--text-file", "chapter.md", "-o", "book.flac")
     assert heard(soundfile.read("book.flac")[0]) == "bedcab"
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO("B\u00e9d. Cab".encode("utf-16"))))
