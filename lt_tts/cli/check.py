@@ -14,8 +14,8 @@ from statistics import median
 from lt_tts.audio.mel_config import default_rate
 from lt_tts.audio.scanning import Scan, scan
 from lt_tts.cli.main import COMMANDS, user_path
-from lt_tts.data.checking import problems as checks
-from lt_tts.data.parallel import results_or_faults
+from lt_tts.data import checks
+from lt_tts.data.checks import results_or_faults
 from lt_tts.data.readers import read_corpus
 from lt_tts.data.utterance import Corpus
 from lt_tts.errors import UserError, abridged, require_number

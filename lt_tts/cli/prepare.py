@@ -11,9 +11,9 @@ from lt_tts.audio.files import find_files, open_audio
 from lt_tts.cli.main import COMMANDS, add_overwrite_option, user_path
 from lt_tts.errors import UserError, abridged, require_path
 from lt_tts.inference.loading import usable_device
-from lt_tts.preparing.corpus import WHISPER_ALONE, WHISPER_WITH_TEXT, Preparation
 from lt_tts.preparing.folder import LEFT_OUT, LIST, CorpusFolder
 from lt_tts.preparing.merging import Clip, Merger, Outcome
+from lt_tts.preparing.pipeline import WHISPER_ALONE, WHISPER_WITH_TEXT, Preparation
 from lt_tts.preparing.transcript import text_beside
 
 _SHOWN = 10

@@ -11,12 +11,18 @@ import torch
 
 from lt_tts.audio.mel import MelStatistics, MelTransform, measure_statistics
 from lt_tts.audio.mel_config import MelConfig, for_synthesis
-from lt_tts.data.cache.audio import CachedAudio, Clip, cache_audio, fingerprint, folder_for
+from lt_tts.data.cache.audio import (
+    AudioPreprocessing,
+    CachedAudio,
+    Clip,
+    cache_audio,
+    fingerprint,
+    folder_for,
+)
+from lt_tts.data.cache.file_index import index_files
 from lt_tts.data.cache.packed import Packed
-from lt_tts.data.cache.preprocessing import AudioPreprocessing
 from lt_tts.data.cache.store import digest_of_each
-from lt_tts.data.checking.file_index import index_files
-from lt_tts.data.checking.problems import (
+from lt_tts.data.checks import (
     drop_repeated_ids,
     in_order,
     judge,
@@ -24,10 +30,15 @@ from lt_tts.data.checking.problems import (
     require_enough,
 )
 from lt_tts.data.config import DataConfig
-from lt_tts.data.held_out import read_test_ids
-from lt_tts.data.leaks import own_test_ids, warn_of_copies, without_copies
 from lt_tts.data.readers import read_corpus
-from lt_tts.data.split import Split, split_clips
+from lt_tts.data.split import (
+    Split,
+    own_test_ids,
+    read_test_ids,
+    split_clips,
+    warn_of_copies,
+    without_copies,
+)
 from lt_tts.data.utterance import Corpus, Problem, Utterance
 from lt_tts.errors import construct
 

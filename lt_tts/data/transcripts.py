@@ -10,7 +10,7 @@ import numpy as np
 
 from lt_tts.audio import MelConfig
 from lt_tts.data.cache.audio import CachedAudio, Clip
-from lt_tts.data.cache.tokens import tokenize_all
+from lt_tts.data.cache.features import tokenize_all
 from lt_tts.data.config import DataConfig
 from lt_tts.data.durations import DurationSource, open_durations
 from lt_tts.data.languages import is_another_language, language_problem

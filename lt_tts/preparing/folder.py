@@ -11,8 +11,14 @@ from lt_tts.data.cache.audio import default_cache_folder
 from lt_tts.errors import UserError
 from lt_tts.files import Transaction, remove_partial_files
 from lt_tts.preparing.lists import ListFile
-from lt_tts.preparing.notes import Notes, short_digest
-from lt_tts.preparing.record import Recording, encode_record, migrate_record, read_record
+from lt_tts.preparing.state import (
+    Notes,
+    Recording,
+    encode_record,
+    migrate_record,
+    read_record,
+    short_digest,
+)
 
 LIST, CLIPS, LEFT_OUT = "metadata.csv", "clips.csv", "left_out.csv"
 _WAVS, _STATE = "wavs", ".prepare"

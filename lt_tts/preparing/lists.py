@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from lt_tts.data.readers.finder import stem_of
-from lt_tts.data.readers.listed import read_listing
+from lt_tts.data.readers.lists import read_listing
 from lt_tts.errors import UserError
 from lt_tts.files import Transaction
 from lt_tts.terminal import as_text_cell

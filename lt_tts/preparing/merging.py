@@ -18,8 +18,8 @@ from lt_tts.files import Transaction, safe_name
 from lt_tts.files.ownership import file_digest, is_vacant
 from lt_tts.preparing.folder import CorpusContents
 from lt_tts.preparing.lists import csv_line, first_cell, metadata_line
-from lt_tts.preparing.record import Recording, WrittenClip
 from lt_tts.preparing.speech import Span, cut
+from lt_tts.preparing.state import Recording, WrittenClip
 
 _ROUNDING = 2 / 32768  # of 16-bit samples, and between decoders
 _LEAST_OVERLAP_SECONDS = 0.01

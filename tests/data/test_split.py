@@ -2,8 +2,7 @@ import pytest
 
 from lt_tts import UserError
 from lt_tts.data.cache.audio import Clip, packed
-from lt_tts.data.held_out import read_test_ids
-from lt_tts.data.split import split_clips
+from lt_tts.data.split import read_test_ids, split_clips
 from lt_tts.data.utterance import Utterance
 
 

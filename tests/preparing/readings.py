@@ -53,4 +53,4 @@ def replace_whisper(monkeypatch):
 
 def replace_models(monkeypatch):
     replace_whisper(monkeypatch)
-    monkeypatch.setattr("lt_tts.preparing.corpus.find_speech", find_speech)
+    monkeypatch.setattr("lt_tts.preparing.pipeline.find_speech", find_speech)

@@ -6,9 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lt_tts.preparing.aligning import Aligner
 from lt_tts.preparing.speech import LONGEST_CLIP, clips_of, cut
-from lt_tts.preparing.transcript import read_transcript
+from lt_tts.preparing.transcript import Aligner, read_transcript
 from tests.cli.commands import command
 from tests.speech import speech, write
 

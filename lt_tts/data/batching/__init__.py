@@ -1,1 +1,1 @@
-"""Examples to batches."""
+"""This package only forwards to the new modules."""  # MOVED

@@ -1,16 +1,22 @@
 """Mels and pitch, extracted once into one memory-mapped file beside the cached audio."""
 
+import json
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from pathlib import Path
 
 import numpy as np
 import torch
 
+import lt_tts.text
 from lt_tts.audio import MelConfig, MelTransform
 from lt_tts.audio.pitch import track_pitch
 from lt_tts.data.cache.audio import CachedAudio, Clip
-from lt_tts.data.cache.store import Records, Store, Values, digest, locked
+from lt_tts.data.cache.store import Records, Store, Values, digest, digest_of_each, locked
+from lt_tts.files import replacing
+from lt_tts.text.tokenizer import Tokenizer
 
 _VERSION = 2
 _PLACE = np.dtype([("start", np.int64), ("length", np.int64), ("key", np.uint64)])
@@ -85,3 +91,43 @@ def _cached(
             log.info("Extracting the %s of %d recordings.", what, len(new))
         store.add((key, [extract(np.array(audio.read(*span)))], ()) for *span, key in new)
         return Values(store.path), store.records
+
+
+# A corpus's texts, normalised and tokenized once; espeak takes a minute over a large one.
+
+
+def tokenize_all(
+    texts: Sequence[str], tokenizer: Tokenizer, folder: Path
+) -> Iterator[tuple[str, str]]:
+    """Each text normalised, and as tokens."""
+    kind = f"spelled-{digest(type(tokenizer).__name__, asdict(tokenizer))}"
+    path = folder / f"{kind}-{digest(_version(tokenizer), digest_of_each(texts))}.jsonl"
+    with locked(folder):
+        if _lines_in(path) != len(texts):
+            if len(texts) > 1000:
+                log.info("Converting %d transcripts to symbols.", len(texts))
+            for outdated in folder.glob(f"{kind}-*"):
+                outdated.unlink()
+            with replacing(path) as file:
+                for text in texts:
+                    normalized = tokenizer.normalize(text)
+                    file.write(
+                        f"{json.dumps([normalized, tokenizer.tokenize(normalized)])}\n".encode()
+                    )
+        with path.open("rb") as lines:
+            for text, (normalized, tokens) in zip(texts, map(json.loads, lines), strict=True):
+                yield text if normalized == text else normalized, tokens  # held once, if equal
+
+
+def _lines_in(path: Path) -> int:
+    if not path.exists():
+        return -1
+    with path.open("rb") as file:
+        return sum(line.endswith(b"]\n") for line in file)
+
+
+def _version(tokenizer: Tokenizer) -> list[str]:
+    """The rules themselves, so that no change to one can leave stale tokens behind."""
+    sources = sorted(Path(lt_tts.text.__file__).parent.rglob("*.py"))
+    tools = ("phonemizer", "espeakng-loader") if tokenizer.phonemes else ()
+    return [*(source.read_text("utf-8") for source in sources), *map(version, tools)]

@@ -1,1 +1,1 @@
-"""Finding what is wrong with a corpus."""
+"""This package only forwards to the new modules."""  # MOVED

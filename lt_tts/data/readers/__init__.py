@@ -13,8 +13,8 @@ from lt_tts.data.readers.columns import Roles, roles_as_given
 from lt_tts.data.readers.combine import combined
 from lt_tts.data.readers.detect import USUAL_LISTS, read_tree
 from lt_tts.data.readers.finder import AUDIO_FOLDERS, as_text
-from lt_tts.data.readers.kaldi import RECORDINGS
-from lt_tts.data.readers.listed import read_list
+from lt_tts.data.readers.formats import RECORDINGS
+from lt_tts.data.readers.lists import read_list
 from lt_tts.data.utterance import Corpus
 from lt_tts.errors import UserError, abridged, require_path
 

@@ -8,8 +8,8 @@ from lt_tts.data.readers.columns import Roles
 from lt_tts.data.readers.combine import combined
 from lt_tts.data.readers.finder import as_text, stem_of, without_audio_suffix
 from lt_tts.data.readers.folder import TRANSCRIPT_SUFFIXES, read_folder
-from lt_tts.data.readers.kaldi import RECORDINGS
-from lt_tts.data.readers.listed import read_list
+from lt_tts.data.readers.formats import RECORDINGS
+from lt_tts.data.readers.lists import read_list
 from lt_tts.data.utterance import Corpus
 from lt_tts.errors import UserError, abridged
 

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from lt_tts.audio.files import AUDIO_SUFFIXES
+from lt_tts.data.readers.combine import distinguished
 from lt_tts.data.readers.finder import as_text, stem_of, without_audio_suffix
-from lt_tts.data.readers.ids import distinguished
 from lt_tts.data.utterance import Corpus, Problem, Utterance
 from lt_tts.errors import UserError
 from lt_tts.text.lines import read_lines

@@ -9,11 +9,10 @@ from pathlib import Path
 import torch
 
 from lt_tts.metrics.whisper import Whisper
-from lt_tts.preparing.aligning import Aligner
 from lt_tts.preparing.merging import Clip
-from lt_tts.preparing.notes import Notes
 from lt_tts.preparing.speech import LONGEST_CLIP, clips_of, cut, find_speech
-from lt_tts.preparing.transcript import read_transcript
+from lt_tts.preparing.state import Notes
+from lt_tts.preparing.transcript import Aligner, read_transcript
 from lt_tts.terminal import progress
 
 #: With a text, the recogniser only has to find the place in it.

@@ -1,6 +1,7 @@
-"""The record of what `prepare` has written to a corpus, by which it recognises later edits."""
+"""The state that `prepare` keeps between commands."""
 
 import csv
+import hashlib
 import json
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,8 +11,8 @@ from typing import Any
 
 from lt_tts.artifacts.checkpoint import require_known_version
 from lt_tts.errors import UserError
+from lt_tts.files import Transaction, write_text
 from lt_tts.preparing.lists import ListFile, first_cell
-from lt_tts.preparing.notes import short_digest
 from lt_tts.preparing.speech import Span
 
 FORMAT_VERSION = 1
@@ -80,3 +81,53 @@ def _parse_recording(entry: dict[str, Any]) -> Recording:
         for clip_id, clip in entry["clips"].items()
     }
     return Recording(entry["name"], entry["file"], entry["sha256"], clips, entry["left_out"])
+
+
+# What `prepare` has found and heard in its recordings, so that no slow step is repeated.
+
+
+class Notes:
+    """A store of JSON values, with one file for each key.
+
+    New notes wait outside the corpus until the command succeeds. A command that fails or is
+    interrupted thus leaves the corpus as it was, and still resumes.
+
+    Args:
+        folder: Where the corpus keeps its notes.
+        pending: Where new notes wait.
+    """
+
+    def __init__(self, folder: Path, pending: Path) -> None:
+        self._folder, self._pending = folder, pending
+        self._unsaved: dict[str, object] = {}
+
+    def recall(self, *key: object) -> Any:
+        name = _file_name(key)
+        if name in self._unsaved:
+            return self._unsaved[name]
+        for folder in (self._folder, self._pending):
+            with suppress(FileNotFoundError, NotADirectoryError, ValueError):
+                value = json.loads((folder / name).read_bytes())
+                if folder == self._pending:
+                    self._unsaved[name] = value
+                return value
+        return None
+
+    def remember(self, value: object, *key: object) -> None:
+        if self.recall(*key) != value:
+            write_text(self._pending / _file_name(key), json.dumps(value))
+            self._unsaved[_file_name(key)] = value
+
+    def save(self, transaction: Transaction) -> None:
+        """Move the pending notes that this command used into the corpus."""
+        for name, value in self._unsaved.items():
+            transaction.write(self._folder / name, json.dumps(value).encode())
+            transaction.remove(self._pending / name)
+
+
+def short_digest(content: bytes) -> str:
+    return hashlib.blake2b(content, digest_size=12).hexdigest()
+
+
+def _file_name(key: object) -> str:
+    return f"{short_digest(ascii(key).encode())}.json"
