@@ -14,12 +14,9 @@ from lt_tts.artifacts.run_folder import ModelFile
 from lt_tts.cli.main import add_overwrite_option, parser_for, user_path
 from lt_tts.errors import UserError, require_number, require_whole
 from lt_tts.evaluation import page
-from lt_tts.evaluation.recognition import ClassifierScorer, RecognizerScorer
-from lt_tts.evaluation.report import Report, Score, evaluate
-from lt_tts.evaluation.results import RECORDINGS, Scorer
+from lt_tts.evaluation.report import RECORDINGS, Report, Score, Scorer, evaluate
+from lt_tts.evaluation.scorers import ClassifierScorer, RecognizerScorer, VocoderScorer, VoiceScorer
 from lt_tts.evaluation.selection import Source, select
-from lt_tts.evaluation.vocoders import VocoderScorer
-from lt_tts.evaluation.voices import VoiceScorer
 from lt_tts.files.ownership import Owner
 from lt_tts.inference.loading import find_usable, from_checkpoint, load_vocoder, usable_device
 from lt_tts.metrics import likeness, quality, wav2vec, whisper

@@ -1,9 +1,8 @@
 """How to take a step. Nothing here knows of speech."""
 
 from lt_tts.engine.adversarial import DiscriminatorOutput
-from lt_tts.engine.callbacks.checkpoints import Checkpoints
-from lt_tts.engine.callbacks.samples import Samples
-from lt_tts.engine.callbacks.signals import StopOnSignal
+from lt_tts.engine.callbacks import Samples, StopOnSignal
+from lt_tts.engine.checkpoints import Checkpoints
 from lt_tts.engine.gan import GANModule, Generated
 from lt_tts.engine.loaders import EvaluationLoader, StepLoader
 from lt_tts.engine.media import Audio, ConfusionMatrix, Heatmaps, Histogram, Image, Table
@@ -12,8 +11,6 @@ from lt_tts.engine.seq2seq import Seq2SeqModule
 from lt_tts.engine.step import TrainingStalled
 from lt_tts.engine.terms import Losses
 from lt_tts.engine.update_config import UpdateConfig
-
-Verdicts = DiscriminatorOutput  # its name in the first release
 
 __all__ = [
     "Audio",
@@ -35,5 +32,4 @@ __all__ = [
     "Table",
     "TrainingStalled",
     "UpdateConfig",
-    "Verdicts",
 ]

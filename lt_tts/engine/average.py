@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from lt_tts.artifacts.weights import refresh_spectral_norm
-from lt_tts.engine.modes import batch_norms, modes_kept
+from lt_tts.engine.module_state import batch_norms, modes_kept
 from lt_tts.errors import UserError
 
 

@@ -13,8 +13,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from lt_tts.engine.ranks import GradientSync, zero_loss
-from lt_tts.engine.step_sync import StepSync
+from lt_tts.engine.distributed import GradientSync, StepSync, zero_loss
 from lt_tts.engine.terms import Losses, LossTable, Term
 
 

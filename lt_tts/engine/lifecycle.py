@@ -11,16 +11,14 @@ import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
 from lt_tts.artifacts.checkpoint import HEADER, Checkpoint
+from lt_tts.engine import compatibility as unsupported
 from lt_tts.engine import lightning_patches as patches
-from lt_tts.engine import unsupported
-from lt_tts.engine.buffers import buffer_slots, tensors_of
+from lt_tts.engine.compatibility import StockCheckpoints
+from lt_tts.engine.distributed import Ranks, StepSync
 from lt_tts.engine.loaders import Position, StepLoader
+from lt_tts.engine.module_state import buffer_slots, tensors_of
 from lt_tts.engine.optimization import Optimization
-from lt_tts.engine.ranks import Ranks
-from lt_tts.engine.report import TrainingReport, loss_figures, publish
-from lt_tts.engine.scoring import Scoring
-from lt_tts.engine.step_sync import StepSync
-from lt_tts.engine.stock_checkpoints import StockCheckpoints
+from lt_tts.engine.report import Scoring, TrainingReport, loss_figures, publish
 from lt_tts.errors import UserError, require_whole
 
 if TYPE_CHECKING:

@@ -1,21 +1,27 @@
 """Loaders whose batches depend only on the seed and the place in the run."""
 
+from __future__ import annotations
+
+import atexit
 import itertools
+import logging
 import math
-from collections.abc import Callable, Iterator, Sequence
+import multiprocessing
+import signal
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from multiprocessing.synchronize import Semaphore
 from typing import Any
 
 import numpy as np
 import torch
 from lightning.pytorch import Trainer
-from torch.utils.data import default_collate
+from torch.utils.data import DataLoader, default_collate
 
-from lt_tts.engine.orders import LengthOrder, ShuffledOrder
 from lt_tts.engine.seeding import derive_seed, preserved_random_state, reseed
-from lt_tts.engine.workers import ReadAhead
 from lt_tts.errors import UserError, require_whole
+from lt_tts.runtime import STOP_SIGNALS
 
 Collate = Callable[[list[Any]], Any]
 Draw = tuple[int, int]  # an example's index, and the seed of its crop
@@ -211,3 +217,109 @@ class EvaluationLoader:
         for start in range(0, len(self) * self._batch_size, self._batch_size):
             draws = [(index, index) for index in own[start : start + self._batch_size]]
             yield self._batches[[draws]][0] if draws else None
+
+
+# Which examples make up each step of an epoch. Every epoch has the same number of steps.
+
+# Lengths within this ratio change places freely, which costs about half as much in padding.
+_BUCKET_RATIO = 1.1
+
+
+class ShuffledOrder:
+    def __init__(self, size: int, examples_per_step: int) -> None:
+        self._size, self.examples_per_step = size, examples_per_step
+        self.steps = math.ceil(size / examples_per_step)
+
+    def epoch(self, random: np.random.Generator) -> list[np.ndarray]:
+        shape = self.steps, self.examples_per_step
+        return list(np.resize(random.permutation(self._size), shape))
+
+
+class LengthOrder:
+    """Examples are sorted by bucket and cut into steps, always at the same places.
+
+    A step is `batches` equal batches, one for each rank and micro-batch. The step of the shortest
+    examples repeats some to fill up.
+    """
+
+    def __init__(
+        self, lengths: Sequence[int], batch_size: int, batches: int, max_padded_length: int | None
+    ) -> None:
+        sizes = np.maximum(np.asarray(lengths), 1)
+        buckets = np.floor(np.log(sizes) / math.log(_BUCKET_RATIO)).astype(int)
+        longest = np.zeros(buckets.max() + 1, dtype=int)
+        np.maximum.at(longest, buckets, sizes)
+        self._ceilings = longest[buckets]
+        self._cuts = [0]
+        falling = np.sort(self._ceilings)[::-1]
+        while (start := self._cuts[-1]) < len(sizes):
+            fitting = max_padded_length // falling[start] if max_padded_length else batch_size
+            self._cuts.append(start + batches * int(min(batch_size, max(1, fitting))))
+        self.steps = len(self._cuts) - 1
+        self.examples_per_step = self._cuts[-1] // self.steps
+
+    def epoch(self, random: np.random.Generator) -> list[np.ndarray]:
+        order = np.lexsort((random.permutation(len(self._ceilings)), -self._ceilings))
+        spans = [self._cuts[step : step + 2] for step in random.permutation(self.steps)]
+        return [np.resize(order[start:end], end - start) for start, end in spans]
+
+
+# A loader's worker processes: making sure that they start, and that they end.
+
+# A forked worker inherits the locks that other threads held at that moment, and may then never
+# start. Python 3.11.7 does this with one of its own, when gloo's threads are ending a collective.
+_SECONDS_FOR_EACH_START = (10, 30, 90)
+
+log = logging.getLogger(__name__)
+
+
+class ReadAhead:
+    """`dataset[key]` for each of `keys()`, in order, from worker processes if there are any."""
+
+    def __init__(
+        self, dataset: Any, keys: Callable[[], Iterable[Any]], num_workers: int, pin_memory: bool
+    ) -> None:
+        self._num_workers = num_workers
+        forks = num_workers > 0 and multiprocessing.get_start_method() == "fork"
+        for seconds in _SECONDS_FOR_EACH_START:
+            started = multiprocessing.Semaphore(0) if forks else None
+            loader = DataLoader(
+                dataset,
+                batch_size=None,
+                sampler=keys(),
+                collate_fn=list,
+                num_workers=num_workers,
+                worker_init_fn=partial(_begin_work, started),
+                pin_memory=pin_memory,
+                generator=torch.Generator(),
+            )
+            self._items: Any = iter(loader)
+            atexit.register(self.close)
+            if started is None or all(started.acquire(timeout=seconds) for _ in range(num_workers)):
+                return
+            log.warning("A data worker did not start within %g seconds, and is ended.", seconds)
+            self.close()
+        raise UserError(
+            f"The data workers did not start in {len(_SECONDS_FOR_EACH_START)} tries. Check that "
+            "the machine has memory to spare, or set num_workers to 0."
+        )
+
+    def __next__(self) -> list[Any]:
+        return next(self._items)
+
+    def close(self) -> None:
+        atexit.unregister(self.close)
+        if self._num_workers:
+            self._items._shutdown_workers()
+            # A stuck worker ignores torch's SIGTERM, and Python would wait for it at exit.
+            for worker in self._items._workers:
+                worker.kill()
+                worker.join()
+
+
+def _begin_work(started: Semaphore | None, _worker: int) -> None:
+    # Ctrl-C and schedulers signal every process, and a dead worker would end the run unsaved.
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+    if started is not None:
+        started.release()

@@ -13,18 +13,15 @@ from torch.optim import Optimizer
 from lt_tts.artifacts.checkpoint import FORMAT_VERSION, HEADER, Checkpoint, check_format
 from lt_tts.engine import lightning_patches as patches
 from lt_tts.engine.average import WeightAverage
-from lt_tts.engine.buffers import Snapshot, buffer_slots
 from lt_tts.engine.cpu_precision import fast_products
 from lt_tts.engine.gradients import clip_gradients
 from lt_tts.engine.lifecycle import EngineState, Lifecycle
 from lt_tts.engine.media import Media
-from lt_tts.engine.modes import modes_kept
+from lt_tts.engine.module_state import Snapshot, buffer_slots, modes_kept, trained_modules
 from lt_tts.engine.optimizer import Named
-from lt_tts.engine.parameters import trained_modules
-from lt_tts.engine.scoring import Scoring, higher_is_better
+from lt_tts.engine.report import Scoring, Stopwatch, higher_is_better
 from lt_tts.engine.seeding import derive_seed, preserved_random_state, reseed
 from lt_tts.engine.step import Step
-from lt_tts.engine.stopwatch import Stopwatch
 from lt_tts.engine.terms import Losses
 from lt_tts.engine.update import Update
 from lt_tts.errors import UserError
@@ -317,3 +314,12 @@ class EngineModule(LightningModule):
             self._average.resume(started=state["average_started"])
         for update in self._updates:
             update.load_state(state["updates"][update.role], resuming)
+
+
+# The engine's view of the module that Lightning hands to a callback.
+
+
+def as_engine(module: LightningModule) -> EngineModule:
+    if not isinstance(module, EngineModule):
+        raise UserError("lt_tts's callbacks need a GANModule or a Seq2SeqModule.")
+    return module

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 from torch.optim import Optimizer
 
-from lt_tts.engine.parameters import matching
+from lt_tts.engine.module_state import matching
 from lt_tts.engine.update_config import OptimizerFactory, UpdateConfig
 from lt_tts.errors import UserError
 

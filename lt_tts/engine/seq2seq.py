@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from lt_tts.engine.module import EngineModule
+from lt_tts.engine.module_state import named_parameters
 from lt_tts.engine.optimizer import Named
-from lt_tts.engine.parameters import named_parameters
 from lt_tts.engine.seeding import reseed
 from lt_tts.engine.step import GradientAccumulator, MicroBatch
 from lt_tts.engine.terms import Losses, LossTable, check_weights

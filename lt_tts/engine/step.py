@@ -11,9 +11,9 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from lt_tts.engine import lightning_patches as patches
-from lt_tts.engine.buffers import Snapshot
 from lt_tts.engine.cpu_precision import fast_products
 from lt_tts.engine.gradients import Gradients, GradientStats
+from lt_tts.engine.module_state import Snapshot
 from lt_tts.engine.seeding import derive_seed
 from lt_tts.engine.terms import Losses
 from lt_tts.engine.update import Outcome, Update

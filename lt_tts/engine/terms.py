@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from lt_tts.engine.ranks import Ranks
+from lt_tts.engine.distributed import Ranks
 from lt_tts.errors import UserError, require_number, suggestion
 
 # One value per example, or (sum, count). None skips the update on all ranks.

@@ -8,12 +8,12 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.amp import GradScaler
 from torch.optim import Optimizer
 
+from lt_tts.engine.distributed import GradientSync, Ranks
 from lt_tts.engine.gradients import GradientStats, stored_gradients
-from lt_tts.engine.loss_scale import LossScale
 from lt_tts.engine.optimizer import ManagedOptimizer, Named
-from lt_tts.engine.ranks import GradientSync, Ranks
 from lt_tts.engine.terms import LossTable
 from lt_tts.engine.update_config import OptimizerFactory, UpdateConfig
 from lt_tts.errors import UserError, abridged
@@ -174,3 +174,40 @@ class Update:
             # A checkpoint without this key was trained on its recipe's own length.
             self._schedule_follows_run = state.get("schedule_follows_run", False)
             self.managed.load_state(state.get("optimizer", {}))
+
+
+# The fp16 loss scale of one network.
+
+
+@dataclass
+class LossScale:
+    """GradScaler's policy, without its one-unscale-per-step rule, which forbids a redo."""
+
+    value: float
+    growth: float
+    backoff: float
+    growth_interval: int
+    clean_updates: int = 0
+
+    @classmethod
+    def like(cls, scaler: GradScaler) -> "LossScale":
+        return cls(
+            scaler.get_scale(),
+            scaler.get_growth_factor(),
+            scaler.get_backoff_factor(),
+            scaler.get_growth_interval(),
+        )
+
+    def lower(self) -> bool:
+        """False at the floor: a gradient that is not finite there is no overflow."""
+        self.clean_updates = 0
+        if self.value * self.backoff < 2**-14:
+            return False
+        self.value *= self.backoff
+        return True
+
+    def record_clean_update(self) -> None:
+        self.clean_updates += 1
+        if self.clean_updates >= self.growth_interval:
+            self.clean_updates = 0
+            self.value = min(self.value * self.growth, 2.0**60)

@@ -16,8 +16,7 @@ from lt_tts import pictures
 from lt_tts.audio import MelTransform
 from lt_tts.audio.files import resample
 from lt_tts.audio.mel_config import for_recognition
-from lt_tts.evaluation.report import Report, Score, Scored
-from lt_tts.evaluation.results import RECORDINGS, Sound
+from lt_tts.evaluation.report import RECORDINGS, Report, Score, Scored, Sound
 from lt_tts.files.ownership import Owner
 from lt_tts.metrics.confusion import COLUMNS, Confusion
 

@@ -3,9 +3,15 @@
 `update(fake, real)` takes a (batch, samples) pair, or two lists of utterances of any lengths.
 """
 
-from lt_tts.metrics.perceptual import PESQ, STOI
-from lt_tts.metrics.pitch import PitchError, VoicingF1
-from lt_tts.metrics.spectral import MelCepstralDistortion, MelDistance, STFTDistance
+from lt_tts.metrics.vocoder_scores import (
+    PESQ,
+    STOI,
+    MelCepstralDistortion,
+    MelDistance,
+    PitchError,
+    STFTDistance,
+    VoicingF1,
+)
 from lt_tts.metrics.wav2vec import Wav2VecDistances
 
 __all__ = [

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from lt_tts.engine.orders import LengthOrder
+from lt_tts.engine.loaders import LengthOrder
 
 LENGTHS = np.random.default_rng(0).integers(20, 900, 503)
 

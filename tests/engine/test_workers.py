@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from lt_tts import UserError
-from lt_tts.engine import workers
+from lt_tts.engine import loaders as workers
 from tests.engine.test_resume import Jittered
 from tests.engine.toys import assert_identical, build, examples, fit, weights
 

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 from lightning.pytorch.strategies import SingleDeviceStrategy
 
-from tests.gpu.pretend import DEVICE, PretendGpu
+from tests.gpu.simulated import DEVICE, SimulatedGpu
 from tests.recipes import tiny_recipe
 from tests.voices import tone_corpus
 
@@ -12,7 +12,7 @@ from tests.voices import tone_corpus
 def pretend(monkeypatch):
     """A run is put on the pretend GPU, which acts within `with pretend`."""
     monkeypatch.setattr(SingleDeviceStrategy, "root_device", property(lambda _: DEVICE))
-    return PretendGpu()
+    return SimulatedGpu()
 
 
 @pytest.fixture

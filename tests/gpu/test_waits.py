@@ -9,7 +9,7 @@ import torch
 
 from lt_tts.engine.lifecycle import StepObserver
 from tests.cli.commands import command
-from tests.gpu.pretend import DEVICE, PretendGpu
+from tests.gpu.simulated import DEVICE, SimulatedGpu
 from tests.recipes import EVERY_MODEL
 from tests.vocoders import DISTINCT
 
@@ -92,7 +92,7 @@ def cuda_waits():
     ],
 )
 def test_the_pretend_gpu_counts_what_blocks(call, count):
-    with PretendGpu() as gpu, pretend_waits(gpu) as waits:
+    with SimulatedGpu() as gpu, pretend_waits(gpu) as waits:
         call(torch.ones(2, 2, device=DEVICE))
     assert waits.total() == count
 

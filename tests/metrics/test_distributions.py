@@ -3,7 +3,7 @@ import pytest
 import scipy.linalg
 import torch
 
-from lt_tts.metrics.distributions import frechet_distance, kernel_distance
+from lt_tts.metrics.wav2vec import frechet_distance, kernel_distance
 
 
 def test_frechet_is_the_textbook_formula():

@@ -85,8 +85,10 @@ def test_the_mean_over_utterances(kind, oracle):
 
 
 def test_pitch_is_tracked_once_for_both_of_its_scores(monkeypatch):
-    tracked, track = [], metrics.pitch.track_pitch
-    monkeypatch.setattr(metrics.pitch, "track_pitch", lambda *a: tracked.append(a) or track(*a))
+    tracked, track = [], metrics.vocoder_scores.track_pitch
+    monkeypatch.setattr(
+        metrics.vocoder_scores, "track_pitch", lambda *a: tracked.append(a) or track(*a)
+    )
     fake, real = [tone(211, 1, 22_050)], [tone(223, 1, 22_050)]
     for kind in (metrics.PitchError, metrics.VoicingF1):
         score(kind, fake, real)

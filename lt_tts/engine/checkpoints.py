@@ -12,9 +12,9 @@ from lightning.pytorch.callbacks import ModelCheckpoint, StochasticWeightAveragi
 from torch import Tensor
 
 from lt_tts.artifacts.checkpoint import HEADER, checkpoint_name, list_checkpoints
-from lt_tts.engine.callbacks.base import as_engine
+from lt_tts.engine.compatibility import interval_has_passed
+from lt_tts.engine.module import as_engine
 from lt_tts.engine.report import publish
-from lt_tts.engine.stock_checkpoints import interval_has_passed
 from lt_tts.errors import UserError, require_choice, require_whole, suggestion
 
 log = logging.getLogger(__name__)

@@ -12,14 +12,14 @@ import lt_tts
 from lt_tts.data.readers import DEMO_CORPUS
 from lt_tts.metrics.vocoder_scores import PAIRED
 from tests.cli.commands import command, metric
-from tests.gpu.pretend import DEVICE, PretendGpu
+from tests.gpu.simulated import DEVICE, SimulatedGpu
 from tests.peers.packages import save_speaker_model
 from tests.recipes import EVERY_MODEL
 from tests.speech import speech
 
 
 def test_it_refuses_what_cuda_does_and_casts_as_it_does():
-    with PretendGpu():
+    with SimulatedGpu():
         there, here = torch.ones(2, 2, device=DEVICE), torch.ones(2, 2)
         assert (there + 1).device == here.to(DEVICE).device == DEVICE != there.cpu().device
         with pytest.raises(RuntimeError, match="on the device and on the host"):
@@ -47,7 +47,7 @@ def test_it_trains_validates_samples_and_is_used(model, precision, recipe, prete
     assert math.isfinite(metric("run", name)[3])
     if precision == "32-true":
         expected = use(lt_tts.load("run"))
-        with PretendGpu():
+        with SimulatedGpu():
             found = use(lt_tts.load("run", device=DEVICE))
         if isinstance(expected, np.ndarray):
             assert found.shape == expected.shape and np.isfinite(found).all()
@@ -71,7 +71,7 @@ def assert_evaluated_alike(*arguments):
         found = json.loads(out)["models"][0]["scores"]
         return {name: value for name, value in found.items() if value is not None}
 
-    with PretendGpu():
+    with SimulatedGpu():
         there = scores(DEVICE)
     assert there and there == pytest.approx(scores("cpu"), rel=0.02, abs=1e-3)
 
