@@ -1,1 +1,1 @@
-"""What a run leaves on disk, and how it is found and read back. Internal."""
+"""The files that hold a model: checkpoints, run folders, exports and other projects' formats."""

@@ -1,4 +1,4 @@
-"""The export format: plain weights in safetensors, and a JSON file that says what they are."""
+"""Read the export format: weights in a safetensors file, and a JSON config that describes them."""
 
 import hashlib
 import json
@@ -12,23 +12,30 @@ from lt_tts.artifacts.run_folder import ModelFile
 from lt_tts.errors import UserError
 
 FORMAT_VERSION = 1
-CONFIG, WEIGHTS = "config.json", "model.safetensors"
+CONFIG = "config.json"
+WEIGHTS = "model.safetensors"
+#: The file names that `--onnx` uses. They identify the graphs of an export that does not list any.
 GRAPHS = ("model.onnx", "encoder.onnx", "predictor.onnx", "joint.onnx")
+#: The value of `library` in every JSON file of an export.
 LIBRARY = "lt_tts"
 
 
-def piper_name(folder: Path) -> str:
-    """Piper names a voice after its file, which is named after the folder."""
+def voice_name(folder: Path) -> str:
+    """Return the name of an exported model, which is the name of its folder."""
     return folder.resolve().name
 
 
-def holds(graph: Path) -> bool:
-    """Whether this .onnx file is part of an exported folder."""
-    folder, is_piper = graph.parent, read_config(graph.parent, f"{graph.name}.json") is not None
-    return read_config(folder) is not None and (graph.name in GRAPHS or is_piper)
+def is_part_of_export(graph: Path) -> bool:
+    """Return whether an .onnx file was written by `lt-tts export` into an exported folder."""
+    config = read_config(graph.parent)
+    if config is None:
+        return False
+    if graph.name in GRAPHS or graph.name in config.get("graphs", {}):
+        return True
+    return read_config(graph.parent, f"{graph.name}.json") is not None
 
 
-def require_current(graph: Path) -> None:
+def check_graph_is_current(graph: Path) -> None:
     """Refuse a graph that is older than the folder's weights, which would be used in its place."""
     config = read_config(graph.parent) or {}
     entry = config.get("graphs", {}).get(graph.name)
@@ -40,30 +47,38 @@ def require_current(graph: Path) -> None:
 
 
 def read_export(folder: Path, name: object) -> ModelFile:
-    """In the shape of a checkpoint, so that the rest of lt_tts takes either."""
-    if (config := read_config(folder)) is None:
+    """Read an export into the structure of a checkpoint, so that callers can accept either.
+
+    Args:
+        folder: The exported folder.
+        name: What to call it in error messages, such as its Hub id.
+    """
+    config = read_config(folder)
+    if config is None:
         raise UserError(
-            f"The {CONFIG} of {name} is damaged, or is not from `lt-tts export`. Another project's "
-            "vocoder goes through `lt-tts import` first."
+            f"The {CONFIG} of {name} is damaged, or is not from `lt-tts export`. Convert another "
+            "project's vocoder with `lt-tts import` first."
         )
     require_known_version(config["format"], FORMAT_VERSION, name)
     try:
-        encoded = (folder / WEIGHTS).read_bytes()
+        content = (folder / WEIGHTS).read_bytes()
     except OSError as error:
         raise UserError(f"Cannot read the {WEIGHTS} of {name}: {error.strerror}.") from error
-    if hashlib.sha256(encoded).hexdigest() != config["sha256"]:
+    if hashlib.sha256(content).hexdigest() != config["sha256"]:
         raise UserError(
             f"The {WEIGHTS} of {name} is cut short, changed, or not the one that its {CONFIG} "
             "describes. Copy or export it again; in a git clone, run `git lfs pull`."
         )
-    weights = safetensors.torch.load(encoded)
+    weights = safetensors.torch.load(content)
     return ModelFile(folder, {HEADER: config, "state_dict": weights, "global_step": config["step"]})
 
 
 def read_config(folder: Path, name: str = CONFIG) -> dict[str, Any] | None:
     """Return the content of a JSON file that lt_tts wrote, or None for any other file."""
     try:
-        config = json.loads((folder / name).read_text("utf-8-sig"))
+        config = json.loads((folder / name).read_bytes())
     except (OSError, ValueError):
         return None
-    return config if isinstance(config, dict) and config.get("library") == LIBRARY else None
+    if isinstance(config, dict) and config.get("library") == LIBRARY:
+        return config
+    return None

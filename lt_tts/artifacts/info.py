@@ -1,4 +1,4 @@
-"""What a checkpoint or an export says about its model."""
+"""The description of a model that is stored with its weights."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
@@ -11,13 +11,27 @@ from lt_tts.text.lexicon import without_comments
 
 @dataclass(frozen=True, kw_only=True)
 class ModelInfo:
-    """All that is needed to use a model's weights. docs/formats.md describes each field.
+    """Everything besides the weights that is needed to use a model.
 
-    Every field has a default, so that files from before it was added still open.
+    Every field has a default, so that files written before the field existed still open.
+
+    Args:
+        kind: `vocoder`, `voice`, `recognizer`, `classifier` or `network`. It decides what
+            `lt_tts.load` returns.
+        networks: For each role, such as `generator`, the network's name and arguments.
+        mel: The settings of the mel spectrograms that the model takes or produces.
+        mel_statistics: The mean and deviation of each bin, if a vocoder standardizes its input.
+        text: The state of a voice's text frontend, or a recognizer's alphabet.
+        speakers: The speakers' names, in the order of their embeddings.
+        longest_seconds: The duration of a recognizer's longest training recording.
+        classes: A classifier's classes, in the order of its logits.
+        label: Whether the classes are values of `speaker` or of `text`.
+        imported_from: Another project's model that this one was imported or fine-tuned from.
+        licence_at: Where the license of `imported_from` is stated.
     """
 
-    kind: str | None = None  # vocoder, voice, recognizer, classifier or network
-    networks: Mapping[str, Any] = field(default_factory=dict)  # by role
+    kind: str | None = None
+    networks: Mapping[str, Any] = field(default_factory=dict)
     mel: MelConfig | None = None
     mel_statistics: MelStatistics | None = None
     text: Mapping[str, Any] = field(default_factory=dict)
@@ -26,28 +40,35 @@ class ModelInfo:
     classes: Sequence[str] = ()
     label: str | None = None
     imported_from: str | None = None
-    licence_at: str | None = None  # where the licence of `imported_from` is stated
+    licence_at: str | None = None
 
     @classmethod
     def from_header(cls, header: Mapping[str, Any]) -> "ModelInfo":
-        values: Any = {each.name: header[each.name] for each in fields(cls) if each.name in header}
+        """Read the description from a checkpoint's header or an export's config."""
+        names = [info_field.name for info_field in fields(cls)]
+        values: dict[str, Any] = {name: header[name] for name in names if name in header}
         values["mel"] = MelConfig(**values["mel"]) if values.get("mel") else None
         if "lexicon" in values.get("text", {}):
-            text = values["text"] = dict(values["text"])
-            if lexicon := without_comments(text.pop("lexicon")):
+            # A stored lexicon may contain the comment lines of its file as entries.
+            text = dict(values["text"])
+            lexicon = without_comments(text.pop("lexicon"))
+            if lexicon:
                 text["lexicon"] = lexicon
+            values["text"] = text
         return cls(**values)
 
     def to_header(self) -> dict[str, Any]:
-        return {key: value for key, value in asdict(self).items() if value or "mel" in key}
+        """Return the fields as plain data. Empty fields are omitted, except those of the mels."""
+        always_stored = ("mel", "mel_statistics")
+        return {key: value for key, value in asdict(self).items() if value or key in always_stored}
 
     @property
     def role(self) -> str:
-        """The name of the network that inference uses."""
+        """The key in `networks` of the network that inference uses."""
         return "generator" if "generator" in self.networks else "network"
 
     @property
     def mel_config(self) -> MelConfig:
-        """`mel`, for the kinds that must have one."""
+        """The value of `mel`, for the kinds of model that always have one."""
         assert self.mel, f"a {self.kind} needs mel settings"
         return self.mel

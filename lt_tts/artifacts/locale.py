@@ -1,37 +1,44 @@
-"""The locale of a voice, such as `en_US`, written as in Piper's catalogue."""
+"""Determine the locale that a voice speaks, such as `en_US`, from its stored description."""
 
 import re
 
 from lt_tts.artifacts.info import ModelInfo
 from lt_tts.text.locales import family_of, named_region, region_of
 
-#: ISO 639's code for a language that is not known.
+#: The ISO 639 code for a language that is not known.
 UNDETERMINED = "und"
 
 _LOCALE = re.compile(r"(?<![A-Za-z])[a-z]{2,3}_[A-Z]{2}(?![A-Za-z])")
 
 
-def locale_of(info: ModelInfo) -> str:
-    """The locale that a voice speaks.
+def voice_locale(info: ModelInfo) -> str:
+    """Return the locale that a voice speaks.
 
-    Its espeak-ng code alone does not tell: `en_US-john` and `en_GB-cori` both read `en`. So where
-    the code names no country, the published voice that the weights came from decides.
+    The espeak-ng code is not enough: `en_US-john` and `en_GB-cori` both use `en`. If the code names
+    no country, the locale is taken from the published voice that the weights came from.
     """
     language = info.text["language"]
-    published = _LOCALE.findall(info.imported_from or "")
-    base = published[-1] if published else None
+    source_locales = _LOCALE.findall(info.imported_from or "")
+    base_locale = source_locales[-1] if source_locales else None
     if language is None:
-        # English transcripts always get a language, so these were in another one than the base's.
-        return base if base and family_of(base) != "en" else UNDETERMINED
-    family, region = family_of(language), region_of(language)
+        # English transcripts always get a language, so an English base says nothing about these.
+        if base_locale and family_of(base_locale) != "en":
+            return base_locale
+        return UNDETERMINED
+
+    family = family_of(language)
     names_country = (named_region(language) or "").isalpha()
-    if base and family_of(base) == family and not names_country:
-        return base
+    if base_locale and family_of(base_locale) == family and not names_country:
+        return base_locale
+    region = region_of(language)
     return f"{family}_{region}" if region else family
 
 
-def with_locale(source: str, locale: str | None) -> str:
-    """A value for `imported_from` in which `locale_of` finds the locale."""
+locale_of = voice_locale  # MOVED
+
+
+def append_locale(source: str, locale: str | None) -> str:
+    """Return a value for `imported_from` from which `voice_locale` can recover `locale`."""
     if not locale or not _LOCALE.fullmatch(locale) or locale in _LOCALE.findall(source):
         return source
     return f"{source} ({locale})"

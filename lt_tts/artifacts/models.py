@@ -1,39 +1,150 @@
-"""What a MODEL argument means."""
+"""Resolve a MODEL argument: a path, a Hugging Face Hub id, or a model in another project's format."""
 
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 from lt_tts.artifacts import export
 from lt_tts.artifacts.checkpoint import read_checkpoint
-from lt_tts.artifacts.hub import download_export, is_hub_id
+from lt_tts.artifacts.registry import registered_networks
 from lt_tts.artifacts.run_folder import ModelFile, RunFolder
-from lt_tts.errors import require_path
-from lt_tts.models.vits.piper import importer as piper
+from lt_tts.errors import UserError, first_sentence, path_advice, require_path
+
+_HUB_ID = re.compile(
+    r"(?P<scheme>hf://)?(?P<id>(?P<owner>\w[\w.-]*)/[\w.-]+)(@(?P<revision>.+))?", re.ASCII
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelFormat:
+    """Another project's model format, which is accepted wherever a MODEL is.
+
+    Args:
+        description: What such a model is and how it is named, for help texts and messages.
+        scheme: The prefix of a published model's name, such as `piper:`.
+        download: Takes a name that starts with `scheme`, and returns the model.
+        matches: Returns whether a local path is in this format.
+        read: Takes a path that `matches`, and returns the model.
+        fine_tuning_recipe: The override of `lt-tts train` that fine-tunes such a model.
+    """
+
+    description: str
+    scheme: str
+    download: Callable[[str], ModelFile]
+    matches: Callable[[Path], bool]
+    read: Callable[[Path], ModelFile]
+    fine_tuning_recipe: str
+
+
+_FORMATS: list[ModelFormat] = []
+
+
+def register_model_format(model_format: ModelFormat) -> None:
+    """Make `find_model` accept a format. A model family calls this when it is imported."""
+    _FORMATS.append(model_format)
+
+
+def model_formats() -> list[ModelFormat]:
+    """Return the formats that the model families have registered."""
+    registered_networks()  # This imports the families.
+    return list(_FORMATS)
 
 
 def find_model(model: str | Path) -> ModelFile:
-    """A checkpoint, a run folder, an exported folder, a Piper voice or, as a string, a Hub id."""
-    if isinstance(model, str) and model.startswith(piper.hub.SCHEME):
-        return piper.download_voice(model)
-    if isinstance(model, str) and is_hub_id(model):
-        return download_export(model)
+    """Read the model that a MODEL argument refers to, downloading it if necessary.
+
+    Args:
+        model: A checkpoint, a run folder, an exported folder or a file in a registered format. A
+            string may also be a Hub id, or the name of a published model in a registered format.
+    """
+    if isinstance(model, str):
+        published_format = _format_by_scheme(model)
+        if published_format:
+            return published_format.download(model)
+        if _is_hub_id(model):
+            return _download_export(model)
+
     path = Path(model).expanduser()
     require_path("model", path)
-    if piper.is_voice(path):
-        return piper.read_voice(path)
+    local_format = _format_by_content(path)
+    if local_format:
+        return local_format.read(path)
     if path.name in (export.CONFIG, export.WEIGHTS) or path.suffix == ".onnx":
-        export.require_current(path)
+        export.check_graph_is_current(path)
         path = path.parent
     if not path.is_dir():
         return ModelFile(path, read_checkpoint(path))
     if is_export(path):
         return export.read_export(path, path)
-    return RunFolder(path.parent if path.name == "checkpoints" else path).recommended()
+    if path.name == "checkpoints":
+        path = path.parent
+    return RunFolder(path).recommended()
+
+
+def find_model_format(model: str) -> ModelFormat | None:
+    """Return the registered format of a name or a path, or None if it has none."""
+    return _format_by_scheme(model) or _format_by_content(Path(model).expanduser())
 
 
 def is_export(folder: Path) -> bool:
-    has_files = any((folder / name).exists() for name in (export.CONFIG, export.WEIGHTS))
-    return has_files and not (folder / "run.json").exists()
+    """Return whether `folder` looks like an export rather than a run folder."""
+    has_export_files = (folder / export.CONFIG).exists() or (folder / export.WEIGHTS).exists()
+    return has_export_files and not (folder / "run.json").exists()
 
 
 def is_remote(model: str) -> bool:
-    return model.startswith(piper.hub.SCHEME) or is_hub_id(model)
+    """Return whether `model` names something to download rather than a local path."""
+    return _format_by_scheme(model) is not None or _is_hub_id(model)
+
+
+def _format_by_scheme(model: str) -> ModelFormat | None:
+    for model_format in model_formats():
+        if model.startswith(model_format.scheme):
+            return model_format
+    return None
+
+
+def _format_by_content(path: Path) -> ModelFormat | None:
+    for model_format in model_formats():
+        if model_format.matches(path):
+            return model_format
+    return None
+
+
+def _is_hub_id(model: str) -> bool:
+    """A name that could be a mistyped path is not sent to a server, unless it starts with hf://."""
+    match = _HUB_ID.fullmatch(model)
+    if not match:
+        return False
+    if match["scheme"]:
+        return True
+    starts_with_folder = match["owner"] == "runs" or os.path.lexists(match["owner"])
+    return not starts_with_folder and not model.endswith((".ckpt", ".onnx"))
+
+
+def _download_export(model: str) -> ModelFile:
+    """Download an export into the Hub's cache, which is also used when there is no network."""
+    from huggingface_hub import hf_hub_download
+
+    match = _HUB_ID.fullmatch(model)
+    assert match
+
+    def download(file_name: str, revision: str | None) -> Path:
+        try:
+            return Path(hf_hub_download(match["id"], file_name, revision=revision))
+        except Exception as error:  # The error classes differ between releases of the client.
+            advice = "" if match["scheme"] else path_advice(Path(model))
+            raise UserError(
+                f"{model} is not a file or folder here, and its {file_name} did not come from the "
+                f"Hugging Face Hub ({first_sentence(error)}). A private model needs HF_TOKEN. "
+                f"{advice}"
+            ) from error
+
+    folder = download(export.CONFIG, match["revision"]).parent
+    # Another project's weights may be gigabytes, so they are not downloaded only to be refused.
+    if export.read_config(folder) is not None:
+        commit = folder.name
+        download(export.WEIGHTS, commit)
+    return export.read_export(folder, model)

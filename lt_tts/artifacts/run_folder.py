@@ -1,4 +1,4 @@
-"""The layout of a run folder, and which of its checkpoints a command means."""
+"""The layout of a run folder, and the choice of a checkpoint from it."""
 
 import json
 import logging
@@ -26,32 +26,47 @@ log = logging.getLogger(__name__)
 
 
 def new_run_id() -> str:
-    """A wandb sweep agent chooses its trial's id."""
-    from_agent = os.environ.get("WANDB_SWEEP_ID") and os.environ.get("WANDB_RUN_ID")
-    return from_agent or secrets.token_hex(6)
+    """Return a random run id, or the id that a wandb sweep agent has chosen for this trial."""
+    if os.environ.get("WANDB_SWEEP_ID") and os.environ.get("WANDB_RUN_ID"):
+        return os.environ["WANDB_RUN_ID"]
+    return secrets.token_hex(6)
 
 
 @dataclass(frozen=True)
 class ModelFile:
-    """A checkpoint or an export that has been read."""
+    """A checkpoint, an export or an imported model that has been read.
+
+    Args:
+        path: The file or folder that it was read from.
+        checkpoint: Its content, in the structure of a checkpoint.
+    """
 
     path: Path
     checkpoint: Checkpoint
 
     @property
     def step(self) -> int:
+        """The number of steps that the model was trained for."""
         return self.checkpoint["global_step"]
 
     @property
     def header(self) -> dict:
+        """The entry that lt_tts adds to a Lightning checkpoint."""
         return self.checkpoint[HEADER]
 
     @property
     def info(self) -> ModelInfo:
+        """The description of the model."""
         return ModelInfo.from_header(self.header)
 
 
 class RunFolder:
+    """The paths in a run folder, and access to its record and its checkpoints.
+
+    Args:
+        path: The folder, which need not exist yet.
+    """
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.checkpoints = path / "checkpoints"
@@ -64,7 +79,7 @@ class RunFolder:
         self._record = path / "run.json"
 
     def foreign_paths(self) -> list[Path]:
-        """Return what a run would replace or write into here, if no run has written it."""
+        """Return the existing paths that a run would write to, unless a run created them."""
         if "id" in self.read_record() or list_checkpoints(self.checkpoints):
             return []
         files = [self._record, self.config, self.metrics, self.log, self.path / "losses.png"]
@@ -76,19 +91,22 @@ class RunFolder:
         return foreign
 
     def write_config(self, text: str) -> None:
-        """Write config.yaml with a seal, by which the next start notices an edit."""
-        owner = Owner("train", overwrite=True)  # `lock_run_folder` has checked the earlier file
+        """Write config.yaml with a checksum, so that the next start notices if it was edited."""
+        # The previous file has already been checked, when the run folder was locked.
+        owner = Owner("train", overwrite=True)
         with owner.writing(self.config) as file:
             comment = f"# A record of the latest start. Do not edit. {owner.blank_seal}"
             file.write(f"{comment}\n{text}".encode())
         self.update_record(config_is_sealed=True)
 
     def has_edited_config(self) -> bool:
-        is_checkable = self.read_record().get("config_is_sealed") and not is_vacant(self.config)
-        return bool(is_checkable) and sealed_by(self.config) is None
+        """Return whether config.yaml has changed since `write_config` wrote it."""
+        if not self.read_record().get("config_is_sealed") or is_vacant(self.config):
+            return False
+        return sealed_by(self.config) is None
 
     def read_record(self) -> dict:
-        """The folder's format version, its dashboard id and, once it has one, its result."""
+        """Return run.json: the format version, the dashboard id, and the result of a finished run."""
         if not self._record.is_file():
             return {}
         try:
@@ -102,21 +120,21 @@ class RunFolder:
         return record
 
     def update_record(self, **entries: object) -> dict:
-        record = {"format": FORMAT_VERSION, "id": new_run_id()}
-        record |= self.read_record() | entries
+        """Set `entries` in run.json, creating the file if necessary, and return the new record."""
+        record = {"format": FORMAT_VERSION, "id": new_run_id(), **self.read_record(), **entries}
         write_text(self._record, json.dumps(record, indent=2) + "\n")
         return record
 
     def newest(self) -> ModelFile | None:
-        """The newest sound checkpoint, or None if the run has saved nothing yet."""
-        self.read_record()
-        saved = list_checkpoints(self.checkpoints)
-        for _, path in reversed(saved):
+        """Return the newest intact checkpoint, or None if the run has not saved any."""
+        self.read_record()  # This refuses a folder in a newer format.
+        checkpoints = list_checkpoints(self.checkpoints)
+        for _, path in reversed(checkpoints):
             try:
                 return ModelFile(path, read_checkpoint(path))
             except DamagedCheckpoint as error:
                 log.warning("%s Trying the one before it.", error)
-        if saved:
+        if checkpoints:
             raise UserError(
                 f"Every checkpoint in {self.checkpoints} is damaged. Restore one from a backup, "
                 "or start a new run with another run_dir."
@@ -124,17 +142,21 @@ class RunFolder:
         return None
 
     def recommended(self) -> ModelFile:
-        """The best checkpoint, but for a GAN the newest."""
+        """Return the checkpoint to use: the best if the run names one, or else the newest.
+
+        A GAN's run names none, because its validation scores say little about how it sounds.
+        """
         newest = self.newest()
         if newest is None:
             raise UserError(
                 f"{self.path} holds no checkpoints/step-*.ckpt. Give a run folder that has saved "
                 "at least once, or a .ckpt file."
             )
-        name = newest.header.get("recommended")
-        if name and name != newest.path.name:
+        best_name = newest.header.get("recommended")
+        if best_name and best_name != newest.path.name:
+            best_path = self.checkpoints / best_name
             try:
-                return ModelFile(self.checkpoints / name, read_checkpoint(self.checkpoints / name))
+                return ModelFile(best_path, read_checkpoint(best_path))
             except UserError as error:
                 log.warning("%s Using the newest checkpoint in place of the best.", error)
         return newest

@@ -1,4 +1,4 @@
-"""Weight norm and spectral norm: folded into plain weights for use, and unfolded for training."""
+"""Fold weight norm and spectral norm into plain weights for inference, and unfold them to train."""
 
 from collections.abc import Iterator, Mapping
 
@@ -9,50 +9,69 @@ from torch.nn.utils import parametrize
 _POWER_ITERATIONS = 20
 
 
-def fold(network: nn.Module) -> nn.Module:
-    """In place, and in eval mode."""
-    for _, module, name in list(_parametrized(network.eval())):
+def fold_parametrizations(network: nn.Module) -> nn.Module:
+    """Put `network` in eval mode, and replace each parametrized weight by its value in place."""
+    network.eval()
+    for _, module, name in list(_parametrized_weights(network)):
         parametrize.remove_parametrizations(module, name)
     return network
 
 
 @torch.no_grad()
-def unfolded(weights: Mapping[str, Tensor], network: nn.Module) -> dict[str, Tensor]:
-    """`weights` under the names that `network` trains with. It takes the folded ones that fit."""
+def unfold_weights(weights: Mapping[str, Tensor], network: nn.Module) -> dict[str, Tensor]:
+    """Convert folded `weights` to the parametrized form in which `network` trains them.
+
+    Each folded weight whose shape fits is assigned to `network` in order to decompose it. All other
+    entries are returned unchanged.
+    """
     result = dict(weights)
-    for prefix, module, name in _parametrized(network):
-        plain = result.get(prefix + name)
-        if plain is None or plain.shape != getattr(module, name).shape:
+    for prefix, module, name in _parametrized_weights(network):
+        folded = result.get(prefix + name)
+        if folded is None or folded.shape != getattr(module, name).shape:
             continue
-        setattr(module, name, result.pop(prefix + name).clone())
-        parts = module.get_submodule(f"parametrizations.{name}")
-        _revive_zero_rows(parts)
-        refresh_spectral_norm(parts)
-        result |= parts.state_dict(prefix=f"{prefix}parametrizations.{name}.")
+        del result[prefix + name]
+        setattr(module, name, folded.clone())
+        parametrization = module.get_submodule(f"parametrizations.{name}")
+        _fix_zero_directions(parametrization)
+        refresh_spectral_norm(parametrization)
+        result |= parametrization.state_dict(prefix=f"{prefix}parametrizations.{name}.")
     return result
+
+
+fold = fold_parametrizations  # MOVED
+unfolded = unfold_weights  # MOVED
 
 
 @torch.no_grad()
 def refresh_spectral_norm(network: nn.Module) -> None:
-    """Bring spectral norm's estimates up to date with weights that have been replaced."""
-    for parts in network.modules():
-        if isinstance(parts, parametrize.ParametrizationList) and any(
-            True for _ in parts.buffers()
-        ):
-            was_training = parts.training
+    """Update spectral norm's singular vector estimates after the weights have been replaced."""
+    for module in network.modules():
+        if not isinstance(module, parametrize.ParametrizationList):
+            continue
+        has_estimates = bool(list(module.buffers()))
+        if has_estimates:
+            was_training = module.training
+            module.train()
+            # Each call in training mode runs one power iteration.
             for _ in range(_POWER_ITERATIONS):
-                parts.train()()
-            parts.train(was_training)
+                module()
+            module.train(was_training)
 
 
-def _revive_zero_rows(parts: nn.Module) -> None:
-    """Weight norm divides by a row's length. A dead row keeps its gain of 0, and any direction."""
-    if hasattr(parts, "original1"):
-        gain, direction = parts.get_parameter("original0"), parts.get_parameter("original1")
+def _fix_zero_directions(parametrization: nn.Module) -> None:
+    """Give each all-zero row a direction, because weight norm divides by the row's length.
+
+    The row's gain stays 0, so the weight does not change.
+    """
+    if hasattr(parametrization, "original1"):
+        gain = parametrization.get_parameter("original0")
+        direction = parametrization.get_parameter("original1")
         direction.masked_fill_(gain == 0, 1)
 
 
-def _parametrized(network: nn.Module) -> Iterator[tuple[str, nn.Module, str]]:
+def _parametrized_weights(network: nn.Module) -> Iterator[tuple[str, nn.Module, str]]:
+    """Yield the state dict prefix, the module and the attribute name of each such weight."""
     for path, module in network.named_modules():
+        prefix = f"{path}." if path else ""
         for name in getattr(module, "parametrizations", ()):
-            yield f"{path}." if path else "", module, name
+            yield prefix, module, name

@@ -1,1 +1,1 @@
-"""The `lt-tts` command, one file for each subcommand. Internal."""
+"""The `lt-tts` commands. Each one parses its arguments, calls the library and prints the result."""

@@ -1,48 +1,110 @@
-"""Choosing a subcommand, and turning a user's mistake into a few lines and exit status 2."""
+"""The entry point of `lt-tts`, and the arguments that its commands share."""
 
+import pkgutil
+import re
 import sys
 from argparse import ArgumentParser
 from collections.abc import Sequence
-from importlib import import_module
-from keyword import iskeyword
 from pathlib import Path
+from typing import NamedTuple
 
 from lt_tts.errors import UserError, suggestion
 from lt_tts.runtime import keep_freed_memory, lasting_imports
 from lt_tts.terminal import reporting_errors
 
+
+class Command(NamedTuple):
+    """A subcommand. Its function is imported only when it runs, so that the others start quickly."""
+
+    function: str
+    summary: str
+
+
 COMMANDS = {
-    "prepare": "cut long recordings into a corpus of clips with their text",
-    "train": "train a model; takes Hydra overrides such as model=melgan data.path=FOLDER",
-    "speak": "read text aloud with a trained voice",
-    "serve": "answer OpenAI's speech route and Home Assistant's Wyoming with voices",
-    "vocode": "turn audio files or .npy mels into audio with a trained vocoder",
-    "transcribe": "write down what is said in audio files, with a trained recogniser",
-    "classify": "name the speaker or the class of audio files, with a trained classifier",
-    "evaluate": "score models on recordings that are new to them, and write a page for listening",
-    "check": "list what a corpus holds, and what is wrong with it",
-    "export": "write a model's weights as safetensors, and as ONNX",
-    "import": "turn a Piper voice or another project's vocoder into an exported folder",
+    "prepare": Command(
+        "lt_tts.cli.prepare:run", "cut long recordings into a corpus of clips with their text"
+    ),
+    "train": Command(
+        "lt_tts.cli.train:run",
+        "train a model; takes Hydra overrides such as model=melgan data.path=FOLDER",
+    ),
+    "speak": Command("lt_tts.cli.speak:run", "read text aloud with a trained voice"),
+    "serve": Command(
+        "lt_tts.cli.serve:run", "serve voices over OpenAI's speech API and Home Assistant's Wyoming"
+    ),
+    "vocode": Command(
+        "lt_tts.cli.vocode:run", "turn audio files or .npy mels into audio with a trained vocoder"
+    ),
+    "transcribe": Command(
+        "lt_tts.cli.recognition:transcribe", "transcribe audio files with a trained recognizer"
+    ),
+    "classify": Command(
+        "lt_tts.cli.recognition:classify",
+        "identify the speaker or the class of audio files with a trained classifier",
+    ),
+    "evaluate": Command(
+        "lt_tts.cli.evaluate:run",
+        "score models on held-out recordings, and write a page for listening",
+    ),
+    "check": Command("lt_tts.cli.check:run", "summarize a corpus, and list its problems"),
+    "export": Command(
+        "lt_tts.cli.export:run", "write a model as safetensors, ONNX or another format"
+    ),
+    "import": Command(
+        "lt_tts.cli.import_:run", "convert another project's voice or vocoder to an exported folder"
+    ),
 }
-_MODEL_HELP = (
-    "a run folder, a .ckpt file, an exported folder, a Piper voice or a Hugging Face Hub id"
-)
 LEXICON_HELP = "rows of word|respelling or word|/phonemes/"
 
+_MODEL_HELP = (
+    "a run folder, a .ckpt file, an exported folder, a published voice or a Hugging Face Hub id"
+)
+_LONG_FLAG = re.compile(r"(--[A-Za-z][\w-]*)(=.*)?", re.DOTALL)
 
-def parser_for(command: str, models: str | None = None, device: bool = True) -> ArgumentParser:
-    """For a command that takes a MODEL, or with `models="+"` several."""
-    parser = ArgumentParser(f"lt-tts {command}", description=COMMANDS[command])
-    name = "models" if models else "model"
-    parser.add_argument(name, metavar="MODEL", nargs=models, help=_MODEL_HELP)
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command in `arguments`, or in `sys.argv`, and return its exit status."""
+    if arguments is None:
+        arguments = sys.argv[1:]
+    if not arguments or arguments[0] in ("-h", "--help"):
+        print("usage: lt-tts COMMAND [--help] ...\n")
+        for name, command in COMMANDS.items():
+            print(f"  {name:12}{command.summary}")
+        return 0
+    return reporting_errors(lambda: _run_command(arguments[0], arguments[1:]))
+
+
+def _run_command(name: str, arguments: Sequence[str]) -> int:
+    if name not in COMMANDS:
+        raise UserError(f"There is no command {name!r}. {suggestion(name, COMMANDS)}")
+    keep_freed_memory()
+    with lasting_imports():
+        run = pkgutil.resolve_name(COMMANDS[name].function)
+    return run(list(arguments))
+
+
+def build_parser(command: str, models: str | None = None, device: bool = True) -> ArgumentParser:
+    """Return the parser of a command that takes a MODEL.
+
+    Args:
+        command: The command's name.
+        models: `"+"` if it takes several, which are then stored as `models` instead of `model`.
+        device: Whether it has the `--device` option.
+    """
+    parser = ArgumentParser(f"lt-tts {command}", description=COMMANDS[command].summary)
+    destination = "models" if models else "model"
+    parser.add_argument(destination, metavar="MODEL", nargs=models, help=_MODEL_HELP)
     parser.add_argument("--trust", action="store_true", help="allow networks from outside lt_tts")
     if device:
         parser.add_argument("--device", default="cpu", help="such as cpu (the default) or cuda")
     return parser
 
 
+parser_for = build_parser  # MOVED
+
+
 def add_overwrite_option(parser: ArgumentParser) -> None:
-    """Every command that has -o has this option."""
+    """Add `--overwrite`, which every command with `-o` has."""
     parser.add_argument(
         "--overwrite",
         action="store_true",
@@ -51,22 +113,26 @@ def add_overwrite_option(parser: ArgumentParser) -> None:
 
 
 def user_path(text: str) -> Path:
+    """Convert an argument to a path, expanding a `~` that the shell has left alone."""
     return Path(text).expanduser()
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    command, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
-    if command in ("-h", "--help"):
-        print("usage: lt-tts COMMAND [--help] ...\n")
-        print("\n".join(f"  {name:12}{summary}" for name, summary in COMMANDS.items()))
-        return 0
+def known_flags(parser: ArgumentParser) -> list[str]:
+    """Return the flags that `parser` accepts."""
+    return [flag for action in parser._actions for flag in action.option_strings]
 
-    def run() -> int:
-        if command not in COMMANDS:
-            raise UserError(f"There is no command {command!r}. {suggestion(command, COMMANDS)}")
-        keep_freed_memory()
-        with lasting_imports():
-            module = import_module(f"lt_tts.cli.{command}{'_' * iskeyword(command)}")
-        return module.run(rest)
 
-    return reporting_errors(run)
+def unknown_flags(parser: ArgumentParser, arguments: Sequence[str]) -> list[str]:
+    """Return the long flags in `arguments` that `parser` does not have.
+
+    A model can declare flags of its own, which are known only once it has been loaded. A command
+    therefore adds these to its parser provisionally, and checks them against the model later.
+    """
+    flags = []
+    for argument in arguments:
+        if argument == "--":
+            break
+        match = _LONG_FLAG.fullmatch(argument)
+        if match and match[1] not in [*known_flags(parser), *flags]:
+            flags.append(match[1])
+    return flags

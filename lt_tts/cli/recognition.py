@@ -1,4 +1,4 @@
-"""What `transcribe` and `classify` share: a line on stdout for each audio file."""
+"""The `lt-tts transcribe` and `lt-tts classify` commands, which print a line for each audio file."""
 
 import argparse
 import logging
@@ -20,69 +20,118 @@ from lt_tts.audio.files import (
     to_mono,
 )
 from lt_tts.audio.truncation import is_truncated
-from lt_tts.cli.main import parser_for, user_path
-from lt_tts.errors import UserError, require_path
-from lt_tts.inference.loading import find_usable, from_checkpoint
+from lt_tts.cli.main import build_parser, user_path
+from lt_tts.errors import UserError, require_path, require_whole
+from lt_tts.inference import Classifier, Recognizer
+from lt_tts.inference.loading import build_model, find_usable_model
 from lt_tts.terminal import USER_ERROR
 
-# Takes a model, a file's blocks of samples and their rate.
-Hear = Callable[[Any, Iterator[np.ndarray], int], str]
+# Takes a model, a file's blocks of samples and their sample rate, and returns the text to print.
+_Predict = Callable[[Any, Iterator[np.ndarray], int], str]
 
 log = logging.getLogger(__name__)
 
 
-def parser_with_inputs(command: str) -> argparse.ArgumentParser:
-    parser = parser_for(command)
+def transcribe(arguments: Sequence[str]) -> int:
+    """Run `lt-tts transcribe`, and return its exit status."""
+    parser = _build_parser("transcribe")
+    parser.add_argument("--beam", type=int, default=1, help="the beam width; 1 is greedy")
+    options = parser.parse_intermixed_args(arguments)
+    require_whole("--beam", options.beam)
+
+    def predict(recognizer: Recognizer, blocks: Iterator[np.ndarray], sample_rate: int) -> str:
+        transcript = ""
+        for partial in recognizer.transcribe_stream(blocks, sample_rate, beam=options.beam):
+            transcript = partial
+        return transcript
+
+    return _print_predictions(options, "recognizer", predict)
+
+
+def classify(arguments: Sequence[str]) -> int:
+    """Run `lt-tts classify`, and return its exit status."""
+    options = _build_parser("classify").parse_intermixed_args(arguments)
+
+    def predict(classifier: Classifier, blocks: Iterator[np.ndarray], sample_rate: int) -> str:
+        probabilities = classifier.probabilities(np.concatenate(list(blocks)), sample_rate)
+        best_class = next(iter(probabilities))
+        return f"{best_class}\t{probabilities[best_class]:.3f}"
+
+    return _print_predictions(options, "classifier", predict)
+
+
+def _build_parser(command: str) -> argparse.ArgumentParser:
+    parser = build_parser(command)
     parser.add_argument(
-        "inputs", metavar="INPUT", nargs="+", type=user_path, help="audio, or a folder"
+        "inputs", metavar="INPUT", nargs="+", type=user_path, help="an audio file, or a folder"
     )
     return parser
 
 
-def print_each(options: argparse.Namespace, kind: str, hear: Hear) -> int:
-    files = _named_files(options.inputs)
+def _print_predictions(options: argparse.Namespace, kind: str, predict: _Predict) -> int:
+    """Print the name and the prediction of each input. A bad file does not stop the others."""
+    names = _name_inputs(options.inputs)
+    # Only the predictions go to stdout, so that they can be piped.
     with redirect_stdout(sys.stderr):
-        model = from_checkpoint(find_usable(options.model, kind), options.device, options.trust)
+        model = build_model(find_usable_model(options.model, kind), options.device, options.trust)
         log.info("Using %s", model.path)
-    failures, narrow = 0, 0
-    for path, name in files.items():
+
+    failures = 0
+    narrowband_files = 0
+    for path, name in names.items():
         try:
             with open_audio(path) as file:
-                narrow += file.samplerate / 2 < 0.9 * model.mel_config.f_max
-                result = hear(model, _blocks(file), file.samplerate)
+                if file.samplerate / 2 < 0.9 * model.mel_config.f_max:
+                    narrowband_files += 1
+                prediction = predict(model, _read_blocks(file), file.samplerate)
+        except UnusableAudio as error:
+            log.error("Error: %s", error)
+            failures += 1
         except UserError as error:
-            log.error(
-                "Error: %s", error if isinstance(error, UnusableAudio) else f"{path}: {error}"
-            )
+            log.error("Error: %s: %s", path, error)
             failures += 1
         else:
-            print(f"{name}\t{result}", flush=True)
-    if narrow:
+            print(f"{name}\t{prediction}", flush=True)
+    if narrowband_files:
         log.warning(
             "%d of the files lack frequencies that this model learned from, up to %g Hz. For such "
             "audio, train one at its rate with data.mel.sample_rate.",
-            *(narrow, model.mel_config.f_max),
+            narrowband_files,
+            model.mel_config.f_max,
         )
     return USER_ERROR if failures else 0
 
 
-def _named_files(inputs: Sequence[Path]) -> dict[Path, str]:
-    """A name has no suffix, and starts inside the folder given. Two alike give way to paths."""
-    names: dict[Path, str] = {}
-    for given in inputs:
-        require_path("file or folder", given)
-        found = list(find_files(given, RECORDING_SUFFIXES)) if given.is_dir() else [given]
-        if not found:
-            raise UserError(f"{given} holds no audio files.")
-        for path in found:
-            name = path.relative_to(given if given.is_dir() else given.parent)
-            names.setdefault(path, name.with_suffix("").as_posix())
-    uses = Counter(names.values())
-    spaced = str.maketrans("\t\n\r", "   ")
-    return {p: (str(p) if uses[n] > 1 else n).translate(spaced) for p, n in names.items()}
+def _name_inputs(inputs: Sequence[Path]) -> dict[Path, str]:
+    """Return each audio file with the name to print for it.
+
+    The name is the path within the given folder, without its suffix. Files that would have the same
+    name are shown by their full paths instead.
+    """
+    short_names: dict[Path, str] = {}
+    for input_path in inputs:
+        require_path("file or folder", input_path)
+        if input_path.is_dir():
+            folder = input_path
+            paths = list(find_files(folder, RECORDING_SUFFIXES))
+        else:
+            folder = input_path.parent
+            paths = [input_path]
+        if not paths:
+            raise UserError(f"{input_path} holds no audio files.")
+        for path in paths:
+            short_names.setdefault(path, path.relative_to(folder).with_suffix("").as_posix())
+
+    counts = Counter(short_names.values())
+    separators_to_spaces = str.maketrans("\t\n\r", "   ")
+    names = {}
+    for path, short_name in short_names.items():
+        name = short_name if counts[short_name] == 1 else str(path)
+        names[path] = name.translate(separators_to_spaces)
+    return names
 
 
-def _blocks(file: AudioFile) -> Iterator[np.ndarray]:
+def _read_blocks(file: AudioFile) -> Iterator[np.ndarray]:
     frames = 0
     for block in file.stream():
         frames += len(block)
@@ -90,4 +139,4 @@ def _blocks(file: AudioFile) -> Iterator[np.ndarray]:
     if not frames:
         raise UnusableAudio(file.path, "holds no samples. Replace it or remove it.")
     if is_truncated(file, frames):
-        log.warning("%s is truncated, so its end is not heard.", file.path)
+        log.warning("%s is truncated, so its end is missing.", file.path)

@@ -1,8 +1,11 @@
-"""`lt-tts speak --file`: an audio file for each row of a list."""
+"""`lt-tts speak --file`, which writes an audio file for each row of a list."""
 
+import argparse
 import logging
 import os
+from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from lt_tts.audio.writing import in_other_formats, write_audio
 from lt_tts.data.readers.finder import AUDIO_FOLDERS, AudioFinder, without_audio_suffix
@@ -14,29 +17,33 @@ from lt_tts.inference import Voice
 from lt_tts.terminal import USER_ERROR, progress
 from lt_tts.text.lines import read_lines
 
-_LONGEST_NAME_BYTES = 220  # a file system allows 255
+# File systems allow 255 bytes. The rest is left for suffixes and for the temporary file's name.
+_MAX_NAME_BYTES = 220
 
 log = logging.getLogger(__name__)
 
 
 def read_list(path: Path, output: Path, suffix: str) -> dict[Path, Row]:
-    """Each file to write, and its row."""
-    rows: dict[Path, Row] = {}
-    listing, used = read_listing(read_lines(path)), dict[str, Row]()
+    """Read the list at `path`, and return each row by the file in `output` that it will become."""
+    listing = read_listing(read_lines(path))
     for note in listing.notes:
         log.warning("%s", note)
+    rows: dict[Path, Row] = {}
+    # On macOS and Windows, names that differ only in letter case are the same file.
+    rows_by_folded_name: dict[str, Row] = {}
     for row in listing.rows:
         if row.fault:
             raise UserError(f"{row.where}: {row.fault}")
         name = row.id or row.name
-        if (target := _inside(output, name, suffix)) is None:
+        target = _output_path(output, name, suffix)
+        if target is None:
             raise UserError(
                 f"{row.where}: the id {name[:80]!r} is no name inside {output}. Change it."
             )
-        # On macOS and Windows, names that differ only in letter case are one file.
-        if (earlier := used.setdefault(str(target).casefold(), row)) is not row:
+        first_row = rows_by_folded_name.setdefault(str(target).casefold(), row)
+        if first_row is not row:
             raise UserError(
-                f"{row.where}: the id {name!r} was used at {earlier.where}. Change one."
+                f"{row.where}: the id {name!r} was used at {first_row.where}. Change one."
             )
         rows[target] = row
     if not rows:
@@ -47,48 +54,63 @@ def read_list(path: Path, output: Path, suffix: str) -> dict[Path, Row]:
 def recordings_at_risk(path: Path, rows: dict[Path, Row], output: Path) -> list[Path]:
     """Return the audio that the new files could be mistaken for, if `path` is a corpus's list."""
     files = in_other_formats(rows)
-    if output.name.lower() in AUDIO_FOLDERS and output.parent.resolve() == path.parent.resolve():
+    is_next_to_list = output.parent.resolve() == path.parent.resolve()
+    if is_next_to_list and output.name.lower() in AUDIO_FOLDERS:
         finder = AudioFinder(path.parent)
-        files += [Path(file) for row in rows.values() if (file := finder.nearby(row.name))]
+        for row in rows.values():
+            recording = finder.nearby(row.name)
+            if recording:
+                files.append(Path(recording))
     return list({file.resolve(): file for file in files}.values())
-
-
-def _inside(output: Path, name: str, suffix: str) -> Path | None:
-    """The file for an id, unless `..`, a root, a drive or a link would lead out of `output`."""
-    relative = PurePosixPath(without_audio_suffix(name).replace("\\", "/"))
-    parts = [part.encode(errors="replace") for part in relative.parts]
-    if not parts or relative.is_absolute() or b".." in parts or b":" in parts[0]:
-        return None
-    if max(map(len, parts)) > _LONGEST_NAME_BYTES:
-        return None
-    target = output / os.fsdecode(b"/".join(parts) + suffix.encode())
-    return target if target.parent.resolve().is_relative_to(output.resolve()) else None
 
 
 def speak_list(
     voice: Voice,
     rows: dict[Path, Row],
-    speaker: str | None,
-    controls: dict,
-    output: Path,
+    controls: Mapping[str, Any],
+    options: argparse.Namespace,
     owner: Owner,
 ) -> int:
-    """A row's own speaker counts if there is a choice, and --speaker has not made it."""
-    named = any(row.speaker for row in rows.values())
-    rows_choose = named and speaker is None and len(voice.speakers) > 1
-    numeric = {name: value for name, value in controls.items() if name != "markdown"}
-    voice._check(voice.speakers[0] if rows_choose else speaker, **numeric)
+    """Write the audio of each row, and return the exit status. A bad row does not stop the others.
+
+    A row's own speaker is used if the voice has several and `--speaker` is not given.
+    """
+    rows_name_speakers = any(row.speaker for row in rows.values())
+    use_row_speakers = rows_name_speakers and options.speaker is None and len(voice.speakers) > 1
+    # An option that is wrong for every row is reported once, before any row is spoken.
+    any_speaker = voice.speakers[0] if use_row_speakers else options.speaker
+    voice.check_options(any_speaker, options.seed, **controls)
+
     failures = 0
-    with progress("Speaking") as report:
-        for done, (target, row) in enumerate(rows.items()):
-            report(done / len(rows))
+    with progress("Speaking") as report_progress:
+        for index, (target, row) in enumerate(rows.items()):
+            report_progress(index / len(rows))
             try:
-                chosen = row.speaker if rows_choose else speaker
-                audio = voice.speak(row.text or "", speaker=chosen, **controls)
-            except UserError as error:  # one bad row should not cost the rest
+                audio = voice.speak(
+                    row.text or "",
+                    speaker=row.speaker if use_row_speakers else options.speaker,
+                    seed=options.seed,
+                    markdown=options.markdown,
+                    **controls,
+                )
+            except UserError as error:
                 log.error("Error: %s: %s", row.where, error)
                 failures += 1
             else:
                 write_audio(target, [audio], voice.sample_rate, owner)
-    log.info("Wrote %d of %d files to %s", len(rows) - failures, len(rows), output)
+    log.info("Wrote %d of %d files to %s", len(rows) - failures, len(rows), options.output)
     return USER_ERROR if failures else 0
+
+
+def _output_path(output: Path, name: str, suffix: str) -> Path | None:
+    """Return the file for an id, or None if `..`, a root, a drive or a link leads out of `output`."""
+    relative = PurePosixPath(without_audio_suffix(name).replace("\\", "/"))
+    parts = [part.encode(errors="replace") for part in relative.parts]
+    if not parts or relative.is_absolute() or b".." in parts or b":" in parts[0]:
+        return None
+    if max(map(len, parts)) > _MAX_NAME_BYTES:
+        return None
+    target = output / os.fsdecode(b"/".join(parts) + suffix.encode())
+    if not target.parent.resolve().is_relative_to(output.resolve()):
+        return None
+    return target

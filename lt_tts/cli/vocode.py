@@ -1,9 +1,8 @@
-"""`lt-tts vocode`."""
+"""The `lt-tts vocode` command, which runs a vocoder on audio files or on saved mels."""
 
+import argparse
 import logging
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -24,23 +23,47 @@ from lt_tts.audio.writing import (
     refuse_to_hide,
     write_audio,
 )
-from lt_tts.cli.main import add_overwrite_option, parser_for, user_path
+from lt_tts.cli.main import add_overwrite_option, build_parser, user_path
 from lt_tts.errors import UserError, require_path, require_whole
 from lt_tts.files.ownership import Owner
 from lt_tts.inference import Vocoder
 from lt_tts.inference.loading import load_vocoder
-from lt_tts.inference.streaming import MOST_FRAMES
+from lt_tts.inference.streaming import MAX_FRAMES_PER_PASS
 from lt_tts.terminal import USER_ERROR
 
 log = logging.getLogger(__name__)
 
 
-class _BadInput(UserError):
-    """Unlike a full disk, this leaves the other files worth trying."""
+class _InputError(UserError):
+    """An error in one input file. Unlike a full disk, it does not stop the other files."""
 
 
 def run(arguments: Sequence[str]) -> int:
-    parser = parser_for("vocode")
+    """Run the command, and return its exit status."""
+    options = _parse_arguments(arguments)
+    jobs = _plan_outputs(options.inputs, options.output, options.format)
+    owner = Owner("vocode", options.overwrite)
+    owner.claim(jobs)
+    if not is_audio_name(options.output):
+        refuse_to_hide(in_other_formats(jobs), owner)
+    vocoder = load_vocoder(options.model, options.device, options.trust)
+    log.info("Using %s", vocoder.path)
+
+    bin_axes = _find_bin_axes(jobs.values(), vocoder.mel_config.n_mels)
+    failures = 0
+    for target, source in jobs.items():
+        try:
+            audio = _vocode_file(vocoder, source, options.seed, bin_axes)
+            write_audio(target, audio, vocoder.sample_rate, owner)
+        except _InputError as error:
+            log.error("Error: %s", error)
+            failures += 1
+    log.info("Wrote %d of %d files to %s", len(jobs) - failures, len(jobs), options.output)
+    return USER_ERROR if failures else 0
+
+
+def _parse_arguments(arguments: Sequence[str]) -> argparse.Namespace:
+    parser = build_parser("vocode")
     parser.add_argument(
         "inputs", metavar="INPUT", nargs="+", type=user_path, help="audio, .npy or a folder"
     )
@@ -52,88 +75,78 @@ def run(arguments: Sequence[str]) -> int:
         required=True,
         help="a folder, or one audio file",
     )
-    parser.add_argument("--format", choices=FORMATS, default="wav", help="of a folder's files")
+    parser.add_argument(
+        "--format", choices=FORMATS, default="wav", help="the audio format if -o is a folder"
+    )
     parser.add_argument("--seed", type=int, default=0, help="for a generator that takes noise")
     add_overwrite_option(parser)
     options = parser.parse_args(arguments)
-
     require_whole("--seed", options.seed, 0)
-    jobs = _plan(options.inputs, options.output, options.format)
-    owner = Owner("vocode", options.overwrite)
-    owner.claim(jobs)
-    if not is_audio_name(options.output):
-        refuse_to_hide(in_other_formats(jobs), owner)
-    vocoder = load_vocoder(options.model, options.device, options.trust)
-    log.info("Using %s", vocoder.path)
-    bins_axes = _bins_axes(jobs.values(), vocoder.mel_config.n_mels)
-    failures = 0
-    for target, source in jobs.items():
-        try:
-            audio = _vocode(vocoder, source, options.seed, bins_axes)
-            write_audio(target, audio, vocoder.sample_rate, owner)
-        except _BadInput as error:
-            log.error("Error: %s", error)
-            failures += 1
-    log.info("Wrote %d of %d files to %s", len(jobs) - failures, len(jobs), options.output)
-    return USER_ERROR if failures else 0
+    return options
 
 
-def _plan(inputs: Sequence[Path], output: Path, form: str) -> dict[Path, Path]:
-    """Each output file and its source. A folder's subfolders are mirrored."""
-    jobs: dict[Path, Path] = {}
-    if is_one_file := is_audio_name(output):
-        if len(inputs) > 1 or inputs[0].is_dir():
-            raise UserError(f"{output} names one file. For several inputs, give -o a folder.")
-    elif output.is_file():
+def _plan_outputs(inputs: Sequence[Path], output: Path, audio_format: str) -> dict[Path, Path]:
+    """Return the source of each output file. The subfolders of an input folder are mirrored."""
+    is_single_file = is_audio_name(output)
+    if is_single_file and (len(inputs) > 1 or inputs[0].is_dir()):
+        raise UserError(f"{output} names one file. For several inputs, give -o a folder.")
+    if not is_single_file and output.is_file():
         raise UserError(f"{output} is a file. Give -o a folder, or a name that ends in .wav.")
-    for given in inputs:
-        if given.is_dir():
-            found = find_files(given, (*RECORDING_SUFFIXES, ".npy"))
-            # Results of an earlier call may lie inside the folder.
-            nested = (
-                output.resolve().is_relative_to(given.resolve())
-                and output.resolve() != given.resolve()
-            )
-            sources = [
-                p for p in found if not (nested and p.resolve().is_relative_to(output.resolve()))
-            ]
-            if not sources:
-                raise UserError(f"{given} holds no audio or .npy files.")
-        else:
-            require_path("file or folder", given)
-            sources = [given]
-        for source in sources:
-            name = source.relative_to(given) if given.is_dir() else Path(source.name)
-            target = output if is_one_file else output / name.with_suffix(f".{form}")
-            if not jobs.setdefault(target, source).samefile(source):
+
+    jobs: dict[Path, Path] = {}
+    for input_path in inputs:
+        folder = input_path if input_path.is_dir() else input_path.parent
+        for source in _list_sources(input_path, output):
+            target = output
+            if not is_single_file:
+                target = output / source.relative_to(folder).with_suffix(f".{audio_format}")
+            first_source = jobs.setdefault(target, source)
+            if not first_source.samefile(source):
                 raise UserError(
-                    f"{jobs[target]} and {source} would both become {target}. Vocode them to "
+                    f"{first_source} and {source} would both become {target}. Vocode them to "
                     "different folders."
                 )
-    originals = {source.resolve() for source in jobs.values()}
+
+    sources = {source.resolve() for source in jobs.values()}
     for target in jobs:
-        if target.resolve() in originals:
+        if target.resolve() in sources:
             raise UserError(f"{target} is an input, and would be overwritten. Choose another -o.")
     return jobs
 
 
-def _vocode(vocoder: Vocoder, source: Path, seed: int, bins_axes: set[int]) -> Iterator[np.ndarray]:
+def _list_sources(input_path: Path, output: Path) -> list[Path]:
+    if not input_path.is_dir():
+        require_path("file or folder", input_path)
+        return [input_path]
+    sources = list(find_files(input_path, (*RECORDING_SUFFIXES, ".npy")))
+    output = output.resolve()
+    if input_path.resolve() in output.parents:
+        # The output folder is inside the input folder, so skip the results of earlier calls.
+        sources = [path for path in sources if not path.resolve().is_relative_to(output)]
+    if not sources:
+        raise UserError(f"{input_path} holds no audio or .npy files.")
+    return sources
+
+
+def _vocode_file(
+    vocoder: Vocoder, source: Path, seed: int, bin_axes: set[int]
+) -> Iterator[np.ndarray]:
     try:
-        if source.suffix.lower() == ".npy":
-            bins = vocoder.mel_config.n_mels
-            chunks = _chunks(_read_mel(source, bins, bins_axes), bins)
-            yield from _at_least_one(vocoder.decode_stream(chunks, seed=seed))
+        if _is_mel_file(source):
+            n_mels = vocoder.mel_config.n_mels
+            chunks = _split_mel(_read_mel(source, n_mels, bin_axes), n_mels)
+            yield from _require_output(vocoder.decode_stream(chunks, seed=seed))
         else:
             with open_audio(source) as file:
-                blocks = _mono_blocks(file)
-                yield from _at_least_one(vocoder.vocode_stream(blocks, file.samplerate, seed=seed))
+                pieces = vocoder.vocode_stream(_read_blocks(file), file.samplerate, seed=seed)
+                yield from _require_output(pieces)
+    except UnusableAudio as error:
+        raise _InputError(error) from error
     except UserError as error:
-        raise _BadInput(
-            error if isinstance(error, UnusableAudio) else f"{source}: {error}"
-        ) from error
+        raise _InputError(f"{source}: {error}") from error
 
 
-def _mono_blocks(file: AudioFile) -> Iterator[np.ndarray]:
+def _read_blocks(file: AudioFile) -> Iterator[np.ndarray]:
     frames = 0
     for block in file.stream():
         frames += len(block)
@@ -142,21 +155,28 @@ def _mono_blocks(file: AudioFile) -> Iterator[np.ndarray]:
         raise UnusableAudio(file.path, "is truncated: its end is missing. Copy or export it again.")
 
 
-def _at_least_one(pieces: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
-    if (first := next(pieces, None)) is None:
+def _require_output(pieces: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+    first_piece = next(pieces, None)
+    if first_piece is None:
         raise UserError("It holds no samples. Replace it or remove it.")
-    return chain([first], pieces)
+    yield first_piece
+    yield from pieces
 
 
-def _chunks(mel: np.ndarray, bins: int) -> list[np.ndarray]:
-    """Views, which are read from the disk in turn. A wrong shape stays whole, to be reported."""
-    if mel.ndim != 2 or len(mel) != bins:
-        return [mel]
-    return [mel[:, start : start + MOST_FRAMES] for start in range(0, mel.shape[1], MOST_FRAMES)]
+def _is_mel_file(path: Path) -> bool:
+    return path.suffix.lower() == ".npy"
+
+
+def _split_mel(mel: np.ndarray, n_mels: int) -> list[np.ndarray]:
+    """Split a memory-mapped mel into views, so that it is read from the disk one at a time."""
+    if mel.ndim != 2 or len(mel) != n_mels:
+        return [mel]  # The vocoder reports the wrong shape.
+    starts = range(0, mel.shape[1], MAX_FRAMES_PER_PASS)
+    return [mel[:, start : start + MAX_FRAMES_PER_PASS] for start in starts]
 
 
 def _open_mel(path: Path) -> np.ndarray:
-    """Map a saved array into memory. Other tools may save a batch of one."""
+    """Memory-map a saved array, and remove the batch axis that other tools may have saved."""
     try:
         mel = np.load(path, mmap_mode="r", allow_pickle=False)
     except (ValueError, OSError, EOFError) as error:
@@ -166,23 +186,26 @@ def _open_mel(path: Path) -> np.ndarray:
     return mel[0] if mel.ndim == 3 and len(mel) == 1 else mel
 
 
-def _bins_axes(sources: Iterable[Path], bins: int) -> set[int]:
-    """Return the axes on which the .npy files have their bins, where the shape shows it."""
+def _find_bin_axes(sources: Iterable[Path], n_mels: int) -> set[int]:
+    """Return the axes on which the .npy files have their bins, as far as their shapes show it."""
     axes = set()
-    for path in sources:
-        if path.suffix.lower() == ".npy":
-            with suppress(UserError):  # it is reported when its turn comes
-                shape = _open_mel(path).shape
-                if len(shape) == 2 and shape.count(bins) == 1:
-                    axes.add(shape.index(bins))
+    for path in filter(_is_mel_file, sources):
+        try:
+            shape = _open_mel(path).shape
+        except UserError:
+            continue  # The error is reported when this file is vocoded.
+        if len(shape) == 2 and shape.count(n_mels) == 1:
+            axes.add(shape.index(n_mels))
     return axes
 
 
-def _read_mel(path: Path, bins: int, bins_axes: set[int]) -> np.ndarray:
-    """Return (bins, frames). A square array is taken to be laid out like the other inputs."""
+def _read_mel(path: Path, n_mels: int, bin_axes: set[int]) -> np.ndarray:
+    """Return (bins, frames). A square array is assumed to be laid out like the other inputs."""
     mel = _open_mel(path)
-    if mel.shape != (bins, bins):
-        return mel.T if mel.ndim == 2 and mel.shape[1] == bins else mel
-    if len(bins_axes) != 1:
-        log.warning("%s is square; reading it as (bins, frames).", path)
-    return mel.T if bins_axes == {1} else mel
+    if mel.shape == (n_mels, n_mels):
+        if len(bin_axes) != 1:
+            log.warning("%s is square; reading it as (bins, frames).", path)
+        is_transposed = bin_axes == {1}
+    else:
+        is_transposed = mel.ndim == 2 and mel.shape[1] == n_mels
+    return mel.T if is_transposed else mel

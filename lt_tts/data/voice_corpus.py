@@ -10,17 +10,17 @@ from typing import Any
 import numpy as np
 
 from lt_tts.artifacts.info import ModelInfo
+from lt_tts.artifacts.registry import network_class
 from lt_tts.data.cache.audio import Clip
 from lt_tts.data.cache.features import cache_features
 from lt_tts.data.cache.packed import Packed
 from lt_tts.data.config import DataConfig
 from lt_tts.data.recordings import Recordings
 from lt_tts.data.transcripts import Transcripts
-from lt_tts.errors import abridged
+from lt_tts.errors import UserError, abridged
 from lt_tts.text.frontend import TextFrontend, scripts_in
 from lt_tts.text.symbol_types import is_sound
-from lt_tts.text.symbols import SymbolTable, name_of
-from lt_tts.text.tokenizer import Tokenizer
+from lt_tts.text.symbols import name_of
 
 UNNAMED_SPEAKER = "default"
 
@@ -42,20 +42,25 @@ class VoiceCorpus:
     Args:
         config: `TaskRequest.corpus`.
         inherited: `TaskRequest.inherited`, whose mel and text settings are the defaults.
+        frontend_class: The network's `frontend_class`, if it declares its own.
     """
 
-    _usual_tokenizer = Tokenizer()
-
-    def __init__(self, config: DataConfig, inherited: ModelInfo) -> None:
-        earlier = TextFrontend.from_header(inherited.text) if inherited.text else None
+    def __init__(
+        self,
+        config: DataConfig,
+        inherited: ModelInfo,
+        frontend_class: type[TextFrontend] = TextFrontend,
+    ) -> None:
+        self._frontend_class = frontend_class
+        earlier = frontend_class.from_header(inherited.text) if inherited.text else None
         self._texts = texts = Transcripts(
-            config, (earlier.tokenizer if earlier else self._usual_tokenizer)
+            config, (earlier.tokenizer if earlier else frontend_class.tokenizer_class())
         )
         self.recordings = Recordings.prepare(config, inherited.mel, texts)
         split = self.recordings.split
         self.frontend = self._frontend([clip.utterance.id for clip in split.train], earlier)
         if config._resumed_text:  # a corrected reading must not change the rows of a trained table
-            table = TextFrontend.from_header(config._resumed_text).table
+            table = frontend_class.load_table(config._resumed_text)
             self.frontend = replace(self.frontend, table=table)
         self.speakers = sorted({speaker_of(clip) for clip in split.train})
         symbols = len(self.frontend.table.symbols)
@@ -71,6 +76,7 @@ class VoiceCorpus:
 
     def info(self, networks: Mapping[str, Any]) -> ModelInfo:
         """Describes a voice of this corpus. `networks` is `TaskRequest.networks`."""
+        self._check_frontend_matches(networks)
         mel, text, speakers = self.recordings.mel, self.frontend.to_header(), self.speakers
         return ModelInfo(kind="voice", networks=networks, mel=mel, text=text, speakers=speakers)
 
@@ -85,6 +91,20 @@ class VoiceCorpus:
 
     def identity(self) -> dict[str, dict[str, int | str]]:
         return self.recordings.identity(lambda utterance: (utterance.text, utterance.speaker))
+
+    def _check_frontend_matches(self, networks: Mapping[str, Any]) -> None:
+        """Refuse to train on other tokens than the network would be given at inference."""
+        role = ModelInfo(networks=networks).role
+        if role not in networks:
+            return
+        voice_class = network_class(f"model.{role}", networks[role], trust=True)
+        declared = getattr(voice_class, "frontend_class", self._frontend_class)
+        if declared is not self._frontend_class:
+            raise UserError(
+                f"model.{role} reads text with {declared.__name__}, but its corpus was tokenized "
+                f"with {self._frontend_class.__name__}. In the task's spec, pass the network's "
+                "frontend_class to VoiceCorpus as the third argument."
+            )
 
     def _frontend(self, names: Sequence[str], earlier: TextFrontend | None) -> TextFrontend:
         tokenizer = self._texts.tokenizer
@@ -101,13 +121,11 @@ class VoiceCorpus:
                 " ".join(digits),
             )
         if not earlier or earlier.tokenizer.phonemes != tokenizer.phonemes:
-            return TextFrontend(tokenizer, self._table(used, None), scripts, longest)
+            table = self._frontend_class.build_table(tokenizer, used, None)
+            return self._frontend_class(tokenizer, table, scripts, longest)
         scripts, longest = sorted({*scripts, *earlier.scripts}), max(longest, earlier.longest)
-        return TextFrontend(tokenizer, self._table(used, earlier.table), scripts, longest)
-
-    def _table(self, used: set[str], earlier: SymbolTable | None) -> SymbolTable:
-        """A short corpus may lack symbols that the model being fine-tuned can already say."""
-        return SymbolTable.of(used | {s for s in (earlier.known if earlier else ()) if len(s) == 1})
+        table = self._frontend_class.build_table(tokenizer, used, earlier.table)
+        return self._frontend_class(tokenizer, table, scripts, longest)
 
     def _lines(self, clips: Sequence[Clip], part: str) -> Packed[Line]:
         known = self.frontend.table.known

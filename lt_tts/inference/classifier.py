@@ -8,11 +8,21 @@ import torch
 from torch import nn
 
 from lt_tts.audio import MelConfig, MelTransform
-from lt_tts.inference.arrays import Array, covering_mel
+from lt_tts.inference.inputs import Array, compute_mel
 
 
 class Classifier:
-    """Get one from `lt_tts.load`. It takes mono floats, and knows only its `classes`."""
+    """A classifier, as returned by `lt_tts.load`. It takes floating-point audio of shape (samples,).
+
+    It always chooses one of its `classes`, even for a recording that belongs to none of them.
+
+    Args:
+        network: The trained network.
+        classes: The class names, in the order of the network's logits.
+        mel: The transform that the network was trained with.
+        device: The device to compute on.
+        path: The checkpoint or exported folder that was opened.
+    """
 
     def __init__(
         self,
@@ -22,24 +32,25 @@ class Classifier:
         device: torch.device,
         path: Path,
     ) -> None:
-        #: The checkpoint or exported folder that was opened.
         self.path = path
         self.classes = list(classes)
         self.mel_config: MelConfig = mel.config
         self.sample_rate = mel.config.sample_rate
-        self._network, self._mel = network.to(device), mel.to(device)
+        self._network = network.to(device)
+        self._mel = mel.to(device)
 
     def classify(self, audio: Array, sample_rate: int) -> str:
+        """Return the most likely class of `audio`."""
         return next(iter(self.probabilities(audio, sample_rate)))
 
     @torch.inference_mode()
     def probabilities(self, audio: Array, sample_rate: int) -> dict[str, float]:
-        """Of every class, the likeliest first."""
-        mel = covering_mel(audio, sample_rate, self._mel).T
+        """Return the probability of every class, the most likely first."""
+        mel = compute_mel(audio, sample_rate, self._mel).T
         logits = self._network(mel[None], torch.tensor([len(mel)], device=mel.device))
-        chances = zip(self.classes, logits[0].softmax(-1).tolist(), strict=True)
-        return dict(sorted(chances, key=lambda entry: -entry[1]))
+        probabilities = zip(self.classes, logits[0].softmax(-1).tolist(), strict=True)
+        return dict(sorted(probabilities, key=lambda item: -item[1]))
 
     def mel(self, audio: Array, sample_rate: int) -> np.ndarray:
-        """Log-mels (bins, frames), as the exported model.onnx takes them."""
-        return covering_mel(audio, sample_rate, self._mel).numpy(force=True)
+        """Return log-mels of shape (bins, frames), as the exported model.onnx takes them."""
+        return compute_mel(audio, sample_rate, self._mel).numpy(force=True)

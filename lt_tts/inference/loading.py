@@ -1,15 +1,16 @@
-"""From a MODEL argument to something that can be called."""
+"""Load a MODEL argument as an object that is ready for inference."""
 
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch import nn
 
-from lt_tts.artifacts.checkpoint import weights_of
+from lt_tts.artifacts.checkpoint import extract_weights
 from lt_tts.artifacts.models import find_model
 from lt_tts.artifacts.registry import build_network
 from lt_tts.artifacts.run_folder import ModelFile
-from lt_tts.artifacts.weights import fold
+from lt_tts.artifacts.weights import fold_parametrizations
 from lt_tts.audio import MelTransform
 from lt_tts.errors import UserError
 from lt_tts.inference.classifier import Classifier
@@ -19,7 +20,7 @@ from lt_tts.inference.voice import Voice
 from lt_tts.text.alphabet import Alphabet
 from lt_tts.text.lexicon import read_lexicon
 
-_COMMANDS = {
+_USAGE_BY_KIND = {
     "vocoder": "`lt-tts vocode` and `lt-tts speak --vocoder`",
     "voice": "`lt-tts speak`",
     "recognizer": "`lt-tts transcribe`",
@@ -36,15 +37,21 @@ def load(
     trust: bool = False,
     lexicon: str | Path | None = None,
 ) -> Any:
-    """Open a checkpoint, run folder, exported folder or Hub id.
+    """Load a trained model for inference.
 
-    The result is a `Vocoder`, a `Voice`, a `Recognizer`, a `Classifier` or, for any other task, its
-    network. A run folder means its best checkpoint, or a GAN's newest. A voice that gives mels uses
-    `vocoder`, or else Griffin-Lim. `trust` allows code from outside lt_tts to be imported and run.
-    `lexicon` is a file that tells a voice how to say particular words.
+    Args:
+        model: A checkpoint, a run folder, an exported folder, a Hub id or a published voice. From a
+            run folder, the best checkpoint is loaded, or the newest if the model is a GAN.
+        vocoder: The vocoder of a voice that predicts mels. The default is Griffin-Lim.
+        device: The device to compute on.
+        trust: Whether classes from outside lt_tts that the model names may be imported and run.
+        lexicon: A file that tells a voice how to pronounce particular words.
+
+    Returns:
+        A `Vocoder`, `Voice`, `Recognizer` or `Classifier`. For any other task, its network.
     """
     if vocoder is None and lexicon is None:
-        return from_checkpoint(find_usable(model), device, trust)
+        return build_model(find_usable_model(model), device, trust)
     if not isinstance(vocoder, Vocoder | None):
         vocoder = load_vocoder(vocoder, device, trust)
     return load_voice(model, vocoder, device, trust, lexicon)
@@ -57,69 +64,88 @@ def load_voice(
     trust: bool,
     lexicon: str | Path | None,
 ) -> Voice:
+    """Load a model that must be a voice. The arguments are those of `load`."""
     entries = {} if lexicon is None else read_lexicon(lexicon)
-    voice = from_checkpoint(find_usable(model, "voice"), device, trust, vocoder)
-    voice._frontend = voice._frontend.with_lexicon(entries)
+    voice = build_model(find_usable_model(model, "voice"), device, trust, vocoder)
+    voice.add_lexicon(entries)
     return voice
 
 
 def load_vocoder(model: str | Path, device: str | torch.device, trust: bool) -> Vocoder:
-    return from_checkpoint(find_usable(model, "vocoder"), device, trust)
+    """Load a model that must be a vocoder. The arguments are those of `load`."""
+    return build_model(find_usable_model(model, "vocoder"), device, trust)
 
 
-def from_checkpoint(
-    found: ModelFile, device: str | torch.device, trust: bool, vocoder: Vocoder | None = None
+def find_usable_model(model: str | Path, required_kind: str | None = None) -> ModelFile:
+    """Read a model that describes its networks, and check its kind if `required_kind` is set."""
+    model_file = find_model(model)
+    kind = str(model_file.info.kind)
+    if kind not in _USAGE_BY_KIND:
+        raise UserError(
+            f"{model_file.path} is not from one of lt_tts's own models, so it does not say how to "
+            "build its networks. Build your module, and load the file's state_dict into it."
+        )
+    if required_kind is not None and kind != required_kind:
+        raise UserError(
+            f"{model_file.path} is a {kind}, and a {required_kind} is needed here. It is for "
+            f"{_USAGE_BY_KIND[kind]}."
+        )
+    return model_file
+
+
+def build_model(
+    model_file: ModelFile, device: str | torch.device, trust: bool, vocoder: Vocoder | None = None
 ) -> Any:
-    info, network, device = found.info, network_of(found, trust), usable_device(device)
+    """Build the object that `load` returns from a model that has already been read."""
+    info = model_file.info
+    network = load_network(model_file, trust)
+    device = resolve_device(device)
     if info.kind == "network":
         return network.to(device)
     if info.kind == "voice":
-        return Voice(network, info, device, found.path, vocoder)
-    common = MelTransform(info.mel_config, info.mel_statistics), device, found.path
+        return Voice(network, info, device, model_file.path, vocoder)
+    mel = MelTransform(info.mel_config, info.mel_statistics)
     if info.kind == "recognizer":
-        return Recognizer(network, Alphabet.from_header(info.text), info.longest_seconds, *common)
+        alphabet = Alphabet.from_header(info.text)
+        return Recognizer(network, alphabet, info.longest_seconds, mel, device, model_file.path)
     if info.kind == "classifier":
-        return Classifier(network, info.classes, *common)
-    return Vocoder(network, *common)
+        return Classifier(network, info.classes, mel, device, model_file.path)
+    return Vocoder(network, mel, device, model_file.path)
 
 
-def find_usable(model: str | Path, needed: str | None = None) -> ModelFile:
-    found = find_model(model)
-    if (kind := str(found.info.kind)) not in _COMMANDS:
-        raise UserError(
-            f"{found.path} is not from one of lt_tts's own models, so it does not say how to "
-            "build its networks. Build your module, and load the file's state_dict into it."
+def load_network(model_file: ModelFile, trust: bool) -> Any:
+    """Build a model's main network with its weights: folded, frozen and in eval mode."""
+    role = model_file.info.role
+    # Initializing the layers must not advance the caller's random number generator.
+    with torch.random.fork_rng(devices=[]):
+        network: nn.Module = build_network(
+            f"The {role} in {model_file.path}", model_file.info.networks[role], trust=trust
         )
-    if needed not in (None, kind):
-        raise UserError(
-            f"{found.path} is a {kind}, and a {needed} is needed here. It is for {_COMMANDS[kind]}."
-        )
-    return found
-
-
-def network_of(found: ModelFile, trust: bool) -> Any:
-    """The model's main network, ready for inference."""
-    role = found.info.role
-    with torch.random.fork_rng(devices=[]):  # loading should not move the caller's generator
-        where = f"The {role} in {found.path}"
-        network = build_network(where, found.info.networks[role], trust=trust)
-    weights = weights_of(found.checkpoint, role, prefer_average=True)
-    if not any("parametrizations." in name for name in weights):
-        fold(network)
+    weights = extract_weights(model_file.checkpoint, role, prefer_average=True)
+    is_folded = not any("parametrizations." in name for name in weights)
+    if is_folded:
+        fold_parametrizations(network)
     try:
         network.load_state_dict(weights)
     except RuntimeError as error:
         reason = str(error).splitlines()[1].strip()[:200]
         raise UserError(
-            f"The weights in {found.path} do not fit the {role} that it describes ({reason}). If "
-            "its settings or that class were edited, put them back."
+            f"The weights in {model_file.path} do not fit the {role} that it describes ({reason}). "
+            "If its settings or that class were edited, restore them."
         ) from error
-    return fold(network).requires_grad_(False)
+    return fold_parametrizations(network).requires_grad_(False)
 
 
-def usable_device(device: str | torch.device) -> torch.device:
+def resolve_device(device: str | torch.device) -> torch.device:
+    """Return `device` with its index, after checking that it can be used."""
     try:
         return torch.zeros(0, device=device).device
     except (RuntimeError, AssertionError) as error:
         reason = str(error).splitlines()[0]
         raise UserError(f"Cannot use the device {device} ({reason}). Try cpu.") from error
+
+
+find_usable = find_usable_model  # MOVED
+from_checkpoint = build_model  # MOVED
+network_of = load_network  # MOVED
+usable_device = resolve_device  # MOVED

@@ -1,4 +1,4 @@
-"""ONNX files, checked against PyTorch before they are handed over."""
+"""Convert networks to ONNX, and verify each graph against PyTorch before it is written."""
 
 import inspect
 import logging
@@ -13,54 +13,84 @@ from torch import nn
 
 from lt_tts.artifacts.info import ModelInfo
 from lt_tts.errors import UserError, import_extra
-from lt_tts.inference.onnx_graphs import Graph, graphs_of
+from lt_tts.inference.onnx_graphs import build_graphs
+from lt_tts.networks.export import Exporter, OnnxGraph
 
-_TRACED_LENGTH, _CHECKED_LENGTHS = 24, (7, 83)
-_TOLERANCE = 1e-3  # of the largest value, or of 1
-_OPSET = 18
+_TRACED_LENGTH = 24
+# A graph is verified at other lengths, to catch a length that tracing has turned into a constant.
+_SHORT_LENGTH = 7
+_LONG_LENGTH = 83
+# The tolerance is relative to the largest output value, or to 1 if that is larger.
+_TOLERANCE = 1e-3
+_OPSET_VERSION = 18
 
 log = logging.getLogger(__name__)
 
 
-def checked_graphs(network: nn.Module, info: ModelInfo) -> dict[str, bytes]:
-    return {
-        name: checked(name, graph, "--onnx") for name, graph in graphs_of(network, info).items()
-    }
+def build_onnx_files(network: nn.Module, info: ModelInfo, name: str = "") -> dict[str, bytes]:
+    """Return a model's verified ONNX graphs by file name. The folder's `name` is not used."""
+    graphs = build_graphs(network, info)
+    return {file: export_graph(file, graph, "--onnx") for file, graph in graphs.items()}
 
 
-def checked(name: str, graph: Graph, flag: str, ir_version: int | None = None) -> bytes:
+checked_graphs = build_onnx_files  # MOVED
+
+ONNX_EXPORTER = Exporter("also write and check ONNX graphs", build_onnx_files)
+
+
+def export_graph(
+    file_name: str, graph: OnnxGraph, flag: str, ir_version: int | None = None
+) -> bytes:
+    """Trace `graph`, check that ONNX Runtime agrees with PyTorch, and return the ONNX file.
+
+    Args:
+        file_name: The name of the file, for the log.
+        graph: The module to trace.
+        flag: The flag of `lt-tts export` that asked for this graph, for error messages.
+        ir_version: The ONNX IR version to declare, if not the exporter's own.
+    """
     import_extra("onnxscript", "onnx", flag)
-    runtime = import_extra("onnxruntime", "onnx", flag)
+    onnxruntime = import_extra("onnxruntime", "onnx", flag)
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.default_generator.manual_seed(0)
         try:
-            model = _traced(graph.eval())
-            model.ir_version = ir_version or model.ir_version
-            file = model.SerializeToString()
-            session = runtime.InferenceSession(file, providers=["CPUExecutionProvider"])
-            gap = max(_gap(graph, session, length) for length in _CHECKED_LENGTHS)
+            model = _trace(graph.eval())
+            if ir_version:
+                model.ir_version = ir_version
+            content = model.SerializeToString()
+            session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+            difference = max(
+                _compare_outputs(graph, session, _SHORT_LENGTH),
+                _compare_outputs(graph, session, _LONG_LENGTH),
+            )
         except UserError as error:
             raise UserError(f"{error} Leave out {flag}.") from error
-    lengths = ", at {} and {} {}".format(*_CHECKED_LENGTHS, graph.unit)
-    where = lengths if graph.length_axes() else ""
-    log.info("ONNX Runtime agrees with PyTorch on %s to %.1e%s.", name, gap, where)
-    return file
+    lengths = ""
+    if graph.dynamic_axes():
+        lengths = f", at {_SHORT_LENGTH} and {_LONG_LENGTH} {graph.length_unit}"
+    log.info("ONNX Runtime agrees with PyTorch on %s to %.1e%s.", file_name, difference, lengths)
+    return content
 
 
-def _traced(graph: Graph) -> Any:
-    inputs, axes = graph.example(_TRACED_LENGTH), graph.length_axes()
-    shapes: Any = tuple({axes[n]: graph.unit} if n in axes else None for n in inputs)
+def _trace(graph: OnnxGraph) -> Any:
+    """Return `graph` as an `onnx.ModelProto`."""
+    inputs = graph.example_inputs(_TRACED_LENGTH)
+    axes = graph.dynamic_axes()
+    dynamic_shapes: Any = tuple(
+        {axes[name]: graph.length_unit} if name in axes else None for name in inputs
+    )
     if inspect.getfullargspec(graph.forward).varargs:
-        shapes = (shapes,)
+        # The exporter treats `*inputs` as one argument.
+        dynamic_shapes = (dynamic_shapes,)
     try:
-        with _quiet():
+        with _silence_exporter():
             program = torch.onnx.export(
                 graph,
                 tuple(inputs.values()),
                 input_names=list(inputs),
-                output_names=list(graph.outputs),
-                dynamic_shapes=shapes,
-                opset_version=_OPSET,
+                output_names=list(graph.output_names),
+                dynamic_shapes=dynamic_shapes,
+                opset_version=_OPSET_VERSION,
                 dynamo=True,
                 verbose=False,
             )
@@ -68,36 +98,45 @@ def _traced(graph: Graph) -> Any:
         reason = str(error.__cause__ or error).strip().splitlines()[0]
         raise UserError(f"This network has no ONNX form ({reason}).") from error
     assert program is not None
+    # The metadata holds stack traces, which would reveal local paths.
     for node in program.model.graph.all_nodes():
-        node.metadata_props.clear()  # stack traces, with this machine's paths
+        node.metadata_props.clear()
     return program.model_proto
 
 
-def _gap(graph: Graph, session: Any, length: int) -> float:
-    inputs = graph.example(length)
-    outputs = graph(*inputs.values())
-    expected = [each.numpy() for each in (outputs if isinstance(outputs, tuple) else [outputs])]
-    refusal = f"Nothing was written: at {length} {graph.unit}, the ONNX graph"
+def _compare_outputs(graph: OnnxGraph, session: Any, length: int) -> float:
+    """Return the largest difference between ONNX Runtime and PyTorch, or fail if it is too large."""
+    inputs = graph.example_inputs(length)
+    torch_outputs = graph(*inputs.values())
+    if not isinstance(torch_outputs, tuple):
+        torch_outputs = (torch_outputs,)
+    error_prefix = f"Nothing was written: at {length} {graph.length_unit}, the ONNX graph"
     try:
-        results = session.run(None, {name: values.numpy() for name, values in inputs.items()})
-    except Exception as error:  # ONNX Runtime's errors have no base class of their own
+        onnx_outputs = session.run(None, {name: value.numpy() for name, value in inputs.items()})
+    except Exception as error:  # ONNX Runtime's errors have no common base class.
         reason = str(error).splitlines()[0]
-        raise UserError(f"{refusal} fails ({reason}).") from error
-    gaps = []
-    for theirs, ours in zip(results, expected, strict=True):
-        gaps.append(float(np.abs(theirs - ours).max()) if theirs.shape == ours.shape else np.inf)
-        if not gaps[-1] <= _TOLERANCE * max(1.0, np.abs(ours).max()):
-            raise UserError(f"{refusal} differs from PyTorch by {gaps[-1]:.2g}.")
-    return max(gaps)
+        raise UserError(f"{error_prefix} fails ({reason}).") from error
+
+    largest_difference = 0.0
+    for actual, torch_output in zip(onnx_outputs, torch_outputs, strict=True):
+        expected = torch_output.numpy()
+        difference = np.inf
+        if actual.shape == expected.shape:
+            difference = float(np.abs(actual - expected).max())
+        # The comparison is negated so that NaN fails it too.
+        if not difference <= _TOLERANCE * max(1.0, np.abs(expected).max()):
+            raise UserError(f"{error_prefix} differs from PyTorch by {difference:.2g}.")
+        largest_difference = max(largest_difference, difference)
+    return largest_difference
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
-    """The exporter reports on its own workings, and on packages that lt_tts does not use."""
-    earlier = logging.root.manager.disable
+def _silence_exporter() -> Iterator[None]:
+    """Hide the exporter's messages about its internals and about packages that are not used."""
+    previous_level = logging.root.manager.disable
     logging.disable(logging.WARNING)
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
     finally:
-        logging.disable(earlier)
+        logging.disable(previous_level)

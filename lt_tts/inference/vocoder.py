@@ -1,4 +1,4 @@
-"""A trained vocoder."""
+"""A trained vocoder, which turns mel spectrograms into audio."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -10,87 +10,135 @@ from torch import Tensor, nn
 from lt_tts.audio import MelConfig, MelTransform
 from lt_tts.audio.files import resample
 from lt_tts.errors import UserError, require_whole
-from lt_tts.inference import streaming
-from lt_tts.inference.arrays import Array, audio_blocks, finite_floats, mono, several
+from lt_tts.inference.inputs import Array, audio_blocks, check_is_stream, to_float32, to_waveform
+from lt_tts.inference.streaming import stream_audio, stream_mels
+
+# A voice and a vocoder may differ in these: a vocoder standardizes with its own statistics, and
+# changing the base of the logarithm is one multiplication.
+_CONVERTIBLE_MEL_SETTINGS = ("log", "standardize")
 
 
 class Vocoder:
-    """Get one from `lt_tts.load`. It returns mono float32 arrays at `sample_rate`.
+    """A vocoder, as returned by `lt_tts.load`. It returns mono float32 arrays at `sample_rate`.
 
-    `seed` decides the noise of a generator that takes any.
+    The `seed` argument of its methods determines the noise of a generator that takes any.
+
+    Args:
+        generator: The trained generator.
+        mel: The transform that the generator was trained with.
+        device: The device to compute on.
+        path: The checkpoint or exported folder that was opened.
     """
 
     def __init__(
         self, generator: nn.Module, mel: MelTransform, device: torch.device, path: Path
     ) -> None:
-        #: The checkpoint or exported folder that was opened.
         self.path = path
         self.mel_config: MelConfig = mel.config
         self.sample_rate = mel.config.sample_rate
-        self._generator, self._mel, self._device = generator.to(device), mel.to(device), device
+        self._generator = generator.to(device)
+        self._mel = mel.to(device)
+        self._device = device
 
     def vocode(self, audio: Array, sample_rate: int, *, seed: int = 0) -> np.ndarray:
-        """Remake mono audio from its own mels, at the same duration."""
-        return _joined(self._remake([audio], sample_rate, seed, live=False), "audio")
+        """Resynthesize `audio`, of shape (samples,), from its own mels, at the same duration."""
+        return _concatenate(self._resynthesize([audio], sample_rate, seed, live=False), "audio")
 
     def mel(self, audio: Array, sample_rate: int) -> np.ndarray:
-        """Log-mels (bins, frames) of mono audio, as `decode` takes them."""
+        """Return the log-mels of mono `audio`, of shape (bins, frames), as `decode` takes them."""
         require_whole("sample_rate", sample_rate)
-        samples = resample(mono(audio), sample_rate, self.sample_rate)
+        samples = resample(to_waveform(audio), sample_rate, self.sample_rate)
         if not len(samples):
             raise UserError("The audio is empty.")
         return self._mel(torch.tensor(samples, device=self._device)).cpu().numpy()
 
     def decode(self, mel: Array, *, seed: int = 0) -> np.ndarray:
-        """Audio from log-mels (bins, frames) that follow `mel_config`, not standardized."""
-        return _joined(self._generate([self._frames(mel)], seed, live=False), "mel spectrogram")
+        """Generate audio from unstandardized log-mels (bins, frames) that follow `mel_config`."""
+        pieces = self._generate([self._to_mel_tensor(mel)], seed, live=False)
+        return _concatenate(pieces, "mel spectrogram")
 
     def vocode_stream(
         self, chunks: Iterable[Array], sample_rate: int, *, seed: int = 0
     ) -> Iterator[np.ndarray]:
-        """`vocode` for audio that comes in chunks of any size. Each is read only when needed."""
-        return self._remake(chunks, sample_rate, seed, live=True)
+        """Like `vocode`, for audio that arrives in chunks of any size. Chunks are read lazily."""
+        return self._resynthesize(chunks, sample_rate, seed, live=True)
 
     def decode_stream(self, chunks: Iterable[Array], *, seed: int = 0) -> Iterator[np.ndarray]:
-        """`decode` for mels that come in chunks of any number of frames."""
-        return self._generate(map(self._frames, several(chunks)), seed, live=True)
+        """Like `decode`, for mels that arrive in chunks of any number of frames."""
+        check_is_stream(chunks)
+        return self._generate(map(self._to_mel_tensor, chunks), seed, live=True)
 
-    def _remake(
+    def _resynthesize(
         self, chunks: Iterable[Array], sample_rate: int, seed: int, live: bool
     ) -> Iterator[np.ndarray]:
         blocks = audio_blocks(chunks, sample_rate, self._mel)
-        owed = 0  # the last frame runs past the end of the audio
+        # The last frame extends past the end of the input, so the output is trimmed to its length.
+        pending_samples = 0
 
-        def counted() -> Iterator[Tensor]:
-            nonlocal owed
+        def count_input() -> Iterator[Tensor]:
+            nonlocal pending_samples
             for block in blocks:
-                owed += len(block)
+                pending_samples += len(block)
                 yield block
 
-        def cut(piece: np.ndarray) -> np.ndarray:
-            nonlocal owed
-            piece = piece[:owed]
-            owed -= len(piece)
-            return piece
+        def trim_output(pieces: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+            nonlocal pending_samples
+            for piece in pieces:
+                piece = piece[:pending_samples]
+                pending_samples -= len(piece)
+                if len(piece):
+                    yield piece
 
-        pieces = self._generate(streaming.covering_mels(counted(), self._mel), seed, live)
-        return filter(len, map(cut, pieces))
+        return trim_output(self._generate(stream_mels(count_input(), self._mel), seed, live))
 
-    def _frames(self, mel: Array) -> Tensor:
-        values, bins = finite_floats(mel, "mel spectrogram"), self.mel_config.n_mels
-        if values.ndim != 2 or len(values) != bins:
+    def _to_mel_tensor(self, mel: Array) -> Tensor:
+        values = to_float32(mel, "mel spectrogram")
+        n_mels = self.mel_config.n_mels
+        if values.ndim != 2 or len(values) != n_mels:
             raise UserError(
-                f"The mels have shape {values.shape}; this model takes ({bins}, frames)."
+                f"The mels have shape {values.shape}; this model takes ({n_mels}, frames)."
             )
         return torch.tensor(values, device=self._device)
 
     def _generate(self, mels: Iterable[Tensor], seed: int, live: bool) -> Iterator[np.ndarray]:
         require_whole("seed", seed, 0)
-        pieces = streaming.generated(map(self._mel.standardized, mels), self._generator, seed, live)
+        pieces = stream_audio(map(self._mel.standardized, mels), self._generator, seed, live)
         return (piece.cpu().numpy() for piece in pieces)
 
 
-def _joined(pieces: Iterable[np.ndarray], what: str) -> np.ndarray:
-    if not (parts := list(pieces)):
-        raise UserError(f"The {what} is empty.")
-    return np.concatenate(parts)
+def check_vocoder_fits(voice_mel: MelConfig, vocoder: Vocoder) -> None:
+    """Check that `vocoder` takes the mels of a voice, and otherwise say how to train one that does."""
+    keys = _mismatched_settings(voice_mel, vocoder.mel_config)
+    if keys:
+        overrides = " ".join(f"data.mel.{key}={getattr(voice_mel, key)}" for key in keys)
+        raise UserError(
+            f"The vocoder {vocoder.path} expects other mels than this voice makes:\n"
+            f"{describe_mel_mismatches(voice_mel, vocoder.mel_config)}\n"
+            f"Leave it out to use Griffin-Lim, or train a vocoder with {overrides}"
+        )
+
+
+def describe_mel_mismatches(voice: MelConfig, vocoder: MelConfig) -> str:
+    """Return one line for each setting that makes a voice and a vocoder incompatible."""
+    return "\n".join(
+        f"  {key}: {getattr(voice, key)} in the voice, {getattr(vocoder, key)} in the vocoder"
+        for key in _mismatched_settings(voice, vocoder)
+    )
+
+
+mel_mismatches = describe_mel_mismatches  # MOVED
+
+
+def _mismatched_settings(voice: MelConfig, vocoder: MelConfig) -> list[str]:
+    return [
+        key
+        for key, value in vars(voice).items()
+        if key not in _CONVERTIBLE_MEL_SETTINGS and value != getattr(vocoder, key)
+    ]
+
+
+def _concatenate(pieces: Iterable[np.ndarray], input_name: str) -> np.ndarray:
+    arrays = list(pieces)
+    if not arrays:
+        raise UserError(f"The {input_name} is empty.")
+    return np.concatenate(arrays)

@@ -1,32 +1,38 @@
-"""A trained voice."""
+"""A trained voice, which turns text into audio."""
 
+import itertools
 import logging
 from collections.abc import Iterator, Mapping
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from lt_tts.artifacts.info import ModelInfo
-from lt_tts.artifacts.locale import locale_of
-from lt_tts.errors import UserError, abridged, require_number, require_whole, suggestion
-from lt_tts.inference.pairing import renderer
-from lt_tts.inference.vocoder import Vocoder
-from lt_tts.networks.voice import VoiceNetwork
-from lt_tts.text.frontend import Sentence, TextFrontend
-
-_RANGES = {"speed": (0.25, 4), "pitch": (0.5, 2), "noise": (0, 2), "duration_noise": (0, 2)}
-_RANGES |= {"steps": (1, 200), "temperature": (0, 2)}
+from lt_tts.artifacts.locale import voice_locale
+from lt_tts.audio import MelTransform
+from lt_tts.audio.griffin_lim import griffin_lim
+from lt_tts.errors import UserError, abridged, require_whole, suggestion
+from lt_tts.inference.vocoder import Vocoder, check_vocoder_fits
+from lt_tts.networks.voice import STANDARD_CONTROLS, Control, VoiceNetwork
+from lt_tts.text.frontend import Sentence
 
 log = logging.getLogger(__name__)
 
 
 class Voice:
-    """Get one from `lt_tts.load`. It returns mono float32 arrays at `sample_rate`.
+    """A text-to-speech model, as returned by `lt_tts.load`.
 
-    Several threads may use it at once.
+    It returns mono float32 arrays at `sample_rate`. Several threads may use it at once.
+
+    Args:
+        network: The trained network.
+        info: The description of the model.
+        device: The device to compute on.
+        path: The checkpoint or exported folder that was opened.
+        vocoder: The vocoder for a network that predicts mels, or None for Griffin-Lim.
     """
 
     def __init__(
@@ -37,30 +43,51 @@ class Voice:
         path: Path,
         vocoder: Vocoder | None,
     ) -> None:
-        if vocoder and network.gives_audio:
-            raise UserError(f"{path} gives audio by itself. Leave the vocoder out.")
-        #: The checkpoint or exported folder that was opened.
         self.path = path
         self.speakers = list(info.speakers)
         #: The controls that this voice has, each with its default.
         self.controls = dict(network.controls)
-        self.mel_config, self.sample_rate = info.mel_config, info.mel_config.sample_rate
-        self._network, self._device = network.to(device), device
-        self._frontend = TextFrontend.from_header(info.text, locale_of(info))
-        self._render = None if network.gives_audio else renderer(self.mel_config, vocoder, device)
+        #: Whether the network produces audio by itself, and so takes no vocoder.
+        self.gives_audio = network.gives_audio
+        self.mel_config = info.mel_config
+        self.sample_rate = info.mel_config.sample_rate
+        self.frontend = network.frontend_class.from_header(info.text, voice_locale(info))
+        self._network = network.to(device)
+        self._device = device
+        self._vocoder: Vocoder | None = None
+        self._mel_transform = None if self.gives_audio else MelTransform(self.mel_config).to(device)
+        if vocoder:
+            self.use_vocoder(vocoder)
+
+    _frontend = property(lambda self: self.frontend)  # MOVED
+    _render = property(lambda self: not self.gives_audio)  # MOVED
+
+    def _check(self, speaker: str | None, seed: int) -> None:  # MOVED
+        self.check_options(speaker, seed)  # MOVED
+
+    def use_vocoder(self, vocoder: Vocoder) -> None:
+        """Convert this voice's mels to audio with `vocoder` instead of Griffin-Lim."""
+        if self.gives_audio:
+            raise UserError(f"{self.path} gives audio by itself. Leave the vocoder out.")
+        check_vocoder_fits(self.mel_config, vocoder)
+        self._vocoder = vocoder
+
+    def add_lexicon(self, entries: Mapping[str, str]) -> None:
+        """Add pronunciations, which take priority over those that the voice was trained with."""
+        self.frontend = self.frontend.with_lexicon(entries)
 
     def speak(
         self,
         text: str,
         *,
         speaker: str | None = None,
-        speed: float = 1.0,
-        pitch: float = 1.0,
+        speed: float | None = None,
+        pitch: float | None = None,
         seed: int = 0,
         markdown: bool = False,
         **controls: float,
     ) -> np.ndarray:
-        """Return the audio of `text`.
+        """Return the audio of `text`, of shape (samples,).
 
         Args:
             text: What to say.
@@ -69,101 +96,145 @@ class Voice:
             pitch: A factor: 2 is an octave higher.
             seed: The same seed gives the same audio.
             markdown: Read `text` as Markdown, whose link targets, tags and code are not spoken.
-            **controls: Any others of this voice's `controls`.
+            **controls: Values for any other of this voice's `controls`.
         """
-        pieces = self._pieces(text, speaker, seed, markdown, speed=speed, pitch=pitch, **controls)
-        return np.concatenate([audio for audio, _ in pieces])
+        sentences = self.stream_sentences(
+            text, speaker, seed, markdown, {"speed": speed, "pitch": pitch, **controls}
+        )
+        return np.concatenate([audio for audio, _ in sentences])
 
     def stream(
         self,
         text: str,
         *,
         speaker: str | None = None,
-        speed: float = 1.0,
-        pitch: float = 1.0,
+        speed: float | None = None,
+        pitch: float | None = None,
         seed: int = 0,
         markdown: bool = False,
         **controls: float,
     ) -> Iterator[np.ndarray]:
-        """The audio of `speak`, a sentence at a time, each made only when it is asked for."""
-        pieces = self._pieces(text, speaker, seed, markdown, speed=speed, pitch=pitch, **controls)
-        return (audio for audio, _ in pieces)
+        """Yield the audio of `speak` one sentence at a time, synthesizing each on demand."""
+        sentences = self.stream_sentences(
+            text, speaker, seed, markdown, {"speed": speed, "pitch": pitch, **controls}
+        )
+        return (audio for audio, _ in sentences)
 
-    def _pieces(
-        self,
-        text: str,
-        speaker: str | None,
-        seed: int = 0,
-        markdown: bool = False,
-        **controls: float,
+    def stream_sentences(
+        self, text: str, speaker: str | None, seed: int, markdown: bool, controls: Mapping[str, Any]
     ) -> Iterator[tuple[np.ndarray, Sentence]]:
-        row, values = self._check(speaker, seed, **controls)
-        sentences = self._frontend.read(text, markdown)
-        first = next(sentences)  # so that text with nothing to say fails here, and not later
+        """Yield the audio of each sentence, including the pause before it, with the sentence.
 
-        def audio_of(sentence: Sentence) -> np.ndarray:
-            gap = round(sentence.pause / controls.get("speed", 1) * self.sample_rate)
-            return np.pad(self._say(sentence, row, values, seed), (gap, 0))
+        Invalid options, and text that has nothing to say, raise an error before the first item is
+        requested.
+        """
+        require_whole("seed", seed, 0)
+        control_values = self._resolve_controls(controls)
+        speaker_id = self._resolve_speaker(speaker)
+        sentences = self.frontend.read(text, markdown)
+        first_sentence = next(sentences)
 
-        return ((audio_of(sentence), sentence) for sentence in chain([first], sentences))
+        def synthesize_all() -> Iterator[tuple[np.ndarray, Sentence]]:
+            for sentence in itertools.chain([first_sentence], sentences):
+                audio = self._synthesize(sentence, speaker_id, control_values, seed)
+                pause_seconds = sentence.pause / control_values.get("speed", 1)
+                yield np.pad(audio, (round(pause_seconds * self.sample_rate), 0)), sentence
+
+        return synthesize_all()
 
     def onnx_inputs(
         self,
         text: str,
         *,
         speaker: str | None = None,
-        speed: float = 1.0,
-        pitch: float = 1.0,
+        speed: float | None = None,
+        pitch: float | None = None,
         markdown: bool = False,
         **controls: float,
     ) -> list[dict[str, np.ndarray]]:
-        """What this voice's exported model.onnx takes, for each sentence of `text`."""
-        row, values = self._check(speaker, 0, speed=speed, pitch=pitch, **controls)
+        """Return the inputs of this voice's exported model.onnx, for each sentence of `text`."""
+        control_values = self._resolve_controls({"speed": speed, "pitch": pitch, **controls})
+        speaker_id = self._resolve_speaker(speaker)
         for name in self._network.fixed_in_onnx:
-            if values.pop(name) != self.controls[name]:
+            if control_values.pop(name) != self.controls[name]:
                 raise UserError(f"The graph's {name} is fixed, at {self.controls[name]}.")
-        return [
-            {name: tensor.numpy() for name, tensor in sentence.batch(row).items()}
-            | {name: np.array([value], np.float32) for name, value in values.items()}
-            for sentence in self._frontend.read(text, markdown)
-        ]
 
-    def _check(self, speaker: str | None, seed: int = 0, **given: Any) -> tuple[int, dict]:
-        """The speaker's row, and a value for each of the network's controls."""
+        all_inputs = []
+        for sentence in self.frontend.read(text, markdown):
+            inputs = {name: tensor.numpy() for name, tensor in sentence.batch(speaker_id).items()}
+            for name, value in control_values.items():
+                inputs[name] = np.array([value], np.float32)
+            all_inputs.append(inputs)
+        return all_inputs
+
+    def check_options(self, speaker: str | None, seed: int = 0, **controls: Any) -> None:
+        """Raise the `UserError` that `speak` would raise for these options, without speaking."""
         require_whole("seed", seed, 0)
-        for name, value in given.items():
-            require_number(name, value, *_RANGES.get(name, (0, float("inf"))))
-            if name == "steps":
-                require_whole(name, value)
-            if name not in self.controls and not (name in ("speed", "pitch") and value == 1):
+        self._resolve_controls(controls)
+        self._resolve_speaker(speaker)
+
+    def control_spec(self, name: str) -> Control:
+        """Return the description and the valid values of the control `name`."""
+        return self._network.control_spec(name) or Control("")
+
+    def _resolve_controls(self, requested: Mapping[str, Any]) -> dict[str, Any]:
+        """Return a value for each of the network's controls. None stands for the default."""
+        values = dict(self.controls)
+        for name, value in requested.items():
+            if value is None:
+                continue
+            self.control_spec(name).validate(name, value)
+            if name in values:
+                values[name] = value
+                continue
+            # Clients send a speed of 1 to every voice, and it asks for no change.
+            is_neutral = name in STANDARD_CONTROLS and value == 1
+            if not is_neutral:
                 raise UserError(
                     f"This voice has no {name} control. Leave it out. It has: "
                     f"{abridged(self.controls) or 'none'}."
                 )
-        if speaker is None and len(self.speakers) > 1:
-            raise UserError(
-                f"This voice has several speakers. Choose one with --speaker (speaker= in Python): "
-                f"{abridged(self.speakers, 20)}."
-            )
-        if speaker is not None and speaker not in self.speakers:
+        return values
+
+    def _resolve_speaker(self, speaker: str | None) -> int:
+        if speaker is None:
+            if len(self.speakers) > 1:
+                raise UserError(
+                    "This voice has several speakers. Choose one with --speaker (speaker= in "
+                    f"Python): {abridged(self.speakers, 20)}."
+                )
+            return 0
+        if speaker not in self.speakers:
             raise UserError(
                 f"This voice has no speaker {speaker!r}. {suggestion(speaker, self.speakers)}"
             )
-        row = 0 if speaker is None else self.speakers.index(speaker)
-        return row, {name: given.get(name, default) for name, default in self.controls.items()}
+        return self.speakers.index(speaker)
 
     @torch.inference_mode()
-    def _say(self, sentence: Sentence, row: int, controls: Mapping, seed: int) -> np.ndarray:
-        batch = {name: values.to(self._device) for name, values in sentence.batch(row).items()}
+    def _synthesize(
+        self, sentence: Sentence, speaker_id: int, controls: Mapping[str, Any], seed: int
+    ) -> np.ndarray:
+        batch = {name: value.to(self._device) for name, value in sentence.batch(speaker_id).items()}
         generator = torch.Generator().manual_seed(seed % 2**63)
         speech = self._network.synthesize(batch, generator, **controls)
         if speech.fault:
             log.warning(
                 "Reading %r, the voice %s. Try another seed, or train it further.",
-                *(sentence.text[:60], speech.fault),
+                sentence.text[:60],
+                speech.fault,
             )
-        if self._render:
-            audio = self._render(speech.mel.T, generator)
-        else:
+        if self.gives_audio:
             audio = speech.audio.float().cpu().numpy()
+        else:
+            audio = self._mel_to_audio(speech.mel.T, generator)
+        # Audio that exceeds full scale is attenuated rather than clipped.
         return audio / np.float32(max(1.0, np.abs(audio).max()))
+
+    def _mel_to_audio(self, mel: Tensor, generator: torch.Generator) -> np.ndarray:
+        """Convert log-mels of shape (bins, frames) to samples."""
+        if self._vocoder is None:
+            assert self._mel_transform is not None
+            return griffin_lim(mel, self._mel_transform, generator=generator).cpu().numpy()
+        log_base_factor = self.mel_config.nats / self._vocoder.mel_config.nats
+        seed = int(torch.randint(2**31, (), generator=generator))
+        return self._vocoder.decode(mel * log_base_factor, seed=seed)

@@ -2,14 +2,25 @@
 
 from lt_tts.artifacts.registry import register_network
 from lt_tts.networks.acoustic import AcousticNetwork, Reconstruction
+from lt_tts.networks.export import Exporter, OnnxGraph
 from lt_tts.networks.generator import Generator
-from lt_tts.networks.voice import Speech, VoiceNetwork
+from lt_tts.networks.recognition import RecognitionNetwork, TransducerNetwork
+from lt_tts.networks.voice import Control, Speech, VoiceNetwork
+from lt_tts.text.frontend import TextFrontend
+from lt_tts.text.tokenizer import Tokenizer
 
 __all__ = [
     "AcousticNetwork",
+    "Control",
+    "Exporter",
     "Generator",
+    "OnnxGraph",
+    "RecognitionNetwork",
     "Reconstruction",
     "Speech",
+    "TextFrontend",
+    "Tokenizer",
+    "TransducerNetwork",
     "VoiceNetwork",
     "register_network",
 ]

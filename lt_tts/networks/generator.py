@@ -1,16 +1,18 @@
-"""What lt_tts asks of a generator, and the layers that several of them share."""
+"""The base class of a vocoder's generator."""
 
 from torch import nn
 
 
 class Generator(nn.Module):
-    """Turns (batch, bins, frames) into (batch, frames * hop).
+    """Base class for networks that turn mels (batch, bins, frames) into (batch, frames * hop).
 
-    One that needs noise takes it as a second argument, and draws its own if that is left out.
+    A generator that needs noise takes it as the second argument of `forward`, and draws its own if
+    that argument is omitted.
     """
 
-    #: A sample depends on at most this many frames to either side of its own.
+    #: The number of frames on either side of its own frame that an output sample depends on.
     context_frames: int
-    #: Normal noise comes as (batch, noise_channels), or as (batch, frames, noise_channels).
+    #: The size of the standard normal noise that `forward` takes, or 0 if it takes none.
     noise_channels = 0
+    #: Whether the noise has the shape (batch, frames, noise_channels), not (batch, noise_channels).
     noise_per_frame = False

@@ -1,5 +1,6 @@
-"""What `Voice`, `speak` and `export` ask of a voice's network."""
+"""The interface through which a text-to-speech network is spoken, served and exported."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -7,45 +8,116 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from lt_tts.errors import UserError
+from lt_tts.errors import UserError, require_number
+from lt_tts.networks.export import Exporter
+from lt_tts.text.frontend import TextFrontend
 
 
 @dataclass(frozen=True)
 class Speech:
-    """One sentence, as `mel` or as `audio`."""
+    """One synthesized sentence. Either `mel` or `audio` is set.
 
-    mel: Any = None  # (frames, bins)
-    alignment: Any = None  # (frames, symbols)
-    fault: str | None = None  # completes "The voice ..."
-    audio: Any = None  # (samples,)
+    Args:
+        mel: A log-mel spectrogram of shape (frames, bins).
+        alignment: The weight of each symbol in each frame, of shape (frames, symbols).
+        fault: A problem to warn about, worded to follow "The voice", such as "did not stop".
+        audio: A waveform of shape (samples,).
+    """
+
+    mel: Any = None
+    alignment: Any = None
+    fault: str | None = None
+    audio: Any = None
+
+
+@dataclass(frozen=True)
+class Control:
+    """The description and the valid values of one of a voice's `controls`.
+
+    Args:
+        description: What the control does, for the help of `lt-tts speak`.
+        minimum: The smallest valid value.
+        maximum: The largest valid value.
+        integer: Whether only whole numbers are valid.
+        scales_noise: Whether the control scales random noise. It is set to 0 when an ONNX graph is
+            compared with PyTorch, because the two draw different noise.
+    """
+
+    description: str
+    minimum: float = -math.inf
+    maximum: float = math.inf
+    integer: bool = False
+    scales_noise: bool = False
+
+    def validate(self, name: str, value: Any) -> None:
+        """Raise a `UserError` that mentions `name` if `value` is not valid."""
+        is_number = isinstance(value, int | float) and not isinstance(value, bool)
+        if self.minimum > -math.inf or self.maximum < math.inf:
+            require_number(name, value, self.minimum, self.maximum)
+        if not is_number or not math.isfinite(value):
+            raise UserError(f"{name} must be a finite number; it is {value!r}.")
+        if self.integer and not isinstance(value, int):
+            raise UserError(f"{name} must be a whole number; it is {value!r}.")
+
+
+#: Controls that mean the same for every voice that has them. At 1 they change nothing.
+STANDARD_CONTROLS = {
+    "speed": Control("a factor: 1.2 is faster", 0.25, 4),
+    "pitch": Control("a factor: 1.2 is higher", 0.5, 2),
+}
 
 
 class VoiceNetwork(nn.Module):
-    """Turns symbols into mels, or into audio if `gives_audio` is set."""
+    """Base class for networks that turn symbols into a mel spectrogram or a waveform.
 
+    A subclass implements `synthesize`, and declares what it can do in the attributes below. The
+    commands read these declarations, so they treat a network from another project like a shipped
+    one.
+    """
+
+    #: Whether `synthesize` returns audio. If not, it returns mels for a vocoder or Griffin-Lim.
     gives_audio = False
-    #: The keyword arguments of `synthesize`, such as speed or noise, each with its default.
+    #: The class that tokenizes text for this network, in training and in inference.
+    frontend_class: type[TextFrontend] = TextFrontend
+    #: The keyword arguments of `synthesize` and their defaults. Each is a flag of `lt-tts speak`.
     controls: Mapping[str, float] = {}
-    #: The controls that keep their defaults in an ONNX graph, and are none of its inputs.
+    #: The help text and the valid range of any of the `controls`. Others accept any number.
+    control_specs: Mapping[str, Control] = {}
+    #: The formats that `lt-tts export` offers in addition to `--onnx`, by flag name.
+    exporters: Mapping[str, Exporter] = {}
+    #: The controls that keep their defaults in an ONNX graph instead of becoming its inputs.
     fixed_in_onnx: Sequence[str] = ()
 
     def synthesize(self, batch: Mapping[str, Any], generator: torch.Generator, **_: Any) -> Speech:
-        """Say one sentence. It is given a value for each of `controls`.
+        """Synthesize one sentence. Each of the `controls` is passed as a keyword argument.
 
         Args:
-            batch: `symbols` (1, symbols), their types in `timing`, and `speaker` (1,).
-            generator: On the CPU. All noise comes from it, so that threads do not share any.
+            batch: The symbol ids in `symbols` and their types in `timing`, both of shape
+                (1, symbols), and the speaker id in `speaker`, of shape (1,).
+            generator: A CPU generator. Draw all noise from it, so that the result depends only on
+                the seed even when several threads synthesize at once.
         """
         raise NotImplementedError
 
     def onnx_forward(self, inputs: Mapping[str, Tensor]) -> Tensor:
-        """`synthesize` in a form that can be traced: to (1, bins, frames), or (1, samples).
+        """Compute the same as `synthesize`, in a form that the ONNX exporter can trace.
 
-        `inputs` holds the batch, and each control with shape (1,).
+        Args:
+            inputs: The entries of `synthesize`'s batch, and each control with shape (1,).
+
+        Returns:
+            Mels of shape (1, bins, frames), or audio of shape (1, samples).
         """
         raise UserError(f"{type(self).__name__} has no ONNX form. Leave out --onnx.")
 
+    def control_spec(self, name: str) -> Control | None:
+        """Return the declaration of the control `name`, or None if it has only a default."""
+        return self.control_specs.get(name) or STANDARD_CONTROLS.get(name)
+
 
 def normal_like(like: Tensor, generator: torch.Generator) -> Tensor:
-    """Noise from a generator on the CPU, so that a seed gives the same on every device."""
+    """Draw standard normal noise with the shape, dtype and device of `like`.
+
+    The noise is drawn on the CPU, so a seed gives the same values on every device.
+    """
     return torch.randn(like.shape, generator=generator).to(like)

@@ -95,7 +95,7 @@ def _voice_of_language(service: Service, code: str) -> str | None:
 
 def _languages(service: Service, name: str) -> list[str]:
     """Return a voice's locale and its language, such as `en_GB` and `en`."""
-    locale = service.voices[name]._frontend.locale or "und"
+    locale = service.voices[name].frontend.locale or "und"
     return list(dict.fromkeys([locale, locale.partition("_")[0]]))
 
 

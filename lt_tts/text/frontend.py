@@ -1,15 +1,14 @@
-"""Everything a voice needs to turn new text into symbols, as its checkpoint stores it."""
+"""The text frontend, which turns new text into the sentences and symbol ids that a voice speaks."""
 
 import logging
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields, replace
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import torch
 
 from lt_tts.errors import UserError, abridged
-from lt_tts.models.vits.tokenizer import PiperTable, PiperTokenizer
 from lt_tts.text.lexicon_matching import overridden
 from lt_tts.text.markdown import markdown_paragraphs
 from lt_tts.text.prose import SENTENCE_PAUSE, Paragraph, plain_paragraphs, verbatim_paragraphs
@@ -18,53 +17,104 @@ from lt_tts.text.symbols import Encoded, SymbolTable, describe_unknown
 from lt_tts.text.tokenizer import Tokenizer
 from lt_tts.text.unreadable import is_unreadable, script_of
 
-# Pieces are kept to the lengths a voice trained on, within these bounds, in characters.
-_PIECE_BOUNDS = 40, 300
+# Sentences are split at the length of the longest training text, clamped to these bounds.
+_MIN_SPLIT_CHARACTERS = 40
+_MAX_SPLIT_CHARACTERS = 300
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Sentence:
+    """A piece of text that is synthesized in one pass.
+
+    Args:
+        text: The normalized text.
+        encoded: Its symbol ids and their types.
+        pause: The seconds of silence that precede it.
+        progress: The fraction of the whole text that has been read at its end.
+    """
+
     text: str
     encoded: Encoded
-    pause: float  # seconds before it
-    progress: float  # the share of the text that has been read after it
+    pause: float
+    progress: float
 
     def batch(self, speaker: int) -> dict[str, torch.Tensor]:
-        """A voice network's inputs, as a batch of one."""
-        values = {"symbols": self.encoded.ids, "timing": self.encoded.symbol_types}
-        return {name: torch.tensor([row]) for name, row in (values | {"speaker": speaker}).items()}
+        """Return the inputs of a voice network, as a batch of one."""
+        return {
+            "symbols": torch.tensor([self.encoded.ids]),
+            "timing": torch.tensor([self.encoded.symbol_types]),
+            "speaker": torch.tensor([speaker]),
+        }
 
 
 @dataclass(frozen=True)
 class TextFrontend:
+    """Everything that a voice needs to read new text. Checkpoints and exports store its state.
+
+    A network that tokenizes differently names a subclass in its `frontend_class`. The subclass sets
+    `tokenizer_class`, and overrides `build_table` and `load_table` if it numbers symbols its own way.
+
+    Args:
+        tokenizer: Normalizes text, and converts it to characters or phonemes.
+        table: Maps those tokens to ids.
+        scripts: The Unicode scripts of the training text, such as LATIN, or none if not known.
+        longest: The number of characters in the longest training text.
+        locale: The voice's locale, such as en_GB. The tokenizer's language may be only `en`.
+    """
+
+    tokenizer_class: ClassVar[type[Tokenizer]] = Tokenizer
+
     tokenizer: Tokenizer
     table: SymbolTable
-    scripts: Sequence[str]  # of the training text, such as LATIN; empty if that is not known
-    longest: int  # the characters in the longest training text
-    locale: str | None = None  # such as en_GB, where the tokenizer's language may be only `en`
+    scripts: Sequence[str]
+    longest: int
+    locale: str | None = None
 
     @classmethod
-    def from_header(cls, entry: Mapping[str, Any], locale: str | None = None) -> "TextFrontend":
-        kind, table = Tokenizer, SymbolTable(entry["symbols"])
-        if "id_map" in entry:
-            kind, table = PiperTokenizer, PiperTable(entry["id_map"], len(entry["symbols"]))
-        settings = {each.name: entry[each.name] for each in fields(kind) if each.name in entry}
-        tokenizer = kind(**settings)
-        return cls(tokenizer, table, entry["scripts"], entry["longest"], locale)
+    def build_table(
+        cls, tokenizer: Tokenizer, symbols: set[str], base_table: SymbolTable | None
+    ) -> SymbolTable:
+        """Build the symbol table of a new run.
+
+        Args:
+            tokenizer: The tokenizer that produced `symbols`.
+            symbols: The tokens that occur in the training split.
+            base_table: The table of the model that is being fine-tuned, if any. Its symbols are
+                kept, because a small corpus may lack some that the model can already say.
+        """
+        if base_table:
+            symbols = symbols | {symbol for symbol in base_table.known if len(symbol) == 1}
+        return SymbolTable.of(symbols)
+
+    @classmethod
+    def load_table(cls, entry: Mapping[str, Any]) -> SymbolTable:
+        """Restore the symbol table from the `text` entry of a checkpoint or an export."""
+        return SymbolTable(entry["symbols"])
+
+    @classmethod
+    def from_header(cls, entry: Mapping[str, Any], locale: str | None = None) -> Self:
+        """Restore a frontend from the `text` entry of a checkpoint or an export."""
+        names = [field.name for field in fields(cls.tokenizer_class)]
+        tokenizer = cls.tokenizer_class(**{name: entry[name] for name in names if name in entry})
+        return cls(tokenizer, cls.load_table(entry), entry["scripts"], entry["longest"], locale)
 
     def to_header(self) -> dict[str, Any]:
-        rest = {"scripts": self.scripts, "longest": self.longest}
-        reading = {
-            key: value
-            for key, value in asdict(self.tokenizer).items()
-            if value or key in ("language", "phonemes")
+        """Return the `text` entry of a checkpoint. Optional settings are omitted when unused."""
+        settings = asdict(self.tokenizer)
+        for name in ("as_written", "lexicon"):
+            if not settings[name]:
+                del settings[name]
+        return {
+            **settings,
+            **self.table.to_header(),
+            "scripts": self.scripts,
+            "longest": self.longest,
         }
-        return reading | self.table.to_header() | rest
 
-    def with_lexicon(self, entries: Mapping[str, str]) -> "TextFrontend":
-        """Its entries come before any that the voice was trained with."""
+    def with_lexicon(self, entries: Mapping[str, str]) -> Self:
+        """Return a copy in which `entries` take priority over the lexicon used in training."""
         if entries and self.tokenizer.as_written:
             raise UserError(
                 "This voice takes phonemes as they are written, so it cannot use a lexicon. "
@@ -74,81 +124,110 @@ class TextFrontend:
         return replace(self, tokenizer=replace(self.tokenizer, lexicon=lexicon))
 
     def read(self, text: str, markdown: bool = False) -> Iterator[Sentence]:
-        """Warns once of each unknown symbol, and fails if it ends with nothing to say."""
+        """Split `text` into sentences and encode them lazily.
+
+        Each symbol that the voice does not know is skipped, with one warning.
+
+        Raises:
+            UserError: If the text has nothing that the voice can say.
+        """
         if not isinstance(text, str):
             raise UserError(f"The text must be a string, not {type(text).__name__}.")
-        text = re.sub("[\ud800-\udfff]", "\ufffd", text)  # bytes that were no text
-        longest = min(max(self.longest, _PIECE_BOUNDS[0]), _PIECE_BOUNDS[1])
-        unknown: dict[str, str] = {}
-        reported = 0
-        spoke = False
-        blocks, pause, done = self._paragraphs(text, markdown), 0.0, 0
-        total = sum(len(block.text) for block in blocks)
-        self._require_readable_numbers(blocks)
-        for block in blocks:
-            normalized = self.tokenizer.normalize(block.text, self.locale)
-            pieces = list(sentences(normalized, longest, self.tokenizer.language))
-            pause = max(pause, block.pause)
-            for number, piece in enumerate(pieces, start=1):
-                foreign = self._foreign(piece)
-                own = piece.translate({ord(symbol): " " for symbol in foreign})
-                encoded = self.table.encode(self.tokenizer.tokenize(own))
-                unknown |= foreign | encoded.unknown
-                if encoded.has_sound:
-                    progress = (done + len(block.text) * number / len(pieces)) / total
-                    reported = _report(unknown, reported)
-                    yield Sentence(
-                        self.tokenizer.words.shown(own), encoded, pause * spoke, progress
-                    )
-                    pause, spoke = SENTENCE_PAUSE, True
-            done += len(block.text)
-        if not spoke:
-            why = f" The voice never saw {describe_unknown(unknown)}." if unknown else ""
-            raise UserError(f"There is nothing to say in {text[:60]!r}.{why} Give it some words.")
-        _report(unknown, reported)
+        # Undecodable bytes on a command line arrive as lone surrogates.
+        text = re.sub("[\ud800-\udfff]", "\ufffd", text)
+        paragraphs = self._split_paragraphs(text, markdown)
+        self._check_numbers_are_readable(paragraphs)
 
-    def _paragraphs(self, text: str, markdown: bool) -> list[Paragraph]:
+        max_characters = min(max(self.longest, _MIN_SPLIT_CHARACTERS), _MAX_SPLIT_CHARACTERS)
+        total_characters = sum(len(paragraph.text) for paragraph in paragraphs)
+        characters_read = 0
+        unknown: dict[str, str] = {}
+        reported_count = 0
+        has_spoken = False
+        pause = 0.0
+        for paragraph in paragraphs:
+            normalized = self.tokenizer.normalize(paragraph.text, self.locale)
+            pieces = list(sentences(normalized, max_characters, self.tokenizer.language))
+            pause = max(pause, paragraph.pause)
+            for number, piece in enumerate(pieces, start=1):
+                foreign = self._find_foreign_symbols(piece)
+                readable = piece.translate({ord(symbol): " " for symbol in foreign})
+                encoded = self.table.encode(self.tokenizer.tokenize(readable))
+                unknown |= foreign | encoded.unknown
+                if not encoded.has_sound:
+                    continue
+                reported_count = _warn_about_unknown(unknown, reported_count)
+                position = characters_read + len(paragraph.text) * number / len(pieces)
+                yield Sentence(
+                    text=self.tokenizer.words.shown(readable),
+                    encoded=encoded,
+                    pause=pause if has_spoken else 0.0,
+                    progress=position / total_characters,
+                )
+                pause = SENTENCE_PAUSE
+                has_spoken = True
+            characters_read += len(paragraph.text)
+
+        if not has_spoken:
+            reason = f" The voice never saw {describe_unknown(unknown)}." if unknown else ""
+            raise UserError(
+                f"There is nothing to say in {text[:60]!r}.{reason} Give it some words."
+            )
+        _warn_about_unknown(unknown, reported_count)
+
+    def _split_paragraphs(self, text: str, markdown: bool) -> list[Paragraph]:
         if self.tokenizer.as_written:
             return verbatim_paragraphs(text)
-        return markdown_paragraphs(text) if markdown else plain_paragraphs(text)
+        if markdown:
+            return markdown_paragraphs(text)
+        return plain_paragraphs(text)
 
-    def _require_readable_numbers(self, blocks: Sequence[Paragraph]) -> None:
-        """Fail before any audio is made, since a digit that is left out changes what is said."""
+    def _check_numbers_are_readable(self, paragraphs: Sequence[Paragraph]) -> None:
+        """Fail before any audio is generated, because a skipped digit changes the meaning."""
         tokenizer = self.tokenizer
         if tokenizer.phonemes or tokenizer.is_english or tokenizer.as_written:
             return
-        unreadable = {
-            number: None
-            for block in blocks
-            for number in re.findall(r"\d+(?:[.,]\d+)*", tokenizer.normalize(block.text))
-            if not set(filter(str.isdigit, number)) <= self.table.known
-        }
+        unreadable = []
+        for paragraph in paragraphs:
+            for number in re.findall(r"\d+(?:[.,]\d+)*", tokenizer.normalize(paragraph.text)):
+                if not set(filter(str.isdigit, number)) <= self.table.known:
+                    unreadable.append(number[:30])
         if unreadable:
             raise UserError(
                 f"This voice reads characters, and never saw the digits of: "
-                f"{abridged(number[:30] for number in unreadable)}. Write these numbers as words, "
+                f"{abridged(dict.fromkeys(unreadable))}. Write these numbers as words, "
                 "in the text or in a lexicon."
             )
 
-    def _foreign(self, text: str) -> dict[str, str]:
-        """espeak would describe these aloud, as in "Chinese letter", or drop them unannounced."""
-        tokenizer, language = self.tokenizer, str(self.tokenizer.language)
-        if not tokenizer.phonemes:
+    def _find_foreign_symbols(self, text: str) -> dict[str, str]:
+        """Find the symbols that espeak-ng would describe ("Chinese letter") or silently drop.
+
+        The result has the form of `Encoded.unknown`, with no replacement for any symbol.
+        """
+        if not self.tokenizer.phonemes:
             return {}
-        return {
-            symbol: ""
-            for symbol in text
-            if not tokenizer.words.is_mark(symbol)
-            if is_unreadable(symbol, language)
-            or (self.scripts and script_of(symbol) not in ("", *self.scripts) and symbol != "°")
-        }
+        foreign = {}
+        for symbol in text:
+            if self.tokenizer.words.is_mark(symbol):
+                continue
+            if is_unreadable(symbol, str(self.tokenizer.language)) or self._has_new_script(symbol):
+                foreign[symbol] = ""
+        return foreign
+
+    def _has_new_script(self, symbol: str) -> bool:
+        if not self.scripts or symbol == "°":
+            return False
+        return script_of(symbol) not in ("", *self.scripts)
 
 
 def scripts_in(texts: Iterable[str]) -> list[str]:
+    """Return the names of the Unicode scripts that occur in `texts`."""
     return sorted({script_of(symbol) for symbol in set().union(*texts)} - {""})
 
 
-def _report(unknown: dict[str, str], reported: int) -> int:
-    if new := dict(list(unknown.items())[reported:]):
-        log.warning("The voice never saw %s.", describe_unknown(new))
+def _warn_about_unknown(unknown: dict[str, str], reported_count: int) -> int:
+    """Warn about the symbols after the first `reported_count`, and return the new count."""
+    unreported = dict(list(unknown.items())[reported_count:])
+    if unreported:
+        log.warning("The voice never saw %s.", describe_unknown(unreported))
     return len(unknown)

@@ -7,6 +7,7 @@ import pytest
 
 import lt_tts
 from lt_tts.artifacts.models import find_model
+from lt_tts.networks import Exporter
 from tests.cli.commands import command, train
 from tests.cli.test_import import save as save_hifigan
 from tests.folders import PINNED, snapshot, unpack_release
@@ -23,7 +24,7 @@ def quick_graphs(monkeypatch):
         traced.append(None)
         return {"model.onnx": f"graph {len(traced)}".encode()}
 
-    monkeypatch.setattr("lt_tts.inference.exporting.checked_graphs", graphs)
+    monkeypatch.setattr("lt_tts.inference.exporting.ONNX_EXPORTER", Exporter("", graphs))
     return traced
 
 

@@ -51,7 +51,7 @@ def test_a_voice_is_the_same_in_every_form(model, tones):
         exported.speak("bad", **options), original.speak("bad", **options)
     )
     mels = []
-    original._render = lambda mel, _: mels.append(mel) or np.zeros(1)
+    original._mel_to_audio = lambda mel, _: mels.append(mel) or np.zeros(1)
     for text in ("a", "bad cab deed a cede"):
         original.speak(text, **options)
         [inputs] = exported.onnx_inputs(text, **options)

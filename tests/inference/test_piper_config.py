@@ -8,7 +8,7 @@ from lt_tts import UserError
 from lt_tts.artifacts.info import ModelInfo
 from lt_tts.artifacts.locale import with_locale
 from lt_tts.audio import MelConfig
-from lt_tts.models.vits.piper.exporter import _check_language, _config
+from lt_tts.models.vits.piper.exporter import build_config, check_language
 
 
 def voice(language, phonemes=True, source=None):
@@ -17,7 +17,7 @@ def voice(language, phonemes=True, source=None):
 
 
 def config_of(info):
-    return _config(SimpleNamespace(controls={"noise": 0, "duration_noise": 0}), info, "me")
+    return build_config(SimpleNamespace(controls={"noise": 0, "duration_noise": 0}), info, "me")
 
 
 @pytest.mark.parametrize(
@@ -49,7 +49,7 @@ def config_of(info):
 )
 def test_the_voice_name_and_the_locale(info, name, locale):
     config = config_of(info)
-    _check_language(config, info)
+    check_language(config, info)
     assert (config["espeak"]["voice"], config["language"]["code"]) == (name, locale)
     assert config["language"]["family"] == locale.partition("_")[0]
 
@@ -60,4 +60,4 @@ def test_the_voice_name_and_the_locale(info, name, locale):
 def test_the_check_refuses_a_name_that_selects_no_voice_or_another(language, name):
     info = voice(language)
     with pytest.raises(UserError, match="cannot be selected"):
-        _check_language(config_of(info) | {"espeak": {"voice": name}}, info)
+        check_language(config_of(info) | {"espeak": {"voice": name}}, info)

@@ -46,7 +46,7 @@ def test_an_utterance_is_encoded_alike_alone_in_a_batch_and_in_chunks(stacked, r
         whole = torch.cat([mel[row : row + 1, :length], closing], dim=1)
         state, pieces = network.encoder.start(1), []
         for chunk in whole.split(stacked * reduction, dim=1):
-            piece, state = network.encode_more(chunk, state)
+            piece, state = network.encode_chunk(chunk, state)
             pieces.append(piece[0])
         assert len(pieces) == steps[row] == math.ceil((length + 3) / (stacked * reduction))
         torch.testing.assert_close(torch.cat(pieces), together[row, : steps[row]])

@@ -11,13 +11,13 @@ from lt_tts.serving.wyoming_protocol import _speaker
 
 def chosen(**fields):
     voices = {
-        locale: SimpleNamespace(speakers=["a", "b"], _frontend=SimpleNamespace(locale=locale))
+        locale: SimpleNamespace(speakers=["a", "b"], frontend=SimpleNamespace(locale=locale))
         for locale in ("de_DE", "en_US", "en_GB")
     }
     service = Service({f"{locale}-own": voice for locale, voice in voices.items()}, 10, 1)
     event = Synthesize("Hello.", SynthesizeVoice(**fields)).event()
     speaker = _speaker(service, Synthesize.from_event(event))
-    return speaker.voice._frontend.locale, speaker.name
+    return speaker.voice.frontend.locale, speaker.name
 
 
 @pytest.mark.parametrize(

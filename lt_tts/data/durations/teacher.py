@@ -1,15 +1,17 @@
-"""Durations read off a trained Tacotron 2's attention, while it is shown each recording."""
+"""Durations read off a trained voice's attention in a teacher-forced pass."""
 
 import json
 import logging
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from lt_tts.artifacts.models import find_model
+from lt_tts.artifacts.registry import registered_networks
 from lt_tts.audio import MelConfig, MelTransform
 from lt_tts.data.cache.audio import CachedAudio, Clip
 from lt_tts.data.cache.store import digest, locked
@@ -17,8 +19,6 @@ from lt_tts.data.durations.source import Texts
 from lt_tts.errors import UserError, abridged
 from lt_tts.files import write_text
 from lt_tts.inference.loading import network_of
-from lt_tts.models.tacotron2.attention import POOR_UTTERANCE, alignment_score, attention_durations
-from lt_tts.text.frontend import TextFrontend
 from lt_tts.text.symbol_types import symbol_types_of
 from lt_tts.text.symbols import END, START, name_of
 from lt_tts.text.tokenizer import Tokenizer
@@ -33,9 +33,14 @@ class TeacherDurations:
     def __init__(self, model: Path, mel: MelConfig, tokenizer: Tokenizer) -> None:
         self._found, self._mel = find_model(model), mel
         info, path = self._found.info, self._found.path
-        if info.networks.get("network", {}).get("name") != "tacotron2":
-            raise UserError(f"data.durations: {path} is not a Tacotron 2.")
-        self._frontend = TextFrontend.from_header(info.text)
+        name = info.networks.get("network", {}).get("name")
+        teacher_class: Any = registered_networks().get(name)
+        if not getattr(teacher_class, "teaches_durations", False):
+            raise UserError(
+                f"data.durations: {path} is not a Tacotron 2 or another voice that can teach "
+                "durations. Give one that is, or leave data.durations out to learn them."
+            )
+        self._frontend = teacher_class.frontend_class.from_header(info.text)
         self._own_mel = info.mel_config
         theirs = vars(self._frontend.tokenizer) | vars(self._own_mel)
         ours = vars(tokenizer) | vars(mel)
@@ -79,7 +84,7 @@ class TeacherDurations:
             symbols = [START, *texts.tokens[clip.utterance.id], END]
             if unknown := sorted(set(symbols) - set(ids)):
                 listed = abridged(map(name_of, unknown))
-                results[clip] = f"holds symbols that the Tacotron 2 never saw: {listed}."
+                results[clip] = f"holds symbols that the teacher never saw: {listed}."
             else:
                 examples[clip] = symbols
         waiting = list(examples)
@@ -96,14 +101,7 @@ class TeacherDurations:
             known = [speakers.index(name) if name in speakers else 0 for name in names]
             batch |= {"frames": torch.tensor(frames), "speaker": torch.tensor(known)}
             with torch.inference_mode():
-                given = network(batch)
-            durations = attention_durations(given.attention, batch["timing"], batch["frames"])
-            scores = alignment_score(given.attention, given.durations, batch["timing"])
-            for clip, row, score in zip(group, durations.tolist(), scores.tolist(), strict=True):
-                results[clip] = row[: len(examples[clip])]
-                if not score >= POOR_UTTERANCE:
-                    results[clip] = (
-                        f"is not aligned by the Tacotron 2 (score {score:.2f}, under "
-                        f"{POOR_UTTERANCE}). Check its transcript, or train the Tacotron 2 further."
-                    )
+                durations = network.extract_durations(batch)
+            for clip, row in zip(group, durations, strict=True):
+                results[clip] = row if isinstance(row, str) else row[: len(examples[clip])]
         return [results[clip] for clip in clips]

@@ -1,17 +1,16 @@
-"""HiFi-GAN's and BigVGAN's generators, which share one layout and one config.json."""
+"""Import the generators of HiFi-GAN and BigVGAN, which share one layout and one config format."""
 
-import re
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
-from lt_tts.artifacts.import_source import Converted, Source, renamed
+from lt_tts.artifacts.vocoder_importers import Conversion, NameRules, VocoderImporter, VocoderSource
 from lt_tts.audio import MelConfig
 from lt_tts.errors import UserError
 
-BLOCK = r"stages\.(\d+)\.stacks\.(\d+)\.(\d+)"
+#: Matches a residual block of our generator. The groups are its stage, its stack and its index.
+BLOCK_PATTERN = r"stages\.(\d+)\.stacks\.(\d+)\.(\d+)"
 
-_KEYS = """
+_MODEL_KEYS = """
     sampling_rate n_fft hop_size win_size num_mels num_freq fmin fmax normalize_volume
     upsample_rates upsample_kernel_sizes upsample_initial_channel resblock_initial_channel
     resblock resblock_kernel_sizes resblock_dilation_sizes activation snake_logscale
@@ -24,66 +23,89 @@ _TRAINING_KEYS = """
 """
 
 
-def recognises(weights: Mapping[str, Any]) -> bool:
-    return "conv_pre.weight" in weights
-
-
-def convert(source: Source) -> Converted:
-    config, is_big = source.config("config.json"), "activation_post.act.alpha" in source.weights
-    source.require_known(config, _KEYS + _TRAINING_KEYS)
-    factors, upsample_kernels = config["upsample_rates"], config["upsample_kernel_sizes"]
+def _convert(source: VocoderSource) -> Conversion:
+    config = source.read_config("config.json")
+    source.require_known_keys(config, _MODEL_KEYS, _TRAINING_KEYS)
+    factors = config["upsample_rates"]
     source.require_hop(factors, config["hop_size"])
-    if any((kernel - factor) % 2 for kernel, factor in zip(upsample_kernels, factors, strict=True)):
-        raise UserError(
-            f"In {source.config_path}, an upsampling kernel exceeds its factor by an odd number, "
-            "so the network adds samples to its frames. It cannot be imported."
-        )
-    rate, two_layers = config["sampling_rate"], str(config["resblock"]) == "1"
+    for kernel, factor in zip(config["upsample_kernel_sizes"], factors, strict=True):
+        if (kernel - factor) % 2:
+            raise UserError(
+                f"In {source.config_path}, an upsampling kernel exceeds its factor by an odd "
+                "number, so the network adds samples to its frames. It cannot be imported."
+            )
     mel = MelConfig(
-        sample_rate=rate,
+        sample_rate=config["sampling_rate"],
         n_fft=config["n_fft"],
         hop_length=config["hop_size"],
         win_length=config["win_size"],
         n_mels=config["num_mels"],
         f_min=config["fmin"],
-        f_max=config["fmax"] or rate / 2,
+        f_max=config["fmax"] or config["sampling_rate"] / 2,
     )
-    # HiFi-GAN's own blocks read only so many dilations, however many are listed.
-    depth = None if is_big else 3 if two_layers else 2
-    usual_kernels = upsample_kernels == [2 * factor for factor in factors]
-    generator = {
-        "name": "bigvgan" if is_big else "hifigan",
-        "n_mels": mel.n_mels,
+    is_bigvgan = "activation_post.act.alpha" in source.weights
+    generator = _generator_settings(config, is_bigvgan)
+    return Conversion(
+        project="BigVGAN" if is_bigvgan else "HiFi-GAN",
+        generator=generator,
+        mel=mel,
+        name_rules=_name_rules(generator, is_bigvgan),
+        unused=r"filter$",
+    )
+
+
+def _generator_settings(config: Mapping[str, Any], is_bigvgan: bool) -> dict[str, Any]:
+    factors = config["upsample_rates"]
+    upsample_kernels = config["upsample_kernel_sizes"]
+    if upsample_kernels == [2 * factor for factor in factors]:
+        upsample_kernels = None
+    two_layer_blocks = str(config["resblock"]) == "1"
+    dilations = config["resblock_dilation_sizes"]
+    if not is_bigvgan:
+        # HiFi-GAN's blocks use a fixed number of dilations, however many the config lists.
+        count = 3 if two_layer_blocks else 2
+        dilations = [row[:count] for row in dilations]
+    settings = {
+        "name": "bigvgan" if is_bigvgan else "hifigan",
+        "n_mels": config["num_mels"],
         "channels": config["upsample_initial_channel"],
         "upsample_factors": factors,
-        "upsample_kernels": None if usual_kernels else upsample_kernels,
+        "upsample_kernels": upsample_kernels,
         "kernels": config["resblock_kernel_sizes"],
-        "dilations": [row[:depth] for row in config["resblock_dilation_sizes"]],
-        "two_layer_blocks": two_layers,
+        "dilations": dilations,
+        "two_layer_blocks": two_layer_blocks,
     }
-    if is_big:
-        generator |= {
-            "snake_beta": config["activation"] == "snakebeta",
-            "snake_log_scale": config["snake_logscale"],
-            "output_bias": config.get("use_bias_at_final", True),
-            "output_tanh": config.get("use_tanh_at_final", True),
-        }
-    stacks = len(config["resblock_kernel_sizes"])
+    if is_bigvgan:
+        settings["snake_beta"] = config["activation"] == "snakebeta"
+        settings["snake_log_scale"] = config["snake_logscale"]
+        settings["output_bias"] = config.get("use_bias_at_final", True)
+        settings["output_tanh"] = config.get("use_tanh_at_final", True)
+    return settings
 
-    def layer(stage: int, stack: int, block: int, place: int) -> str:
-        return f"resblocks.{stage * stacks + stack}.convs{place + 1 if two_layers else ''}.{block}"
 
-    def activation(stage: int, stack: int, block: int, place: int) -> str:
-        number = block * (1 + two_layers) + place
-        return f"resblocks.{stage * stacks + stack}.activations.{number}.act"
+def _name_rules(generator: Mapping[str, Any], is_bigvgan: bool) -> NameRules:
+    stacks_per_stage = len(generator["kernels"])
+    layers_per_block = 2 if generator["two_layer_blocks"] else 1
 
-    rules: dict[str, Any] = {
+    def upsampler_name(stage: int) -> str:
+        return f"ups.{stage}.0" if is_bigvgan else f"ups.{stage}"
+
+    def layer_name(stage: int, stack: int, block: int, layer: int) -> str:
+        convolutions = f"convs{layer + 1}" if layers_per_block == 2 else "convs"
+        return f"resblocks.{stage * stacks_per_stage + stack}.{convolutions}.{block}"
+
+    def activation_name(stage: int, stack: int, block: int, layer: int) -> str:
+        index = block * layers_per_block + layer
+        return f"resblocks.{stage * stacks_per_stage + stack}.activations.{index}.act"
+
+    return {
         "input": "conv_pre",
         "output": "conv_post",
         "activation": "activation_post.act",
-        r"stages\.(\d+)\.upsample": lambda stage: f"ups.{stage}.0" if is_big else f"ups.{stage}",
-        BLOCK + r"\.layers\.(\d+)": layer,
-        BLOCK + r"\.activations\.(\d+)": activation,
+        r"stages\.(\d+)\.upsample": upsampler_name,
+        BLOCK_PATTERN + r"\.layers\.(\d+)": layer_name,
+        BLOCK_PATTERN + r"\.activations\.(\d+)": activation_name,
     }
-    project = "BigVGAN" if is_big else "HiFi-GAN"
-    return Converted(project, generator, mel, partial(renamed, rules=rules), re.compile(r"filter$"))
+
+
+IMPORTER = VocoderImporter(["HiFi-GAN", "BigVGAN"], ["conv_pre.weight"], _convert)

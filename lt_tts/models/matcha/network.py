@@ -16,7 +16,7 @@ from lt_tts.networks.parallel import (
     hard_alignment,
     repeat_by_duration,
 )
-from lt_tts.networks.voice import Speech, normal_like
+from lt_tts.networks.voice import Control, Speech, normal_like
 from lt_tts.nn.frames import length_mask
 from lt_tts.nn.sequence import ConvolutionStack, Predictor, Transformer
 
@@ -41,8 +41,11 @@ class _Encoder(nn.Module):
 class Matcha(ParallelNetwork):
     """The defaults are the paper's. `steps` and `temperature` are those controls' defaults."""
 
+    control_specs = {  # noqa: RUF012
+        "steps": Control("the number of steps of the ODE solver", 1, 200, integer=True),
+        "temperature": Control("how much the sound varies; 0 is none", 0, 2, scales_noise=True),
+    }
     fixed_in_onnx = ("steps",)
-
     free_settings = ("steps", "temperature")
 
     def __init__(

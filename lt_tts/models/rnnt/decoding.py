@@ -1,13 +1,16 @@
 """Searching a transducer's outputs, as the encoder's steps arrive."""
 
 from heapq import nlargest
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from lt_tts.errors import require_whole
-from lt_tts.models.rnnt.network import BLANK, State, Transducer
+from lt_tts.networks.recognition import BLANK
+
+if TYPE_CHECKING:
+    from lt_tts.models.rnnt.network import Transducer
 
 # Or an untrained network would never leave its first step.
 MOST_SYMBOLS_A_STEP = 10
@@ -18,7 +21,7 @@ _Prefix = str
 
 
 class GreedySearch:
-    def __init__(self, network: Transducer) -> None:
+    def __init__(self, network: "Transducer") -> None:
         self._network, self._state = network, network.predictor.start(1)
         self._read(BLANK)
         self.best: list[int] = []
@@ -49,12 +52,12 @@ class BeamSearch:
     """Keeps the `width` likeliest transcripts after each step, adding up each one's alignments."""
 
     def __init__(
-        self, network: Transducer, width: int, most_symbols: int = MOST_SYMBOLS_A_STEP
+        self, network: "Transducer", width: int, most_symbols: int = MOST_SYMBOLS_A_STEP
     ) -> None:
         self._network, self._width, self._most_symbols = network, width, most_symbols
         start = network.predictor.start(1)
         predicted, state = network.predictor(torch.tensor([[BLANK]], device=start.device), start)
-        self._predictions: dict[_Prefix, tuple[Tensor, State]] = {"": (predicted[0, 0], state)}
+        self._predictions: dict[_Prefix, tuple[Tensor, Tensor]] = {"": (predicted[0, 0], state)}
         self.scores: dict[_Prefix, float] = {"": 0.0}
 
     @property
@@ -103,8 +106,3 @@ class BeamSearch:
         predicted, state = self._network.predictor(symbols, state)
         for row, prefix in enumerate(prefixes):
             self._predictions[prefix] = predicted[row, 0], state[:, :, row : row + 1]
-
-
-def new_search(network: Transducer, beam: int) -> GreedySearch | BeamSearch:
-    require_whole("beam", beam)
-    return GreedySearch(network) if beam == 1 else BeamSearch(network, beam)

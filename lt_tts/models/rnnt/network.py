@@ -3,13 +3,14 @@
 import torch
 from torch import Tensor, nn
 
+from lt_tts.artifacts.info import ModelInfo
 from lt_tts.artifacts.registry import register_network
 from lt_tts.errors import require_number, require_whole
-from lt_tts.networks.recognition import RecognitionNetwork
+from lt_tts.models.rnnt.decoding import BeamSearch, GreedySearch
+from lt_tts.models.rnnt.onnx import EncoderGraph, JointGraph, PredictorGraph
+from lt_tts.networks.export import OnnxGraph
+from lt_tts.networks.recognition import BLANK, Search, TransducerNetwork
 from lt_tts.nn.frames import full_precision, length_mask
-
-#: Also what the predictor reads before the first symbol.
-BLANK = 0
 
 # The hidden and the cell state of every layer: (layers, 2, batch, width).
 State = Tensor
@@ -97,7 +98,7 @@ class Joint(nn.Module):
 
 
 @register_network("rnnt")
-class Transducer(RecognitionNetwork):
+class Transducer(TransducerNetwork):
     """Every utterance is followed by `tail_frames` of silence, in which to finish its last word.
 
     `ctc` adds an output on the encoder alone, whose loss helps training. Decoding does not use it.
@@ -157,11 +158,30 @@ class Transducer(RecognitionNetwork):
         stride = self.encoder.stride
         mel = nn.functional.pad(mel, (0, 0, 0, self.closing_frames(mel.shape[1])))
         mel = torch.where(length_mask(frames, mel.shape[1])[..., None], mel, self.silence)
-        encoded, _ = self.encode_more(mel, self.encoder.start(len(mel)))
+        encoded, _ = self.encode_chunk(mel, self.encoder.start(len(mel)))
         return encoded, (frames + self._tail + stride - 1) // stride
 
-    def encode_more(self, mel: Tensor, state: State) -> tuple[Tensor, State]:
+    def encode_chunk(self, mel: Tensor, state: State) -> tuple[Tensor, State]:
         return self.encoder(self.mel_scale(mel), state)
+
+    @property
+    def stride(self) -> int:
+        return self.encoder.stride
+
+    def initial_state(self, batch_size: int) -> State:
+        return self.encoder.start(batch_size)
+
+    def create_search(self, beam: int) -> Search:
+        require_whole("beam", beam)
+        return GreedySearch(self) if beam == 1 else BeamSearch(self, beam)
+
+    def onnx_graphs(self, info: ModelInfo) -> dict[str, OnnxGraph]:
+        """Return the graphs that `lt-tts export --onnx` writes, by file name."""
+        return {
+            "encoder.onnx": EncoderGraph(self, info.mel_config),
+            "predictor.onnx": PredictorGraph(self),
+            "joint.onnx": JointGraph(self),
+        }
 
     def closing_frames(self, frames: int) -> int:
         """The silence after so many frames: the tail, and what fills the last step."""

@@ -4,6 +4,7 @@ Attention is drawn to the diagonal, and to the path that an aligner trained besi
 """
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -12,7 +13,13 @@ from torch.nn import functional
 from lt_tts.artifacts.registry import register_network
 from lt_tts.audio.mel_config import MelConfig
 from lt_tts.errors import UserError, require_number, require_whole
-from lt_tts.models.tacotron2.attention import Focus, LocationAttention
+from lt_tts.models.tacotron2.attention import (
+    POOR_UTTERANCE,
+    Focus,
+    LocationAttention,
+    alignment_score,
+    attention_durations,
+)
 from lt_tts.networks.acoustic import AcousticNetwork, Batch, Reconstruction, Speech
 from lt_tts.nn.aligner import Aligner, owners_of
 from lt_tts.nn.cpu.layers import Dropout
@@ -35,6 +42,7 @@ class Tacotron2(AcousticNetwork):
 
     task_class = "lt_tts.models.tacotron2.task.AttentionVoiceTask"
     uses_durations = False
+    teaches_durations = True
 
     free_settings = ("guide_width", "max_seconds_per_symbol")
 
@@ -120,6 +128,21 @@ class Tacotron2(AcousticNetwork):
             "aligner": (cost, mask),
         }
         return Reconstruction(fine, errors, durations, by_frame.detach())
+
+    def extract_durations(self, batch: Batch) -> list[list[int] | str]:
+        output: Any = self(batch)
+        durations = attention_durations(output.attention, batch["timing"], batch["frames"])
+        scores = alignment_score(output.attention, output.durations, batch["timing"])
+        results: list[list[int] | str] = []
+        for row, score in zip(durations.tolist(), scores.tolist(), strict=True):
+            if score >= POOR_UTTERANCE:
+                results.append(row)
+            else:
+                results.append(
+                    f"is not aligned by the Tacotron 2 (score {score:.2f}, under "
+                    f"{POOR_UTTERANCE}). Check its transcript, or train the Tacotron 2 further."
+                )
+        return results
 
     def synthesize(self, batch: Batch, generator: torch.Generator, **controls: float) -> Speech:
         symbols, speed = batch["symbols"], controls["speed"]

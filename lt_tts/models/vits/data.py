@@ -11,18 +11,7 @@ from torch import Tensor
 from lt_tts.audio import MelTransform
 from lt_tts.data.config import DataConfig
 from lt_tts.data.voice_corpus import Line, VoiceCorpus
-from lt_tts.models.vits.tokenizer import PiperTable, PiperTokenizer
 from lt_tts.tasks.acoustic.data import VoiceData
-from lt_tts.text.symbols import SymbolTable
-
-
-class VitsCorpus(VoiceCorpus):
-    _usual_tokenizer = PiperTokenizer()
-
-    def _table(self, used: set[str], earlier: SymbolTable | None) -> SymbolTable:
-        table = earlier if isinstance(earlier, PiperTable) else PiperTable.empty()
-        tokenizer = self._texts.tokenizer
-        return table.extended(used, ignore_case=not (tokenizer.phonemes or tokenizer.as_written))
 
 
 @dataclass(frozen=True)

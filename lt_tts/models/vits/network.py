@@ -13,10 +13,12 @@ from lt_tts.errors import require_number, require_whole
 from lt_tts.models.hifigan.generator import HiFiGANGenerator
 from lt_tts.models.vits.durations import DurationPredictor
 from lt_tts.models.vits.layers import Flow, Projected, speaker_projection
+from lt_tts.models.vits.piper.exporter import PIPER_EXPORTER
 from lt_tts.models.vits.text_encoder import TextEncoder
 from lt_tts.models.vits.timbre import TimbreFilter
+from lt_tts.models.vits.tokenizer import PiperFrontend
 from lt_tts.networks.parallel import hard_alignment, repeat_by_duration
-from lt_tts.networks.voice import Speech, VoiceNetwork, normal_like
+from lt_tts.networks.voice import Control, Speech, VoiceNetwork, normal_like
 from lt_tts.nn.aligner import search_durations
 from lt_tts.nn.cpu.usual_lengths import at_usual_length
 from lt_tts.nn.frames import full_precision, length_mask
@@ -56,7 +58,12 @@ class Vits(VoiceNetwork):
     """
 
     gives_audio = True
-
+    frontend_class = PiperFrontend
+    control_specs = {  # noqa: RUF012
+        "noise": Control("how much the sound varies; 0 is none", 0, 2, scales_noise=True),
+        "duration_noise": Control("how much the rhythm varies; 0 is none", 0, 2, scales_noise=True),
+    }
+    exporters = {"piper": PIPER_EXPORTER}  # noqa: RUF012
     free_settings = ("noise", "duration_noise")
 
     def __init__(

@@ -8,13 +8,15 @@ from dataclasses import replace
 from torch import nn
 
 from lt_tts.artifacts.checkpoint import HEADER, weights_of
+from lt_tts.artifacts.registry import network_class
 from lt_tts.artifacts.run_folder import ModelFile
 from lt_tts.audio import MelTransform
+from lt_tts.data.voice_corpus import VoiceCorpus
 from lt_tts.engine.module import EngineModule
 from lt_tts.errors import UserError, require_whole
 from lt_tts.metrics.voice_scores import NAMES
 from lt_tts.models.vits.base_voice import choose_base, language_to_read
-from lt_tts.models.vits.data import VitsCorpus, VitsData
+from lt_tts.models.vits.data import VitsData
 from lt_tts.models.vits.network import Vits
 from lt_tts.models.vits.task import READ_HERE, TRAINING_ONLY, VitsTask, known_warm_start_steps
 from lt_tts.networks.generator_settings import fitted_upsampling
@@ -50,6 +52,9 @@ class VitsParts:
             raise UserError(f"init_from: {request.initial.path} is not a VITS. Give one that is.")
         if request.initial and earlier.licence_at:
             log.info("The licence of %s is stated in %s", earlier.imported_from, earlier.licence_at)
+        chosen_class = network_class(f"model.{role}", request.model[role], trust=True)
+        if not issubclass(chosen_class, Vits):
+            raise UserError(f"model.{role}: {chosen_class.__name__} is not a Vits.")
         config = request.corpus
         if not self._base:
             if rate := request.model.get("sample_rate"):
@@ -63,7 +68,7 @@ class VitsParts:
             if isinstance(text.get("language"), str) and text.get("phonemes") is not False:
                 language = language_to_read(text["language"], earlier, trains_encoder)
                 config = replace(config, text={**text, "language": language})
-        self.corpus = VitsCorpus(config, earlier)
+        self.corpus = VoiceCorpus(config, earlier, chosen_class.frontend_class)
         self.mel = mel = self.corpus.recordings.mel
         if mel.centered or config.segment_length % mel.hop_length:
             raise UserError(
@@ -124,8 +129,6 @@ class VitsParts:
             n_speakers=speakers,
             n_fft=self.mel.n_fft,
         )
-        if not isinstance(network, Vits):
-            raise UserError(f"model.{self._role}: {type(network).__name__} is not a Vits.")
         factors = request.networks[self._role].get("upsample_factors") or [self.mel.hop_length]
         if (made := math.prod(factors)) != self.mel.hop_length:
             raise UserError(

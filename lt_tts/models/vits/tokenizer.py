@@ -2,8 +2,10 @@
 
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from lt_tts.text.espeak import piper_phonemes, require_voice
+from lt_tts.text.frontend import TextFrontend
 from lt_tts.text.symbol_types import SOUND
 from lt_tts.text.symbols import SymbolTable
 from lt_tts.text.tokenizer import Tokenizer
@@ -59,6 +61,23 @@ class PiperTable(SymbolTable):
 
     def to_header(self) -> dict:
         return {"symbols": self.symbols, "id_map": self.id_map}
+
+
+class PiperFrontend(TextFrontend):
+    """The text frontend of VITS, which tokenizes and numbers symbols as Piper does."""
+
+    tokenizer_class = PiperTokenizer
+
+    @classmethod
+    def load_table(cls, entry: Mapping[str, Any]) -> SymbolTable:
+        return PiperTable(entry["id_map"], len(entry["symbols"]))
+
+    @classmethod
+    def build_table(
+        cls, tokenizer: Tokenizer, symbols: set[str], base_table: SymbolTable | None
+    ) -> SymbolTable:
+        table = base_table if isinstance(base_table, PiperTable) else PiperTable.empty()
+        return table.extended(symbols, ignore_case=not (tokenizer.phonemes or tokenizer.as_written))
 
 
 def _small_letters_first(entry: tuple[str, list[int]]) -> tuple:

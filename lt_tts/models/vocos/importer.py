@@ -1,77 +1,91 @@
-"""Vocos's released weights, and its training checkpoints."""
+"""Import the released weights and the training checkpoints of Vocos."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
-from lt_tts.artifacts.import_source import Converted, Source, renamed
+from lt_tts.artifacts.vocoder_importers import Conversion, NameRules, VocoderImporter, VocoderSource
 from lt_tts.audio import MelConfig
 
-_CLASSES = {
+_SUPPORTED_CLASSES = {
     "feature_extractor": "MelSpectrogramFeatures",
     "backbone": "VocosBackbone",
     "head": "ISTFTHead",
 }
-_KEYS = (
-    "sample_rate n_fft hop_length n_mels padding f_min f_max norm mel_scale",
-    "input_channels dim intermediate_dim num_layers layer_scale_init_value adanorm_num_embeddings",
-    "dim n_fft hop_length padding",
+_FEATURE_KEYS = "sample_rate n_fft hop_length n_mels padding f_min f_max norm mel_scale"
+_BACKBONE_KEYS = (
+    "input_channels dim intermediate_dim num_layers layer_scale_init_value adanorm_num_embeddings"
 )
-_BLOCK_PARTS = {
-    "depthwise": "dwconv",
-    "norm": "norm",
-    "widen": "pwconv1",
-    "narrow": "pwconv2",
-    "scale": "gamma",
-}
-_RULES: dict[str, Any] = {
+_HEAD_KEYS = "dim n_fft hop_length padding"
+
+_NAME_RULES: NameRules = {
     "input": "backbone.embed",
     "input_norm": "backbone.norm",
     "output_norm": "backbone.final_layer_norm",
     "output": "head.out",
-    **{
-        rf"blocks\.(\d+)\.{ours}": f"backbone.convnext.{{}}.{theirs}".format
-        for ours, theirs in _BLOCK_PARTS.items()
-    },
+    r"blocks\.(\d+)\.depthwise": "backbone.convnext.{}.dwconv".format,
+    r"blocks\.(\d+)\.norm": "backbone.convnext.{}.norm".format,
+    r"blocks\.(\d+)\.widen": "backbone.convnext.{}.pwconv1".format,
+    r"blocks\.(\d+)\.narrow": "backbone.convnext.{}.pwconv2".format,
+    r"blocks\.(\d+)\.scale": "backbone.convnext.{}.gamma".format,
 }
-_UNUSED = re.compile(r"^(?!backbone\.|head\.out\.)")  # windows, filters and discriminators
+# Everything outside the backbone and the head's layer: windows, filters and discriminators.
+_UNUSED = r"^(?!backbone\.|head\.out\.)"
 
 
-def recognises(weights: Mapping[str, Any]) -> bool:
-    return "backbone.embed.weight" in weights
+def _convert(source: VocoderSource) -> Conversion:
+    config = source.read_config("config.yaml")
+    is_training_config = "model" in config
+    parts = config["model"]["init_args"] if is_training_config else config
+    classes = {part: parts[part]["class_path"].rpartition(".")[2] for part in _SUPPORTED_CLASSES}
+    source.require_values(classes, **_SUPPORTED_CLASSES)
 
+    features = parts["feature_extractor"].get("init_args", {})
+    backbone = parts["backbone"].get("init_args", {})
+    head = parts["head"].get("init_args", {})
+    source.require_known_keys(features, _FEATURE_KEYS)
+    source.require_known_keys(backbone, _BACKBONE_KEYS)
+    source.require_known_keys(head, _HEAD_KEYS)
 
-def convert(source: Source) -> Converted:
-    config = source.config("config.yaml")
-    parts = config["model"]["init_args"] if "model" in config else config
-    source.require({k: parts[k]["class_path"].rpartition(".")[2] for k in _CLASSES}, **_CLASSES)
-    features, backbone, head = (parts[key].get("init_args", {}) for key in _CLASSES)
-    for settings, known in zip((features, backbone, head), _KEYS, strict=True):
-        source.require_known(settings, known)
-    usual, padding = MelConfig.preset("vocos"), features.get("padding", "center")
-    given = {
-        k: features[k] for k in ("sample_rate", "n_fft", "hop_length", "n_mels") if k in features
-    }
-    mel = replace(
-        usual,
-        **given,
-        win_length=given.get("n_fft", usual.n_fft),
-        f_min=features.get("f_min") or 0,
-        f_max=features.get("f_max") or given.get("sample_rate", usual.sample_rate) // 2,
-        scale=features.get("mel_scale", "htk"),
-        equal_area=features.get("norm") == "slaney",
-        centered=padding == "center",
+    mel = _mel_config(features)
+    source.require_values(backbone, adanorm_num_embeddings=None)
+    source.require_values(
+        {"padding": "same", **head}, n_fft=mel.n_fft, padding=features.get("padding", "center")
     )
-    source.require(backbone, adanorm_num_embeddings=None)
-    source.require({"padding": "same", **head}, n_fft=mel.n_fft, padding=padding)
     source.require_hop([head["hop_length"]], mel.hop_length)
     generator = {
         "name": "vocos",
-        **{key: getattr(mel, key) for key in ("n_mels", "n_fft", "hop_length", "centered")},
+        "n_mels": mel.n_mels,
+        "n_fft": mel.n_fft,
+        "hop_length": mel.hop_length,
+        "centered": mel.centered,
         "channels": backbone["dim"],
         "hidden": backbone["intermediate_dim"],
         "layers": backbone["num_layers"],
     }
-    return Converted("Vocos", generator, mel, partial(renamed, rules=_RULES), _UNUSED)
+    return Conversion(
+        project="Vocos", generator=generator, mel=mel, name_rules=_NAME_RULES, unused=_UNUSED
+    )
+
+
+def _mel_config(features: Mapping[str, Any]) -> MelConfig:
+    """Translate the arguments of Vocos's `MelSpectrogramFeatures`."""
+    defaults = MelConfig.preset("vocos")
+    sample_rate = features.get("sample_rate", defaults.sample_rate)
+    n_fft = features.get("n_fft", defaults.n_fft)
+    return replace(
+        defaults,
+        sample_rate=sample_rate,
+        n_fft=n_fft,
+        win_length=n_fft,
+        hop_length=features.get("hop_length", defaults.hop_length),
+        n_mels=features.get("n_mels", defaults.n_mels),
+        f_min=features.get("f_min") or 0,
+        f_max=features.get("f_max") or sample_rate // 2,
+        scale=features.get("mel_scale", "htk"),
+        equal_area=features.get("norm") == "slaney",
+        centered=features.get("padding", "center") == "center",
+    )
+
+
+IMPORTER = VocoderImporter(["Vocos"], ["backbone.embed.weight"], _convert)

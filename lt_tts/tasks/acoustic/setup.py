@@ -9,6 +9,7 @@ from lt_tts.tasks.acoustic.data import VoiceData
 from lt_tts.tasks.acoustic.module import task_class_of
 from lt_tts.tasks.spec import TaskRequest, TaskSetup
 from lt_tts.tasks.speech_scores import SpeechScores
+from lt_tts.text.frontend import TextFrontend
 
 
 def set_up(request: TaskRequest) -> TaskSetup:
@@ -16,7 +17,8 @@ def set_up(request: TaskRequest) -> TaskSetup:
     chosen = network_class("model.network", request.model.get("network") or {}, trust=True)
     if request.corpus.durations is not None and not getattr(chosen, "uses_durations", True):
         raise UserError(f"{chosen.__name__} has no use for data.durations. Leave it out.")
-    corpus = VoiceCorpus(request.corpus, request.inherited)
+    frontend_class = getattr(chosen, "frontend_class", TextFrontend)
+    corpus = VoiceCorpus(request.corpus, request.inherited, frontend_class)
     data = VoiceData(corpus, request.corpus, request.seed)
     mel, symbols, speakers = corpus.recordings.mel, corpus.frontend.table.symbols, corpus.speakers
     sizes = {"n_symbols": len(symbols), "n_speakers": len(speakers), "n_mels": mel.n_mels}

@@ -13,8 +13,7 @@ from lt_tts.engine import Losses, Seq2SeqModule, Table
 from lt_tts.engine.terms import at_least_float32
 from lt_tts.errors import require_whole
 from lt_tts.losses import transducer_loss
-from lt_tts.models.rnnt.decoding import new_search
-from lt_tts.models.rnnt.network import BLANK, Transducer
+from lt_tts.networks.recognition import BLANK, TransducerNetwork
 from lt_tts.tasks.recognition import build_augment
 from lt_tts.tasks.restoring import RestorableTask, saved_network
 from lt_tts.tasks.spec import TaskRequest
@@ -33,11 +32,11 @@ class RecognizerTask(RestorableTask, Seq2SeqModule):
         beam: The width of the search in validation; 1 is greedy.
     """
 
-    network: Transducer
+    network: TransducerNetwork
 
     def __init__(
         self,
-        network: Transducer,
+        network: TransducerNetwork,
         mel: MelConfig,
         alphabet: Alphabet,
         augment: SpecAugment | None = None,
@@ -95,7 +94,7 @@ class RecognizerTask(RestorableTask, Seq2SeqModule):
         encoded, steps = self.network.encode(batch["mel"], batch["frames"])
         texts = []
         for utterance, length in zip(encoded, steps.tolist(), strict=True):
-            search = new_search(self.network, self._beam)
+            search = self.network.create_search(self._beam)
             search.advance(utterance[:length])
             texts.append(self._alphabet.decode(search.best))
         return texts

@@ -3,7 +3,7 @@
 from lt_tts.artifacts.info import ModelInfo
 from lt_tts.data.batching.recognition import RecognitionData
 from lt_tts.errors import UserError
-from lt_tts.models.rnnt.network import Transducer
+from lt_tts.networks.recognition import TransducerNetwork
 from lt_tts.tasks.recognition import initialise, shared_arguments
 from lt_tts.tasks.recognizer.data import RecognizerCorpus
 from lt_tts.tasks.recognizer.module import RecognizerTask
@@ -19,7 +19,7 @@ def set_up(request: TaskRequest) -> TaskSetup:
     split = recordings.split
     data = RecognitionData(recordings, split, corpus.targets, request.corpus, request.seed)
     arguments = shared_arguments(request, mel, n_symbols=len(alphabet.symbols))
-    if not isinstance(network := arguments["network"], Transducer):
+    if not isinstance(network := arguments["network"], TransducerNetwork):
         raise UserError(f"model.network: {type(network).__name__} is not a transducer.")
     module = request.module(RecognizerTask, alphabet=alphabet, **arguments)
     initialise(request, module, mel, data, symbols=alphabet.symbols)

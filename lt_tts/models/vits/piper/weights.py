@@ -1,4 +1,4 @@
-"""Piper's weights under our names, and the sizes of the network that they fit."""
+"""Rename Piper's weights to those of `Vits`, and infer the network's sizes from their shapes."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -9,7 +9,7 @@ from torch import Tensor
 _ATTENTION = {"q": "query", "k": "key", "v": "value", "o": "output"}
 _Rule = tuple[str, str | Callable[[re.Match[str]], str]]
 
-# Applied in order. A name that no rule gives a role is not a weight of the voice.
+# Every rule is applied, in order. A name that still starts with `model_` afterwards is not needed.
 _RULES: list[_Rule] = [
     (r"\.gamma$", ".weight"),
     (r"\.beta$", ".bias"),
@@ -17,8 +17,8 @@ _RULES: list[_Rule] = [
     (r"^model_g\.enc_p\.emb", "generator.encoder.symbols"),
     (r"^model_g\.enc_p\.proj", "generator.encoder.prior"),
     (r"^model_g\.enc_p\.encoder\.(\w+)\.(\d+)", r"generator.encoder.blocks.\2.\1"),
-    (r"attn_layers\.conv_(.)", lambda found: f"attention.{_ATTENTION[found[1]]}"),
-    (r"attn_layers\.emb_rel_(.)", lambda found: f"attention.relative_{_ATTENTION[found[1]]}s"),
+    (r"attn_layers\.conv_(.)", lambda match: f"attention.{_ATTENTION[match[1]]}"),
+    (r"attn_layers\.emb_rel_(.)", lambda match: f"attention.relative_{_ATTENTION[match[1]]}s"),
     (r"ffn_layers\.conv_1", "widen"),
     (r"ffn_layers\.conv_2", "narrow"),
     (r"norm_layers_1", "first_norm"),
@@ -32,7 +32,7 @@ _RULES: list[_Rule] = [
     (r"^model_g\.enc_q", "generator.posterior"),
     (r"flows\.0\.m$", "shift"),
     (r"flows\.0\.logs$", "log_scale"),
-    (r"\.flows\.(\d+)", lambda found: f".couplings.{int(found[1]) // 2}"),
+    (r"\.flows\.(\d+)", lambda match: f".couplings.{int(match[1]) // 2}"),
     (r"\.pre\.", ".input."),
     (r"\.(proj|post)\.", ".output."),
     (r"convs\.convs_sep", "layers.depthwise"),
@@ -47,49 +47,66 @@ _RULES: list[_Rule] = [
     (r"^model_g\.dec\.conv_post", "generator.decoder.output"),
     (r"^model_g\.dec\.ups\.(\d+)", r"generator.decoder.stages.\1.upsample"),
     (r"^model_d\.discriminators\.0", "discriminator.scale.judge"),
-    (r"^model_d\.discriminators\.(\d)", lambda n: f"discriminator.period.judges.{int(n[1]) - 1}"),
+    (
+        r"^model_d\.discriminators\.(\d)",
+        lambda match: f"discriminator.period.judges.{int(match[1]) - 1}",
+    ),
     (r"^(discriminator\..*)\.convs", r"\1.layers"),
     (r"^(discriminator\..*)\.conv_post", r"\1.output"),
 ]
-_RESIDUAL = r"^model_g\.dec\.resblocks\.(\d+)\.convs([12]?)\.(\d+)"
+_RESIDUAL_LAYER = r"^model_g\.dec\.resblocks\.(\d+)\.convs([12]?)\.(\d+)"
 
 
-def renamed(theirs: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    stages = _count(theirs, r"model_g\.dec\.ups\.(\d+)")
-    stacks = max(1, _count(theirs, _RESIDUAL) // max(1, stages))
+def rename_weights(piper_weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Return the weights under the names that they have in an lt_tts checkpoint."""
+    stages = _count_indices(piper_weights, r"model_g\.dec\.ups\.(\d+)")
+    total_stacks = _count_indices(piper_weights, _RESIDUAL_LAYER)
+    stacks_per_stage = max(1, total_stacks // max(1, stages))
 
-    def residual(found: re.Match[str]) -> str:
-        (stage, stack), layer = divmod(int(found[1]), stacks), int(found[2] or 1) - 1
-        return f"generator.decoder.stages.{stage}.stacks.{stack}.{found[3]}.layers.{layer}"
+    def residual_layer_name(match: re.Match[str]) -> str:
+        stage, stack = divmod(int(match[1]), stacks_per_stage)
+        layer = int(match[2] or 1) - 1
+        return f"generator.decoder.stages.{stage}.stacks.{stack}.{match[3]}.layers.{layer}"
 
-    ours = {}
-    for name, values in theirs.items():
-        for pattern, replacement in [*_RULES, (_RESIDUAL, residual)]:
+    weights = {}
+    for name, value in piper_weights.items():
+        for pattern, replacement in [*_RULES, (_RESIDUAL_LAYER, residual_layer_name)]:
             name = re.sub(pattern, replacement, name)
-        if not name.startswith("model_"):
-            is_affine = name.endswith((".shift", ".log_scale"))
-            ours[name] = (values.flatten() if is_affine else values).float().clone()
-    return ours
+        if name.startswith("model_"):
+            continue
+        if name.endswith((".shift", ".log_scale")):
+            value = value.flatten()
+        weights[name] = value.float().clone()
+    return weights
 
 
-def sizes(weights: Mapping[str, Tensor]) -> dict[str, Any]:
-    """The arguments of the `vits` network that the shapes decide."""
+def infer_network_settings(weights: Mapping[str, Tensor]) -> dict[str, Any]:
+    """Return the arguments of `Vits` that follow from the shapes of the renamed `weights`."""
 
     def shape(name: str) -> tuple[int, ...]:
         return tuple(weights[f"generator.{name}"].shape)
 
     def count(prefix: str) -> int:
-        return _count(weights, rf"generator\.{prefix}\.(\d+)")
+        return _count_indices(weights, rf"generator\.{prefix}\.(\d+)")
 
-    symbols, width = shape("encoder.symbols.weight")
-    has_speakers = "generator.speakers.weight" in weights
-    speakers, speaker_width = shape("speakers.weight") if has_speakers else (1, 0)
-    stages, stacks = range(count("decoder.stages")), range(count("decoder.stages.0.stacks"))
+    n_symbols, width = shape("encoder.symbols.weight")
+    n_speakers = 1
+    speaker_width = 0
+    if "generator.speakers.weight" in weights:
+        n_speakers, speaker_width = shape("speakers.weight")
     posterior_layers = count("posterior.wavenet.gates")
+    upsample_kernels = [
+        shape(f"decoder.stages.{stage}.upsample.weight")[2]
+        for stage in range(count("decoder.stages"))
+    ]
+    kernels = [
+        shape(f"decoder.stages.0.stacks.{stack}.0.layers.0.weight")[2]
+        for stack in range(count("decoder.stages.0.stacks"))
+    ]
     return {
         "name": "vits",
-        "n_symbols": symbols,
-        "n_speakers": speakers,
+        "n_symbols": n_symbols,
+        "n_speakers": n_speakers,
         "n_fft": 2 * shape("posterior.input.weight")[1] - 2 if posterior_layers else 1024,
         "width": width,
         "hidden": shape("encoder.blocks.0.widen.weight")[0],
@@ -100,11 +117,13 @@ def sizes(weights: Mapping[str, Tensor]) -> dict[str, Any]:
         "posterior_layers": posterior_layers,
         "speaker_width": speaker_width,
         "channels": shape("decoder.input.weight")[0],
-        "upsample_kernels": [shape(f"decoder.stages.{at}.upsample.weight")[2] for at in stages],
-        "kernels": [shape(f"decoder.stages.0.stacks.{at}.0.layers.0.weight")[2] for at in stacks],
+        "upsample_kernels": upsample_kernels,
+        "kernels": kernels,
         "two_layer_blocks": count("decoder.stages.0.stacks.0.0.layers") == 2,
     }
 
 
-def _count(names: Mapping[str, Tensor], numbered: str) -> int:
-    return len({found[1] for name in names if (found := re.match(numbered, name))})
+def _count_indices(weights: Mapping[str, Tensor], pattern: str) -> int:
+    """Count the distinct values of the pattern's first group among the names of `weights`."""
+    matches = (re.match(pattern, name) for name in weights)
+    return len({match[1] for match in matches if match})
