@@ -1,4 +1,4 @@
-"""Resolve a MODEL argument: a path, a Hugging Face Hub id, or a model in another project's format."""
+"""Resolve a MODEL argument: a path, a Hugging Face Hub id, or another project's model."""
 
 import os
 import re

@@ -106,7 +106,7 @@ class RunFolder:
         return sealed_by(self.config) is None
 
     def read_record(self) -> dict:
-        """Return run.json: the format version, the dashboard id, and the result of a finished run."""
+        """Return run.json: the format version, the dashboard id, and a finished run's result."""
         if not self._record.is_file():
             return {}
         try:

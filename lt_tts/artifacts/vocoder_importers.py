@@ -1,6 +1,6 @@
 """The building blocks of `lt-tts import` for other projects' vocoders.
 
-A model family registers a `VocoderImporter`, which translates a `VocoderSource` into a `Conversion`.
+A model family registers a `VocoderImporter`, which turns a `VocoderSource` into a `Conversion`.
 No code from the imported files is run.
 """
 

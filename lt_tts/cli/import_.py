@@ -30,7 +30,7 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _parse_arguments(arguments: Sequence[str]) -> argparse.Namespace:
-    parser = argparse.ArgumentParser("lt-tts import", description=COMMANDS["import"].summary)
+    parser = argparse.ArgumentParser("lt-tts import", description=COMMANDS["import"])
     voices = ", ".join(model_format.description for model_format in model_formats())
     parser.add_argument(
         "file", metavar="FILE", help=f"{voices}, or a vocoder from {importable_projects()}"

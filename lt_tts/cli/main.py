@@ -6,56 +6,32 @@ import sys
 from argparse import ArgumentParser
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from lt_tts.errors import UserError, suggestion
 from lt_tts.runtime import keep_freed_memory, lasting_imports
 from lt_tts.terminal import reporting_errors
 
-
-class Command(NamedTuple):
-    """A subcommand. Its function is imported only when it runs, so that the others start quickly."""
-
-    function: str
-    summary: str
-
-
 COMMANDS = {
-    "prepare": Command(
-        "lt_tts.cli.prepare:run", "cut long recordings into a corpus of clips with their text"
-    ),
-    "train": Command(
-        "lt_tts.cli.train:run",
-        "train a model; takes Hydra overrides such as model=melgan data.path=FOLDER",
-    ),
-    "speak": Command("lt_tts.cli.speak:run", "read text aloud with a trained voice"),
-    "serve": Command(
-        "lt_tts.cli.serve:run", "serve voices over OpenAI's speech API and Home Assistant's Wyoming"
-    ),
-    "vocode": Command(
-        "lt_tts.cli.vocode:run", "turn audio files or .npy mels into audio with a trained vocoder"
-    ),
-    "transcribe": Command(
-        "lt_tts.cli.recognition:transcribe", "transcribe audio files with a trained recognizer"
-    ),
-    "classify": Command(
-        "lt_tts.cli.recognition:classify",
-        "identify the speaker or the class of audio files with a trained classifier",
-    ),
-    "evaluate": Command(
-        "lt_tts.cli.evaluate:run",
-        "score models on held-out recordings, and write a page for listening",
-    ),
-    "check": Command("lt_tts.cli.check:run", "summarize a corpus, and list its problems"),
-    "export": Command(
-        "lt_tts.cli.export:run", "write a model as safetensors, ONNX or another format"
-    ),
-    "import": Command(
-        "lt_tts.cli.import_:run", "convert another project's voice or vocoder to an exported folder"
-    ),
+    "prepare": "cut long recordings into a corpus of clips with their text",
+    "train": "train a model; takes Hydra overrides such as model=melgan data.path=FOLDER",
+    "speak": "read text aloud with a trained voice",
+    "serve": "serve voices over OpenAI's speech API and Home Assistant's Wyoming",
+    "vocode": "turn audio files or .npy mels into audio with a trained vocoder",
+    "transcribe": "transcribe audio files with a trained recognizer",
+    "classify": "identify the speaker or the class of audio files with a trained classifier",
+    "evaluate": "score models on held-out recordings, and write a page for listening",
+    "check": "summarize a corpus, and list its problems",
+    "export": "write a model as safetensors, ONNX or another format",
+    "import": "convert another project's voice or vocoder to an exported folder",
 }
 LEXICON_HELP = "rows of word|respelling or word|/phonemes/"
 
+# Any other command is the function `run` in the module that is named after it.
+_ENTRY_POINTS = {
+    "transcribe": "lt_tts.cli.recognition:transcribe",
+    "classify": "lt_tts.cli.recognition:classify",
+    "import": "lt_tts.cli.import_:run",
+}
 _MODEL_HELP = (
     "a run folder, a .ckpt file, an exported folder, a published voice or a Hugging Face Hub id"
 )
@@ -68,8 +44,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         arguments = sys.argv[1:]
     if not arguments or arguments[0] in ("-h", "--help"):
         print("usage: lt-tts COMMAND [--help] ...\n")
-        for name, command in COMMANDS.items():
-            print(f"  {name:12}{command.summary}")
+        for name, summary in COMMANDS.items():
+            print(f"  {name:12}{summary}")
         return 0
     return reporting_errors(lambda: _run_command(arguments[0], arguments[1:]))
 
@@ -78,8 +54,9 @@ def _run_command(name: str, arguments: Sequence[str]) -> int:
     if name not in COMMANDS:
         raise UserError(f"There is no command {name!r}. {suggestion(name, COMMANDS)}")
     keep_freed_memory()
+    # Only the chosen command is imported, so that inference starts without Lightning.
     with lasting_imports():
-        run = pkgutil.resolve_name(COMMANDS[name].function)
+        run = pkgutil.resolve_name(_ENTRY_POINTS.get(name, f"lt_tts.cli.{name}:run"))
     return run(list(arguments))
 
 
@@ -91,7 +68,7 @@ def build_parser(command: str, models: str | None = None, device: bool = True) -
         models: `"+"` if it takes several, which are then stored as `models` instead of `model`.
         device: Whether it has the `--device` option.
     """
-    parser = ArgumentParser(f"lt-tts {command}", description=COMMANDS[command].summary)
+    parser = ArgumentParser(f"lt-tts {command}", description=COMMANDS[command])
     destination = "models" if models else "model"
     parser.add_argument(destination, metavar="MODEL", nargs=models, help=_MODEL_HELP)
     parser.add_argument("--trust", action="store_true", help="allow networks from outside lt_tts")
@@ -128,7 +105,7 @@ def unknown_flags(parser: ArgumentParser, arguments: Sequence[str]) -> list[str]
     A model can declare flags of its own, which are known only once it has been loaded. A command
     therefore adds these to its parser provisionally, and checks them against the model later.
     """
-    flags = []
+    flags: list[str] = []
     for argument in arguments:
         if argument == "--":
             break

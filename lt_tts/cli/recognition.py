@@ -1,4 +1,4 @@
-"""The `lt-tts transcribe` and `lt-tts classify` commands, which print a line for each audio file."""
+"""The `lt-tts transcribe` and `lt-tts classify` commands, which print a line per audio file."""
 
 import argparse
 import logging

@@ -103,7 +103,7 @@ def speak_list(
 
 
 def _output_path(output: Path, name: str, suffix: str) -> Path | None:
-    """Return the file for an id, or None if `..`, a root, a drive or a link leads out of `output`."""
+    """Return the file for an id, or None if `..`, a root, a drive or a link leaves `output`."""
     relative = PurePosixPath(without_audio_suffix(name).replace("\\", "/"))
     parts = [part.encode(errors="replace") for part in relative.parts]
     if not parts or relative.is_absolute() or b".." in parts or b":" in parts[0]:

@@ -1,4 +1,4 @@
-"""Load, use, import and export trained models. This package imports no Lightning, Hydra or wandb."""
+"""Load, use, import and export trained models. Nothing here imports Lightning, Hydra or wandb."""
 
 from lt_tts.inference.classifier import Classifier
 from lt_tts.inference.loading import load

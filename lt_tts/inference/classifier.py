@@ -12,7 +12,7 @@ from lt_tts.inference.inputs import Array, compute_mel
 
 
 class Classifier:
-    """A classifier, as returned by `lt_tts.load`. It takes floating-point audio of shape (samples,).
+    """A classifier, as returned by `lt_tts.load`. It takes float audio of shape (samples,).
 
     It always chooses one of its `classes`, even for a recording that belongs to none of them.
 

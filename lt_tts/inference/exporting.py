@@ -23,18 +23,24 @@ log = logging.getLogger(__name__)
 
 
 def export_model(
-    model: str | Path, folder: Path, owner: Owner, *, formats: Sequence[str] = (), trust: bool
+    model: str | Path,
+    folder: Path,
+    owner: Owner | None = None,
+    *,
+    formats: Sequence[str] = (),
+    trust: bool,
+    onnx: bool = False,  # MOVED
 ) -> None:
     """Write `model` to `folder` as safetensors and a JSON config.
 
     Args:
         model: Anything that `lt_tts.load` accepts.
         folder: The output folder.
-        owner: Decides which existing files may be replaced.
+        owner: Decides which existing files may be replaced. By default, only earlier exports may.
         formats: The names of additional formats to write, from `available_exporters`.
         trust: Whether classes from outside lt_tts may be imported.
     """
-    destination = ExportFolder(folder, owner, inputs=[Path(model).expanduser()])
+    destination = ExportFolder(folder, owner or Owner("export"), inputs=[Path(model).expanduser()])
     model_file = find_usable_model(model)
     log.info("Using %s", model_file.path)
     network = load_network(model_file, trust)

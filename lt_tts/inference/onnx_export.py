@@ -105,7 +105,7 @@ def _trace(graph: OnnxGraph) -> Any:
 
 
 def _compare_outputs(graph: OnnxGraph, session: Any, length: int) -> float:
-    """Return the largest difference between ONNX Runtime and PyTorch, or fail if it is too large."""
+    """Return the largest difference between ONNX Runtime and PyTorch, or fail if too large."""
     inputs = graph.example_inputs(length)
     torch_outputs = graph(*inputs.values())
     if not isinstance(torch_outputs, tuple):

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 class Recognizer:
-    """A recognizer, as returned by `lt_tts.load`. It takes floating-point audio of shape (samples,).
+    """A recognizer, as returned by `lt_tts.load`. It takes float audio of shape (samples,).
 
     Transcripts are in lower case. The `beam` argument of its methods is the number of hypotheses
     that the search keeps; with 1, the search is greedy.

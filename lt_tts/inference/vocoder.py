@@ -107,7 +107,7 @@ class Vocoder:
 
 
 def check_vocoder_fits(voice_mel: MelConfig, vocoder: Vocoder) -> None:
-    """Check that `vocoder` takes the mels of a voice, and otherwise say how to train one that does."""
+    """Check that `vocoder` takes the mels of a voice, or else say how to train one that does."""
     keys = _mismatched_settings(voice_mel, vocoder.mel_config)
     if keys:
         overrides = " ".join(f"data.mel.{key}={getattr(voice_mel, key)}" for key in keys)

@@ -12,7 +12,7 @@ from lt_tts.audio.mel_config import MelConfig
 from lt_tts.networks.voice import Speech, VoiceNetwork
 from lt_tts.nn.frames import Scale
 
-#: A batch of `lt_tts.tasks.VoiceData`: `symbols`, `timing`, `speaker`, `mel`, `log_pitch`, `frames`.
+#: A batch of `VoiceData`: `symbols`, `timing`, `speaker`, `mel`, `log_pitch`, `frames`.
 Batch = Mapping[str, Any]
 
 _GLOBAL_GENERATOR_LOCK = threading.Lock()

@@ -54,7 +54,7 @@ class TextFrontend:
     """Everything that a voice needs to read new text. Checkpoints and exports store its state.
 
     A network that tokenizes differently names a subclass in its `frontend_class`. The subclass sets
-    `tokenizer_class`, and overrides `build_table` and `load_table` if it numbers symbols its own way.
+    `tokenizer_class`, and overrides `build_table` and `load_table` to number symbols its own way.
 
     Args:
         tokenizer: Normalizes text, and converts it to characters or phonemes.

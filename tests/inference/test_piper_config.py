@@ -6,7 +6,7 @@ import pytest
 
 from lt_tts import UserError
 from lt_tts.artifacts.info import ModelInfo
-from lt_tts.artifacts.locale import with_locale
+from lt_tts.artifacts.locale import append_locale
 from lt_tts.audio import MelConfig
 from lt_tts.models.vits.piper.exporter import build_config, check_language
 
@@ -36,7 +36,7 @@ def config_of(info):
         (voice("eo"), "eo", "eo"),
         (voice("en", source="piper:en_US-john-medium"), "en", "en_US"),
         (voice("en", source="Piper's en_GB-cori-high.onnx"), "en", "en_GB"),
-        (voice("nl", source=with_locale("Piper's my_TV.onnx", "nl_BE")), "nl", "nl_BE"),
+        (voice("nl", source=append_locale("Piper's my_TV.onnx", "nl_BE")), "nl", "nl_BE"),
         (voice("es-419", source="piper:es_AR-daniela-high"), "es-419", "es_AR"),
         (voice("pt-pt", source="piper:pt_BR-cadu-medium"), "pt", "pt_PT"),
         (voice("de", source="piper:en_US-john-medium"), "de", "de_DE"),

@@ -1,4 +1,4 @@
-"""Read a Piper voice, which is an .onnx or a .ckpt file next to a JSON config, as a `Vits` model."""
+"""Read a Piper voice, an .onnx or a .ckpt file next to a JSON config, as a `Vits` model."""
 
 import json
 import math
