@@ -9,7 +9,7 @@ from threading import Thread
 
 import pytest
 
-from lt_tts.artifacts.hub import is_hub_id
+from lt_tts.artifacts.models import is_remote
 from tests.cli.commands import ROOT, command, run
 from tests.speech import DEMO_CLIPS
 
@@ -86,4 +86,4 @@ def test_a_hub_id_is_downloaded_and_then_serves_offline(trained, tmp_path):
 )
 def test_a_mistyped_path_is_not_taken_for_an_id(model, expected):
     Path("here").mkdir()
-    assert is_hub_id(model) == expected
+    assert is_remote(model) == expected
