@@ -71,7 +71,7 @@ def test_the_printed_command_fine_tunes_those_weights_with_their_mels():
         ({k: v for k, v in CONFIG.items() if k != "fmin"}, {}, "has no 'fmin'"),
         (CONFIG | {"preemphasis": 0.97, "adam_b1": 0.8}, {}, "has preemphasis, which lt_tts"),
         ([], {}, "holds no settings"),
-        (CONFIG, {"cond.weight": torch.ones(2)}, "cond.weight has no place"),
+        (CONFIG, {"cond.weight": torch.ones(2)}, "cond.weight is unexpected"),
         (CONFIG, {"conv_post.bias": torch.tensor([torch.nan])}, "NaN in conv_post.bias"),
         (CONFIG, {"options": argparse.Namespace()}, "argparse.Namespace"),
     ],
@@ -89,7 +89,7 @@ def test_other_files(trained):
     assert "is lt_tts's own" in refusal(next(trained.glob("checkpoints/*.ckpt")))
     assert "is a folder" in refusal(".")
     torch.save({"mpd": {}, "msd": {}}, "do_1")
-    assert "give the g_*" in refusal("do_1")
+    assert "give the generator's file" in refusal("do_1")
     Path("config.json").rename("v1.json")
     assert "Name it with --config" in refusal()
     command("import", "g_1", "--config", "v1.json", "-o", "out")
