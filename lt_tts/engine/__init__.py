@@ -1,4 +1,11 @@
-"""How to take a step. Nothing here knows of speech."""
+"""The training engine: Lightning modules that implement the training step for any model.
+
+A task subclasses `Seq2SeqModule` or `GANModule` and defines its losses. The engine adds gradient
+accumulation, mixed precision, DDP, weight averaging and exact resuming. Nothing in this package is
+specific to speech.
+
+To follow the code, start at `Seq2SeqModule.training_step`, and then read `step.py`.
+"""
 
 from lt_tts.engine.adversarial import DiscriminatorOutput
 from lt_tts.engine.callbacks import Samples, StopOnSignal

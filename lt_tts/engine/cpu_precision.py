@@ -1,4 +1,4 @@
-"""Mixed precision on a CPU that has no half-precision instructions."""
+"""Mixed precision on CPUs that have no half-precision instructions."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -10,18 +10,21 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
-_PRODUCTS = {
+_MATMUL_AND_CONV_OPS = {
     getattr(torch.ops.aten, name).default
     for name in ("convolution", "convolution_backward", "mm", "addmm", "bmm", "baddbmm")
 }
 
 
-class Float32Products(TorchDispatchMode):
-    """Runs half-precision convolutions and matrix products with the float32 kernels.
+class Float32KernelMode(TorchDispatchMode):
+    """Runs half-precision convolutions and matrix multiplications with the float32 kernels.
 
-    Their inputs and results stay in half precision, and half-precision hardware also sums in
-    float32, so values round and overflow as they do there. torch's own fallback kernels take
-    ten to thirty times as long.
+    The inputs and outputs stay in half precision. Half-precision hardware also accumulates in
+    float32, so values round and overflow as they do there. torch's own fallback kernels take 10 to
+    30 times as long.
+
+    Args:
+        dtype: The half-precision dtype whose operations are redirected.
     """
 
     def __init__(self, dtype: torch.dtype) -> None:
@@ -35,17 +38,23 @@ class Float32Products(TorchDispatchMode):
         args: Sequence[Any] = (),
         kwargs: Mapping[str, Any] | None = None,
     ) -> Any:
-        if func not in _PRODUCTS or args[0].dtype != self._dtype:
-            return func(*args, **(kwargs or {}))
-        result = func(*tree_map_only(Tensor, Tensor.float, args), **(kwargs or {}))
+        kwargs = kwargs or {}
+        if func not in _MATMUL_AND_CONV_OPS or args[0].dtype != self._dtype:
+            return func(*args, **kwargs)
+        result = func(*tree_map_only(Tensor, Tensor.float, args), **kwargs)
         return tree_map_only(Tensor, lambda tensor: tensor.to(self._dtype), result)
 
 
-def fast_products(device: torch.device, dtype: torch.dtype | None) -> AbstractContextManager:
-    """The context for forward and backward passes under autocast to `dtype`."""
+def cpu_precision_context(
+    device: torch.device, dtype: torch.dtype | None
+) -> AbstractContextManager:
+    """Return the context for forward and backward passes under autocast to `dtype`.
+
+    It is a `Float32KernelMode` on a CPU without instructions for `dtype`, and otherwise a no-op.
+    """
     if device.type != "cpu" or dtype is None or _has_instructions_for(dtype):
         return nullcontext()
-    return Float32Products(dtype)
+    return Float32KernelMode(dtype)
 
 
 @cache

@@ -1,9 +1,13 @@
-"""Everything that crosses ranks. With one process, each is the identity."""
+"""Communication between ranks: collectives, gradient averaging and per-step values.
+
+Everything here also works with a single process, where it does no communication.
+"""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, TypeVar
 
 import torch
@@ -16,46 +20,67 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Ranks:
-    """The processes of one Trainer. A one-device Trainer may run inside a larger process group."""
+    """Collective operations over the processes of one Trainer. All ranks must call each method.
 
-    count: int
+    Args:
+        world_size: The Trainer's world size. It is not read from `torch.distributed`, because a
+            single-device Trainer may run inside a larger process group.
+    """
 
-    def summed(self, values: Tensor) -> Tensor:
-        return self._reduced(values, "SUM")
+    world_size: int
 
-    def largest(self, values: Tensor) -> Tensor:
-        return self._reduced(values, "MAX")
+    def sum(self, values: Tensor) -> Tensor:
+        """Return the element-wise sum of `values` over the ranks."""
+        return self._all_reduce(values, "SUM")
 
-    def gathered(self, value: T) -> list[T]:
-        values = [value] * self.count
-        if self.count > 1:
+    def max(self, values: Tensor) -> Tensor:
+        """Return the element-wise maximum of `values` over the ranks."""
+        return self._all_reduce(values, "MAX")
+
+    def all_gather(self, value: T) -> list[T]:
+        """Return every rank's picklable `value`, in rank order."""
+        values = [value] * self.world_size
+        if self.world_size > 1:
             dist.all_gather_object(values, value)
         return values
 
+    gathered = all_gather  # MOVED
+
+    def gather_unique(self, names: Iterable[str]) -> list[str]:
+        """Return the distinct `names` of all ranks, in order of first appearance."""
+        names_by_rank = self.all_gather(list(names))
+        return list(dict.fromkeys(chain.from_iterable(names_by_rank)))
+
     def broadcast(self, tensors: Sequence[Tensor]) -> None:
-        """Overwrite `tensors` with the first rank's, in one message for each dtype."""
-        for dtype in dict.fromkeys(tensor.dtype for tensor in tensors) if self.count > 1 else ():
-            alike = [tensor for tensor in tensors if tensor.dtype == dtype]
-            joined = torch.cat([tensor.flatten() for tensor in alike])
-            dist.broadcast(joined, src=0)
-            parts = joined.split([tensor.numel() for tensor in alike])
-            for tensor, part in zip(alike, parts, strict=True):
+        """Overwrite `tensors` with those of rank 0, using one broadcast per dtype."""
+        if self.world_size == 1:
+            return
+        for dtype in dict.fromkeys(tensor.dtype for tensor in tensors):
+            group = [tensor for tensor in tensors if tensor.dtype == dtype]
+            flat = torch.cat([tensor.flatten() for tensor in group])
+            dist.broadcast(flat, src=0)
+            parts = flat.split([tensor.numel() for tensor in group])
+            for tensor, part in zip(group, parts, strict=True):
                 tensor.copy_(part.view(tensor.shape))
 
-    def _reduced(self, values: Tensor, operation: str) -> Tensor:
-        if self.count > 1:
+    def _all_reduce(self, values: Tensor, operation: str) -> Tensor:
+        if self.world_size > 1:
             values = values.clone()
             dist.all_reduce(values, getattr(dist.ReduceOp, operation))
         return values
 
 
-def zero_loss(parameters: Sequence[Tensor]) -> Tensor:
-    """A loss that reaches every parameter, for a rank that has nothing to contribute."""
+def make_zero_loss(parameters: Sequence[Tensor]) -> Tensor:
+    """Return a loss that gives every parameter a zero gradient, for a rank that has no loss."""
     return torch.stack([parameter.flatten()[:0].sum().float() for parameter in parameters]).sum()
 
 
-class _LossRelay(nn.Module):
-    """Shows DDP the parameters and the loss, so tasks may call the network however they like."""
+class _LossPassthrough(nn.Module):
+    """A module that holds a network's parameters and returns the loss that it is given.
+
+    DDP wraps this instead of the network, so that a task can call the network, or parts of it, in
+    any way and any number of times.
+    """
 
     def __init__(self, parameters: Sequence[nn.Parameter]) -> None:
         super().__init__()
@@ -66,84 +91,107 @@ class _LossRelay(nn.Module):
 
 
 class GradientSync:
-    """One network's own DistributedDataParallel, which averages its gradient when asked."""
+    """Averages one network's gradients over the ranks, with its own `DistributedDataParallel`.
+
+    Args:
+        parameters: The parameters whose gradients are averaged.
+        ranks: The Trainer's processes.
+        **ddp_options: Arguments for `DistributedDataParallel`.
+    """
 
     def __init__(
         self, parameters: Sequence[nn.Parameter], ranks: Ranks, **ddp_options: Any
     ) -> None:
-        self.ranks, self.parameters = ranks, list(parameters)
+        self.parameters = list(parameters)
+        self.ranks = ranks
         self.ddp: DistributedDataParallel | None = None
-        if ranks.count == 1:
+        if ranks.world_size == 1:
             return
-        self.ddp = DistributedDataParallel(_LossRelay(parameters), **ddp_options)
-        # DDP lays its buckets out anew after its first backward, and with three ranks or more the
-        # layout decides the order of additions. Spending that backward here keeps a resume exact.
+        self.ddp = DistributedDataParallel(_LossPassthrough(parameters), **ddp_options)
+        # DDP rebuilds its buckets after the first backward pass. With three or more ranks, the
+        # bucket layout determines the order of additions, so the first step after a resume would
+        # differ from that of an uninterrupted run. A dummy backward pass here prevents that.
         with warnings.catch_warnings(action="ignore"):
-            self.relay(zero_loss(parameters)).backward()
+            self.prepare_backward(make_zero_loss(parameters)).backward()
         for parameter in parameters:
             parameter.grad = None
 
-    def relay(self, loss: Tensor, average: bool = True) -> Tensor:
-        """Prepare `loss` so that its backward averages the accumulated gradient, or does not."""
+    def prepare_backward(self, loss: Tensor, all_reduce: bool = True) -> Tensor:
+        """Pass `loss` through DDP. With `all_reduce`, its backward pass averages the gradients."""
         if self.ddp is None:
             return loss
-        with nullcontext() if average else self.ddp.no_sync():
+        with nullcontext() if all_reduce else self.ddp.no_sync():
             return self.ddp(loss)
 
-    def close(self) -> None:
-        if self.ddp is not None:
-            self.ddp._remove_autograd_hooks()
-
-    def finished(self) -> bool:
-        """False if DDP still waits for a gradient that the last backward did not produce."""
+    def is_finished(self) -> bool:
+        """Return False if DDP is still waiting for a gradient that backward did not produce."""
+        if self.ddp is None:
+            return True
         try:
-            if self.ddp is not None:
-                self.ddp._check_reducer_finalized()
+            self.ddp._check_reducer_finalized()
         except RuntimeError:
             return False
         return True
 
-
-# What the ranks share about a step, other than its losses.
-#
-# It is sent with the loss sums that each update reads from the device, so it adds no wait.
-#
-
-Amounts = Mapping[str, float | Tensor]
+    def close(self) -> None:
+        """Remove DDP's hooks from the parameters."""
+        if self.ddp is not None:
+            self.ddp._remove_autograd_hooks()
 
 
 class StepSync:
+    """Shares a step's stop requests and throughput amounts between the ranks.
+
+    The values are packed into the tensor of loss sums that each update reduces and reads anyway,
+    so they cause no extra synchronization with the device.
+    """
+
     def __init__(self) -> None:
-        #: This rank has been told to stop; and some rank had been, by the last update.
-        self.wants_to_stop = self.any_wants_to_stop = False
-        self._names: list[str] = []  # in one order on all ranks
-        self._own: dict[str, float | Tensor] = {}
-        self._sums: dict[str, float] = {}
-        self._any_unnamed = False
+        #: Whether this rank has been asked to stop.
+        self.stop_requested = False
+        #: Whether any rank had been asked to stop at the time of the last update.
+        self.stop_requested_on_any_rank = False
+        self._names: list[str] = []  # The order is the same on all ranks.
+        self._local_amounts: dict[str, float | Tensor] = {}
+        self._total_amounts: dict[str, float] = {}
+        self._any_rank_has_new_names = False
 
-    def begin_step(self, micro_batches: Sequence[Amounts]) -> None:
-        self._own = {}
-        for amounts in micro_batches:
+    def begin_step(self, amounts_by_batch: Sequence[Mapping[str, float | Tensor]]) -> None:
+        """Add up what `EngineModule.throughput` returned for each of this rank's micro-batches."""
+        self._local_amounts = {}
+        for amounts in amounts_by_batch:
             for name, amount in amounts.items():
-                self._own[name] = self._own.get(name, 0) + amount
+                self._local_amounts[name] = self._local_amounts.get(name, 0) + amount
 
-    def outgoing(self, like: Tensor) -> Tensor:
-        unnamed = any(name not in self._names for name in self._own)
-        values = [self.wants_to_stop, unnamed, *(self._own.get(name, 0) for name in self._names)]
+    def pack(self, like: Tensor) -> Tensor:
+        """Return this rank's values as a vector with the dtype and the device of `like`."""
+        has_new_names = any(name not in self._names for name in self._local_amounts)
+        amounts = [self._local_amounts.get(name, 0) for name in self._names]
+        values = [self.stop_requested, has_new_names, *amounts]
         vector = like.new_zeros(len(values))
-        for place, value in enumerate(values):
-            vector[place].fill_(value)
+        for index, value in enumerate(values):
+            vector[index].fill_(value)
         return vector
 
-    def arrive(self, sums: Sequence[float]) -> None:
-        self.any_wants_to_stop, self._any_unnamed = map(bool, sums[:2])
-        self._sums = dict(zip(self._names, sums[2:], strict=True))
+    def unpack(self, sums: Sequence[float]) -> None:
+        """Store the values of `pack` after they have been summed over the ranks."""
+        self.stop_requested_on_any_rank = bool(sums[0])
+        self._any_rank_has_new_names = bool(sums[1])
+        self._total_amounts = dict(zip(self._names, sums[2:], strict=True))
 
-    def amounts(self, ranks: Ranks) -> dict[str, float]:
-        """The step's, over all ranks, which must all call this. Only a new name costs a wait."""
-        if self._any_unnamed:
-            new = {n: float(amount) for n, amount in self._own.items() if n not in self._names}
-            for theirs in ranks.gathered(new):
-                self._sums |= {n: self._sums.get(n, 0) + amount for n, amount in theirs.items()}
-            self._names = list(self._sums)
-        return self._sums
+    def get_throughput(self, ranks: Ranks) -> dict[str, float]:
+        """Return the step's amounts, summed over the ranks. Call this on all ranks.
+
+        It communicates only in a step in which a name appears for the first time.
+        """
+        if self._any_rank_has_new_names:
+            new_amounts = {
+                name: float(amount)
+                for name, amount in self._local_amounts.items()
+                if name not in self._names
+            }
+            for rank_amounts in ranks.all_gather(new_amounts):
+                for name, amount in rank_amounts.items():
+                    self._total_amounts[name] = self._total_amounts.get(name, 0) + amount
+            self._names = list(self._total_amounts)
+        return self._total_amounts

@@ -1,6 +1,6 @@
-"""Every place where the engine reaches into the Trainer's private state.
+"""All of the engine's access to the private state of Lightning's Trainer.
 
-tests/engine/test_lightning_patches.py fails if Lightning changes under one of them.
+tests/engine/test_lightning_patches.py fails if Lightning changes a behavior that is patched here.
 """
 
 import time
@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from lightning.pytorch import Trainer
-from lightning.pytorch.core import optimizer as optimizer_parsing
+from lightning.pytorch.core import optimizer as lightning_optimizer
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 from lightning.pytorch.trainer import call
 from torch.amp import GradScaler
@@ -22,52 +22,67 @@ from lt_tts.engine.loaders import Position
 
 
 class TrainerPatches:
-    """Changes to one Trainer, which last until `undo` is called at the end of its `fit`."""
+    """Temporary changes to one Trainer, which last until `undo` is called.
+
+    Args:
+        trainer: The Trainer to patch.
+    """
 
     def __init__(self, trainer: Trainer) -> None:
         self._trainer: Any = trainer
         self._epoch_loop: Any = trainer.fit_loop.epoch_loop
-        self._undo = ExitStack()
+        self._undo_stack = ExitStack()
 
     def replace(self, owner: object, name: str, value: object) -> None:
+        """Set the attribute `name` of `owner` to `value` until `undo` is called."""
         if name in vars(owner):
-            self._undo.callback(setattr, owner, name, getattr(owner, name))
+            self._undo_stack.callback(setattr, owner, name, getattr(owner, name))
         else:
-            self._undo.callback(delattr, owner, name)
+            self._undo_stack.callback(delattr, owner, name)
         setattr(owner, name, value)
 
     def undo(self) -> None:
-        self._undo.close()
+        """Revert all changes, in reverse order."""
+        self._undo_stack.close()
 
     def allow_accumulation_and_clipping(self) -> None:
-        """Hide both settings from the check that refuses them with manual optimization.
+        """Allow `accumulate_grad_batches` and `gradient_clip_val` under manual optimization.
 
-        `setup_environment` is the first call after that check, and comes before any user's hook.
+        Both are hidden from the check that rejects them. They are restored in `setup_environment`,
+        which is the first call after that check and precedes all user hooks.
         """
         trainer = self._trainer
-        accumulation, clipping = trainer.accumulate_grad_batches, trainer.gradient_clip_val
+        accumulate_grad_batches = trainer.accumulate_grad_batches
+        gradient_clip_val = trainer.gradient_clip_val
         setup_environment = trainer.strategy.setup_environment
 
         def restore_and_set_up() -> None:
-            trainer.accumulate_grad_batches, trainer.gradient_clip_val = accumulation, clipping
+            trainer.accumulate_grad_batches = accumulate_grad_batches
+            trainer.gradient_clip_val = gradient_clip_val
             setup_environment()
 
         self.replace(trainer, "accumulate_grad_batches", 1)
         self.replace(trainer, "gradient_clip_val", None)
         self.replace(trainer.strategy, "setup_environment", restore_and_set_up)
 
-    def take_scaler(self) -> GradScaler | None:
-        """Lightning's one scaler would be shared by both networks. It becomes their template."""
+    def detach_scaler(self) -> GradScaler | None:
+        """Remove the `GradScaler` from the precision plugin, and return it if there is one.
+
+        Lightning would share it between all networks. The engine only copies its settings into a
+        separate loss scale for each network.
+        """
         plugin = self._trainer.precision_plugin
         scaler = getattr(plugin, "scaler", None)
         if scaler is not None:
             self.replace(plugin, "scaler", None)
         return scaler
 
-    def set_up_optimizers_with(self, set_up: Callable[[], None]) -> None:
-        """Also remove Lightning's DDP wrapper, which by now has synchronized the initial weights.
+    def override_optimizer_setup(self, setup: Callable[[], None]) -> None:
+        """Call `setup` instead of Lightning's optimizer setup, and remove Lightning's DDP wrapper.
 
-        It spans both networks, so each backward would wait for gradients that never come.
+        By that time, the wrapper has synchronized the initial weights. It cannot be used for
+        training because it covers all networks, so the backward pass of one network would wait
+        forever for the gradients of the other.
         """
         strategy = self._trainer.strategy
 
@@ -75,17 +90,21 @@ class TrainerPatches:
             if isinstance(strategy.model, DistributedDataParallel):
                 strategy.model._remove_autograd_hooks()
                 strategy.model = strategy.lightning_module
-            set_up()
+            setup()
 
         self.replace(strategy, "setup_optimizers", setup_optimizers)
 
-    def stop_counting_optimizer_steps(self) -> None:
-        """`global_step` would count each network's step. The engine calls `count_step` instead."""
-        loop, profiler = self._epoch_loop.manual_optimization, self._trainer.profiler
+    def disable_step_counting(self) -> None:
+        """Stop Lightning from adding one to `global_step` for each `optimizer.step`.
+
+        A GAN's step would count twice. The engine calls `increment_global_step` instead.
+        """
+        loop = self._epoch_loop.manual_optimization
+        profiler = self._trainer.profiler
         self.replace(loop, "_on_before_step", lambda: profiler.start("optimizer_step"))
         self.replace(loop, "_on_after_step", lambda: profiler.stop("optimizer_step"))
 
-    def clip_with(self, clip: Callable[[Optimizer], None]) -> None:
+    def override_gradient_clipping(self, clip: Callable[[Optimizer], None]) -> None:
         """Call `clip` where automatic optimization clips: after `on_before_optimizer_step`."""
         self.replace(
             self._trainer.precision_plugin,
@@ -93,159 +112,186 @@ class TrainerPatches:
             lambda _module, optimizer, *_, **__: clip(optimizer),
         )
 
-    def step_schedulers_with(self, step: Callable[[str, bool], None]) -> None:
+    def override_scheduler_stepping(self, step: Callable[[str, bool], None]) -> None:
         """Call `step(interval, plateau)` wherever automatic optimization steps its schedulers."""
 
         def update_learning_rates(interval: str, update_plateau_schedulers: bool) -> None:
-            # While this is set, Lightning skips the plateau schedulers at the end of the epoch.
+            # While this flag is set, Lightning skips the plateau schedulers when the epoch ends.
             self._trainer.fit_loop._restarting = False
             step(interval, update_plateau_schedulers)
 
         self.replace(self._epoch_loop, "_update_learning_rates", update_learning_rates)
 
-    def decide_validation_with(self, is_due: Callable[[], bool]) -> None:
-        """Lightning counts batches within an epoch, and may leave the last step unvalidated."""
+    def override_validation_check(self, should_validate: Callable[[], bool]) -> None:
+        """Call `should_validate` after each batch to decide whether to run a validation.
+
+        Lightning's own check counts batches within an epoch instead of steps, and may not validate
+        the last step.
+        """
         trainer = self._trainer
-        self.replace(self._epoch_loop, "_should_check_val_fx", lambda _fetcher: is_due())
-        interval = getattr(trainer, "val_check_interval", None)  # absent if a duration was given
+        self.replace(self._epoch_loop, "_should_check_val_fx", lambda _fetcher: should_validate())
+        # The attribute does not exist if the interval was given as a duration.
+        interval = getattr(trainer, "val_check_interval", None)
         if isinstance(interval, int) and trainer.check_val_every_n_epoch == 1:
-            # Otherwise Lightning refuses an interval that is longer than an epoch.
+            # Lightning would otherwise reject an interval that is longer than an epoch.
             self.replace(trainer, "check_val_every_n_epoch", None)
 
     def log_once_per_step(self) -> None:
-        """Make `self.log` write after each update only, with `global_step` as the x axis."""
-        trainer, connector = self._trainer, self._trainer._logger_connector
-        log_metrics, log_batch = connector.log_metrics, connector.update_train_step_metrics
+        """Make `LightningModule.log` write only after a step, with `global_step` as the x axis."""
+        trainer = self._trainer
+        connector = trainer._logger_connector
+        log_metrics = connector.log_metrics
+        update_train_step_metrics = connector.update_train_step_metrics
 
         def log_at_global_step(metrics: dict[str, Any], step: int | None = None) -> None:
             log_metrics(metrics, trainer.global_step if step is None else step)
 
         def log_unless_accumulating() -> None:
             if not is_accumulating(trainer):
-                log_batch()
+                update_train_step_metrics()
 
         self.replace(connector, "log_metrics", log_at_global_step)
         self.replace(connector, "update_train_step_metrics", log_unless_accumulating)
 
-    def drop_sigterm_broadcast(self) -> None:
-        """The broadcast makes every rank wait for its device before each batch."""
+    def disable_sigterm_broadcast(self) -> None:
+        """Remove Lightning's SIGTERM broadcast, which synchronizes the device before each batch."""
         self.replace(self._epoch_loop, "_broadcast_sigterm_tensor", lambda: None)
 
-    def time_the_loader(self, timed: Callable[[], AbstractContextManager]) -> None:
-        """No public hook comes before the fetch."""
-        loop, open_parts = self._epoch_loop, ExitStack()
+    def time_data_loading(self, make_timer: Callable[[], AbstractContextManager]) -> None:
+        """Fetch each batch inside the context `make_timer()`. No public hook precedes the fetch."""
+        loop = self._epoch_loop
+        timer_stack = ExitStack()
 
-        def before() -> None:
+        def on_before_fetch() -> None:
             type(loop)._on_before_fetch(loop)
-            open_parts.enter_context(timed())
+            timer_stack.enter_context(make_timer())
 
-        def after() -> None:
-            open_parts.close()
+        def on_after_fetch() -> None:
+            timer_stack.close()
             type(loop)._on_after_fetch(loop)
 
-        self.replace(loop, "_on_before_fetch", before)
-        self.replace(loop, "_on_after_fetch", after)
+        self.replace(loop, "_on_before_fetch", on_before_fetch)
+        self.replace(loop, "_on_after_fetch", on_after_fetch)
 
 
 def configure_optimizers(trainer: Trainer) -> None:
-    """Call the module's hook, and read its result as automatic optimization does."""
+    """Call `configure_optimizers`, and parse its result as automatic optimization does."""
     result = call_module_hook(trainer, "configure_optimizers")
-    optimizers, schedulers, monitor = optimizer_parsing._configure_optimizers(result or [])
-    configs = optimizer_parsing._configure_schedulers_automatic_opt(schedulers, monitor)
-    optimizer_parsing._validate_optimizers_attached(optimizers, configs)
-    optimizer_parsing._validate_scheduler_api(configs, trainer.lightning_module)
-    trainer.strategy.optimizers, trainer.strategy.lr_scheduler_configs = optimizers, configs
+    optimizers, schedulers, monitor = lightning_optimizer._configure_optimizers(result or [])
+    configs = lightning_optimizer._configure_schedulers_automatic_opt(schedulers, monitor)
+    lightning_optimizer._validate_optimizers_attached(optimizers, configs)
+    lightning_optimizer._validate_scheduler_api(configs, trainer.lightning_module)
+    trainer.strategy.optimizers = optimizers
+    trainer.strategy.lr_scheduler_configs = configs
 
 
-def call_module_hook(trainer: Trainer, name: str, *arguments: Any, **options: Any) -> Any:
-    return call._call_lightning_module_hook(trainer, name, *arguments, **options)
+def call_module_hook(trainer: Trainer, name: str, *args: Any, **kwargs: Any) -> Any:
+    """Call a hook of the module as Lightning does, so that it is profiled and can use `log`."""
+    return call._call_lightning_module_hook(trainer, name, *args, **kwargs)
 
 
-def call_callback_hooks(trainer: Trainer, name: str, *arguments: Any) -> None:
-    call._call_callback_hooks(trainer, name, *arguments)
+def call_callback_hooks(trainer: Trainer, name: str, *args: Any) -> None:
+    """Call a hook on each of the Trainer's callbacks."""
+    call._call_callback_hooks(trainer, name, *args)
 
 
-def count_step(trainer: Trainer) -> None:
-    """Add one to `global_step`."""
+def increment_global_step(trainer: Trainer) -> None:
+    """Add one to the progress tracker from which Lightning computes `global_step`."""
     progress = trainer.fit_loop.epoch_loop.manual_optimization.optim_step_progress
     progress.increment_ready()
     progress.increment_completed()
 
 
 def is_accumulating(trainer: Trainer) -> bool:
-    """Whether the current batch is not the last of its step."""
+    """Return whether more batches of the same step follow the current one."""
     return trainer.fit_loop._should_accumulate()
 
 
 def is_forward_only(trainer: Trainer) -> bool:
-    """Whether `StochasticWeightAveraging` is in its last epoch, which measures batch norms."""
+    """Return whether `StochasticWeightAveraging` is in its extra epoch for batch norm updates."""
     return trainer.fit_loop._skip_backward
 
 
 def is_stopping_early(trainer: Trainer) -> bool:
+    """Return whether a stop was requested, and `min_steps` and `min_epochs` allow it."""
     return trainer.should_stop and trainer.fit_loop._can_stop_early
 
 
-def ddp_options(trainer: Trainer) -> dict[str, Any]:
+def get_ddp_options(trainer: Trainer) -> dict[str, Any]:
+    """Return the `DistributedDataParallel` arguments that were passed to `DDPStrategy`."""
     return dict(getattr(trainer.strategy, "_ddp_kwargs", {}))
 
 
 def has_ddp_comm_hook(trainer: Trainer) -> bool:
+    """Return whether the strategy has a DDP communication hook."""
     return getattr(trainer.strategy, "_ddp_comm_hook", None) is not None
 
 
-def validation_time_elapsed(trainer: Any) -> bool | None:
-    """None unless `val_check_interval` is a duration."""
+def has_validation_time_elapsed(trainer: Any) -> bool | None:
+    """Return whether `val_check_interval` has elapsed, or None if it is not a duration."""
     seconds = trainer._val_check_time_interval
-    return None if seconds is None else time.monotonic() - trainer._last_val_time >= seconds
+    if seconds is None:
+        return None
+    return time.monotonic() - trainer._last_val_time >= seconds
 
 
-def validation_metric_names(trainer: Trainer) -> set[str]:
-    """The names logged in the current validation."""
+def get_validation_metric_names(trainer: Trainer) -> set[str]:
+    """Return the names that have been logged in the current validation."""
     return set(trainer._logger_connector.metrics["callback"])
 
 
 def rewrite_progress(checkpoint: Checkpoint, position: Position) -> None:
-    """Restate the loops' progress from `position`.
+    """Overwrite the progress of the loops in `checkpoint`, so that they resume at `position`.
 
-    What Lightning resumes from depends on the hook that saved: it may repeat a validation, skip
-    one, or count part of an epoch as whole.
+    The progress that Lightning saves depends on the hook in which the checkpoint was written. A
+    resume from it could repeat a validation, skip one, or count a partial epoch as complete.
     """
     loop = checkpoint.get("loops", {}).get("fit_loop")
     if loop is None:
         return
+    epochs_started = position.epoch + 1 if position.items > 0 else position.epoch
     for tracker in ("total", "current"):
-        begun, ended = position.epoch + (position.items > 0), position.epoch
-        loop["epoch_progress"][tracker] = _progress(begun, ended)
-        loop["epoch_loop.val_loop.batch_progress"][tracker] = _progress(0, 0)
-    batches = loop["epoch_loop.batch_progress"]
-    batches["total"] = _progress(batches["total"]["ready"], batches["total"]["ready"])
-    batches["current"] = _progress(position.items, position.items)
-    batches["is_last_batch"] = False
+        loop["epoch_progress"][tracker] = _make_progress(epochs_started, position.epoch)
+        loop["epoch_loop.val_loop.batch_progress"][tracker] = _make_progress(0, 0)
+
+    batch_progress = loop["epoch_loop.batch_progress"]
+    total_batches = batch_progress["total"]["ready"]
+    batch_progress["total"] = _make_progress(total_batches, total_batches)
+    batch_progress["current"] = _make_progress(position.items, position.items)
+    batch_progress["is_last_batch"] = False
     loop["epoch_loop.state_dict"]["_batches_that_stepped"] = checkpoint["global_step"]
-    checkpoint.get("callbacks", {}).pop("Timer", None)  # max_time counts from each start
+    # Without the Timer's state, `max_time` counts from the start of the resumed run.
+    checkpoint.get("callbacks", {}).pop("Timer", None)
 
 
-def set_batches_done(trainer: Trainer, batches: int) -> None:
-    trainer.fit_loop.epoch_loop.batch_progress.current.load_state_dict(_progress(batches, batches))
+def set_batch_progress(trainer: Trainer, num_batches: int) -> None:
+    """Set the number of completed batches in the current epoch."""
+    progress = trainer.fit_loop.epoch_loop.batch_progress.current
+    progress.load_state_dict(_make_progress(num_batches, num_batches))
 
 
-def _progress(begun: int, ended: int) -> dict[str, int]:
-    return {"ready": begun, "started": begun, "processed": ended, "completed": ended}
+def _make_progress(started: int, completed: int) -> dict[str, int]:
+    """Return the state dict of one of Lightning's progress trackers."""
+    return {"ready": started, "started": started, "processed": completed, "completed": completed}
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):
-    """Lightning's own can leave half a file in place of a good one, and hides write errors."""
+    """A checkpoint plugin that replaces local files atomically.
+
+    `TorchCheckpointIO` can replace a good file with a partial one, and it hides write errors.
+    """
 
     def save_checkpoint(
         self, checkpoint: Checkpoint, path: Any, storage_options: Any = None
     ) -> None:
+        """Write `checkpoint` to `path`. Remote URLs are handled by Lightning."""
         if "://" in str(path):
             super().save_checkpoint(checkpoint, path, storage_options)
         else:
             write_checkpoint(checkpoint, Path(path))
 
 
-def save_atomically(trainer: Trainer) -> None:
+def enable_atomic_saving(trainer: Trainer) -> None:
+    """Install `AtomicCheckpointIO`, unless the user has chosen another checkpoint plugin."""
     if type(trainer.strategy.checkpoint_io) is TorchCheckpointIO:
         trainer.strategy.checkpoint_io = AtomicCheckpointIO()

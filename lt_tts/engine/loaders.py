@@ -1,6 +1,4 @@
-"""Loaders whose batches depend only on the seed and the place in the run."""
-
-from __future__ import annotations
+"""Data loaders whose batches depend only on the seed and the position in the run."""
 
 import atexit
 import itertools
@@ -19,55 +17,233 @@ import torch
 from lightning.pytorch import Trainer
 from torch.utils.data import DataLoader, default_collate
 
-from lt_tts.engine.seeding import derive_seed, preserved_random_state, reseed
+from lt_tts.engine.seeding import derive_seed, preserve_random_state, reseed
 from lt_tts.errors import UserError, require_whole
 from lt_tts.runtime import STOP_SIGNALS
 
+log = logging.getLogger(__name__)
+
+#: A function that combines examples into a batch.
 Collate = Callable[[list[Any]], Any]
-Draw = tuple[int, int]  # an example's index, and the seed of its crop
+#: The index of an example, and the seed with which it is read, which determines its random crop.
+SeededIndex = tuple[int, int]
 
 _CPU = torch.device("cpu")
+
+# Examples whose lengths are within this ratio share a bucket and are shuffled freely. A ratio of
+# 1.1 adds about 5% of padding.
+_BUCKET_RATIO = 1.1
+
+# The timeout of each attempt to start the workers, in seconds. A forked worker inherits the locks
+# that other threads held at the time of the fork, and may then never start. On Python 3.11.7, this
+# happens with an interpreter lock when gloo's threads are finishing a collective.
+_WORKER_START_TIMEOUTS = (10, 30, 90)
 
 
 @dataclass
 class Position:
-    """How far the data has been read."""
+    """A position in the training data. Checkpoints store it under these field names.
+
+    Args:
+        epoch: The number of completed epochs.
+        items: The number of batches that the completed steps of the current epoch have used.
+        examples_per_item: The number of examples in a batch, summed over the ranks. Only a
+            `StepLoader` sets it.
+    """
 
     epoch: int = 0
-    items: int = 0  # the batches of this epoch that finished steps have used
-    examples_per_item: float | None = None  # over all ranks; known for a StepLoader
+    items: int = 0
+    examples_per_item: float | None = None
+
+    def start_epoch(self, epoch: int) -> None:
+        """Move to the beginning of `epoch`."""
+        self.epoch = epoch
+        self.items = 0
 
 
 @dataclass(frozen=True)
-class _Batches:
-    """Reads whole steps, with every random generator seeded for each example."""
+class _BatchReader:
+    """Reads batches from a dataset, and seeds the global generators before each example."""
 
     dataset: Any
     collate: Collate
 
-    def __getitem__(self, step: Sequence[Sequence[Draw]]) -> list[Any]:
-        with preserved_random_state(_CPU):
-            return [self.collate([self._example(*draw) for draw in draws]) for draws in step]
+    def read(self, batch: Sequence[SeededIndex]) -> Any:
+        """Read and collate one batch."""
+        examples = []
+        with preserve_random_state(_CPU):
+            for index, seed in batch:
+                reseed(seed, _CPU)
+                examples.append(self.dataset[index])
+            return self.collate(examples)
 
-    def _example(self, index: int, seed: int) -> Any:
-        reseed(seed, _CPU)
-        return self.dataset[index]
+    def __getitem__(self, step: Sequence[Sequence[SeededIndex]]) -> list[Any]:
+        """Read all micro-batches of a step. This lets a `DataLoader` use the reader as dataset."""
+        return [self.read(batch) for batch in step]
 
 
 def read_examples(dataset: Any, count: int) -> list[Any]:
-    """The first `count`, as `EvaluationLoader` reads them."""
-    return _Batches(dataset, list)[[[(at, at) for at in range(min(count, len(dataset)))]]][0]
+    """Return the first `count` examples, read with the same seeds as in `EvaluationLoader`."""
+    indices = range(min(count, len(dataset)))
+    return _BatchReader(dataset, list).read([(index, index) for index in indices])
+
+
+class ShuffledSampler:
+    """Splits a random permutation of the examples into steps, wrapping around to fill the last.
+
+    Args:
+        num_examples: The size of the dataset.
+        examples_per_step: The number of examples in a step, over all ranks and micro-batches.
+    """
+
+    def __init__(self, num_examples: int, examples_per_step: int) -> None:
+        self._num_examples = num_examples
+        self.examples_per_step = examples_per_step
+        self.steps_per_epoch = math.ceil(num_examples / examples_per_step)
+
+    def sample_epoch(self, rng: np.random.Generator) -> list[np.ndarray]:
+        """Return the example indices of each step of an epoch."""
+        shape = (self.steps_per_epoch, self.examples_per_step)
+        return list(np.resize(rng.permutation(self._num_examples), shape))
+
+
+class BucketSampler:
+    """Groups examples of similar length into steps.
+
+    The examples are sorted by bucket, longest first, and split into steps at fixed boundaries, so
+    every epoch has the same number of steps. The step with the shortest examples repeats some of
+    them to reach its size.
+
+    Args:
+        lengths: The length of each example.
+        batch_size: The maximum number of examples in a batch.
+        batches_per_step: The number of ranks times the number of micro-batches. The batches of one
+            step all have the same size.
+        max_padded_length: If set, an upper limit on a batch's size times its longest length.
+    """
+
+    def __init__(
+        self,
+        lengths: Sequence[int],
+        batch_size: int,
+        batches_per_step: int,
+        max_padded_length: int | None,
+    ) -> None:
+        sizes = np.maximum(np.asarray(lengths), 1)
+        buckets = np.floor(np.log(sizes) / math.log(_BUCKET_RATIO)).astype(int)
+        longest_in_bucket = np.zeros(buckets.max() + 1, dtype=int)
+        np.maximum.at(longest_in_bucket, buckets, sizes)
+        # Each example is treated as if it were as long as the longest one in its bucket.
+        self._padded_lengths = longest_in_bucket[buckets]
+
+        descending_lengths = np.sort(self._padded_lengths)[::-1]
+        self._boundaries = [0]
+        while self._boundaries[-1] < len(sizes):
+            start = self._boundaries[-1]
+            size = batch_size
+            if max_padded_length:
+                size = min(batch_size, max(1, int(max_padded_length // descending_lengths[start])))
+            self._boundaries.append(start + batches_per_step * size)
+        self.steps_per_epoch = len(self._boundaries) - 1
+        self.examples_per_step = self._boundaries[-1] // self.steps_per_epoch
+
+    def sample_epoch(self, rng: np.random.Generator) -> list[np.ndarray]:
+        """Return the example indices of each step, shuffling both the buckets and the steps."""
+        tie_breakers = rng.permutation(len(self._padded_lengths))
+        order = np.lexsort((tie_breakers, -self._padded_lengths))
+        steps = []
+        for step in rng.permutation(self.steps_per_epoch):
+            start, end = self._boundaries[step : step + 2]
+            steps.append(np.resize(order[start:end], end - start))
+        return steps
+
+
+class Prefetcher:
+    """An iterator over `dataset[key]` for a sequence of keys, optionally read by worker processes.
+
+    Unlike a plain `DataLoader`, it restarts workers that hang on startup, and kills workers that
+    hang on shutdown.
+
+    Args:
+        dataset: An object whose items are lists of batches.
+        make_keys: A function that returns the keys. It is called again if the workers restart.
+        num_workers: The number of worker processes. With 0, the main process reads the items.
+        pin_memory: Whether to copy the batches to pinned memory.
+    """
+
+    def __init__(
+        self,
+        dataset: Any,
+        make_keys: Callable[[], Iterable[Any]],
+        num_workers: int,
+        pin_memory: bool,
+    ) -> None:
+        self._num_workers = num_workers
+        uses_fork = num_workers > 0 and multiprocessing.get_start_method() == "fork"
+        for timeout in _WORKER_START_TIMEOUTS:
+            started = multiprocessing.Semaphore(0) if uses_fork else None
+            loader = DataLoader(
+                dataset,
+                batch_size=None,
+                sampler=make_keys(),
+                collate_fn=list,
+                num_workers=num_workers,
+                worker_init_fn=partial(_init_worker, started),
+                pin_memory=pin_memory,
+                generator=torch.Generator(),
+            )
+            self._iterator: Any = iter(loader)
+            atexit.register(self.close)
+            if started is None or all(started.acquire(timeout=timeout) for _ in range(num_workers)):
+                return
+            log.warning("A data worker did not start within %g seconds, and was stopped.", timeout)
+            self.close()
+        raise UserError(
+            f"The data workers did not start in {len(_WORKER_START_TIMEOUTS)} tries. Check that "
+            "the machine has enough free memory, or set num_workers to 0."
+        )
+
+    def __next__(self) -> list[Any]:
+        return next(self._iterator)
+
+    def close(self) -> None:
+        """Shut down the worker processes."""
+        atexit.unregister(self.close)
+        if self._num_workers:
+            self._iterator._shutdown_workers()
+            # A stuck worker ignores torch's SIGTERM, and Python would wait for it at exit.
+            for worker in self._iterator._workers:
+                worker.kill()
+                worker.join()
+
+
+def _init_worker(started: Semaphore | None, _worker_id: int) -> None:
+    # Ctrl-C and job schedulers signal every process. If a worker died from that, the run would end
+    # before it could save a checkpoint.
+    for signal_number in STOP_SIGNALS:
+        signal.signal(signal_number, signal.SIG_IGN)
+    if started is not None:
+        started.release()
 
 
 class StepLoader:
-    """Shuffled training batches that resume exactly and split evenly over ranks.
+    """A shuffled training loader that resumes exactly and splits its batches evenly over the ranks.
 
-    An epoch visits every example, and wraps round to fill its last step. The examples of a step
-    do not depend on how they are divided among ranks and micro-batches. Whatever the dataset draws
-    from the global generators of torch, NumPy or Python is seeded by the example's place.
+    An epoch visits every example, and repeats a few to fill its last step. The examples of a step
+    do not depend on how the step is divided into ranks and micro-batches. The global generators of
+    torch, NumPy and Python are seeded for each example, based on its position in the epoch.
 
-    With `lengths`, a step's examples are of similar length. `max_padded_length` then bounds the
-    examples in a batch times the longest one's length, and `batch_size` is an upper limit.
+    Args:
+        dataset: A map-style dataset.
+        trainer: The Trainer that will use the loader.
+        batch_size: The number of examples in a batch on one rank. With `max_padded_length`, this is
+            an upper limit.
+        seed: The seed for the order of the examples and for the dataset's random draws.
+        num_workers: The number of worker processes.
+        collate_fn: A function that combines examples into a batch.
+        lengths: The length of each example. If given, the examples of a step have similar lengths.
+        max_padded_length: An upper limit on a batch's size times its longest length. It requires
+            `lengths`.
     """
 
     def __init__(
@@ -92,107 +268,137 @@ class StepLoader:
                 raise UserError("max_padded_length needs the examples' lengths.")
         if not len(dataset):
             raise UserError("The training set is empty.")
-        self.dataset, self._batches = dataset, _Batches(dataset, collate_fn)
-        self._trainer, self._batch_size, self._seed = trainer, batch_size, seed
-        self._lengths, self._max_padded_length = lengths, max_padded_length
+        self.dataset = dataset
+        self._reader = _BatchReader(dataset, collate_fn)
+        self._trainer = trainer
+        self._batch_size = batch_size
+        self._seed = seed
         self._num_workers = num_workers
-        self._orders: dict[int, ShuffledOrder | LengthOrder] = {}
+        self._lengths = lengths
+        self._max_padded_length = max_padded_length
+        self._samplers: dict[int, ShuffledSampler | BucketSampler] = {}
         self._fixed_accumulation: int | None = None
-        self._stream: ReadAhead | None = None
-        self._stream_at: tuple[int, int] | None = None
-
-    def start_from(self, position: Position) -> None:
-        """Restate `position` in this loader's batches, at the start of a step.
-
-        A resume with another batch size or number of ranks then goes on from the same example.
-        """
-        self._fixed_accumulation = accumulation = self._trainer.accumulate_grad_batches
-        examples_per_step = self.examples_per_step
-        examples = round(position.items * (position.examples_per_item or 0))
-        position.items = min(examples // examples_per_step, self._order.steps - 1) * accumulation
-        position.examples_per_item = examples_per_step / accumulation
+        self._prefetcher: Prefetcher | None = None
+        # The epoch and the step that the prefetcher returns next.
+        self._prefetcher_position: tuple[int, int] | None = None
 
     @property
     def examples_per_step(self) -> int:
-        """Over all ranks and micro-batches. With `max_padded_length`, it is a mean."""
-        return self._order.examples_per_step
+        """The number of examples in a step on all ranks. With `max_padded_length`, the mean."""
+        return self._sampler.examples_per_step
 
-    @property
-    def _accumulation(self) -> int:
-        """A callback that changes the Trainer's setting must not change the order of an epoch."""
-        return self._fixed_accumulation or self._trainer.accumulate_grad_batches
+    def start_from(self, position: Position) -> None:
+        """Convert `position`, in place, to this loader's batches, rounding down to a whole step.
 
-    @property
-    def _order(self) -> ShuffledOrder | LengthOrder:
-        # Not made at once, since the Trainer's settings are final only when it starts.
-        batches = self._accumulation * self._trainer.world_size
-        if batches not in self._orders:
-            self._orders[batches] = (
-                ShuffledOrder(len(self._batches.dataset), self._batch_size * batches)
-                if self._lengths is None
-                else LengthOrder(self._lengths, self._batch_size, batches, self._max_padded_length)
-            )
-        return self._orders[batches]
+        A run that resumes with another batch size or world size thus continues at the same example.
+        """
+        accumulation = self._trainer.accumulate_grad_batches
+        self._fixed_accumulation = accumulation
+        examples_done = round(position.items * (position.examples_per_item or 0))
+        step = min(examples_done // self.examples_per_step, self._sampler.steps_per_epoch - 1)
+        position.items = step * accumulation
+        position.examples_per_item = self.examples_per_step / accumulation
 
     def __len__(self) -> int:
-        return self._order.steps * self._accumulation
+        return self._sampler.steps_per_epoch * self._accumulation
 
     def __iter__(self) -> Iterator[Any]:
         state: Any = self._trainer.lightning_module._engine_state
-        epoch, first = state.position.epoch, state.position.items // self._accumulation
-        steps = self._order.steps
-        # One stream runs through all epochs, so workers read ahead even if an epoch is one step.
-        if self._stream is None or self._stream_at != (epoch, first):
-            self._stream = self._open(epoch, first)
-        for step in range(first + 1, steps + 1):
-            batches = next(self._stream)
-            self._stream_at = (epoch, step) if step < steps else (epoch + 1, 0)
+        epoch = state.position.epoch
+        first_step = state.position.items // self._accumulation
+        steps_per_epoch = self._sampler.steps_per_epoch
+        # One prefetcher serves all epochs, so the workers read ahead even if an epoch is one step.
+        if self._prefetcher is None or self._prefetcher_position != (epoch, first_step):
+            self._prefetcher = self._start_prefetcher(epoch, first_step)
+        for step in range(first_step, steps_per_epoch):
+            batches = next(self._prefetcher)
+            if step + 1 < steps_per_epoch:
+                self._prefetcher_position = (epoch, step + 1)
+            else:
+                self._prefetcher_position = (epoch + 1, 0)
             yield from batches
 
     def close(self) -> None:
-        """End the worker processes."""
-        if self._stream is not None:
-            self._stream.close()
-        self._stream = self._stream_at = self._fixed_accumulation = None
+        """Shut down the worker processes."""
+        if self._prefetcher is not None:
+            self._prefetcher.close()
+        self._prefetcher = None
+        self._prefetcher_position = None
+        self._fixed_accumulation = None
 
-    def _open(self, epoch: int, first: int) -> ReadAhead:
-        if self._stream is not None:
-            self._stream.close()
-        pin_memory = self._trainer.strategy.root_device.type == "cuda"
-        draws = partial(self._draws, epoch, first)
-        return ReadAhead(self._batches, draws, self._num_workers, pin_memory)
-
-    def _draws(self, first_epoch: int, first_step: int) -> Iterator[list[list[Draw]]]:
-        shape = (self._accumulation, self._trainer.world_size, -1)
-        for epoch in itertools.count(first_epoch):
-            # `overfit_batches` repeats the first epoch, which Lightning cuts to that many batches.
-            place, seeds = (
-                0,
-                (self._seed, 0 if getattr(self._trainer, "overfit_batches", 0) else epoch),
-            )
-            steps = self._order.epoch(np.random.default_rng(derive_seed(*seeds)))
-            for number, examples in enumerate(steps):
-                if epoch > first_epoch or number >= first_step:
-                    own = np.arange(len(examples)).reshape(shape)[:, self._trainer.global_rank]
-                    yield [
-                        [(int(examples[at]), derive_seed(*seeds, place + at)) for at in batch]
-                        for batch in own.tolist()
-                    ]
-                place += len(examples)
-
-    # The module checkpoints the position. These two tell Lightning that the loader can resume.
     def state_dict(self) -> dict[str, Any]:
+        """Return an empty state, since the module saves the position.
+
+        This method and `load_state_dict` only tell Lightning that the loader can resume.
+        """
         return {}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        return
+        """Do nothing. The engine restores the position with `start_from`."""
+
+    @property
+    def _accumulation(self) -> int:
+        # The value is fixed during a fit, so that a callback that changes the Trainer's setting
+        # does not change the order of the examples.
+        return self._fixed_accumulation or self._trainer.accumulate_grad_batches
+
+    @property
+    def _sampler(self) -> ShuffledSampler | BucketSampler:
+        # The sampler is built lazily, because the Trainer's settings are final only once it starts.
+        batches_per_step = self._accumulation * self._trainer.world_size
+        if batches_per_step not in self._samplers:
+            self._samplers[batches_per_step] = self._build_sampler(batches_per_step)
+        return self._samplers[batches_per_step]
+
+    def _build_sampler(self, batches_per_step: int) -> ShuffledSampler | BucketSampler:
+        if self._lengths is None:
+            return ShuffledSampler(len(self._reader.dataset), self._batch_size * batches_per_step)
+        return BucketSampler(
+            self._lengths, self._batch_size, batches_per_step, self._max_padded_length
+        )
+
+    def _start_prefetcher(self, epoch: int, first_step: int) -> Prefetcher:
+        if self._prefetcher is not None:
+            self._prefetcher.close()
+        pin_memory = self._trainer.strategy.root_device.type == "cuda"
+        make_keys = partial(self._generate_steps, epoch, first_step)
+        return Prefetcher(self._reader, make_keys, self._num_workers, pin_memory)
+
+    def _generate_steps(
+        self, first_epoch: int, first_step: int
+    ) -> Iterator[list[list[SeededIndex]]]:
+        """Yield the micro-batches of this rank for each step, through all following epochs."""
+        shape = (self._accumulation, self._trainer.world_size, -1)
+        for epoch in itertools.count(first_epoch):
+            # With `overfit_batches`, the first epoch is repeated, and Lightning truncates it.
+            seed_epoch = 0 if getattr(self._trainer, "overfit_batches", 0) else epoch
+            rng = np.random.default_rng(derive_seed(self._seed, seed_epoch))
+            offset = 0  # The number of examples in the preceding steps of the epoch.
+            for step, indices in enumerate(self._sampler.sample_epoch(rng)):
+                if epoch > first_epoch or step >= first_step:
+                    positions = np.arange(len(indices)).reshape(shape)
+                    batches = []
+                    for batch_positions in positions[:, self._trainer.global_rank].tolist():
+                        batch = [
+                            (int(indices[i]), derive_seed(self._seed, seed_epoch, offset + i))
+                            for i in batch_positions
+                        ]
+                        batches.append(batch)
+                    yield batches
+                offset += len(indices)
 
 
 class EvaluationLoader:
-    """Every example exactly once over all ranks, with the same crops each time.
+    """A loader that yields each example exactly once over all ranks, always with the same crops.
 
-    Lightning's own sampler repeats examples to even the ranks out, which skews a score. Here a
-    rank that runs short gets None, which the engine passes over.
+    Lightning's `DistributedSampler` repeats examples to give all ranks the same number, which
+    biases the metrics. Here, a rank that runs out of examples gets None, which the engine skips.
+
+    Args:
+        dataset: A map-style dataset.
+        trainer: The Trainer that will use the loader.
+        batch_size: The number of examples in a batch on one rank.
+        collate_fn: A function that combines examples into a batch.
     """
 
     def __init__(
@@ -204,122 +410,18 @@ class EvaluationLoader:
         collate_fn: Collate = default_collate,
     ) -> None:
         require_whole("batch_size", batch_size)
-        self.dataset, self._batches = dataset, _Batches(dataset, collate_fn)
-        self._trainer, self._batch_size = trainer, batch_size
+        self.dataset = dataset
+        self._reader = _BatchReader(dataset, collate_fn)
+        self._trainer = trainer
+        self._batch_size = batch_size
 
     def __len__(self) -> int:
-        return math.ceil(len(self._batches.dataset) / self._batch_size / self._trainer.world_size)
+        return math.ceil(len(self._reader.dataset) / self._batch_size / self._trainer.world_size)
 
     def __iter__(self) -> Iterator[Any]:
-        own = range(len(self._batches.dataset))[
-            self._trainer.global_rank :: self._trainer.world_size
-        ]
+        trainer = self._trainer
+        indices = range(trainer.global_rank, len(self._reader.dataset), trainer.world_size)
         for start in range(0, len(self) * self._batch_size, self._batch_size):
-            draws = [(index, index) for index in own[start : start + self._batch_size]]
-            yield self._batches[[draws]][0] if draws else None
-
-
-# Which examples make up each step of an epoch. Every epoch has the same number of steps.
-
-# Lengths within this ratio change places freely, which costs about half as much in padding.
-_BUCKET_RATIO = 1.1
-
-
-class ShuffledOrder:
-    def __init__(self, size: int, examples_per_step: int) -> None:
-        self._size, self.examples_per_step = size, examples_per_step
-        self.steps = math.ceil(size / examples_per_step)
-
-    def epoch(self, random: np.random.Generator) -> list[np.ndarray]:
-        shape = self.steps, self.examples_per_step
-        return list(np.resize(random.permutation(self._size), shape))
-
-
-class LengthOrder:
-    """Examples are sorted by bucket and cut into steps, always at the same places.
-
-    A step is `batches` equal batches, one for each rank and micro-batch. The step of the shortest
-    examples repeats some to fill up.
-    """
-
-    def __init__(
-        self, lengths: Sequence[int], batch_size: int, batches: int, max_padded_length: int | None
-    ) -> None:
-        sizes = np.maximum(np.asarray(lengths), 1)
-        buckets = np.floor(np.log(sizes) / math.log(_BUCKET_RATIO)).astype(int)
-        longest = np.zeros(buckets.max() + 1, dtype=int)
-        np.maximum.at(longest, buckets, sizes)
-        self._ceilings = longest[buckets]
-        self._cuts = [0]
-        falling = np.sort(self._ceilings)[::-1]
-        while (start := self._cuts[-1]) < len(sizes):
-            fitting = max_padded_length // falling[start] if max_padded_length else batch_size
-            self._cuts.append(start + batches * int(min(batch_size, max(1, fitting))))
-        self.steps = len(self._cuts) - 1
-        self.examples_per_step = self._cuts[-1] // self.steps
-
-    def epoch(self, random: np.random.Generator) -> list[np.ndarray]:
-        order = np.lexsort((random.permutation(len(self._ceilings)), -self._ceilings))
-        spans = [self._cuts[step : step + 2] for step in random.permutation(self.steps)]
-        return [np.resize(order[start:end], end - start) for start, end in spans]
-
-
-# A loader's worker processes: making sure that they start, and that they end.
-
-# A forked worker inherits the locks that other threads held at that moment, and may then never
-# start. Python 3.11.7 does this with one of its own, when gloo's threads are ending a collective.
-_SECONDS_FOR_EACH_START = (10, 30, 90)
-
-log = logging.getLogger(__name__)
-
-
-class ReadAhead:
-    """`dataset[key]` for each of `keys()`, in order, from worker processes if there are any."""
-
-    def __init__(
-        self, dataset: Any, keys: Callable[[], Iterable[Any]], num_workers: int, pin_memory: bool
-    ) -> None:
-        self._num_workers = num_workers
-        forks = num_workers > 0 and multiprocessing.get_start_method() == "fork"
-        for seconds in _SECONDS_FOR_EACH_START:
-            started = multiprocessing.Semaphore(0) if forks else None
-            loader = DataLoader(
-                dataset,
-                batch_size=None,
-                sampler=keys(),
-                collate_fn=list,
-                num_workers=num_workers,
-                worker_init_fn=partial(_begin_work, started),
-                pin_memory=pin_memory,
-                generator=torch.Generator(),
-            )
-            self._items: Any = iter(loader)
-            atexit.register(self.close)
-            if started is None or all(started.acquire(timeout=seconds) for _ in range(num_workers)):
-                return
-            log.warning("A data worker did not start within %g seconds, and is ended.", seconds)
-            self.close()
-        raise UserError(
-            f"The data workers did not start in {len(_SECONDS_FOR_EACH_START)} tries. Check that "
-            "the machine has memory to spare, or set num_workers to 0."
-        )
-
-    def __next__(self) -> list[Any]:
-        return next(self._items)
-
-    def close(self) -> None:
-        atexit.unregister(self.close)
-        if self._num_workers:
-            self._items._shutdown_workers()
-            # A stuck worker ignores torch's SIGTERM, and Python would wait for it at exit.
-            for worker in self._items._workers:
-                worker.kill()
-                worker.join()
-
-
-def _begin_work(started: Semaphore | None, _worker: int) -> None:
-    # Ctrl-C and schedulers signal every process, and a dead worker would end the run unsaved.
-    for number in STOP_SIGNALS:
-        signal.signal(number, signal.SIG_IGN)
-    if started is not None:
-        started.release()
+            # Each example's index is also its seed.
+            batch = [(index, index) for index in indices[start : start + self._batch_size]]
+            yield self._reader.read(batch) if batch else None

@@ -1,9 +1,12 @@
-"""Choosing parameters by name: which train, and which escape weight decay."""
+"""Utilities for the state of `nn.Module`s: parameters, train or eval mode, and running statistics.
+
+*Running statistics* are the tensors that a forward pass modifies, such as the running mean of a
+batch norm or the codebook of a vector quantizer.
+"""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from fnmatch import fnmatchcase
 from typing import Any
 
 import torch
@@ -12,13 +15,28 @@ from torch.nn.utils.parametrize import ParametrizationList
 from torchmetrics import Metric
 
 from lt_tts.engine.distributed import Ranks
-from lt_tts.errors import UserError, abridged
+from lt_tts.errors import abridged
+
+log = logging.getLogger(__name__)
+
+#: Parameters by their names in the LightningModule.
+NamedParameters = Mapping[str, nn.Parameter]
+
+#: A module and the name of one of its tensors. Referring to a tensor in this way stays valid if a
+#: forward pass replaces the tensor.
+TensorRef = tuple[nn.Module, str]
+
+# These layers hold most of a frozen network's weights, and never modify them in a forward pass.
+_STATELESS_LAYERS = (nn.Linear, nn.modules.conv._ConvNd, nn.RNNBase, ParametrizationList)
 
 
-def trained_modules(root: nn.Module, left_out: nn.Module | None) -> dict[str, nn.Module]:
-    """`root.named_modules()`, without metrics and without `left_out`, the weight average."""
+# Parameters
+
+
+def find_trained_modules(root: nn.Module, exclude: nn.Module | None) -> dict[str, nn.Module]:
+    """Return `root.named_modules()`, without torchmetrics and without the subtree `exclude`."""
     modules: dict[str, nn.Module] = {}
-    seen = {id(left_out)}
+    seen = {id(exclude)}
 
     def visit(name: str, module: nn.Module) -> None:
         seen.add(id(module))
@@ -32,19 +50,26 @@ def trained_modules(root: nn.Module, left_out: nn.Module | None) -> dict[str, nn
 
 
 def named_parameters(modules: Mapping[str, nn.Module]) -> dict[str, nn.Parameter]:
-    """Each parameter of `modules` once, under the first name that it has."""
-    named: dict[int, tuple[str, nn.Parameter]] = {}
+    """Return the parameters of `modules`. A shared parameter appears once, under its first name."""
+    by_id: dict[int, tuple[str, nn.Parameter]] = {}
     for prefix, module in modules.items():
         for name, parameter in module._parameters.items():
             if parameter is not None:
-                named.setdefault(id(parameter), (f"{prefix}.{name}".lstrip("."), parameter))
-    return dict(named.values())
+                full_name = f"{prefix}.{name}".lstrip(".")
+                by_id.setdefault(id(parameter), (full_name, parameter))
+    return dict(by_id.values())
+
+
+def is_frozen(module: nn.Module) -> bool:
+    """Return whether `module` has parameters and none of them requires a gradient."""
+    parameters = list(module.parameters())
+    return bool(parameters) and not any(parameter.requires_grad for parameter in parameters)
 
 
 @contextmanager
-def frozen(network: nn.Module, but: nn.Module) -> Iterator[None]:
-    """What is computed within gives `network` no gradients, except in what it shares with `but`."""
-    shared = set(but.parameters())
+def freeze_temporarily(network: nn.Module, except_in: nn.Module) -> Iterator[None]:
+    """Freeze the parameters of `network` in this context, unless `except_in` shares them."""
+    shared = set(except_in.parameters())
     parameters = [p for p in network.parameters() if p.requires_grad and p not in shared]
     for parameter in parameters:
         parameter.requires_grad_(False)
@@ -55,39 +80,15 @@ def frozen(network: nn.Module, but: nn.Module) -> Iterator[None]:
             parameter.requires_grad_(True)
 
 
-def matching(
-    role: str, setting: str, patterns: str | Sequence[str], names: Iterable[str]
-) -> set[str]:
-    """The `names` that a glob matches, by their own name or by that of a module that holds them.
-
-    Patterns leave out the leading `role`: `stages.3` matches `generator.stages.3.bias`.
-    """
-    short_names = {name: name.removeprefix(f"{role}.") for name in names}
-    matched = set()
-    for pattern in [patterns] if isinstance(patterns, str) else patterns:
-        found = {
-            name
-            for name, short in short_names.items()
-            if fnmatchcase(short, str(pattern)) or fnmatchcase(short, f"{pattern}.*")
-        }
-        if not found:
-            examples = list(short_names.values())[:: max(1, len(short_names) // 6)]
-            raise UserError(
-                f"The {role}'s {setting} pattern {pattern!r} matches no parameter. "
-                f"They have names such as {abridged(examples)}."
-            )
-        matched |= found
-    return matched
+frozen = freeze_temporarily  # MOVED
 
 
-# Which modules are in train mode and which in eval mode.
-
-log = logging.getLogger(__name__)
+# Train and eval mode
 
 
 @contextmanager
-def modes_kept(root: nn.Module) -> Iterator[None]:
-    """Put every module back in the train or eval mode that it had."""
+def preserve_modes(root: nn.Module) -> Iterator[None]:
+    """Restore the train or eval mode of every submodule of `root` on exit."""
     modes = [(module, module.training) for module in root.modules()]
     try:
         yield
@@ -96,54 +97,61 @@ def modes_kept(root: nn.Module) -> Iterator[None]:
             module.training = training
 
 
-def batch_norms(network: nn.Module) -> list[Any]:
+modes_kept = preserve_modes  # MOVED
+
+
+def find_batch_norms(network: nn.Module) -> list[Any]:
+    """Return the normalization layers of `network` that track running statistics."""
     return [module for module in network.modules() if getattr(module, "track_running_stats", False)]
-
-
-def is_frozen(module: nn.Module) -> bool:
-    parameters = list(module.parameters())
-    return bool(parameters) and not any(parameter.requires_grad for parameter in parameters)
 
 
 class TrainingModes:
     """Puts pretrained networks in train mode, and keeps their frozen parts in eval mode.
 
-    A part that the user put in eval mode inside a network in train mode is left alone, as
-    Lightning leaves it.
+    As in Lightning, a part that the user has put in eval mode inside a network that is in train
+    mode is left unchanged.
     """
 
     def __init__(self) -> None:
-        self._held: list[nn.Module] = []
+        # These modules stay in eval mode until they are unfrozen.
+        self._frozen_modules: list[nn.Module] = []
 
     def train_if_in_eval_mode(self, module: nn.Module) -> None:
-        """`from_pretrained` and `lt_tts.load` return a whole network in eval mode."""
-        if not any(part.training for part in module.modules()):
+        """Switch `module` to train mode if all of it is in eval mode.
+
+        `from_pretrained` and `lt_tts.load` return networks in that state.
+        """
+        if not any(submodule.training for submodule in module.modules()):
             self._train_unless_frozen(module)
 
-    def hold_frozen_batch_norms(self, network: nn.Module) -> None:
-        """They would otherwise go on changing through their running statistics."""
-        for norm in filter(is_frozen, batch_norms(network)):
-            self._held.append(norm.eval())
+    def eval_frozen_batch_norms(self, network: nn.Module) -> None:
+        """Put frozen batch norms in eval mode, so that their running statistics stay fixed too."""
+        for norm in find_batch_norms(network):
+            if is_frozen(norm):
+                norm.eval()
+                self._frozen_modules.append(norm)
 
-    def release_unfrozen(self) -> None:
-        held, self._held = self._held, []
-        for module in held:
+    def train_unfrozen_modules(self) -> None:
+        """Switch the modules that have been unfrozen since the last call to train mode."""
+        modules = self._frozen_modules
+        self._frozen_modules = []
+        for module in modules:
             self._train_unless_frozen(module)
 
     def _train_unless_frozen(self, module: nn.Module) -> None:
         if is_frozen(module):
-            self._held.append(module)
+            self._frozen_modules.append(module)
             return
         module.training = True
         for child in module.children():
             self._train_unless_frozen(child)
 
 
-def warn_of_eval_mode(modules: dict[str, nn.Module]) -> None:
-    """Name the outermost of `modules` that are trained in eval mode."""
+def warn_about_eval_mode(modules: dict[str, nn.Module]) -> None:
+    """Warn about trainable modules that are in eval mode. Only the outermost ones are listed."""
     names: list[str] = []
     for name, module in modules.items():
-        if module.training or name.startswith(tuple(f"{outer}." for outer in names)):
+        if module.training or any(name.startswith(f"{parent}.") for parent in names):
             continue
         if any(parameter.requires_grad for parameter in module.parameters()):
             names.append(name)
@@ -155,75 +163,86 @@ def warn_of_eval_mode(modules: dict[str, nn.Module]) -> None:
         )
 
 
-# Running statistics: the tensors that a forward pass changes, such as a batch norm's mean.
-
-#: A module, and the name of one of its tensors. A forward pass may replace the tensor itself.
-Slot = tuple[nn.Module, str]
-
-# These hold most of a frozen network's weights, and never change them in a forward pass.
-_PLAIN_LAYERS = (nn.Linear, nn.modules.conv._ConvNd, nn.RNNBase, ParametrizationList)
+# Running statistics
 
 
-def buffer_slots(modules: Iterable[nn.Module]) -> list[Slot]:
-    """The buffers that a checkpoint stores."""
-    return [
-        (module, name)
-        for module in modules
-        for name, buffer in module._buffers.items()
-        if buffer is not None and name not in module._non_persistent_buffers_set
-    ]
+def find_buffers(modules: Iterable[nn.Module]) -> list[TensorRef]:
+    """Return references to the persistent buffers of `modules`."""
+    refs = []
+    for module in modules:
+        for name, buffer in module._buffers.items():
+            if buffer is not None and name not in module._non_persistent_buffers_set:
+                refs.append((module, name))
+    return refs
 
 
-def tensors_of(slots: Iterable[Slot]) -> list[Tensor]:
-    return [getattr(module, name).data for module, name in slots]
+def get_tensors(refs: Iterable[TensorRef]) -> list[Tensor]:
+    """Return the data of the tensors that `refs` currently refer to."""
+    return [getattr(module, name).data for module, name in refs]
 
 
 class Snapshot:
-    """Copies of some tensors, to undo a forward pass that was redone, skipped or only counted."""
+    """A copy of running statistics, with which the effects of a forward pass can be undone.
 
-    def __init__(self, slots: Iterable[Slot]) -> None:
-        self.slots = list(slots)
-        self._saved = [tensor.clone() for tensor in tensors_of(self.slots)]
+    Args:
+        refs: The tensors to copy.
+    """
+
+    def __init__(self, refs: Iterable[TensorRef]) -> None:
+        self.refs = list(refs)
+        self._copies = [tensor.clone() for tensor in get_tensors(self.refs)]
 
     def changed(self) -> list[bool]:
-        pairs = zip(tensors_of(self.slots), self._saved, strict=True)
-        return [not torch.equal(tensor, saved) for tensor, saved in pairs]
+        """Return, for each tensor, whether it differs from its copy."""
+        pairs = zip(get_tensors(self.refs), self._copies, strict=True)
+        return [not torch.equal(tensor, copy) for tensor, copy in pairs]
 
     def restore(self) -> None:
-        for tensor, saved in zip(tensors_of(self.slots), self._saved, strict=True):
-            if tensor.shape == saved.shape:
-                tensor.copy_(saved)
+        """Write the copies back. A tensor whose shape has changed is left as it is."""
+        for tensor, copy in zip(get_tensors(self.refs), self._copies, strict=True):
+            if tensor.shape == copy.shape:
+                tensor.copy_(copy)
 
 
 class RunningStatistics:
     """Finds a module's running statistics: its buffers, and some of its frozen parameters.
 
-    EMA codebooks are often stored as frozen parameters. Every frozen parameter that could be one
-    is watched during the first step, and those that changed are tracked from then on.
+    EMA codebooks are often stored as frozen parameters. Every frozen parameter that could be one is
+    watched during the first step, and those that change count as running statistics from then on.
+
+    Args:
+        modules: All submodules of the module that is being trained.
     """
 
     def __init__(self, modules: Iterable[nn.Module]) -> None:
-        self._frozen: list[Slot] = [
-            (module, name)
-            for module in modules
-            if not isinstance(module, _PLAIN_LAYERS)
-            for name, parameter in module._parameters.items()
-            if parameter is not None and not parameter.requires_grad
-        ]
-        self._before_first_step = Snapshot(self._frozen) if self._frozen else None
+        self._frozen: list[TensorRef] = []
+        for module in modules:
+            if isinstance(module, _STATELESS_LAYERS):
+                continue
+            for name, parameter in module._parameters.items():
+                if parameter is not None and not parameter.requires_grad:
+                    self._frozen.append((module, name))
+        self._initial_values = Snapshot(self._frozen) if self._frozen else None
 
-    def slots(self, modules: Iterable[nn.Module]) -> list[Slot]:
-        self._frozen = [slot for slot in self._frozen if not getattr(*slot).requires_grad]
-        return [*buffer_slots(modules), *self._frozen]
+    def find(self, modules: Iterable[nn.Module]) -> list[TensorRef]:
+        """Return the running statistics. A parameter that has been unfrozen is no longer one."""
+        self._frozen = [
+            (module, name)
+            for module, name in self._frozen
+            if not getattr(module, name).requires_grad
+        ]
+        return find_buffers(modules) + self._frozen
 
     def end_step(self, ranks: Ranks) -> None:
-        """Every rank must call this after each step that was not skipped."""
-        if self._before_first_step is None:
+        """Stop tracking the frozen parameters that the first step did not change on any rank.
+
+        Call this on all ranks after every step that was not skipped.
+        """
+        if self._initial_values is None:
             return
-        changed_by_rank = ranks.gathered(self._before_first_step.changed())
-        self._frozen = [
-            slot
-            for slot, *changed in zip(self._before_first_step.slots, *changed_by_rank, strict=True)
-            if any(changed)
-        ]
-        self._before_first_step = None
+        changed_by_rank = ranks.all_gather(self._initial_values.changed())
+        self._frozen = []
+        for index, ref in enumerate(self._initial_values.refs):
+            if any(changed[index] for changed in changed_by_rank):
+                self._frozen.append(ref)
+        self._initial_values = None

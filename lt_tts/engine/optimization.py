@@ -1,4 +1,8 @@
-"""The optimizers of one `fit`: which parameters each trains, its rate and its clipping."""
+"""The optimizers and learning rate schedulers of one call to `fit`.
+
+The engine uses Lightning's manual optimization. This module restores what automatic optimization
+would provide: it parses the result of `configure_optimizers`, clips gradients and steps schedulers.
+"""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -13,11 +17,11 @@ from lt_tts.engine import lightning_patches as patches
 from lt_tts.engine.distributed import Ranks
 from lt_tts.engine.module_state import (
     RunningStatistics,
-    Slot,
+    TensorRef,
     TrainingModes,
+    get_tensors,
     named_parameters,
-    tensors_of,
-    warn_of_eval_mode,
+    warn_about_eval_mode,
 )
 from lt_tts.engine.update import LossScale, Update
 from lt_tts.errors import UserError, suggestion
@@ -25,64 +29,80 @@ from lt_tts.errors import UserError, suggestion
 if TYPE_CHECKING:
     from lt_tts.engine.module import EngineModule
 
+log = logging.getLogger(__name__)
+
 
 class Optimization:
-    """Does for each network what automatic optimization does for a module's one optimizer."""
+    """Sets up each network's optimizer, and keeps it in step with the module during a fit.
+
+    Args:
+        module: The module that is being trained.
+        trainer: Its Trainer.
+        trainer_patches: The patches through which this object is hooked into the Trainer.
+    """
 
     def __init__(
-        self, module: "EngineModule", trainer: Trainer, patched: patches.TrainerPatches
+        self, module: "EngineModule", trainer: Trainer, trainer_patches: patches.TrainerPatches
     ) -> None:
-        self._module, self._trainer, self._updates = module, trainer, module._updates
+        self._module = module
+        self._trainer = trainer
+        self._updates = module._updates
         self._ranks = Ranks(trainer.world_size)
-        self._ddp_options = patches.ddp_options(trainer)
+        self._ddp_options = patches.get_ddp_options(trainer)
         self._modes = TrainingModes()
-        self._trained: list[int] | None = None
+        self._parameter_signature: list[int] | None = None
         self.schedulers = SchedulerStepper(trainer, self._updates)
-        scaler = patched.take_scaler()
+
+        scaler = trainer_patches.detach_scaler()
         for update in self._updates:
-            update.scale = LossScale.like(scaler) if scaler and scaler.is_enabled() else None
-        patched.set_up_optimizers_with(self._set_up)
-        patched.stop_counting_optimizer_steps()
-        patched.clip_with(self._clip)
-        patched.step_schedulers_with(self.schedulers)
+            update.scale = LossScale.from_scaler(scaler) if scaler and scaler.is_enabled() else None
+        trainer_patches.override_optimizer_setup(self._setup_optimizers)
+        trainer_patches.disable_step_counting()
+        trainer_patches.override_gradient_clipping(self._clip_gradients)
+        trainer_patches.override_scheduler_stepping(self.schedulers.step)
 
     def start(self, last_step: int | None, steps_per_epoch: float) -> None:
-        """Called once any checkpoint has been loaded."""
+        """Prepare for the first step. Call this after any checkpoint has been loaded."""
         modules = self._module._trained_modules()
         self._statistics = RunningStatistics(modules.values())
-        self._trained = None
+        self._parameter_signature = None
         for update in self._updates:
-            update.managed.start(self._has_scheduler(update))
-            update.fit_schedule(last_step, steps_per_epoch)
-        self._follow_parameters(modules)
-        warn_of_eval_mode(modules)
+            update.managed.apply_changed_settings(self._has_scheduler(update))
+            update.resolve_schedule(last_step, steps_per_epoch)
+        self._refresh_parameters(modules)
+        warn_about_eval_mode(modules)
 
-    def begin_step(self) -> list[Slot]:
-        """Follow any freezing or unfreezing, and return the module's running statistics."""
+    def begin_step(self) -> list[TensorRef]:
+        """Handle newly frozen or unfrozen parameters, and return the running statistics."""
         modules = self._module._trained_modules()
-        self._follow_parameters(modules)
-        return self._statistics.slots(modules.values())
+        self._refresh_parameters(modules)
+        return self._statistics.find(modules.values())
 
-    def end_step(self, statistics: list[Slot]) -> None:
-        if not self._updates[0].skips_in_a_row:
+    def end_step(self, statistics: list[TensorRef]) -> None:
+        """Synchronize the running statistics that `begin_step` returned."""
+        if not self._updates[0].consecutive_skips:
             self._statistics.end_step(self._ranks)
-        self.share(statistics)
+        self.broadcast_statistics(statistics)
 
-    def share(self, statistics: list[Slot]) -> None:
-        """Give every rank the first rank's statistics, as DDP does unless it is told not to."""
-        options = self._ddp_options
-        if self._ranks.count == 1:
+    def broadcast_statistics(self, statistics: list[TensorRef]) -> None:
+        """Copy rank 0's running statistics to all ranks, unless DDP's options disable that."""
+        if self._ranks.world_size == 1:
             return
+        options = self._ddp_options
         if False not in (options.get("broadcast_buffers"), options.get("forward_sync_buffers")):
-            self._ranks.broadcast(tensors_of(statistics))
+            self._ranks.broadcast(get_tensors(statistics))
 
     def apply_schedules(self, epoch: int) -> None:
-        """A torch scheduler that a callback installs takes the place of a `Schedule`."""
+        """Set each network's learning rate from its `Schedule`.
+
+        A torch scheduler, including one that a callback installs, replaces the `Schedule`.
+        """
         for update in self._updates:
             if not self._has_scheduler(update):
                 update.apply_schedule(self._trainer.global_step, epoch)
 
-    def _set_up(self) -> None:
+    def _setup_optimizers(self) -> None:
+        """Call `configure_optimizers`, and assign one of its optimizers to each network."""
         module = self._module
         module._apply_train_only()
         patches.configure_optimizers(self._trainer)
@@ -91,7 +111,7 @@ class Optimization:
             expected = ", then ".join(f"one for the {update.role}" for update in self._updates)
             raise UserError(
                 f"configure_optimizers returned {len(optimizers)} optimizers. Return {expected}. "
-                "Parameter groups give parts of a network settings of their own."
+                "Use parameter groups to give parts of a network their own settings."
             )
         for update, optimizer in zip(self._updates, optimizers, strict=True):
             update.managed.attach(optimizer, module._owned_parameters(update.role))
@@ -101,44 +121,50 @@ class Optimization:
                     "`schedule` in its update settings. Remove the scheduler, or make the schedule "
                     "constant, with no warm-up."
                 )
-        networks = module._networks()
-        for part in module._trained_modules().values():
-            if part in networks.values() or hasattr(type(part), "from_pretrained"):
-                self._modes.train_if_in_eval_mode(part)
+        self._setup_modes()
+
+    def _setup_modes(self) -> None:
+        """Put pretrained networks in train mode, and frozen batch norms in eval mode."""
+        networks = self._module._networks()
+        for submodule in self._module._trained_modules().values():
+            if submodule in networks.values() or hasattr(type(submodule), "from_pretrained"):
+                self._modes.train_if_in_eval_mode(submodule)
         for update in self._updates:
             if update.config.train_only is not None:
-                self._modes.hold_frozen_batch_norms(networks[update.role])
+                self._modes.eval_frozen_batch_norms(networks[update.role])
 
-    def _follow_parameters(self, modules: dict[str, nn.Module]) -> None:
-        if self._describe_trained(modules) == self._trained:
+    def _refresh_parameters(self, modules: dict[str, nn.Module]) -> None:
+        """Update the optimizers, DDP and the modes if the set of trained parameters has changed."""
+        if self._compute_parameter_signature(modules) == self._parameter_signature:
             return
-        self._modes.release_unfrozen()
+        self._modes.train_unfrozen_modules()
         named = named_parameters(modules)
         for update in self._updates:
-            update.managed.take_in_unfrozen(self._module._owned_parameters(update.role))
+            update.managed.add_unfrozen_parameters(self._module._owned_parameters(update.role))
             update.set_parameters(named, self._ranks, self._ddp_options)
         self._module._check_parameters(named)
-        self._trained = self._describe_trained(modules)
+        self._parameter_signature = self._compute_parameter_signature(modules)
 
-    def _describe_trained(self, modules: dict[str, nn.Module]) -> list[int]:
-        """A value that changes when a parameter is frozen, unfrozen or added to an optimizer."""
-        trained = [
-            id(parameter)
-            for module in modules.values()
-            for parameter in module._parameters.values()
-            if parameter is not None and parameter.requires_grad
-        ]
-        return [*trained, *(len(update.managed.parameters) for update in self._updates)]
+    def _compute_parameter_signature(self, modules: dict[str, nn.Module]) -> list[int]:
+        """Return a value that changes if a parameter is frozen, unfrozen or given an optimizer."""
+        signature = []
+        for module in modules.values():
+            for parameter in module._parameters.values():
+                if parameter is not None and parameter.requires_grad:
+                    signature.append(id(parameter))
+        signature.extend(len(update.managed.parameters) for update in self._updates)
+        return signature
 
     def _has_scheduler(self, update: Update) -> bool:
         configs = self._trainer.lr_scheduler_configs
         return any(config.scheduler.optimizer is update.optimizer for config in configs)
 
-    def _clip(self, optimizer: Optimizer) -> None:
+    def _clip_gradients(self, optimizer: Optimizer) -> None:
+        """Call `configure_gradient_clipping` with the settings of the optimizer's network."""
         trainer = self._trainer
         for update in self._updates:
             if update.optimizer is optimizer:
-                value, algorithm = update.clipping(
+                value, algorithm = update.get_clipping(
                     trainer.gradient_clip_val, trainer.gradient_clip_algorithm
                 )
                 patches.call_module_hook(
@@ -150,85 +176,104 @@ class Optimization:
                 )
 
 
-# Stepping the torch schedulers from `configure_optimizers`, as automatic optimization does.
-
-log = logging.getLogger(__name__)
-
-
 class SchedulerStepper:
-    """Follows each scheduler's `interval`, `frequency`, `monitor` and `strict`.
+    """Steps the torch schedulers from `configure_optimizers`, as automatic optimization does.
 
-    Lightning saves a checkpoint before it steps the plateau schedulers. The checkpoint therefore
-    records the steps that are still due, and a resume takes them.
+    It respects each scheduler's `interval`, `frequency`, `monitor` and `strict`.
+
+    Lightning saves a checkpoint before it steps `ReduceLROnPlateau` schedulers. The checkpoint
+    therefore records the scheduler steps that are still due, and a resumed run takes them first.
+
+    Args:
+        trainer: The Trainer that holds the schedulers.
+        updates: The update of each network.
     """
 
     def __init__(self, trainer: Trainer, updates: Sequence[Update]) -> None:
-        self._trainer, self._updates = trainer, updates
-        self._due: dict[str, int] = {}  # by interval: the batch or epoch that has just ended
+        self._trainer = trainer
+        self._updates = updates
+        # Maps "step" or "epoch" to the number of the batch or epoch whose plateau step is due.
+        self._due: dict[str, int] = {}
+        # The latest value of each monitored metric.
         self._monitored: dict[str, float] = {}
+        # The `last_epoch` of each scheduler, by id, after this object last stepped it.
         self._step_counts: dict[int, object] = {}
 
-    def start(self, saved: Mapping[str, Any] | None) -> None:
+    def start(self, saved_state: Mapping[str, Any] | None) -> None:
+        """Reset for a new fit, and take the steps that were due when `saved_state` was saved."""
         self._step_counts.clear()
         self._due.clear()
-        if saved:
-            self._monitored = dict(saved["monitored"])
-            for interval, number in saved["due"].items():
-                for config in self._configs(interval, number, plateau=True):
-                    if config.monitor in self._monitored:
-                        self._step(config)
+        if not saved_state:
+            return
+        self._monitored = dict(saved_state["monitored"])
+        for interval, number in saved_state["due"].items():
+            for config in self._find_due_schedulers(interval, number, plateau=True):
+                if config.monitor in self._monitored:
+                    self._step_scheduler(config)
 
-    def __call__(self, interval: str, plateau: bool) -> None:
-        trainer = self._trainer
-        number = 1 + (trainer.fit_loop.batch_idx if interval == "step" else trainer.current_epoch)
+    def step(self, interval: str, plateau: bool) -> None:
+        """Step the schedulers that are due.
+
+        Args:
+            interval: "step" or "epoch", depending on which has just ended.
+            plateau: Whether to step the `ReduceLROnPlateau` schedulers instead of the others.
+        """
+        if interval == "step":
+            number = self._trainer.fit_loop.batch_idx + 1
+        else:
+            number = self._trainer.current_epoch + 1
         if plateau:
             self._due.pop(interval, None)
-            self._read_monitored()
+            self._read_monitored_metrics()
         else:
             self._due[interval] = number
-        for config in self._configs(interval, number, plateau):
-            if not plateau or self._has_monitored(config):
-                self._step(config)
+        for config in self._find_due_schedulers(interval, number, plateau):
+            if not plateau or self._check_monitor(config):
+                self._step_scheduler(config)
 
-    def state(self) -> dict[str, Any]:
-        self._read_monitored()
+    def state_dict(self) -> dict[str, Any]:
+        """Return the state that `start` needs to resume."""
+        self._read_monitored_metrics()
         return {"due": dict(self._due), "monitored": dict(self._monitored)}
 
-    def _configs(self, interval: str, number: int, plateau: bool) -> list[LRSchedulerConfig]:
-        """A discriminator's scheduler waits for the discriminator's first update."""
-        waiting = [update.optimizer for update in self._updates if update.start_epoch is None]
+    def _find_due_schedulers(
+        self, interval: str, number: int, plateau: bool
+    ) -> list[LRSchedulerConfig]:
+        # The scheduler of a discriminator that starts late waits for its first update.
+        not_started = [update.optimizer for update in self._updates if update.start_epoch is None]
         return [
             config
             for config in self._trainer.lr_scheduler_configs
-            if (config.interval, config.reduce_on_plateau) == (interval, plateau)
+            if config.interval == interval
+            and config.reduce_on_plateau == plateau
             and number % config.frequency == 0
-            and config.scheduler.optimizer not in waiting
+            and config.scheduler.optimizer not in not_started
         ]
 
-    def _read_monitored(self) -> None:
+    def _read_monitored_metrics(self) -> None:
+        metrics = self._trainer.callback_metrics
         for config in self._trainer.lr_scheduler_configs:
-            if config.monitor and config.monitor in self._trainer.callback_metrics:
-                self._monitored[config.monitor] = float(
-                    self._trainer.callback_metrics[config.monitor]
-                )
+            if config.monitor and config.monitor in metrics:
+                self._monitored[config.monitor] = float(metrics[config.monitor])
 
-    def _has_monitored(self, config: LRSchedulerConfig) -> bool:
+    def _check_monitor(self, config: LRSchedulerConfig) -> bool:
+        """Return whether the monitored metric is available. If not, raise an error or warn."""
         if config.monitor in self._monitored:
             return True
-        problem = f"{type(config.scheduler).__name__} monitors {config.monitor}, which"
+        subject = f"{type(config.scheduler).__name__} monitors {config.monitor}, which"
         if config.strict:
             raise UserError(
-                f"{problem} has not been logged. "
+                f"{subject} has not been logged. "
                 f"{suggestion(config.monitor, self._trainer.callback_metrics)} To skip the "
                 'scheduler until it has been, add "strict": False to its dict.'
             )
-        log.warning("%s has not been logged yet, so it is skipped.", problem)
+        log.warning("%s has not been logged yet, so it is skipped.", subject)
         return False
 
-    def _step(self, config: LRSchedulerConfig) -> None:
+    def _step_scheduler(self, config: LRSchedulerConfig) -> None:
         scheduler = config.scheduler
-        count = getattr(scheduler, "last_epoch", None)
-        if self._step_counts.get(id(scheduler), count) != count:
+        step_count = getattr(scheduler, "last_epoch", None)
+        if self._step_counts.get(id(scheduler), step_count) != step_count:
             raise UserError(
                 f"{type(scheduler).__name__} is stepped twice: the engine steps the schedulers "
                 "that configure_optimizers returns. Remove your own call of its step()."

@@ -1,28 +1,36 @@
-"""One network's optimizer: its parameter groups, its scheduled rate, and what a resume restores."""
+"""One network's optimizer: its parameter groups, its learning rate, and its state on resume."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
 from typing import Any
 
 import torch
 from torch import nn
 from torch.optim import Optimizer
 
-from lt_tts.engine.module_state import matching
+from lt_tts.engine.module_state import NamedParameters
 from lt_tts.engine.update_config import OptimizerFactory, UpdateConfig
-from lt_tts.errors import UserError
+from lt_tts.errors import UserError, abridged
 
 log = logging.getLogger(__name__)
 
-#: Parameters by their names in the LightningModule.
-Named = Mapping[str, nn.Parameter]
+Named = NamedParameters  # MOVED
 
 
 class ManagedOptimizer:
-    """Builds the default optimizer, or takes the one that a task's `configure_optimizers` made.
+    """Builds a network's default optimizer, or adopts the one from `configure_optimizers`.
 
-    The default optimizer holds the parameters that require a gradient, and takes in each other
-    parameter once it is unfrozen. A task's own optimizer holds what the task put in it.
+    The default optimizer starts with the parameters that require a gradient, and every other
+    parameter is added when it is unfrozen. The parameters of a custom optimizer are never changed.
+
+    The `owned` argument of several methods is the result of `EngineModule._owned_parameters`: all
+    parameters that the default optimizer may train.
+
+    Args:
+        role: The name of the module's attribute that holds the network.
+        factory: A function that builds the default optimizer from parameter groups.
+        config: The network's settings, for `train_only` and `no_weight_decay`.
     """
 
     def __init__(self, role: str, factory: OptimizerFactory, config: UpdateConfig) -> None:
@@ -31,65 +39,86 @@ class ManagedOptimizer:
                 f"The {role}'s optimizer must be a function of the parameters, such as "
                 "functools.partial(torch.optim.Adam, lr=1e-4)."
             )
-        self._role, self._factory, self._config = role, factory, config
-        self._default: Optimizer | None = None
-        self._saved: Mapping[str, Any] | None = None
+        self._role = role
+        self._factory = factory
+        self._config = config
+        self._default_optimizer: Optimizer | None = None
+        self._saved_state: Mapping[str, Any] | None = None
 
-    def apply_train_only(self, owned: Named) -> None:
-        """Freeze what `train_only` leaves out. A pattern that matches nothing is an error."""
+    @property
+    def parameters(self) -> list[nn.Parameter]:
+        """The parameters in all of the optimizer's groups."""
+        return [parameter for group in self.optimizer.param_groups for parameter in group["params"]]
+
+    def apply_train_only(self, owned: NamedParameters) -> None:
+        """Freeze all parameters that `train_only` does not match."""
         if self._config.train_only is not None:
-            chosen = matching(self._role, "train_only", self._config.train_only, owned)
+            matched = _match_names(self._role, "train_only", self._config.train_only, owned)
             for name, parameter in owned.items():
-                parameter.requires_grad_(name in chosen)
-        self._exempt_from_decay(owned)
+                parameter.requires_grad_(name in matched)
+        self._find_no_decay_names(owned)  # This reports an invalid pattern early.
 
-    def build(self, owned: Named) -> Optimizer:
-        exempt = self._exempt_from_decay(owned)
-        trained = {name: parameter for name, parameter in owned.items() if parameter.requires_grad}
-        if not trained:
+    def build(self, owned: NamedParameters) -> Optimizer:
+        """Build the default optimizer, with a separate group for `no_weight_decay` parameters."""
+        no_decay_names = self._find_no_decay_names(owned)
+        trainable = {name: p for name, p in owned.items() if p.requires_grad}
+        if not trainable:
             raise UserError(f"The {self._role} has no parameter to train.")
-        groups: list[dict[str, Any]] = [
-            {"params": [p for name, p in trained.items() if name not in exempt]},
-            {"params": [p for name, p in trained.items() if name in exempt], "weight_decay": 0.0},
-        ]
-        self._default = self._factory([group for group in groups if group["params"]])
-        return self._default
+        decay = [p for name, p in trainable.items() if name not in no_decay_names]
+        no_decay = [p for name, p in trainable.items() if name in no_decay_names]
 
-    def attach(self, optimizer: Optimizer, owned: Named) -> None:
-        """Take what `configure_optimizers` returned, before Lightning loads its saved state."""
+        groups: list[dict[str, Any]] = []
+        if decay:
+            groups.append({"params": decay})
+        if no_decay:
+            groups.append({"params": no_decay, "weight_decay": 0.0})
+        self._default_optimizer = self._factory(groups)
+        return self._default_optimizer
+
+    def attach(self, optimizer: Optimizer, owned: NamedParameters) -> None:
+        """Adopt the result of `configure_optimizers`, before Lightning loads its saved state."""
         if isinstance(optimizer, torch.optim.LBFGS):
-            raise UserError("LBFGS evaluates the loss itself, which the engine cannot share out.")
+            raise UserError(
+                "LBFGS is not supported: it evaluates the loss several times per step, and the "
+                "engine computes one gradient for each update. Choose another optimizer."
+            )
         self.optimizer = optimizer
         if self._config.no_weight_decay and not self._is_default:
             raise UserError(
                 f"The {self._role}'s no_weight_decay has no effect on an optimizer from your own "
                 "configure_optimizers. Put those parameters in a group of their own there."
             )
-        # Pruning renames parameters, so each keeps the name that it has now.
+        # Pruning renames parameters, so the names are recorded now and not updated later.
         self._names = {parameter: name for name, parameter in owned.items()}
-        self._initially_trained = {p: p.requires_grad for p in owned.values()}
-        self._settings = [self._settings_of(group) for group in optimizer.param_groups]
-        if self._saved is not None:
-            self._restore_groups(owned, self._saved)
+        self._initial_requires_grad = {p: p.requires_grad for p in owned.values()}
+        self._settings = [self._get_settings(group) for group in optimizer.param_groups]
+        if self._saved_state is not None:
+            self._restore_groups(owned, self._saved_state)
 
-    def start(self, has_scheduler: bool) -> None:
-        """After a resume, let each setting that the user has changed since replace the saved one.
+    def apply_changed_settings(self, has_scheduler: bool) -> None:
+        """After a resume, apply the settings that the user has changed since the checkpoint.
 
-        The others keep their saved values, which a scheduler or a callback may have set.
+        All other settings keep their saved values, which a scheduler or a callback may have set.
         """
-        saved, self._saved = self._saved, None
-        if saved is None:
+        saved_state = self._saved_state
+        self._saved_state = None
+        if saved_state is None:
             return
-        before = saved.get("settings") or [{}] * len(self._settings)
-        for group, now, then in zip(
-            self.optimizer.param_groups, self._settings, before, strict=False
-        ):
-            changed = {key: value for key, value in now.items() if then.get(key, ...) != value}
-            if "lr" in changed and has_scheduler and "lr" in then:
+        saved_settings = saved_state.get("settings") or [{}] * len(self._settings)
+        groups = self.optimizer.param_groups
+        for group, current, saved in zip(groups, self._settings, saved_settings, strict=False):
+            changed = {
+                key: value
+                for key, value in current.items()
+                if key not in saved or saved[key] != value
+            }
+            if "lr" in changed and has_scheduler and "lr" in saved:
+                ignored_lr = changed.pop("lr")
                 log.warning(
                     "The %s's scheduler continues from the checkpoint's learning rate, as in "
                     "Lightning, so the new rate (%s) is not used.",
-                    *(self._role, changed.pop("lr")),
+                    self._role,
+                    ignored_lr,
                 )
             group.update(changed)
             if "lr" in changed and "lr_factor" in group:
@@ -98,99 +127,143 @@ class ManagedOptimizer:
             if group.get("fused"):
                 self._move_step_counts_to_device(group)
 
-    def take_in_unfrozen(self, owned: Named) -> None:
+    def add_unfrozen_parameters(self, owned: NamedParameters) -> None:
+        """Add the parameters that have been unfrozen to the default optimizer."""
         for name, parameter in owned.items():
             self._names.setdefault(parameter, name)
         if not self._is_default:
             return
-        held = set(self.parameters)
-        exempt = {owned[name] for name in self._exempt_from_decay(owned)}
+        in_optimizer = set(self.parameters)
+        no_decay = {owned[name] for name in self._find_no_decay_names(owned)}
         for parameter in owned.values():
-            if parameter.requires_grad and parameter not in held:
-                self._add_parameter(parameter, exempt)
-
-    @property
-    def parameters(self) -> list[nn.Parameter]:
-        return [parameter for group in self.optimizer.param_groups for parameter in group["params"]]
+            if parameter.requires_grad and parameter not in in_optimizer:
+                self._add_parameter(parameter, no_decay)
 
     def scale_learning_rate(self, factor: float) -> None:
-        """Set each group's rate to `factor` times its base rate.
+        """Set each group's learning rate to `factor` times its base learning rate.
 
-        If something else has set a group's rate, the schedule continues from that rate.
+        If other code has changed a group's learning rate, the schedule continues from that value.
         """
         groups = self.optimizer.param_groups
-        previous = groups[0].get("lr_factor", 1.0)
-        if factor == previous:
+        previous_factor = groups[0].get("lr_factor", 1.0)
+        if factor == previous_factor:
             return
         for group in groups:
-            if "base_lr" not in group or group["lr"] != group["base_lr"] * previous:
-                group["base_lr"] = group["lr"] / (previous or 1.0)
-            group["lr"], group["lr_factor"] = group["base_lr"] * factor, factor
+            if "base_lr" not in group or group["lr"] != group["base_lr"] * previous_factor:
+                group["base_lr"] = group["lr"] / (previous_factor or 1.0)
+            group["lr"] = group["base_lr"] * factor
+            group["lr_factor"] = factor
 
-    def state(self) -> dict[str, Any]:
+    def state_dict(self) -> dict[str, Any]:
+        """Return the state that a resume needs in addition to the optimizer's own.
+
+        It consists of the configured settings and the parameter names of each group, and of the
+        parameters that have been frozen or unfrozen during training.
+        """
         if not hasattr(self, "optimizer"):
             return {}
-        return {
-            "settings": self._settings,
-            "groups": [
-                [self._names.get(parameter) for parameter in group["params"]]
-                for group in self.optimizer.param_groups
-            ],
-            "toggled": {
-                self._names[parameter]: parameter.requires_grad
-                for parameter, was_trained in self._initially_trained.items()
-                if parameter.requires_grad != was_trained
-            },
+        groups = []
+        for group in self.optimizer.param_groups:
+            groups.append([self._names.get(parameter) for parameter in group["params"]])
+        toggled = {
+            self._names[parameter]: parameter.requires_grad
+            for parameter, initial_value in self._initial_requires_grad.items()
+            if parameter.requires_grad != initial_value
         }
+        return {"settings": self._settings, "groups": groups, "toggled": toggled}
 
-    def load_state(self, state: Mapping[str, Any]) -> None:
-        self._saved = state
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Store a saved state. `attach` and `apply_changed_settings` apply it."""
+        self._saved_state = state
 
     @property
     def _is_default(self) -> bool:
-        return self.optimizer is self._default
+        return self.optimizer is self._default_optimizer
 
-    def _exempt_from_decay(self, owned: Named) -> set[str]:
-        return matching(self._role, "no_weight_decay", self._config.no_weight_decay or (), owned)
+    def _find_no_decay_names(self, owned: NamedParameters) -> set[str]:
+        patterns = self._config.no_weight_decay or ()
+        return _match_names(self._role, "no_weight_decay", patterns, owned)
 
-    def _settings_of(self, group: Mapping[str, Any]) -> dict[str, Any]:
-        # Optimizers from outside torch may keep state among their settings.
-        from_torch = type(self.optimizer).__module__.startswith("torch.optim")
-        keys = self.optimizer.defaults if from_torch else ["lr"]
+    def _get_settings(self, group: Mapping[str, Any]) -> dict[str, Any]:
+        """Return a group's hyperparameters, such as its learning rate and betas."""
+        # Third-party optimizers may keep state in their groups, which a resume must not reset.
+        is_from_torch = type(self.optimizer).__module__.startswith("torch.optim")
+        keys = self.optimizer.defaults if is_from_torch else ["lr"]
         return {key: group[key] for key in keys if not torch.is_tensor(group[key])}
 
-    def _restore_groups(self, owned: Named, saved: Mapping[str, Any]) -> None:
+    def _restore_groups(self, owned: NamedParameters, saved_state: Mapping[str, Any]) -> None:
         """Freeze, unfreeze and group the parameters as they were when the checkpoint was saved."""
-        for name, requires_grad in saved.get("toggled", {}).items():
+        for name, requires_grad in saved_state.get("toggled", {}).items():
             if name in owned:
                 owned[name].requires_grad_(requires_grad)
         if not self._is_default:
             return
-        groups = self.optimizer.param_groups
-        if "groups" not in saved:  # such a checkpoint trained nothing beside the network
-            for group in groups:
-                names = (self._names.get(parameter, "") for parameter in group["params"])
-                group["params"] = [owned[n] for n in names if n.startswith(f"{self._role}.")]
-        elif all(name in owned for names in saved["groups"] for name in names):
-            saved_groups = [[owned[name] for name in names] for names in saved["groups"]]
-            del groups[len(saved_groups) :]
-            for group, parameters in zip(groups, saved_groups, strict=False):
-                group["params"] = parameters
-            for parameters in saved_groups[len(groups) :]:
-                self.optimizer.add_param_group({"params": parameters})
 
-    def _add_parameter(self, parameter: nn.Parameter, exempt: set[nn.Parameter]) -> None:
-        groups, is_exempt = self.optimizer.param_groups, parameter in exempt
+        groups = self.optimizer.param_groups
+        if "groups" not in saved_state:
+            # In a checkpoint without this key, the optimizer holds only the network's parameters.
+            for group in groups:
+                names = [self._names.get(parameter, "") for parameter in group["params"]]
+                prefix = f"{self._role}."
+                group["params"] = [owned[name] for name in names if name.startswith(prefix)]
+            return
+
+        saved_groups = []
+        for names in saved_state["groups"]:
+            if not all(name in owned for name in names):
+                return  # The checkpoint is from a module with other parameters.
+            saved_groups.append([owned[name] for name in names])
+        del groups[len(saved_groups) :]
+        for group, parameters in zip(groups, saved_groups, strict=False):
+            group["params"] = parameters
+        for parameters in saved_groups[len(groups) :]:
+            self.optimizer.add_param_group({"params": parameters})
+
+    def _add_parameter(self, parameter: nn.Parameter, no_decay: set[nn.Parameter]) -> None:
+        """Add a parameter to the group with the right weight decay, or create that group."""
+        groups = self.optimizer.param_groups
+        has_no_decay = parameter in no_decay
         for group in groups:
-            if (group["params"][0] in exempt) == is_exempt:
+            if (group["params"][0] in no_decay) == has_no_decay:
                 group["params"].append(parameter)
                 return
-        decay = {"weight_decay": 0.0} if is_exempt else {}
-        self.optimizer.add_param_group({"params": [parameter], "lr": groups[0]["lr"], **decay})
+        new_group = {"params": [parameter], "lr": groups[0]["lr"]}
+        if has_no_decay:
+            new_group["weight_decay"] = 0.0
+        self.optimizer.add_param_group(new_group)
 
     def _move_step_counts_to_device(self, group: Mapping[str, Any]) -> None:
-        """An optimizer that is not fused keeps them on the CPU."""
+        """Let a fused optimizer resume from an unfused one, which keeps step counts on the CPU."""
         for parameter in group["params"]:
             state = self.optimizer.state.get(parameter, {})
             if "step" in state:
                 state["step"] = state["step"].to(parameter.device)
+
+
+def _match_names(
+    role: str, setting: str, patterns: str | Sequence[str], names: Iterable[str]
+) -> set[str]:
+    """Return the parameter names that match a glob pattern, or whose parent modules do.
+
+    Patterns omit the leading role, so `stages.3` matches `generator.stages.3.bias`. A pattern that
+    matches nothing raises an error that mentions `setting`.
+    """
+    if isinstance(patterns, str):
+        patterns = [patterns]
+    short_names = {name: name.removeprefix(f"{role}.") for name in names}
+    all_matches = set()
+    for pattern in patterns:
+        matches = {
+            name
+            for name, short_name in short_names.items()
+            if fnmatchcase(short_name, str(pattern)) or fnmatchcase(short_name, f"{pattern}.*")
+        }
+        if not matches:
+            stride = max(1, len(short_names) // 6)
+            examples = list(short_names.values())[::stride]
+            raise UserError(
+                f"The {role}'s {setting} pattern {pattern!r} matches no parameter. "
+                f"They have names such as {abridged(examples)}."
+            )
+        all_matches |= matches
+    return all_matches

@@ -1,4 +1,4 @@
-"""The settings of one network's update."""
+"""The settings that control how one network is updated."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -8,13 +8,37 @@ from torch.optim import Optimizer
 from lt_tts.engine.schedules import Schedule
 from lt_tts.errors import UserError, require_number, require_whole
 
-# Takes parameter groups, as `functools.partial(torch.optim.Adam, lr=1e-4)` does.
+#: A function that builds an optimizer from parameter groups, such as
+#: `functools.partial(torch.optim.Adam, lr=1e-4)`.
 OptimizerFactory = Callable[..., Optimizer]
 
 
 @dataclass(frozen=True, kw_only=True)
 class UpdateConfig:
-    """How one network is updated. docs/engine.md describes each field."""
+    """The settings that control how one network is updated.
+
+    Args:
+        schedule: The learning rate schedule.
+        clip_norm: The norm to clip the gradient to, instead of the Trainer's `gradient_clip_val`.
+            0 disables clipping.
+        clip_value: Like `clip_norm`, but it clips each element of the gradient.
+        skip_above_norm: An update is skipped if its gradient norm is above this value.
+        train_only: Glob patterns for the parameters or modules to train, such as `stages.3`.
+            Everything else is frozen.
+        no_weight_decay: Glob patterns for the parameters or modules that get no weight decay, such
+            as `*.bias`.
+        unused_parameters: Whether some parameters may get no gradient in a step.
+        full_precision: Whether this network stays in float32 under mixed precision.
+        average_decay: The decay of an exponential moving average of the weights, which validation,
+            samples and `lt_tts.load` then use. If None, no average is kept.
+        average_warmup: Whether to limit the decay to `(1 + step) / (10 + step)`, so that the
+            initial weights do not dominate an early average.
+        average_batches: The number of recent batches on which the batch norm statistics of the
+            average are computed.
+        max_redos: How many times an update that overflows in fp16 is repeated, each time at a lower
+            loss scale, before it is skipped.
+        max_skips: The number of consecutive skipped updates at which `TrainingStalled` is raised.
+    """
 
     schedule: Schedule = field(default_factory=Schedule)
     clip_norm: float | None = None
@@ -37,7 +61,7 @@ class UpdateConfig:
         if self.clip_norm and self.clip_value:
             raise UserError("set clip_norm or clip_value, not both.")
         if self.average_decay is not None:
-            require_number("average_decay", self.average_decay, most=1)
+            require_number("average_decay", self.average_decay, 0, 1)
         require_whole("average_batches", self.average_batches)
         require_whole("max_redos", self.max_redos, 0)
         require_whole("max_skips", self.max_skips)

@@ -1,4 +1,4 @@
-"""Writing and logging what a task's `sample` makes."""
+"""Callbacks that log samples, and that stop training cleanly on a signal."""
 
 import signal
 import threading
@@ -12,17 +12,28 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 
 from lt_tts.artifacts.checkpoint import step_name
 from lt_tts.engine.lifecycle import StepObserver
-from lt_tts.engine.media import publish_media
+from lt_tts.engine.media import log_media
 from lt_tts.engine.module import as_engine
 from lt_tts.errors import require_whole
 from lt_tts.runtime import STOP_SIGNALS
 
+# One Ctrl-C can arrive twice, from the terminal and from a parent process. A second signal within
+# this time is ignored.
+_DUPLICATE_SIGNAL_SECONDS = 1.0
+
 
 class Samples(StepObserver):
-    """Runs `sample(batch)` at each validation, or at an interval of its own, and at the last step.
+    """Runs the module's `sample` on a fixed batch, and saves and logs the result.
 
-    Files go to `directory/step-<step>/`, and to wandb and TensorBoard if they are in use. Under
-    `trainer.predict`, each batch's go to `directory/predictions/batch-<number>/`.
+    By default, it runs at every validation. It always runs at the last step. The files are written
+    to `directory/step-<step>/`, and are also logged to wandb and TensorBoard if those are in use.
+    Under `trainer.predict`, the files of each batch go to `directory/predictions/batch-<number>/`.
+
+    Args:
+        directory: The folder for the files.
+        batch: The batch to pass to `sample`.
+        every_n_steps: If set, samples are logged at this interval instead of at each validation.
+        every_n_epochs: Like `every_n_steps`, but in epochs. The two can be combined.
     """
 
     def __init__(
@@ -35,30 +46,36 @@ class Samples(StepObserver):
     ) -> None:
         require_whole("every_n_steps", every_n_steps or 0, 0)
         require_whole("every_n_epochs", every_n_epochs or 0, 0)
-        self._directory, self._batch = Path(directory), batch
-        self._intervals = every_n_steps, every_n_epochs
+        self._directory = Path(directory)
+        self._batch = batch
+        self._every_n_steps = every_n_steps
+        self._every_n_epochs = every_n_epochs
         self._logged_audio: dict[str, int] = {}
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        """Forget which clips have been logged, so that a new fit logs all of them again."""
         self._logged_audio.clear()
 
     def after_step(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        """Generate and log the samples on rank 0, if they are due."""
         module = as_engine(pl_module)
         lifecycle = module._lifecycle
-        due = (
-            lifecycle.is_every(*self._intervals)
-            if any(self._intervals)
-            else lifecycle.validation_due
-        )
-        if not (due or (lifecycle.is_final and not lifecycle.interrupted)):
+        if self._every_n_steps or self._every_n_epochs:
+            is_due = lifecycle.ended_interval(self._every_n_steps, self._every_n_epochs)
+        else:
+            is_due = lifecycle.validation_due
+        is_last_step = lifecycle.is_final and not lifecycle.interrupted
+        if not (is_due or is_last_step):
             return
+
         module._refresh_average()
         if trainer.is_global_zero:
             batch = trainer.precision_plugin.convert_input(self._batch)
             sample = module.predict_step(trainer.strategy.batch_to_device(batch), 0)
-            media, step = module.postprocess(sample), trainer.global_step
+            media = module.postprocess(sample)
+            step = trainer.global_step
             folder = self._directory / step_name(step)
-            publish_media(media, folder, trainer.loggers, step, logged_audio=self._logged_audio)
+            log_media(media, folder, trainer.loggers, step, logged_audio=self._logged_audio)
         lifecycle.report.restart_clock()
 
     def on_predict_batch_end(
@@ -70,64 +87,68 @@ class Samples(StepObserver):
         batch_idx: int,
         dataloader_idx: int = 0,
     ) -> None:
+        """Write the predictions of one batch to files."""
         if outputs is None:
             return
         number = batch_idx * trainer.world_size + trainer.global_rank
-        predictions = f"predictions-{dataloader_idx}" if dataloader_idx else "predictions"
-        folder = self._directory / predictions / f"batch-{number:06d}"
-        publish_media(as_engine(pl_module).postprocess(outputs), folder, [], trainer.global_step)
-
-
-# Turning Ctrl-C and SIGTERM into an orderly stop.
-
-# One Ctrl-C can arrive twice, from the terminal and from a parent process.
-_ECHO_SECONDS = 1.0
+        subfolder = f"predictions-{dataloader_idx}" if dataloader_idx else "predictions"
+        folder = self._directory / subfolder / f"batch-{number:06d}"
+        log_media(as_engine(pl_module).postprocess(outputs), folder, [], trainer.global_step)
 
 
 class StopOnSignal(Callback):
-    """Ends training after the current step, on all ranks, when any of them is signalled.
+    """Stops training on all ranks after the current step when any rank gets Ctrl-C or SIGTERM.
 
-    `Checkpoints` then saves that step. A second Ctrl-C gives up waiting.
+    `Checkpoints` then saves that step. A second Ctrl-C interrupts training immediately.
     """
 
     def __init__(self) -> None:
-        #: The signal that stopped training, on every rank.
+        #: The number of the signal that stopped training, or None. It is the same on all ranks.
         self.received: int | None = None
-        self._own = 0
-        self._own_since = 0.0
+        self._local_signal = 0
+        self._local_signal_time = 0.0
+
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        """Reset the state at the start of a fit."""
+        if stage == "fit":
+            self.received = None
+            self._local_signal = 0
+            self._step_sync = as_engine(pl_module)._lifecycle.step_sync
 
     def on_sanity_check_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        # This replaces Lightning's handler, which broadcasts from inside the signal and can hang.
-        # Lightning puts the original handlers back when training ends.
+        """Install the signal handlers. Lightning restores the original ones when training ends."""
+        # This replaces Lightning's handler, which can hang because it runs a broadcast.
         if threading.current_thread() is threading.main_thread():
-            for number in STOP_SIGNALS:
-                signal.signal(number, self._handle)
-            as_engine(pl_module)._lifecycle.patches.drop_sigterm_broadcast()
+            for signal_number in STOP_SIGNALS:
+                signal.signal(signal_number, self._handle_signal)
+            as_engine(pl_module)._lifecycle.patches.disable_sigterm_broadcast()
 
     on_train_start = on_sanity_check_start
 
-    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
-        if stage == "fit":
-            self.received, self._own = None, 0
-            self._step_sync = as_engine(pl_module)._lifecycle.step_sync
-
-    def _handle(self, number: int, _frame: FrameType | None) -> None:
-        if not self._own:
-            self._own, self._own_since = number, time.monotonic()
-            self._step_sync.wants_to_stop = True
-        elif number == signal.SIGINT and time.monotonic() - self._own_since > _ECHO_SECONDS:
-            raise KeyboardInterrupt
-
     def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
-        number, lifecycle = self._own, as_engine(pl_module)._lifecycle
-        if lifecycle.waiting:  # in the middle of a step
+        """Stop the Trainer if a step has just ended and any rank has received a signal."""
+        lifecycle = as_engine(pl_module)._lifecycle
+        if lifecycle.pending_batches:
             return
-        if lifecycle.ranks.count > 1:
-            if not self._step_sync.any_wants_to_stop:
+        signal_number = self._local_signal
+        if lifecycle.ranks.world_size > 1:
+            if not self._step_sync.stop_requested_on_any_rank:
                 return
-            number = int(lifecycle.ranks.largest(torch.full((), number, device=pl_module.device)))
-        if number:
-            self.received = number
+            local_value = torch.full((), signal_number, device=pl_module.device)
+            signal_number = int(lifecycle.ranks.max(local_value))
+        if signal_number:
+            self.received = signal_number
             lifecycle.interrupted = True
             trainer.should_stop = True
-            trainer.fit_loop.min_epochs = trainer.fit_loop.epoch_loop.min_steps = None
+            trainer.fit_loop.min_epochs = None
+            trainer.fit_loop.epoch_loop.min_steps = None
+
+    def _handle_signal(self, signal_number: int, _frame: FrameType | None) -> None:
+        if not self._local_signal:
+            self._local_signal = signal_number
+            self._local_signal_time = time.monotonic()
+            self._step_sync.stop_requested = True
+            return
+        elapsed = time.monotonic() - self._local_signal_time
+        if signal_number == signal.SIGINT and elapsed > _DUPLICATE_SIGNAL_SECONDS:
+            raise KeyboardInterrupt
