@@ -1,4 +1,4 @@
-"""`lt-tts evaluate`."""
+"""The `lt-tts evaluate` command, which scores one or more models on held-out recordings."""
 
 import argparse
 import json
@@ -13,188 +13,317 @@ from typing import Any
 from lt_tts.artifacts.run_folder import ModelFile
 from lt_tts.cli.main import add_overwrite_option, parser_for, user_path
 from lt_tts.errors import UserError, require_number, require_whole
-from lt_tts.evaluation import page
+from lt_tts.evaluation.page import write_page
 from lt_tts.evaluation.report import RECORDINGS, Report, Score, Scorer, evaluate
 from lt_tts.evaluation.scorers import ClassifierScorer, RecognizerScorer, VocoderScorer, VoiceScorer
-from lt_tts.evaluation.selection import Source, select
+from lt_tts.evaluation.selection import DataOptions, select_utterances
 from lt_tts.files.ownership import Owner
 from lt_tts.inference.loading import find_usable, from_checkpoint, load_vocoder, usable_device
-from lt_tts.metrics import likeness, quality, wav2vec, whisper
-from lt_tts.metrics.vocoder_scores import require_scores
-from lt_tts.metrics.voice_scores import SoundScores, require_names
+from lt_tts.metrics import wav2vec, whisper
+from lt_tts.metrics.vocoder_scores import check_vocoder_metrics
+from lt_tts.metrics.voice_scores import (
+    DEFAULT_QUALITY_MODEL,
+    DEFAULT_SPEAKER_MODEL,
+    VoiceMetrics,
+    check_voice_metrics,
+)
 from lt_tts.terminal import aligned
 
-_OPTIONS_OF = {
+log = logging.getLogger(__name__)
+
+# The options that apply to only one kind of model.
+_OPTIONS_BY_KIND = {
     "vocoder": ("max_seconds", "wav2vec", "samples", "subset_size", "subsets"),
     "voice": ("vocoder", "whisper", "language", "speaker", "quality_model", "speaker_model"),
     "recognizer": ("beam",),
 }
 _DEFAULT_MAX_SECONDS = 20
 
-log = logging.getLogger(__name__)
-
 
 def run(arguments: Sequence[str]) -> int:
-    options = _parse(arguments)
-    output, owner = options.output, Owner("evaluate", options.overwrite)
+    """Evaluate the models, print their scores, and write the HTML page. Return the exit status."""
+    options = _parse_arguments(arguments)
+    output = options.output
     if output.is_dir() or output.suffix.lower() not in (".html", ".htm"):
         raise UserError("-o must name an .html file, such as evaluation.html.")
+    owner = Owner("evaluate", options.overwrite)
     owner.claim([output])
-    with redirect_stdout(sys.stderr):  # stdout is for the result
-        models, kind = _find_models(options)
-        paths = options.data
-        source = Source(paths, options.ids, options.limit, options.columns, options.speaker_folders)
-        selection = select(models, source)
-        report = evaluate(kind, _scorer(kind, models, options), selection, options.players)
-    # Before the page, so that a full disk does not cost the figures.
-    print(json.dumps(_as_json(report, models)) if options.json else _as_text(report), flush=True)
+
+    with redirect_stdout(sys.stderr):  # Only the result goes to stdout.
+        model_files, kind = _find_models(options)
+        data_options = DataOptions(
+            options.data, options.ids, options.limit, options.columns, options.speaker_folders
+        )
+        selection = select_utterances(model_files, data_options)
+        scorer = _build_scorer(kind, model_files, options)
+        report = evaluate(kind, scorer, selection, options.players)
+
+    # The scores are printed first, so that they are not lost if writing the page fails.
+    if options.json:
+        print(json.dumps(_to_json(report, model_files)), flush=True)
+    else:
+        print(_to_table(report), flush=True)
+
     with redirect_stdout(sys.stderr):
-        for caution in report.cautions:
-            log.warning("%s", caution)
-        page.write_page(output, report, owner)
+        for warning in report.warnings:
+            log.warning("%s", warning)
+        write_page(output, report, owner)
         log.info("To listen, open %s", output)
     return 0
 
 
-def _parse(arguments: Sequence[str]) -> argparse.Namespace:
+def _build_parser() -> argparse.ArgumentParser:
     parser = parser_for("evaluate", models="+")
-    add = parser.add_argument
-    add(
+    parser.add_argument(
         "--data",
         metavar="PATH",
         type=user_path,
         action="append",
         default=[],
-        help="default: the run's",
+        help="the corpus (default: the one that the model was trained on)",
     )
-    add(
+    parser.add_argument(
         "--ids",
         metavar="FILE",
         type=user_path,
-        help="its first column names the utterances to score",
+        help="a file whose first column has the ids of the utterances to score",
     )
-    add("--limit", metavar="N", type=int, help="score no more utterances than this")
-    add("--columns", metavar="NAMES", help="as for `lt-tts check`")
-    add("--speaker-folders", action=argparse.BooleanOptionalAction, help="as for `lt-tts check`")
-    add("--json", action="store_true", help="print one JSON object in place of the table")
-    add("-o", "--output", metavar="PAGE", type=user_path, default=Path("evaluation.html"))
+    parser.add_argument("--limit", metavar="N", type=int, help="score at most N utterances")
+    parser.add_argument("--columns", metavar="NAMES", help="as for `lt-tts check`")
+    parser.add_argument(
+        "--speaker-folders", action=argparse.BooleanOptionalAction, help="as for `lt-tts check`"
+    )
+    parser.add_argument(
+        "--json", action="store_true", help="print one JSON object instead of the table"
+    )
+    parser.add_argument(
+        "-o",
+        "--output",
+        metavar="PAGE",
+        type=user_path,
+        default=Path("evaluation.html"),
+        help="the HTML page to write (default: evaluation.html)",
+    )
     add_overwrite_option(parser)
-    add("--players", metavar="N", type=int, default=30, help="how many of the worst get audio (30)")
-    add("--seed", type=int, default=0)
-    add(
-        "--scores", metavar="NAMES", help="such as mel_l1,stoi or wer,quality; default: all at hand"
+    parser.add_argument(
+        "--players",
+        metavar="N",
+        type=int,
+        default=30,
+        help="include audio for the N worst utterances (default: 30)",
     )
-    add = parser.add_argument_group("vocoders").add_argument
-    add("--max-seconds", type=float, help=f"of each recording ({_DEFAULT_MAX_SECONDS})")
-    add("--wav2vec", metavar="NAME", help=f"a Hub id or a folder ({wav2vec.DEFAULT_MODEL})")
-    add("--samples", metavar="N", type=int, help="the most clips for the two distances (10000)")
-    add("--subset-size", metavar="N", type=int, help="clips in each estimate of kernel_w2v (1000)")
-    add("--subsets", metavar="N", type=int, help="how many such estimates (100)")
-    add = parser.add_argument_group("voices").add_argument
-    add("--vocoder", metavar="MODEL", help="in place of Griffin-Lim")
-    add("--whisper", metavar="NAME", help=f"a Hub id or a folder ({whisper.DEFAULT_MODEL})")
-    add("--quality-model", metavar="NAME", help=f"likewise ({quality.DEFAULT_MODEL})")
-    add("--speaker-model", metavar="NAME", help=f"likewise ({likeness.DEFAULT_MODEL})")
-    add("--language", help="such as de; default: the voice's, or else what Whisper hears")
-    add("--speaker", help="who reads everything; default: each utterance's own")
-    add = parser.add_argument_group("recognisers").add_argument
-    add("--beam", type=int, help="the search's width (1, which is greedy)")
-    options = parser.parse_intermixed_args(arguments)
-    for name, least in (("limit", 1), ("players", 0), ("seed", 0), ("beam", 1)):
+    parser.add_argument("--seed", type=int, default=0, help="the seed for synthesis (default: 0)")
+    parser.add_argument(
+        "--scores",
+        metavar="NAMES",
+        help="the metrics, such as mel_l1,stoi or wer,quality (default: all that are available)",
+    )
+
+    vocoders = parser.add_argument_group("vocoders")
+    vocoders.add_argument(
+        "--max-seconds",
+        type=float,
+        help=f"the maximum duration to use of each recording (default: {_DEFAULT_MAX_SECONDS})",
+    )
+    _add_model_option(vocoders, "--wav2vec", "frechet_w2v and kernel_w2v", wav2vec.DEFAULT_MODEL)
+    vocoders.add_argument(
+        "--samples",
+        metavar="N",
+        type=int,
+        help="the maximum number of clips for those two distances (default: 10000)",
+    )
+    vocoders.add_argument(
+        "--subset-size",
+        metavar="N",
+        type=int,
+        help="the number of clips in each estimate of kernel_w2v (default: 1000)",
+    )
+    vocoders.add_argument(
+        "--subsets", metavar="N", type=int, help="the number of those estimates (default: 100)"
+    )
+
+    voices = parser.add_argument_group("voices")
+    voices.add_argument("--vocoder", metavar="MODEL", help="the vocoder (default: Griffin-Lim)")
+    _add_model_option(voices, "--whisper", "wer and cer", whisper.DEFAULT_MODEL)
+    _add_model_option(voices, "--quality-model", "predicted quality", DEFAULT_QUALITY_MODEL)
+    _add_model_option(voices, "--speaker-model", "likeness", DEFAULT_SPEAKER_MODEL)
+    voices.add_argument(
+        "--language",
+        help="a language code, such as de (default: the voice's, or else detected by Whisper)",
+    )
+    voices.add_argument(
+        "--speaker", help="the speaker for all utterances (default: each utterance's own)"
+    )
+
+    recognizers = parser.add_argument_group("recognizers")
+    recognizers.add_argument(
+        "--beam", type=int, help="the beam width (default: 1, which is greedy decoding)"
+    )
+    return parser
+
+
+def _add_model_option(group: Any, flag: str, metrics: str, default: str) -> None:
+    """Add an option that names the pretrained model with which `metrics` are computed."""
+    description = f"the Hub id or folder of the model for {metrics} (default: {default})"
+    group.add_argument(flag, metavar="NAME", help=description)
+
+
+def _parse_arguments(arguments: Sequence[str]) -> argparse.Namespace:
+    options = _build_parser().parse_intermixed_args(arguments)
+    for name, minimum in (("limit", 1), ("players", 0), ("seed", 0), ("beam", 1)):
         if getattr(options, name) is not None:
-            require_whole(f"--{name}", getattr(options, name), least)
+            require_whole(f"--{name}", getattr(options, name), minimum)
     if options.max_seconds is not None:
-        require_number("--max-seconds", options.max_seconds, least=0.1, most=86_400)
+        require_number("--max-seconds", options.max_seconds, 0.1, 86_400)
     if options.scores is not None:
         options.scores = [name.strip() for name in options.scores.strip("[]").split(",")]
     return options
 
 
 def _find_models(options: argparse.Namespace) -> tuple[dict[str, ModelFile], str]:
-    models = {name: find_usable(name) for name in options.models}
-    kinds = {str(found.info.kind): name for name, found in reversed(models.items())}
-    if len(kinds) > 1:
-        listed = " and ".join(f"{name} is a {kind}" for kind, name in reversed(kinds.items()))
-        pairing = " To hear a voice through a vocoder, use --vocoder." if "voice" in kinds else ""
-        raise UserError(f"{listed}. Compare models of one kind.{pairing}")
-    if (kind := next(iter(kinds))) == "network":
-        raise UserError(f"{kinds[kind]} is a plain network, whose scores are in its metrics.csv.")
-    for other, names in _OPTIONS_OF.items():
-        given = [name for name in names if getattr(options, name) is not None]
-        if given and other != kind:
-            flag = f"--{given[0].replace('_', '-')}"
-            raise UserError(
-                f"{flag} is for a {other}, and {kinds[kind]} is a {kind}. Leave it out."
-            )
-    if options.scores is not None:
-        if kind not in ("vocoder", "voice"):
-            raise UserError(f"--scores is for a vocoder or a voice, not a {kind}. Leave it out.")
-        (require_names if kind == "voice" else require_scores)("--scores", options.scores)
-    for found in models.values():
-        log.info("Using %s", found.path)
-    return models, kind
+    """Return the file of each model, and the kind that all of them must share."""
+    model_files = {name: find_usable(name) for name in options.models}
+    first_model_by_kind: dict[str, str] = {}
+    for name, model_file in model_files.items():
+        first_model_by_kind.setdefault(str(model_file.info.kind), name)
+
+    if len(first_model_by_kind) > 1:
+        listing = " and ".join(f"{name} is a {kind}" for kind, name in first_model_by_kind.items())
+        message = f"{listing}. Compare models of one kind."
+        if "voice" in first_model_by_kind:
+            message += " To hear a voice through a vocoder, use --vocoder."
+        raise UserError(message)
+    kind, name = first_model_by_kind.popitem()
+    if kind == "network":
+        raise UserError(f"{name} is a plain network, whose scores are in its metrics.csv.")
+    _check_options_apply(options, kind, name)
+
+    for model_file in model_files.values():
+        log.info("Using %s", model_file.path)
+    return model_files, kind
 
 
-def _scorer(kind: str, found: Mapping[str, ModelFile], options: argparse.Namespace) -> Scorer:
-    device, trust, seed = usable_device(options.device), options.trust, options.seed
-    vocoder = None if options.vocoder is None else load_vocoder(options.vocoder, device, trust)
-    models = {name: from_checkpoint(each, device, trust, vocoder) for name, each in found.items()}
+def _check_options_apply(options: argparse.Namespace, kind: str, model_name: str) -> None:
+    """Reject the options and metrics that are meant for another kind of model."""
+    for other_kind, names in _OPTIONS_BY_KIND.items():
+        for name in names:
+            if other_kind != kind and getattr(options, name) is not None:
+                flag = "--" + name.replace("_", "-")
+                raise UserError(
+                    f"{flag} is for a {other_kind}, and {model_name} is a {kind}. Leave it out."
+                )
+    if options.scores is None:
+        return
+    if kind == "vocoder":
+        check_vocoder_metrics("--scores", options.scores)
+    elif kind == "voice":
+        check_voice_metrics("--scores", options.scores)
+    else:
+        raise UserError(f"--scores is for a vocoder or a voice, not a {kind}. Leave it out.")
+
+
+def _build_scorer(
+    kind: str, model_files: Mapping[str, ModelFile], options: argparse.Namespace
+) -> Scorer:
+    """Load the models, and return the scorer for their kind."""
+    device = usable_device(options.device)
+    vocoder = None
+    if options.vocoder is not None:
+        vocoder = load_vocoder(options.vocoder, device, options.trust)
+    models = {
+        name: from_checkpoint(model_file, device, options.trust, vocoder)
+        for name, model_file in model_files.items()
+    }
+
     if kind == "recognizer":
         return RecognizerScorer(models, options.beam or 1)
     if kind == "classifier":
-        return ClassifierScorer(models, {str(each.info.label) for each in found.values()})
+        labels = {str(model_file.info.label) for model_file in model_files.values()}
+        return ClassifierScorer(models, labels)
     if kind == "voice":
-        recognizer = options.whisper or whisper.DEFAULT_MODEL
-        sound = SoundScores(options.scores, device, options.quality_model, options.speaker_model)
+        metrics = VoiceMetrics(options.scores, device, options.quality_model, options.speaker_model)
         scorer = VoiceScorer(
-            models, recognizer, options.language, options.speaker, seed, device, sound
+            models,
+            whisper=options.whisper or whisper.DEFAULT_MODEL,
+            language=options.language,
+            speaker=options.speaker,
+            seed=options.seed,
+            device=device,
+            metrics=metrics,
         )
-        if any(voice._render for voice in models.values()):
+        if any(voice._render for voice in models.values()):  # Some voice outputs mel spectrograms.
             log.info("The audio is made by %s", vocoder.path if vocoder else "Griffin-Lim")
-            scorer.method += f" The audio is made by {options.vocoder or 'Griffin-Lim'}."
+            scorer.description += f" The audio is made by {options.vocoder or 'Griffin-Lim'}."
         return scorer
-    settings = {key: getattr(options, key) for key in ("samples", "subset_size", "subsets")}
-    given = {k: v for k, v in (settings | {"model": options.wav2vec}).items() if v is not None}
-    seconds = options.max_seconds or _DEFAULT_MAX_SECONDS
-    return VocoderScorer(models, options.scores, given, seconds, seed, device)
+
+    wav2vec_options = {
+        "samples": options.samples,
+        "subset_size": options.subset_size,
+        "subsets": options.subsets,
+        "model": options.wav2vec,
+    }
+    return VocoderScorer(
+        models,
+        metric_names=options.scores,
+        wav2vec_options={key: value for key, value in wav2vec_options.items() if value is not None},
+        max_seconds=options.max_seconds or _DEFAULT_MAX_SECONDS,
+        seed=options.seed,
+        device=device,
+    )
 
 
-def _as_text(report: Report) -> str:
-    def cell(score: Score | None) -> str:
-        return f"{score.shown()} ({score.shown_interval()})".removesuffix(" ()") if score else ""
-
-    rows = [[name, *(cell(s.get(name)) for s in report.scores.values())] for name in report.names]
+def _to_table(report: Report) -> str:
+    """Format the summary, and a table with one row per metric and one column per model."""
+    rows = []
+    for name in report.metric_names:
+        cells = [_format_cell(scores.get(name)) for scores in report.scores.values()]
+        rows.append([name, *cells])
     return f"{report.summary}\n{aligned(['', *report.scores], rows)}"
 
 
-def _as_json(report: Report, models: Mapping[str, ModelFile]) -> dict[str, Any]:
-    def number(value: float) -> float | None:
-        return value if math.isfinite(value) else None
+def _format_cell(score: Score | None) -> str:
+    if score is None:
+        return ""
+    if score.interval is None:
+        return score.format_value()
+    return f"{score.format_value()} ({score.format_interval()})"
 
-    def figures(name: str) -> dict[str, Any]:
-        scores = report.scores[name].values()
-        utterances = []
-        for each in report.scored:
-            result = each.results[name]
-            own = {
-                key: number(total / count)
-                for key, (total, count) in result.tallies.items()
-                if count
-            }
-            texts = (
-                {} if result.heard is None else {"expected": result.expected, "heard": result.heard}
-            )
-            utterances.append({"id": each.utterance.id, "scores": own, **texts})
-        return {
-            "scores": {score.name: number(score.value) for score in scores},
-            "intervals": {score.name: score.interval for score in scores if score.interval},
-            "utterances": utterances,
-        }
 
+def _to_json(report: Report, model_files: Mapping[str, ModelFile]) -> dict[str, Any]:
+    """Return the object that `--json` prints."""
+    models = [
+        {"name": name, "path": str(model_file.path), **_model_to_json(report, name)}
+        for name, model_file in model_files.items()
+    ]
     return {
         "kind": report.kind,
         "summary": report.summary,
-        "cautions": report.cautions,
-        "models": [{"name": n, "path": str(m.path), **figures(n)} for n, m in models.items()],
-        "recordings": figures(RECORDINGS) if RECORDINGS in report.scores else None,
+        "cautions": report.warnings,
+        "models": models,
+        "recordings": _model_to_json(report, RECORDINGS) if RECORDINGS in report.scores else None,
     }
+
+
+def _model_to_json(report: Report, model_name: str) -> dict[str, Any]:
+    utterances = []
+    for item in report.utterances:
+        result = item.results[model_name]
+        entry: dict[str, Any] = {
+            "id": item.utterance.id,
+            "scores": {name: _finite_or_none(value) for name, value in result.metrics.items()},
+        }
+        if result.hypothesis is not None:
+            entry["expected"] = result.reference
+            entry["heard"] = result.hypothesis
+        utterances.append(entry)
+    scores = report.scores[model_name].values()
+    return {
+        "scores": {score.name: _finite_or_none(score.value) for score in scores},
+        "intervals": {score.name: score.interval for score in scores if score.interval},
+        "utterances": utterances,
+    }
+
+
+def _finite_or_none(value: float) -> float | None:
+    """Replace NaN and infinity, which JSON cannot represent, with None."""
+    return value if math.isfinite(value) else None

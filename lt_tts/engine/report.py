@@ -121,8 +121,6 @@ class TrainingReport:
 
     def __init__(self) -> None:
         self.stopwatch = Stopwatch()
-        #: The most recent result of `compute`.
-        self.latest: dict[str, float] = {}
         self._step_losses: dict[str, float] = {}
         self._last_time = time.perf_counter()
         self._epoch_seconds = 0.0
@@ -211,7 +209,6 @@ class TrainingReport:
             self._other_metrics = RunningMeans()
         else:
             self._other_metrics.entries.pop("time/epoch_seconds", None)
-        self.latest = metrics
         return metrics
 
     def state_dict(self) -> dict[str, dict]:

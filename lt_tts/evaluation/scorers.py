@@ -1,4 +1,4 @@
-"""Vocoders, by how they remake a recording from its own mels."""
+"""The scorer for each kind of model: vocoders, voices, recognizers and classifiers."""
 
 import copy
 import math
@@ -9,107 +9,161 @@ from typing import Any
 
 import numpy as np
 import torch
+from torchmetrics.functional.text import char_error_rate, word_error_rate
 
-from lt_tts.audio.files import resample
-from lt_tts.audio.mel_config import for_synthesis
+from lt_tts.audio.files import Sound, resample
+from lt_tts.audio.mel_config import MelConfig, for_synthesis
 from lt_tts.data.utterance import Utterance
 from lt_tts.errors import UserError, abridged, construct
-from lt_tts.evaluation.report import (
-    RECORDINGS,
-    Scorer,
-    Sound,
-    Unscorable,
-    UtteranceResult,
-    text_result,
-)
+from lt_tts.evaluation.report import RECORDINGS, Scorer, UnscorableUtterance, UtteranceResult
 from lt_tts.inference import Classifier, Recognizer, Vocoder, Voice
-from lt_tts.metrics import Wav2VecDistances
 from lt_tts.metrics.confusion import Confusion
-from lt_tts.metrics.vocoder_scores import OF_SETS, PAIRED, installed
-from lt_tts.metrics.voice_scores import SoundScores
+from lt_tts.metrics.vocoder_scores import (
+    DISTRIBUTION_METRICS,
+    PAIRED_METRICS,
+    VOCODER_METRICS,
+    filter_installed,
+)
+from lt_tts.metrics.voice_scores import VoiceMetrics
+from lt_tts.metrics.wav2vec import Wav2VecDistances
 from lt_tts.metrics.whisper import WINDOW_SECONDS, Whisper
+
+# A speaker's reference recording is replaced by a longer one until it has this duration.
+_REFERENCE_SECONDS = 8
+_VOICE_METRIC_DESCRIPTIONS = {
+    "quality": " Quality, from 1 to 10, is predicted by a model and not rated by listeners.",
+    "likeness": " Likeness is the cosine similarity, in a speaker model, to another recording of "
+    "the speaker.",
+}
 
 
 class VocoderScorer(Scorer):
+    """Scores vocoders by how well they reconstruct each recording from its mel spectrogram.
+
+    Args:
+        vocoders: The vocoders, by name.
+        metric_names: The metrics to compute. If None, all whose packages are installed.
+        wav2vec_options: Arguments for `Wav2VecDistances`.
+        max_seconds: The maximum duration of each recording to use.
+        seed: The seed for vocoders that take noise as input.
+        device: The device for the wav2vec 2.0 model.
+    """
+
     def __init__(
         self,
         vocoders: Mapping[str, Vocoder],
-        names: Sequence[str] | None,
-        wav2vec: Mapping[str, Any],
+        metric_names: Sequence[str] | None,
+        wav2vec_options: Mapping[str, Any],
         max_seconds: float,
         seed: int,
         device: torch.device,
     ) -> None:
-        self._vocoders, self._max_seconds, self._seed = vocoders, max_seconds, seed
-        self._cautions: list[str] = []
-        if names is None:
-            names = installed([*PAIRED, *OF_SETS])
-            if missing := [name for name in (*PAIRED, *OF_SETS) if name not in names]:
-                self._cautions.append(f"{', '.join(missing)} would need the `metrics` extra.")
-        mels = {replace(each.mel_config, standardize=False) for each in vocoders.values()}
-        self._rate = min(mel.sample_rate for mel in mels)
-        yardstick = next(iter(mels)) if len(mels) == 1 else for_synthesis(self._rate)
-        if len(mels) > 1:
-            self._cautions.append(
-                "These vocoders take different mels. All are measured alike, in HiFi-GAN's at "
-                f"{self._rate} Hz, so the figures differ from those of their validation."
-            )
-        self._paired = {name: PAIRED[name](yardstick) for name in names if name in PAIRED}
-        self._order = next(iter(self._paired), "mel_l1")
-        self._paired.setdefault(self._order, PAIRED[self._order](yardstick))
-        self._set_names = [name for name in names if name in OF_SETS]
+        self._vocoders = vocoders
+        self._max_seconds = max_seconds
+        self._seed = seed
+        self._warnings: list[str] = []
+        if metric_names is None:
+            metric_names = filter_installed(VOCODER_METRICS)
+            missing = [name for name in VOCODER_METRICS if name not in metric_names]
+            if missing:
+                self._warnings.append(f"{', '.join(missing)} would need the `metrics` extra.")
+
+        mel = self._choose_mel_config()
+        self._sample_rate = mel.sample_rate
+        # The first paired metric sorts the utterances, so there must be at least one.
+        paired_names = [name for name in metric_names if name in PAIRED_METRICS] or ["mel_l1"]
+        self._paired_metrics = {name: PAIRED_METRICS[name](mel) for name in paired_names}
+        self._sort_metric = paired_names[0]
+
+        self._distance_names = [name for name in metric_names if name in DISTRIBUTION_METRICS]
         self._distances: dict[str, Wav2VecDistances] = {}
-        if self._set_names:
-            settings = {"sample_rate": self._rate, **wav2vec}
-            first = construct("frechet_w2v and kernel_w2v", Wav2VecDistances, settings).to(device)
-            shared = {id(first._listen): first._listen}
-            self._distances = {name: copy.deepcopy(first, dict(shared)) for name in vocoders}
-        self.method = (
-            f"Each vocoder remakes up to {max_seconds:g} seconds of each recording from its mels. "
-            f"The worst by {self._order} come first."
+        if self._distance_names:
+            options = {"sample_rate": self._sample_rate, **wav2vec_options}
+            metric = construct("frechet_w2v and kernel_w2v", Wav2VecDistances, options).to(device)
+            for name in vocoders:
+                # Each vocoder needs its own state. The memo makes the copies share one encoder.
+                memo = {id(metric._encoder): metric._encoder}
+                self._distances[name] = copy.deepcopy(metric, memo)
+
+        self.description = (
+            f"Each vocoder reconstructs up to {max_seconds:g} seconds of each recording from its "
+            f"mel spectrogram. Utterances are sorted by {self._sort_metric}, worst first."
         )
 
-    def results(self, utterance: Utterance, recording: Sound) -> dict[str, UtteranceResult]:
+    def score(self, utterance: Utterance, recording: Sound) -> dict[str, UtteranceResult]:
+        """Vocode the recording with each vocoder, and compare the output with the recording."""
         samples = recording.samples[: round(self._max_seconds * recording.rate)]
-        real = torch.tensor(resample(samples, recording.rate, self._rate))
+        real = torch.tensor(resample(samples, recording.rate, self._sample_rate))
         results = {RECORDINGS: UtteranceResult(sound=Sound(samples, recording.rate))}
         for name, vocoder in self._vocoders.items():
-            made = vocoder.vocode(samples, recording.rate, seed=self._seed)
-            heard = resample(made, vocoder.sample_rate, self._rate)[: len(real)]
-            fake = torch.tensor(np.pad(heard, (0, len(real) - len(heard))))
-            tallies = {key: metric.tally([fake], [real]) for key, metric in self._paired.items()}
+            output = vocoder.vocode(samples, recording.rate, seed=self._seed)
+            resampled = resample(output, vocoder.sample_rate, self._sample_rate)[: len(real)]
+            fake = torch.tensor(np.pad(resampled, (0, len(real) - len(resampled))))
+            sums_and_counts = {
+                metric_name: metric.tally([fake], [real])
+                for metric_name, metric in self._paired_metrics.items()
+            }
             if self._distances:
                 self._distances[name].update([fake], [real])
-            total, count = tallies[self._order]
-            sign = -1 if self._paired[self._order].higher_is_better else 1
-            badness = sign * total / count if count else -math.inf
-            results[name] = UtteranceResult(tallies, badness, Sound(made, vocoder.sample_rate))
+
+            total, count = sums_and_counts[self._sort_metric]
+            sign = -1 if self._paired_metrics[self._sort_metric].higher_is_better else 1
+            error = sign * total / count if count else -math.inf
+            sound = Sound(output, vocoder.sample_rate)
+            results[name] = UtteranceResult(sums_and_counts, error, sound)
         return results
 
-    def scores_of_sets(self) -> dict[str, dict[str, float]]:
-        results = {name: metric.compute() for name, metric in self._distances.items()}
-        return {n: {key: float(r[key]) for key in self._set_names} for n, r in results.items()}
+    def compute_set_metrics(self) -> dict[str, dict[str, float]]:
+        """Return the selected wav2vec 2.0 distances of each vocoder."""
+        results = {}
+        for vocoder_name, metric in self._distances.items():
+            values = metric.compute()
+            results[vocoder_name] = {name: float(values[name]) for name in self._distance_names}
+        return results
 
-    def cautions(self) -> list[str]:
-        if "frechet_w2v" not in self._set_names:
-            return self._cautions
-        clips = sum(map(len, next(iter(self._distances.values())).pairs))
-        size = (
-            f"frechet_w2v is from {clips} clips. Compare it only with figures from the same ones."
+    def get_warnings(self) -> list[str]:
+        """Warn about missing metrics, differing mel settings, and the Fréchet distance's bias."""
+        warnings = list(self._warnings)
+        if "frechet_w2v" in self._distance_names:
+            metric = next(iter(self._distances.values()))
+            num_clips = sum(len(pairs) for pairs in metric.pairs)
+            warnings.append(
+                f"frechet_w2v was computed on {num_clips} clips. Compare it only with results on "
+                "the same clips."
+            )
+        return warnings
+
+    def _choose_mel_config(self) -> MelConfig:
+        """Return the mel settings with which all vocoders are measured."""
+        configs = {
+            replace(vocoder.mel_config, standardize=False) for vocoder in self._vocoders.values()
+        }
+        if len(configs) == 1:
+            return configs.pop()
+        sample_rate = min(config.sample_rate for config in configs)
+        self._warnings.append(
+            "These vocoders have different mel settings. All are measured with HiFi-GAN's at "
+            f"{sample_rate} Hz, so the metrics differ from those of their validation."
         )
-        return [*self._cautions, size]
-
-
-# Voices, by how much of what they read is understood, and by how it is predicted to sound.
-
-_REFERENCE_SECONDS = 8
-_METHODS = {
-    "quality": " Quality is predicted by a model, from 1 to 10: nobody has listened.",
-    "likeness": " Likeness is a speaker model's cosine to another recording of the speaker.",
-}
+        return for_synthesis(sample_rate)
 
 
 class VoiceScorer(Scorer):
+    """Scores voices by Whisper's error rate, by predicted quality and by speaker similarity.
+
+    The recordings are scored in the same way, as a baseline.
+
+    Args:
+        voices: The voices, by name.
+        whisper: The Hub id or the folder of the Whisper model.
+        language: The language of the texts. If None, it is that of the first voice, or is detected
+            if that voice has none.
+        speaker: The speaker for all utterances. If None, each utterance's own speaker is used.
+        seed: The seed for synthesis.
+        device: The device for Whisper.
+        metrics: The models for predicted quality and speaker similarity.
+    """
+
     def __init__(
         self,
         voices: Mapping[str, Voice],
@@ -118,143 +172,215 @@ class VoiceScorer(Scorer):
         speaker: str | None,
         seed: int,
         device: torch.device,
-        sound_scores: SoundScores,
+        metrics: VoiceMetrics,
     ) -> None:
-        for voice in voices.values() if speaker is not None else ():
-            voice._check(speaker, seed)
-        self._voices, self._speaker, self._seed = voices, speaker, seed
+        if speaker is not None:
+            for voice in voices.values():
+                voice._check(speaker, seed)
+        self._voices = voices
+        self._speaker = speaker
+        self._seed = seed
+        self._metrics = metrics
         self._whisper = Whisper(whisper, device)
         language = language or next(iter(voices.values()))._frontend.tokenizer.language
         self._language = self._whisper.code_of(language) if language else None
-        self._detected, self._cut_off = Counter[str](), 0
-        self.method = (
-            f"Each voice reads each transcript, and {whisper} writes down what it hears. Its "
-            "errors on the recordings are the floor to compare with. The worst by wer come first."
-        )
-        self._sound_scores, self._references = sound_scores, dict[str | None, Sound]()
-        self.method += "".join(_METHODS[name] for name in sound_scores.models)
+        self._language_counts: Counter[str] = Counter()
+        self._num_truncated = 0
+        self._reference_recordings: dict[str | None, Sound] = {}
 
-    def results(self, utterance: Utterance, recording: Sound) -> dict[str, UtteranceResult]:
+        self.description = (
+            f"Each voice speaks each transcript, and {whisper} transcribes the result. Its error "
+            "rate on the recordings is the baseline. Utterances are sorted by wer, worst first."
+        ) + "".join(_VOICE_METRIC_DESCRIPTIONS[name] for name in metrics.models)
+
+    def score(self, utterance: Utterance, recording: Sound) -> dict[str, UtteranceResult]:
+        """Synthesize the transcript with each voice, and score the outputs and the recording."""
         if not utterance.text:
-            raise Unscorable("has no transcript")
+            raise UnscorableUtterance("has no transcript")
         if recording.seconds > WINDOW_SECONDS:
-            raise Unscorable(f"is longer than the {WINDOW_SECONDS} seconds that Whisper hears")
-        speakers = {name: self._speaker_of(utterance, name) for name in self._voices}
-        # From the recording, since babble could pass for any language.
+            raise UnscorableUtterance(f"is longer than Whisper's limit of {WINDOW_SECONDS} seconds")
+        speakers = {name: self._choose_speaker(utterance, name) for name in self._voices}
+        # The language is detected in the recording, as unintelligible output could pass for any.
         language = self._language or self._whisper.language_of(recording)
-        if not (expected := self._whisper.plain(utterance.text, language)):
-            raise Unscorable("has no words in its transcript")
-        self._detected[language] += 1
+        reference_text = self._whisper.plain(utterance.text, language)
+        if not reference_text:
+            raise UnscorableUtterance("has no words in its transcript")
+        self._language_counts[language] += 1
+
         sounds = {RECORDINGS: recording}
         for name, voice in self._voices.items():
-            sounds[name] = self._read(voice, utterance.text, speakers[name])
-            self._cut_off += sounds[name].seconds > WINDOW_SECONDS
-        # Likeness is to an earlier recording of the speaker, so that the recordings have one too.
-        reference = self._references.get(utterance.speaker)
+            sounds[name] = self._synthesize(voice, utterance.text, speakers[name])
+            if sounds[name].seconds > WINDOW_SECONDS:
+                self._num_truncated += 1
+
+        # Likeness is measured against a previous recording of the speaker, and not this one, so
+        # that it is also meaningful for the recordings.
+        reference = self._reference_recordings.get(utterance.speaker)
         if not reference or reference.seconds < min(recording.seconds, _REFERENCE_SECONDS):
-            self._references[utterance.speaker] = recording
+            self._reference_recordings[utterance.speaker] = recording
+
         results = {}
         for name, sound in sounds.items():
-            result = text_result(
-                expected, self._whisper.hear(sound, language, utterance.text), sound
-            )
-            scores = self._sound_scores(sound, reference)
-            result.tallies.update({score: (value, 1) for score, value in scores.items()})
+            hypothesis = self._whisper.hear(sound, language, utterance.text)
+            result = _score_transcript(reference_text, hypothesis, sound)
+            for metric_name, value in self._metrics(sound, reference).items():
+                result.sums_and_counts[metric_name] = (value, 1)
             results[name] = result
         return results
 
-    def cautions(self) -> list[str]:
-        cautions = []
+    def get_warnings(self) -> list[str]:
+        """Report the detected languages, and outputs that were too long for Whisper."""
+        warnings = []
         if not self._language:
-            found = abridged(f"{code} ({count})" for code, count in self._detected.most_common())
-            cautions.append(f"Whisper took the recordings to be in {found}. --language sets it.")
-        if self._cut_off:
-            cautions.append(
-                f"{self._cut_off} readings ran past Whisper's {WINDOW_SECONDS} seconds."
+            counts = self._language_counts.most_common()
+            languages = abridged(f"{code} ({count})" for code, count in counts)
+            warnings.append(
+                f"Whisper detected these languages: {languages}. Use --language to set one."
             )
-        return cautions
+        if self._num_truncated:
+            warnings.append(
+                f"{self._num_truncated} synthesized utterances were longer than Whisper's limit of "
+                f"{WINDOW_SECONDS} seconds."
+            )
+        return warnings
 
-    def _speaker_of(self, utterance: Utterance, name: str) -> str | None:
-        speakers = self._voices[name].speakers
+    def _choose_speaker(self, utterance: Utterance, voice_name: str) -> str | None:
+        speakers = self._voices[voice_name].speakers
         if self._speaker is not None or len(speakers) == 1:
             return self._speaker
         if utterance.speaker not in speakers:
-            raise Unscorable(f"has a speaker that {name} lacks; --speaker chooses one for all")
+            raise UnscorableUtterance(
+                f"has a speaker that {voice_name} lacks; --speaker chooses one for all"
+            )
         return utterance.speaker
 
-    def _read(self, voice: Voice, text: str, speaker: str | None) -> Sound:
+    def _synthesize(self, voice: Voice, text: str, speaker: str | None) -> Sound:
         try:
-            return Sound(voice.speak(text, speaker=speaker, seed=self._seed), voice.sample_rate)
-        except UserError:  # it knows none of the symbols, which must count against it
-            return Sound(np.zeros(voice.sample_rate // 10, np.float32), voice.sample_rate)
-
-
-# Recognisers and classifiers, against the corpus's own transcripts and speakers.
+            samples = voice.speak(text, speaker=speaker, seed=self._seed)
+        except UserError:
+            # The voice knows none of the symbols. Silence makes that count against it.
+            samples = np.zeros(voice.sample_rate // 10, np.float32)
+        return Sound(samples, voice.sample_rate)
 
 
 class RecognizerScorer(Scorer):
+    """Scores speech recognizers by their word and character error rates.
+
+    Args:
+        recognizers: The recognizers, by name.
+        beam: The beam width. 1 is greedy decoding.
+    """
+
     def __init__(self, recognizers: Mapping[str, Recognizer], beam: int) -> None:
-        self._recognizers, self._beam = recognizers, beam
+        self._recognizers = recognizers
+        self._beam = beam
         search = "greedily" if beam == 1 else f"with a beam of {beam}"
-        self.method = (
-            f"Each recogniser decodes each recording {search}. Case and punctuation do not count. "
-            "The worst by wer come first."
+        self.description = (
+            f"Each recognizer decodes each recording {search}. Case and punctuation are ignored. "
+            "Utterances are sorted by wer, worst first."
         )
 
-    def results(self, utterance: Utterance, recording: Sound) -> dict[str, UtteranceResult]:
+    def score(self, utterance: Utterance, recording: Sound) -> dict[str, UtteranceResult]:
+        """Transcribe the recording with each recognizer, and count the errors."""
         if not utterance.text:
-            raise Unscorable("has no transcript")
+            raise UnscorableUtterance("has no transcript")
         results = {RECORDINGS: UtteranceResult(sound=recording)}
         for name, recognizer in self._recognizers.items():
-            heard = recognizer.transcribe(recording.samples, recording.rate, beam=self._beam)
-            results[name] = text_result(recognizer._alphabet.transcript(utterance.text), heard)
+            hypothesis = recognizer.transcribe(recording.samples, recording.rate, beam=self._beam)
+            reference = recognizer._alphabet.transcript(utterance.text)
+            results[name] = _score_transcript(reference, hypothesis)
         return results
 
 
 class ClassifierScorer(Scorer):
+    """Scores classifiers by their accuracy and their macro-averaged F1 score.
+
+    Args:
+        classifiers: The classifiers, by name.
+        labels: The fields of an utterance that they predict, such as "speaker". All classifiers
+            must predict the same one.
+    """
+
     def __init__(self, classifiers: Mapping[str, Classifier], labels: set[str]) -> None:
         if len(labels) > 1:
-            raise UserError("These classifiers tell speakers and texts apart. Compare one kind.")
-        self._classifiers, [self._label] = classifiers, labels
-        self._pairs = {name: Counter[tuple[str, str]]() for name in classifiers}
-        self.method = (
-            f"Each classifier names each recording's {self._label}; f1 is the mean over classes. "
-            "Those with the least probability on the true class come first."
+            raise UserError(
+                "Some of these classifiers predict the speaker and others the text. Compare "
+                "classifiers of one kind."
+            )
+        self._classifiers = classifiers
+        (self._label,) = labels
+        # For each classifier, this counts the pairs of true and predicted class names.
+        self._pair_counts = {name: Counter[tuple[str, str]]() for name in classifiers}
+        self.description = (
+            f"Each classifier predicts each recording's {self._label}; f1 is the mean over "
+            "classes. Utterances are sorted by the probability of the true class, lowest first."
         )
 
-    def results(self, utterance: Utterance, recording: Sound) -> dict[str, UtteranceResult]:
-        if not (true := getattr(utterance, self._label)):
-            raise Unscorable(f"has no {self._label}")
+    def score(self, utterance: Utterance, recording: Sound) -> dict[str, UtteranceResult]:
+        """Classify the recording with each classifier."""
+        target = getattr(utterance, self._label)
+        if not target:
+            raise UnscorableUtterance(f"has no {self._label}")
         results = {RECORDINGS: UtteranceResult(sound=recording)}
         for name, classifier in self._classifiers.items():
-            chances = classifier.probabilities(recording.samples, recording.rate)
-            chosen = next(iter(chances))
-            self._pairs[name][true, chosen] += 1
-            tallies = {"accuracy": (float(chosen == true), 1.0)}
+            probabilities = classifier.probabilities(recording.samples, recording.rate)
+            predicted = next(iter(probabilities))  # The most probable class comes first.
+            self._pair_counts[name][target, predicted] += 1
             results[name] = UtteranceResult(
-                tallies, 1 - chances.get(true, 0), expected=true, heard=chosen
+                sums_and_counts={"accuracy": (float(predicted == target), 1.0)},
+                error=1 - probabilities.get(target, 0),
+                reference=target,
+                hypothesis=predicted,
             )
         return results
 
-    def scores_of_sets(self) -> dict[str, dict[str, float]]:
-        return {name: {"f1": each.rows()[-1][3]} for name, each in self.confusions().items()}
+    def compute_set_metrics(self) -> dict[str, dict[str, float]]:
+        """Return the macro-averaged F1 score of each classifier."""
+        confusions = self.compute_confusions()
+        return {name: {"f1": confusion.rows()[-1].f1} for name, confusion in confusions.items()}
 
-    def confusions(self) -> dict[str, Confusion]:
+    def compute_confusions(self) -> dict[str, Confusion]:
+        """Return each classifier's confusion matrix over the classes that occurred."""
         confusions = {}
-        for name, pairs in self._pairs.items():
-            classes = sorted({each for pair in pairs for each in pair})
-            places = {each: at for at, each in enumerate(classes)}
-            numbered = Counter({(places[a], places[b]): n for (a, b), n in pairs.items()})
-            confusions[name] = Confusion(classes, [numbered])
+        for name, pair_counts in self._pair_counts.items():
+            classes = sorted(set().union(*pair_counts))
+            indices = {class_name: index for index, class_name in enumerate(classes)}
+            index_counts: Counter[tuple[int, int]] = Counter()
+            for (target, predicted), count in pair_counts.items():
+                index_counts[indices[target], indices[predicted]] = count
+            confusions[name] = Confusion(classes, [index_counts])
         return confusions
 
-    def cautions(self) -> list[str]:
-        unknown = {
-            name: sorted({true for true, _ in self._pairs[name]} - set(classifier.classes))
-            for name, classifier in self._classifiers.items()
-        }
-        return [
-            f"{name} never learned {abridged(classes)}, so those count as errors."
-            for name, classes in unknown.items()
-            if classes
-        ]
+    def get_warnings(self) -> list[str]:
+        """Warn about classes in the corpus that a classifier was not trained on."""
+        warnings = []
+        for name, classifier in self._classifiers.items():
+            targets = {target for target, _ in self._pair_counts[name]}
+            unknown = sorted(targets - set(classifier.classes))
+            if unknown:
+                warnings.append(
+                    f"{name} never learned {abridged(unknown)}, so those count as errors."
+                )
+        return warnings
+
+
+def _score_transcript(
+    reference: str, hypothesis: str, sound: Sound | None = None
+) -> UtteranceResult:
+    """Count the word and character errors of `hypothesis`. Both texts must be normalized."""
+    num_words = len(reference.split())
+    num_characters = len(reference)
+    if not num_words:
+        raise UnscorableUtterance("has no words in its transcript")
+    wer = float(word_error_rate(hypothesis, reference))
+    cer = float(char_error_rate(hypothesis, reference))
+    return UtteranceResult(
+        sums_and_counts={
+            "wer": (round(wer * num_words), num_words),
+            "cer": (round(cer * num_characters), num_characters),
+        },
+        error=wer + cer / 1000,  # The character error rate only breaks ties.
+        sound=sound,
+        reference=reference,
+        hypothesis=hypothesis,
+    )

@@ -1,4 +1,4 @@
-"""Which utterances models are scored on: none that one of them has learned from, if it is known."""
+"""Choosing the utterances to evaluate on, so that none of the models was trained on them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,18 +9,26 @@ import numpy as np
 
 from lt_tts.artifacts.run_folder import ModelFile
 from lt_tts.data.cache.audio import folder_for
-from lt_tts.data.checking.file_index import index_files
-from lt_tts.data.checking.problems import drop_repeated_ids, require_enough
+from lt_tts.data.cache.file_index import index_files
+from lt_tts.data.checks import drop_repeated_ids, require_enough
 from lt_tts.data.config import DataConfig
-from lt_tts.data.held_out import read_test_ids
 from lt_tts.data.readers import read_corpus
+from lt_tts.data.split import read_test_ids
 from lt_tts.data.utterance import Corpus, Utterance
 from lt_tts.errors import UserError, abridged
 
 
 @dataclass(frozen=True)
-class Source:
-    """What the user said of the corpus."""
+class DataOptions:
+    """The command-line options that describe the corpus.
+
+    Args:
+        paths: The corpus. If empty, the corpus that the models were trained on is used.
+        ids: A file that lists the ids of the utterances to use.
+        limit: The maximum number of utterances.
+        columns: The column names of the corpus's transcript file.
+        speaker_folders: Whether the folder names are the speakers.
+    """
 
     paths: Sequence[Path] = ()
     ids: Path | None = None
@@ -31,73 +39,113 @@ class Source:
 
 @dataclass(frozen=True)
 class Selection:
+    """The utterances to evaluate on.
+
+    Args:
+        corpus: The whole corpus.
+        utterances: The selected utterances.
+        description: A phrase that says how they were selected, such as "the test split".
+        warnings: Reasons why results on these utterances may be too optimistic.
+    """
+
     corpus: Corpus
     utterances: list[Utterance]
     description: str
-    cautions: list[str]
+    warnings: list[str]
 
 
-def select(models: Mapping[str, ModelFile], source: Source) -> Selection:
-    corpus, checksums = _indexed(models, source)
-    known = {n: m.header["checksums"] for n, m in models.items() if "checksums" in m.header}
+def select_utterances(models: Mapping[str, ModelFile], options: DataOptions) -> Selection:
+    """Select the utterances in `options.ids`, or else the test split, or else all unseen ones.
 
-    def within(part: str) -> np.ndarray:
-        theirs = [np.zeros(0, np.int64), *(each[part].numpy() for each in known.values())]
-        return np.isin(checksums.view(np.int64), np.concatenate(theirs))
+    Recordings are identified by their checksums, so this also works for a moved or renamed corpus.
+    """
+    corpus, checksums = _load_corpus(models, options)
+    in_train = _find_in_split(checksums, models, "train")
+    in_validation = _find_in_split(checksums, models, "validation") & ~in_train
+    in_test = _find_in_split(checksums, models, "test") & ~in_train
 
-    trained, cautions = within("train"), []
-    if source.ids:
-        named = read_test_ids(source.ids, corpus.utterances)
-        chosen = np.array([utterance.id in named for utterance in corpus.utterances])
-        description = f"those named in {source.ids}"
-    elif (chosen := within("test") & ~trained).any():
+    if options.ids:
+        ids = read_test_ids(options.ids, corpus.utterances)
+        selected = np.array([utterance.id in ids for utterance in corpus.utterances])
+        description = f"those named in {options.ids}"
+    elif in_test.any():
+        selected = in_test
         description = "the test split"
-    elif not (chosen := ~trained).any():
+    elif not in_train.all():
+        selected = ~in_train
+        description = "those not trained on" if in_train.any() else "all of them"
+    else:
         raise UserError(
             f"Every recording in {corpus.name} was trained on, so a score would mean little. Give "
             "others with --data, or name some of these with --ids."
         )
-    else:
-        description = "those not trained on" if trained.any() else "all of them"
-    places = np.flatnonzero(chosen)
-    if source.limit and len(places) > source.limit:
+
+    indices = np.flatnonzero(selected)
+    if options.limit and len(indices) > options.limit:
+        evenly_spaced = np.arange(options.limit) * len(indices) // options.limit
+        selected = np.zeros_like(selected)
+        selected[indices[evenly_spaced]] = True
         description = f"an even sample of {description}"
-        chosen[:] = False
-        chosen[places[np.arange(source.limit) * len(places) // source.limit]] = True
 
-    if count := int((chosen & trained).sum()):
-        cautions.append(f"{count} of these utterances were trained on, which flatters the scores.")
-    if count := int((chosen & within("validation") & ~trained).sum()):
-        cautions.append(
-            f"{count} of these utterances served for validation, which may have chosen the "
-            "checkpoint and the settings. Train with data.test_ids to keep some apart."
+    warnings = []
+    num_in_train = int((selected & in_train).sum())
+    if num_in_train:
+        warnings.append(
+            f"{num_in_train} of these utterances were trained on, so the scores are too optimistic."
         )
-    if (unknown := [name for name in models if name not in known]) and not source.ids:
-        cautions.append(
-            f"There is no record of what {abridged(unknown)} was trained on, so these utterances "
-            "may not be new to it. --ids names those that are."
+    num_in_validation = int((selected & in_validation).sum())
+    if num_in_validation:
+        warnings.append(
+            f"{num_in_validation} of these utterances were used for validation, which may have "
+            "influenced the choice of the checkpoint and the settings. Train with data.test_ids to "
+            "hold out a test split."
         )
-    return Selection(corpus, list(compress(corpus.utterances, chosen)), description, cautions)
+    without_record = [name for name, model in models.items() if "checksums" not in model.header]
+    if without_record and not options.ids:
+        warnings.append(
+            f"There is no record of what {abridged(without_record)} was trained on, so these "
+            "utterances may not be new to it. Use --ids to name those that are."
+        )
+    return Selection(corpus, list(compress(corpus.utterances, selected)), description, warnings)
 
 
-def _indexed(models: Mapping[str, ModelFile], source: Source) -> tuple[Corpus, np.ndarray]:
+def _find_in_split(
+    checksums: np.ndarray, models: Mapping[str, ModelFile], split: str
+) -> np.ndarray:
+    """Return a mask of the recordings that were in the split `split` of any of the models."""
+    mask = np.zeros(len(checksums), dtype=bool)
+    for model in models.values():
+        if "checksums" in model.header:
+            mask |= np.isin(checksums.view(np.int64), model.header["checksums"][split].numpy())
+    return mask
+
+
+def _load_corpus(
+    models: Mapping[str, ModelFile], options: DataOptions
+) -> tuple[Corpus, np.ndarray]:
+    """Read the corpus, and return it with the checksum of each utterance's audio."""
     headers = [model.header for model in models.values() if "corpus_paths" in model.header]
-    if not source.paths and not headers:
-        raise UserError(f"{next(iter(models))} does not name a corpus. Give one with --data.")
-    paths = list(source.paths or map(Path, headers[0]["corpus_paths"]))
-    if not source.paths and (gone := [path for path in paths if not path.exists()]):
-        raise UserError(f"The corpus is no longer at {gone[0]}. Say where it is with --data.")
-    resolved = [str(path.resolve()) for path in paths]
-    runs = [each["config"]["data"] for each in headers if each["corpus_paths"] == resolved]
-    data = runs[0] if runs else {}
-    folders = source.speaker_folders
-    corpus = read_corpus(
-        *paths,
-        columns=source.columns or data.get("columns"),
-        speaker_folders=data.get("speaker_folders") if folders is None else folders,
-    )
+    paths = list(options.paths)
+    if not paths:
+        if not headers:
+            raise UserError(f"{next(iter(models))} does not name a corpus. Give one with --data.")
+        paths = [Path(path) for path in headers[0]["corpus_paths"]]
+        for path in paths:
+            if not path.exists():
+                raise UserError(f"The corpus is no longer at {path}. Say where it is with --data.")
+
+    # If a model was trained on this corpus, its data settings are the defaults.
+    resolved_paths = [str(path.resolve()) for path in paths]
+    matching = [header for header in headers if header["corpus_paths"] == resolved_paths]
+    defaults = matching[0]["config"]["data"] if matching else {}
+    speaker_folders = options.speaker_folders
+    if speaker_folders is None:
+        speaker_folders = defaults.get("speaker_folders")
+
+    columns = options.columns or defaults.get("columns")
+    corpus = read_corpus(*paths, columns=columns, speaker_folders=speaker_folders)
     drop_repeated_ids(corpus)
-    cache = DataConfig(cache_dir=data.get("cache_dir")).cache_path
-    checksums = index_files(corpus, folder_for(paths, cache)).checksums
+    cache_path = DataConfig(cache_dir=defaults.get("cache_dir")).cache_path
+    checksums = index_files(corpus, folder_for(paths, cache_path)).checksums
     require_enough(corpus, max_left_out=1)
     return corpus, checksums

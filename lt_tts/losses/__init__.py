@@ -1,4 +1,4 @@
-"""Losses, as one value per example."""
+"""Loss functions for speech. Each returns one value per example, as the engine expects."""
 
 from lt_tts.losses.spectral import MelLoss, MultiResolutionSTFTLoss
 from lt_tts.losses.transducer import transducer_loss

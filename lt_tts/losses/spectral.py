@@ -1,4 +1,4 @@
-"""Distances between the spectra of two signals."""
+"""Losses that compare the spectrograms of generated and real audio."""
 
 import math
 from collections.abc import Sequence
@@ -12,31 +12,43 @@ from lt_tts.audio.pqmf import PQMF
 from lt_tts.audio.stft import USUAL_RESOLUTIONS, reflect, require_resolutions
 from lt_tts.errors import require_number
 
-_LEAST_POWER = 1e-7
+# The power spectrum is clamped to this value, which keeps its root and logarithm differentiable.
+_MIN_POWER = 1e-7
 
 
 class MelLoss(nn.Module):
-    """The mean absolute difference of log-mels. `full_band` takes them up to half the rate, so
-    that what lies above the generator's own mels is learned too."""
+    """The mean absolute difference between log-mel spectrograms.
+
+    Args:
+        mel: The mel settings.
+        full_band: Whether to extend the mel filters to the Nyquist frequency. The generator then
+            also learns the frequencies above those of its input.
+    """
 
     loss_names = ("mel",)
 
     def __init__(self, mel: MelConfig, full_band: bool = False) -> None:
         super().__init__()
-        self.transform = MelTransform(replace(mel, f_max=mel.sample_rate / 2) if full_band else mel)
+        if full_band:
+            mel = replace(mel, f_max=mel.sample_rate / 2)
+        self.transform = MelTransform(mel)
 
     def forward(self, fake: Tensor, real: Tensor) -> dict[str, Tensor]:
-        """Two (batch, samples) signals to a (batch,) loss."""
-        return {"mel": (self.transform(fake) - self.transform(real)).abs().mean(dim=(1, 2))}
+        """Compute the loss, of shape (batch,), between two signals of shape (batch, samples)."""
+        difference = self.transform(fake) - self.transform(real)
+        return {"mel": difference.abs().mean(dim=(1, 2))}
 
 
 class MultiResolutionSTFTLoss(nn.Module):
-    """Spectral convergence and log-magnitude distance (Yamamoto, Song and Kim, 2020).
+    """Spectral convergence and log-magnitude losses (Yamamoto, Song and Kim, 2020).
 
-    Each is averaged over the resolutions.
-    Spectral convergence divides by the real example's own norm, so that it does not depend on the
-    rest of the batch. A crop of silence would make it explode, so an example counts as no quieter
-    than `quietest_rms`.
+    Both are averaged over the resolutions. Spectral convergence is divided by the norm of each real
+    example, instead of that of the whole batch, so it does not depend on the other examples.
+
+    Args:
+        resolutions: The `(n_fft, hop_length, win_length)` of each STFT.
+        quietest_rms: A lower limit on the level of the real audio in that norm. Without it, a
+            silent crop would make the spectral convergence explode.
     """
 
     loss_names = ("spectral_convergence", "log_magnitude")
@@ -49,25 +61,40 @@ class MultiResolutionSTFTLoss(nn.Module):
         super().__init__()
         require_number("quietest_rms", quietest_rms)
         require_resolutions(resolutions)
-        self.resolutions, self.quietest_rms = resolutions, quietest_rms
+        self.resolutions = resolutions
+        self.quietest_rms = quietest_rms
 
     def forward(self, fake: Tensor, real: Tensor) -> dict[str, Tensor]:
-        """Two (batch, samples) or (batch, bands, samples) signals to (batch,) losses."""
-        convergences, distances = [], []
+        """Compute both losses, each of shape (batch,).
+
+        Args:
+            fake: The generated audio, of shape (batch, samples) or (batch, bands, samples).
+            real: The real audio, of the same shape.
+        """
+        convergences = []
+        log_distances = []
         with torch.autocast(fake.device.type, enabled=False):
-            for n_fft, hop, window in self.resolutions:
-                made, true = (_magnitude(audio, n_fft, hop, window) for audio in (fake, real))
-                # A Hann window's squares add up to 3/8 of its length.
-                least_norm = self.quietest_rms * math.sqrt(true[0].numel() * window * 3 / 8)
-                norm = torch.linalg.vector_norm(true, dim=(1, 2)).clamp(min=least_norm)
-                convergences.append(torch.linalg.vector_norm(made - true, dim=(1, 2)) / norm)
-                distances.append((made.log() - true.log()).abs().mean(dim=(1, 2)))
-        means = (torch.stack(values).mean(dim=0) for values in (convergences, distances))
+            for n_fft, hop_length, win_length in self.resolutions:
+                predicted = _compute_magnitude(fake, n_fft, hop_length, win_length)
+                target = _compute_magnitude(real, n_fft, hop_length, win_length)
+                # The squares of a Hann window sum to 3/8 of its length.
+                min_norm = self.quietest_rms * math.sqrt(target[0].numel() * win_length * 3 / 8)
+                target_norm = torch.linalg.vector_norm(target, dim=(1, 2)).clamp(min=min_norm)
+                error_norm = torch.linalg.vector_norm(predicted - target, dim=(1, 2))
+                convergences.append(error_norm / target_norm)
+                log_distances.append((predicted.log() - target.log()).abs().mean(dim=(1, 2)))
+        means = [torch.stack(convergences).mean(dim=0), torch.stack(log_distances).mean(dim=0)]
         return dict(zip(self.loss_names, means, strict=True))
 
 
 class SubBandLoss(nn.Module):
-    """The STFT loss between a generator's sub-bands and the recording's (Yang and others, 2021)."""
+    """The multi-resolution STFT loss on the sub-bands of a generator (Yang et al., 2021).
+
+    Args:
+        pqmf: The filter bank that splits the real audio into sub-bands.
+        resolutions: The `(n_fft, hop_length, win_length)` of each STFT.
+        quietest_rms: See `MultiResolutionSTFTLoss`.
+    """
 
     loss_names = ("subband_convergence", "subband_log_magnitude")
 
@@ -78,18 +105,27 @@ class SubBandLoss(nn.Module):
         quietest_rms: float = 0.003,
     ) -> None:
         super().__init__()
-        self.pqmf, self.distance = pqmf, MultiResolutionSTFTLoss(resolutions, quietest_rms)
+        self.pqmf = pqmf
+        self.distance = MultiResolutionSTFTLoss(resolutions, quietest_rms)
 
     def forward(self, bands: Tensor, real: Tensor) -> dict[str, Tensor]:
-        """(batch, bands, samples / bands) and (batch, samples) to (batch,) losses."""
+        """Compute both losses, each of shape (batch,).
+
+        Args:
+            bands: The generated sub-bands, of shape (batch, bands, samples / bands).
+            real: The real full-band audio, of shape (batch, samples).
+        """
         losses = self.distance(bands, self.pqmf.split(real))
         return dict(zip(self.loss_names, losses.values(), strict=True))
 
 
-def _magnitude(audio: Tensor, n_fft: int, hop: int, window: int) -> Tensor:
+def _compute_magnitude(audio: Tensor, n_fft: int, hop_length: int, win_length: int) -> Tensor:
+    """Return the STFT magnitude, of shape (batch, bands * bins, frames), in at least float32."""
     audio = audio.to(torch.promote_types(audio.dtype, torch.float32))
-    hann = torch.hann_window(window, dtype=audio.dtype, device=audio.device)
+    window = torch.hann_window(win_length, dtype=audio.dtype, device=audio.device)
     padded = reflect(audio.flatten(0, -2), n_fft // 2, n_fft // 2)
-    spectrum = torch.stft(padded, n_fft, hop, window, hann, center=False, return_complex=True)
-    power = (spectrum.real**2 + spectrum.imag**2).clamp(min=_LEAST_POWER)
+    spectrum = torch.stft(
+        padded, n_fft, hop_length, win_length, window, center=False, return_complex=True
+    )
+    power = (spectrum.real**2 + spectrum.imag**2).clamp(min=_MIN_POWER)
     return power.sqrt().reshape(len(audio), -1, power.shape[-1])

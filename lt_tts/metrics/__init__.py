@@ -1,6 +1,7 @@
-"""Scores of generated speech against its recording, as torchmetrics.
+"""Metrics that compare generated speech with its recording, implemented as torchmetrics.
 
-`update(fake, real)` takes a (batch, samples) pair, or two lists of utterances of any lengths.
+For all of them, `update(fake, real)` takes two tensors of shape (batch, samples), or two lists of
+utterances whose lengths may differ from one pair to the next.
 """
 
 from lt_tts.metrics.vocoder_scores import (

@@ -1,4 +1,4 @@
-"""Other people's models, which judge speech, from a folder or the Hugging Face Hub."""
+"""Loading the pretrained models that some metrics use, from a folder or the Hugging Face Hub."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,42 +9,59 @@ import torch
 
 from lt_tts.errors import UserError, first_sentence, import_extra
 
-RATE = 16_000
+#: The sample rate that all of these models expect.
+SAMPLE_RATE = 16_000
 
 
 @contextmanager
 def quiet_transformers(purpose: str) -> Iterator[Any]:
-    """The package, without its bars and its reports of heads that are not needed."""
+    """Import `transformers`, and disable its progress bars and warnings inside this context.
+
+    Args:
+        purpose: What the package is needed for. It appears in the error if the package is missing.
+    """
     transformers = import_extra("transformers", "metrics", purpose)
-    notices = transformers.utils.logging
-    verbosity, bars = notices.get_verbosity(), notices.is_progress_bar_enabled()
-    notices.set_verbosity_error()
-    notices.disable_progress_bar()
+    logging = transformers.utils.logging
+    verbosity = logging.get_verbosity()
+    progress_bars_enabled = logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
     try:
         yield transformers
     finally:
-        notices.set_verbosity(verbosity)
-        if bars:
-            notices.enable_progress_bar()
+        logging.set_verbosity(verbosity)
+        if progress_bars_enabled:
+            logging.enable_progress_bar()
 
 
-def load_pretrained(name: str, family: str, model_class: str, reader_class: str) -> tuple[Any, Any]:
-    """A model in eval mode, and what prepares its input. `family` is its `model_type`."""
+def load_pretrained(
+    name: str, model_type: str, model_class: str, processor_class: str
+) -> tuple[Any, Any]:
+    """Load a frozen float32 model in eval mode, and the processor that prepares its input.
+
+    Args:
+        name: A Hugging Face Hub id, or a folder.
+        model_type: The `model_type` that the model's config must have, such as "whisper".
+        model_class: The name of the model's class in `transformers`.
+        processor_class: The name of the processor's class in `transformers`.
+    """
     source = str(Path(name).expanduser()) if name.startswith("~") else name
+    # Building a model draws random numbers, which must not affect training.
     with quiet_transformers(f"Scoring with {name}") as transformers, torch.random.fork_rng([]):
         try:
-            if (found := transformers.AutoConfig.from_pretrained(source).model_type) != family:
-                raise UserError(f"{name} is a {found} model. Give a {family} one.")
+            actual_type = transformers.AutoConfig.from_pretrained(source).model_type
+            if actual_type != model_type:
+                raise UserError(f"{name} is a {actual_type} model. Give a {model_type} one.")
             model = getattr(transformers, model_class).from_pretrained(source, dtype=torch.float32)
-            reader = getattr(transformers, reader_class).from_pretrained(source)
+            processor = getattr(transformers, processor_class).from_pretrained(source)
         except (OSError, ValueError) as error:
-            raise cannot_load(name, error) from error
-    return model.eval().requires_grad_(False), reader
+            raise make_load_error(name, error) from error
+    return model.eval().requires_grad_(False), processor
 
 
-def cannot_load(name: str, error: Exception) -> UserError:
-    reason = first_sentence(error)
+def make_load_error(name: str, error: Exception) -> UserError:
+    """Return the error to raise when the model `name` could not be loaded because of `error`."""
     return UserError(
-        f"Cannot load {name} ({reason}). Give a Hugging Face Hub id, which is downloaded once, "
-        "or a folder that holds such a model."
+        f"Cannot load {name} ({first_sentence(error)}). Give a Hugging Face Hub id, which is "
+        "downloaded once, or a folder that holds such a model."
     )

@@ -1,4 +1,4 @@
-"""How far generated speech lies from real speech as a whole, in wav2vec 2.0's features."""
+"""Fréchet and kernel distances between generated and real speech, on wav2vec 2.0 features."""
 
 import math
 from collections.abc import Iterable
@@ -11,24 +11,38 @@ from torchmetrics import Metric
 from torchmetrics.utilities import dim_zero_cat
 
 from lt_tts.audio.files import resample
-from lt_tts.errors import UserError, require_whole
-from lt_tts.metrics.pretrained import RATE, load_pretrained
+from lt_tts.errors import require_whole
+from lt_tts.metrics.pretrained import SAMPLE_RATE, load_pretrained
+from lt_tts.metrics.vocoder_scores import check_audio_pair
 
 DEFAULT_MODEL = "facebook/wav2vec2-base-960h"
 
-_CLIP_SECONDS, _SHORTEST_SECONDS = 2.0, 0.1
+_CLIP_SECONDS = 2.0
+_MIN_SECONDS = 0.1
 
 
 class Wav2VecDistances(Metric):
-    """`frechet_w2v` and `kernel_w2v`: the idea of GAN-TTS's DeepSpeech distances (Bińkowski and
-    others, 2020), whose figures these cannot be compared with.
+    """Computes `frechet_w2v` and `kernel_w2v`, which compare generated and real speech as sets.
 
-    A sample is the mean of the model's middle layer over about two seconds. The first `samples`
-    are kept. With fewer than two, both are NaN.
+    They follow the DeepSpeech distances of GAN-TTS (Bińkowski et al., 2020), but use other
+    features, so their values are not comparable with that paper's. Utterances are cut into clips of
+    about two seconds. Each clip is represented by the mean of the model's middle layer. With fewer
+    than two clips, both distances are NaN.
+
+    Args:
+        sample_rate: The sample rate of the audio that is passed to `update`.
+        model: The Hugging Face Hub id or the folder of a wav2vec 2.0 model.
+        samples: The maximum number of clips. Later ones are ignored.
+        subset_size: The number of clips in each estimate of the kernel distance.
+        subsets: The number of those estimates, which are averaged.
+        **metric_options: Arguments for `torchmetrics.Metric`.
     """
 
-    is_differentiable, higher_is_better, full_state_update = False, False, False
-    pairs: list[Tensor]  # each (clips, 2, features)
+    is_differentiable = False
+    higher_is_better = False
+    full_state_update = False
+    #: The features of the generated and the real clips. Each entry has shape (clips, 2, features).
+    pairs: list[Tensor]
 
     def __init__(
         self,
@@ -45,95 +59,123 @@ class Wav2VecDistances(Metric):
         require_whole("samples", samples, 2)
         require_whole("subset_size", subset_size, 2)
         require_whole("subsets", subsets)
-        self._rate, self._samples, self._subsets = sample_rate, samples, (subset_size, subsets)
-        self._listen = _Features(str(model))  # no module, so that checkpoints do not hold it
+        self._sample_rate = sample_rate
+        self._max_clips = samples
+        self._subset_size = subset_size
+        self._num_subsets = subsets
+        self._encoder = _Wav2VecEncoder(str(model))
         self.add_state("pairs", [], dist_reduce_fx="cat")
         self.reset()
 
     def reset(self) -> None:
+        """Discard all clips."""
         super().reset()
-        # Ranks cannot gather a state that one of them lacks.
-        self.pairs = [torch.zeros(0, 2, self._listen.width, device=self.device)]
+        # The list starts with an empty tensor, because gathering fails if a rank's list is empty.
+        self.pairs = [torch.zeros(0, 2, self._encoder.num_features, device=self.device)]
 
     @torch.no_grad()
     def update(self, fake: Iterable[Tensor], real: Iterable[Tensor]) -> None:
-        for made, true in zip(fake, real, strict=True):
-            if made.ndim != 1 or made.shape != true.shape:
-                raise UserError(
-                    "Give each utterance and its recording as (samples,), of one length."
-                )
-            seconds = len(true) / self._rate
-            if seconds < _SHORTEST_SECONDS:
+        """Add generated utterances and their recordings, each of shape (samples,)."""
+        for predicted, target in zip(fake, real, strict=True):
+            check_audio_pair(predicted, target)
+            seconds = len(target) / self._sample_rate
+            if seconds < _MIN_SECONDS:
                 continue
-            both = np.stack(
-                [resample(a.float().numpy(force=True), self._rate, RATE) for a in (made, true)]
-            )
-            for clips in np.array_split(both, max(1, round(seconds / _CLIP_SECONDS)), axis=1):
-                if len(self.pairs) <= self._samples:
-                    self.pairs.append(self._listen(clips, self.device)[None])
+            pair = np.stack([self._resample(predicted), self._resample(target)])
+            num_clips = max(1, round(seconds / _CLIP_SECONDS))
+            for clip_pair in np.array_split(pair, num_clips, axis=1):
+                if len(self.pairs) <= self._max_clips:
+                    self.pairs.append(self._encoder(clip_pair, self.device)[None])
 
     def compute(self) -> dict[str, Tensor]:
-        fake, real = dim_zero_cat(self.pairs)[: self._samples].cpu().unbind(dim=1)
+        """Return both distances, by name."""
+        fake, real = dim_zero_cat(self.pairs)[: self._max_clips].cpu().unbind(dim=1)
         if len(real) < 2 or not fake.isfinite().all():
             return dict.fromkeys(("frechet_w2v", "kernel_w2v"), torch.tensor(math.nan))
         return {
             "frechet_w2v": frechet_distance(fake, real).float(),
-            "kernel_w2v": kernel_distance(fake, real, *self._subsets).float(),
+            "kernel_w2v": kernel_distance(fake, real, self._subset_size, self._num_subsets).float(),
         }
 
+    def _resample(self, audio: Tensor) -> np.ndarray:
+        return resample(audio.float().numpy(force=True), self._sample_rate, SAMPLE_RATE)
 
-class _Features:
+
+class _Wav2VecEncoder:
+    """The first half of a wav2vec 2.0 model. It is no `nn.Module`, to stay out of checkpoints."""
+
     def __init__(self, name: str) -> None:
-        self._model, self._prepare = load_pretrained(
+        self._model, self._processor = load_pretrained(
             name, "wav2vec2", "Wav2Vec2Model", "AutoFeatureExtractor"
         )
-        # The last layers of a recogniser keep little but the letters.
+        # The last layers of a speech recognizer encode little more than the text.
         layers = self._model.encoder.layers
         self._model.encoder.layers = layers[: max(1, len(layers) // 2)]
-        self.width: int = self._model.config.hidden_size
+        self.num_features: int = self._model.config.hidden_size
 
     def __call__(self, clips: np.ndarray, device: torch.device) -> Tensor:
-        values = self._prepare(list(clips), sampling_rate=RATE, return_tensors="pt").input_values
-        with torch.inference_mode(False):  # or the moved weights would serve only in that mode
+        """Map clips of shape (batch, samples) to features of shape (batch, features)."""
+        inputs = self._processor(list(clips), sampling_rate=SAMPLE_RATE, return_tensors="pt")
+        # Weights that are moved in inference mode cannot be used outside it.
+        with torch.inference_mode(False):
             self._model.to(device)
         with torch.autocast(device.type, enabled=False):
-            return self._model(values.to(device)).last_hidden_state.mean(dim=1)
+            return self._model(inputs.input_values.to(device)).last_hidden_state.mean(dim=1)
 
 
-# Distances between two sets of vectors, each (samples, features).
+def frechet_distance(x: Tensor, y: Tensor) -> Tensor:
+    """Compute the squared Fréchet distance between Gaussians fitted to two sets of vectors.
 
+    The usual formula takes the matrix square root of a product of covariances, which is unstable
+    with fewer samples than features. Only the trace of that root is needed. It equals the sum of
+    the singular values of a product of the covariances' factors, which is stable.
 
-def frechet_distance(one: Tensor, other: Tensor) -> Tensor:
-    """Squared, between the Gaussians that fit them.
-
-    The usual root of a product of covariances is unstable with fewer samples than features. Its
-    trace is the sum of the singular values of a product of their factors, which is not.
+    Args:
+        x: The first set, of shape (samples, features).
+        y: The second set, of shape (samples, features). It may have another number of samples.
     """
-    one, other = one.double(), other.double()
-    first, second = (
-        torch.linalg.qr(each - each.mean(dim=0), mode="r").R / (len(each) - 1) ** 0.5
-        for each in (one, other)
-    )
-    shift = (one.mean(dim=0) - other.mean(dim=0)).square().sum()
-    shared = torch.linalg.svdvals(first @ second.T).sum()
-    return (shift + first.square().sum() + second.square().sum() - 2 * shared).clamp(min=0)
+    x = x.double()
+    y = y.double()
+    x_factor = _factorize_covariance(x)
+    y_factor = _factorize_covariance(y)
+    mean_term = (x.mean(dim=0) - y.mean(dim=0)).square().sum()
+    trace_of_root = torch.linalg.svdvals(x_factor @ y_factor.T).sum()
+    distance = mean_term + x_factor.square().sum() + y_factor.square().sum() - 2 * trace_of_root
+    return distance.clamp(min=0)
 
 
-def kernel_distance(one: Tensor, other: Tensor, subset_size: int, subsets: int) -> Tensor:
-    """The squared maximum mean discrepancy under a cubic kernel, averaged over subsets.
+def kernel_distance(x: Tensor, y: Tensor, subset_size: int, num_subsets: int) -> Tensor:
+    """Compute the squared maximum mean discrepancy under a cubic kernel, averaged over subsets.
 
-    Row n of each is the same speech. Such pairs are left out, as each row is against itself, or
-    the estimate would be far below 0 for a faithful copy.
+    Row n of `x` and row n of `y` come from the same speech. Those pairs are excluded, like the
+    pairs of a row with itself. Otherwise, the estimate for an exact copy would be far below 0.
+
+    Args:
+        x: The first set, of shape (samples, features).
+        y: The second set, of the same shape.
+        subset_size: The number of rows in each estimate.
+        num_subsets: The number of estimates. Only one is needed if a subset has all rows.
     """
-    size, chance = min(subset_size, len(one)), torch.Generator().manual_seed(0)
+    size = min(subset_size, len(x))
+    generator = torch.Generator().manual_seed(0)
     estimates = []
-    for _ in range(subsets if size < len(one) else 1):
-        rows = torch.randperm(len(one), generator=chance)[:size]
-        x, y = one[rows].double(), other[rows].double()
-        terms = _kernel(x, x) + _kernel(y, y) - 2 * _kernel(x, y)
+    for _ in range(num_subsets if size < len(x) else 1):
+        rows = torch.randperm(len(x), generator=generator)[:size]
+        x_subset = x[rows].double()
+        y_subset = y[rows].double()
+        terms = (
+            _cubic_kernel(x_subset, x_subset)
+            + _cubic_kernel(y_subset, y_subset)
+            - 2 * _cubic_kernel(x_subset, y_subset)
+        )
         estimates.append((terms.sum() - terms.trace()) / (size * (size - 1)))
     return torch.stack(estimates).mean()
 
 
-def _kernel(x: Tensor, y: Tensor) -> Tensor:
+def _factorize_covariance(x: Tensor) -> Tensor:
+    """Return a matrix R such that `R.T @ R` is the covariance of the rows of `x`."""
+    return torch.linalg.qr(x - x.mean(dim=0), mode="r").R / (len(x) - 1) ** 0.5
+
+
+def _cubic_kernel(x: Tensor, y: Tensor) -> Tensor:
     return (x @ y.T / x.shape[1] + 1) ** 3

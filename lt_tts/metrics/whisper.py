@@ -1,68 +1,107 @@
-"""Transcribing with Whisper."""
+"""Speech recognition with Whisper, for word error rates and for preparing corpora."""
 
 import numpy as np
 import torch
 
 from lt_tts.audio.files import Sound
 from lt_tts.errors import UserError, suggestion
-from lt_tts.metrics.pretrained import RATE, load_pretrained, quiet_transformers
+from lt_tts.metrics.pretrained import SAMPLE_RATE, load_pretrained, quiet_transformers
 from lt_tts.text.alphabet import plain_words
 
 DEFAULT_MODEL = "openai/whisper-base"
+#: Whisper ignores any audio beyond this duration.
 WINDOW_SECONDS = 30
 
-_MOST_TOKENS = 440  # of the decoder's 448 places
-_MOST_TOKENS_PER_SECOND = 20
-_ISO_CODES = {"cmn": "zh", "nb": "no", "english": "en"}  # where espeak-ng's differ
+_MAX_TOKENS = 440  # The decoder has 448 positions, and the prompt takes some of them.
+_MAX_TOKENS_PER_SECOND = 20
+# These language names of espeak-ng differ from Whisper's codes.
+_WHISPER_CODES = {"cmn": "zh", "nb": "no", "english": "en"}
 
 
 class Whisper:
+    """A pretrained Whisper model that transcribes clips of up to 30 seconds.
+
+    Args:
+        name: The model's Hugging Face Hub id, or its folder.
+        device: The device on which the model runs.
+    """
+
     def __init__(self, name: str, device: torch.device) -> None:
-        self._name, self._device = name, device
+        self._name = name
+        self._device = device
         self._model, self._processor = load_pretrained(
             name, "whisper", "WhisperForConditionalGeneration", "WhisperProcessor"
         )
         self._model.to(device)
-        tokens = getattr(self._model.generation_config, "lang_to_id", None) or ()
-        self._multilingual = getattr(self._model.generation_config, "is_multilingual", bool(tokens))
-        self._codes = (
-            {tokens[t]: t.strip("<|>") for t in tokens} if self._multilingual else {0: "en"}
-        )
+
+        config = self._model.generation_config
+        language_ids = getattr(config, "lang_to_id", None) or {}  # Its keys are like "<|en|>".
+        self._is_multilingual = getattr(config, "is_multilingual", bool(language_ids))
+        self._codes_by_id = {0: "en"}
+        if self._is_multilingual:
+            self._codes_by_id = {
+                token_id: token.strip("<|>") for token, token_id in language_ids.items()
+            }
 
     def code_of(self, language: str) -> str:
+        """Convert a language name such as "en-us" to Whisper's code, if the model supports it."""
         code = language.lower().replace("_", "-").partition("-")[0]
-        if (code := _ISO_CODES.get(code, code)) not in self._codes.values():
+        code = _WHISPER_CODES.get(code, code)
+        if code not in self._codes_by_id.values():
             raise UserError(
                 f"{self._name} does not know the language {language}. Choose another --whisper or "
-                f"--language. {suggestion(code, self._codes.values())}"
+                f"--language. {suggestion(code, self._codes_by_id.values())}"
             )
         return code
 
     def language_of(self, sound: Sound) -> str:
-        if not self._multilingual:
+        """Detect the language of `sound`, and return its code."""
+        if not self._is_multilingual:
             return "en"
-        return self._codes[int(self._model.detect_language(self._features(sound))[0])]
+        token_id = self._model.detect_language(self._compute_features(sound))[0]
+        return self._codes_by_id[int(token_id)]
 
     def plain(self, text: str, language: str) -> str:
-        """In English, Whisper's own rules also make "21" of "twenty-one"."""
-        return self._processor.tokenizer.normalize(text) if language == "en" else plain_words(text)
+        """Normalize `text` for a word error rate, by removing case and punctuation.
+
+        English uses Whisper's own normalizer, which also turns "twenty-one" into "21".
+        """
+        if language == "en":
+            return self._processor.tokenizer.normalize(text)
+        return plain_words(text)
 
     def hear(self, sound: Sound, language: str, expected: str) -> str:
-        """`expected` only bounds the length, since Whisper may repeat itself without end."""
-        most = 2 * len(self._processor.tokenizer(expected).input_ids) + 8
-        return self.plain(self.transcribe(sound, language, most), language)
+        """Return the normalized transcript of `sound`.
 
-    def transcribe(self, sound: Sound, language: str, most_tokens: int | None = None) -> str:
-        """With capitals and punctuation."""
+        The `expected` text only limits the length, because Whisper can repeat itself endlessly.
+        """
+        max_tokens = 2 * len(self._processor.tokenizer(expected).input_ids) + 8
+        return self.plain(self.transcribe(sound, language, max_tokens), language)
+
+    def transcribe(self, sound: Sound, language: str, max_tokens: int | None = None) -> str:
+        """Return the transcript of `sound`, with case and punctuation.
+
+        Args:
+            sound: The clip. If it is silent or not finite, the transcript is empty.
+            language: Whisper's code for the language.
+            max_tokens: The maximum length of the transcript. By default, it depends on the duration
+                of the clip.
+        """
         if not np.isfinite(sound.samples).all() or not sound.samples.any():
             return ""
-        most = min(_MOST_TOKENS, most_tokens or round(_MOST_TOKENS_PER_SECOND * sound.seconds) + 8)
-        told = {"language": language, "task": "transcribe"} if self._multilingual else {}
+        if not max_tokens:
+            max_tokens = round(_MAX_TOKENS_PER_SECOND * sound.seconds) + 8
+        options = {"language": language, "task": "transcribe"} if self._is_multilingual else {}
         with quiet_transformers("Whisper"):
-            tokens = self._model.generate(self._features(sound), max_new_tokens=most, **told)
+            tokens = self._model.generate(
+                self._compute_features(sound),
+                max_new_tokens=min(_MAX_TOKENS, max_tokens),
+                **options,
+            )
             text = self._processor.tokenizer.decode(tokens[0], skip_special_tokens=True)
         return " ".join(text.split())
 
-    def _features(self, sound: Sound) -> torch.Tensor:
-        prepared = self._processor(sound.at(RATE), sampling_rate=RATE, return_tensors="pt")
-        return prepared.input_features.to(self._device)
+    def _compute_features(self, sound: Sound) -> torch.Tensor:
+        samples = sound.at(SAMPLE_RATE)
+        inputs = self._processor(samples, sampling_rate=SAMPLE_RATE, return_tensors="pt")
+        return inputs.input_features.to(self._device)

@@ -58,7 +58,7 @@ def test_it_has_one_scaler():
     trainer = make_trainer(plugins=[MixedPrecision("16-mixed", "cpu")])
     scaler = trainer.precision_plugin.scaler
     patches = TrainerPatches(trainer)
-    assert patches.take_scaler() is scaler is not None
+    assert patches.detach_scaler() is scaler is not None
     assert trainer.precision_plugin.scaler is None
     patches.undo()
     assert trainer.precision_plugin.scaler is scaler
@@ -115,6 +115,6 @@ def test_it_has_the_hooks_that_are_replaced():
             yield batch
 
     assert callable(trainer.fit_loop.epoch_loop._broadcast_sigterm_tensor)
-    TrainerPatches(trainer).time_the_loader(timed)
+    TrainerPatches(trainer).time_data_loading(timed)
     trainer.fit(Stock(), batches())
     assert "before fetch after before fetch after" in " ".join(calls)

@@ -10,7 +10,7 @@ from torch.utils.data import DataLoader, default_collate
 from lt_tts import UserError
 from lt_tts.artifacts.checkpoint import list_checkpoints
 from lt_tts.engine import Checkpoints, TrainingStalled, UpdateConfig
-from lt_tts.engine.cpu_precision import Float32Products
+from lt_tts.engine.cpu_precision import Float32KernelMode
 from tests.engine.toys import (
     ORDERS,
     SGD,
@@ -216,7 +216,7 @@ def test_float32_products_round_and_overflow_as_half_precision_does(dtype):
         return output, torch.autograd.grad(output.float().sum() * scale, network.parameters())
 
     expected = run(1)
-    with Float32Products(dtype):
+    with Float32KernelMode(dtype):
         found, (_, large) = run(1), run(2**15)
     torch.testing.assert_close(found, expected, rtol=0, atol=0)
     assert all(each.isfinite().all() for each in large) == (dtype == torch.bfloat16)

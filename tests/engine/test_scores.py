@@ -75,7 +75,7 @@ def test_of_equal_scores_the_latest_is_the_best(tmp_path):
 @pytest.mark.parametrize(
     ("metrics", "words"),
     [
-        ({"l1": MeanAbsoluteError()}, "another figure's name too"),
+        ({"l1": MeanAbsoluteError()}, "also the name of another loss"),
         ({"each": MeanSquaredError(num_outputs=4)}, "gives 4 values"),
         ({"idle": MaxMetric()}, "never updated"),
     ],

@@ -56,14 +56,14 @@ def test_workers_end_with_the_run():
 
 @pytest.mark.parametrize("stuck", [[True], [False, True]])
 def test_a_worker_that_never_starts_is_replaced(monkeypatch, caplog, stuck):
-    monkeypatch.setattr(workers, "_SECONDS_FOR_EACH_START", (0.5, 60))
+    monkeypatch.setattr(workers, "_WORKER_START_TIMEOUTS", (0.5, 60))
     deadlock_forks(monkeypatch, stuck)
     assert_identical(train(Jittered(15), num_workers=2), train(Jittered(15)))
     assert caplog.text.count("did not start") == 1
 
 
 def test_workers_that_keep_failing_to_start_end_the_run(monkeypatch):
-    monkeypatch.setattr(workers, "_SECONDS_FOR_EACH_START", (0.1, 0.1))
+    monkeypatch.setattr(workers, "_WORKER_START_TIMEOUTS", (0.1, 0.1))
     deadlock_forks(monkeypatch, [True, True])
     with pytest.raises(UserError, match=r"did not start in 2 tries.*num_workers"):
         train(examples(8, torch.float32), num_workers=1)
@@ -82,7 +82,7 @@ class StuckAfterFirst:
 
 def test_a_worker_stuck_in_a_read_is_ended():
     dataset = StuckAfterFirst()
-    items = workers.ReadAhead(dataset, partial(range, 9), num_workers=1, pin_memory=False)
+    items = workers.Prefetcher(dataset, partial(range, 9), num_workers=1, pin_memory=False)
     assert dataset.stuck.wait(60)
     assert next(items) == ["first"]
     items.close()

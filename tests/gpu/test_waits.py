@@ -39,7 +39,7 @@ class ThirdStep(StepObserver):
     watch = None
 
     def on_train_batch_start(self, trainer, module, *_):
-        if trainer.global_step == 2 and len(module._lifecycle.waiting) == MICRO_BATCHES - 1:
+        if trainer.global_step == 2 and len(module._lifecycle.pending_batches) == MICRO_BATCHES - 1:
             self.waits = self.watch.__enter__()
 
     def after_step(self, trainer, _module):
