@@ -1,3 +1,5 @@
+"""Tests for training networks that are compiled with `torch.compile`."""
+
 import pytest
 import torch
 
@@ -11,7 +13,7 @@ def test_compiled_networks_learn_the_same_weights(order):
     for compiled in (False, True):
         task = build("melgan", update_order=order, discriminator_start_step=1)
         if compiled:
-            # This backend traces both passes as the default does, and needs no C++ compiler.
+            # This backend traces forward and backward like the default, but needs no compiler.
             task.generator.compile(backend="aot_eager")
             task.discriminator.compile(backend="aot_eager")
         fit(task, examples(8), max_steps=4)

@@ -1,4 +1,4 @@
-"""Steps, logs, validations, samples and checkpoints land where they are asked to."""
+"""Tests that logging, validation, samples and checkpoints happen at the requested steps."""
 
 import pytest
 import torch
@@ -13,64 +13,73 @@ from lt_tts.engine import Checkpoints, Image, Samples, Schedule, StepLoader, Upd
 from tests.engine.toys import Recorder, build, examples, make_trainer
 
 
-@pytest.fixture(params=["step loader", "ordinary loader"])
+@pytest.fixture(params=["step loader", "plain loader"])
 def run(request):
-    """An epoch is 5 steps of 3 micro-batches; with an ordinary loader its last has only 2."""
+    """Return a function that trains a module and returns its logger.
+
+    An epoch has 5 steps of 3 micro-batches. With a plain DataLoader, the last step has only 2.
+    """
 
     def run(module=None, resume=None, **options):
-        module, log = module or build("gan", discriminator_start_step=6), Recorder()
-        trainer = make_trainer(accumulate_grad_batches=3, logger=log, **options)
+        module = module or build("gan", discriminator_start_step=6)
+        logger = Recorder()
+        trainer = make_trainer(accumulate_grad_batches=3, logger=logger, **options)
         if request.param == "step loader":
             loader = StepLoader(examples(28), trainer, batch_size=2)
         else:
             loader = DataLoader(examples(28), batch_size=2)
         trainer.fit(module, loader, DataLoader(examples(3), batch_size=2), ckpt_path=resume)
-        for name in ("val/l2", "train/l2"):
-            assert len(log.series(name)) == sum(name in row for _, row in log.rows)
-        return log
+        for name in ("val/l2", "train/l2"):  # No step may be logged twice.
+            assert len(logger.series(name)) == sum(name in row for _, row in logger.rows)
+        return logger
 
     return run
 
 
-def saved(folder):
+def saved_steps(folder):
     return [step for step, _ in list_checkpoints(folder)]
 
 
-def scored(module, scores):
+def with_fixed_scores(module, scores):
+    """Make the module's validation metric `score` equal to `scores[global_step]`."""
     module.scores = lambda batch: {"score": torch.tensor([scores[module.global_step]])}
     return module
 
 
-def test_by_steps(run, tmp_path):
-    saving = Checkpoints(tmp_path, every_n_train_steps=3, start_step=5, keep_last=-1)
-    log = run(max_steps=17, val_check_interval=7, log_every_n_steps=4, callbacks=[saving])
-    assert list(log.series("train/l2")) == [4, 8, 12, 16, 17]
-    assert list(log.series("train/adversarial")) == [8, 12, 16, 17]
-    assert list(log.series("val/l2")) == [7, 14, 17]
-    assert saved(tmp_path) == [6, 9, 12, 15, 17]
+def test_step_intervals(run, tmp_path):
+    checkpoints = Checkpoints(tmp_path, every_n_train_steps=3, start_step=5, keep_last=-1)
+    logger = run(max_steps=17, val_check_interval=7, log_every_n_steps=4, callbacks=[checkpoints])
+    assert list(logger.series("train/l2")) == [4, 8, 12, 16, 17]
+    assert list(logger.series("train/adversarial")) == [8, 12, 16, 17]
+    assert list(logger.series("val/l2")) == [7, 14, 17]
+    assert saved_steps(tmp_path) == [6, 9, 12, 15, 17]
     states = torch.load(tmp_path / "step-00000017.ckpt")["optimizer_states"]
     assert [int(state["state"][0]["step"]) for state in states] == [17, 11]
 
 
-def test_by_epochs(run, tmp_path):
+def test_epoch_intervals(run, tmp_path):
     module = build("gan", discriminator_start_step=6)
     module.log_every_n_epochs = 1
-    saving = Checkpoints(tmp_path, every_n_epochs=3, keep_last=-1)
-    log = run(
-        module, max_epochs=5, check_val_every_n_epoch=2, log_every_n_steps=0, callbacks=[saving]
+    checkpoints = Checkpoints(tmp_path, every_n_epochs=3, keep_last=-1)
+    logger = run(
+        module,
+        max_epochs=5,
+        check_val_every_n_epoch=2,
+        log_every_n_steps=0,
+        callbacks=[checkpoints],
     )
-    assert log.series("epoch") == {5: 0, 10: 1, 15: 2, 20: 3, 25: 4}
-    assert list(log.series("time/epoch_seconds")) == [5, 10, 15, 20, 25]
-    assert list(log.series("val/l2")) == [10, 20, 25]
-    assert saved(tmp_path) == [15, 25]
+    assert logger.series("epoch") == {5: 0, 10: 1, 15: 2, 20: 3, 25: 4}
+    assert list(logger.series("time/epoch_seconds")) == [5, 10, 15, 20, 25]
+    assert list(logger.series("val/l2")) == [10, 20, 25]
+    assert saved_steps(tmp_path) == [15, 25]
 
 
-def test_by_a_share_of_an_epoch(run):
+def test_fractional_validation_interval(run):
     assert list(run(max_epochs=2, val_check_interval=0.45).series("val/l2")) == [2, 4, 5, 7, 9, 10]
 
 
-def test_validation_reports_the_losses_that_training_has(run):
-    log = run(max_steps=8, val_check_interval=2, log_every_n_steps=2)
+def test_validation_logs_same_losses_as_training(run):
+    logger = run(max_steps=8, val_check_interval=2, log_every_n_steps=2)
     for name in (
         "l2",
         "adversarial",
@@ -78,41 +87,43 @@ def test_validation_reports_the_losses_that_training_has(run):
         "discriminator_real",
         "discriminator_loss",
     ):
-        assert list(log.series(f"val/{name}")) == list(log.series(f"train/{name}"))
-    assert list(log.series("val/adversarial")) == [8]
+        assert list(logger.series(f"val/{name}")) == list(logger.series(f"train/{name}"))
+    assert list(logger.series("val/adversarial")) == [8]
 
 
-def test_validation_can_be_off(run, tmp_path):
-    saving = Checkpoints(tmp_path, every_n_train_steps=4, monitor="val/l2")
-    assert not run(max_steps=9, limit_val_batches=0, callbacks=[saving]).series("val/l2")
-    assert saved(tmp_path) == [8, 9]
+def test_validation_can_be_disabled(run, tmp_path):
+    checkpoints = Checkpoints(tmp_path, every_n_train_steps=4, monitor="val/l2")
+    assert not run(max_steps=9, limit_val_batches=0, callbacks=[checkpoints]).series("val/l2")
+    assert saved_steps(tmp_path) == [8, 9]
 
 
-def test_running_out_of_time_validates_and_saves(run, tmp_path):
-    class Clock(Callback):
+def test_max_time_validates_and_saves_last_step(run, tmp_path):
+    class ExpireTimer(Callback):
         def on_train_batch_start(self, trainer, module, *_):
             if trainer.global_step == 3:
                 timer = next(c for c in trainer.callbacks if type(c).__name__ == "Timer")
                 timer._offset = 1e6
 
-    log = run(max_time="00:01:00:00", callbacks=[Clock(), Checkpoints(tmp_path)])
-    (last,) = saved(tmp_path)
-    assert last in (3, 4)  # an ordinary loader's unfinished step is dropped
-    assert list(log.series("val/l2")) == [last]
+    logger = run(max_time="00:01:00:00", callbacks=[ExpireTimer(), Checkpoints(tmp_path)])
+    (last,) = saved_steps(tmp_path)
+    assert last in (3, 4)  # With a plain loader, the unfinished step is dropped.
+    assert list(logger.series("val/l2")) == [last]
 
 
-def test_early_stopping_saves_its_last_step(run, tmp_path):
-    module = scored(build("tokens"), {2: 1.0, 4: 2.0, 6: 3.0})
+def test_early_stopping_saves_last_step(run, tmp_path):
+    module = with_fixed_scores(build("tokens"), {2: 1.0, 4: 2.0, 6: 3.0})
     stopping = EarlyStopping("val/score", patience=2, check_on_train_epoch_end=False)
     run(module, max_steps=20, val_check_interval=2, callbacks=[stopping, Checkpoints(tmp_path)])
-    assert saved(tmp_path) == [6]
+    assert saved_steps(tmp_path) == [6]
 
 
 @pytest.mark.filterwarnings("ignore:Using ModelCheckpoint with manual")
-def test_lightnings_model_checkpoint(run, tmp_path):
+def test_lightning_model_checkpoint_intervals(run, tmp_path):
     rolling = ModelCheckpoint(tmp_path, "{step}", every_n_train_steps=4, save_top_k=-1)
     best = ModelCheckpoint(tmp_path / "best", "{step}", monitor="val/score")
-    module = scored(build("gan", discriminator_start_step=5), {3: 2.0, 6: 1.0, 9: 3.0, 12: 4.0})
+    module = with_fixed_scores(
+        build("gan", discriminator_start_step=5), {3: 2.0, 6: 1.0, 9: 3.0, 12: 4.0}
+    )
     run(module, max_steps=12, val_check_interval=3, callbacks=[rolling, best])
     assert {path.stem for path in tmp_path.glob("*.ckpt")} == {"step=4", "step=8", "step=12"}
     assert best.best_model_path.endswith("step=6.ckpt")
@@ -122,10 +133,11 @@ SCORES = {2: 0.1, 4: 0.9, 6: 0.2, 8: 0.5, 10: 0.3, 12: 0.8, 14: float("nan"), 16
 
 
 @pytest.mark.parametrize("stops", [[17], [8, 12, 17]])
-def test_the_best_and_the_last_are_kept(run, tmp_path, stops):
-    folder, best = tmp_path / "checkpoints", {}
+def test_best_and_newest_checkpoints_are_kept(run, tmp_path, stops):
+    folder = tmp_path / "checkpoints"
+    best = {}
     for limit in stops:
-        saving = Checkpoints(
+        checkpoints = Checkpoints(
             folder,
             every_n_train_steps=5,
             keep_last=2,
@@ -133,10 +145,10 @@ def test_the_best_and_the_last_are_kept(run, tmp_path, stops):
             monitor="val/score",
             mode="min",
         )
-        module = scored(build("gan", discriminator_start_step=6), SCORES)
-        resume = list_checkpoints(folder)[-1][1] if saved(folder) else None
-        log = run(module, resume, max_steps=limit, val_check_interval=2, callbacks=[saving])
-        best |= log.series("val/score_best")
+        module = with_fixed_scores(build("gan", discriminator_start_step=6), SCORES)
+        resume = list_checkpoints(folder)[-1][1] if saved_steps(folder) else None
+        logger = run(module, resume, max_steps=limit, val_check_interval=2, callbacks=[checkpoints])
+        best |= logger.series("val/score_best")
     assert [path.name for _, path in list_checkpoints(folder)] == [
         "step-00000008-score-0.5000.ckpt",
         "step-00000010-score-0.3000.ckpt",
@@ -148,31 +160,36 @@ def test_the_best_and_the_last_are_kept(run, tmp_path, stops):
 
 
 @pytest.mark.parametrize(("mode", "best"), [("min", 2), ("max", 4)])
-def test_a_run_folder_means_its_best_unless_it_is_a_gan(run, tmp_path, mode, best):
-    saving = Checkpoints(tmp_path / "checkpoints", keep_last=1, monitor="val/score", mode=mode)
-    run(scored(build("tokens"), SCORES), max_steps=12, val_check_interval=2, callbacks=[saving])
-    assert saved(tmp_path / "checkpoints") == [best, 12]
+def test_run_folder_loads_best_checkpoint(run, tmp_path, mode, best):
+    checkpoints = Checkpoints(tmp_path / "checkpoints", keep_last=1, monitor="val/score", mode=mode)
+    run(
+        with_fixed_scores(build("tokens"), SCORES),
+        max_steps=12,
+        val_check_interval=2,
+        callbacks=[checkpoints],
+    )
+    assert saved_steps(tmp_path / "checkpoints") == [best, 12]
     assert find_model(tmp_path).step == best
 
 
-def test_a_mistyped_monitor_is_named_and_the_work_is_saved(run, tmp_path):
+def test_unknown_monitor_raises_after_saving(run, tmp_path):
     with pytest.raises(UserError, match=r"val/los, which is not logged\. Did you mean val/loss"):
         run(build("tokens"), max_steps=9, callbacks=[Checkpoints(tmp_path, monitor="val/los")])
-    assert saved(tmp_path) == [5]
+    assert saved_steps(tmp_path) == [5]
 
 
-def test_another_runs_checkpoints_are_not_touched(run, tmp_path):
+def test_checkpoints_of_another_run_are_not_overwritten(run, tmp_path):
     run(max_steps=3, callbacks=[Checkpoints(tmp_path)])
     with pytest.raises(UserError, match="holds checkpoints from after step 0"):
         run(max_steps=5, callbacks=[Checkpoints(tmp_path)])
-    assert saved(tmp_path) == [3]
+    assert saved_steps(tmp_path) == [3]
 
 
 @pytest.mark.parametrize(
     ("interval", "expected"),
     [({}, [4, 8, 11]), ({"every_n_steps": 3}, [3, 6, 9, 11]), ({"every_n_epochs": 1}, [5, 10, 11])],
 )
-def test_samples(run, tmp_path, interval, expected):
+def test_sample_intervals(run, tmp_path, interval, expected):
     module = build("gan")
     module.sample = lambda batch: {"noise": Image(torch.rand(4, 4))}
     run(module, max_steps=11, val_check_interval=4, callbacks=[Samples(tmp_path, {}, **interval)])
@@ -181,19 +198,19 @@ def test_samples(run, tmp_path, interval, expected):
     assert len({path.read_bytes() for path in files}) == 1
 
 
-def test_the_discriminators_schedule_counts_from_its_start(run):
+def test_discriminator_schedule_starts_with_discriminator(run):
     update = UpdateConfig(schedule=Schedule(warmup_steps=4))
     module = build(
         "gan", discriminator_start_step=6, generator_update=update, discriminator_update=update
     )
-    log = run(module, max_steps=10, log_every_n_steps=1)
+    logger = run(module, max_steps=10, log_every_n_steps=1)
     rates = [0.005, 0.01, 0.015, 0.02]
-    assert list(log.series("optim/generator_lr").values()) == pytest.approx(rates + [0.02] * 6)
-    assert log.series("optim/discriminator_lr") == pytest.approx(dict(enumerate(rates, start=7)))
+    assert list(logger.series("optim/generator_lr").values()) == pytest.approx(rates + [0.02] * 6)
+    assert logger.series("optim/discriminator_lr") == pytest.approx(dict(enumerate(rates, start=7)))
 
 
-def test_a_tasks_own_log_calls_use_the_same_axis(run):
+def test_module_log_uses_global_step(run):
     module = build("gan", discriminator_start_step=3)
-    module.after_update = lambda role: module.log(f"own/{role}", float(module.global_step))
-    log = run(module, max_steps=9, log_every_n_steps=4)
-    assert log.series("own/generator") == log.series("own/discriminator") == {4: 4.0, 8: 8.0}
+    module.after_update = lambda role: module.logger(f"own/{role}", float(module.global_step))
+    logger = run(module, max_steps=9, log_every_n_steps=4)
+    assert logger.series("own/generator") == logger.series("own/discriminator") == {4: 4.0, 8: 8.0}

@@ -1,7 +1,7 @@
-"""Stock Lightning still does what lightning_patches.py works round.
+"""Tests that Lightning still has the behaviors that lightning_patches.py works around.
 
-When one of these fails, Lightning has changed: the patch may be broken, or no longer needed.
-The other tests of this folder show that the patches have their effect.
+If one of these fails, Lightning has changed, and a patch may be broken or no longer needed. The
+other tests in this folder check that the patches have the intended effect.
 """
 
 from contextlib import contextmanager
@@ -20,7 +20,9 @@ from tests.engine.toys import Recorder, assert_identical, build, examples, make_
 LOADER = DataLoader(torch.ones(5, 1))
 
 
-class Stock(LightningModule):
+class ManualModule(LightningModule):
+    """A plain LightningModule with two optimizers and manual optimization."""
+
     def __init__(self):
         super().__init__()
         self.automatic_optimization = False
@@ -31,7 +33,7 @@ class Stock(LightningModule):
         return [torch.optim.SGD(layer.parameters()) for layer in self.layers]
 
     def training_step(self, batch):
-        self.log("value", 1.0)
+        self.logger("value", 1.0)
         for optimizer in self.optimizers():
             optimizer.step()
 
@@ -40,21 +42,22 @@ class Stock(LightningModule):
 
 
 @pytest.mark.parametrize("setting", [{"accumulate_grad_batches": 2}, {"gradient_clip_val": 1.0}])
-def test_it_refuses_accumulation_and_clipping(setting):
+def test_lightning_rejects_accumulation_and_clipping(setting):
     with pytest.raises(MisconfigurationException, match="manual optimization"):
-        make_trainer(max_steps=1, **setting).fit(Stock(), LOADER)
+        make_trainer(max_steps=1, **setting).fit(ManualModule(), LOADER)
 
 
-def test_it_counts_both_optimizers_but_logs_and_validates_by_loader_items():
-    module, log = Stock(), Recorder()
-    trainer = make_trainer(max_epochs=1, logger=log, log_every_n_steps=2, val_check_interval=2)
+def test_lightning_counts_optimizer_steps_but_logs_and_validates_by_batch():
+    module = ManualModule()
+    logger = Recorder()
+    trainer = make_trainer(max_epochs=1, logger=logger, log_every_n_steps=2, val_check_interval=2)
     trainer.fit(module, LOADER, DataLoader(torch.ones(1)))
     assert trainer.global_step == 10
-    assert list(log.series("value")) == [1, 3]
+    assert list(logger.series("value")) == [1, 3]
     assert module.validated == [4, 8]
 
 
-def test_it_has_one_scaler():
+def test_lightning_has_one_grad_scaler():
     trainer = make_trainer(plugins=[MixedPrecision("16-mixed", "cpu")])
     scaler = trainer.precision_plugin.scaler
     patches = TrainerPatches(trainer)
@@ -64,32 +67,31 @@ def test_it_has_one_scaler():
     assert trainer.precision_plugin.scaler is scaler
 
 
-def test_it_stores_progress_and_time_where_they_are_rewritten(tmp_path):
+def test_lightning_checkpoint_has_expected_progress_and_timer_keys(tmp_path):
     trainer = make_trainer(max_steps=4, max_time="00:01:00:00")
-    trainer.fit(Stock(), LOADER)
+    trainer.fit(ManualModule(), LOADER)
     trainer.save_checkpoint(tmp_path / "stock.ckpt")
     checkpoint = torch.load(tmp_path / "stock.ckpt")
     loop = checkpoint["loops"]["fit_loop"]
-    assert loop["epoch_progress"]["current"]["completed"] == 1  # of two batches out of five
+    assert loop["epoch_progress"]["current"]["completed"] == 1  # After only 2 of 5 batches.
     assert set(loop["epoch_loop.batch_progress"]) == {"total", "current", "is_last_batch"}
     assert Timer().state_key == "Timer"
     assert "Timer" in checkpoint["callbacks"]
 
 
-def test_a_duration_as_the_validation_interval():
-    log, loader = Recorder(), DataLoader(examples(3))
-    make_trainer(max_epochs=2, val_check_interval="00:00:00:00", logger=log).fit(
+def test_validation_interval_can_be_a_duration():
+    logger = Recorder()
+    loader = DataLoader(examples(3))
+    make_trainer(max_epochs=2, val_check_interval="00:00:00:00", logger=logger).fit(
         build("tokens"), loader, loader
     )
-    assert list(log.series("val/loss")) == [1, 2, 3, 4, 5, 6]
+    assert list(logger.series("val/loss")) == [1, 2, 3, 4, 5, 6]
 
 
-def test_the_trainer_keeps_its_settings_for_a_second_fit():
+def test_trainer_keeps_settings_for_second_fit():
     def train(*limits):
-        module, loader = (
-            build("tokens", optimizer=torch.optim.SGD),
-            DataLoader(examples(8), batch_size=2),
-        )
+        module = build("tokens", optimizer=torch.optim.SGD)
+        loader = DataLoader(examples(8), batch_size=2)
         trainer = make_trainer(accumulate_grad_batches=2, gradient_clip_val=0.1, max_epochs=1)
         for limit in limits:
             trainer.fit_loop.max_epochs = limit
@@ -100,8 +102,9 @@ def test_the_trainer_keeps_its_settings_for_a_second_fit():
     assert_identical(train(1, 3), train(3))
 
 
-def test_it_has_the_hooks_that_are_replaced():
-    calls, trainer = [], make_trainer(max_epochs=1)
+def test_lightning_has_the_patched_private_hooks():
+    calls = []
+    trainer = make_trainer(max_epochs=1)
 
     @contextmanager
     def timed():
@@ -116,5 +119,5 @@ def test_it_has_the_hooks_that_are_replaced():
 
     assert callable(trainer.fit_loop.epoch_loop._broadcast_sigterm_tensor)
     TrainerPatches(trainer).time_data_loading(timed)
-    trainer.fit(Stock(), batches())
+    trainer.fit(ManualModule(), batches())
     assert "before fetch after before fetch after" in " ".join(calls)

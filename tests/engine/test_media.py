@@ -1,3 +1,5 @@
+"""Tests for logging samples to files, TensorBoard and wandb."""
+
 import csv
 from pathlib import Path
 
@@ -14,13 +16,23 @@ from torch.utils.data import DataLoader, default_collate
 from lt_tts import UserError
 from lt_tts.engine import ConfusionMatrix, Histogram, Image, Samples, Table
 from tests.cli.wandb_file import offline_runs
-from tests.engine.toys import Regression, assert_identical, build, examples, fit, make_trainer, mlp
-from tests.engine.toys import weights as weights_of
+from tests.engine.toys import (
+    Regression,
+    assert_identical,
+    build,
+    examples,
+    fit,
+    make_trainer,
+    mlp,
+    weights,
+)
 
 BATCH = default_collate(examples(4))
 
 
-class Shown(Regression):
+class SamplingTask(Regression):
+    """A task that logs an image, a histogram, a confusion matrix and a table."""
+
     def sample(self, batch):
         return self.network(batch["x"])
 
@@ -34,27 +46,28 @@ class Shown(Regression):
         }
 
 
-def shown(middle=None):
+def build_task(middle=None):
     torch.manual_seed(0)
-    return Shown(mlp(3, 4, middle), seed=0).double()
+    return SamplingTask(mlp(3, 4, middle), seed=0).double()
 
 
-def first_value(folder):
+def read_first_output(folder):
+    """Return the network's first output, from the table that was written to `folder`."""
     with Path(folder, "first.csv").open() as file:
         [row] = csv.DictReader(file)
     assert row["name"] == 'a, "b"'
     return float(row["value"])
 
 
-def test_every_kind_reaches_files_tensorboard_and_wandb():
+def test_media_is_written_to_files_tensorboard_and_wandb():
     loggers = [TensorBoardLogger("board", "", ""), WandbLogger(save_dir=".", offline=True)]
-    task = shown()
+    task = build_task()
     try:
         fit(task, examples(8), max_steps=2, logger=loggers, callbacks=[Samples("out", BATCH)])
     finally:
         wandb.teardown()
     folder = Path("out/step-00000002")
-    assert first_value(folder) == task.network(BATCH["x"])[0, 0].item()
+    assert read_first_output(folder) == task.network(BATCH["x"])[0, 0].item()
     grid = imread(folder / "grid.png")[..., 0]
     np.testing.assert_allclose(grid[100::200, 100::200], [[0, 0.2], [0.8, 1]], atol=0.01)
 
@@ -72,25 +85,27 @@ def test_every_kind_reaches_files_tensorboard_and_wandb():
 
 
 @pytest.mark.parametrize("train_mode", [False, True])
-def test_samples_in_either_mode_leave_training_as_it_was(train_mode):
-    watched, alone = shown(nn.BatchNorm1d(6)), shown(nn.BatchNorm1d(6))
-    watched.sample_in_train_mode = train_mode
-    fit(watched, examples(8), max_steps=3, callbacks=[Samples("out", BATCH, every_n_steps=1)])
-    fit(alone, examples(8), max_steps=3)
-    assert_identical(weights_of(watched), weights_of(alone))
-    expected = alone.train(train_mode).network(BATCH["x"])[0, 0].item()
-    assert first_value("out/step-00000003") == expected
+def test_sampling_does_not_affect_training(train_mode):
+    with_samples = build_task(nn.BatchNorm1d(6))
+    without_samples = build_task(nn.BatchNorm1d(6))
+    with_samples.sample_in_train_mode = train_mode
+    fit(with_samples, examples(8), max_steps=3, callbacks=[Samples("out", BATCH, every_n_steps=1)])
+    fit(without_samples, examples(8), max_steps=3)
+    assert_identical(weights(with_samples), weights(without_samples))
+    expected = without_samples.train(train_mode).network(BATCH["x"])[0, 0].item()
+    assert read_first_output("out/step-00000003") == expected
 
 
-def test_predict_returns_the_samples_and_writes_each_batchs_media():
-    task, trainer = shown(), make_trainer(callbacks=[Samples("out", BATCH)])
+def test_predict_returns_samples_and_writes_media():
+    task = build_task()
+    trainer = make_trainer(callbacks=[Samples("out", BATCH)])
     samples = trainer.predict(task, DataLoader(examples(5), batch_size=2))
-    written = [first_value(folder) for folder in sorted(Path("out/predictions").iterdir())]
+    written = [read_first_output(folder) for folder in sorted(Path("out/predictions").iterdir())]
     assert written == [float(sample[0, 0]) for sample in samples]
     assert len(set(written)) == 3
 
 
-def test_a_sample_that_is_no_media_says_what_to_return():
+def test_sample_that_is_not_media_raises():
     task = build("regression")
     task.sample = lambda batch: batch["x"]
     with pytest.raises(UserError, match="make it in postprocess"):

@@ -1,4 +1,4 @@
-"""Tasks unlike a vocoder, written against the public names alone."""
+"""Tests for custom tasks that use only the engine's public interface."""
 
 from functools import partial
 
@@ -9,11 +9,11 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from lt_tts import GANModule, Seq2SeqModule, UserError
 from lt_tts.engine import Generated, UpdateConfig
-from tests.engine.toys import ORDERS, Recorder, build, examples, fit, make_trainer, mlp
+from tests.engine.toys import ORDERS, Recorder, ToyGAN, build, examples, fit, make_trainer, mlp
 
 
 class SliceGAN(GANModule):
-    """As in VITS, the generator picks which slice of the real signal it will imitate."""
+    """A GAN whose generator chooses the slice of the real signal to imitate, as in VITS."""
 
     generator_loss_names = ("l1", "latent")
 
@@ -33,6 +33,7 @@ class SliceGAN(GANModule):
 
 
 def train_slices(order):
+    """Train a `SliceGAN`, and return its logged L1 losses."""
     torch.manual_seed(0)
     signals = torch.sin(torch.arange(32) * 0.6 + 6 * torch.rand(64, 1))
     module = SliceGAN(
@@ -42,29 +43,31 @@ def train_slices(order):
         loss_weights={"l1": 10, "latent": 0.01},
         update_order=order,
     )
-    loader, log = DataLoader(TensorDataset(signals), batch_size=8, shuffle=True), Recorder()
+    loader = DataLoader(TensorDataset(signals), batch_size=8, shuffle=True)
+    logger = Recorder()
     trainer = make_trainer(
-        max_steps=120, logger=log, log_every_n_steps=10, accumulate_grad_batches=2
+        max_steps=120, logger=logger, log_every_n_steps=10, accumulate_grad_batches=2
     )
     trainer.fit(module, loader)
-    return list(log.series("train/l1").values())
+    return list(logger.series("train/l1").values())
 
 
 @pytest.mark.parametrize("order", ORDERS)
-def test_a_gan_whose_generator_chooses_the_real_slice(two_ranks, order):
+def test_gan_that_chooses_its_real_slice_learns(two_ranks, order):
     for curve in (train_slices(order), two_ranks.run(train_slices, order)[0]):
         assert curve[-1] < curve[0] / 5
 
 
-class Flow(Seq2SeqModule):
-    """Learns a velocity at random times, and samples by following it from noise."""
+class FlowMatching(Seq2SeqModule):
+    """A task that learns a velocity field, and samples by integrating it from noise."""
 
     def velocity(self, points, time):
         return self.network(torch.cat([points, time.expand(len(points), 1)], dim=1))
 
     def losses(self, batch):
         (target,) = batch
-        noise, time = torch.randn_like(target), torch.rand(len(target), 1)
+        noise = torch.randn_like(target)
+        time = torch.rand(len(target), 1)
         velocity = self.velocity(torch.lerp(noise, target, time), time)
         return {"flow": (velocity - (target - noise)).square().mean(dim=1)}
 
@@ -75,28 +78,28 @@ class Flow(Seq2SeqModule):
         return {"points": points}
 
 
-def test_flow_matching_whose_sampling_differs_from_its_loss():
+def test_flow_matching_learns_and_samples_deterministically():
     torch.manual_seed(0)
     data = TensorDataset(torch.tensor([3.0, -2.0]) + 0.3 * torch.randn(512, 2))
     network = nn.Sequential(
         nn.Linear(3, 48), nn.SiLU(), nn.Linear(48, 48), nn.SiLU(), nn.Linear(48, 2)
     )
-    module = Flow(
+    module = FlowMatching(
         network, partial(torch.optim.Adam, lr=0.01), update=UpdateConfig(average_decay=0.95)
     )
-    trainer, whole = make_trainer(max_steps=400), DataLoader(data, batch_size=512)
+    trainer = make_trainer(max_steps=400)
+    full_batch_loader = DataLoader(data, batch_size=512)
     trainer.fit(module, DataLoader(data, batch_size=128, shuffle=True))
-    first, second = (trainer.predict(module, whole)[0]["points"] for _ in range(2))
+    first, second = (trainer.predict(module, full_batch_loader)[0]["points"] for _ in range(2))
     assert torch.equal(first, second)
     assert first.mean(dim=0).tolist() == pytest.approx([3, -2], abs=0.15)
     assert first.std(dim=0).tolist() == pytest.approx([0.3, 0.3], abs=0.1)
-    assert trainer.validate(module, whole, verbose=False) == trainer.validate(
-        module, whole, verbose=False
-    )
+    metrics = trainer.validate(module, full_batch_loader, verbose=False)
+    assert trainer.validate(module, full_batch_loader, verbose=False) == metrics
 
 
-class Penalised(GANModule):
-    """Replaces the discriminator's losses, with a penalty that needs a gradient of its own."""
+class GradientPenaltyGAN(GANModule):
+    """A GAN with custom discriminator losses, one of which is a gradient penalty."""
 
     discriminator_loss_names = ("critic", "penalty")
 
@@ -106,31 +109,37 @@ class Penalised(GANModule):
     @torch.enable_grad()
     def discriminator_losses(self, batch, generated, real, fake):
         points = generated.real.clone().requires_grad_()
-        (slope,) = torch.autograd.grad(self.discriminator(points).sum(), points, create_graph=True)
+        (gradient,) = torch.autograd.grad(
+            self.discriminator(points).sum(), points, create_graph=True
+        )
         return {
             "critic": (fake.scores[0] - real.scores[0])[:, 0],
-            "penalty": slope.square().sum(dim=1),
+            "penalty": gradient.square().sum(dim=1),
         }
 
 
-def test_replacing_the_discriminators_losses():
+def test_custom_discriminator_losses():
     torch.manual_seed(0)
-    module = Penalised(
+    module = GradientPenaltyGAN(
         mlp(3, 4),
         mlp(4, 1),
         discriminator_optimizer=partial(torch.optim.Adam, lr=0.02),
         loss_weights={"penalty": 100},
     ).double()
     validation = DataLoader(examples(4), batch_size=2)
-    fit(module, examples(8), max_steps=40, logger=(log := Recorder()), validation=validation)
-    penalties = list(log.series("val/penalty").values())
+    logger = Recorder()
+    fit(module, examples(8), max_steps=40, logger=logger, validation=validation)
+    penalties = list(logger.series("val/penalty").values())
     assert penalties[-1] < penalties[0] / 5
 
 
-class Windowed(nn.Module):
+class RandomWindowDiscriminator(nn.Module):
+    """A discriminator that scores a random window of its input, and records its random draws."""
+
     def __init__(self):
         super().__init__()
-        self.score, self.draws = nn.Linear(2, 1), []
+        self.score = nn.Linear(2, 1)
+        self.draws = []
 
     def forward(self, values, _condition):
         self.draws.append(torch.rand(()).item())
@@ -139,16 +148,19 @@ class Windowed(nn.Module):
 
 
 @pytest.mark.parametrize("order", ORDERS)
-def test_real_and_fake_share_their_augmentation_and_windows(order):
+def test_real_and_fake_share_augmentation_and_windows(order):
     gains = []
 
     def augment(values):
         gains.append(torch.rand(()).item())
         return values * gains[-1]
 
-    task = type(build("gan"))
-    module = task(
-        mlp(3, 4), Windowed(), augment=augment, update_order=order, relativistic=True
+    module = ToyGAN(
+        mlp(3, 4),
+        RandomWindowDiscriminator(),
+        augment=augment,
+        update_order=order,
+        relativistic=True,
     ).double()
     fit(module, examples(8), max_steps=3)
     for draws in (gains, module.discriminator.draws):
@@ -156,8 +168,9 @@ def test_real_and_fake_share_their_augmentation_and_windows(order):
         assert len(set(draws)) == 3
 
 
-def test_a_hook_follows_each_update():
-    module, calls = build("gan", update_order="discriminator_first", discriminator_start_step=1), []
+def test_after_update_is_called_for_each_update():
+    module = build("gan", update_order="discriminator_first", discriminator_start_step=1)
+    calls = []
     module.after_update = calls.append
     fit(module, examples(8), max_steps=2)
     assert calls == ["generator", "discriminator", "generator"]
@@ -176,7 +189,7 @@ def test_sparse_gradients():
 
 
 @pytest.mark.parametrize(
-    ("returned", "complaint"),
+    ("make_losses", "message"),
     [
         (
             lambda error: {"l1": error.mean(), "l2": error.mean(dim=1)},
@@ -193,14 +206,14 @@ def test_sparse_gradients():
         ),
     ],
 )
-def test_a_tasks_mistakes_are_named(returned, complaint):
+def test_invalid_losses_raise(make_losses, message):
     module = build("regression")
-    module.losses = lambda batch: returned(module.network(batch["x"]) - batch["y"])
-    with pytest.raises(UserError, match=complaint):
+    module.losses = lambda batch: make_losses(module.network(batch["x"]) - batch["y"])
+    with pytest.raises(UserError, match=message):
         fit(module, examples(8), max_steps=1)
 
 
-def test_declared_names_are_held_to():
+def test_loss_names_and_weights_are_validated():
     with pytest.raises(UserError, match="Did you mean adversarial"):
         build("gan", loss_weights={"adversarail": 1})
     with pytest.raises(UserError, match="would learn nothing before"):
@@ -211,14 +224,20 @@ def test_declared_names_are_held_to():
         fit(module, examples(8), max_steps=1)
 
 
-def test_weight_zero_only_logs():
-    def train(second):
-        module, log = build("regression", loss_weights={"l2": 0}), Recorder()
+def test_loss_with_zero_weight_is_only_logged():
+    def train(transform_l2):
+        module = build("regression", loss_weights={"l2": 0})
+        logger = Recorder()
         original = module.losses
-        module.losses = lambda batch: (losses := original(batch)) | {"l2": second(losses["l2"])}
-        fit(module, examples(8), max_steps=3, logger=log)
-        assert log.series("train/loss") == log.series("train/l1")
-        return module.network[3].weight, log.series("train/l2")[3]
+
+        def transformed_losses(batch):
+            losses = original(batch)
+            return losses | {"l2": transform_l2(losses["l2"])}
+
+        module.losses = transformed_losses
+        fit(module, examples(8), max_steps=3, logger=logger)
+        assert logger.series("train/loss") == logger.series("train/l1")
+        return module.network[3].weight, logger.series("train/l2")[3]
 
     plain, logged = train(lambda values: values)
     assert logged > 0

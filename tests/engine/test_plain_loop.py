@@ -1,4 +1,4 @@
-"""The engine against training loops written out by hand."""
+"""Tests that compare the engine with plain PyTorch training loops."""
 
 import copy
 from functools import partial
@@ -25,17 +25,16 @@ BATCHES = [default_collate(DATA[start : start + 4]) for start in range(0, 24, 4)
 
 
 def train(module, batch_size=4, **options):
+    """Train `module` for one epoch with the engine, and return its weights."""
     before = weights(module)
     make_trainer(max_epochs=1, **options).fit(module, DataLoader(DATA, batch_size=batch_size))
-    assert all(
-        not torch.equal(before[name], p)
-        for name, p in module.named_parameters()
-        if "original1" in name
-    )
+    for name, parameter in module.named_parameters():
+        if "original1" in name:  # Every weight-normalized layer must have been trained.
+            assert not torch.equal(before[name], parameter)
     return weights(module)
 
 
-def descend(optimizer, loss, clip=None):
+def take_step(optimizer, loss, clip=None):
     optimizer.zero_grad()
     loss.backward()
     if clip:
@@ -45,38 +44,37 @@ def descend(optimizer, loss, clip=None):
 
 def regression_loss(network, batch):
     output = network(batch["x"])
-    return 0.5 * functional.l1_loss(output, batch["y"]) + 2 * functional.mse_loss(
-        output, batch["y"]
-    )
+    l1 = functional.l1_loss(output, batch["y"])
+    l2 = functional.mse_loss(output, batch["y"])
+    return 0.5 * l1 + 2 * l2
 
 
-BY_NORM = partial(torch.nn.utils.clip_grad_norm_, max_norm=0.3)
-BY_VALUE = partial(torch.nn.utils.clip_grad_value_, clip_value=0.05)
+CLIP_BY_NORM = partial(torch.nn.utils.clip_grad_norm_, max_norm=0.3)
+CLIP_BY_VALUE = partial(torch.nn.utils.clip_grad_value_, clip_value=0.05)
 
 
 @pytest.mark.parametrize(
     ("update", "trainer", "clip"),
     [
         ({}, {}, None),
-        ({}, {"gradient_clip_val": 0.3}, BY_NORM),
-        ({}, {"gradient_clip_val": 0.05, "gradient_clip_algorithm": "value"}, BY_VALUE),
-        ({"clip_value": 0.05}, {"gradient_clip_val": 0.3}, BY_VALUE),
-        ({"clip_norm": 0.3}, {"accumulate_grad_batches": 2, "batch_size": 2}, BY_NORM),
+        ({}, {"gradient_clip_val": 0.3}, CLIP_BY_NORM),
+        ({}, {"gradient_clip_val": 0.05, "gradient_clip_algorithm": "value"}, CLIP_BY_VALUE),
+        ({"clip_value": 0.05}, {"gradient_clip_val": 0.3}, CLIP_BY_VALUE),
+        ({"clip_norm": 0.3}, {"accumulate_grad_batches": 2, "batch_size": 2}, CLIP_BY_NORM),
     ],
 )
-def test_seq2seq(update, trainer, clip):
-    plain = build("regression")
-    optimizer = ADAM(plain.parameters())
+def test_seq2seq_matches_plain_loop(update, trainer, clip):
+    reference = build("regression")
+    optimizer = ADAM(reference.parameters())
     for batch in BATCHES:
-        descend(optimizer, regression_loss(plain.network, batch), clip)
-    assert_close(
-        train(build("regression", update=UpdateConfig(**update)), **trainer), weights(plain)
-    )
+        take_step(optimizer, regression_loss(reference.network, batch), clip)
+    module = build("regression", update=UpdateConfig(**update))
+    assert_close(train(module, **trainer), weights(reference))
 
 
-def test_seq2seq_with_a_schedule_and_undecayed_biases():
-    plain = build("regression")
-    named = list(plain.named_parameters())
+def test_seq2seq_with_schedule_and_no_weight_decay_matches_plain_loop():
+    reference = build("regression")
+    named = list(reference.named_parameters())
     groups = [
         {"params": [p for name, p in named if not name.endswith("bias")]},
         {"params": [p for name, p in named if name.endswith("bias")], "weight_decay": 0},
@@ -85,85 +83,107 @@ def test_seq2seq_with_a_schedule_and_undecayed_biases():
     optimizer = adamw(groups)
     scheduler = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.7)
     for batch in BATCHES:
-        descend(optimizer, regression_loss(plain.network, batch))
+        take_step(optimizer, regression_loss(reference.network, batch))
         scheduler.step()
     update = UpdateConfig(
         schedule=Schedule(kind="exponential", gamma=0.7), no_weight_decay="*.bias"
     )
-    assert_close(train(build("regression", optimizer=adamw, update=update)), weights(plain))
+    assert_close(train(build("regression", optimizer=adamw, update=update)), weights(reference))
 
 
-def test_logged_losses_are_the_means_of_their_interval():
-    plain, seen = build("regression"), []
-    optimizer = ADAM(plain.parameters())
+def test_logged_losses_are_interval_means():
+    reference = build("regression")
+    losses = []
+    optimizer = ADAM(reference.parameters())
     for batch in BATCHES:
-        seen.append((loss := regression_loss(plain.network, batch)).item())
-        descend(optimizer, loss)
-    train(build("regression"), logger=(log := Recorder()), log_every_n_steps=4)
-    assert log.series("train/loss") == pytest.approx({4: sum(seen[:4]) / 4, 6: sum(seen[4:]) / 2})
+        loss = regression_loss(reference.network, batch)
+        losses.append(loss.item())
+        take_step(optimizer, loss)
+    logger = Recorder()
+    train(build("regression"), logger=logger, log_every_n_steps=4)
+    assert logger.series("train/loss") == pytest.approx(
+        {4: sum(losses[:4]) / 4, 6: sum(losses[4:]) / 2}
+    )
 
 
-class PlainGAN:
-    """The textbook losses, on batch means."""
+class ReferenceGAN:
+    """A GAN with a plain training loop and the textbook losses, computed as batch means."""
 
     def __init__(self, kind, adversarial, relativistic):
-        self.kind, self.adversarial, self.relativistic = kind, adversarial, relativistic
+        self.kind = kind
+        self.adversarial = adversarial
+        self.relativistic = relativistic
         self.module = build(kind)
-        self.generator, self.discriminator = self.module.generator, self.module.discriminator
+        self.generator = self.module.generator
+        self.discriminator = self.module.discriminator
 
     def fake_and_real(self, batch):
         if self.kind == "gan":
             return self.generator(batch["x"]), batch["y"]
         return self.generator(self.module.mel.without_padding(batch["context"])), batch["audio"]
 
-    def judge(self, batch, *signals):
+    def discriminate(self, batch, *signals):
+        """Return, for each sub-discriminator, its outputs on all of `signals`."""
         condition = [batch["x"]] if self.kind == "gan" else []
         return zip(*(self.discriminator(s, *condition) for s in signals), strict=True)
 
-    def towards(self, target, scores):
+    def get_scores(self, output, other_output):
+        return output[-1] - other_output[-1] if self.relativistic else output[-1]
+
+    def loss_for_target(self, target, scores):
+        """Return the loss that pushes `scores` toward 1 (real) or 0 (fake)."""
         if self.adversarial == "least_squares":
             return functional.mse_loss(scores, torch.full_like(scores, target))
         if self.adversarial == "hinge":
             return functional.relu(1 - (2 * target - 1) * scores).mean()
         return functional.binary_cross_entropy_with_logits(scores, torch.full_like(scores, target))
 
-    def generator_loss(self, batch, judged):
+    def generator_loss(self, batch, use_discriminator):
         fake, real = self.fake_and_real(batch)
         if self.kind == "gan":
             loss = (fake - real)[batch["mask"].bool()].square().mean()
         else:
             loss = sum(v.mean() for v in self.module.spectral_losses[0](fake, real).values())
-        for on_fake, on_real in self.judge(batch, fake, real) if judged else ():
-            scores = on_fake[-1] - self.relativistic * on_real[-1]
-            loss += 0.7 * (
-                -scores.mean() if self.adversarial == "hinge" else self.towards(1, scores)
+        if not use_discriminator:
+            return loss
+        for on_fake, on_real in self.discriminate(batch, fake, real):
+            scores = self.get_scores(on_fake, on_real)
+            adversarial = (
+                -scores.mean() if self.adversarial == "hinge" else self.loss_for_target(1, scores)
             )
+            loss += 0.7 * adversarial
             loss += 3 * sum(map(functional.l1_loss, on_fake[:-1], on_real[:-1]))
         return loss
 
     def discriminator_loss(self, batch):
         fake, real = self.fake_and_real(batch)
         return sum(
-            self.towards(1, on_real[-1] - self.relativistic * on_fake[-1])
-            + self.towards(0, on_fake[-1] - self.relativistic * on_real[-1])
-            for on_fake, on_real in self.judge(batch, fake.detach(), real)
+            self.loss_for_target(1, self.get_scores(on_real, on_fake))
+            + self.loss_for_target(0, self.get_scores(on_fake, on_real))
+            for on_fake, on_real in self.discriminate(batch, fake.detach(), real)
         )
 
     def train(self, order, start=0, clip=None):
-        generator = ADAM(self.generator.parameters())
-        discriminator = ADAM(self.discriminator.parameters())
+        generator_optimizer = ADAM(self.generator.parameters())
+        discriminator_optimizer = ADAM(self.discriminator.parameters())
         for step, batch in enumerate(BATCHES):
             if step < start:
-                descend(generator, self.generator_loss(batch, judged=False), clip)
+                take_step(
+                    generator_optimizer, self.generator_loss(batch, use_discriminator=False), clip
+                )
             elif order == "discriminator_first":
-                descend(discriminator, self.discriminator_loss(batch), clip)
-                descend(generator, self.generator_loss(batch, judged=True), clip)
+                take_step(discriminator_optimizer, self.discriminator_loss(batch), clip)
+                take_step(
+                    generator_optimizer, self.generator_loss(batch, use_discriminator=True), clip
+                )
             else:
                 before = copy.deepcopy(self.generator)
-                descend(generator, self.generator_loss(batch, judged=True), clip)
+                take_step(
+                    generator_optimizer, self.generator_loss(batch, use_discriminator=True), clip
+                )
                 updated = self.generator
                 self.generator = before if order == "simultaneous" else updated
-                descend(discriminator, self.discriminator_loss(batch), clip)
+                take_step(discriminator_optimizer, self.discriminator_loss(batch), clip)
                 self.generator = updated
         return weights(self.module)
 
@@ -179,20 +199,22 @@ class PlainGAN:
         ("non_saturating", True),
     ],
 )
-def test_gan(kind, order, adversarial, relativistic):
+def test_gan_matches_plain_loop(kind, order, adversarial, relativistic):
     module = build(kind, update_order=order, adversarial=adversarial, relativistic=relativistic)
-    assert_close(train(module), PlainGAN(kind, adversarial, relativistic).train(order))
+    assert_close(train(module), ReferenceGAN(kind, adversarial, relativistic).train(order))
 
 
 @pytest.mark.parametrize("order", ORDERS)
 @pytest.mark.parametrize("kind", ["gan", "melgan"])
-def test_gan_with_a_late_discriminator_clipping_and_accumulation(kind, order):
+def test_gan_with_late_start_clipping_and_accumulation_matches_plain_loop(kind, order):
     module = build(kind, update_order=order, discriminator_start_step=2)
-    ours = train(module, batch_size=2, accumulate_grad_batches=2, gradient_clip_val=0.3)
-    assert_close(ours, PlainGAN(kind, "least_squares", False).train(order, start=2, clip=BY_NORM))
+    actual = train(module, batch_size=2, accumulate_grad_batches=2, gradient_clip_val=0.3)
+    assert_close(
+        actual, ReferenceGAN(kind, "least_squares", False).train(order, start=2, clip=CLIP_BY_NORM)
+    )
 
 
-def test_the_orders_differ():
+def test_update_orders_give_different_weights():
     results = [train(build("gan", update_order=order)) for order in ORDERS]
     scores = {result["discriminator.score.weight"].sum().item() for result in results}
     assert len(scores) == 3

@@ -1,4 +1,6 @@
-"""Real fp16 on the CPU, overflows, and losses that are not numbers."""
+"""Tests for mixed precision on the CPU, fp16 overflows, and losses that are not finite."""
+
+from itertools import chain
 
 import pytest
 import torch
@@ -27,54 +29,57 @@ from tests.engine.toys import (
 DATA = examples(16, torch.float32)
 
 
-def fp16(**scaler):
+def make_fp16_plugins(**scaler):
     return [MixedPrecision("16-mixed", "cpu", GradScaler("cpu", **scaler))]
 
 
 def run(kind, options, **trainer):
-    module, log = build(kind, dtype=torch.float32, **options), Recorder()
-    fit(module, DATA, logger=log, log_every_n_steps=1, **({"max_steps": 4} | trainer))
-    return weights(module), log
+    """Train a float32 module, and return its weights and its logger."""
+    module = build(kind, dtype=torch.float32, **options)
+    logger = Recorder()
+    fit(module, DATA, logger=logger, log_every_n_steps=1, **({"max_steps": 4} | trainer))
+    return weights(module), logger
 
 
 @pytest.mark.parametrize("order", ORDERS)
-@pytest.mark.parametrize("loud", ["generator", "discriminator"])
-def test_an_overflow_is_redone_for_that_network_alone(order, loud):
-    quiet = {"generator": "discriminator", "discriminator": "generator"}[loud]
-    options = {
-        "update_order": order,
-        "loss_weights": {{"generator": "l2", "discriminator": "discriminator_real"}[loud]: 3000.0},
-    }
+@pytest.mark.parametrize("role", ["generator", "discriminator"])
+def test_overflow_repeats_only_the_affected_network(order, role):
+    other = "discriminator" if role == "generator" else "generator"
+    # The large weight makes the gradient of the network `role` overflow.
+    loss_name = "l2" if role == "generator" else "discriminator_real"
+    options = {"update_order": order, "loss_weights": {loss_name: 3000.0}}
     clipped = {"gradient_clip_val": 1.0, "accumulate_grad_batches": 2, "batch_size": 2}
-    ours, log = run("gan", options, plugins=fp16(init_scale=1024), **clipped)
-    last = log.rows[-1][1]
-    assert last[f"optim/{loud}_loss_scale"] == 1024 / 2 ** last[f"optim/{loud}_redone"] < 1024
-    assert (last[f"optim/{quiet}_loss_scale"], last[f"optim/{quiet}_redone"]) == (1024, 0)
+    actual, logger = run("gan", options, plugins=make_fp16_plugins(init_scale=1024), **clipped)
+    last = logger.rows[-1][1]
+    assert last[f"optim/{role}_loss_scale"] == 1024 / 2 ** last[f"optim/{role}_redone"] < 1024
+    assert (last[f"optim/{other}_loss_scale"], last[f"optim/{other}_redone"]) == (1024, 0)
     assert last["optim/generator_skipped"] == last["optim/discriminator_skipped"] == 0
-    assert_close(ours, run("gan", options, **clipped)[0], tolerance=1e-3)
+    assert_close(actual, run("gan", options, **clipped)[0], tolerance=1e-3)
 
 
-def test_a_redo_leaves_no_trace():
-    def with_scale(scale):
+def test_repeated_update_matches_update_without_overflow():
+    def train_with_scale(scale):
         options = {"middle": nn.Sequential(nn.BatchNorm1d(6), nn.Dropout(0.3))}
-        return run("regression", options, plugins=fp16(init_scale=scale), max_steps=1)
+        return run("regression", options, plugins=make_fp16_plugins(init_scale=scale), max_steps=1)
 
-    redone, log = with_scale(2.0**24)
-    assert log.series("optim/redone")[1] > 0
-    assert_identical(redone, with_scale(log.series("optim/loss_scale")[1])[0])
+    redone, logger = train_with_scale(2.0**24)
+    assert logger.series("optim/redone")[1] > 0
+    assert_identical(redone, train_with_scale(logger.series("optim/loss_scale")[1])[0])
 
 
-def test_redos_are_bounded_and_the_scale_grows_again():
+def test_max_redos_and_loss_scale_growth():
     options = {"update": UpdateConfig(max_redos=2)}
-    _, log = run("regression", options, plugins=fp16(init_scale=2.0**40), max_steps=1)
-    assert (log.series("optim/redone"), log.series("optim/skipped")) == ({1: 2}, {1: 1})
-    _, log = run("regression", {}, plugins=fp16(init_scale=8, growth_interval=2))
-    assert log.series("optim/loss_scale") == {1: 8, 2: 16, 3: 16, 4: 32}
+    _, logger = run(
+        "regression", options, plugins=make_fp16_plugins(init_scale=2.0**40), max_steps=1
+    )
+    assert (logger.series("optim/redone"), logger.series("optim/skipped")) == ({1: 2}, {1: 1})
+    _, logger = run("regression", {}, plugins=make_fp16_plugins(init_scale=8, growth_interval=2))
+    assert logger.series("optim/loss_scale") == {1: 8, 2: 16, 3: 16, 4: 32}
 
 
-def test_scales_are_resumed(tmp_path):
+def test_resume_restores_loss_scales(tmp_path):
     def stage(folder, limit, resume=None):
-        plugins = fp16(init_scale=2.0**20, growth_interval=3)
+        plugins = make_fp16_plugins(init_scale=2.0**20, growth_interval=3)
         return run(
             "gan",
             {},
@@ -84,27 +89,28 @@ def test_scales_are_resumed(tmp_path):
             resume=resume,
         )
 
-    whole, log = stage(tmp_path / "whole", 8)
+    uninterrupted, logger = stage(tmp_path / "whole", 8)
     stage(tmp_path / "parts", 4)
-    resumed, later = stage(tmp_path / "parts", 8, tmp_path / "parts/step-00000004.ckpt")
-    assert_identical(resumed, whole)
+    resumed, resumed_logger = stage(tmp_path / "parts", 8, tmp_path / "parts/step-00000004.ckpt")
+    assert_identical(resumed, uninterrupted)
     name = "optim/generator_loss_scale"
-    assert later.series(name) == {step: log.series(name)[step] for step in range(5, 9)}
+    assert resumed_logger.series(name) == {step: logger.series(name)[step] for step in range(5, 9)}
 
 
-def test_a_fused_optimizer_with_clipping():
-    def with_fusing(fused):
+def test_fused_optimizer_with_clipping():
+    def train_with_adam(fused):
         options = {"optimizer": lambda groups: torch.optim.Adam(groups, lr=0.01, fused=fused)}
-        return run("regression", options, plugins=fp16(), gradient_clip_val=0.1)[0]
+        return run("regression", options, plugins=make_fp16_plugins(), gradient_clip_val=0.1)[0]
 
-    assert_close(with_fusing(True), with_fusing(False), tolerance=1e-4)
+    assert_close(train_with_adam(True), train_with_adam(False), tolerance=1e-4)
 
 
-@pytest.mark.parametrize("kept", [None, "generator", "discriminator"])
+@pytest.mark.parametrize("fp32_role", [None, "generator", "discriminator"])
 @pytest.mark.parametrize("half", [torch.float16, torch.bfloat16])
-def test_either_network_can_stay_in_fp32(half, kept):
-    options = {f"{kept}_update": UpdateConfig(full_precision=True)} if kept else {}
-    module, seen = build("melgan", dtype=torch.float32, **options), set()
+def test_full_precision_keeps_one_network_in_float32(half, fp32_role):
+    options = {f"{fp32_role}_update": UpdateConfig(full_precision=True)} if fp32_role else {}
+    module = build("melgan", dtype=torch.float32, **options)
+    seen = set()
     layers = {
         "generator": module.generator.input,
         "discriminator": module.discriminator.scales[0].output,
@@ -114,72 +120,84 @@ def test_either_network_can_stay_in_fp32(half, kept):
     module.spectral_losses[0].register_forward_hook(
         lambda _, __, out: seen.update(("loss", value.dtype) for value in out.values())
     )
-    precision = {"plugins": fp16()} if half == torch.float16 else {"precision": "bf16-mixed"}
+    precision = (
+        {"plugins": make_fp16_plugins()} if half == torch.float16 else {"precision": "bf16-mixed"}
+    )
     fit(module, DATA, max_steps=2, **precision)
-    expected = {(role, torch.float32 if role == kept else half) for role in layers}
+    expected = {(role, torch.float32 if role == fp32_role else half) for role in layers}
     assert seen == expected | {("loss", torch.float32)}
     assert [update.skipped for update in module._updates] == [0, 0]
 
 
-def with_a_bad_batch(kind, fault, accumulation):
-    """Of three steps, the second goes wrong on the last rank alone, or is left out."""
+def train_with_bad_batch(kind, failure, accumulation):
+    """Train for three steps, of which the second fails on the last rank only.
+
+    `failure` is "nan" for a NaN input, "none" for a task that returns None, or "omitted" to leave
+    the second step out on all ranks.
+    """
     options = {"optimizer": SGD} if kind == "tokens" else {"update_order": "simultaneous"}
-    module, log = build(kind, dtype=torch.float32, middle=nn.BatchNorm1d(6), **options), Recorder()
+    module = build(kind, dtype=torch.float32, middle=nn.BatchNorm1d(6), **options)
+    logger = Recorder()
     trainer = make_trainer(
-        max_epochs=1, plugins=fp16(init_scale=64), logger=log, accumulate_grad_batches=accumulation
+        max_epochs=1,
+        plugins=make_fp16_plugins(init_scale=64),
+        logger=logger,
+        accumulate_grad_batches=accumulation,
     )
     data = iter(examples(24, torch.float32)[trainer.global_rank :: 2])
-    steps = [
-        [default_collate([next(data), next(data)]) for _ in range(accumulation)] for _ in range(3)
-    ]
+    steps = []
+    for _ in range(3):
+        steps.append([default_collate([next(data), next(data)]) for _ in range(accumulation)])
     hook = "losses" if kind == "tokens" else "generate"
     original = getattr(module, hook)
-    setattr(module, hook, lambda batch: None if "decline" in batch else original(batch))
-    if fault == "left out":
+    setattr(module, hook, lambda batch: None if "skip" in batch else original(batch))
+    if failure == "omitted":
         del steps[1]
     elif trainer.global_rank == trainer.world_size - 1:
-        bad = steps[1][-1]
-        bad.update({"decline": True} if fault == "none" else {"x": bad["x"] * float("nan")})
-    trainer.fit(module, iter([batch for step in steps for batch in step]))
-    figures = log.rows[-1][1]
-    return (
-        weights(module),
-        trainer.global_step,
-        {n: v for n, v in figures.items() if "time/" not in n},
-    )
+        bad_batch = steps[1][-1]
+        if failure == "none":
+            bad_batch["skip"] = True
+        else:
+            bad_batch["x"] = bad_batch["x"] * float("nan")
+    trainer.fit(module, chain.from_iterable(steps))
+    metrics = {name: value for name, value in logger.rows[-1][1].items() if "time/" not in name}
+    return weights(module), trainer.global_step, metrics
 
 
 @pytest.mark.parametrize("accumulation", [1, 2])
-@pytest.mark.parametrize("fault", ["nan", "none"])
+@pytest.mark.parametrize("failure", ["nan", "none"])
 @pytest.mark.parametrize("kind", ["tokens", "gan"])
-def test_a_bad_loss_on_one_rank_is_skipped_on_all(two_ranks, kind, fault, accumulation):
-    faulty = two_ranks.run(with_a_bad_batch, kind, fault, accumulation)
-    clean = two_ranks.run(with_a_bad_batch, kind, "left out", accumulation)
-    for (ours, step, figures), (theirs, _, expected) in zip(faulty, clean, strict=True):
-        assert_identical(ours, theirs)
+def test_bad_loss_on_one_rank_is_skipped_on_all_ranks(two_ranks, kind, failure, accumulation):
+    results = two_ranks.run(train_with_bad_batch, kind, failure, accumulation)
+    clean_results = two_ranks.run(train_with_bad_batch, kind, "omitted", accumulation)
+    for result, clean_result in zip(results, clean_results, strict=True):
+        actual_weights, step, metrics = result
+        expected_weights, _, expected_metrics = clean_result
+        assert_identical(actual_weights, expected_weights)
         assert step == 3
-        assert figures == {n: 1 if n.endswith("skipped") else v for n, v in expected.items()}
+        skip_counts = {name: 1 for name in expected_metrics if name.endswith("skipped")}
+        assert metrics == expected_metrics | skip_counts
 
 
-def test_endless_nan_stops_the_run_and_spares_the_checkpoints(tmp_path):
+def test_repeated_nan_stops_training_and_keeps_good_checkpoint(tmp_path):
     module = build("regression", dtype=torch.float32, update=UpdateConfig(max_skips=5))
 
     def diverge(_role):
         if module.global_step == 5:
-            module.network[3].weight.fill_(1e6)  # finite, but not in fp16
+            module.network[3].weight.fill_(1e6)  # This overflows in fp16.
 
     module.after_update = diverge
-    saving = Checkpoints(tmp_path, every_n_train_steps=2, keep_last=1)
+    checkpoints = Checkpoints(tmp_path, every_n_train_steps=2, keep_last=1)
     with pytest.raises(
         TrainingStalled, match=r"step 10: 5 updates .* 'l1', 'l2' is not finite.* u\d"
     ):
-        fit(module, DATA, max_steps=50, plugins=fp16(), callbacks=[saving])
+        fit(module, DATA, max_steps=50, plugins=make_fp16_plugins(), callbacks=[checkpoints])
     ((step, path),) = list_checkpoints(tmp_path)
     assert step == 4
     assert torch.load(path)["state_dict"]["network.3.weight"].abs().max() < 10
 
 
-def test_without_a_scaler_a_bad_gradient_is_skipped(caplog):
+def test_non_finite_gradient_is_skipped_without_loss_scale(caplog):
     module = build("regression")
     before = weights(module)
     module.network[3].bias.register_hook(lambda gradient: gradient * float("inf"))
@@ -188,7 +206,7 @@ def test_without_a_scaler_a_bad_gradient_is_skipped(caplog):
     assert "Step 2: skipped the network's update (2 so far) because the gradient" in caplog.text
 
 
-def test_an_update_above_the_norm_limit_is_skipped():
+def test_update_above_norm_limit_is_skipped():
     def train(data):
         module = build("regression", update=UpdateConfig(skip_above_norm=50))
         make_trainer(max_epochs=1).fit(module, DataLoader(data))
@@ -198,16 +216,17 @@ def test_an_update_above_the_norm_limit_is_skipped():
     assert_identical(train([good, outlier | {"y": outlier["y"] * 1e4}, last]), train([good, last]))
 
 
-def test_half_precision_weights_are_refused():
+def test_true_half_precision_is_rejected():
     with pytest.raises(UserError, match="Use bf16-mixed"):
         run("regression", {}, precision="bf16-true")
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
-def test_float32_products_round_and_overflow_as_half_precision_does(dtype):
+def test_float32_kernels_round_and_overflow_like_half_precision(dtype):
     network = torch.nn.Sequential(torch.nn.Conv1d(2, 3, 3), torch.nn.Linear(6, 2))
     values = torch.randint(-4, 5, (2, 2, 8)).float()
-    for parameter in network.parameters():  # small whole numbers, which every kernel sums exactly
+    # Every kernel sums small integers exactly.
+    for parameter in network.parameters():
         parameter.data = torch.randint_like(parameter, -1, 2)
 
     def run(scale):
@@ -217,6 +236,8 @@ def test_float32_products_round_and_overflow_as_half_precision_does(dtype):
 
     expected = run(1)
     with Float32KernelMode(dtype):
-        found, (_, large) = run(1), run(2**15)
-    torch.testing.assert_close(found, expected, rtol=0, atol=0)
-    assert all(each.isfinite().all() for each in large) == (dtype == torch.bfloat16)
+        actual = run(1)
+        _, large_gradients = run(2**15)
+    torch.testing.assert_close(actual, expected, rtol=0, atol=0)
+    all_finite = all(gradient.isfinite().all() for gradient in large_gradients)
+    assert all_finite == (dtype == torch.bfloat16)

@@ -1,4 +1,6 @@
-"""However a batch is divided among ranks and micro-batches, the weights come out the same."""
+"""Tests that results do not depend on how a batch is split into ranks and micro-batches."""
+
+from itertools import product
 
 import pytest
 import torch
@@ -22,66 +24,75 @@ from tests.engine.toys import (
     weights,
 )
 
-TASKS = [("regression", {}), ("tokens", {}), ("tokens", {"loss_weights": {"l1": 0}})] + [
+SEQ2SEQ_TASKS = [("regression", {}), ("tokens", {}), ("tokens", {"loss_weights": {"l1": 0}})]
+GAN_TASKS = [
     (kind, {"update_order": order, "discriminator_start_step": 1})
-    for kind in ("gan", "melgan")
-    for order in ORDERS
+    for kind, order in product(("gan", "melgan"), ORDERS)
 ]
+TASKS = SEQ2SEQ_TASKS + GAN_TASKS
 
 
-def evenly(kind, options, batch_size, accumulation):
-    module, log = build(kind, **options), Recorder()
-    settings = {"accumulate_grad_batches": accumulation, "gradient_clip_val": 2.0, "logger": log}
+def train_with_equal_batches(kind, options, batch_size, accumulation):
+    """Train for five steps, and return the weights and the last logged metrics."""
+    module = build(kind, **options)
+    logger = Recorder()
+    settings = {"accumulate_grad_batches": accumulation, "gradient_clip_val": 2.0, "logger": logger}
     fit(module, examples(20), batch_size=batch_size, max_steps=5, **settings)
-    figures = {n: v for n, v in log.rows[-1][1].items() if not n.startswith("time/")}
-    return weights(module), figures
+    last_row = logger.rows[-1][1]
+    metrics = {name: value for name, value in last_row.items() if not name.startswith("time/")}
+    return weights(module), metrics
 
 
-def unevenly(kind, options, sizes_by_rank):
-    module, data = build(kind, **options), iter(examples(32))
+def train_with_unequal_batches(kind, options, sizes_by_rank):
+    """Train for four steps, in which each rank has micro-batches of the given sizes."""
+    module = build(kind, **options)
+    data = iter(examples(32))
     trainer = make_trainer(max_epochs=1, accumulate_grad_batches=len(sizes_by_rank[0]))
-    batches = [
-        (rank, default_collate([next(data) for _ in range(size)]))
-        for _step in range(4)
-        for rank, sizes in enumerate(sizes_by_rank)
-        for size in sizes
-    ]
-    trainer.fit(module, iter([batch for rank, batch in batches if rank == trainer.global_rank]))
+    batches = []
+    for _step in range(4):
+        for rank, sizes in enumerate(sizes_by_rank):
+            for size in sizes:
+                batch = default_collate([next(data) for _ in range(size)])
+                if rank == trainer.global_rank:
+                    batches.append(batch)
+    trainer.fit(module, iter(batches))
     assert trainer.global_step == 4
     return weights(module)
 
 
 @pytest.mark.parametrize(("kind", "options"), TASKS)
-def test_equal_shares(two_ranks, kind, options):
-    whole = evenly(kind, options, 8, 1)
-    assert_close(evenly(kind, options, 2, 4), whole)
+def test_equal_batches_match_one_large_batch(two_ranks, kind, options):
+    expected = train_with_equal_batches(kind, options, 8, 1)
+    assert_close(train_with_equal_batches(kind, options, 2, 4), expected)
     for batch_size, accumulation in [(4, 1), (2, 2)]:
-        first, second = two_ranks.run(evenly, kind, options, batch_size, accumulation)
-        assert_close(first, whole)
+        first, second = two_ranks.run(
+            train_with_equal_batches, kind, options, batch_size, accumulation
+        )
+        assert_close(first, expected)
         assert_identical(first, second)
 
 
 @pytest.mark.parametrize(("kind", "options"), TASKS)
-def test_unequal_shares(two_ranks, kind, options):
-    whole = unevenly(kind, options, [[8]])
-    assert_close(unevenly(kind, options, [[1, 5, 2]]), whole)
+def test_unequal_batches_match_one_large_batch(two_ranks, kind, options):
+    expected = train_with_unequal_batches(kind, options, [[8]])
+    assert_close(train_with_unequal_batches(kind, options, [[1, 5, 2]]), expected)
     for sizes in ([[7], [1]], [[1, 3], [2, 2]], [[4, 1], [1, 2]]):
-        first, second = two_ranks.run(unevenly, kind, options, sizes)
-        assert_close(first, whole)
+        first, second = two_ranks.run(train_with_unequal_batches, kind, options, sizes)
+        assert_close(first, expected)
         assert_identical(first, second)
 
 
-class SomeExamples(Seq2SeqModule):
-    """Both losses look per-example, yet their counts part ways from one batch to the next."""
+class VaryingCounts(Seq2SeqModule):
+    """A task whose losses both have shape (n,), but with a different n in each batch."""
 
     def losses(self, batch):
         error = (self.network(batch["x"]) - batch["y"]).square().mean(dim=1)
         return {"all": error, "chosen": error[batch["x"][:, 0] > 0]}
 
 
-def some_examples(batch_size, accumulation):
+def train_with_varying_counts(batch_size, accumulation):
     torch.manual_seed(0)
-    module = SomeExamples(mlp(3, 4), ADAM).double()
+    module = VaryingCounts(mlp(3, 4), ADAM).double()
     fit(
         module,
         examples(16),
@@ -92,13 +103,15 @@ def some_examples(batch_size, accumulation):
     return weights(module)
 
 
-def test_counts_that_cannot_be_guessed(two_ranks):
-    assert_close(some_examples(2, 4), some_examples(8, 1))
-    assert_close(two_ranks.run(some_examples, 2, 2)[0], some_examples(8, 1))
+def test_varying_loss_counts_match_one_large_batch(two_ranks):
+    assert_close(train_with_varying_counts(2, 4), train_with_varying_counts(8, 1))
+    assert_close(two_ranks.run(train_with_varying_counts, 2, 2)[0], train_with_varying_counts(8, 1))
 
 
-def count_traffic(order):
-    module, sent = build("gan", update_order=order), []
+def count_reduced_elements(order):
+    """Return the number of gradient elements all-reduced in two steps, and the parameter count."""
+    module = build("gan", update_order=order)
+    sent = []
 
     def hook(group, bucket):
         sent.append(bucket.buffer().numel())
@@ -114,25 +127,27 @@ def count_traffic(order):
 
 
 @pytest.mark.parametrize("order", ORDERS)
-def test_each_gradient_crosses_ranks_once_a_step(two_ranks, order):
-    sent, parameters = two_ranks.run(count_traffic, order)[0]
+def test_each_gradient_is_all_reduced_once_per_step(two_ranks, order):
+    sent, parameters = two_ranks.run(count_reduced_elements, order)[0]
     assert sent == 2 * parameters
 
 
 class Branching(Seq2SeqModule):
-    """Calls parts of its network directly, and one of them only for some batches."""
+    """A task that calls parts of its network directly, one of them only for some batches."""
 
     def losses(self, batch):
         output = self.network["always"](batch["x"])
-        if (chosen := batch["x"][:, 0] > 0.5).any():
+        chosen = batch["x"][:, 0] > 0.5
+        if chosen.any():
             output = output + chosen[:, None] * self.network["sometimes"](batch["x"])
         return {"l2": (output - batch["y"]).square().mean(dim=1)}
 
 
-def branching(batch_size, declared):
+def train_branching(batch_size, allow_unused):
+    """Train a `Branching` task, and return its weights or the error message."""
     torch.manual_seed(0)
     network = nn.ModuleDict({"always": mlp(3, 4), "sometimes": mlp(3, 4), "never": mlp(3, 4)})
-    module = Branching(network, ADAM, update=UpdateConfig(unused_parameters=declared)).double()
+    module = Branching(network, ADAM, update=UpdateConfig(unused_parameters=allow_unused)).double()
     try:
         fit(module, examples(16), batch_size=batch_size, max_steps=6)
     except UserError as error:
@@ -141,16 +156,19 @@ def branching(batch_size, declared):
 
 
 def test_unused_parameters(two_ranks, caplog):
-    assert_close(two_ranks.run(branching, 2, declared=True)[1], branching(4, declared=True))
+    assert_close(
+        two_ranks.run(train_branching, 2, allow_unused=True)[1],
+        train_branching(4, allow_unused=True),
+    )
     assert "got no gradient" not in caplog.text
-    for message in two_ranks.run(branching, 2, declared=False):
+    for message in two_ranks.run(train_branching, 2, allow_unused=False):
         assert "never.0.bias" in message
         assert "unused_parameters" in message
-    branching(4, declared=False)
+    train_branching(4, allow_unused=False)
     assert caplog.text.count("got no gradient") == 1
 
 
-def validation_figures(count, batch_size):
+def validate(count, batch_size):
     trainer = make_trainer()
     loader = EvaluationLoader(examples(count), trainer, batch_size=batch_size)
     return trainer.validate(build("tokens"), loader, verbose=False)[0]
@@ -160,13 +178,14 @@ def validation_figures(count, batch_size):
 def test_validation_counts_each_example_once(two_ranks, count):
     batch = default_collate(examples(count))
     error = build("tokens").network(batch["x"]) - batch["y"]
-    l1, l2 = error.abs().mean().item(), error[batch["mask"].bool()].square().mean().item()
+    l1 = error.abs().mean().item()
+    l2 = error[batch["mask"].bool()].square().mean().item()
     expected = {"val/l1": l1, "val/l2": l2, "val/loss": 0.5 * l1 + 2 * l2}
-    for figures in two_ranks.run(validation_figures, count, batch_size=2):
-        assert figures == pytest.approx(expected)
+    for metrics in two_ranks.run(validate, count, batch_size=2):
+        assert metrics == pytest.approx(expected)
 
 
-def with_batch_norm_and_ordinary_loaders():
+def train_with_batch_norm():
     module = build("gan", middle=nn.BatchNorm1d(6))
     loader = DataLoader(examples(16), batch_size=2, shuffle=True)
     make_trainer(max_epochs=2, accumulate_grad_batches=2, strategy="ddp").fit(
@@ -175,8 +194,8 @@ def with_batch_norm_and_ordinary_loaders():
     return module.trainer.global_step, weights(module)
 
 
-def test_ordinary_loaders_and_shared_statistics(two_ranks):
-    first, second = two_ranks.run(with_batch_norm_and_ordinary_loaders)
+def test_batch_norm_statistics_are_synchronized(two_ranks):
+    first, second = two_ranks.run(train_with_batch_norm)
     assert first[0] == 4
     assert first[1]["generator.1.running_mean"].abs().sum() > 0
     assert_identical(first, second)
@@ -189,5 +208,5 @@ def validate_on_the_first_rank_alone():
     return None
 
 
-def test_a_one_device_trainer_after_a_distributed_one(two_ranks):
+def test_single_device_trainer_after_distributed_trainer(two_ranks):
     assert two_ranks.run(validate_on_the_first_rank_alone)[0]["val/loss"] > 0

@@ -1,3 +1,5 @@
+"""Tests that loader workers are restarted if they hang, and never outlive the run."""
+
 import multiprocessing
 import os
 import threading
@@ -7,9 +9,8 @@ import pytest
 import torch
 
 from lt_tts import UserError
-from lt_tts.engine import loaders as workers
-from tests.engine.test_resume import Jittered
-from tests.engine.toys import assert_identical, build, examples, fit, weights
+from lt_tts.engine import loaders
+from tests.engine.toys import JitteredDataset, assert_identical, build, examples, fit, weights
 
 pytestmark = pytest.mark.skipif(
     multiprocessing.get_start_method() != "fork", reason="workers are not forked here"
@@ -17,14 +18,14 @@ pytestmark = pytest.mark.skipif(
 
 
 @pytest.fixture(autouse=True)
-def _no_worker_is_left(monkeypatch):
+def _check_no_worker_remains(monkeypatch):
     monkeypatch.setattr(torch.utils.data._utils, "MP_STATUS_CHECK_INTERVAL", 0.5)
     before = set(multiprocessing.active_children())
     yield
-    left = set(multiprocessing.active_children()) - before
-    for process in left:
+    remaining = set(multiprocessing.active_children()) - before
+    for process in remaining:
         process.kill()
-    assert not left
+    assert not remaining
 
 
 def deadlock():
@@ -32,16 +33,18 @@ def deadlock():
 
 
 def deadlock_forks(monkeypatch, stuck):
-    """For each of the next forks, `stuck` says whether the child never gets past it."""
-    fork, stuck = os.fork, iter(stuck)
+    """Make the next forked children hang. `stuck` has one flag for each fork."""
+    fork = os.fork
+    stuck = iter(stuck)
 
-    def faulty_fork():
-        is_stuck, child = next(stuck, False), fork()
+    def fork_and_maybe_hang():
+        is_stuck = next(stuck, False)
+        child = fork()
         if is_stuck and not child:
             deadlock()
         return child
 
-    monkeypatch.setattr(os, "fork", faulty_fork)
+    monkeypatch.setattr(os, "fork", fork_and_maybe_hang)
 
 
 def train(data, **options):
@@ -50,26 +53,28 @@ def train(data, **options):
     return weights(module)
 
 
-def test_workers_end_with_the_run():
-    assert_identical(train(Jittered(8), num_workers=2), train(Jittered(8)))
+def test_workers_give_same_result_and_exit():
+    assert_identical(train(JitteredDataset(8), num_workers=2), train(JitteredDataset(8)))
 
 
 @pytest.mark.parametrize("stuck", [[True], [False, True]])
-def test_a_worker_that_never_starts_is_replaced(monkeypatch, caplog, stuck):
-    monkeypatch.setattr(workers, "_WORKER_START_TIMEOUTS", (0.5, 60))
+def test_worker_that_hangs_on_start_is_replaced(monkeypatch, caplog, stuck):
+    monkeypatch.setattr(loaders, "_WORKER_START_TIMEOUTS", (0.5, 60))
     deadlock_forks(monkeypatch, stuck)
-    assert_identical(train(Jittered(15), num_workers=2), train(Jittered(15)))
+    assert_identical(train(JitteredDataset(15), num_workers=2), train(JitteredDataset(15)))
     assert caplog.text.count("did not start") == 1
 
 
-def test_workers_that_keep_failing_to_start_end_the_run(monkeypatch):
-    monkeypatch.setattr(workers, "_WORKER_START_TIMEOUTS", (0.1, 0.1))
+def test_repeated_start_failures_raise(monkeypatch):
+    monkeypatch.setattr(loaders, "_WORKER_START_TIMEOUTS", (0.1, 0.1))
     deadlock_forks(monkeypatch, [True, True])
     with pytest.raises(UserError, match=r"did not start in 2 tries.*num_workers"):
         train(examples(8, torch.float32), num_workers=1)
 
 
 class StuckAfterFirst:
+    """A dataset that hangs when any item but the first is read."""
+
     def __init__(self):
         self.stuck = multiprocessing.Event()
 
@@ -80,9 +85,9 @@ class StuckAfterFirst:
         return ["first"]
 
 
-def test_a_worker_stuck_in_a_read_is_ended():
+def test_worker_that_hangs_in_a_read_is_killed():
     dataset = StuckAfterFirst()
-    items = workers.Prefetcher(dataset, partial(range, 9), num_workers=1, pin_memory=False)
+    items = loaders.Prefetcher(dataset, partial(range, 9), num_workers=1, pin_memory=False)
     assert dataset.stuck.wait(60)
     assert next(items) == ["first"]
     items.close()

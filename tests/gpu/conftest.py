@@ -1,3 +1,5 @@
+"""Fixtures for the tests on real and simulated GPUs."""
+
 from pathlib import Path
 
 import pytest
@@ -9,22 +11,29 @@ from tests.voices import tone_corpus
 
 
 @pytest.fixture
-def pretend(monkeypatch):
-    """A run is put on the pretend GPU, which acts within `with pretend`."""
+def simulated_gpu(monkeypatch):
+    """Make Trainers use the simulated GPU. The result must be entered as a context manager."""
     monkeypatch.setattr(SingleDeviceStrategy, "root_device", property(lambda _: DEVICE))
     return SimulatedGpu()
 
 
 @pytest.fixture
 def recipe(tones, vits):
-    """Gives the arguments that train a shrunk model, which may be any of `EVERY_MODEL`."""
+    """Return a function that gives the arguments to train a tiny version of any `EVERY_MODEL`."""
 
     def arguments(model, *overrides):
         if model != "adaptation":
             return tiny_recipe(model, tones, *overrides)
         if not Path("me").exists():
             tone_corpus(Path("me"), 4, ("me",))
-        base = "model=vits_adapt", "data.path=me", f"init_from={vits}", "scores.names=[]"
-        return [*base, "logger=none", "trainer.accelerator=cpu", *overrides]
+        return [
+            "model=vits_adapt",
+            "data.path=me",
+            f"init_from={vits}",
+            "scores.names=[]",
+            "logger=none",
+            "trainer.accelerator=cpu",
+            *overrides,
+        ]
 
     return arguments

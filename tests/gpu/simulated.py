@@ -1,4 +1,9 @@
-"""A pretend GPU: memory on the CPU that may not be mixed with the rest, under CUDA's autocast."""
+"""A simulated GPU, for testing device handling on a machine that has none.
+
+Its tensors are ordinary CPU tensors whose storage is marked. As on a real GPU, they cannot be
+combined with unmarked tensors, and autocast applies CUDA's rules to them. The simulation also
+counts the operations that would make the host wait for the device.
+"""
 
 import re
 import traceback
@@ -11,138 +16,195 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 DEVICE = torch.device("cpu", 1)
 
-MAY_MIX = {"copy_", "__set__", "_has_compatible_shallow_copy_type", "_pack_padded_sequence"}
-MAY_MIX |= {"ctc_loss", "lstm", "_pad_packed_sequence", "backward", "grad", "is_set_to"}
-ALIASES = {"__matmul__": "matmul", "__pow__": "pow", "square": "pow", "vector_norm": "norm"}
-READS = {"item", "tolist", "numpy", "__bool__", "__int__", "__float__", "__index__", "equal"}
-SIZED_BY_VALUES = {"nonzero", "masked_select", "unique", "bincount", "ctc_loss"}
+# These operations accept tensors from different devices.
+MIXED_DEVICE_OPS = {
+    "__set__",
+    "_has_compatible_shallow_copy_type",
+    "_pack_padded_sequence",
+    "_pad_packed_sequence",
+    "backward",
+    "copy_",
+    "ctc_loss",
+    "grad",
+    "is_set_to",
+    "lstm",
+}
+# These operations copy a value to the host.
+READ_OPS = {"item", "tolist", "numpy", "__bool__", "__int__", "__float__", "__index__", "equal"}
+# The host must read tensor values to find the sizes that these operations work with.
+DATA_DEPENDENT_OPS = {"nonzero", "masked_select", "unique", "bincount", "ctc_loss"}
+# The names under which some operations appear in torch's autocast lists.
+AUTOCAST_NAMES = {"__matmul__": "matmul", "__pow__": "pow", "square": "pow", "vector_norm": "norm"}
 
 
-def cuda_casts():
-    """From torch's header: what CUDA runs in half precision, in full, and in the widest given."""
+def read_cuda_autocast_lists():
+    """Return the operations that CUDA runs in half precision, in float32, and in the widest dtype.
+
+    They are parsed from torch's C++ header.
+    """
     header = (Path(torch.__file__).parent / "include/ATen/autocast_mode.h").read_text()
-    lists = dict(re.findall(r"#define AT_FORALL_(\w+)\(_\)((?:.*\\\n)*.*)", header))
-    half, full, typed, widest = (
-        set(re.findall(r"_\((\w+)", lists[name]))
-        for name in ("LOWER_PRECISION_FP", "FP32", "FP32_SET_OPT_DTYPE", "PROMOTE")
-    )
-    return half, full | typed | {"norm"}, widest
+    macros = dict(re.findall(r"#define AT_FORALL_(\w+)\(_\)((?:.*\\\n)*.*)", header))
+
+    def read_list(name):
+        return set(re.findall(r"_\((\w+)", macros[name]))
+
+    float32_ops = read_list("FP32") | read_list("FP32_SET_OPT_DTYPE") | {"norm"}
+    return read_list("LOWER_PRECISION_FP"), float32_ops, read_list("PROMOTE")
 
 
-HALF, FULL, WIDEST = cuda_casts()
+HALF_OPS, FLOAT32_OPS, PROMOTE_OPS = read_cuda_autocast_lists()
 
 
 def is_on_device(tensor):
-    return getattr(tensor.untyped_storage(), "is_pretend", False)
+    """Return whether `tensor` is on the simulated GPU."""
+    return getattr(tensor.untyped_storage(), "is_simulated", False)
 
 
-def put_there(tensor):
-    tensor.untyped_storage().is_pretend = True
+def mark_on_device(tensor):
+    """Mark the storage of `tensor` as memory of the simulated GPU, and return the tensor."""
+    tensor.untyped_storage().is_simulated = True
     return tensor
 
 
-def device_of(value):
+def get_device(value):
+    """Return the device that a tensor is on or that an argument names, or None for other values."""
     if torch.is_tensor(value):
         return DEVICE if is_on_device(value) else torch.device("cpu")
     return torch.device(value) if isinstance(value, str | torch.device) else None
 
 
-def blocks(name, arguments, options):
-    """Whether CUDA makes the host wait in this call, to read a result or to copy from the host."""
-    if name in ("tensor", "as_tensor") and not torch.is_tensor(arguments[0]):
-        return device_of(options.get("device")) == DEVICE
-    if not arguments or not torch.is_tensor(arguments[0]):
+def is_blocking(name, args, kwargs):
+    """Return whether CUDA makes the host wait in this call, to read a result or to copy to it."""
+    if name in ("tensor", "as_tensor") and not torch.is_tensor(args[0]):
+        return get_device(kwargs.get("device")) == DEVICE
+    if not args or not torch.is_tensor(args[0]):
         return False
-    first, *rest = arguments
+    tensor, *other_args = args
     if name == "copy_":
-        return is_on_device(first) != is_on_device(rest[0]) and not options.get("non_blocking")
-    if not is_on_device(first):
+        crosses_devices = is_on_device(tensor) != is_on_device(other_args[0])
+        return crosses_devices and not kwargs.get("non_blocking")
+    if not is_on_device(tensor):
         return False
     if name in ("__getitem__", "__setitem__"):
-        parts = rest[0] if isinstance(rest[0], tuple) else [rest[0]]
-        tensors = list(filter(torch.is_tensor, parts))
-        if any(isinstance(part, list) for part in parts) or not all(map(is_on_device, tensors)):
-            return True
-        if any(part.dtype == torch.bool or not part.ndim for part in tensors):
-            return True
-        is_one_value = len(parts) == first.ndim and all(isinstance(part, int) for part in parts)
-        return name == "__setitem__" and is_one_value and device_of(rest[1]) != DEVICE
+        return is_blocking_index(tensor, *other_args)
     if name == "repeat_interleave":
-        return any(map(torch.is_tensor, rest)) and "output_size" not in options
-    return name in READS | SIZED_BY_VALUES | {"new_tensor"}
+        return any(map(torch.is_tensor, other_args)) and "output_size" not in kwargs
+    return name in READ_OPS or name in DATA_DEPENDENT_OPS or name == "new_tensor"
+
+
+def is_blocking_index(tensor, index, value=None):
+    """Return whether `tensor[index]`, or assigning `value` to it, makes the host wait."""
+    parts = index if isinstance(index, tuple) else [index]
+    index_tensors = [part for part in parts if torch.is_tensor(part)]
+    if any(isinstance(part, list) for part in parts) or not all(map(is_on_device, index_tensors)):
+        return True  # The index is copied from the host.
+    if any(part.dtype == torch.bool or not part.ndim for part in index_tensors):
+        return True  # The index is read from the device.
+    is_one_element = len(parts) == tensor.ndim and all(isinstance(part, int) for part in parts)
+    return value is not None and is_one_element and get_device(value) != DEVICE
 
 
 class SimulatedGpu(TorchFunctionMode):
-    """While `waits` is a Counter, it counts the host's waits by the file of lt_tts that asked."""
+    """A context manager inside which `DEVICE` behaves like a GPU."""
 
+    #: If this is set, it counts the host's waits by the file of lt_tts that caused them.
     waits: Counter | None = None
 
-    def wait(self):
-        if self.waits is not None:
-            files = [frame.filename for frame in traceback.extract_stack()]
-            ours = [file for file in files if "/lt_tts/" in file and "/tests/" not in file]
-            self.waits[(ours or ["/lt_tts/"])[-1].rpartition("/lt_tts/")[2]] += 1
-
-    def __torch_function__(self, call, types, arguments=(), options=None):
-        name, options = getattr(call, "__name__", ""), options or {}
+    def __torch_function__(self, func, types, args=(), kwargs=None):
+        name = getattr(func, "__name__", "")
+        kwargs = kwargs or {}
         if name == "__get__":
-            return self.attribute(call, *arguments)
-        if name in ("to", "cpu") and torch.is_tensor(arguments[0]):
-            return self.moved(call, arguments, options)
-        if blocks(name, arguments, options):
-            self.wait()
-        tensors = [each for each in tree_leaves((arguments, options)) if torch.is_tensor(each)]
-        there = any(map(is_on_device, tensors))
-        if there and name in ("numpy", "__array__") and not options.get("force"):
-            raise TypeError("A tensor on the device cannot become an array.")
-        is_indexed = name in ("__getitem__", "__setitem__") and is_on_device(arguments[0])
-        is_mixed = there and any(
-            each.shape not in ((), (0,)) and not is_on_device(each) for each in tensors
-        )
-        if is_mixed and name not in MAY_MIX and not is_indexed and not name.startswith("_foreach"):
-            raise RuntimeError(f"{name} was given tensors on the device and on the host.")
-        if there and torch.is_autocast_enabled("cpu"):
-            arguments, options = self.cast(ALIASES.get(name, name), (arguments, options))
+            return self._get_attribute(func, *args)
+        if name in ("to", "cpu") and torch.is_tensor(args[0]):
+            return self._move(func, args, kwargs)
+        if is_blocking(name, args, kwargs):
+            self._record_wait()
+
+        inputs = [leaf for leaf in tree_leaves((args, kwargs)) if torch.is_tensor(leaf)]
+        on_device = any(map(is_on_device, inputs))
+        if on_device:
+            self._check_allowed(name, args, kwargs, inputs)
+        if on_device and torch.is_autocast_enabled("cpu"):
+            args, kwargs = self._autocast(AUTOCAST_NAMES.get(name, name), (args, kwargs))
             with torch.autocast("cpu", enabled=False):
-                result = call(*arguments, **options)
+                result = func(*args, **kwargs)
         else:
-            result = call(*arguments, **options)
-        if options.get("device") is not None:
-            there = device_of(options["device"]) == DEVICE
-        if not there or name in ("copy_", "__set__"):
-            return result
-        sources = {id(each.untyped_storage()) for each in tensors if not is_on_device(each)}
-        for made in filter(torch.is_tensor, tree_leaves(result)):
-            if id(made.untyped_storage()) not in sources and made.layout == torch.strided:
-                put_there(made)
-        if name == "_pack_padded_sequence":
-            result[1].untyped_storage().is_pretend = False  # its batch sizes stay on the host
+            result = func(*args, **kwargs)
+
+        if kwargs.get("device") is not None:
+            on_device = get_device(kwargs["device"]) == DEVICE
+        if on_device and name not in ("copy_", "__set__"):
+            self._mark_outputs(name, inputs, result)
         return result
 
-    def attribute(self, getter, tensor):
-        name, value = getattr(getter.__self__, "__name__", ""), getter(tensor)
+    def _record_wait(self):
+        if self.waits is None:
+            return
+        caller = ""
+        for frame in traceback.extract_stack():  # The innermost frame comes last.
+            if "/lt_tts/" in frame.filename and "/tests/" not in frame.filename:
+                caller = frame.filename.rpartition("/lt_tts/")[2]
+        self.waits[caller] += 1
+
+    def _check_allowed(self, name, args, kwargs, inputs):
+        """Raise the errors that CUDA would, for a call that has an input on the device."""
+        if name in ("numpy", "__array__") and not kwargs.get("force"):
+            raise TypeError("A tensor on the device cannot be converted to an array.")
+        indexes_device_tensor = name in ("__getitem__", "__setitem__") and is_on_device(args[0])
+        if name in MIXED_DEVICE_OPS or name.startswith("_foreach") or indexes_device_tensor:
+            return
+        for tensor in inputs:
+            # Scalars and empty vectors may stay on the host.
+            if tensor.shape not in ((), (0,)) and not is_on_device(tensor):
+                raise RuntimeError(f"{name} was given tensors on the device and on the host.")
+
+    def _mark_outputs(self, name, inputs, result):
+        """Put the outputs on the device, unless they are views of inputs on the host."""
+        host_storages = {
+            id(tensor.untyped_storage()) for tensor in inputs if not is_on_device(tensor)
+        }
+        for output in filter(torch.is_tensor, tree_leaves(result)):
+            if id(output.untyped_storage()) not in host_storages and output.layout == torch.strided:
+                mark_on_device(output)
+        if name == "_pack_padded_sequence":
+            result[1].untyped_storage().is_simulated = False  # The batch sizes stay on the host.
+
+    def _get_attribute(self, getter, tensor):
+        name = getattr(getter.__self__, "__name__", "")
+        value = getter(tensor)
         if name in ("device", "is_cpu") and is_on_device(tensor):
             return DEVICE if name == "device" else False
-        return put_there(value) if torch.is_tensor(value) and is_on_device(tensor) else value
+        if torch.is_tensor(value) and is_on_device(tensor):
+            mark_on_device(value)
+        return value
 
-    def moved(self, call, arguments, options):
-        source, result = arguments[0], call(*arguments, **options)
-        named = [device_of(each) for each in (*arguments[1:], options.get("device"))]
-        target = next(filter(None, named), device_of("cpu" if call.__name__ == "cpu" else source))
-        if target != device_of(source):
+    def _move(self, func, args, kwargs):
+        """Simulate `Tensor.to` or `Tensor.cpu`."""
+        source_device = get_device(args[0])
+        result = func(*args, **kwargs)
+        named_devices = [get_device(value) for value in (*args[1:], kwargs.get("device"))]
+        default_device = torch.device("cpu") if func.__name__ == "cpu" else source_device
+        target_device = next(filter(None, named_devices), default_device)
+        if target_device != source_device:
             result = result.clone()
-            if not options.get("non_blocking"):
-                self.wait()
-        return put_there(result) if target == DEVICE else result
+            if not kwargs.get("non_blocking"):
+                self._record_wait()
+        return mark_on_device(result) if target_device == DEVICE else result
 
-    def cast(self, name, values):
-        dtypes = {each.dtype for each in tree_leaves(values) if torch.is_tensor(each)}
-        if name not in HALF | FULL and not (name in WIDEST and torch.float32 in dtypes):
+    def _autocast(self, name, values):
+        """Cast the tensors in `values` as CUDA's autocast would for the operation `name`."""
+        dtypes = {leaf.dtype for leaf in tree_leaves(values) if torch.is_tensor(leaf)}
+        if name in HALF_OPS:
+            dtype = torch.get_autocast_dtype("cpu")
+        elif name in FLOAT32_OPS or (name in PROMOTE_OPS and torch.float32 in dtypes):
+            dtype = torch.float32
+        else:
             return values
-        dtype = torch.get_autocast_dtype("cpu") if name in HALF else torch.float32
 
-        def to_dtype(tensor):
+        def cast(tensor):
             is_eligible = tensor.is_floating_point() and tensor.dtype != torch.float64
-            return put_there(tensor.to(dtype)) if is_eligible and is_on_device(tensor) else tensor
+            if is_eligible and is_on_device(tensor):
+                return mark_on_device(tensor.to(dtype))
+            return tensor
 
-        return tree_map_only(torch.Tensor, to_dtype, values)
+        return tree_map_only(torch.Tensor, cast, values)

@@ -1,4 +1,7 @@
-"""Skipped without a GPU. TEST_DEVICE=cpu runs those that can, to check the tests themselves."""
+"""Tests that need a real GPU.
+
+To check the tests themselves without one, set TEST_DEVICE=cpu, which runs those that can.
+"""
 
 import math
 import os
@@ -15,14 +18,18 @@ from tests.engine.toys import ORDERS, assert_close, build, examples, fit, weight
 from tests.recipes import EVERY_MODEL, MODELS
 from tests.vocoders import DISTINCT
 
-DEVICE, GPUS = os.environ.get("TEST_DEVICE", "cuda"), torch.cuda.device_count()
+DEVICE = os.environ.get("TEST_DEVICE", "cuda")
+NUM_GPUS = torch.cuda.device_count()
 ON_DEVICE = f"trainer.accelerator={DEVICE}"
 
-pytestmark = [pytest.mark.gpu, pytest.mark.skipif(DEVICE == "cuda" and not GPUS, reason="no GPU")]
+pytestmark = [
+    pytest.mark.gpu,
+    pytest.mark.skipif(DEVICE == "cuda" and not NUM_GPUS, reason="no GPU"),
+]
 
 
 @pytest.mark.parametrize("order", ORDERS)
-def test_it_learns_the_weights_that_a_cpu_does(order):
+def test_weights_match_cpu(order):
     results = []
     for device in (DEVICE, "cpu"):
         task = build("melgan", update_order=order)
@@ -33,10 +40,15 @@ def test_it_learns_the_weights_that_a_cpu_does(order):
 
 @pytest.mark.parametrize("precision", ["32-true", "bf16-mixed", "16-mixed"])
 @pytest.mark.parametrize("model", EVERY_MODEL)
-def test_it_trains_and_a_cpu_goes_on(model, precision, recipe):
-    common = "run_dir=run", "trainer.log_every_n_steps=1"
-    there = ON_DEVICE, f"trainer.precision={precision}", "samples.count=1", "trainer.max_steps=4"
-    command("train", *recipe(model, *common, *there))
+def test_training_resumes_on_cpu(model, precision, recipe):
+    common = ["run_dir=run", "trainer.log_every_n_steps=1"]
+    device_settings = [
+        ON_DEVICE,
+        f"trainer.precision={precision}",
+        "samples.count=1",
+        "trainer.max_steps=4",
+    ]
+    command("train", *recipe(model, *common, *device_settings))
     command("train", *recipe(model, *common, "trainer.max_steps=5"))
     losses = metric("run", "train/loss") or metric("run", "train/generator_loss")
     assert list(losses) == [1, 2, 3, 4, 5]
@@ -44,20 +56,21 @@ def test_it_trains_and_a_cpu_goes_on(model, precision, recipe):
 
 
 @pytest.mark.parametrize("model", MODELS)
-def test_it_compiles_once(model, tones):
+def test_model_compiles_once(model, tones):
     check_compiled_once(model, tones, ON_DEVICE)
 
 
 @pytest.mark.parametrize("model", DISTINCT)
-def test_it_vocodes_as_a_cpu_does(model, vocoders):
-    there, here = (lt_tts.load(vocoders(model), device=device) for device in (DEVICE, "cpu"))
-    allow_tf32(False)  # after the fixture's training, which turns it on
+def test_vocoder_output_matches_cpu(model, vocoders):
+    on_device = lt_tts.load(vocoders(model), device=DEVICE)
+    on_cpu = lt_tts.load(vocoders(model), device="cpu")
+    allow_tf32(False)  # The fixture's training has enabled it.
     mel = np.random.default_rng(0).normal(-4, 1, (80, 40)).astype(np.float32)
-    np.testing.assert_allclose(there.decode(mel), here.decode(mel), atol=1e-2)
+    np.testing.assert_allclose(on_device.decode(mel), on_cpu.decode(mel), atol=1e-2)
 
 
-@pytest.mark.skipif(GPUS == 1, reason="one GPU")
-def test_two_devices_learn_what_one_does_in_two_micro_batches():
-    for name, share in (("two", "devices"), ("one", "accumulate_grad_batches")):
-        run([*TRAIN, *tiny(ON_DEVICE, "tf32=false", f"run_dir={name}", f"trainer.{share}=2")])
+@pytest.mark.skipif(NUM_GPUS == 1, reason="one GPU")
+def test_two_devices_match_two_micro_batches():
+    for name, setting in (("two", "devices"), ("one", "accumulate_grad_batches")):
+        run([*TRAIN, *tiny(ON_DEVICE, "tf32=false", f"run_dir={name}", f"trainer.{setting}=2")])
     assert_close(weights_in("two"), weights_in("one"), tolerance=1e-3)

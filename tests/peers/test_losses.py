@@ -1,4 +1,4 @@
-"""Our losses and discriminators against the peers', on the same input and the same weights."""
+"""Tests that compare losses and discriminators with those of other projects, on equal weights."""
 
 import pytest
 import torch
@@ -16,20 +16,22 @@ from tests.speech import speech
 
 pytestmark = marks
 
-REAL, FAKE = (torch.tensor(speech(index)[None, 9000:13_096]) for index in (0, 1))
+REAL = torch.tensor(speech(0)[None, 9000:13_096])
+FAKE = torch.tensor(speech(1)[None, 9000:13_096])
 
 
-def assert_agree(ours, theirs):
-    assert [float(x) for x in ours] == pytest.approx([float(x) for x in theirs], rel=2e-4)
+def assert_agree(actual, expected):
+    assert [float(x) for x in actual] == pytest.approx([float(x) for x in expected], rel=2e-4)
 
 
 def test_stft_and_sub_band_losses():
     stft = peer("parallel_wavegan.losses").MultiResolutionSTFTLoss
     assert_agree(MultiResolutionSTFTLoss()(FAKE, REAL).values(), stft()(FAKE, REAL))
     pqmf = peer("parallel_wavegan.layers").PQMF()
-    fake, real = pqmf.analysis(FAKE[None]), pqmf.analysis(REAL[None])
-    theirs = stft([384, 683, 171], [30, 60, 10], [150, 300, 60])(fake, real)
-    assert_agree(SubBandLoss(PQMF(cutoff=0.142))(fake, REAL).values(), theirs)
+    fake = pqmf.analysis(FAKE[None])
+    real = pqmf.analysis(REAL[None])
+    expected = stft([384, 683, 171], [30, 60, 10], [150, 300, 60])(fake, real)
+    assert_agree(SubBandLoss(PQMF(cutoff=0.142))(fake, REAL).values(), expected)
 
 
 def test_mel_losses():
@@ -42,31 +44,37 @@ def test_mel_losses():
     )
 
 
+def find_convolutions(network):
+    return [layer for layer in network.modules() if isinstance(layer, nn.Conv1d | nn.Conv2d)]
+
+
 @torch.no_grad()
-def verdicts(theirs, weight=1.0, **description):
-    """Of our network on the real and the fake, with the weights that theirs has just used."""
-    ours = fold(build_network("", description, trust=False))
-    layers = (
-        [layer for layer in network.modules() if isinstance(layer, nn.Conv1d | nn.Conv2d)]
-        for network in (ours, theirs)
-    )
-    for own, other in zip(*layers, strict=True):
-        own.weight.copy_(other.weight)
-        own.bias.copy_(other.bias)
-    ensemble = DiscriminatorEnsemble({"only": ours}, {"only": weight})
+def discriminate(reference, weight=1.0, **description):
+    """Build a discriminator with the weights of `reference`, and run it on REAL and FAKE.
+
+    Call `reference` first, so that its normalized weights are up to date.
+    """
+    network = fold(build_network("", description, trust=False))
+    for layer, reference_layer in zip(
+        find_convolutions(network), find_convolutions(reference), strict=True
+    ):
+        layer.weight.copy_(reference_layer.weight)
+        layer.bias.copy_(reference_layer.bias)
+    ensemble = DiscriminatorEnsemble({"only": network}, {"only": weight})
     return ensemble(REAL, None), ensemble(FAKE, None)
 
 
-def our_losses(kind, real, fake):
+def compute_losses(kind, real, fake):
     loss = AdversarialLoss(kind, relativistic=False)
-    on_both = sum(loss.for_discriminator(real, fake))
-    return on_both, loss.for_generator(real, fake), feature_matching(real, fake)
+    discriminator_loss = sum(loss.for_discriminator(real, fake))
+    return discriminator_loss, loss.for_generator(real, fake), feature_matching(real, fake)
 
 
 @pytest.mark.parametrize("name", ["multi_period", "multi_resolution", "hifigan_multiscale"])
 @torch.no_grad()
-def test_hifigans_and_bigvgans(name):
-    losses, judges = peer("bigvgan.loss"), peer("bigvgan.discriminators")
+def test_losses_match_hifigan_and_bigvgan(name):
+    losses = peer("bigvgan.loss")
+    discriminators = peer("bigvgan.discriminators")
     config = peer("bigvgan.env").AttrDict(
         mpd_reshapes=[2, 3, 5, 7, 11],
         resolutions=[[1024, 120, 600], [2048, 240, 1200], [512, 50, 240]],
@@ -74,18 +82,21 @@ def test_hifigans_and_bigvgans(name):
         discriminator_channel_mult=1,
     )
     if name == "hifigan_multiscale":
-        theirs = peer("TTS.vocoder.models.hifigan_discriminator").MultiScaleDiscriminator().eval()
-        (on_real, real_maps), (on_fake, fake_maps) = theirs(REAL[None]), theirs(FAKE[None])
+        reference = (
+            peer("TTS.vocoder.models.hifigan_discriminator").MultiScaleDiscriminator().eval()
+        )
+        (on_real, real_maps) = reference(REAL[None])
+        (on_fake, fake_maps) = reference(FAKE[None])
     else:
         kind = "Period" if name == "multi_period" else "Resolution"
-        theirs = stirred(getattr(judges, f"Multi{kind}Discriminator")(config))
-        on_real, on_fake, real_maps, fake_maps = theirs(REAL[None], FAKE[None])
+        reference = stirred(getattr(discriminators, f"Multi{kind}Discriminator")(config))
+        on_real, on_fake, real_maps, fake_maps = reference(REAL[None], FAKE[None])
     expected = (
         losses.discriminator_loss(on_real, on_fake)[0],
         losses.generator_loss(on_fake)[0],
-        losses.feature_loss(real_maps, fake_maps) / 2,  # theirs includes its weight
+        losses.feature_loss(real_maps, fake_maps) / 2,  # BigVGAN's includes its weight.
     )
-    assert_agree(our_losses("least_squares", *verdicts(theirs, name=name)), expected)
+    assert_agree(compute_losses("least_squares", *discriminate(reference, name=name)), expected)
 
 
 @pytest.mark.parametrize(
@@ -96,33 +107,40 @@ def test_hifigans_and_bigvgans(name):
     ],
 )
 @torch.no_grad()
-def test_vocoss(kind, description):
+def test_losses_match_vocos(kind, description):
     losses = peer("vocos.loss")
-    theirs = stirred(getattr(peer("vocos.discriminators"), f"Multi{kind}Discriminator")())
-    on_real, on_fake, real_maps, fake_maps = theirs(REAL, FAKE)
+    reference = stirred(getattr(peer("vocos.discriminators"), f"Multi{kind}Discriminator")())
+    on_real, on_fake, real_maps, fake_maps = reference(REAL, FAKE)
     expected = (
         losses.DiscriminatorLoss()(on_real, on_fake)[0],
         losses.GeneratorLoss()(on_fake)[0],
         losses.FeatureMatchingLoss()(real_maps, fake_maps),
     )
-    ours = our_losses("clipped_hinge", *verdicts(theirs, 1 / len(on_real), **description))
-    assert_agree(ours, [loss / len(on_real) for loss in expected])
+    actual = compute_losses(
+        "clipped_hinge", *discriminate(reference, 1 / len(on_real), **description)
+    )
+    assert_agree(actual, [loss / len(on_real) for loss in expected])
 
 
-@pytest.mark.parametrize(("ours", "kind"), [("least_squares", "mse"), ("hinge", "hinge")])
+@pytest.mark.parametrize(("adversarial", "kind"), [("least_squares", "mse"), ("hinge", "hinge")])
 @pytest.mark.parametrize("name", ["dilated", "melgan_multiscale"])
 @torch.no_grad()
-def test_parallel_wavegans(name, ours, kind):
-    losses, models = peer("parallel_wavegan.losses"), peer("parallel_wavegan.models")
+def test_losses_match_parallel_wavegan(name, adversarial, kind):
+    losses = peer("parallel_wavegan.losses")
+    models = peer("parallel_wavegan.models")
     is_single = name == "dilated"
-    theirs = (
-        models.ParallelWaveGANDiscriminator if is_single else models.MelGANMultiScaleDiscriminator
-    )
-    theirs = stirred(theirs())
-    real, fake = theirs(REAL[None]), theirs(FAKE[None])
+    if is_single:
+        reference = stirred(models.ParallelWaveGANDiscriminator())
+    else:
+        reference = stirred(models.MelGANMultiScaleDiscriminator())
+    real = reference(REAL[None])
+    fake = reference(FAKE[None])
     expected = [
         sum(losses.DiscriminatorAdversarialLoss(False, kind)(fake, real)),
         losses.GeneratorAdversarialLoss(False, kind)(fake),
-        *([] if is_single else [losses.FeatureMatchLoss(False, False)(fake, real)]),
     ]
-    assert_agree(our_losses(ours, *verdicts(theirs, name=name))[: len(expected)], expected)
+    if not is_single:
+        expected.append(losses.FeatureMatchLoss(False, False)(fake, real))
+    assert_agree(
+        compute_losses(adversarial, *discriminate(reference, name=name))[: len(expected)], expected
+    )

@@ -1,4 +1,4 @@
-"""What needs transformers and a model from the Hugging Face Hub."""
+"""Tests that need transformers and a model from the Hugging Face Hub."""
 
 import json
 import re
@@ -21,7 +21,7 @@ pytestmark = [pytest.mark.peers, pytest.mark.usefixtures("online")]
 DEMO = ROOT / "lt_tts/data/demo"
 
 
-def test_whisper_understands_the_recordings_and_not_an_untrained_voice():
+def test_whisper_understands_recordings_but_not_untrained_voice():
     train_voice("conv_voice", "run_dir=run", "data.validation_size=2")
     out = command(
         "evaluate", "run", "--whisper", "openai/whisper-tiny", "--scores", "wer", "--json"
@@ -30,30 +30,31 @@ def test_whisper_understands_the_recordings_and_not_an_untrained_voice():
     assert report["recordings"]["scores"]["wer"] < 0.3
     assert report["models"][0]["scores"]["wer"] > 0.8
     assert Path("evaluation.html").read_text().count("<audio") == 4
-    other = "facebook/wav2vec2-base-960h"
-    assert (
-        "Give a whisper one"
-        in command("evaluate", "run", "--scores", "wer", "--whisper", other, status=2).err
-    )
+    wrong_model = "facebook/wav2vec2-base-960h"
+    error = command("evaluate", "run", "--scores", "wer", "--whisper", wrong_model, status=2).err
+    assert "Give a whisper one" in error
 
 
-def test_the_distances_grow_with_noise():
+def test_wav2vec_distances_grow_with_noise():
     clips = [soundfile.read(path, dtype="float32") for path in sorted(DEMO.glob("wavs/*"))[:6]]
     rate = clips[0][1]
     real = [torch.tensor(audio[rate // 2 : 3 * rate // 2]) for audio, _ in clips]
-    distances, frechet, kernel = Wav2VecDistances(rate), [], []
+    distances = Wav2VecDistances(rate)
+    frechet = []
+    kernel = []
     for level in (0, 0.01, 0.2):
         distances.reset()
         distances.update([audio + level * torch.randn_like(audio) for audio in real], real)
         frechet.append(float(distances.compute()["frechet_w2v"]))
         kernel.append(float(distances.compute()["kernel_w2v"]))
     assert frechet[0] == pytest.approx(0, abs=1e-3)
-    assert frechet == sorted(set(frechet)) and kernel == sorted(set(kernel))
+    assert frechet == sorted(set(frechet))
+    assert kernel == sorted(set(kernel))
     with pytest.raises(UserError, match="Cannot load"):
         Wav2VecDistances(rate, model=str(Path.cwd()))
 
 
-def test_validation_on_two_ranks_agrees_with_evaluate():
+def test_validation_on_two_ranks_matches_evaluate():
     options = "model.scores=[mel_l1,frechet_w2v,kernel_w2v]", "data.validation_size=3"
     run([*TRAIN, *tiny(*options, "run_dir=run", "trainer.devices=2")])
     assert all(name.startswith(("generator.", "discriminator.")) for name in weights_in("run"))
@@ -64,20 +65,21 @@ def test_validation_on_two_ranks_agrees_with_evaluate():
 
 
 @pytest.mark.parametrize("level", ["sentences", "tokens"])
-def test_the_distilbert_example_learns_and_saves(level):
+def test_distilbert_example_learns_and_saves(level):
     import transformers
 
     out = run([sys.executable, ROOT / "examples/distilbert.py", level, "--steps", "20", "-o", "."])
-    assert "precision" in out and list(Path(level).glob("logs/*/test/confusion.png"))
+    assert "precision" in out
+    assert list(Path(level).glob("logs/*/test/confusion.png"))
     if level == "sentences":
         [answer] = transformers.pipeline("text-classification", level)("will it rain in rome")
         assert answer["label"] == "weather"
     else:
         answers = transformers.pipeline("token-classification", level)("call susan on friday")
-        assert [each["entity"] for each in answers] == ["other", "PERSON", "other", "DAY"]
+        assert [answer["entity"] for answer in answers] == ["other", "PERSON", "other", "DAY"]
 
 
-def test_the_image_gan_example_learns_and_shows_it():
+def test_image_gan_example_learns_and_logs_samples():
     options = "--steps", "300", "--sample-mode", "train", "-o", "out"
     out = run([sys.executable, ROOT / "examples/digits_gan.py", *options])
     first, best = map(float, re.search(r"from ([\d.]+) to ([\d.]+)\.", out).groups())
@@ -99,7 +101,7 @@ def two_clips():
     return [{"input_features": torch.zeros(80, 3000), "labels": torch.tensor([5, 6])}] * 2
 
 
-def test_a_pretrained_model_is_the_network_and_trains_in_train_mode():
+def test_pretrained_model_as_network_trains_in_train_mode():
     whisper = "transformers.WhisperForConditionalGeneration.from_pretrained"
     for group, text in {
         "model": f"_target_: {__name__}.Transcriber\nupdate: {{train_only: [model.decoder]}}\n"

@@ -1,8 +1,9 @@
-"""Every callback that Lightning ships works as it does there, or is refused before step 1."""
+"""Tests that each of Lightning's callbacks works as usual, or is rejected before the first step."""
 
 import contextlib
 import io
 from datetime import timedelta
+from itertools import chain
 
 import pytest
 import torch
@@ -12,16 +13,16 @@ from torch import nn
 from lt_tts.engine import UpdateConfig
 from tests.engine.conformance.problem import (
     assert_conforms,
-    assert_refused,
-    both_modules,
-    everywhere,
+    assert_rejected,
+    with_both_modules,
+    with_ranks_and_accumulation,
 )
 from tests.engine.conformance.test_optimization import scheduler_by_epoch
 from tests.engine.toys import ADAM
 
 
-def after_fit(scenario, events):
-    """Add `events(trainer, module)` once the fit has ended."""
+def record_after_fit(scenario, events):
+    """Add the result of `events(trainer, module)` to the scenario's events after the fit."""
 
     def run(trainer, module, *data):
         trainer.fit(module, *data)
@@ -30,8 +31,8 @@ def after_fit(scenario, events):
     scenario.run = run
 
 
-def logged(scenario, name):
-    return [float(value) for value in scenario.log.series(name).values()]
+def get_logged_values(scenario, name):
+    return [float(value) for value in scenario.logger.series(name).values()]
 
 
 class UnfreezeFirstLayer(callbacks.BaseFinetuning):
@@ -43,21 +44,25 @@ class UnfreezeFirstLayer(callbacks.BaseFinetuning):
             self.unfreeze_and_add_param_group(pl_module.model[0], optimizer)
 
 
-class TrainsWhatIsNotFrozen:
-    backbone = property(lambda self: self.model[0])
+class OptimizeTrainableOnly:
+    """Hooks that keep frozen parameters out of the optimizer, as fine-tuning callbacks need."""
+
+    @property
+    def backbone(self):
+        return self.model[0]
 
     def configure_optimizers(self):
-        from_base = super().configure_optimizers()
-        return from_base if isinstance(from_base, list) else ADAM(self.trainable())
+        optimizers = super().configure_optimizers()
+        return optimizers if isinstance(optimizers, list) else ADAM(self.trainable())
 
 
 def base_finetuning(scenario):
-    scenario.hooks = TrainsWhatIsNotFrozen
+    scenario.hooks = OptimizeTrainableOnly
     scenario.callbacks.append(UnfreezeFirstLayer())
 
 
 def backbone_finetuning(scenario):
-    scenario.hooks = TrainsWhatIsNotFrozen
+    scenario.hooks = OptimizeTrainableOnly
     scenario.callbacks.append(callbacks.BackboneFinetuning(unfreeze_backbone_at_epoch=1))
 
 
@@ -91,20 +96,21 @@ def batch_size_finder(scenario):
         scenario.events.append(module.batch_size)
 
     scenario.callbacks.append(callbacks.BatchSizeFinder(max_trials=2, steps_per_trial=1))
-    scenario.hooks, scenario.run = Hooks, run
+    scenario.hooks = Hooks
+    scenario.run = run
 
 
 def device_stats(scenario):
     scenario.callbacks.append(callbacks.DeviceStatsMonitor(cpu_stats=True))
     name = "DeviceStatsMonitor.on_train_batch_end/cpu_percent"
-    after_fit(scenario, lambda *_: [len(logged(scenario, name))])
+    record_after_fit(scenario, lambda *_: [len(get_logged_values(scenario, name))])
 
 
 def early_stopping(scenario):
     stopping = callbacks.EarlyStopping("val/mse", min_delta=10, patience=2)
     scenario.callbacks.append(stopping)
     scenario.trainer["max_epochs"] = 9
-    after_fit(scenario, lambda *_: [stopping.stopped_epoch, stopping.best_score.item()])
+    record_after_fit(scenario, lambda *_: [stopping.stopped_epoch, stopping.best_score.item()])
 
 
 def accumulation_scheduler(scenario):
@@ -115,11 +121,9 @@ def loop_events(scenario):
     def record(name):
         return lambda trainer, *_: scenario.events.append((name, trainer.global_step))
 
-    names = [
-        f"on_{part}_{moment}"
-        for part in ("fit", "train", "train_epoch", "train_batch", "validation", "validation_batch")
-        for moment in ("start", "end")
-    ]
+    names = []
+    for loop in ("fit", "train", "train_epoch", "train_batch", "validation", "validation_batch"):
+        names.extend([f"on_{loop}_start", f"on_{loop}_end"])
     scenario.callbacks.append(callbacks.LambdaCallback(**{name: record(name) for name in names}))
 
 
@@ -128,42 +132,46 @@ def learning_rate_finder(scenario):
         lr = 0.01
 
         def configure_optimizers(self):
-            return self.as_configured({"optimizer": ADAM(self.model.parameters(), lr=self.lr)})
+            return self.wrap_optimizer_config(
+                {"optimizer": ADAM(self.model.parameters(), lr=self.lr)}
+            )
 
     finder = callbacks.LearningRateFinder(num_training_steps=16, attr_name="lr")
     scenario.callbacks.append(finder)
     scenario.trainer["max_epochs"] = 8
     scenario.hooks = Hooks
-    after_fit(scenario, lambda _, module: [module.lr])
+    record_after_fit(scenario, lambda _, module: [module.lr])
 
 
 def learning_rate_monitor(scenario):
     scheduler_by_epoch(scenario)
     scenario.callbacks.append(callbacks.LearningRateMonitor("step"))
-    after_fit(scenario, lambda *_: logged(scenario, "lr-Adam"))
+    record_after_fit(scenario, lambda *_: get_logged_values(scenario, "lr-Adam"))
 
 
-def files_of(scenario):
-    after_fit(scenario, lambda *_: sorted(path.name for path in scenario.folder.glob("*.ckpt")))
+def record_checkpoint_files(scenario):
+    record_after_fit(
+        scenario, lambda *_: sorted(path.name for path in scenario.folder.glob("*.ckpt"))
+    )
 
 
 def best_checkpoints(scenario):
     name = "{epoch}-{step}-{val/mse:.5f}"
     options = {"monitor": "val/mse", "save_top_k": 2, "auto_insert_metric_name": False}
     scenario.callbacks.append(callbacks.ModelCheckpoint(scenario.folder, name, **options))
-    files_of(scenario)
+    record_checkpoint_files(scenario)
 
 
 def checkpoints_by_step(scenario):
     options = {"every_n_train_steps": 2, "save_top_k": -1, "save_last": True}
     scenario.callbacks.append(callbacks.ModelCheckpoint(scenario.folder, **options))
-    files_of(scenario)
+    record_checkpoint_files(scenario)
 
 
 def checkpoints_by_time(scenario):
     options = {"train_time_interval": timedelta(microseconds=1), "save_top_k": -1}
     scenario.callbacks.append(callbacks.ModelCheckpoint(scenario.folder, "{step}", **options))
-    files_of(scenario)
+    record_checkpoint_files(scenario)
 
 
 def pruning(scenario):
@@ -230,7 +238,8 @@ def stochastic_weight_averaging(scenario):
 def spike_detection(scenario):
     class Hooks:
         def predict(self, batch):
-            return self.model(batch["x"]) + 100 * (self.global_step == 6)
+            offset = 100 if self.global_step == 6 else 0
+            return self.model(batch["x"]) + offset
 
     def run(trainer, module, *data):
         with pytest.raises(RuntimeError, match="Training spike") as raised:
@@ -240,7 +249,8 @@ def spike_detection(scenario):
     path = scenario.folder / "skipped.json"
     detection = callbacks.SpikeDetection(window=2, warmup=2, atol=50, exclude_batches_path=path)
     scenario.callbacks.append(detection)
-    scenario.hooks, scenario.run = Hooks, run
+    scenario.hooks = Hooks
+    scenario.run = run
 
 
 def throughput_monitor(scenario):
@@ -250,7 +260,7 @@ def throughput_monitor(scenario):
     monitor = callbacks.ThroughputMonitor(lambda batch: len(batch["x"]), window_size=2)
     scenario.callbacks.append(monitor)
     scenario.hooks = Hooks
-    after_fit(scenario, lambda *_: logged(scenario, "train/batches"))
+    record_after_fit(scenario, lambda *_: get_logged_values(scenario, "train/batches"))
 
 
 def timer(scenario):
@@ -259,12 +269,12 @@ def timer(scenario):
 
 def weight_averaging(scenario):
     scenario.callbacks.append(callbacks.WeightAveraging())
-    after_fit(scenario, lambda *_: logged(scenario, "val/mse"))
+    record_after_fit(scenario, lambda *_: get_logged_values(scenario, "val/mse"))
 
 
 def ema_weight_averaging(scenario):
     scenario.callbacks.append(callbacks.EMAWeightAveraging(decay=0.5, update_every_n_steps=2))
-    after_fit(scenario, lambda *_: logged(scenario, "val/mse"))
+    record_after_fit(scenario, lambda *_: get_logged_values(scenario, "val/mse"))
 
 
 CASES = {
@@ -294,8 +304,8 @@ CASES = {
 }
 
 
-def reason_for_refusal(case, kind, ranks, accumulate):
-    """None where the callback works. docs/engine.md lists these."""
+def get_rejection_reason(case, kind, ranks, accumulate):
+    """Return the expected error text, or None if the case works. docs/engine.md lists these."""
     if case is accumulation_scheduler:
         return "GradientAccumulationScheduler is not supported"
     if case is backbone_finetuning and kind == "gan":
@@ -311,17 +321,18 @@ def reason_for_refusal(case, kind, ranks, accumulate):
     return None
 
 
-def test_no_callback_is_left_out():
+def test_every_lightning_callback_has_a_case():
     assert set(CASES) == set(callbacks.__all__) - {"Callback", "Checkpoint", "ProgressBar"}
 
 
-@pytest.mark.filterwarnings("ignore:.*ckpt_path=")  # OnExceptionCheckpoint looks for its file
-@everywhere
-@both_modules
-@pytest.mark.parametrize("case", [case for cases in CASES.values() for case in cases])
-def test_it_works_or_is_refused(request, kind, case, ranks, accumulate):
-    if reason := reason_for_refusal(case, kind, ranks, accumulate):
-        assert_refused(request, kind, case, ranks, accumulate, reason)
+@pytest.mark.filterwarnings("ignore:.*ckpt_path=")  # OnExceptionCheckpoint warns about this.
+@with_ranks_and_accumulation
+@with_both_modules
+@pytest.mark.parametrize("case", list(chain.from_iterable(CASES.values())))
+def test_callback_works_or_is_rejected(request, kind, case, ranks, accumulate):
+    reason = get_rejection_reason(case, kind, ranks, accumulate)
+    if reason:
+        assert_rejected(request, kind, case, ranks, accumulate, reason)
     else:
         assert_conforms(request, kind, case, ranks, accumulate)
 
@@ -332,7 +343,7 @@ def averaging_with_batch_norm(scenario):
 
 
 @pytest.mark.parametrize("accumulate", [1, 2])
-def test_stochastic_weight_averaging_measures_batch_norms_again(request, accumulate):
+def test_stochastic_weight_averaging_updates_batch_norms(request, accumulate):
     assert_conforms(request, "seq2seq", averaging_with_batch_norm, 1, accumulate)
 
 
@@ -341,5 +352,5 @@ def two_averages(scenario):
     scenario.options["update"] = UpdateConfig(average_decay=0.9)
 
 
-def test_two_weight_averages_are_refused(request):
-    assert_refused(request, "seq2seq", two_averages, 1, 1, "cannot be combined with average_decay")
+def test_two_weight_averages_are_rejected(request):
+    assert_rejected(request, "seq2seq", two_averages, 1, 1, "cannot be combined with average_decay")

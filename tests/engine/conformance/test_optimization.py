@@ -1,4 +1,4 @@
-"""Parameters, optimizers, schedulers and their hooks behave as under automatic optimization."""
+"""Tests that optimizers, schedulers and their hooks behave as under automatic optimization."""
 
 from functools import partial
 
@@ -13,21 +13,27 @@ from torch.utils.checkpoint import checkpoint
 from lt_tts.engine import Checkpoints, Schedule, StepLoader, UpdateConfig
 from tests.engine.conformance.problem import (
     assert_conforms,
-    assert_refused,
-    both_modules,
-    everywhere,
-    loaders,
-    on_ranks,
+    assert_rejected,
+    make_loaders,
     prepare,
-    stock_result,
+    run_on_ranks,
     train,
+    train_stock,
+    with_both_modules,
+    with_ranks_and_accumulation,
 )
 from tests.engine.toys import ADAM, assert_close, assert_identical
 
-HOOKS = ("on_before_zero_grad", "on_before_backward", "on_after_backward")
+HOOKS = (
+    "on_before_zero_grad",
+    "on_before_backward",
+    "on_after_backward",
+    "on_before_optimizer_step",
+)
 
 
-def plain(scenario):
+def default(scenario):
+    """Leave the scenario unchanged."""
     pass
 
 
@@ -51,7 +57,9 @@ def parameter_groups(scenario):
         def configure_optimizers(self):
             first, _, last = self.model
             groups = [{"params": first.parameters(), "lr": 0.1}, {"params": last.parameters()}]
-            return self.as_configured({"optimizer": torch.optim.SGD(groups, 0.02, momentum=0.9)})
+            return self.wrap_optimizer_config(
+                {"optimizer": torch.optim.SGD(groups, 0.02, momentum=0.9)}
+            )
 
     scenario.hooks = Hooks
 
@@ -73,12 +81,14 @@ def warm_up_in_optimizer_step(scenario):
     scenario.hooks = Hooks
 
 
-def scheduled(scenario, scheduler, **config):
+def add_scheduler(scenario, scheduler, **config):
+    """Use the scheduler that `scheduler(module, optimizer)` builds, and record each rate."""
+
     class Hooks:
         def configure_optimizers(self):
             optimizer = ADAM(self.model.parameters())
             section = {"scheduler": scheduler(self, optimizer), **config}
-            return self.as_configured({"optimizer": optimizer, "lr_scheduler": section})
+            return self.wrap_optimizer_config({"optimizer": optimizer, "lr_scheduler": section})
 
         def on_train_batch_start(self, batch, batch_idx):
             scenario.events.append(self.trainer.optimizers[0].param_groups[0]["lr"])
@@ -86,16 +96,16 @@ def scheduled(scenario, scheduler, **config):
     scenario.hooks = Hooks
 
 
-def halving(_module, optimizer):
+def make_halving_scheduler(_module, optimizer):
     return lr_scheduler.ExponentialLR(optimizer, 0.5)
 
 
 def scheduler_by_epoch(scenario):
-    scheduled(scenario, halving)
+    add_scheduler(scenario, make_halving_scheduler)
 
 
 def scheduler_every_other_batch(scenario):
-    scheduled(scenario, halving, interval="step", frequency=2)
+    add_scheduler(scenario, make_halving_scheduler, interval="step", frequency=2)
 
 
 def one_cycle(scenario):
@@ -103,14 +113,14 @@ def one_cycle(scenario):
         steps = module.trainer.estimated_stepping_batches
         return lr_scheduler.OneCycleLR(optimizer, 0.1, total_steps=steps)
 
-    scheduled(scenario, scheduler, interval="step")
+    add_scheduler(scenario, scheduler, interval="step")
 
 
 def plateau(scenario):
     def scheduler(_module, optimizer):
         return lr_scheduler.ReduceLROnPlateau(optimizer, factor=0.5, patience=0, threshold=0.5)
 
-    scheduled(scenario, scheduler, monitor="val/mse")
+    add_scheduler(scenario, scheduler, monitor="val/mse")
     scenario.trainer["max_epochs"] = 4
 
 
@@ -122,7 +132,7 @@ def clipping_by_value(scenario):
     scenario.trainer |= {"gradient_clip_val": 0.02, "gradient_clip_algorithm": "value"}
 
 
-def own_clipping(scenario):
+def custom_clipping(scenario):
     class Hooks:
         def configure_gradient_clipping(
             self, optimizer, gradient_clip_val, gradient_clip_algorithm
@@ -154,7 +164,7 @@ def epoch_ended_by_a_hook(scenario):
     scenario.hooks = Hooks
 
 
-def checkpointed(scenario, use_reentrant):
+def add_activation_checkpointing(scenario, use_reentrant):
     class Hooks:
         def predict(self, batch):
             hidden = self.model[0](batch["x"])
@@ -164,35 +174,49 @@ def checkpointed(scenario, use_reentrant):
 
 
 def activation_checkpointing(scenario):
-    checkpointed(scenario, use_reentrant=False)
+    add_activation_checkpointing(scenario, use_reentrant=False)
 
 
 def reentrant_checkpointing(scenario):
-    checkpointed(scenario, use_reentrant=True)
+    add_activation_checkpointing(scenario, use_reentrant=True)
 
 
 CASES = [
-    *(plain, unfreezing, freezing, parameter_groups, rate_set_by_a_callback),
-    *(warm_up_in_optimizer_step, scheduler_by_epoch, scheduler_every_other_batch, one_cycle),
-    *(plateau, clipping_by_norm, clipping_by_value, own_clipping, gradient_before_clipping),
-    *(shorter_epochs, epoch_ended_by_a_hook, activation_checkpointing),
+    default,
+    unfreezing,
+    freezing,
+    parameter_groups,
+    rate_set_by_a_callback,
+    warm_up_in_optimizer_step,
+    scheduler_by_epoch,
+    scheduler_every_other_batch,
+    one_cycle,
+    plateau,
+    clipping_by_norm,
+    clipping_by_value,
+    custom_clipping,
+    gradient_before_clipping,
+    shorter_epochs,
+    epoch_ended_by_a_hook,
+    activation_checkpointing,
 ]
 
 
-@everywhere
-@both_modules
+@with_ranks_and_accumulation
+@with_both_modules
 @pytest.mark.parametrize("case", CASES)
-def test_it_trains_as_in_lightning(request, kind, case, ranks, accumulate):
+def test_training_matches_lightning(request, kind, case, ranks, accumulate):
     assert_conforms(request, kind, case, ranks, accumulate)
 
 
+# This guards against cases that test nothing. The first and the last case should have no effect.
 @pytest.mark.parametrize("case", CASES[1:-1])
 def test_each_case_changes_the_result(case):
     with pytest.raises(AssertionError):
-        assert_close(stock_result(case, 1)[0], stock_result(plain, 1)[0])
+        assert_close(train_stock(case, 1)[0], train_stock(default, 1)[0])
 
 
-def layer_beside_the_network(scenario):
+def layer_outside_network(scenario):
     class Hooks:
         def __init__(self, *arguments):
             super().__init__(*arguments)
@@ -208,11 +232,11 @@ def layer_beside_the_network(scenario):
 
 
 def hook_order(scenario):
-    names = (*HOOKS, "on_before_optimizer_step")
-    record = {name: lambda *_, name=name: scenario.events.append(name) for name in names}
-    scenario.callbacks.append(LambdaCallback(**record))
-    own = {name: lambda *_, name=name: scenario.events.append(f"module {name}") for name in names}
-    scenario.hooks = type("Hooks", (), own)
+    def make_hook(event):
+        return lambda *_: scenario.events.append(event)
+
+    scenario.callbacks.append(LambdaCallback(**{name: make_hook(name) for name in HOOKS}))
+    scenario.hooks = type("Hooks", (), {name: make_hook(f"module {name}") for name in HOOKS})
 
 
 def learning_rate_from_the_tuner(scenario):
@@ -227,33 +251,36 @@ def learning_rate_from_the_tuner(scenario):
         scenario.events += [*finder.results["lr"], module.lr]
         trainer.fit(module, *data)
 
-    scenario.hooks, scenario.run = Hooks, run
+    scenario.hooks = Hooks
+    scenario.run = run
     scenario.trainer["max_epochs"] = 8
 
 
-@everywhere
-@pytest.mark.parametrize("case", [layer_beside_the_network, hook_order, reentrant_checkpointing])
-def test_one_network_trains_as_in_lightning(request, case, ranks, accumulate):
+@with_ranks_and_accumulation
+@pytest.mark.parametrize("case", [layer_outside_network, hook_order, reentrant_checkpointing])
+def test_seq2seq_training_matches_lightning(request, case, ranks, accumulate):
     assert_conforms(request, "seq2seq", case, ranks, accumulate)
 
 
-def test_the_tuner_finds_the_same_learning_rate(request):
+def test_tuner_finds_same_learning_rate(request):
     assert_conforms(request, "seq2seq", learning_rate_from_the_tuner, ranks=1, accumulate=1)
 
 
-def test_the_tuner_sets_the_rate_of_the_default_optimizer(tmp_path):
-    _, module, trainer = prepare("seq2seq", plain, 1, tmp_path)
+def test_tuner_sets_learning_rate_of_default_optimizer(tmp_path):
+    _, module, trainer = prepare("seq2seq", default, 1, tmp_path)
     trainer.fit_loop.max_epochs = 5
-    suggested = Tuner(trainer).lr_find(module, *loaders(), num_training=20).suggestion()
-    trainer.fit(module, *loaders())
+    suggested = Tuner(trainer).lr_find(module, *make_loaders(), num_training=20).suggestion()
+    trainer.fit(module, *make_loaders())
     assert trainer.optimizers[0].param_groups[0]["lr"] == suggested != 0.02
     assert trainer.global_step == 20
 
 
-@everywhere
-def test_a_gan_calls_the_hooks_for_each_network(request, ranks, accumulate, tmp_path):
-    (_, _, events), *_ = on_ranks(request, ranks, train, "gan", hook_order, accumulate, tmp_path)
-    assert events == 2 * stock_result(hook_order, accumulate)[2]
+@with_ranks_and_accumulation
+def test_gan_calls_hooks_for_each_network(request, ranks, accumulate, tmp_path):
+    (_, _, events), *_ = run_on_ranks(
+        request, ranks, train, "gan", hook_order, accumulate, tmp_path
+    )
+    assert events == 2 * train_stock(hook_order, accumulate)[2]
 
 
 def two_optimizers(scenario):
@@ -285,7 +312,7 @@ def lbfgs(scenario):
     scenario.hooks = Hooks
 
 
-def own_training_step(scenario):
+def custom_training_step(scenario):
     class Hooks:
         def training_step(self, batch, batch_idx):
             return self.predict(batch).square().mean()
@@ -293,48 +320,50 @@ def own_training_step(scenario):
     scenario.hooks = Hooks
 
 
-@everywhere
+@with_ranks_and_accumulation
 @pytest.mark.parametrize(
     ("kind", "case", "reason"),
     [
-        ("gan", layer_beside_the_network, "nor the discriminator holds head.weight, head.bias"),
+        ("gan", layer_outside_network, "nor the discriminator holds head.weight, head.bias"),
         ("gan", reentrant_checkpointing, "use_reentrant=False"),
         ("gan", swapped_optimizers, "the generator's optimizer, then the discriminator's"),
         ("seq2seq", two_optimizers, "returned 2 optimizers"),
         ("seq2seq", scheduler_and_schedule, "both a scheduler from configure_optimizers and"),
         ("seq2seq", lbfgs, "LBFGS"),
-        ("seq2seq", own_training_step, "must return super().training_step()"),
+        ("seq2seq", custom_training_step, "must return super().training_step()"),
     ],
 )
-def test_it_is_refused_before_the_first_step(request, kind, case, reason, ranks, accumulate):
-    assert_refused(request, kind, case, ranks, accumulate, reason)
+def test_unsupported_setup_is_rejected_before_first_step(
+    request, kind, case, reason, ranks, accumulate
+):
+    assert_rejected(request, kind, case, ranks, accumulate, reason)
 
 
-def resumed_after_each_step(kind, case, accumulate, folder):
-    """The weights of a run that never stopped, and of runs resumed from each of its steps."""
+def train_and_resume(kind, case, accumulate, folder):
+    """Return the weights of an uninterrupted run, and of runs resumed from two of its steps."""
 
-    def run(saving, path=None):
-        def with_saving(scenario):
+    def run(checkpoints, path=None):
+        def case_with_checkpoints(scenario):
             case(scenario)
-            scenario.callbacks += saving
+            scenario.callbacks += checkpoints
 
-        _, module, trainer = prepare(kind, with_saving, accumulate, folder)
-        training, validation = loaders()
+        _, module, trainer = prepare(kind, case_with_checkpoints, accumulate, folder)
+        training, validation = make_loaders()
         loader = StepLoader(training.dataset, trainer, batch_size=training.batch_size)
         trainer.fit(module, loader, validation, ckpt_path=path)
         return module.state_dict()
 
-    whole = run([Checkpoints(folder, every_n_train_steps=1, keep_last=-1)])
-    steps = (4 // accumulate + 1, 8 // accumulate)  # within an epoch, and at the end of one
-    return whole, [run([], folder / f"step-{step:08d}.ckpt") for step in steps]
+    uninterrupted = run([Checkpoints(folder, every_n_train_steps=1, keep_last=-1)])
+    steps = (4 // accumulate + 1, 8 // accumulate)  # The middle and the end of an epoch.
+    return uninterrupted, [run([], folder / f"step-{step:08d}.ckpt") for step in steps]
 
 
 @pytest.mark.parametrize(("kind", "ranks", "accumulate"), [("seq2seq", 1, 1), ("gan", 2, 2)])
 @pytest.mark.parametrize(
     "case", [unfreezing, freezing, rate_set_by_a_callback, scheduler_by_epoch, one_cycle, plateau]
 )
-def test_a_resume_is_exact(request, tmp_path, kind, case, ranks, accumulate):
-    run = partial(resumed_after_each_step, kind, case, accumulate, tmp_path)
-    for whole, resumed in on_ranks(request, ranks, run):
-        for each in resumed:
-            assert_identical(each, whole)
+def test_resume_is_exact(request, tmp_path, kind, case, ranks, accumulate):
+    run = partial(train_and_resume, kind, case, accumulate, tmp_path)
+    for uninterrupted, resumed in run_on_ranks(request, ranks, run):
+        for state in resumed:
+            assert_identical(state, uninterrupted)

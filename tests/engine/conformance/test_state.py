@@ -1,4 +1,4 @@
-"""Running statistics and train mode, against stock modules on the same number of ranks."""
+"""Tests that running statistics and train mode behave as in a plain LightningModule."""
 
 import pytest
 import torch
@@ -9,19 +9,19 @@ from torch import nn
 from lt_tts.engine import Checkpoints, StepLoader
 from tests.engine.conformance.problem import (
     GAN,
-    both_modules,
-    everywhere,
-    loaders,
-    on_ranks,
+    make_loaders,
     prepare,
+    run_on_ranks,
     squared_errors,
     train,
+    with_both_modules,
+    with_ranks_and_accumulation,
 )
 from tests.engine.toys import ADAM, ORDERS, SGD, assert_close, assert_identical, make_trainer
 
 
 class Codebook(nn.Module):
-    """Its output depends on a moving average of its inputs, as an EMA codebook's does."""
+    """A layer whose output depends on a moving average of its inputs, like an EMA codebook."""
 
     def __init__(self, as_parameter=False):
         super().__init__()
@@ -49,78 +49,79 @@ def batch_norm(scenario):
 
 @pytest.mark.parametrize("accumulate", [1, 2])
 @pytest.mark.parametrize("case", [stateful, batch_norm])
-@both_modules
-def test_statistics_follow_each_batch_once(tmp_path, kind, case, accumulate):
+@with_both_modules
+def test_running_statistics_see_each_batch_once(tmp_path, kind, case, accumulate):
     expected = train("stock", case, accumulate, tmp_path)[0]
     assert_close(train(kind, case, accumulate, tmp_path)[0], expected)
 
 
 @pytest.mark.parametrize("case", [stateful, batch_norm])
-@both_modules
-def test_every_rank_has_the_statistics_that_ddp_gives_the_first(two_ranks, tmp_path, kind, case):
+@with_both_modules
+def test_all_ranks_get_running_statistics_of_rank_zero(two_ranks, tmp_path, kind, case):
     (expected, *_), _ = two_ranks.run(train, "stock", case, 1, tmp_path)
-    for found, *_ in two_ranks.run(train, kind, case, 1, tmp_path):
-        assert_close(found, expected)
+    for actual, *_ in two_ranks.run(train, kind, case, 1, tmp_path):
+        assert_close(actual, expected)
 
 
-def unshared(scenario):
+def without_buffer_broadcast(scenario):
     stateful(scenario)
     scenario.trainer["strategy"] = DDPStrategy(broadcast_buffers=False)
 
 
-def test_broadcast_buffers_can_be_turned_off(two_ranks, tmp_path):
-    expected = two_ranks.run(train, "stock", unshared, 1, tmp_path)
-    found = two_ranks.run(train, "seq2seq", unshared, 1, tmp_path)
-    assert_close([each[0] for each in found], [each[0] for each in expected])
-    assert not torch.equal(found[0][0]["1.mean"], found[1][0]["1.mean"])
+def test_broadcast_buffers_can_be_disabled(two_ranks, tmp_path):
+    expected = two_ranks.run(train, "stock", without_buffer_broadcast, 1, tmp_path)
+    actual = two_ranks.run(train, "seq2seq", without_buffer_broadcast, 1, tmp_path)
+    assert_close([result[0] for result in actual], [result[0] for result in expected])
+    assert not torch.equal(actual[0][0]["1.mean"], actual[1][0]["1.mean"])
 
 
-def adversarial_run(order, accumulate, folder, resume=None, as_parameter=False, **options):
+def train_stateful_gan(order, accumulate, folder, resume=None, as_parameter=False, **options):
     torch.manual_seed(0)
     generator = nn.Sequential(nn.Linear(3, 6), Codebook(as_parameter), nn.Linear(6, 4))
     module = GAN(generator, loss_weights={}, update_order=order, discriminator_start_step=2)
     module.discriminator = nn.Sequential(nn.Linear(4, 6), Codebook(), nn.Linear(6, 1))
-    saving = [Checkpoints(folder, every_n_train_steps=3, keep_last=-1)] if folder else []
+    callbacks = [Checkpoints(folder, every_n_train_steps=3, keep_last=-1)] if folder else []
     trainer = make_trainer(
-        max_steps=7, accumulate_grad_batches=accumulate, callbacks=saving, **options
+        max_steps=7, accumulate_grad_batches=accumulate, callbacks=callbacks, **options
     )
-    training, validation = loaders()
+    training, validation = make_loaders()
     loader = StepLoader(training.dataset, trainer, batch_size=training.batch_size)
     trainer.fit(module.double(), loader, validation, ckpt_path=resume)
     return module.state_dict()
 
 
-def three_runs(order, accumulate, folder):
-    """One that saves, one that is resumed from it, and one that validates at every step."""
+def train_three_ways(order, accumulate, folder):
+    """Return the weights of a normal run, a resumed run, and a run that validates every step."""
     options = {"as_parameter": True}
     return [
-        adversarial_run(order, accumulate, folder, **options),
-        adversarial_run(order, accumulate, None, folder / "step-00000003.ckpt", **options),
-        adversarial_run(order, accumulate, None, val_check_interval=1, **options),
+        train_stateful_gan(order, accumulate, folder, **options),
+        train_stateful_gan(order, accumulate, None, folder / "step-00000003.ckpt", **options),
+        train_stateful_gan(order, accumulate, None, val_check_interval=1, **options),
     ]
 
 
-@everywhere
+@with_ranks_and_accumulation
 @pytest.mark.parametrize("order", ORDERS)
-def test_a_stateful_gan_is_the_same_on_all_ranks_and_resumes_exactly(
+def test_stateful_gan_is_equal_on_all_ranks_and_resumes_exactly(
     request, tmp_path, order, ranks, accumulate
 ):
-    results = on_ranks(request, ranks, three_runs, order, accumulate, tmp_path)
+    results = run_on_ranks(request, ranks, train_three_ways, order, accumulate, tmp_path)
     first = results[0][0]
     assert first["generator.1.updates"] == 7 * accumulate
-    assert first["discriminator.1.updates"] == 2 * 5 * accumulate  # the real and the fake
+    assert first["discriminator.1.updates"] == 2 * 5 * accumulate  # It sees real and fake.
     for runs in results:
-        for each in runs:
-            assert_identical(each, first)
+        for state in runs:
+            assert_identical(state, first)
 
 
 class StockGAN(LightningModule):
-    """A least-squares GAN with manual optimization, as Lightning's documentation lays one out."""
+    """A least-squares GAN with manual optimization, written as in Lightning's documentation."""
 
     def __init__(self, generator, discriminator):
         super().__init__()
         self.automatic_optimization = False
-        self.generator, self.discriminator = generator, discriminator
+        self.generator = generator
+        self.discriminator = discriminator
 
     def configure_optimizers(self):
         return ADAM(self.generator.parameters()), SGD(self.discriminator.parameters())
@@ -142,32 +143,33 @@ class StockGAN(LightningModule):
         optimizer.step()
 
 
-def gan_weights(is_stock, accumulate):
+def train_gan(is_stock, accumulate):
     torch.manual_seed(0)
     module = GAN(nn.Linear(3, 4), loss_weights={})
     if is_stock:
         module = StockGAN(module.generator, module.discriminator)
-    loader, _ = loaders(batch_size=8 // accumulate)
+    loader, _ = make_loaders(batch_size=8 // accumulate)
     make_trainer(max_epochs=3, accumulate_grad_batches=accumulate).fit(module.double(), loader)
     return module.state_dict()
 
 
-@everywhere
-def test_both_networks_train_as_in_a_stock_gan(request, ranks, accumulate):
-    for found in on_ranks(request, ranks, gan_weights, False, accumulate):
-        assert_close(found, gan_weights(True, 1))
+@with_ranks_and_accumulation
+def test_gan_matches_manual_lightning_gan(request, ranks, accumulate):
+    for actual in run_on_ranks(request, ranks, train_gan, False, accumulate):
+        assert_close(actual, train_gan(True, 1))
 
 
-def modes_while_training(kind, case, folder):
+def record_modes(kind, case, folder):
+    """Train, and return the distinct train-mode flags of the layers that were seen."""
     _, module, trainer = prepare(kind, case, 1, folder)
     modes = set()
     module.on_train_batch_start = lambda *_: modes.add(tuple(m.training for m in module.model))
-    trainer.fit(module, *loaders())
+    trainer.fit(module, *make_loaders())
     return modes
 
 
 def pretrained(scenario):
-    """`from_pretrained` returns a whole network in eval mode."""
+    """Put the whole network in eval mode, as `from_pretrained` does, and freeze one layer."""
     scenario.network.eval()[0].requires_grad_(False)
 
 
@@ -175,13 +177,13 @@ def partly_in_eval_mode(scenario):
     scenario.network[2].eval()
 
 
-@both_modules
-def test_a_pretrained_network_trains_in_train_mode_except_where_frozen(tmp_path, kind):
-    assert modes_while_training(kind, pretrained, tmp_path) == {(False, True, True)}
+@with_both_modules
+def test_pretrained_network_switches_to_train_mode_unless_frozen(tmp_path, kind):
+    assert record_modes(kind, pretrained, tmp_path) == {(False, True, True)}
 
 
-@both_modules
-def test_a_part_that_the_user_put_in_eval_mode_stays_so_and_is_named(tmp_path, kind, caplog):
-    found = modes_while_training(kind, partly_in_eval_mode, tmp_path)
-    assert found == modes_while_training("stock", partly_in_eval_mode, tmp_path)
+@with_both_modules
+def test_submodule_in_eval_mode_stays_in_eval_mode_with_warning(tmp_path, kind, caplog):
+    actual = record_modes(kind, partly_in_eval_mode, tmp_path)
+    assert actual == record_modes("stock", partly_in_eval_mode, tmp_path)
     assert "trained in eval mode" in caplog.text
