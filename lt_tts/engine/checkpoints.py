@@ -264,7 +264,8 @@ class Checkpoints(ModelCheckpoint):
         recent = [path for step, path in reversed(checkpoints) if step < current_step]
         if self._keep_last != -1:
             recent = recent[: self._keep_last - 1]
-        names_to_keep = {Path(path).name for path in (newest, *recent, *self.best_k_models)}
+        best = [Path(path) for path in self.best_k_models]
+        names_to_keep = {path.name for path in (newest, *recent, *best)}
         for _, path in checkpoints:
             if path.name not in names_to_keep:
                 path.unlink(missing_ok=True)
