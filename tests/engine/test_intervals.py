@@ -211,6 +211,10 @@ def test_discriminator_schedule_starts_with_discriminator(run):
 
 def test_module_log_uses_global_step(run):
     module = build("gan", discriminator_start_step=3)
-    module.after_update = lambda role: module.logger(f"own/{role}", float(module.global_step))
+    module.after_update = lambda role: module.log(f"custom/{role}", float(module.global_step))
     logger = run(module, max_steps=9, log_every_n_steps=4)
-    assert logger.series("own/generator") == logger.series("own/discriminator") == {4: 4.0, 8: 8.0}
+    assert (
+        logger.series("custom/generator")
+        == logger.series("custom/discriminator")
+        == {4: 4.0, 8: 8.0}
+    )

@@ -33,7 +33,7 @@ class ManualModule(LightningModule):
         return [torch.optim.SGD(layer.parameters()) for layer in self.layers]
 
     def training_step(self, batch):
-        self.logger("value", 1.0)
+        self.log("value", 1.0)
         for optimizer in self.optimizers():
             optimizer.step()
 

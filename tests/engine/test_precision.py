@@ -89,9 +89,11 @@ def test_resume_restores_loss_scales(tmp_path):
             resume=resume,
         )
 
-    uninterrupted, logger = stage(tmp_path / "whole", 8)
-    stage(tmp_path / "parts", 4)
-    resumed, resumed_logger = stage(tmp_path / "parts", 8, tmp_path / "parts/step-00000004.ckpt")
+    uninterrupted, logger = stage(tmp_path / "uninterrupted", 8)
+    stage(tmp_path / "resumed", 4)
+    resumed, resumed_logger = stage(
+        tmp_path / "resumed", 8, tmp_path / "resumed/step-00000004.ckpt"
+    )
     assert_identical(resumed, uninterrupted)
     name = "optim/generator_loss_scale"
     assert resumed_logger.series(name) == {step: logger.series(name)[step] for step in range(5, 9)}

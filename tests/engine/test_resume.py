@@ -78,9 +78,9 @@ TASKS = [("tokens", None), *itertools.product(("gan", "melgan"), ORDERS)]
 
 @pytest.mark.parametrize(("kind", "order"), TASKS)
 def test_resume_with_workers(tmp_path, kind, order):
-    uninterrupted = train_in_stages(tmp_path / "whole", stop_at_steps(10), kind, order)
+    uninterrupted = train_in_stages(tmp_path / "uninterrupted", stop_at_steps(10), kind, order)
     assert_identical(
-        train_in_stages(tmp_path / "parts", stop_at_steps(3, 7, 10), kind, order, num_workers=2),
+        train_in_stages(tmp_path / "resumed", stop_at_steps(3, 7, 10), kind, order, num_workers=2),
         uninterrupted,
     )
 
@@ -89,11 +89,11 @@ def test_resume_with_workers(tmp_path, kind, order):
 def test_resume_on_two_ranks_with_workers_and_accumulation(two_ranks, tmp_path, kind, order):
     options = {"batch_size": 1, "accumulate_grad_batches": 2}
     uninterrupted = two_ranks.run(
-        train_in_stages, tmp_path / "whole", stop_at_steps(10), kind, order, **options
+        train_in_stages, tmp_path / "uninterrupted", stop_at_steps(10), kind, order, **options
     )
     resumed = two_ranks.run(
         train_in_stages_with_forked_worker,
-        tmp_path / "parts",
+        tmp_path / "resumed",
         stop_at_steps(3, 7, 10),
         kind,
         order,
@@ -114,8 +114,8 @@ def test_resume_on_three_ranks(tmp_path):
     with Ranks(3) as ranks:
         run = partial(ranks.run, train_in_stages, kind="melgan", order="simultaneous", batch_size=1)
         assert_identical(
-            run(tmp_path / "parts", stop_at_steps(3, 7, 10)),
-            run(tmp_path / "whole", stop_at_steps(10)),
+            run(tmp_path / "resumed", stop_at_steps(3, 7, 10)),
+            run(tmp_path / "uninterrupted", stop_at_steps(10)),
         )
 
 
@@ -131,9 +131,9 @@ def test_resume_on_three_ranks(tmp_path):
 def test_resume_at_any_step_preserves_epoch_count(tmp_path, stages, count):
     epochs = {3: 12, 15: 3}[count]
     run = partial(train_in_stages, kind="gan", order="generator_first", count=count)
-    uninterrupted = run(tmp_path / "whole", [{"max_epochs": epochs}])
+    uninterrupted = run(tmp_path / "uninterrupted", [{"max_epochs": epochs}])
     assert uninterrupted[0] == 12
-    assert_identical(run(tmp_path / "parts", [*stages, {"max_epochs": epochs}]), uninterrupted)
+    assert_identical(run(tmp_path / "resumed", [*stages, {"max_epochs": epochs}]), uninterrupted)
 
 
 @pytest.mark.filterwarnings("ignore:Using ModelCheckpoint with manual")
@@ -232,5 +232,5 @@ def test_resume_with_plain_dataloader(tmp_path):
         )
         return trainer.global_step, weights(module)
 
-    run(tmp_path / "parts", 1)
-    assert_identical(run(tmp_path / "parts", 3), run(tmp_path / "whole", 3))
+    run(tmp_path / "resumed", 1)
+    assert_identical(run(tmp_path / "resumed", 3), run(tmp_path / "uninterrupted", 3))

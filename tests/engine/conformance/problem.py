@@ -64,7 +64,7 @@ class Stock(Problem, LightningModule):
 
     def validation_step(self, batch, batch_idx):
         error = squared_errors(self.predict(batch), batch).mean()
-        self.logger("val/mse", error, batch_size=len(batch["x"]), sync_dist=True)
+        self.log("val/mse", error, batch_size=len(batch["x"]), sync_dist=True)
 
     def predict_step(self, batch, batch_idx):
         return self.predict(batch)
