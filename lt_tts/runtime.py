@@ -1,4 +1,7 @@
-"""Settings of the whole process, which make it start and compute faster."""
+"""Process-level utilities: thread and memory tuning, stop signals and lazy compilation.
+
+This module imports neither torch nor numba, so it can be used before they are loaded.
+"""
 
 import ctypes
 import gc
@@ -12,91 +15,116 @@ from contextlib import contextmanager
 from functools import cache, wraps
 from typing import Any, ParamSpec, TypeVar
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
-_SPINS = 2000
+P = ParamSpec("P")
+T = TypeVar("T")
+
+# The signals that ask a run to save and stop. SLURM can send SIGUSR1 ahead of a job's time limit.
+# Windows does not have that signal.
+STOP_SIGNALS = [
+    getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGUSR1") if hasattr(signal, name)
+]
+
+_OPENMP_SPIN_COUNT = 2000
+# The numbers of two `mallopt` parameters, from glibc's malloc.h.
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_MAX = -4
 
 
 def limit_spinning() -> None:
-    """An idle OpenMP thread spins for milliseconds. Where another program uses a core, that keeps
-    the thread that it waits for from running. OpenMP reads this when torch is first imported."""
+    """Shorten the busy-waiting of idle OpenMP threads. Call this before torch is imported.
+
+    By default an idle thread spins for milliseconds. If another program is using a core, that
+    keeps the thread that it is waiting for from running.
+    """
     if "OMP_WAIT_POLICY" not in os.environ:
-        os.environ.setdefault("GOMP_SPINCOUNT", str(_SPINS))
+        os.environ.setdefault("GOMP_SPINCOUNT", str(_OPENMP_SPIN_COUNT))
         os.environ.setdefault("KMP_BLOCKTIME", "0")
 
 
 def keep_freed_memory() -> None:
-    """glibc gives a large tensor's pages back to the system, which then has to clear them again for
-    the next one, in every step. The user's own settings of it are left alone."""
+    """Make glibc reuse freed memory, unless the user has tuned its allocator.
+
+    By default glibc returns a large tensor's pages to the system, which then has to zero them
+    again for the next tensor, in every step.
+    """
     is_tuned = any(name.startswith(("MALLOC_", "GLIBC_TUNABLES")) for name in os.environ)
     if platform.libc_ver()[0] == "glibc" and not is_tuned:
-        library = ctypes.CDLL(None)
-        library.mallopt(_M_MMAP_MAX, 0)
-        library.mallopt(_M_TRIM_THRESHOLD, -1)
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, -1)
 
 
 @contextmanager
-def lasting_imports() -> Iterator[None]:
-    """What they create lives as long as the process. Searching it for garbage, again and again,
-    would add nearly half to the time that they take."""
-    was_enabled, before = gc.isenabled(), len(sys.modules)
+def freeze_imports() -> Iterator[None]:
+    """Pause garbage collection during imports, and exclude what they create from later passes.
+
+    Those objects live as long as the process, and scanning them repeatedly would add nearly half
+    to the import time.
+    """
+    was_enabled = gc.isenabled()
+    module_count = len(sys.modules)
     gc.disable()
     try:
         yield
     finally:
-        if len(sys.modules) > before:
+        if len(sys.modules) > module_count:
             gc.freeze()
         if was_enabled:
             gc.enable()
 
 
-# The signals that ask a run to save and stop.
-
-# SLURM sends SIGUSR1, if asked to, ahead of a job's time limit. Windows has no such signal.
-STOP_SIGNALS = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGUSR1") if hasattr(signal, n)]
-
-
 @contextmanager
-def handling_stop_signals(handler: Callable, *more: int) -> Iterator[None]:
-    """Python lets only the main thread handle signals."""
-    is_main = threading.current_thread() is threading.main_thread()
-    earlier = {each: signal.signal(each, handler) for each in (*STOP_SIGNALS, *more) if is_main}
+def handle_stop_signals(handler: Callable, *extra_signals: int) -> Iterator[None]:
+    """Install `handler` for `STOP_SIGNALS` and `extra_signals` until the block ends.
+
+    This does nothing outside the main thread, the only one where Python can handle signals.
+    """
+    previous_handlers = {}
+    if threading.current_thread() is threading.main_thread():
+        for number in (*STOP_SIGNALS, *extra_signals):
+            previous_handlers[number] = signal.signal(number, handler)
     try:
         yield
     finally:
-        for number, each in earlier.items():
-            signal.signal(number, each)
+        for number, previous_handler in previous_handlers.items():
+            signal.signal(number, previous_handler)
 
 
-# Decorators for numba and torch.compile, which import neither until it is needed.
+def numba_jit(function: Callable[P, T]) -> Callable[P, T]:
+    """Compile a function with `numba.njit`, without importing numba until the first call."""
 
-P = ParamSpec("P")
-T = TypeVar("T")
-
-
-def compiled(function: Callable[P, T]) -> Callable[P, T]:
     @cache
-    def machine_code() -> Any:
+    def compile_function() -> Any:
         import numba
 
         try:
             return numba.njit(cache=True, nogil=True)(function)
-        except RuntimeError:  # there is no writable folder for its cache
+        except RuntimeError:  # There is no writable folder for numba's cache.
             return numba.njit(nogil=True)(function)
 
     @wraps(function)
-    def call(*arguments: P.args, **options: P.kwargs) -> T:
-        return machine_code()(*arguments, **options)
+    def wrapper(*args: P.args, **kwargs: P.kwargs) -> T:
+        return compile_function()(*args, **kwargs)
 
-    return call
+    return wrapper
 
 
-def left_out_of_graphs(function: Callable[P, T]) -> Callable[P, T]:
-    """`torch.compiler.disable`, without the seconds that it takes to import the compiler."""
+def disable_compile(function: Callable[P, T]) -> Callable[P, T]:
+    """Exclude a function from `torch.compile`.
+
+    Unlike `torch.compiler.disable`, this does not import the compiler, which takes seconds.
+    """
     import torch
 
     @wraps(function)
-    def call(*arguments: P.args, **options: P.kwargs) -> T:
-        chosen = torch.compiler.disable(function) if torch.compiler.is_compiling() else function
-        return chosen(*arguments, **options)
+    def wrapper(*args: P.args, **kwargs: P.kwargs) -> T:
+        target = torch.compiler.disable(function) if torch.compiler.is_compiling() else function
+        return target(*args, **kwargs)
 
-    return call
+    return wrapper
+
+
+lasting_imports = freeze_imports  # MOVED
+handling_stop_signals = handle_stop_signals  # MOVED
+compiled = numba_jit  # MOVED
+left_out_of_graphs = disable_compile  # MOVED

@@ -1,4 +1,4 @@
-"""Printing the log, and turning a user's mistake into a few lines and exit status 2."""
+"""What commands show to the user: log lines, error messages, progress and tables."""
 
 import errno
 import io
@@ -15,37 +15,91 @@ from rich.text import Text
 
 from lt_tts.errors import UserError
 
+# The exit status for an error that the user can fix.
 USER_ERROR = 2
-_SECONDS_BETWEEN_LINES = 15
 
+_PROGRESS_INTERVAL_SECONDS = 15
 _DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES)
+_FORMULA_PREFIXES = ("=", "+", "-", "@", "\t", "\r")
 
 
-def print_log() -> None:
+def log_to_terminal() -> None:
+    """Print the package's log: warnings and errors to stderr, and information to stdout."""
     log = logging.getLogger("lt_tts")
     log.setLevel(logging.INFO)
-    log.propagate, log.handlers = False, [_Terminal()]
+    log.propagate = False
+    log.handlers = [_TerminalHandler()]
 
 
-def reporting_errors(run: Callable[[], int]) -> int:
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a transcript may not fit the terminal's encoding
+def run_reporting_errors(run: Callable[[], int]) -> int:
+    """Run a command and return its exit status. A user's error is printed without a traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A transcript may have characters that the terminal's encoding lacks.
         sys.stdout.reconfigure(errors="backslashreplace")
-    print_log()
+    log_to_terminal()
     try:
         return run()
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except (UserError, OSError, RuntimeError) as error:
-        if not (message := _explained(error)):
+        message = _explain_error(error)
+        if not message:
             raise
         print(f"Error: {message}", file=sys.stderr)
         return USER_ERROR
 
 
-def _explained(error: Exception) -> str | None:
+@contextmanager
+def progress(description: str) -> Iterator[Callable[[float], None]]:
+    """Show the progress of a job, and yield a function that takes the completed fraction.
+
+    A terminal gets a progress bar. Any other stream gets a line every 15 seconds.
+    """
+    if sys.stderr.isatty():
+        from rich.markup import escape
+        from rich.progress import Progress
+
+        with Progress(console=Console(stderr=True), transient=True) as bar:
+            task = bar.add_task(escape(description), total=1)
+            yield lambda fraction: bar.update(task, completed=fraction)
+        return
+
+    next_report = time.monotonic() + _PROGRESS_INTERVAL_SECONDS
+
+    def report(fraction: float) -> None:
+        nonlocal next_report
+        if time.monotonic() > next_report:
+            print(f"{description}: {fraction:.0%}", file=sys.stderr, flush=True)
+            next_report = time.monotonic() + _PROGRESS_INTERVAL_SECONDS
+
+    yield report
+
+
+def format_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Format a header and rows as aligned plain text. Floats get three decimals."""
+    table = Table(box=None, pad_edge=False, show_header=False)
+    for row in (columns, *rows):
+        cells = [f"{value:.3f}" if isinstance(value, float) else str(value) for value in row]
+        table.add_row(*map(Text, cells))
+    lines = []
+    for segments in Console(width=100_000).render_lines(table, pad=False):
+        lines.append("".join(segment.text for segment in segments).rstrip())
+    return "\n".join(lines)
+
+
+def escape_formula(value: object) -> object:
+    """Put an apostrophe before a CSV cell that a spreadsheet would otherwise run as a formula."""
+    if isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_PREFIXES):
+        return f"'{value}"
+    return value
+
+
+def _explain_error(error: Exception) -> str | None:
+    """Return a message for an error that the user can fix, or None for any other error."""
     if isinstance(error, OSError) and error.errno == errno.ENAMETOOLONG:
         return f"The name {str(error.filename)[-60:]} is too long for a file. Shorten it."
-    if isinstance(error, OSError) and error.errno in _DISK_ERRORS:  # from a library's own files
+    # These come from the files that other libraries write.
+    if isinstance(error, OSError) and error.errno in _DISK_ERRORS:
         return (
             f"{error.strerror}: {error.filename or 'a file of this command'}. Free some space or "
             "check the permissions, then run the same command again."
@@ -55,56 +109,26 @@ def _explained(error: Exception) -> str | None:
     return str(error) if isinstance(error, UserError) else None
 
 
-class _Terminal(logging.Handler):
+class _TerminalHandler(logging.Handler):
+    """A handler that prints each record's message.
+
+    Two attributes can be set through `extra`: `file_only` hides a record from the terminal, and
+    `on_terminal` is printed in place of its message.
+    """
+
     def emit(self, record: logging.LogRecord) -> None:
-        # Looked up each time, because the progress bar swaps both streams while it is drawn.
+        if getattr(record, "file_only", False):
+            return
+        # The stream is looked up each time, because a progress bar replaces both while it is shown.
         stream = sys.stderr if record.levelno >= logging.WARNING else sys.stdout
-        if not getattr(record, "file_only", False):
-            try:
-                print(
-                    getattr(record, "on_terminal", None) or record.getMessage(),
-                    file=stream,
-                    flush=True,
-                )
-            except (OSError, UnicodeError):
-                self.handleError(record)  # a closed terminal must not end a run
+        try:
+            message = getattr(record, "on_terminal", None) or record.getMessage()
+            print(message, file=stream, flush=True)
+        except (OSError, UnicodeError):
+            self.handleError(record)  # A closed terminal must not end a run.
 
 
-@contextmanager
-def progress(doing: str) -> Iterator[Callable[[float], None]]:
-    """Gives a function that takes the share that is done. Off a terminal, it logs now and then."""
-    if sys.stderr.isatty():
-        from rich.console import Console
-        from rich.markup import escape
-        from rich.progress import Progress
-
-        with Progress(console=Console(stderr=True), transient=True) as bar:
-            task = bar.add_task(escape(doing), total=1)
-            yield lambda share: bar.update(task, completed=share)
-        return
-    due = time.monotonic() + _SECONDS_BETWEEN_LINES
-
-    def report(share: float) -> None:
-        nonlocal due
-        if time.monotonic() > due:
-            print(f"{doing}: {share:.0%}", file=sys.stderr, flush=True)
-            due = time.monotonic() + _SECONDS_BETWEEN_LINES
-
-    yield report
-
-
-# Tables as plain text.
-
-
-def aligned(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    table = Table(box=None, pad_edge=False, show_header=False)
-    for row in (columns, *rows):
-        table.add_row(*(Text(f"{v:.3f}" if isinstance(v, float) else str(v)) for v in row))
-    lines = Console(width=100_000).render_lines(table, pad=False)
-    return "\n".join("".join(segment.text for segment in line).rstrip() for line in lines)
-
-
-def as_text_cell(value: object) -> object:
-    """For a CSV file. A spreadsheet would run text that begins like a formula."""
-    is_formula = isinstance(value, str) and value.lstrip(" ").startswith(tuple("=+-@\t\r"))
-    return f"'{value}" if is_formula else value
+print_log = log_to_terminal  # MOVED
+reporting_errors = run_reporting_errors  # MOVED
+aligned = format_table  # MOVED
+as_text_cell = escape_formula  # MOVED

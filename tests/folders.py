@@ -1,4 +1,4 @@
-"""Looking at what a command did to a folder."""
+"""Helpers to inspect the files that a command wrote, and to unpack those of the release."""
 
 import tarfile
 from pathlib import Path
@@ -15,11 +15,12 @@ def snapshot(folder="."):
 
 
 def partial_files(folder="."):
+    """Return the temporary files of unfinished writes under `folder`."""
     return sorted(Path(folder).rglob("*.partial"))
 
 
 def unpack_release(*prefixes):
-    """Unpack those of the files that release 1335ad2 wrote whose paths have one of `prefixes`."""
+    """Unpack the files written by release 1335ad2 whose paths start with one of `prefixes`."""
     with tarfile.open(PINNED / "1335ad2/files.tar.xz") as archive:
         members = [member for member in archive if member.name.startswith(prefixes)]
         archive.extraction_filter = lambda member, _: member  # Debian's 3.11 has no `filter`

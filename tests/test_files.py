@@ -1,4 +1,4 @@
-"""Transactions, partial files and seals."""
+"""Tests of transactions, partial files and seals."""
 
 import errno
 import os
@@ -13,13 +13,14 @@ import pytest
 from lt_tts.audio.writing import FORMATS, write_audio
 from lt_tts.errors import UserError
 from lt_tts.files import Transaction, remove_partial_files, write_text
-from lt_tts.files.ownership import Owner, sealed_by, write_under_free_name
+from lt_tts.files.ownership import Owner, read_seal, write_under_free_name
 from tests.cli.commands import ROOT, Process, run
 from tests.folders import partial_files, snapshot
 from tests.speech import tone
 
-RATE, SPEAK = 16_000, Owner("speak")
-TWO_FILES = """
+RATE = 16_000
+SPEAK = Owner("speak")
+WRITE_TWO_FILES = """
 import os, signal, time
 from pathlib import Path
 from lt_tts.files import Transaction
@@ -31,13 +32,14 @@ with Transaction() as transaction:
 
 
 def speak(path, seconds=0.2):
+    """Write a tone as the sealed output of `lt-tts speak`."""
     write_audio(path, [tone(440, seconds, RATE)], RATE, SPEAK)
     return path
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
-def test_partial_files_are_removed_only_once_their_writer_is_dead(stop):
-    script = f"{TWO_FILES}    print('paused', flush=True); time.sleep(600)"
+def test_partial_files_are_removed_only_after_writer_dies(stop):
+    script = f"{WRITE_TWO_FILES}    print('paused', flush=True); time.sleep(600)"
     with Process([sys.executable, "-c", script], PYTHONPATH=str(ROOT)) as process:
         process.wait_until(lambda: process.output)
         in_use = partial_files()
@@ -50,9 +52,9 @@ def test_partial_files_are_removed_only_once_their_writer_is_dead(stop):
     assert snapshot("out") == {}
 
 
-def test_sigterm_waits_until_every_file_has_taken_its_place():
+def test_sigterm_is_deferred_until_commit_ends():
     script = (
-        f"{TWO_FILES}    replace = os.replace\n"
+        f"{WRITE_TWO_FILES}    replace = os.replace\n"
         "    os.replace = lambda *paths: (replace(*paths), os.kill(os.getpid(), signal.SIGTERM))"
     )
     run([sys.executable, "-c", script], status=-signal.SIGTERM, PYTHONPATH=str(ROOT))
@@ -60,10 +62,11 @@ def test_sigterm_waits_until_every_file_has_taken_its_place():
     assert snapshot("out") == {"a": b"new", "b": b"new"}
 
 
-def test_a_file_that_cannot_be_replaced_restores_the_others(monkeypatch):
+def test_failed_replace_restores_other_files(monkeypatch):
     for name in ("replaced", "removed", "busy"):
         write_text(Path(name), "old")
-    before, replace = snapshot(), os.replace
+    before = snapshot()
+    replace = os.replace
 
     def replace_unless_busy(source, target):
         if Path(target).name == "busy" and Path(source).read_bytes() == b"new":
@@ -84,18 +87,18 @@ def test_a_file_that_cannot_be_replaced_restores_the_others(monkeypatch):
 
 @pytest.mark.parametrize("name", FORMATS)
 @pytest.mark.parametrize("seconds", [0.01, 3])
-def test_a_seal_follows_a_copy_and_any_changed_byte_breaks_it(name, seconds):
+def test_seal_survives_copy_and_breaks_on_any_change(name, seconds):
     path = Path(shutil.copy(speak(Path(f"a.{name}"), seconds), f"copy.{name}"))
-    assert sealed_by(path) == "speak"
+    assert read_seal(path) == "speak"
     content = path.read_bytes()
-    for at in {*range(0, len(content), len(content) // 40), len(content) - 1}:
-        path.write_bytes(content[:at] + bytes([content[at] ^ 1]) + content[at + 1 :])
-        assert sealed_by(path) is None, at
+    for offset in {*range(0, len(content), len(content) // 40), len(content) - 1}:
+        path.write_bytes(content[:offset] + bytes([content[offset] ^ 1]) + content[offset + 1 :])
+        assert read_seal(path) is None, offset
     path.write_bytes(content + b"\0")
-    assert sealed_by(path) is None
+    assert read_seal(path) is None
 
 
-def test_a_mix_that_ffmpeg_gives_the_same_tags_is_not_replaced():
+def test_file_with_copied_tags_is_not_replaced():
     with av.open(speak(Path("intro.mp3"))) as intro, av.open("episode.mp3", "w") as episode:
         episode.metadata.update(intro.metadata)
         track = episode.add_stream("libmp3lame", RATE, layout="mono")
@@ -106,14 +109,14 @@ def test_a_mix_that_ffmpeg_gives_the_same_tags_is_not_replaced():
         speak(Path("episode.mp3"))
 
 
-def test_an_empty_file_is_replaced_and_a_link_is_not():
+def test_empty_file_is_replaced_but_symlink_is_not():
     Path("empty.wav").touch()
     Path("link.wav").symlink_to(speak(Path("empty.wav")))
     with pytest.raises(UserError, match="would be overwritten"):
         speak(Path("link.wav"))
 
 
-def test_a_table_replaces_its_earlier_version_and_not_an_edited_one():
+def test_edited_table_gets_a_numbered_name():
     table = Path("sweep.csv")
     for content in (b"first", b"second"):
         assert write_under_free_name(table, content) == table
@@ -124,7 +127,7 @@ def test_a_table_replaces_its_earlier_version_and_not_an_edited_one():
     assert tables == {"sweep.csv": b"edited", "sweep-2.csv": b"fourth"}
 
 
-def test_a_file_that_appears_during_the_work_is_kept():
+def test_file_created_during_write_is_kept():
     def blocks():
         Path("a.wav").write_text("mine")
         yield tone(440, 0.1, RATE)

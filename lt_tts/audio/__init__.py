@@ -1,4 +1,4 @@
-"""Audio features."""
+"""Reading and writing audio, and computing features such as mel spectrograms and pitch."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +11,7 @@ __all__ = ["MelConfig", "MelTransform"]
 
 
 def __getattr__(name: str) -> Any:
-    """Imported on first use, so that `lt-tts check` never pays for torch."""
+    """Import `MelTransform` on first use, so that `lt-tts check` does not import torch."""
     if name != "MelTransform":
         raise AttributeError(f"module 'lt_tts.audio' has no attribute {name!r}")
     from lt_tts.audio.mel import MelTransform

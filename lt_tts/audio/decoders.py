@@ -1,6 +1,12 @@
-"""An open audio file, which is read in blocks of (frames, channels) in float32."""
+"""Decoders that stream an audio file as float32 blocks of shape (frames, channels).
 
+`SndFile` uses libsndfile and `MediaFile` uses FFmpeg. As in libsndfile, a frame in this module is
+one sample of every channel.
+"""
+
+import io
 import os
+import re
 from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import chain
@@ -10,82 +16,117 @@ from typing import Any, Self
 import numpy as np
 import soundfile
 
-from lt_tts.audio import mp3
 from lt_tts.errors import UserError
 
 _BLOCK_SAMPLES = 1 << 19
-# Other formats are playlists, which would have FFmpeg open the files and addresses that they name.
+_UNKNOWN_LENGTH = 1 << 62
+# Other formats include playlists, which would make FFmpeg open the files and URLs that they name.
 _CONTAINERS = "mov,matroska,aac,asf,amr,caf,avi,ogg,mp3,wav,flac,mpegts"
-_WARM_UP_SECONDS = 0.3  # a compressed frame draws on those before it
+# A compressed packet depends on those before it, so decoding starts this long before a seek target.
+_WARM_UP_SECONDS = 0.3
+# The most that an encoder's delay and padding add to the length in the header.
+_MAX_PADDING_FRAMES = 3 * 1152
+_MAX_BIT_RATE_RATIO = 20
+
+# How libsndfile logs a chunk whose declared size differs from the bytes that are present.
+_DECLARED_SIZE = re.compile(r"(?:data|SSND|Riff size|riff) *: (\d+) \(should be (\d+)\)")
+# A program that writes to a pipe cannot know the size, and declares one in these ranges.
+_PLACEHOLDER_SIZES = (range(0x7FF00000, 0x80100000), range(0xFFF00000, 1 << 64))
+_OGG_HEADER_BYTES = 27
+_MAX_OGG_PAGE_BYTES = 65_307
 
 
 class UnusableAudio(UserError):
-    def __init__(self, path: Path, fault: str) -> None:
-        super().__init__(f"{path} {fault}")
-        self.fault = fault
+    """An error for a recording that cannot be used.
 
+    Args:
+        path: The audio file.
+        reason: The rest of a sentence that starts with the path, such as "is an empty file."
+    """
 
-def _damaged(path: Path, reason: str) -> UnusableAudio:
-    return UnusableAudio(path, f"is truncated or damaged ({reason}). Copy or export it again.")
-
-
-def _finite(path: Path, block: np.ndarray) -> np.ndarray:
-    if not np.isfinite(block).all():
-        raise UnusableAudio(path, "holds NaN or infinite samples. Export it again.")
-    return block
+    def __init__(self, path: Path, reason: str) -> None:
+        super().__init__(f"{path} {reason}")
+        self.fault = reason
 
 
 class SndFile(soundfile.SoundFile):
+    """An audio file that libsndfile decodes.
+
+    Args:
+        path: The file to open.
+
+    Attributes:
+        knows_length: Whether `frames` is exact. Otherwise it is only an upper bound.
+        seconds: The duration, or 0 if it is unknown.
+    """
+
     def __init__(self, path: Path) -> None:
         self.path = path
-        #: If not, `frames` is only an upper bound.
-        self.knows_length = path.suffix.lower() != ".mp3" or mp3.states_its_length(path)
-        name = os.fsencode(path) if os.name == "posix" else path  # whatever the locale
-        super().__init__(name if self.knows_length else mp3.SeeminglyLonger(path))
-        self.knows_length &= self.frames < 1 << 62  # as a FLAC written to a pipe has
+        if path.suffix.lower() == ".mp3" and not _has_length_header(path):
+            super().__init__(_PaddedMp3(path))
+            self.knows_length = False
+        else:
+            # A name in bytes can be opened in any locale.
+            super().__init__(os.fsencode(path) if os.name == "posix" else path)
+            # A FLAC file that was written to a pipe does not state its length either.
+            self.knows_length = self.frames < _UNKNOWN_LENGTH
         self.seconds = self.frames / self.samplerate if self.knows_length else 0.0
 
     def seekable(self) -> bool:
-        """Or soundfile seeks after every block, which upsets the MP3 decoder."""
+        """Return False, or soundfile would seek after every block and disturb the MP3 decoder."""
         return False
 
     def skip_to(self, frame: int) -> None:
-        warm_up = min(frame, round(_WARM_UP_SECONDS * self.samplerate)) * (self.format == "MP3")
+        """Make the next call of `stream` start at `frame`."""
+        warm_up = 0
+        if self.format == "MP3":
+            warm_up = min(frame, round(_WARM_UP_SECONDS * self.samplerate))
         try:
             self.seek(frame - warm_up)
         except soundfile.LibsndfileError as error:
-            raise _damaged(self.path, f"before {frame / self.samplerate:g} seconds") from error
+            seconds = frame / self.samplerate
+            raise _damage_error(self.path, f"before {seconds:g} seconds") from error
         for _ in self.stream(warm_up):
             pass
 
-    def stream(self, most_frames: int | None = None) -> Iterator[np.ndarray]:
-        """From the present position."""
-        left = self.frames if most_frames is None else most_frames
-        while left > 0:
+    def stream(self, max_frames: int | None = None) -> Iterator[np.ndarray]:
+        """Yield blocks from the current position, until the end or until `max_frames` are read."""
+        remaining = self.frames if max_frames is None else max_frames
+        while remaining > 0:
+            size = min(remaining, max(1, _BLOCK_SAMPLES // self.channels))
             try:
-                size = min(left, max(1, _BLOCK_SAMPLES // self.channels))
                 block = self.read(size, dtype="float32", always_2d=True)
             except soundfile.LibsndfileError as error:
                 reason = error.error_string.removeprefix("Error : ").rstrip(".")
-                raise _damaged(self.path, reason) from error
+                raise _damage_error(self.path, reason) from error
             if not len(block):
                 return
-            left -= len(block)
-            yield _finite(self.path, block)
+            remaining -= len(block)
+            yield _check_finite(self.path, block)
 
 
 class MediaFile:
-    """The first sound track of a file that FFmpeg reads, with the members of a `SndFile`."""
+    """The first audio track of a file that FFmpeg decodes, with the interface of `SndFile`.
 
-    format, extra_info = "MEDIA", ""
+    Args:
+        path: The file to open.
+
+    Attributes:
+        knows_length: Whether `frames` is exact. Otherwise it is only an upper bound.
+        seconds: The duration, for a progress bar. It may be an estimate, or 0 if it is unknown.
+    """
+
+    format = "MEDIA"
+    extra_info = ""
 
     def __init__(self, path: Path) -> None:
         import av
 
-        self.path, self._first = path, 0
+        self.path = path
+        self._start_frame = 0
+        options = {"format_whitelist": _CONTAINERS, "protocol_whitelist": "none"}
         with ExitStack() as stack:
             try:
-                options = {"format_whitelist": _CONTAINERS, "protocol_whitelist": "none"}
                 file = stack.enter_context(path.open("rb"))
                 self._container: Any = stack.enter_context(
                     av.open(file, options=options, metadata_errors="ignore")
@@ -93,66 +134,164 @@ class MediaFile:
             except (av.FFmpegError, OSError) as error:
                 raise UnusableAudio(
                     path,
-                    "cannot be read as audio: it is cut short, or in no known format. Give WAV, "
+                    "cannot be read as audio: it is cut short, or in no known format. Use WAV, "
                     "FLAC, MP3, Ogg, M4A, WebM or a video.",
                 ) from error
-            if not (tracks := self._container.streams.audio) or not tracks[0].codec_context:
+            tracks = self._container.streams.audio
+            if not tracks or not tracks[0].codec_context:
                 raise UnusableAudio(path, "has no sound track. Replace it or remove it.")
             self._track: Any = tracks[0]
-            self._open = stack.pop_all()
+            self._resources = stack.pop_all()
+
         self.samplerate: int = self._track.rate
-        seconds = float((self._track.duration or 0) * (self._track.time_base or 0))
-        self.knows_length = bool(seconds) and "mov" in self._container.format.name
-        self.frames = round(seconds * self.samplerate) if self.knows_length else 1 << 62
-        #: For a progress bar. It may be an estimate, or 0.
-        self.seconds: float = getattr(self._container, "duration", None) or 0
-        self.seconds /= av.time_base
+        track_seconds = float((self._track.duration or 0) * (self._track.time_base or 0))
+        # Only MP4's timestamps are exact enough to give a length and to seek by.
+        self.knows_length = bool(track_seconds) and "mov" in self._container.format.name
+        self.frames = _UNKNOWN_LENGTH
+        if self.knows_length:
+            self.frames = round(track_seconds * self.samplerate)
+        self.seconds: float = (getattr(self._container, "duration", None) or 0) / av.time_base
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._open.close()
+        self._resources.close()
 
     def skip_to(self, frame: int) -> None:
-        self._first = frame
+        """Make the next call of `stream` start at `frame`."""
+        self._start_frame = frame
 
-    def stream(self, most_frames: int | None = None) -> Iterator[np.ndarray]:
+    def stream(self, max_frames: int | None = None) -> Iterator[np.ndarray]:
+        """Yield blocks from the current position, until the end or until `max_frames` are read."""
         import av
 
-        first, pieces, held = self._first, [], 0
-        end = self.frames if most_frames is None else first + most_frames
+        start = self._start_frame
+        end = self.frames if max_frames is None else start + max_frames
+        pieces = []
+        buffered_samples = 0
         try:
-            for place, samples in self._decoded():
-                if len(samples := samples[max(0, first - place) : max(0, end - place)]):
-                    pieces.append(samples)
-                    held += samples.size
-                if place >= end:
+            for position, decoded in self._decode():
+                piece = decoded[max(0, start - position) : max(0, end - position)]
+                if len(piece):
+                    pieces.append(piece)
+                    buffered_samples += piece.size
+                if position >= end:
                     break
-                if held >= _BLOCK_SAMPLES:
-                    yield _finite(self.path, np.concatenate(pieces))
-                    pieces, held = [], 0
+                if buffered_samples >= _BLOCK_SAMPLES:
+                    yield _check_finite(self.path, np.concatenate(pieces))
+                    pieces = []
+                    buffered_samples = 0
         except (av.FFmpegError, ValueError) as error:
-            raise _damaged(self.path, getattr(error, "strerror", None) or str(error)) from error
+            reason = getattr(error, "strerror", None) or str(error)
+            raise _damage_error(self.path, reason) from error
         if pieces:
-            yield _finite(self.path, np.concatenate(pieces))
+            yield _check_finite(self.path, np.concatenate(pieces))
 
-    def _decoded(self) -> Iterator[tuple[int, np.ndarray]]:
-        """Samples, with the place of the first. Only MP4's times are exact enough to seek by."""
+    def _decode(self) -> Iterator[tuple[int, np.ndarray]]:
+        """Yield the position of each decoded packet's first frame, and the packet's samples."""
         import av
 
-        track, place = self._track, 0
-        origin, start = track.start_time or 0, self._first / self.samplerate - _WARM_UP_SECONDS
-        if has_moved := self.knows_length and start > 0:
-            self._container.seek(origin + int(start / track.time_base), stream=track)
+        track = self._track
+        origin = track.start_time or 0
+        seek_seconds = self._start_frame / self.samplerate - _WARM_UP_SECONDS
+        just_seeked = self.knows_length and seek_seconds > 0
+        if just_seeked:
+            self._container.seek(origin + int(seek_seconds / track.time_base), stream=track)
+
         converter = av.AudioResampler("fltp", rate=self.samplerate)
-        for frame in chain(self._container.decode(track), [None]):
-            if has_moved and frame:
-                place = round((frame.pts - origin) * track.time_base * self.samplerate)
-                has_moved = False
-            for converted in converter.resample(frame):
-                yield place, converted.to_ndarray().T
-                place += converted.samples
+        position = 0
+        for decoded in chain(self._container.decode(track), [None]):  # None flushes the converter.
+            if just_seeked and decoded:
+                position = round((decoded.pts - origin) * track.time_base * self.samplerate)
+                just_seeked = False
+            for converted in converter.resample(decoded):
+                yield position, converted.to_ndarray().T
+                position += converted.samples
 
 
 AudioFile = SndFile | MediaFile
+
+
+def is_truncated(file: AudioFile, frames_read: int | None) -> bool:
+    """Return whether a file was cut short. The decoders read what is there without an error.
+
+    Args:
+        file: The open file.
+        frames_read: The frames that reading the whole file gave, or None if only a part was read.
+    """
+    if file.format == "OGG":
+        return _ends_inside_ogg_page(file.path)
+    for declared, present in _DECLARED_SIZE.findall(file.extra_info):
+        is_placeholder = any(int(declared) in sizes for sizes in _PLACEHOLDER_SIZES)
+        if int(declared) > int(present) + 8 and not is_placeholder:
+            return True
+    if frames_read is None or not file.knows_length:
+        return False
+    tolerance = _MAX_PADDING_FRAMES if file.format in ("MP3", "MEDIA") else 0
+    return frames_read < file.frames - tolerance
+
+
+def _ends_inside_ogg_page(path: Path) -> bool:
+    """Return whether the last Ogg page is shorter than its header says.
+
+    A missing end-of-stream flag would not be evidence, because some recorders never write it.
+    """
+    with path.open("rb") as file:
+        size = file.seek(0, io.SEEK_END)
+        file.seek(max(0, size - _MAX_OGG_PAGE_BYTES))
+        tail = file.read()
+    page = tail[tail.rfind(b"OggS\0") :]
+    if len(page) < _OGG_HEADER_BYTES:
+        return True
+    # The header ends with the number of segments, and a table of their sizes follows it.
+    table_end = _OGG_HEADER_BYTES + page[_OGG_HEADER_BYTES - 1]
+    return len(page) < table_end + sum(page[_OGG_HEADER_BYTES:table_end])
+
+
+def _has_length_header(path: Path) -> bool:
+    """Return whether an MP3 starts with a Xing or Info header from LAME or FFmpeg."""
+    import av
+
+    try:
+        with (
+            path.open("rb") as file,
+            av.open(file, "r", "mp3", {"probesize": "32"}, metadata_errors="ignore") as container,
+        ):
+            # That header also states the encoder's delay, which FFmpeg reports as the start time.
+            return bool(container.streams.audio[0].start_time)
+    except (av.FFmpegError, OSError):
+        return False
+
+
+class _PaddedMp3(io.FileIO):
+    """An MP3 file that appears to continue with zeros, so that libsndfile reads all of it.
+
+    Without a length header, libsndfile estimates the length from the file's size and its first bit
+    rate, and stops there. That loses the end of a file whose bit rate falls.
+    """
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._size = path.stat().st_size
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        if whence == io.SEEK_END:
+            return super().seek(_MAX_BIT_RATE_RATIO * self._size + offset)
+        return super().seek(offset, whence)
+
+    def readinto(self, buffer: Any) -> int:
+        if self.tell() > self._size:  # The decoder looks for an ID3 tag at the apparent end.
+            buffer[:] = bytes(len(buffer))
+            return len(buffer)
+        return super().readinto(buffer) or 0
+
+
+def _damage_error(path: Path, reason: str) -> UnusableAudio:
+    return UnusableAudio(path, f"is truncated or damaged ({reason}). Copy or export it again.")
+
+
+def _check_finite(path: Path, block: np.ndarray) -> np.ndarray:
+    if not np.isfinite(block).all():
+        raise UnusableAudio(path, "holds NaN or infinite samples. Export it again.")
+    return block

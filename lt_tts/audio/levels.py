@@ -1,11 +1,12 @@
-"""Where a recording's sound lies, and how loud it is, from blocks of it."""
+"""Measuring loudness and finding leading and trailing silence, one block at a time."""
 
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-_FRAME_SECONDS, _MARGIN_SECONDS = 0.01, 0.05
-# ITU-R BS.1770's two filters, as (numerator, denominator) at 48 kHz.
+_FRAME_SECONDS = 0.01
+_MARGIN_SECONDS = 0.05
+# The two K-weighting filters of ITU-R BS.1770, as (numerator, denominator) at 48 kHz.
 _K_WEIGHTING = (
     (
         (1.53512485958697, -2.69169618940638, 1.19839281085285),
@@ -13,38 +14,61 @@ _K_WEIGHTING = (
     ),
     ((1, -2, 1), (1, -1.99004745483398, 0.99007225036621)),
 )
+_ABSOLUTE_GATE_POWER = 10 ** (-6.9309)  # -70 LUFS
 
 
-def sounding_span(blocks: Iterable[np.ndarray], rate: int, top_db: float) -> tuple[int, int]:
-    """The samples from the first to the last frame within `top_db` of the loudest, and a margin."""
-    size, margin = round(_FRAME_SECONDS * rate), round(_MARGIN_SECONDS * rate)
-    powers = np.concatenate([frames.var(axis=1) for frames in _framed(blocks, size)])
-    loud = np.flatnonzero(powers >= powers.max() * 10 ** (-top_db / 10))
-    return max(0, int(loud[0]) * size - margin), int(loud[-1] + 1) * size + margin
+def find_nonsilent_span(blocks: Iterable[np.ndarray], rate: int, top_db: float) -> tuple[int, int]:
+    """Return the start and end, in samples, of the audio between leading and trailing silence.
+
+    Args:
+        blocks: Consecutive mono waveforms, each of shape (samples,).
+        rate: The sample rate in Hz.
+        top_db: A frame is silent if it is this many decibels below the loudest frame.
+
+    Returns:
+        The span with a margin at both ends. Its end may be beyond the end of the audio.
+    """
+    frame_size = round(_FRAME_SECONDS * rate)
+    margin = round(_MARGIN_SECONDS * rate)
+    powers = np.concatenate([frames.var(axis=1) for frames in _split_frames(blocks, frame_size)])
+    loud_frames = np.flatnonzero(powers >= powers.max() * 10 ** (-top_db / 10))
+    start = max(0, int(loud_frames[0]) * frame_size - margin)
+    end = int(loud_frames[-1] + 1) * frame_size + margin
+    return start, end
 
 
 def loudness(blocks: Iterable[np.ndarray], rate: int) -> float:
-    """Integrated loudness in LUFS. The filters are applied to spectra, so nothing is held whole."""
-    size = round(rate / 10)
-    hertz = np.abs(np.fft.fftfreq(size, 1 / rate))[: size // 2 + 1]
-    turn = np.exp(2j * np.pi * np.minimum(hertz, 24_000) / 48_000)
-    gains = [np.abs(np.polyval(b, turn) / np.polyval(a, turn)) ** 2 for b, a in _K_WEIGHTING]
-    weights = 2 * gains[0] * gains[1] / size**2
-    tenths = np.concatenate([np.abs(np.fft.rfft(f)) ** 2 @ weights for f in _framed(blocks, size)])
-    count = min(4, len(tenths))
-    powers = np.convolve(tenths, np.full(count, 1 / count), mode="valid")
-    # The standard's gates, but a recording that is all under -70 still gets a figure.
-    powers = powers[powers >= min(10 ** (-6.9309), powers.max() / 10)]
-    return float(10 * np.log10(powers[powers >= powers.mean() / 10].mean() + 1e-20) - 0.691)
+    """Compute the integrated loudness of mono audio in LUFS, as ITU-R BS.1770 defines it.
+
+    The filters are applied to the spectrum of each frame, so the audio is never held in memory.
+    """
+    frame_size = round(rate / 10)
+    frequencies = np.abs(np.fft.fftfreq(frame_size, 1 / rate))[: frame_size // 2 + 1]
+    z = np.exp(2j * np.pi * np.minimum(frequencies, 24_000) / 48_000)
+    gains = [np.abs(np.polyval(b, z) / np.polyval(a, z)) ** 2 for b, a in _K_WEIGHTING]
+    weights = 2 * gains[0] * gains[1] / frame_size**2
+    frame_powers = np.concatenate(
+        [np.abs(np.fft.rfft(frames)) ** 2 @ weights for frames in _split_frames(blocks, frame_size)]
+    )
+    # The standard measures windows of 400 ms, which is four frames.
+    window = min(4, len(frame_powers))
+    powers = np.convolve(frame_powers, np.full(window, 1 / window), mode="valid")
+    # The absolute gate is lowered for a very quiet recording, so that it still has a loudness.
+    powers = powers[powers >= min(_ABSOLUTE_GATE_POWER, powers.max() / 10)]
+    powers = powers[powers >= powers.mean() / 10]
+    return float(10 * np.log10(powers.mean() + 1e-20) - 0.691)
 
 
-def _framed(blocks: Iterable[np.ndarray], size: int) -> Iterator[np.ndarray]:
-    """Arrays of (frames, size). Silence fills the last frame."""
-    rest = np.zeros(0, np.float32)
+def _split_frames(blocks: Iterable[np.ndarray], frame_size: int) -> Iterator[np.ndarray]:
+    """Yield arrays of shape (frames, frame_size). The last frame is padded with zeros."""
+    buffer = np.zeros(0, np.float32)
     for block in blocks:
-        rest = np.concatenate([rest, block])
-        whole = len(rest) // size * size
-        yield rest[:whole].reshape(-1, size)
-        rest = rest[whole:]
-    if len(rest):
-        yield np.pad(rest, (0, size - len(rest)))[None]
+        buffer = np.concatenate([buffer, block])
+        end = len(buffer) // frame_size * frame_size
+        yield buffer[:end].reshape(-1, frame_size)
+        buffer = buffer[end:]
+    if len(buffer):
+        yield np.pad(buffer, (0, frame_size - len(buffer)))[None]
+
+
+sounding_span = find_nonsilent_span  # MOVED

@@ -1,4 +1,4 @@
-"""The one mel transform, for training and inference alike."""
+"""The log-mel transform that both training and inference use."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -7,19 +7,25 @@ import torch
 from torch import Tensor, nn
 
 from lt_tts.audio.mel_config import MelConfig
-from lt_tts.audio.stft import reflect
+from lt_tts.audio.stft import reflect_pad
 from lt_tts.errors import UserError
 
-# {"mean": [...], "std": [...]}, one value for each bin.
+# The keys are "mean" and "std", and each has one value per mel bin.
 MelStatistics = Mapping[str, Sequence[float]]
 
 # Slaney's scale is linear up to 1 kHz, where it reaches 15, and logarithmic above.
-_SLANEY_KNEE_HZ, _SLANEY_KNEE = 1000.0, 15.0
+_SLANEY_KNEE_HZ = 1000.0
+_SLANEY_KNEE = 15.0
 _SLANEY_STEP = math.log(6.4) / 27
 
 
 class MelTransform(nn.Module):
-    """Audio (..., samples) to log-mels (..., bins, frames), in at least fp32."""
+    """Compute log-mel spectrograms, in at least float32 even under autocast.
+
+    Args:
+        config: The settings of the spectrogram.
+        statistics: The mean and standard deviation of each bin, which `standardized` uses.
+    """
 
     window: Tensor
     filters: Tensor
@@ -32,7 +38,7 @@ class MelTransform(nn.Module):
         statistics = statistics or {"mean": [0.0], "std": [1.0]}
         constants = {
             "window": torch.hann_window(config.win_length, dtype=torch.float64),
-            "filters": _filterbank(config),
+            "filters": _build_filterbank(config),
             "mean": torch.tensor(statistics["mean"])[:, None],
             "std": torch.tensor(statistics["std"])[:, None],
         }
@@ -40,24 +46,28 @@ class MelTransform(nn.Module):
             self.register_buffer(name, values.float(), persistent=False)
 
     def forward(self, audio: Tensor) -> Tensor:
+        """Convert audio of shape (..., samples) to log-mels of shape (..., bins, frames)."""
         before, after = self.config.padding
-        least = max(before, after, self.config.hop_length) + 1  # or it cannot be reflected
-        rows = nn.functional.pad(audio, (0, max(0, least - audio.shape[-1])))
-        rows = reflect(rows.reshape(-1, 1, rows.shape[-1]), before, after)
+        # Reflection needs a signal that is longer than the padding.
+        min_length = max(before, after, self.config.hop_length) + 1
+        rows = nn.functional.pad(audio, (0, max(0, min_length - audio.shape[-1])))
+        rows = reflect_pad(rows.reshape(-1, 1, rows.shape[-1]), before, after)
         return self.without_padding(rows.reshape(*audio.shape[:-1], -1))
 
     def without_padding(self, audio: Tensor) -> Tensor:
-        """For audio that already has `config.padding` samples of context at its ends."""
-        config, dtype = self.config, torch.promote_types(audio.dtype, torch.float32)
-        # In float32, a loud frame's rounding shifts its quietest bins by over 1e-4.
-        exact = torch.float32 if audio.device.type == "mps" else torch.float64
+        """Compute log-mels of audio that already has `config.padding` samples of context."""
+        config = self.config
+        dtype = torch.promote_types(audio.dtype, torch.float32)
+        # In float32, rounding in a loud frame shifts its quietest bins by over 1e-4. MPS has no
+        # float64.
+        stft_dtype = torch.float32 if audio.device.type == "mps" else torch.float64
         with torch.autocast(audio.device.type, enabled=False):
             spectrum = torch.stft(
-                audio.reshape(-1, audio.shape[-1]).to(exact),
+                audio.reshape(-1, audio.shape[-1]).to(stft_dtype),
                 config.n_fft,
                 config.hop_length,
                 config.win_length,
-                self.window.to(exact),
+                self.window.to(stft_dtype),
                 center=False,
                 return_complex=True,
             )
@@ -66,15 +76,16 @@ class MelTransform(nn.Module):
         return mel.reshape(*audio.shape[:-1], *mel.shape[1:])
 
     def covering(self, audio: Tensor) -> Tensor:
-        """Log-mels with a frame for every sample, so that a vocoder gives the whole length back."""
+        """Compute log-mels of audio padded to whole hops, so that a vocoder loses no samples."""
         return self(nn.functional.pad(audio, (0, -audio.shape[-1] % self.config.hop_length)))
 
     def standardized(self, mel: Tensor) -> Tensor:
-        """What a network is given."""
+        """Return a network's input: `mel`, standardized per bin if the config asks for it."""
         return (mel - self.mean) / self.std if self.config.standardize else mel
 
 
 def measure_statistics(config: MelConfig, recordings: Iterable[Tensor]) -> MelStatistics:
+    """Compute each mel bin's mean and standard deviation over all frames of `recordings`."""
     transform = MelTransform(config)
     moments = torch.zeros(3, config.n_mels, dtype=torch.float64)
     for recording in recordings:
@@ -86,25 +97,32 @@ def measure_statistics(config: MelConfig, recordings: Iterable[Tensor]) -> MelSt
 
 
 def cosine_basis(n_mels: int, terms: int) -> Tensor:
-    """(bins, terms), from log-mels to cepstra. Its columns are not scaled to a length of 1."""
-    return (math.pi / n_mels * (torch.arange(n_mels)[:, None] + 0.5) * torch.arange(terms)).cos()
+    """Return the unnormalized DCT-II matrix, of shape (bins, terms), from log-mels to cepstra."""
+    angles = math.pi / n_mels * (torch.arange(n_mels)[:, None] + 0.5) * torch.arange(terms)
+    return angles.cos()
 
 
-def _filterbank(config: MelConfig) -> Tensor:
-    """(bins, n_fft // 2 + 1) triangles, evenly spaced on the mel scale."""
-    low, high = (_to_mel(hz, config.scale) for hz in (config.f_min, config.f_max))
-    edges = _to_hz(torch.linspace(low, high, config.n_mels + 2, dtype=torch.float64), config.scale)
+def _build_filterbank(config: MelConfig) -> Tensor:
+    """Build triangular filters evenly spaced on the mel scale, of shape (bins, n_fft // 2 + 1)."""
+    low = _hz_to_mel(config.f_min, config.scale)
+    high = _hz_to_mel(config.f_max, config.scale)
+    edges = _mel_to_hz(
+        torch.linspace(low, high, config.n_mels + 2, dtype=torch.float64), config.scale
+    )
     hz = torch.fft.rfftfreq(config.n_fft, 1 / config.sample_rate, dtype=torch.float64)
-    left, peak, right = edges[:-2, None], edges[1:-1, None], edges[2:, None]
+    left = edges[:-2, None]
+    peak = edges[1:-1, None]
+    right = edges[2:, None]
     filters = torch.minimum((hz - left) / (peak - left), (right - hz) / (right - peak)).clamp(min=0)
-    if empty := int((filters.sum(dim=1) == 0).sum()):
+    empty = int((filters.sum(dim=1) == 0).sum())
+    if empty:
         raise UserError(
             f"{empty} of the {config.n_mels} mel bins would be empty. Lower n_mels or raise n_fft."
         )
     return filters * 2 / (right - left) if config.equal_area else filters
 
 
-def _to_mel(hz: float, scale: str) -> float:
+def _hz_to_mel(hz: float, scale: str) -> float:
     if scale == "htk":
         return 2595 * math.log10(1 + hz / 700)
     if hz < _SLANEY_KNEE_HZ:
@@ -112,7 +130,7 @@ def _to_mel(hz: float, scale: str) -> float:
     return _SLANEY_KNEE + math.log(hz / _SLANEY_KNEE_HZ) / _SLANEY_STEP
 
 
-def _to_hz(mel: Tensor, scale: str) -> Tensor:
+def _mel_to_hz(mel: Tensor, scale: str) -> Tensor:
     if scale == "htk":
         return 700 * (10 ** (mel / 2595) - 1)
     above = torch.exp(_SLANEY_STEP * (mel - _SLANEY_KNEE))

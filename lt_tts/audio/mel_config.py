@@ -6,18 +6,39 @@ from dataclasses import asdict, dataclass, replace
 
 from lt_tts.errors import UserError, require_choice, require_number, require_whole
 
-_HIGHEST_DEFAULT_RATE = 24_000
-_LONGEST_DEFAULT_HOP_SECONDS = 0.02
+_MAX_DEFAULT_RATE = 24_000
+_MAX_DEFAULT_HOP_SECONDS = 0.02
 
 
 def default_rate(counts: Mapping[int, int]) -> int:
-    """For a corpus with so many files at each rate."""
-    return min(max(counts, key=lambda rate: (counts[rate], rate)), _HIGHEST_DEFAULT_RATE)
+    """Return a corpus's most common sample rate, up to 24 kHz, from its file count per rate."""
+    most_common = max(counts, key=lambda rate: (counts[rate], rate))
+    return min(most_common, _MAX_DEFAULT_RATE)
 
 
 @dataclass(frozen=True, kw_only=True)
 class MelConfig:
-    """Magnitudes under a Hann window, with reflect padding. The defaults are HiFi-GAN's."""
+    """The settings of a log-mel spectrogram. The defaults are HiFi-GAN's.
+
+    The spectrogram is of magnitudes, with a Hann window and reflection padding.
+
+    Args:
+        sample_rate: The sample rate of the audio in Hz.
+        n_fft: The FFT size in samples.
+        hop_length: The number of samples between frames.
+        win_length: The window size in samples.
+        n_mels: The number of mel bins.
+        f_min: The lowest frequency of the filters in Hz.
+        f_max: The highest frequency of the filters in Hz.
+        scale: The mel scale, "slaney" or "htk".
+        equal_area: Whether to normalize the filters to the same area, as Slaney does.
+        log: The logarithm, "ln" or "log10".
+        floor: The minimum that mel magnitudes are clamped to before the logarithm.
+        centered: Whether frame n is centered on sample `n * hop_length`, as in `torch.stft`.
+            Otherwise it is centered half a hop later, as in HiFi-GAN.
+        standardize: Whether networks receive log-mels standardized by each bin's mean and
+            standard deviation over the training set.
+    """
 
     sample_rate: int = 22_050
     n_fft: int = 1024
@@ -26,12 +47,12 @@ class MelConfig:
     n_mels: int = 80
     f_min: float = 0
     f_max: float = 8000
-    scale: str = "slaney"  # or "htk"
-    equal_area: bool = True  # Slaney's normalisation of the filters
-    log: str = "ln"  # or "log10"
+    scale: str = "slaney"
+    equal_area: bool = True
+    log: str = "ln"
     floor: float = 1e-5
     centered: bool = False
-    standardize: bool = False  # by each bin's mean and deviation over the training set
+    standardize: bool = False
 
     def __post_init__(self) -> None:
         for name in ("sample_rate", "n_fft", "hop_length", "win_length", "n_mels"):
@@ -41,7 +62,7 @@ class MelConfig:
                 raise UserError(f"{name} must be true or false.")
         require_choice("scale", self.scale, ("slaney", "htk"))
         require_choice("log", self.log, ("ln", "log10"))
-        require_number("floor", self.floor, least=1e-30)
+        require_number("floor", self.floor, 1e-30)
         require_number("f_max (at most half the sample rate)", self.f_max, 1, self.sample_rate / 2)
         require_number("f_min", self.f_min, 0, self.f_max - 1)
         if not self.hop_length <= self.win_length <= self.n_fft:
@@ -52,17 +73,18 @@ class MelConfig:
 
     @classmethod
     def preset(cls, name: str) -> "MelConfig":
+        """Return the settings of another project, such as "hifigan" or "vocos"."""
         require_choice("The preset", name, _PRESETS)
         return _PRESETS[name]
 
     def at_rate(self, sample_rate: int) -> "MelConfig":
-        """The same convention at another rate, with the band capped at half of it."""
+        """Return a copy with another sample rate, and with `f_max` capped at half of it."""
         require_whole("sample_rate", sample_rate)
         return replace(self, sample_rate=sample_rate, f_max=min(self.f_max, sample_rate // 2))
 
     @property
     def padding(self) -> tuple[int, int]:
-        """Samples reflected before and after a signal, ahead of framing."""
+        """Return the number of samples that are reflected before and after a signal."""
         if self.centered:
             return self.n_fft // 2, self.n_fft - self.n_fft // 2
         overlap = self.n_fft - self.hop_length
@@ -70,38 +92,44 @@ class MelConfig:
 
     @property
     def nats(self) -> float:
-        """The factor from these logarithms to natural ones."""
+        """Return the factor that converts these log-mels to natural logarithms."""
         return 1.0 if self.log == "ln" else math.log(10)
 
     @property
     def silence(self) -> float:
-        """The log-mel of no sound."""
+        """Return the log-mel value of digital silence."""
         return math.log(self.floor) / self.nats
 
     def frames_in(self, samples: int) -> int:
-        """For a signal longer than its padding."""
-        return samples // self.hop_length + self.centered
+        """Return the number of frames for a signal that is longer than its padding."""
+        return samples // self.hop_length + int(self.centered)
 
     def frames_before(self, seconds: float) -> float:
-        """A time, on an axis where frame n runs from n to n + 1."""
-        return seconds * self.sample_rate / self.hop_length + 0.5 * self.centered
+        """Convert a time to a fractional frame index, where frame n spans n to n + 1."""
+        offset = 0.5 if self.centered else 0.0
+        return seconds * self.sample_rate / self.hop_length + offset
 
     def differences(self, other: "MelConfig") -> list[str]:
-        ours, theirs = asdict(self), asdict(other)
-        return [f"{key}: {ours[key]} -> {theirs[key]}" for key in ours if ours[key] != theirs[key]]
+        """Describe each setting that differs in `other`, as in `n_mels: 80 -> 100`."""
+        old = asdict(self)
+        new = asdict(other)
+        return [f"{key}: {old[key]} -> {new[key]}" for key in old if old[key] != new[key]]
 
 
-def for_synthesis(sample_rate: int) -> MelConfig:
-    """HiFi-GAN's convention. Below 12.8 kHz its frames would blur speech, so they are halved."""
+def synthesis_mel_config(sample_rate: int) -> MelConfig:
+    """Return the default settings for synthesis, which are HiFi-GAN's.
+
+    Below 12.8 kHz its frames would blur speech, so they are halved until they are short enough.
+    """
     config = MelConfig().at_rate(sample_rate)
     hop = config.hop_length
-    while hop > max(1, _LONGEST_DEFAULT_HOP_SECONDS * sample_rate):
+    while hop > max(1, _MAX_DEFAULT_HOP_SECONDS * sample_rate):
         hop //= 2
     return replace(config, hop_length=hop, n_fft=4 * hop, win_length=4 * hop)
 
 
-def for_recognition(sample_rate: int) -> MelConfig:
-    """What recognisers usually take: windows of 25 ms, 10 ms apart."""
+def recognition_mel_config(sample_rate: int) -> MelConfig:
+    """Return the default settings for recognition: windows of 25 ms, with a hop of 10 ms."""
     window = round(0.025 * sample_rate)
     return MelConfig(
         sample_rate=sample_rate,
@@ -125,3 +153,6 @@ _PRESETS = {
     "parallel_wavegan": _PARALLEL_WAVEGAN,
     "tensorflow_tts": _PARALLEL_WAVEGAN,
 }
+
+for_synthesis = synthesis_mel_config  # MOVED
+for_recognition = recognition_mel_config  # MOVED

@@ -1,4 +1,4 @@
-"""A pseudo-quadrature mirror filter bank (Nguyen, 1994): audio to sub-bands, and nearly back."""
+"""The pseudo-quadrature mirror filter bank (Nguyen, 1994) that multi-band vocoders use."""
 
 import math
 
@@ -10,7 +10,15 @@ from lt_tts.errors import UserError, require_number, require_whole
 
 
 class PQMF(nn.Module):
-    """`cutoff` is the Kaiser prototype's, as a share of half the rate. None finds the best one."""
+    """Split audio into sub-bands, and merge them again with near-perfect reconstruction.
+
+    Args:
+        bands: The number of sub-bands.
+        taps: The order of the filters, which must be even.
+        cutoff: The cutoff of the prototype low-pass filter, as a fraction of the Nyquist
+            frequency. By default, the one with the best reconstruction is used.
+        beta: The shape parameter of the prototype's Kaiser window.
+    """
 
     filters: Tensor
 
@@ -23,11 +31,12 @@ class PQMF(nn.Module):
         require_number("beta", beta)
         if taps % 2:
             raise UserError(f"taps must be even; it is {taps}.")
-        self.bands, self.taps = bands, taps
+        self.bands = bands
+        self.taps = taps
         times = torch.arange(taps + 1, dtype=torch.float64) - taps / 2
         window = torch.kaiser_window(taps + 1, False, float(beta), dtype=torch.float64)
         if cutoff is None:
-            cutoff = _best_cutoff(times, window, bands)
+            cutoff = _find_best_cutoff(times, window, bands)
         require_number("cutoff", cutoff, 0.001, 0.999)
         band = torch.arange(bands)[:, None]
         phases = (band + 0.5) * math.pi / bands * times + (1 - 2 * (band % 2)) * math.pi / 4
@@ -35,23 +44,30 @@ class PQMF(nn.Module):
         self.register_buffer("filters", filters.float()[:, None], persistent=False)
 
     def split(self, audio: Tensor) -> Tensor:
-        """(batch, samples) to (batch, bands, samples / bands)."""
+        """Split audio of shape (batch, samples) into (batch, bands, samples / bands)."""
         with torch.autocast(audio.device.type, enabled=False):
             rows = audio.to(self.filters.dtype)[:, None]
-            return functional.conv1d(rows, self.filters, None, self.bands, self.taps // 2)
+            return functional.conv1d(rows, self.filters, stride=self.bands, padding=self.taps // 2)
 
     def merge(self, bands: Tensor) -> Tensor:
-        """The synthesis filters are the analysis ones reversed, so this is `split` transposed."""
+        """Merge sub-bands of shape (batch, bands, steps) into (batch, steps * bands)."""
+        # The synthesis filters are the analysis filters reversed, so this is `split` transposed.
         with torch.autocast(bands.device.type, enabled=False):
             return functional.conv_transpose1d(
-                *(bands.to(self.filters.dtype), self.bands * self.filters, None),
-                *(self.bands, self.taps // 2, self.bands - 1),
+                bands.to(self.filters.dtype),
+                self.bands * self.filters,
+                stride=self.bands,
+                padding=self.taps // 2,
+                output_padding=self.bands - 1,
             )[:, 0]
 
 
-def _best_cutoff(times: Tensor, window: Tensor, bands: int) -> float:
-    """The bands add up to a flat response when the prototype's autocorrelation is an impulse at
-    every 2 * bands lags (Lin and Vaidyanathan, 1998)."""
+def _find_best_cutoff(times: Tensor, window: Tensor, bands: int) -> float:
+    """Search for the cutoff at which the bands add up to the flattest response.
+
+    The response is flat when the prototype's autocorrelation, sampled every 2 * bands lags, is an
+    impulse (Lin and Vaidyanathan, 1998).
+    """
     cutoffs = torch.linspace(0.25 / bands, 1 / bands, 3001, dtype=torch.float64)[:, None]
     prototypes = cutoffs * torch.sinc(cutoffs * times) * window
     lags = range(2 * bands, len(times), 2 * bands)

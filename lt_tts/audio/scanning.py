@@ -1,4 +1,4 @@
-"""One pass over a recording of any length, which decodes it and finds what is wrong with it."""
+"""Decoding a recording of any length in one pass, while checking it for defects."""
 
 from collections.abc import Callable, Iterator
 from functools import cache
@@ -8,28 +8,45 @@ from typing import NamedTuple
 import numpy as np
 import soxr
 
-from lt_tts.audio.files import AudioFile, Sound, UnusableAudio, open_audio, to_mono
-from lt_tts.audio.truncation import is_truncated
+from lt_tts.audio.decoders import AudioFile, UnusableAudio, is_truncated
+from lt_tts.audio.files import Sound, open_audio, to_mono
 
-SHORTEST_SECONDS = 0.1
+_MIN_SECONDS = 0.1
+_VALID_RATES = range(1000, 768_001)
+_SILENCE_AMPLITUDE = 1e-3  # -60 dB
+_FULL_SCALE = 0.99
+_MAX_PEAK = 8.0
+# Peak-normalized audio has a few samples at full scale without being clipped.
+_MIN_CLIPPED_SAMPLES = 10
+# As in Kaldi, a span may end this long after its file does.
+_MAX_OVERSHOOT_SECONDS = 0.5
 
-_RATES = range(1000, 768_001)
-_SILENT_PEAK = 1e-3  # -60 dB
-_FULL_SCALE, _FAR_OVER_FULL_SCALE = 0.99, 8.0
-_LEAST_CLIPPED_SAMPLES = 10  # fewer are the peaks of normalised audio
-_OVERSHOOT_SECONDS = 0.5  # by which a span may end after its file, as in Kaldi
-_USUAL_RATES = (8000, 11_025, 16_000, 22_050)
-_LOSSY_CUT_OFF_RATE = 16_000  # an encoder drops the highest frequencies by design
-# Half-seconds of natural speech reached 35 dB; whole sentences that were upsampled, 46 or more.
-_HIGH_CLIFF_DB, _LOW_CLIFF_DB, _EVEN_DB = 40, 20, 1.5
-_WINDOW, _WINDOWS_PER_BLOCK = 512, 128
+# The settings below detect audio that was upsampled from one of these rates.
+_COMMON_RATES = (8000, 11_025, 16_000, 22_050)
+# Lossy encoders drop the highest frequencies by design, so higher rates are not tested for them.
+_MAX_LOSSY_SOURCE_RATE = 16_000
+# Half-second excerpts of natural speech drop by up to 35 dB, and upsampled sentences by 46 or more.
+_LARGE_DROP_DB = 40
+_SMALL_DROP_DB = 20
+_FLAT_FLOOR_STD_DB = 1.5
+_WINDOW = 512
+_WINDOWS_PER_BLOCK = 128
 
 
 class Scan(NamedTuple):
+    """The measurements of a usable recording.
+
+    Args:
+        seconds: The duration.
+        rate: The file's sample rate in Hz.
+        clipped: The fraction of samples that are clipped.
+        upsampled_from: The rate that the audio seems to have been upsampled from, or 0.
+    """
+
     seconds: float
     rate: int
-    clipped: float  # the share of its samples
-    upsampled_from: int  # 0 if it seems not to be
+    clipped: float
+    upsampled_from: int
 
 
 def scan(
@@ -38,106 +55,139 @@ def scan(
     rate: int | None = None,
     write: Callable[[np.ndarray], object] = lambda samples: None,
 ) -> Scan:
-    """Hands mono blocks at `rate` to `write`. Raises UnusableAudio."""
+    """Decode a recording, check it and return its measurements.
+
+    Args:
+        path: The audio file.
+        span: The start and end to read, in seconds. An end of None is the end of the file.
+        rate: The sample rate of the blocks that `write` receives. The default is the file's.
+        write: A function that is called with each block of mono samples.
+
+    Raises:
+        UnusableAudio: If the recording is unreadable, truncated, silent or too short.
+    """
     with open_audio(path) as file:
-        if file.samplerate not in _RATES:
+        if file.samplerate not in _VALID_RATES:
             raise UnusableAudio(path, f"claims a rate of {file.samplerate} Hz. Export it again.")
-        tally, resampler = (
-            _Tally(file.samplerate, is_lossy=file.format in ("MP3", "OGG", "MEDIA")),
-            None,
-        )
+        statistics = _Statistics(file.samplerate, is_lossy=file.format in ("MP3", "OGG", "MEDIA"))
+        resampler = None
         if rate not in (None, file.samplerate):
             resampler = soxr.ResampleStream(file.samplerate, rate, 1)
-        for block in _part(file, *span) if span else file.stream():
+
+        blocks = _stream_span(file, *span) if span else file.stream()
+        for block in blocks:
             mono = to_mono(block)
-            tally.add(block, mono)
+            statistics.update(block, mono)
             write(resampler.resample_chunk(mono) if resampler else mono)
         if resampler:
             write(resampler.resample_chunk(np.zeros(0, np.float32), last=True))
-        if is_truncated(file, None if span else tally.frames):
+        if is_truncated(file, None if span else statistics.frames):
             raise UnusableAudio(path, "is truncated: its end is missing. Copy or export it again.")
-    if fault := tally.fault():
-        raise UnusableAudio(path, fault)
-    return tally.result()
+    if reason := statistics.find_defect():
+        raise UnusableAudio(path, reason)
+    return statistics.compute()
 
 
-def _part(file: AudioFile, start: float, end: float | None) -> Iterator[np.ndarray]:
+def read_span(path: Path, span: tuple[float, float | None] | None) -> Sound:
+    """Read and check a span of a recording, or all of it if `span` is None."""
+    blocks: list[np.ndarray] = []
+    rate = scan(path, span, write=blocks.append).rate
+    return Sound(np.concatenate(blocks), rate)
+
+
+def _stream_span(file: AudioFile, start: float, end: float | None) -> Iterator[np.ndarray]:
+    """Yield the blocks from `start` to `end` seconds, and fail if the file ends too soon."""
     rate = file.samplerate
-    first = place = round(start * rate)
-    if first < file.frames:
-        file.skip_to(first)
-        for block in file.stream(None if end is None else round(end * rate) - first):
-            place += len(block)
+    start_frame = round(start * rate)
+    position = start_frame
+    if start_frame < file.frames:
+        file.skip_to(start_frame)
+        max_frames = None if end is None else round(end * rate) - start_frame
+        for block in file.stream(max_frames):
+            position += len(block)
             yield block
-    if place == first or place / rate < (end or 0) - _OVERSHOOT_SECONDS:
-        fault = f"ends before {end or start:g} seconds. Mend the times, which are in seconds."
-        raise UnusableAudio(file.path, fault)
+    if position == start_frame or position / rate < (end or 0) - _MAX_OVERSHOOT_SECONDS:
+        reason = f"ends before {end or start:g} seconds. Correct the times, which are in seconds."
+        raise UnusableAudio(file.path, reason)
 
 
-class _Tally:
+class _Statistics:
+    """Running statistics of a recording's levels and spectrum."""
+
     def __init__(self, rate: int, is_lossy: bool) -> None:
-        self._rate, self.frames = rate, 0
-        highest = min(rate / 1.3, _LOSSY_CUT_OFF_RATE if is_lossy else rate)
-        self._earlier_rates = [usual for usual in _USUAL_RATES if usual <= highest]
-        self._samples = self._clipped = 0
-        self._peak = self._swing = self._mono_swing = 0.0
+        self.frames = 0
+        self._rate = rate
+        max_source_rate = min(rate / 1.3, _MAX_LOSSY_SOURCE_RATE if is_lossy else rate)
+        self._source_rates = [common for common in _COMMON_RATES if common <= max_source_rate]
+        self._samples = 0
+        self._clipped_samples = 0
+        self._peak = 0.0
+        # An amplitude is half of the peak-to-peak range, so that a constant counts as silence.
+        self._amplitude = 0.0
+        self._mono_amplitude = 0.0
         self._spectrum = np.zeros(_WINDOW // 2 + 1)
 
-    def add(self, block: np.ndarray, mono: np.ndarray) -> None:
+    def update(self, block: np.ndarray, mono: np.ndarray) -> None:
+        """Add a block of shape (frames, channels) and its mono mix."""
         self.frames += len(block)
         self._samples += block.size
-        low, high = float(mono.min()), float(mono.max())
-        self._mono_swing = max(self._mono_swing, (high - low) / 2)  # a constant is silence too
+        low = float(mono.min())
+        high = float(mono.max())
+        self._mono_amplitude = max(self._mono_amplitude, (high - low) / 2)
         if block.shape[1] > 1:
-            low, high = float(block.min()), float(block.max())
-        self._swing = max(self._swing, (high - low) / 2)
+            low = float(block.min())
+            high = float(block.max())
+        self._amplitude = max(self._amplitude, (high - low) / 2)
         self._peak = max(self._peak, high, -low)
         if max(high, -low) >= _FULL_SCALE:
-            self._clipped += int(np.count_nonzero(np.abs(block) >= _FULL_SCALE))
-        if self._earlier_rates and self._peak < _FAR_OVER_FULL_SCALE:
+            self._clipped_samples += int(np.count_nonzero(np.abs(block) >= _FULL_SCALE))
+        if self._source_rates and self._peak < _MAX_PEAK:
             windows = mono[: len(mono) // _WINDOW * _WINDOW].reshape(-1, _WINDOW)
-            chosen = windows[:: 1 + len(windows) // _WINDOWS_PER_BLOCK]
-            self._spectrum += (np.abs(np.fft.rfft(chosen * _taper())) ** 2).sum(axis=0)
+            windows = windows[:: 1 + len(windows) // _WINDOWS_PER_BLOCK]
+            self._spectrum += (np.abs(np.fft.rfft(windows * _window_function())) ** 2).sum(axis=0)
 
-    def fault(self) -> str | None:
+    def find_defect(self) -> str | None:
+        """Return the reason why the recording is unusable, or None if it is usable."""
         seconds = self.frames / self._rate
         if not self.frames:
             return "holds no samples. Replace it or remove it."
-        if seconds < SHORTEST_SECONDS - 1 / self._rate:
+        if seconds < _MIN_SECONDS - 1 / self._rate:
             return f"is too short, at {seconds:.3f} seconds. Replace it or remove it."
-        if self._peak >= _FAR_OVER_FULL_SCALE:
+        if self._peak >= _MAX_PEAK:
             return f"peaks at {self._peak:.0f}, and full scale is 1. Scale it down and export it."
-        if self._mono_swing < self._swing / 50 > _SILENT_PEAK / 50:
+        if self._amplitude > _SILENCE_AMPLITUDE and self._mono_amplitude < self._amplitude / 50:
             return "is silent in mono, since its channels cancel. Export one channel."
-        if self._mono_swing < _SILENT_PEAK:
+        if self._mono_amplitude < _SILENCE_AMPLITUDE:
             return "is silent: it stays under -60 dB. Replace it or remove it."
         return None
 
-    def result(self) -> Scan:
-        clipped = self._clipped / self._samples if self._clipped >= _LEAST_CLIPPED_SAMPLES else 0.0
-        return Scan(self.frames / self._rate, self._rate, clipped, self._upsampled_from())
+    def compute(self) -> Scan:
+        """Return the measurements of all the blocks so far."""
+        clipped = 0.0
+        if self._clipped_samples >= _MIN_CLIPPED_SAMPLES:
+            clipped = self._clipped_samples / self._samples
+        return Scan(self.frames / self._rate, self._rate, clipped, self._detect_source_rate())
 
-    def _upsampled_from(self) -> int:
-        """A resampler leaves a cliff at half the old rate: a high one, or down to an even floor."""
+    def _detect_source_rate(self) -> int:
+        """Return the rate that the audio was upsampled from, or 0 if there is no sign of that.
+
+        Upsampling leaves a drop in the spectrum at half of the old rate. The drop is either large,
+        or smaller and followed by a flat noise floor.
+        """
         decibels = 10 * np.log10(self._spectrum + 1e-20)
-        for rate in self._earlier_rates:
-            edge = rate / self._rate * _WINDOW / 2
-            below = np.sort(decibels[int(0.75 * edge) : int(0.9 * edge) + 1])
-            above = np.sort(decibels[int(1.17 * edge) + 1 : int(1.4 * edge) + 2])
+        for rate in self._source_rates:
+            nyquist_bin = rate / self._rate * _WINDOW / 2
+            stopband_start = int(1.17 * nyquist_bin) + 1
+            below = np.sort(decibels[int(0.75 * nyquist_bin) : int(0.9 * nyquist_bin) + 1])
+            above = np.sort(decibels[stopband_start : int(1.4 * nyquist_bin) + 2])
             drop = below[len(below) // 2] - above[len(above) // 2]
-            if drop > _HIGH_CLIFF_DB or (
-                drop > _LOW_CLIFF_DB and np.std(decibels[int(1.17 * edge) + 1 : -2]) < _EVEN_DB
-            ):
+            if drop > _LARGE_DROP_DB:
+                return rate
+            if drop > _SMALL_DROP_DB and np.std(decibels[stopband_start:-2]) < _FLAT_FLOOR_STD_DB:
                 return rate
         return 0
 
 
 @cache
-def _taper() -> np.ndarray:
+def _window_function() -> np.ndarray:
     return np.hanning(_WINDOW).astype(np.float32) ** 2
-
-
-def read_span(path: Path, span: tuple[float, float | None] | None) -> Sound:
-    blocks: list[np.ndarray] = []
-    rate = scan(path, span, write=blocks.append).rate
-    return Sound(np.concatenate(blocks), rate)

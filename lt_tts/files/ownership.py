@@ -1,4 +1,4 @@
-"""The rule for output: a command replaces only its own unmodified output, unless told to overwrite.
+"""Overwrite protection: by default, a command replaces only its own unmodified output.
 
 A command proves that a file is its own with a seal in the file's metadata, such as
 `lt-tts speak sha256:<digest>`. The digest is that of the whole file, with zeros in its own place.
@@ -17,13 +17,14 @@ from pathlib import Path
 from typing import BinaryIO
 
 from lt_tts.errors import UserError, abridged
-from lt_tts.files import Transaction, remove_partial_files, replacing
+from lt_tts.files import Transaction, atomic_write, remove_partial_files
 
 _BLANK_DIGEST = b"0" * 32
 _SEAL = re.compile(rb"lt-tts (?P<command>\w+) sha256:(?P<digest>[0-9a-f]{32})")
-_SEARCHED_BYTES = 4096  # every format keeps its metadata at the start or at the end
+_SEARCHED_BYTES = 4096  # Every format keeps its metadata at the start or at the end.
 _CHUNK_BYTES = 1 << 20
 _OGG_PAGE = b"OggS"
+_OGG_CRC_POLYNOMIAL = 0x104C11DB7
 
 
 @dataclass(frozen=True)
@@ -40,11 +41,11 @@ class Owner:
 
     @property
     def blank_seal(self) -> str:
-        """The text that a file must contain near its start or its end, in order to be sealed."""
+        """Return the placeholder that a file needs near its start or its end to be sealed."""
         return f"lt-tts {self.command} sha256:{_BLANK_DIGEST.decode()}"
 
     def claim(self, paths: Iterable[Path]) -> None:
-        """Before the work starts, check that `paths` may be written and clear leftovers there."""
+        """Check that `paths` may be written, and remove stale partial files beside them."""
         paths = list(paths)
         self._require_replaceable(paths)
         for folder in {path.parent for path in paths}:
@@ -52,15 +53,16 @@ class Owner:
 
     @contextmanager
     def writing(self, path: Path) -> Iterator[BinaryIO]:
-        """Give a file that is sealed and then replaces `path`. Write `blank_seal` into it."""
-        with replacing(path) as file:
+        """Yield a file that is sealed and then replaces `path`. Write `blank_seal` into it."""
+        with atomic_write(path) as file:
             yield file
             seal(file)
-            self._require_replaceable([path])  # it may have changed during the work
+            self._require_replaceable([path])  # It may have changed during the work.
 
     def refuse(self, paths: Iterable[Path]) -> None:
-        """Raise an error if there are any `paths`, which are not this command's to replace."""
-        if (paths := list(paths)) and not self.overwrite:
+        """Raise an error that names `paths`, unless there are none or `overwrite` is set."""
+        paths = list(paths)
+        if paths and not self.overwrite:
             raise UserError(
                 f"{abridged(paths, 3)} would be overwritten, and `lt-tts {self.command}` replaces "
                 "only its own unmodified output. Choose another -o, or add --overwrite."
@@ -68,14 +70,16 @@ class Owner:
 
     def _require_replaceable(self, paths: Iterable[Path]) -> None:
         if not self.overwrite:
-            self.refuse(p for p in paths if not is_vacant(p) and sealed_by(p) != self.command)
+            self.refuse(
+                path for path in paths if not is_vacant(path) and read_seal(path) != self.command
+            )
 
 
 def is_vacant(path: Path) -> bool:
-    """Whether nothing is lost by writing `path`. An empty file, as `mktemp` makes, is no loss."""
+    """Return whether `path` is absent or an empty file, such as one that `mktemp` creates."""
     if not os.path.lexists(path):
         return True
-    return _is_plain_file(path) and path.stat().st_size == 0
+    return _is_regular_file(path) and path.stat().st_size == 0
 
 
 def file_digest(path: Path) -> str | None:
@@ -90,24 +94,24 @@ def seal(file: BinaryIO) -> None:
     """Fill in the blank seal of a file that is open for reading and writing."""
     region = _find_seal(file)
     assert region is not None, "the file has no blank seal"
-    sealed = region.with_digest(region.digest_of(file))
+    sealed = region.with_digest(region.compute_digest(file))
     file.seek(region.offset)
     file.write(sealed)
 
 
-def sealed_by(path: Path) -> str | None:
+def read_seal(path: Path) -> str | None:
     """Return the command that wrote `path`, or None if it has no seal or has been modified."""
-    if not _is_plain_file(path):
+    if not _is_regular_file(path):
         return None
     with path.open("rb") as file:
         region = _find_seal(file)
-        if region is None or region.content != region.with_digest(region.digest_of(file)):
+        if region is None or region.content != region.with_digest(region.compute_digest(file)):
             return None
     return region.seal["command"].decode()
 
 
 def write_under_free_name(path: Path, content: bytes) -> Path:
-    """Write a file whose format has no room for a seal, and return the path that it was given.
+    """Write a file whose format has no room for a seal, and return the path that was used.
 
     That is `path`, or a numbered name such as `table-2.csv` if `path` holds anything but an
     unmodified earlier version. The digest is kept in a hidden file beside it.
@@ -126,12 +130,12 @@ def write_under_free_name(path: Path, content: bytes) -> Path:
     return target
 
 
-def _is_plain_file(path: Path) -> bool:
+def _is_regular_file(path: Path) -> bool:
     return path.is_file() and not path.is_symlink()
 
 
 @dataclass(frozen=True)
-class _Region:
+class _SealRegion:
     """The part of a file that contains its seal."""
 
     offset: int
@@ -139,13 +143,14 @@ class _Region:
     seal: re.Match[bytes]
 
     def with_digest(self, digest: bytes) -> bytes:
+        """Return the region's content with `digest` in its seal."""
         content = bytearray(self.content)
         content[self.seal.start("digest") : self.seal.end("digest")] = digest
         if self.offset == 0 and content.startswith(_OGG_PAGE):
             _update_ogg_checksum(content, self.seal.start())
         return bytes(content)
 
-    def digest_of(self, file: BinaryIO) -> bytes:
+    def compute_digest(self, file: BinaryIO) -> bytes:
         """Compute the digest of the whole file, as it is with a blank seal."""
         state = hashlib.sha256()
         file.seek(0)
@@ -158,13 +163,13 @@ class _Region:
         return state.hexdigest()[: len(_BLANK_DIGEST)].encode()
 
 
-def _find_seal(file: BinaryIO) -> _Region | None:
+def _find_seal(file: BinaryIO) -> _SealRegion | None:
     size = file.seek(0, os.SEEK_END)
     for offset in (0, max(0, size - _SEARCHED_BYTES)):
         file.seek(offset)
         content = file.read(_SEARCHED_BYTES)
         if match := _SEAL.search(content):
-            return _Region(offset, content, match)
+            return _SealRegion(offset, content, match)
     return None
 
 
@@ -178,5 +183,10 @@ def _update_ogg_checksum(content: bytearray, position: int) -> None:
     for byte in content[start : end if end >= 0 else None]:
         checksum ^= byte << 24
         for _ in range(8):
-            checksum = (checksum << 1) ^ 0x104C11DB7 if checksum >> 31 else checksum << 1
+            checksum <<= 1
+            if checksum >> 32:
+                checksum ^= _OGG_CRC_POLYNOMIAL
     content[field] = checksum.to_bytes(4, "little")
+
+
+sealed_by = read_seal  # MOVED

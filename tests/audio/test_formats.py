@@ -1,3 +1,5 @@
+"""Tests of the formats that FFmpeg reads and writes."""
+
 import shutil
 from pathlib import Path
 
@@ -15,14 +17,18 @@ from tests.speech import DEMO_CLIPS, speech, strongest_hz, tone
 
 
 def encode(name, codec, samples, rate=48_000, video=False, **options):
+    """Write a stereo media file with PyAV. A `codec` of None leaves out the audio track."""
     with av.open(name, "w", options=options) as container:
         track = container.add_stream(codec, rate, layout="stereo") if codec else None
         if video:
-            pictures = container.add_stream("mpeg4", 1, width=16, height=16)
-            container.mux(pictures.encode(av.VideoFrame(16, 16, "yuv420p")) + pictures.encode())
+            video_track = container.add_stream("mpeg4", 1, width=16, height=16)
+            container.mux(
+                video_track.encode(av.VideoFrame(16, 16, "yuv420p")) + video_track.encode()
+            )
         if track:
             frame = av.AudioFrame.from_ndarray(np.stack([samples] * 2), "fltp", "stereo")
-            frame.sample_rate, frame.pts = rate, 0
+            frame.sample_rate = rate
+            frame.pts = 0
             container.mux(track.encode(frame) + track.encode())
     return Path(name)
 
@@ -30,11 +36,17 @@ def encode(name, codec, samples, rate=48_000, video=False, **options):
 @pytest.mark.parametrize(
     ("name", "codec"),
     [
-        *(("a.m4a", "aac"), ("a.m4a", "alac"), ("a.aac", "aac"), ("a.webm", "libopus")),
-        *(("a.opus", "libopus"), ("a.mp4", "aac"), ("a.mkv", "flac"), ("a.wav", "libmp3lame")),
+        ("a.m4a", "aac"),
+        ("a.m4a", "alac"),
+        ("a.aac", "aac"),
+        ("a.webm", "libopus"),
+        ("a.opus", "libopus"),
+        ("a.mp4", "aac"),
+        ("a.mkv", "flac"),
+        ("a.wav", "libmp3lame"),
     ],
 )
-def test_a_file_and_a_span_of_it_are_read(name, codec):
+def test_media_file_and_span_are_read(name, codec):
     samples = np.concatenate([tone(440, 2, 48_000), tone(880, 1, 48_000)])
     path = encode(name, codec, samples, video=name.endswith(("mp4", "mkv")))
     whole, rate = read_audio(path)
@@ -44,7 +56,7 @@ def test_a_file_and_a_span_of_it_are_read(name, codec):
     np.testing.assert_allclose(part, whole[round(2.2 * rate) : round(2.7 * rate)], atol=0.02)
 
 
-def test_files_without_whole_sound_are_named():
+def test_truncated_silent_and_playlist_files_are_rejected():
     samples = resample(speech(), 22_050, 48_000)
     for options in ({}, {"movflags": "faststart"}):
         path = encode("cut.m4a", "aac", samples, **options)
@@ -61,23 +73,22 @@ def test_files_without_whole_sound_are_named():
 
 @pytest.mark.parametrize("rate", [8000, 22_050, 27_000])
 @pytest.mark.parametrize("name", FORMATS)
-def test_what_is_written_is_read_by_another_library_and_may_be_replaced(name, rate):
+def test_written_audio_is_readable_and_replaceable(name, rate):
     path = Path(f"out.{name}")
     write_audio(path, np.array_split(tone(440, 2, rate), 7), rate)
-    samples, found = read_audio(path) if name == "m4a" else soundfile.read(path)
-    assert len(samples) / found == pytest.approx(2, abs=0.13 if name == "m4a" else 0.01)
-    assert strongest_hz(samples, found) == pytest.approx(440, abs=1)
+    samples, file_rate = read_audio(path) if name == "m4a" else soundfile.read(path)
+    assert len(samples) / file_rate == pytest.approx(2, abs=0.13 if name == "m4a" else 0.01)
+    assert strongest_hz(samples, file_rate) == pytest.approx(440, abs=1)
     write_audio(path, [tone(440, 1, rate)], rate)
     with pytest.raises(UserError, match="would be overwritten"):
         write_audio(Path(shutil.copy(DEMO_CLIPS[0], path)), [tone(440, 1, rate)], rate)
 
 
-def test_vocode_writes_the_file_or_the_format_that_is_named(trained):
+def test_vocode_writes_requested_file_or_format(trained):
     source = encode("in.m4a", "aac", tone(440, 1, 48_000))
     command("vocode", trained, source, "-o", "new.mp3")
     command("vocode", trained, source, "-o", "out", "--format", "flac")
     assert [soundfile.info(name).format for name in ("new.mp3", "out/in.flac")] == ["MP3", "FLAC"]
-    assert (
-        "several inputs" in command("vocode", trained, source, source, "-o", "a.wav", status=2).err
-    )
+    result = command("vocode", trained, source, source, "-o", "a.wav", status=2)
+    assert "several inputs" in result.err
     assert "is a file" in command("vocode", trained, source, "-o", __file__, status=2).err

@@ -1,3 +1,5 @@
+"""Tests of Griffin-Lim reconstruction."""
+
 import librosa
 import pytest
 import torch
@@ -14,27 +16,30 @@ CONFIGS = [
 ]
 
 
-def distance(transform, audio, mel):
+def mel_distance(transform, audio, mel):
+    """Return the mean absolute difference, in nats, between `mel` and the mels of `audio`."""
     frames = mel.shape[1]
     nats = 1 if transform.config.log == "ln" else 2.303
     return nats * float((transform(audio)[:, :frames] - mel).abs()[:, 2:-2].mean())
 
 
 @pytest.mark.parametrize("config", CONFIGS)
-def test_the_audio_has_the_mels_it_was_made_from(config):
+def test_reconstruction_matches_input_mels(config):
     transform = MelTransform(config)
     mel = transform(torch.from_numpy(speech()[:30_000]))
     audio = griffin_lim(mel, transform)
     assert len(audio) == mel.shape[1] * config.hop_length
-    assert distance(transform, audio, mel) < 0.15
+    assert mel_distance(transform, audio, mel) < 0.15
     assert len(griffin_lim(mel[:, :1], transform)) == config.hop_length
 
 
-def test_it_comes_at_least_as_close_as_librosas():
+def test_reconstruction_is_at_least_as_close_as_librosa():
     transform = MelTransform(MelConfig(centered=True))
     mel = transform(torch.from_numpy(speech()[:30_000]))
-    theirs = librosa.feature.inverse.mel_to_audio(
+    librosa_audio = librosa.feature.inverse.mel_to_audio(
         mel.exp().numpy(), n_fft=1024, hop_length=256, power=1, fmax=8000, length=30_000
     )
-    ours = griffin_lim(mel, transform)
-    assert distance(transform, ours, mel) <= distance(transform, torch.from_numpy(theirs), mel)
+    audio = griffin_lim(mel, transform)
+    assert mel_distance(transform, audio, mel) <= mel_distance(
+        transform, torch.from_numpy(librosa_audio), mel
+    )

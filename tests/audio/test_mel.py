@@ -1,3 +1,5 @@
+"""Tests of the mel transform against librosa."""
+
 import librosa
 import numpy as np
 import pytest
@@ -8,7 +10,8 @@ from lt_tts.audio import MelConfig, MelTransform
 from lt_tts.audio.mel import measure_statistics
 from tests.speech import speech
 
-# Written out again from each project's settings, not read from the presets under test.
+# These are copied from each project's settings, independently of the presets under test. Each is
+# (sample rate, filterbank options, logarithm, floor, centered).
 HIFIGAN = (22_050, {"n_mels": 80, "fmin": 0, "fmax": 8000}, np.log, 1e-5, False)
 PARALLEL_WAVEGAN = (22_050, {"n_mels": 80, "fmin": 80, "fmax": 7600}, np.log10, 1e-10, True)
 CONVENTIONS = {
@@ -28,37 +31,39 @@ CONVENTIONS = {
 
 
 def librosa_mel(audio, preset):
+    """Compute reference log-mels with librosa, in the convention of `preset`."""
     rate, bands, log, floor, centered = CONVENTIONS[preset]
-    audio = audio if centered else np.pad(audio, 384, mode="reflect")
+    if not centered:
+        audio = np.pad(audio, 384, mode="reflect")
     framing = {"n_fft": 1024, "hop_length": 256, "center": centered, "pad_mode": "reflect"}
-    return log(
-        np.maximum(
-            librosa.feature.melspectrogram(y=audio, sr=rate, power=1, **framing, **bands), floor
-        )
-    )
+    mel = librosa.feature.melspectrogram(y=audio, sr=rate, power=1, **framing, **bands)
+    return log(np.maximum(mel, floor))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("preset", CONVENTIONS)
-def test_against_librosa(preset, dtype):
+def test_presets_match_librosa(preset, dtype):
     audio = np.concatenate([speech(0), np.zeros(3000), speech(1)]).astype(dtype)
-    ours = MelTransform(MelConfig.preset(preset))(torch.from_numpy(audio))
-    np.testing.assert_allclose(ours, librosa_mel(audio, preset), atol=1e-4, rtol=0)
+    actual = MelTransform(MelConfig.preset(preset))(torch.from_numpy(audio))
+    np.testing.assert_allclose(actual, librosa_mel(audio, preset), atol=1e-4, rtol=0)
 
 
-def test_standardizing_against_numpy():
-    config, clips = MelConfig.preset("parallel_wavegan"), [speech(0), speech(1)]
+def test_standardization_matches_numpy():
+    config = MelConfig.preset("parallel_wavegan")
+    clips = [speech(0), speech(1)]
     transform = MelTransform(config, measure_statistics(config, map(torch.from_numpy, clips)))
-    every_frame = np.concatenate([librosa_mel(clip, "parallel_wavegan") for clip in clips], axis=1)
-    mean, std = every_frame.mean(axis=1, keepdims=True), every_frame.std(axis=1, keepdims=True)
-    ours = transform.standardized(transform(torch.from_numpy(clips[0])))
+    all_frames = np.concatenate([librosa_mel(clip, "parallel_wavegan") for clip in clips], axis=1)
+    mean = all_frames.mean(axis=1, keepdims=True)
+    std = all_frames.std(axis=1, keepdims=True)
+    actual = transform.standardized(transform(torch.from_numpy(clips[0])))
     np.testing.assert_allclose(
-        ours, (librosa_mel(clips[0], "parallel_wavegan") - mean) / std, atol=2e-4
+        actual, (librosa_mel(clips[0], "parallel_wavegan") - mean) / std, atol=2e-4
     )
 
 
-def test_autocast_changes_nothing():
-    transform, audio = MelTransform(MelConfig()), torch.from_numpy(speech())
+def test_autocast_does_not_change_mels():
+    transform = MelTransform(MelConfig())
+    audio = torch.from_numpy(speech())
     with torch.autocast("cpu", torch.bfloat16):
         under_autocast = transform(audio)
     assert torch.equal(under_autocast, transform(audio))
@@ -73,7 +78,7 @@ def test_frames_cover_any_length(preset, length):
 
 
 @pytest.mark.parametrize(
-    ("settings", "complaint"),
+    ("settings", "message"),
     [
         ({"sample_rate": 8000}, "at most half the sample rate"),
         ({"win_length": 2048}, "win_length <= n_fft"),
@@ -81,6 +86,6 @@ def test_frames_cover_any_length(preset, length):
         ({"scale": "slany"}, "Did you mean slaney"),
     ],
 )
-def test_impossible_settings(settings, complaint):
-    with pytest.raises(UserError, match=complaint):
+def test_invalid_settings_are_rejected(settings, message):
+    with pytest.raises(UserError, match=message):
         MelTransform(MelConfig(**settings))

@@ -1,3 +1,5 @@
+"""Tests of decoding recordings and detecting their defects."""
+
 import os
 import struct
 from pathlib import Path
@@ -13,10 +15,12 @@ from lt_tts.audio.scanning import scan
 from tests.speech import DEMO_CLIPS, speech, tone, write
 
 ENCODINGS = [
-    *(
-        ("a.WAV", {"subtype": s})
-        for s in ("PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE")
-    ),
+    ("a.WAV", {"subtype": "PCM_U8"}),
+    ("a.WAV", {"subtype": "PCM_16"}),
+    ("a.WAV", {"subtype": "PCM_24"}),
+    ("a.WAV", {"subtype": "PCM_32"}),
+    ("a.WAV", {"subtype": "FLOAT"}),
+    ("a.WAV", {"subtype": "DOUBLE"}),
     ("a.wav", {"subtype": "ULAW"}),
     ("a.wav", {"format": "RF64"}),
     ("a.wav", {"format": "WAVEX"}),
@@ -29,19 +33,20 @@ ENCODINGS = [
 ]
 
 
-def decoded(path, span=None, rate=None):
+def decode(path, span=None, rate=None):
+    """Return the mono samples that `scan` produces."""
     blocks = []
     scan(Path(path), span, rate, blocks.append)
     return np.concatenate(blocks)
 
 
 @pytest.mark.parametrize(("name", "options"), ENCODINGS)
-def test_an_encoding_is_read_and_its_truncation_is_noticed(name, options):
+def test_encoding_is_read_and_truncation_is_detected(name, options):
     voice = speech() / 2
     path = write(Path(name), np.stack([1.5 * voice, 0.5 * voice], axis=1), 24_000, **options)
-    heard = decoded(path)
-    assert len(heard) == len(voice)
-    assert np.std(heard - voice) < 0.2 * np.std(voice)
+    samples = decode(path)
+    assert len(samples) == len(voice)
+    assert np.std(samples - voice) < 0.2 * np.std(voice)
     assert scan(path)[:3] == (len(voice) / 24_000, 24_000, 0)
     os.truncate(path, path.stat().st_size * 4 // 5)
     with pytest.raises(UnusableAudio, match="is truncated"):
@@ -49,44 +54,57 @@ def test_an_encoding_is_read_and_its_truncation_is_noticed(name, options):
 
 
 @pytest.mark.parametrize("size", [0xFFFFFFFF, 0x7FFFF000])
-def test_a_wav_written_to_a_pipe_is_whole(size):
+def test_wav_written_to_pipe_is_not_truncated(size):
     raw = bytearray(write(Path("a.wav"), speech()).read_bytes())
     raw[4:8] = raw[40:44] = struct.pack("<I", size)
     Path("a.wav").write_bytes(raw)
-    assert np.array_equal(decoded("a.wav"), speech())
+    assert np.array_equal(decode("a.wav"), speech())
 
 
-def test_an_mp3_whose_bit_rate_falls_and_has_no_tag_is_read_to_its_end():
+def test_untagged_vbr_mp3_is_read_to_its_end():
     noise = np.random.default_rng(0).normal(0, 0.2, 8000)
     samples = np.concatenate([noise, np.zeros(200_000), speech()])
     raw = write(Path("a.mp3"), samples, bitrate_mode="VARIABLE", compression_level=0.5).read_bytes()
+    # Start at the second MPEG frame, which drops the header that states the length.
     Path("a.mp3").write_bytes(raw[raw.index(b"\xff\xf3", 100) :])
     assert len(soundfile.read("a.mp3")[0]) < 0.7 * len(samples)
     assert 0 <= len(read_audio(Path("a.mp3"))[0]) - len(samples) < 2000
 
 
+@pytest.mark.parametrize("tag_count", [1, 2])
+def test_mp3_length_header_is_found_after_id3_tags(tag_count):
+    tag = b"ID3\3\0\0\0\0\2\0" + bytes(256)
+    path = write(Path("a.mp3"), speech())
+    expected = decode(path)
+    path.write_bytes(tag * tag_count + path.read_bytes())
+    assert np.array_equal(decode(path), expected)
+    os.truncate(path, path.stat().st_size * 4 // 5)
+    with pytest.raises(UnusableAudio, match="its end is missing"):
+        scan(path)
+
+
 @pytest.mark.parametrize(("channels", "rate"), [(1, 44_100), (6, 11_025)])
-def test_blocks_are_resampled_as_the_whole_would_be(channels, rate):
+def test_blockwise_resampling_matches_whole_signal(channels, rate):
     samples = np.tile(speech(), 6)
     write(Path("a.wav"), np.stack([samples] * channels, axis=1), rate, subtype="FLOAT")
     expected = soxr.resample(samples, rate, 16_000)
-    np.testing.assert_allclose(decoded("a.wav", rate=16_000), expected, atol=1e-5)
+    np.testing.assert_allclose(decode("a.wav", rate=16_000), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("name", ["a.wav", "a.flac", "a.mp3", "a.ogg"])
-def test_a_span_is_that_part_of_the_whole(name):
-    whole = decoded(write(Path(name), speech(), 20_000 if name != "a.mp3" else 24_000))
+def test_span_matches_slice_of_whole_file(name):
+    whole = decode(write(Path(name), speech(), 20_000 if name != "a.mp3" else 24_000))
     rate = scan(Path(name)).rate
-    np.testing.assert_allclose(decoded(name, (1.5, 3)), whole[rate * 3 // 2 : 3 * rate], atol=1e-5)
+    np.testing.assert_allclose(decode(name, (1.5, 3)), whole[rate * 3 // 2 : 3 * rate], atol=1e-5)
     for end in (None, len(whole) / rate + 0.2):
-        np.testing.assert_allclose(decoded(name, (4, end)), whole[4 * rate :], atol=1e-5)
+        np.testing.assert_allclose(decode(name, (4, end)), whole[4 * rate :], atol=1e-5)
     for span in ((1500, 3000), (1, 30)):
         with pytest.raises(UnusableAudio, match="which are in seconds"):
-            decoded(name, span)
+            decode(name, span)
 
 
 @pytest.mark.parametrize(
-    ("samples", "fault"),
+    ("samples", "message"),
     [
         (np.zeros(9000), "is silent"),
         (np.full(9000, 0.3), "is silent"),
@@ -98,46 +116,47 @@ def test_a_span_is_that_part_of_the_whole(name):
         (np.zeros(0), "no samples"),
     ],
 )
-def test_unusable_samples(samples, fault):
-    with pytest.raises(UnusableAudio, match=fault):
+def test_unusable_samples_are_rejected(samples, message):
+    with pytest.raises(UnusableAudio, match=message):
         scan(write(Path("a.wav"), samples, subtype="FLOAT"))
 
 
-def test_what_is_no_audio_file():
+def test_non_audio_files_are_rejected():
     os.mkfifo("pipe.wav")
     Path("link.wav").symlink_to("gone.wav")
     Path("empty.wav").touch()
     for name in ("text.mp3", "memo.m4a"):
         Path(name).write_text("words " * 99)
-    for name, fault in {
+    messages = {
         "pipe.wav": "is missing",
         "link.wav": "broken link",
         "empty.wav": "empty file",
         "text.mp3": "no known format",
         "memo.m4a": "cut short",
-    }.items():
-        with pytest.raises(UnusableAudio, match=fault):
+    }
+    for name, message in messages.items():
+        with pytest.raises(UnusableAudio, match=message):
             scan(Path(name))
 
 
-def test_clipping_is_told_from_a_normalised_peak():
+def test_clipping_is_distinguished_from_peak_normalization():
     loud = speech() / np.abs(speech()).max()
     assert scan(write(Path("a.wav"), loud)).clipped == 0
     clipped = (5 * loud).clip(-1, 1)
-    share = np.mean(np.abs(clipped) == 1)
-    assert scan(write(Path("a.wav"), clipped)).clipped == pytest.approx(share, rel=0.05)
+    fraction = np.mean(np.abs(clipped) == 1)
+    assert scan(write(Path("a.wav"), clipped)).clipped == pytest.approx(fraction, rel=0.05)
 
 
 @pytest.mark.parametrize(
     "resample", [soxr.resample, lambda x, old, new: resample_poly(x, new, old)]
 )
 @pytest.mark.parametrize(("old", "new"), [(8000, 16_000), (16_000, 22_050), (22_050, 48_000)])
-def test_upsampling_is_noticed(resample, old, new):
+def test_upsampling_is_detected(resample, old, new):
     for index in range(5):
         original = soxr.resample(speech(index), 22_050, old) / 2
         assert scan(write(Path("a.wav"), resample(original, old, new), new)).upsampled_from == old
 
 
-def test_speech_and_tones_are_not_taken_for_upsampled():
+def test_speech_and_tones_are_not_reported_as_upsampled():
     tones = [write(Path(f"{hz}.wav"), tone(hz, 1, 44_100), 44_100) for hz in (100, 440, 1000)]
     assert {scan(path).upsampled_from for path in DEMO_CLIPS + tones} == {0}
