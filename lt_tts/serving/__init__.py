@@ -1,1 +1,1 @@
-"""Voices behind OpenAI's speech route and the Wyoming protocol. Internal."""
+"""Serve voices over OpenAI's speech API and the Wyoming protocol. This package is internal."""

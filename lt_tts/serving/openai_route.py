@@ -1,10 +1,10 @@
-"""OpenAI's speech route, and lists of the voices."""
+"""The HTTP app: OpenAI's speech API, and the routes that list the voices."""
 
 import asyncio
 import base64
 import hmac
 import json
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Annotated, Literal
 
@@ -15,19 +15,20 @@ from pydantic import BaseModel, Field, ValidationError
 from starlette.exceptions import HTTPException
 from starlette.types import Receive, Scope, Send
 
-from lt_tts.serving.formats import MEDIA_TYPES, encoded
+from lt_tts.serving.audio_stream import MEDIA_TYPES, encode_stream
 from lt_tts.serving.origins import require_allowed_origin, require_private_host
-from lt_tts.serving.service import PATIENCE_SECONDS, Refusal, Service, Speaker
+from lt_tts.serving.service import SEND_TIMEOUT_SECONDS, RequestError, Service, Speaker
 
-# Programs that offer only these get the first voice.
+# Some clients can only ask for OpenAI's own voices. They get the default voice.
 _OPENAI_VOICES = "alloy ash ballad cedar coral echo fable marin nova onyx sage shimmer verse"
+_ERROR_TYPES = {429: "rate_limit_error", 500: "server_error"}
 
 
 class _VoiceId(BaseModel):
     id: str
 
 
-class _Speech(BaseModel):
+class _SpeechRequest(BaseModel):
     input: str
     model: str | None = None
     voice: str | _VoiceId | None = None
@@ -39,134 +40,164 @@ class _Speech(BaseModel):
 def build_app(
     service: Service, api_key: str | None, origins: Sequence[str], is_loopback: bool
 ) -> FastAPI:
-    """`origins` are the web pages that may call it. `is_loopback` describes where it listens."""
+    """Build the app.
 
-    async def require_allowed_page(request: Request) -> None:
+    Args:
+        service: The voices and the limits.
+        api_key: The key that every request must send, if there is one.
+        origins: The web pages that may call the app from a browser.
+        is_loopback: Whether the server listens only on the loopback address.
+    """
+
+    async def check_origin(request: Request) -> None:
         require_allowed_origin(request.headers.get("origin"), origins)
         if is_loopback and not api_key:
             require_private_host(request.headers.get("host"), origins)
 
-    async def require_key(request: Request) -> None:
-        scheme, _, given = request.headers.get("authorization", "").partition(" ")
-        is_right = hmac.compare_digest(given.encode("latin-1"), (api_key or "").encode())
-        if api_key and not (scheme.lower() == "bearer" and is_right):
+    async def check_api_key(request: Request) -> None:
+        if not api_key:
+            return
+        scheme, _, token = request.headers.get("authorization", "").partition(" ")
+        matches = hmac.compare_digest(token.encode("latin-1"), api_key.encode())
+        if scheme.lower() != "bearer" or not matches:
             message = "The API key is missing or wrong. Send it as Authorization: Bearer KEY."
-            raise Refusal(message, "invalid_api_key", status=401)
+            raise RequestError(message, "invalid_api_key", status=401)
 
-    app = FastAPI(
-        openapi_url=None, dependencies=[Depends(require_allowed_page), Depends(require_key)]
-    )
+    app = FastAPI(openapi_url=None, dependencies=[Depends(check_origin), Depends(check_api_key)])
     app.add_middleware(
         CORSMiddleware, allow_origins=origins, allow_methods=["GET", "POST"], allow_headers=["*"]
     )
 
-    @app.exception_handler(Refusal)
-    async def refuse(_: Request, error: Refusal) -> Response:
-        return _error(error)
+    @app.exception_handler(RequestError)
+    async def handle_request_error(_: Request, error: RequestError) -> Response:
+        return _error_response(error)
 
     @app.exception_handler(HTTPException)
-    async def no_route(_: Request, error: HTTPException) -> Response:
+    async def handle_unknown_route(_: Request, error: HTTPException) -> Response:
         message = f"{error.detail}. Speech comes from POST /v1/audio/speech."
-        return _error(Refusal(message, "unknown_url", status=error.status_code))
+        return _error_response(RequestError(message, "unknown_url", status=error.status_code))
 
     @app.exception_handler(Exception)
-    async def failure(*_: object) -> Response:
-        return _error(Refusal("The server failed. Its log says why.", "server_error", status=500))
+    async def handle_server_error(*_: object) -> Response:
+        message = "The server failed. Its log says why."
+        return _error_response(RequestError(message, "server_error", status=500))
 
     @app.get("/v1/models")
-    async def models() -> dict:
-        entry = {"object": "model", "created": 0, "owned_by": "lt_tts"}
-        return {"object": "list", "data": [{"id": name, **entry} for name in service.voices]}
+    async def list_models() -> dict:
+        models = [
+            {"id": name, "object": "model", "created": 0, "owned_by": "lt_tts"}
+            for name in service.voices
+        ]
+        return {"object": "list", "data": models}
 
     @app.get("/v1/audio/voices")
-    async def voices() -> dict:
+    async def list_voices() -> dict:
         return {"voices": list(service.speakers)}
 
     @app.post("/v1/audio/speech")
-    async def speech(request: Request) -> Response:
-        asked = await _parsed(request, service.max_bytes)
-        service.require_short(asked.input)
-        return _AudioResponse(service, _speaker(service, asked), asked)
+    async def create_speech(request: Request) -> Response:
+        speech_request = await _parse_request(request, service.max_bytes)
+        service.check_text_length(speech_request.input)
+        return _AudioResponse(service, _choose_speaker(service, speech_request), speech_request)
 
     return app
 
 
-def _error(error: Refusal) -> Response:
-    kinds = {429: "rate_limit_error", 500: "server_error"}
-    body = {"message": str(error).encode(errors="replace").decode()}
-    body["type"] = kinds.get(error.status, "invalid_request_error")
-    details = {"param": error.parameter, "code": error.code}
+def _error_response(error: RequestError) -> Response:
+    """Return an error in the form that OpenAI's clients parse."""
+    body = {
+        # The message may quote lone surrogates from the request, which UTF-8 cannot encode.
+        "message": str(error).encode(errors="replace").decode(),
+        "type": _ERROR_TYPES.get(error.status, "invalid_request_error"),
+        "param": error.parameter,
+        "code": error.code,
+    }
     headers = {"Retry-After": "1"} if error.status == 429 else None
-    return JSONResponse({"error": body | details}, error.status, headers)
+    return JSONResponse({"error": body}, error.status, headers)
 
 
-async def _parsed(request: Request, most_bytes: int) -> _Speech:
+async def _parse_request(request: Request, max_bytes: int) -> _SpeechRequest:
     body = bytearray()
     async for chunk in request.stream():
-        if len(body := body + chunk) > most_bytes:
-            message = f"The request is over {most_bytes:,} bytes. Send the text in parts."
-            raise Refusal(message, "request_too_large", status=413)
+        body += chunk
+        if len(body) > max_bytes:
+            message = f"The request is over {max_bytes:,} bytes. Send the text in parts."
+            raise RequestError(message, "request_too_large", status=413)
     try:
-        return _Speech.model_validate_json(body)
+        return _SpeechRequest.model_validate_json(body)
     except ValidationError as error:
-        first = error.errors()[0]
-        field = str(first["loc"][0]) if first["loc"] else None
-        raise Refusal(f"{field or 'The body'}: {first['msg']}.", "invalid_value", field) from error
+        first_error = error.errors()[0]
+        field = str(first_error["loc"][0]) if first_error["loc"] else None
+        message = f"{field or 'The body'}: {first_error['msg']}."
+        raise RequestError(message, "invalid_value", field) from error
 
 
-def _speaker(service: Service, asked: _Speech) -> Speaker:
-    """`model` may name a voice, and `voice` then one of its speakers."""
-    name = asked.voice.id if isinstance(asked.voice, _VoiceId) else asked.voice or None
-    if (within := f"{asked.model}/{name}") in service.speakers:
-        return service.speaker(within)
-    if name not in service.speakers and name in (None, *_OPENAI_VOICES.split()):
-        name = asked.model if asked.model in service.speakers else None
-    return service.speaker(name)
+def _choose_speaker(service: Service, request: _SpeechRequest) -> Speaker:
+    """Choose by `voice`, or by `model` as a voice with `voice` as one of its speakers."""
+    name = request.voice.id if isinstance(request.voice, _VoiceId) else request.voice or None
+    qualified_name = f"{request.model}/{name}"
+    if qualified_name in service.speakers:
+        return service.find_speaker(qualified_name)
+    is_generic = name is None or name in _OPENAI_VOICES.split()
+    if is_generic and name not in service.speakers:
+        name = request.model if request.model in service.speakers else None
+    return service.find_speaker(name)
 
 
 class _AudioResponse(Response):
-    """It begins once the first sentence is made, so that a bad text still gets an error."""
+    """Streams audio until it ends or the client disconnects.
 
-    def __init__(self, service: Service, speaker: Speaker, asked: _Speech) -> None:
+    The response starts only after the first sentence, so invalid text still gets an error status.
+    """
+
+    def __init__(self, service: Service, speaker: Speaker, request: _SpeechRequest) -> None:
         super().__init__()
-        self._service, self._speaker, self._asked = service, speaker, asked
+        self._service = service
+        self._speaker = speaker
+        self._request = request
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def hung_up() -> None:
+        async def wait_for_disconnect() -> None:
             while (await receive())["type"] != "http.disconnect":
                 pass
 
-        with self._service.admitted():
-            tasks = [asyncio.create_task(each) for each in (self._send(send), hung_up())]
+        with self._service.request_slot():
+            tasks = [
+                asyncio.create_task(self._send_audio(send)),
+                asyncio.create_task(wait_for_disconnect()),
+            ]
             try:
-                done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+                finished, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
                 with suppress(TimeoutError, ConnectionError):
-                    done.pop().result()
+                    finished.pop().result()
             finally:
                 for task in tasks:
                     task.cancel()
 
-    async def _send(self, send: Send) -> None:
-        is_events = self._asked.stream_format == "sse"
-        kind = "text/event-stream" if is_events else MEDIA_TYPES[self._asked.response_format]
-        pieces: AsyncIterator[bytes] = self._service.in_turns(self._audio)
-        piece: bytes | None = await anext(pieces)
-        headers = [(b"content-type", kind.encode())]
+    async def _send_audio(self, send: Send) -> None:
+        uses_events = self._request.stream_format == "sse"
+        media_type = MEDIA_TYPES[self._request.response_format]
+        if uses_events:
+            media_type = "text/event-stream"
+        chunks = self._service.iterate_in_worker(self._start_synthesis)
+        chunk: bytes | None = await anext(chunks)
+
+        headers = [(b"content-type", media_type.encode())]
         await send({"type": "http.response.start", "status": 200, "headers": headers})
-        while piece is not None:
-            if is_events:
-                piece = _event("speech.audio.delta", audio=base64.b64encode(piece).decode())
-            message = {"type": "http.response.body", "body": piece, "more_body": True}
-            await asyncio.wait_for(send(message), PATIENCE_SECONDS)
-            piece = await anext(pieces, None)
-        last = _event("speech.audio.done") if is_events else b""
-        await send({"type": "http.response.body", "body": last})
+        while chunk is not None:
+            if uses_events:
+                chunk = _format_event("speech.audio.delta", audio=base64.b64encode(chunk).decode())
+            message = {"type": "http.response.body", "body": chunk, "more_body": True}
+            await asyncio.wait_for(send(message), SEND_TIMEOUT_SECONDS)
+            chunk = await anext(chunks, None)
+        ending = _format_event("speech.audio.done") if uses_events else b""
+        await send({"type": "http.response.body", "body": ending})
 
-    def _audio(self) -> Iterator[bytes]:
-        voice, asked = self._speaker.voice, self._asked
-        blocks = self._speaker.stream(asked.input, asked.speed)
-        return encoded(asked.response_format, blocks, voice.sample_rate)
+    def _start_synthesis(self) -> Iterator[bytes]:
+        blocks = self._speaker.stream(self._request.input, self._request.speed)
+        return encode_stream(self._request.response_format, blocks, self._speaker.voice.sample_rate)
 
 
-def _event(kind: str, **fields: str) -> bytes:
-    return f"data: {json.dumps({'type': kind, **fields})}\n\n".encode()
+def _format_event(event_type: str, **fields: str) -> bytes:
+    """Return a server-sent event."""
+    return f"data: {json.dumps({'type': event_type, **fields})}\n\n".encode()

@@ -1,4 +1,4 @@
-"""Listening for both protocols until the process is told to stop."""
+"""Open the sockets, and serve both protocols until the process is stopped."""
 
 import asyncio
 import ipaddress
@@ -12,16 +12,17 @@ import uvicorn
 from lt_tts.errors import UserError
 from lt_tts.serving.openai_route import build_app
 from lt_tts.serving.service import Service
-from lt_tts.serving.wyoming_protocol import converse
+from lt_tts.serving.wyoming_protocol import handle_connection
 
-_SECONDS_TO_FINISH = 5
+_SHUTDOWN_TIMEOUT_SECONDS = 5
 
 log = logging.getLogger(__name__)
 
 
 def listen(host: str, port: int, flags: str) -> socket.socket:
+    """Return a listening socket. An error message tells the user to change `flags`."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family)
     except (OSError, OverflowError) as error:
         reason = getattr(error, "strerror", None) or error
@@ -32,35 +33,44 @@ def listen(host: str, port: int, flags: str) -> socket.socket:
 
 async def serve(
     service: Service,
-    http: socket.socket,
-    wyoming: socket.socket | None,
+    http_socket: socket.socket,
+    wyoming_socket: socket.socket | None,
     api_key: str | None,
     origins: Sequence[str],
 ) -> None:
-    if wyoming:
+    """Serve until a signal arrives.
+
+    Args:
+        service: The voices and the limits.
+        http_socket: The socket for OpenAI's speech API.
+        wyoming_socket: The socket for the Wyoming protocol, if it is enabled.
+        api_key: The key that HTTP requests must send, if there is one.
+        origins: The web pages that may call the speech API from a browser.
+    """
+    if wyoming_socket:
         await asyncio.start_server(
-            partial(converse, service), sock=wyoming, limit=service.max_bytes
+            partial(handle_connection, service), sock=wyoming_socket, limit=service.max_bytes
         )
-        log.info("Wyoming: tcp://%s", _address(wyoming))
-        if not _is_loopback(wyoming):
+        log.info("Wyoming: tcp://%s", _format_address(wyoming_socket))
+        if not _is_loopback(wyoming_socket):
             log.warning("Wyoming has no keys, so anyone who can reach its port can use the voices.")
-        elif not _is_loopback(http):
+        elif not _is_loopback(http_socket):
             log.info("Only this machine can reach Wyoming. --wyoming-host opens it to others.")
-    if not api_key and not _is_loopback(http):
+    if not api_key and not _is_loopback(http_socket):
         log.warning("Anyone who can reach this machine can use the voices. See --api-key.")
-    log.info("OpenAI's speech route: base_url=http://%s/v1", _address(http))
+    log.info("OpenAI's speech API: base_url=http://%s/v1", _format_address(http_socket))
     config = uvicorn.Config(
-        build_app(service, api_key, origins, _is_loopback(http)),
+        build_app(service, api_key, origins, _is_loopback(http_socket)),
         log_level="warning",
-        timeout_graceful_shutdown=_SECONDS_TO_FINISH,
+        timeout_graceful_shutdown=_SHUTDOWN_TIMEOUT_SECONDS,
     )
-    await uvicorn.Server(config).serve([http])
+    await uvicorn.Server(config).serve([http_socket])
 
 
 def _is_loopback(listener: socket.socket) -> bool:
     return ipaddress.ip_address(listener.getsockname()[0]).is_loopback
 
 
-def _address(listener: socket.socket) -> str:
+def _format_address(listener: socket.socket) -> str:
     host, port = listener.getsockname()[:2]
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

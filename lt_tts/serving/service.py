@@ -1,4 +1,4 @@
-"""What both protocols share: the voices by name, the limits, and one worker that takes turns."""
+"""The state that both protocols share: the voices, the request limits and the synthesis thread."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
@@ -14,85 +14,125 @@ from lt_tts.inference import Voice
 
 T = TypeVar("T")
 
-#: A client that takes no audio for this long is dropped, so that it does not keep its place.
-PATIENCE_SECONDS = 120
+#: A client that accepts no audio for this long is dropped, which frees its place for another.
+SEND_TIMEOUT_SECONDS = 120
+
+# JSON escapes a character outside the Basic Multilingual Plane as two `\uXXXX` sequences.
+_MAX_BYTES_PER_CHARACTER = 12
+_MAX_OVERHEAD_BYTES = 32_768
 
 
-class Refusal(UserError):
-    """`status` is HTTP's. `parameter` is the field of the request that is at fault."""
+class RequestError(UserError):
+    """An error that is reported to the client.
+
+    Args:
+        message: What is wrong, and how to fix it.
+        code: A machine-readable name for the error.
+        parameter: The field of the request that caused it, if there is one.
+        status: The HTTP status.
+    """
 
     def __init__(
         self, message: str, code: str, parameter: str | None = None, status: int = 400
     ) -> None:
         super().__init__(message)
-        self.code, self.parameter, self.status = code, parameter, status
+        self.code = code
+        self.parameter = parameter
+        self.status = status
 
 
 @dataclass(frozen=True)
 class Speaker:
-    voice: Voice
-    name: str  # within the voice
+    """One of the speakers of a voice.
 
-    def stream(self, text: str, speed: float = 1.0) -> Iterator[np.ndarray]:
-        """Clients send a chat model's replies, so the text is read as Markdown."""
+    Args:
+        voice: The voice.
+        name: One of the voice's `speakers`.
+    """
+
+    voice: Voice
+    name: str
+
+    def stream(self, text: str, speed: float | None = None) -> Iterator[np.ndarray]:
+        """Yield the audio of each sentence. The text is read as Markdown, as chat models write."""
         return self.voice.stream(text, speaker=self.name, speed=speed, markdown=True)
 
 
 class Service:
-    """The worker makes one sentence of each request in turn, so a long text delays no other."""
+    """Synthesizes speech for all clients on one thread.
+
+    The thread produces one sentence of each request in turn, so a long text does not block others.
+
+    Args:
+        voices: The voices, by the names under which they are served. The first is the default.
+        max_characters: The length of the longest text that is accepted.
+        max_requests: The number of requests that may be in progress at once.
+    """
 
     def __init__(self, voices: Mapping[str, Voice], max_characters: int, max_requests: int) -> None:
-        self.voices, self.max_characters, self._max_requests = voices, max_characters, max_requests
+        self.voices = voices
+        #: Each voice's first speaker under the voice's name, and all speakers as `voice/speaker`.
         self.speakers: dict[str, Speaker] = {}
-        for name, voice in voices.items():
-            self.speakers[name] = Speaker(voice, voice.speakers[0])
-            for speaker in voice.speakers if len(voice.speakers) > 1 else ():
-                self.speakers[f"{name}/{speaker}"] = Speaker(voice, speaker)
-        self.requests = 0
-        self._worker = ThreadPoolExecutor(1)
+        for voice_name, voice in voices.items():
+            self.speakers[voice_name] = Speaker(voice, voice.speakers[0])
+            if len(voice.speakers) > 1:
+                for speaker_name in voice.speakers:
+                    self.speakers[f"{voice_name}/{speaker_name}"] = Speaker(voice, speaker_name)
+        self._max_characters = max_characters
+        self._max_requests = max_requests
+        self._active_requests = 0
+        self._executor = ThreadPoolExecutor(max_workers=1)
 
     @property
     def max_bytes(self) -> int:
-        """Of a request. JSON may take twelve for a character."""
-        return 12 * self.max_characters + 32_768
+        """The size of the largest request that is read."""
+        return _MAX_BYTES_PER_CHARACTER * self._max_characters + _MAX_OVERHEAD_BYTES
 
-    def speaker(self, name: str | None) -> Speaker:
-        """None is the first voice."""
-        if name is not None and name not in self.speakers:
+    def find_speaker(self, name: str | None) -> Speaker:
+        """Return the entry of `speakers` with this name, or the default for None."""
+        if name is None:
+            return next(iter(self.speakers.values()))
+        if name not in self.speakers:
             message = f"There is no voice {name[:80]!r}. {suggestion(name[:80], self.speakers)}"
-            raise Refusal(message, "unknown_voice", "voice")
-        return self.speakers[name or next(iter(self.speakers))]
+            raise RequestError(message, "unknown_voice", "voice")
+        return self.speakers[name]
 
-    def require_short(self, text: str) -> None:
-        if len(text) > self.max_characters:
-            raise Refusal(
-                f"The text has {len(text):,} characters, and the limit is {self.max_characters:,}. "
-                "Send it in parts.",
+    def check_text_length(self, text: str) -> None:
+        """Refuse a text that is longer than the limit."""
+        if len(text) > self._max_characters:
+            raise RequestError(
+                f"The text has {len(text):,} characters, and the limit is "
+                f"{self._max_characters:,}. Send it in parts.",
                 "string_above_max_length",
                 "input",
             )
 
     @contextmanager
-    def admitted(self) -> Iterator[None]:
-        if self.requests >= self._max_requests:
-            message = f"{self.requests} requests are already waiting. Try again shortly."
-            raise Refusal(message, "rate_limit_exceeded", status=429)
-        self.requests += 1
+    def request_slot(self) -> Iterator[None]:
+        """Count a request as in progress, or refuse it if there are too many."""
+        if self._active_requests >= self._max_requests:
+            message = f"{self._active_requests} requests are already waiting. Try again shortly."
+            raise RequestError(message, "rate_limit_exceeded", status=429)
+        self._active_requests += 1
         try:
             yield
         finally:
-            self.requests -= 1
+            self._active_requests -= 1
 
-    async def in_turns(self, make: Callable[[], Iterator[T]]) -> AsyncIterator[T]:
-        """Nothing is made until it is asked for, so a client that has gone costs no more."""
+    async def iterate_in_worker(self, start: Callable[[], Iterator[T]]) -> AsyncIterator[T]:
+        """Call `start`, and advance the iterator that it returns, on the synthesis thread.
 
-        def pieces() -> Iterator[T]:
+        Each item is computed only when it is requested, so a client that has left costs nothing.
+        """
+
+        def items() -> Iterator[T]:
             try:
-                made = make()
+                iterator = start()
             except UserError as error:
-                raise Refusal(str(error), "invalid_value", "input") from error
-            yield from made
+                raise RequestError(str(error), "invalid_value", "input") from error
+            yield from iterator
 
-        loop, source = asyncio.get_running_loop(), pieces()
-        while (piece := await loop.run_in_executor(self._worker, next, source, None)) is not None:
-            yield piece
+        loop = asyncio.get_running_loop()
+        source = items()
+        while (item := await loop.run_in_executor(self._executor, next, source, None)) is not None:
+            yield item

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import pytest
 from wyoming.tts import Synthesize, SynthesizeVoice
 
-from lt_tts.serving.service import Refusal, Service
-from lt_tts.serving.wyoming_protocol import _speaker
+from lt_tts.serving.service import RequestError, Service
+from lt_tts.serving.wyoming_protocol import choose_speaker
 
 
 def chosen(**fields):
@@ -16,7 +16,7 @@ def chosen(**fields):
     }
     service = Service({f"{locale}-own": voice for locale, voice in voices.items()}, 10, 1)
     event = Synthesize("Hello.", SynthesizeVoice(**fields)).event()
-    speaker = _speaker(service, Synthesize.from_event(event))
+    speaker = choose_speaker(service, Synthesize.from_event(event))
     return speaker.voice.frontend.locale, speaker.name
 
 
@@ -35,5 +35,5 @@ def test_a_language_gets_a_voice_of_its_accent(fields, expected):
 
 @pytest.mark.parametrize("fields", [{"name": "en_US-amy-medium"}, {"language": "fr"}])
 def test_a_missing_voice_is_not_replaced_by_another(fields):
-    with pytest.raises(Refusal, match="There is no voice"):
+    with pytest.raises(RequestError, match="There is no voice"):
         chosen(**fields)

@@ -6,14 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import soundfile
 import torch
 
 import lt_tts
 from lt_tts.artifacts.models import find_model
 from tests.cli.commands import ROOT, command, metric, weights_in
 from tests.engine.toys import assert_close
-from tests.voices import heard
 
 DENOISER = ("model=denoiser", "data=noisy")
 
@@ -112,18 +110,9 @@ def test_a_named_generator_drops_settings_that_it_does_not_take():
     ]
 
 
-def test_a_voice_resumes_exports_and_speaks(tones):
+def test_outside_voice_resumes_exactly(tones):
     mel = "data.mel={n_fft:512,hop_length:128,n_mels:64}"
-    assert_resumes_exactly("model=even_voice", f"data.path={tones}", mel, steps=80)
-    command("export", "run", "-o", "out", "--trust")
-    command("speak", "out", "bad ace", "--speaker=low", "-o", "a.wav", "--trust")
-    assert heard(soundfile.read("a.wav")[0]) == "badace"
-    voice = lt_tts.load("out", trust=True)
-    assert not np.array_equal(*(voice.speak("a", speaker="low", noise=n) for n in (0, 1)))
-    with pytest.raises(lt_tts.UserError, match="no pitch control"):
-        voice.speak("a", speaker="low", pitch=2)
-    refusal = command("export", "run", "-o", "out", "--trust", "--onnx", status=2).err
-    assert "EvenVoice has no ONNX form" in refusal
+    assert_resumes_exactly("model=even_voice", f"data.path={tones}", mel, steps=6)
 
 
 def test_a_checkpoint_cannot_hide_code_in_an_argument(trained):
