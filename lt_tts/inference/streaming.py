@@ -13,8 +13,6 @@ from lt_tts.audio import MelTransform
 #: which consecutive passes share is a small part of the work.
 MAX_FRAMES_PER_PASS = 1024
 
-MOST_FRAMES = MAX_FRAMES_PER_PASS  # MOVED
-
 
 def stream_resampled(
     blocks: Iterable[np.ndarray], sample_rate: int, target_rate: int

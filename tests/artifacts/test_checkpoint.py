@@ -1,3 +1,5 @@
+"""Reading, verifying and listing checkpoints."""
+
 import os
 import resource
 import signal
@@ -24,7 +26,7 @@ def save(folder, step, version=1, **extra):
     return path
 
 
-def test_changed_bytes_are_noticed(tmp_path):
+def test_corrupted_byte_is_detected(tmp_path):
     path = save(tmp_path, 1)
     content = bytearray(path.read_bytes())
     content[100_000] ^= 1
@@ -33,7 +35,7 @@ def test_changed_bytes_are_noticed(tmp_path):
         read_checkpoint(path)
 
 
-def test_the_newest_sound_checkpoint_is_found_and_none_is_an_error(tmp_path, caplog):
+def test_newest_intact_checkpoint_is_used_and_none_is_an_error(tmp_path, caplog):
     older, newer = save(tmp_path, 9), save(tmp_path, 10)
     os.truncate(newer, 1000)
     assert RunFolder(tmp_path).newest().path == older
@@ -47,23 +49,21 @@ def test_the_newest_sound_checkpoint_is_found_and_none_is_an_error(tmp_path, cap
     ("options", "complaint"),
     [({"version": 2}, "Upgrade lt_tts"), ({"extra": Fraction(1, 2)}, "fractions.Fraction")],
 )
-def test_newer_formats_and_foreign_objects_are_refused_not_passed_over(
-    tmp_path, options, complaint
-):
+def test_newer_format_or_python_object_is_refused_not_skipped(tmp_path, options, message):
     save(tmp_path, 1)
     save(tmp_path, 2, **options)
-    with pytest.raises(UserError, match=complaint):
+    with pytest.raises(UserError, match=message):
         RunFolder(tmp_path).newest()
 
 
-def test_a_run_folder_has_a_format_too(tmp_path):
+def test_run_folder_with_newer_format_is_refused(tmp_path):
     assert RunFolder(tmp_path).update_record()["format"] == 1
     (tmp_path / "run.json").write_text('{"format": 2}')
     with pytest.raises(UserError, match="Upgrade lt_tts"):
         RunFolder(tmp_path).newest()
 
 
-def test_a_failed_write_leaves_the_old_file_whole(tmp_path):
+def test_failed_write_leaves_the_old_file_intact(tmp_path):
     path = save(tmp_path, 1)
     before, limits = path.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
     handler = signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
@@ -78,8 +78,8 @@ def test_a_failed_write_leaves_the_old_file_whole(tmp_path):
     assert list(path.parent.iterdir()) == [path]
 
 
-def test_a_users_copies_are_not_listed_and_so_never_pruned(tmp_path):
-    ours = [checkpoint_name(5), checkpoint_name(20, "val/si_snr", -1.5)]
-    for name in [*ours, "step-00000005-keep.ckpt", "best.ckpt"]:
+def test_renamed_copies_are_not_listed(tmp_path):
+    managed = [checkpoint_name(5), checkpoint_name(20, "val/si_snr", -1.5)]
+    for name in [*managed, "step-00000005-keep.ckpt", "best.ckpt"]:
         (tmp_path / name).touch()
-    assert [path.name for _, path in list_checkpoints(tmp_path)] == ours
+    assert [path.name for _, path in list_checkpoints(tmp_path)] == managed

@@ -1,4 +1,4 @@
-"""Which earlier exports are a command's own."""
+"""Which existing files `lt-tts export` and `lt-tts import` may replace."""
 
 import shutil
 from pathlib import Path
@@ -16,8 +16,8 @@ RUNS = PINNED / "7b75cce/runs"
 
 
 @pytest.fixture
-def quick_graphs(monkeypatch):
-    """Tracing takes seconds, and only the files matter here. Each graph differs from the last."""
+def fake_graphs(monkeypatch):
+    """Replace the slow ONNX exporter by one that returns a different file on each call."""
     traced = []
 
     def graphs(*_):
@@ -28,7 +28,7 @@ def quick_graphs(monkeypatch):
     return traced
 
 
-def test_a_run_replaces_its_earlier_export_and_names_stale_graphs(quick_graphs):
+def test_a_run_replaces_its_earlier_export_and_names_stale_graphs(fake_graphs):
     train("run_dir=run", "trainer.max_steps=1")
     command("export", "run", "-o", "out", "--onnx")
     assert not command("export", "run", "-o", "out").err
@@ -45,7 +45,7 @@ def test_a_run_replaces_its_earlier_export_and_names_stale_graphs(quick_graphs):
     assert find_model("out/model.onnx").step == 2
 
 
-def test_a_different_model_is_refused_before_the_slow_part(quick_graphs, monkeypatch):
+def test_a_different_model_is_refused_before_the_slow_part(fake_graphs, monkeypatch):
     monkeypatch.setattr("lt_tts.cli.import_.nearest_recipe", lambda *_: [])
     save_hifigan()
     command("export", RUNS / "melgan", "-o", "out")
@@ -53,14 +53,14 @@ def test_a_different_model_is_refused_before_the_slow_part(quick_graphs, monkeyp
     for arguments in (["export", RUNS / "hifigan", "--onnx"], ["import", "g_1"]):
         assert "a different model" in command(*arguments, "-o", "out", status=2).err
     assert snapshot() == before
-    assert not quick_graphs
+    assert not fake_graphs
     command("import", "g_1", "-o", "out", "--overwrite")
     save_hifigan()  # the same file and config, with other weights
     assert "a different model" in command("import", "g_1", "-o", "out", status=2).err
 
 
 @pytest.mark.parametrize("first", [[], ["--onnx"]])
-def test_a_users_graph_is_kept(first, quick_graphs):
+def test_a_users_graph_is_kept(first, fake_graphs):
     export = ["export", RUNS / "melgan", "-o", "out"]
     command(*export, *first)
     Path("out/model.onnx").write_text("mine")
@@ -77,7 +77,7 @@ def test_an_import_never_replaces_the_config_that_it_reads():
     assert snapshot() == before
 
 
-def test_exports_of_the_release_are_added_to_and_never_lost(quick_graphs):
+def test_unsealed_export_can_be_extended_but_not_replaced(fake_graphs):
     unpack_release("runs/", "exports/")
     for export in sorted(Path("exports").iterdir()):
         weights = (export / "model.safetensors").read_bytes()
@@ -88,7 +88,7 @@ def test_exports_of_the_release_are_added_to_and_never_lost(quick_graphs):
         lt_tts.load(export)
 
 
-def test_a_graph_of_the_release_is_named_for_as_long_as_it_is_stale(quick_graphs):
+def test_unlisted_graph_is_reported_while_it_is_stale(fake_graphs):
     unpack_release("exports/stopped_gan")
     Path("exports/stopped_gan/model.onnx").write_text("of the earlier weights")
     export = ["export", RUNS / "melgan", "-o", "exports/stopped_gan"]
@@ -97,7 +97,7 @@ def test_a_graph_of_the_release_is_named_for_as_long_as_it_is_stale(quick_graphs
     assert "would be overwritten" in command(*export, "--onnx", status=2).err
 
 
-def test_an_edit_to_a_config_of_the_release_is_kept():
+def test_edited_unsealed_config_is_kept():
     unpack_release("exports/stopped_gan")
     config = shutil.copytree("exports/stopped_gan", Path("out")) / "config.json"
     config.write_text(config.read_text().replace('"f_min": 0', '"f_min": 50'))

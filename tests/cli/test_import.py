@@ -1,4 +1,4 @@
-"""What `lt-tts import` refuses, and fine-tuning. tests/peers holds it to the peers' own output."""
+"""What `lt-tts import` refuses, and fine-tuning. tests/peers compares outputs with the peers'."""
 
 import argparse
 import json
@@ -13,10 +13,19 @@ from tests.cli.commands import command, weights_in
 from tests.vocoders import tiny_vocoder
 
 CONFIG = {
-    **{"resblock": "2", "resblock_kernel_sizes": [3], "resblock_dilation_sizes": [[1, 4]]},
-    **{"upsample_rates": [120], "upsample_kernel_sizes": [124], "upsample_initial_channel": 4},
-    **{"num_mels": 20, "n_fft": 512, "hop_size": 120, "win_size": 480},
-    **{"sampling_rate": 16_000, "fmin": 50, "fmax": None},
+    "resblock": "2",
+    "resblock_kernel_sizes": [3],
+    "resblock_dilation_sizes": [[1, 4]],
+    "upsample_rates": [120],
+    "upsample_kernel_sizes": [124],
+    "upsample_initial_channel": 4,
+    "num_mels": 20,
+    "n_fft": 512,
+    "hop_size": 120,
+    "win_size": 480,
+    "sampling_rate": 16_000,
+    "fmin": 50,
+    "fmax": None,
 }
 SHAPES = {
     "conv_pre": (4, 20, 7),
@@ -37,7 +46,7 @@ def save(config=CONFIG, **changed):
     Path("config.json").write_text(json.dumps(config))
 
 
-def refusal(*arguments):
+def import_error(*arguments):
     err = command("import", *(arguments or ["g_1"]), "-o", "out", status=2).err
     assert not Path("out").exists()
     return err
@@ -76,22 +85,22 @@ def test_the_printed_command_fine_tunes_those_weights_with_their_mels():
         (CONFIG, {"options": argparse.Namespace()}, "argparse.Namespace"),
     ],
 )
-def test_weights_and_configs_that_do_not_belong_together(config, changed, complaint):
+def test_mismatched_weights_and_config_are_refused(config, changed, message):
     save(config, **changed)
-    assert complaint in refusal()
+    assert message in import_error()
 
 
-def test_other_files(trained):
+def test_wrong_kind_of_file_is_explained(trained):
     save()
     assert "would be overwritten" in command("import", "g_1", "-o", ".", status=2).err
-    assert "takes no statistics" in refusal("g_1", "--stats", "config.json")
-    assert "holds no PyTorch weights" in refusal("config.json")
-    assert "is lt_tts's own" in refusal(next(trained.glob("checkpoints/*.ckpt")))
-    assert "is a folder" in refusal(".")
+    assert "takes no statistics" in import_error("g_1", "--stats", "config.json")
+    assert "holds no PyTorch weights" in import_error("config.json")
+    assert "is lt_tts's own" in import_error(next(trained.glob("checkpoints/*.ckpt")))
+    assert "is a folder" in import_error(".")
     torch.save({"mpd": {}, "msd": {}}, "do_1")
-    assert "give the generator's file" in refusal("do_1")
+    assert "give the generator's file" in import_error("do_1")
     Path("config.json").rename("v1.json")
-    assert "Name it with --config" in refusal()
+    assert "Name it with --config" in import_error()
     command("import", "g_1", "--config", "v1.json", "-o", "out")
 
 
@@ -101,14 +110,14 @@ def test_parallel_wavegan_needs_its_statistics_and_runs_no_code_from_its_config(
     config |= {"num_mels": 80, "fmin": 0, "fmax": None, "generator_type": "MelGANGenerator"}
     tagged = "outdir: !!python/object/apply:os.mkdir [made]\n"
     Path("config.yml").write_text(yaml.dump(config | {"generator_params": {}}) + tagged)
-    assert "Name it with --stats" in refusal("a.pkl")
+    assert "Name it with --stats" in import_error("a.pkl")
     assert not Path("made").exists()
     Path("stats.h5").write_text("not HDF5")
-    assert "each of 80 bins" in refusal("a.pkl")
+    assert "each of 80 bins" in import_error("a.pkl")
     Path("config.yml").write_text(
         yaml.dump(config | {"generator_params": {"use_causal_conv": True}})
     )
-    assert "use_causal_conv: True" in refusal("a.pkl")
+    assert "use_causal_conv: True" in import_error("a.pkl")
     for more in ({"htk": True, "generator_params": {}}, {"generator_params": {"htk": True}}):
         Path("config.yml").write_text(yaml.dump(config | {"batch_max_steps": 8192} | more))
-        assert "has htk, which lt_tts does not know" in refusal("a.pkl")
+        assert "has htk, which lt_tts does not know" in import_error("a.pkl")

@@ -70,12 +70,12 @@ def case(request, monkeypatch):
     return WRITERS[request.param]
 
 
-def put(path, content):
+def write_file(path, content):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content)
 
 
-def edited(path):
+def edited_content(path):
     """Change a file's content as an editor would, which keeps its tags."""
     content = bytearray(path.read_bytes())
     if path.suffix == ".json":
@@ -96,20 +96,20 @@ def test_every_command_is_covered(capsys):
         assert ("--output" in usage) == ("--overwrite" in usage) == (name in writers), name
 
 
-def test_it_replaces_its_own_output_and_keeps_other_files(case):
+def test_command_replaces_its_own_output_and_keeps_other_files(case):
     case.run()
     first = snapshot("out")
     written = {name for name in first if first[name] is not None and not name.startswith(".")}
     assert written - {"wavs/reading-0002.wav"} == set(case.outputs)
-    put(Path("out/notes.txt"), b"mine")
+    write_file(Path("out/notes.txt"), b"mine")
     case.run()
     assert snapshot("out") == first | {"notes.txt": b"mine"}
 
 
-def test_it_refuses_to_replace_a_users_file(case):
+def test_command_refuses_to_replace_a_users_file(case):
     for name in case.outputs:
         shutil.rmtree("out", ignore_errors=True)
-        put(Path("out", name), b"mine")
+        write_file(Path("out", name), b"mine")
         before = snapshot()
         assert "-o" in case.run(status=2).err
         assert snapshot() == before
@@ -118,11 +118,11 @@ def test_it_refuses_to_replace_a_users_file(case):
             assert Path("out", name).read_bytes() != b"mine"
 
 
-def test_it_keeps_an_edit_unless_told_to_overwrite(case):
+def test_command_keeps_an_edit_unless_told_to_overwrite(case):
     case.run()
     for path in (Path("out", name) for name in case.outputs):
         original = path.read_bytes()
-        path.write_bytes(edited(path))
+        path.write_bytes(edited_content(path))
         before = snapshot()
         result = case.run(status=0 if case.merges else 2)
         assert case.merges or f"{path} would be overwritten" in result.err
@@ -137,14 +137,14 @@ def test_a_failure_changes_nothing(case, failing, monkeypatch):
     """The disk fails at the last file, so that all others have been written by then."""
     if case is WRITERS["speak --file"]:  # each row is a job of its own
         Path("list.txt").write_text("in/b|ba\n")
-    real, calls, fail_at = getattr(os, failing), [], None
+    original, calls, fail_at = getattr(os, failing), [], None
 
     def fail(*arguments):
         if os.path.exists("out"):  # noqa: PTH110
             calls.append(arguments)
             if len(calls) == fail_at:
                 raise OSError(errno.ENOSPC, "No space left on device")
-        return real(*arguments)
+        return original(*arguments)
 
     monkeypatch.setattr(os, failing, fail)
     case.run()
@@ -159,8 +159,8 @@ def test_the_next_run_removes_partial_files(case):
     case.run()
     for name in case.outputs:
         path = Path("out", name)
-        put(path.with_name(f".{path.name}.0.0123abcd.{os.getpid()}.partial"), b"half")
-    put(Path("out/.mine.partial"), b"mine")
+        write_file(path.with_name(f".{path.name}.0.0123abcd.{os.getpid()}.partial"), b"half")
+    write_file(Path("out/.mine.partial"), b"mine")
     case.run()
     assert partial_files() == [Path("out/.mine.partial")]
 
@@ -176,7 +176,7 @@ def test_other_commands_write_nothing(name):
 
 @pytest.mark.parametrize("name", RUN_FILES)
 def test_train_refuses_a_folder_with_a_users_file(name):
-    put(Path("project", name), b'{"format": 1}')
+    write_file(Path("project", name), b'{"format": 1}')
     Path("project/checkpoints").mkdir(exist_ok=True)
     before = snapshot()
     error = command("train", *tiny("run_dir=project"), status=2).err
@@ -241,7 +241,7 @@ def test_train_keeps_edits_to_a_runs_files():
     assert [(row["step"], row["note"]) for row in rows] == [("1", "mine"), ("2", "")]
 
 
-PAUSING = """
+PAUSING_SCRIPT = """
 import os, sys, time
 from lt_tts.cli.main import main
 
@@ -260,7 +260,7 @@ main(sys.argv[1:])
 def test_a_killed_command_changes_nothing_and_is_cleaned_up_after(case, stop):
     case.run()
     before = snapshot("out")
-    arguments = [sys.executable, "-c", PAUSING, *map(str, case.arguments)]
+    arguments = [sys.executable, "-c", PAUSING_SCRIPT, *map(str, case.arguments)]
     with Process(arguments, PYTHONPATH=str(ROOT)) as process:
         process.wait_until(lambda: "paused" in process.output or process.popen.poll())
         in_use = partial_files()

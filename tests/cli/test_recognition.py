@@ -1,4 +1,4 @@
-"""Recognisers and classifiers, from training to their use."""
+"""Recognizers and classifiers, from training to their use."""
 
 import csv
 from pathlib import Path
@@ -18,7 +18,7 @@ from tests.voices import RATE, tone_corpus
 MODELS = ["rnnt", "speaker_id"]
 
 
-def test_a_recogniser_learns_and_reports_its_errors(recognition):
+def test_a_recognizer_learns_and_reports_its_errors(recognition):
     folder = recognition("rnnt")
     assert metric(folder, "test/cer")[400] < 0.1
     for name in ("train/wer", "train/cer", "val/wer", "val/cer", "val/loss"):
@@ -46,9 +46,9 @@ def test_transcribe_prints_a_line_for_each_file(recognition, beam):
     folder = recognition("rnnt")
     rows = held_out(folder)
     out = command("transcribe", folder, *(row["path"] for row in rows), "--beam", beam).out
-    heard = dict(line.split("\t") for line in out.splitlines())
-    assert list(heard) == [row["id"] for row in rows]
-    assert sum(heard[row["id"]] == row["text"] for row in rows) >= 8
+    transcripts = dict(line.split("\t") for line in out.splitlines())
+    assert list(transcripts) == [row["id"] for row in rows]
+    assert sum(transcripts[row["id"]] == row["text"] for row in rows) >= 8
 
 
 def test_classify_takes_folders_and_goes_on_past_a_bad_file(recognition):
@@ -69,16 +69,16 @@ def test_classify_takes_folders_and_goes_on_past_a_bad_file(recognition):
 
 @pytest.mark.parametrize("beam", [1, 3])
 @pytest.mark.parametrize(("chunk", "rate"), [(37, RATE), (1000, RATE), (700, 22_050)])
-def test_a_stream_ends_in_the_transcript_of_the_whole(recognition, beam, chunk, rate):
+def test_streamed_transcript_ends_equal_to_the_offline_one(recognition, beam, chunk, rate):
     folder = recognition("rnnt")
     recognizer = lt_tts.load(folder)
     for row in held_out(folder)[:3]:
         audio = soxr.resample(row["audio"], RATE, rate)
-        chunks = (audio[at : at + chunk] for at in range(0, len(audio), chunk))
+        chunks = (audio[start : start + chunk] for start in range(0, len(audio), chunk))
         partial = list(recognizer.transcribe_stream(chunks, rate, beam=beam))
         assert partial[-1] == recognizer.transcribe(audio, rate, beam=beam)
         assert len(set(partial)) > 2
-        assert beam > 1 or all(partial[-1].startswith(each) for each in partial)
+        assert beam > 1 or all(partial[-1].startswith(item) for item in partial)
 
 
 def test_a_model_of_another_kind_is_named(recognition, trained):
@@ -113,30 +113,30 @@ def test_mixed_precision_gives_nearly_the_same_loss(model, precision, tones):
     assert mixed == pytest.approx(exact, rel=0.1)
 
 
-def test_two_ranks_train_a_recogniser(tones):
+def test_two_ranks_train_a_recognizer(tones):
     options = f"data.path={tones}", "data.validation_size=1", "model.score_every_n_steps=1"
     run([*TRAIN, *tiny_recognition("rnnt", *options, "run_dir=run", "trainer.devices=2")])
     assert saved_steps("run") == [2]
     assert metric("run", "train/cer")[2] > 0 < metric("run", "val/cer")[2]
 
 
-def test_fine_tuning_keeps_each_symbols_and_classs_weights(recognition):
+def test_fine_tuning_matches_symbols_and_classes_by_name(recognition):
     corpus = tone_corpus(Path("other"), speakers=("alto", "high", "low"), letters="bcde")
     for model in MODELS:
         options = f"data.path={corpus}", f"init_from={recognition(model)}", "model.optimizer.lr=0"
         train_recognition(model, *options, f"run_dir={model}")
     audio = held_out(recognition("rnnt"))[0]["audio"]
-    before, after = (lt_tts.load(each) for each in (recognition("rnnt"), "rnnt"))
+    before, after = (lt_tts.load(item) for item in (recognition("rnnt"), "rnnt"))
     assert after.transcribe(audio, RATE) == before.transcribe(audio, RATE)
     before, after = (
-        lt_tts.load(each).probabilities(audio, RATE)
-        for each in (recognition("speaker_id"), "speaker_id")
+        lt_tts.load(item).probabilities(audio, RATE)
+        for item in (recognition("speaker_id"), "speaker_id")
     )
     assert set(after) == {"alto", "high", "low"}
     assert after["high"] / after["low"] == pytest.approx(before["high"] / before["low"], rel=1e-3)
 
 
-def test_exports_answer_as_their_runs_do(recognition):
+def test_exports_give_the_same_predictions_as_their_runs(recognition):
     audio = held_out(recognition("rnnt"))[0]["audio"]
     for model, method in zip(MODELS, ("transcribe", "probabilities"), strict=True):
         command("export", recognition(model), "-o", model)
@@ -151,15 +151,15 @@ def test_a_classifiers_graph_gives_its_probabilities(recognition):
     command("export", recognition("speaker_id"), "-o", "out", "--onnx")
     classifier, graph = lt_tts.load("out"), onnxruntime.InferenceSession("out/model.onnx")
     for audio in (held_out(recognition("speaker_id"))[0]["audio"], np.full(10, 0.1)):
-        [[chances]] = graph.run(None, {"mel": classifier.mel(audio, RATE)[None]})
+        [[probabilities]] = graph.run(None, {"mel": classifier.mel(audio, RATE)[None]})
         expected = classifier.probabilities(audio, RATE)
-        assert dict(zip(classifier.classes, chances, strict=True)) == pytest.approx(
+        assert dict(zip(classifier.classes, probabilities, strict=True)) == pytest.approx(
             expected, abs=1e-4
         )
 
 
 @pytest.mark.peers
-def test_a_plain_loop_over_a_recognisers_graphs_transcribes(recognition):
+def test_a_plain_loop_over_a_recognizers_graphs_transcribes(recognition):
     command("export", recognition("rnnt"), "-o", "out", "--onnx")
     recognizer = lt_tts.load("out")
     encoder, predictor, joint = (
@@ -173,11 +173,15 @@ def test_a_plain_loop_over_a_recognisers_graphs_transcribes(recognition):
         )
         predicted, history = predictor.run(None, {"symbol": np.array([0]), "state": history})
         mel, text = recognizer.mel(row["audio"], RATE)[None], ""
-        for at in range(0, mel.shape[2], stride):
-            encoded, state = encoder.run(None, {"mel": mel[..., at : at + stride], "state": state})
-            while symbol := joint.run(None, {"encoded": encoded, "predicted": predicted})[
-                0
-            ].argmax():
+        for start in range(0, mel.shape[2], stride):
+            encoded, state = encoder.run(
+                None, {"mel": mel[..., start : start + stride], "state": state}
+            )
+            while True:
+                [logits] = joint.run(None, {"encoded": encoded, "predicted": predicted})
+                symbol = logits.argmax()
+                if symbol == 0:
+                    break
                 text += recognizer.symbols[symbol]
                 inputs = {"symbol": np.array([symbol]), "state": history}
                 predicted, history = predictor.run(None, inputs)

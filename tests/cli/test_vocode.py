@@ -1,3 +1,5 @@
+"""The `lt-tts vocode` command."""
+
 import sys
 from pathlib import Path
 
@@ -10,15 +12,18 @@ from tests.cli.commands import ROOT, command, run
 from tests.speech import DEMO_CLIPS, speech, tone, write
 
 
-def test_files_and_folders_come_back_at_their_own_duration(trained):
+def test_outputs_have_the_durations_of_their_inputs(trained):
     write(Path("in/deep/stereo.flac"), np.stack([tone(300, 0.73, 44_100)] * 2, axis=1), 44_100)
     write(Path("in/blip.WAV"), tone(300, 0.002, 8000), 8000)
-    for _again_with_results_inside in range(2):
+    # The second call finds the first one's results inside its input folder.
+    for _ in range(2):
         out = command("vocode", trained, "in", DEMO_CLIPS[0], "-o", "in/out").out
     assert f"Using {trained}/checkpoints/step-00000004" in out
-    made = {str(p.relative_to("in/out")): soundfile.info(p) for p in Path("in/out").rglob("*.wav")}
+    outputs = {
+        str(p.relative_to("in/out")): soundfile.info(p) for p in Path("in/out").rglob("*.wav")
+    }
     expected = {"deep/stereo.wav": 0.73, "blip.wav": 0.002, "demo_01.wav": len(speech()) / 22_050}
-    assert {name: info.duration for name, info in made.items()} == pytest.approx(
+    assert {name: info.duration for name, info in outputs.items()} == pytest.approx(
         expected, abs=1 / 22_050
     )
 
@@ -28,7 +33,7 @@ def test_mels_in_either_orientation(trained):
     mel = vocoder.mel(np.resize(speech(), 600_000), 22_050)  # several chunks
     for name, saved in {
         "plain": mel,
-        "turned": mel.T.astype("float64"),
+        "transposed": mel.T.astype("float64"),
         "batched": mel[None],
     }.items():
         np.save(name, saved)
@@ -50,7 +55,7 @@ def test_a_square_mel_is_read_like_the_other_files(trained, is_transposed):
     np.testing.assert_allclose(written, vocoder.decode(square), atol=1e-4)
 
 
-def test_bad_files_are_named_and_the_rest_are_done(trained):
+def test_bad_files_are_reported_and_the_rest_are_vocoded(trained):
     write(Path("in/good.wav"), speech())
     Path("in/text.wav").write_text("not audio")
     Path("in/cut.wav").write_bytes(Path("in/good.wav").read_bytes()[:20_000])
@@ -59,14 +64,14 @@ def test_bad_files_are_named_and_the_rest_are_done(trained):
     np.save("in/narrow", np.zeros((40, 9)))
     np.save("in/objects", np.array([{}]))
     err = command("vocode", trained, "in", "-o", "out", status=2).err
-    for complaint in (
+    for message in (
         "text.wav cannot be read",
         "narrow.npy: The mels have shape (40, 9)",
         "objects.npy: ",
         "cut.wav is truncated",
         "archive.npy: This is an archive",
     ):
-        assert complaint in err
+        assert message in err
     assert [path.name for path in Path("out").iterdir()] == ["good.wav"]
 
 

@@ -1,3 +1,5 @@
+"""`lt-tts export`: exported weights and ONNX graphs give the same output as the run."""
+
 import json
 import shutil
 from pathlib import Path
@@ -24,7 +26,7 @@ def run_graph(inputs):
 
 @pytest.mark.peers
 @pytest.mark.parametrize("model", DISTINCT)
-def test_a_vocoder_is_the_same_in_every_form(model, vocoders):
+def test_exported_vocoder_and_its_graph_match_the_run(model, vocoders):
     out = command("export", vocoders(model), "-o", "out", "--onnx").out
     assert "ONNX Runtime agrees" in out
     assert not any("parametrizations" in name for name in load_file("out/model.safetensors"))
@@ -42,7 +44,7 @@ def test_a_vocoder_is_the_same_in_every_form(model, vocoders):
 
 @pytest.mark.peers
 @pytest.mark.parametrize("model", ["fastspeech", "fastspeech2", "conv_voice"])
-def test_a_voice_is_the_same_in_every_form(model, tones):
+def test_exported_voice_and_its_graph_match_the_run(model, tones):
     train_voice(model, "run_dir=run", f"data.path={tones}", "trainer.max_steps=20")
     command("export", "run", "-o", "out", "--onnx")
     original, exported = lt_tts.load("run"), lt_tts.load("out")
@@ -51,7 +53,12 @@ def test_a_voice_is_the_same_in_every_form(model, tones):
         exported.speak("bad", **options), original.speak("bad", **options)
     )
     mels = []
-    original._mel_to_audio = lambda mel, _: mels.append(mel) or np.zeros(1)
+
+    def record_mel(mel, _):
+        mels.append(mel)
+        return np.zeros(1)
+
+    original._mel_to_audio = record_mel
     for text in ("a", "bad cab deed a cede"):
         original.speak(text, **options)
         [inputs] = exported.onnx_inputs(text, **options)
@@ -67,7 +74,7 @@ def test_tacotron_exports_but_not_to_onnx(tones):
     np.testing.assert_array_equal(*spoken)
 
 
-class Unfaithful(nn.Module):
+class DiffersWhenExported(nn.Module):
     def __init__(self, n_mels, **_):
         super().__init__()
         self.layer = nn.ConvTranspose1d(n_mels, 1, 256, 256)
@@ -77,7 +84,7 @@ class Unfaithful(nn.Module):
 
 
 def test_a_graph_that_differs_is_not_written():
-    train("run_dir=run", f"model.generator.name={__name__}.Unfaithful")
+    train("run_dir=run", f"model.generator.name={__name__}.DiffersWhenExported")
     assert "--trust" in command("export", "run", "-o", "out", status=2).err
     err = command("export", "run", "-o", "out", "--trust", "--onnx", status=2).err
     assert "differs from PyTorch by 0.1" in err
@@ -97,26 +104,26 @@ def test_a_run_starts_from_an_export(model, vocoders):
     torch.testing.assert_close(before, after, atol=0.02 if model == "gan_tts" else 1e-6, rtol=0)
 
 
-def test_weights_that_fit_but_would_mean_something_else(vocoders):
+def test_init_from_refuses_other_dilations_with_equal_shapes(vocoders):
     other = "model.generator.dilations=[[1,9],[2]]"
     err = train_vocoder("hifigan", f"init_from={vocoders('hifigan')}", other, status=2).err
     assert "model.generator.dilations=[[1,3],[2]]" in err
 
 
 def test_only_an_earlier_export_is_replaced(trained):
-    theirs = Path("theirs/config.json")
-    theirs.parent.mkdir()
-    theirs.write_text("{}")
-    for folder, complaint in ((trained, "a run's folder"), ("theirs", "would be overwritten")):
-        assert complaint in command("export", trained, "-o", folder, status=2).err
-    assert theirs.read_text() == "{}"
+    foreign_config = Path("foreign/config.json")
+    foreign_config.parent.mkdir()
+    foreign_config.write_text("{}")
+    for folder, message in ((trained, "a run's folder"), ("foreign", "would be overwritten")):
+        assert message in command("export", trained, "-o", folder, status=2).err
+    assert foreign_config.read_text() == "{}"
 
 
 def test_a_damaged_or_newer_export_is_refused(trained):
-    command("export", trained, "-o", "sound")
-    config, weights = json.loads(Path("sound/config.json").read_text()), "model.safetensors"
+    command("export", trained, "-o", "intact")
+    config, weights = json.loads(Path("intact/config.json").read_text()), "model.safetensors"
     wider = {"generator": config["networks"]["generator"] | {"channels": 32}}
-    for name, content, complaint in [
+    for name, content, message in [
         (weights, "version https://git-lfs", "git lfs pull"),
         (weights, None, "Cannot read"),
         ("config.json", None, "is damaged"),
@@ -124,7 +131,10 @@ def test_a_damaged_or_newer_export_is_refused(trained):
         ("config.json", json.dumps(config | {"format": 2}), "Upgrade lt_tts"),
         ("config.json", json.dumps(config | {"networks": wider}), "do not fit"),
     ]:
-        file = shutil.copytree("sound", Path("copy"), dirs_exist_ok=True) / name
-        file.unlink() if content is None else file.write_text(content)
-        with pytest.raises(UserError, match=complaint):
+        file = shutil.copytree("intact", Path("copy"), dirs_exist_ok=True) / name
+        if content is None:
+            file.unlink()
+        else:
+            file.write_text(content)
+        with pytest.raises(UserError, match=message):
             lt_tts.load("copy")

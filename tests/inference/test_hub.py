@@ -1,4 +1,4 @@
-"""The real Hub client, against a stand-in server on this machine."""
+"""The real Hub client, against a mock server on the loopback address."""
 
 import hashlib
 import sys
@@ -16,15 +16,15 @@ from tests.speech import DEMO_CLIPS
 COMMIT = "a" * 40
 
 
-class Hub(BaseHTTPRequestHandler):
+class MockHub(BaseHTTPRequestHandler):
     def do_HEAD(self):
         repository, _, rest = self.path.partition("/resolve/")
         revision, _, name = rest.partition("/")
-        found = repository == "/someone/vocoder" and revision in ("main", COMMIT)
-        body = Path("export", name).read_bytes() if found else b""
-        self.send_response(200 if found else 404)
+        exists = repository == "/someone/vocoder" and revision in ("main", COMMIT)
+        body = Path("export", name).read_bytes() if exists else b""
+        self.send_response(200 if exists else 404)
         headers = {"Content-Length": len(body), "ETag": hashlib.sha1(body).hexdigest()}
-        headers |= {"X-Repo-Commit": COMMIT} if found else {"X-Error-Code": "RepoNotFound"}
+        headers |= {"X-Repo-Commit": COMMIT} if exists else {"X-Error-Code": "RepoNotFound"}
         for key, value in headers.items():
             self.send_header(key, value)
         self.end_headers()
@@ -35,8 +35,8 @@ class Hub(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def hub():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+def mock_hub():
+    with ThreadingHTTPServer(("127.0.0.1", 0), MockHub) as server:
         Thread(target=server.serve_forever).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}"
@@ -44,28 +44,21 @@ def hub():
             server.shutdown()
 
 
-def test_a_hub_id_is_downloaded_and_then_serves_offline(trained, tmp_path):
+def test_hub_model_is_downloaded_and_then_works_offline(trained, tmp_path):
     command("export", trained, "-o", "export")
     command("vocode", "export", DEMO_CLIPS[0], "-o", "local")
-    with hub() as endpoint:
+    with mock_hub() as endpoint:
 
         def vocode(model, folder, offline="0", status=0):
-            arguments = [
-                sys.executable,
-                "-m",
-                "lt_tts",
-                "vocode",
-                model,
-                DEMO_CLIPS[0],
-                "-o",
-                folder,
-            ]
+            arguments = [sys.executable, "-m", "lt_tts", "vocode", model, DEMO_CLIPS[0]]
+            arguments += ["-o", folder]
             settings = {
                 "HF_ENDPOINT": endpoint,
                 "HF_HOME": str(tmp_path),
                 "HF_HUB_OFFLINE": offline,
+                "HF_HUB_DISABLE_TELEMETRY": "1",
+                "no_proxy": "127.0.0.1",
             }
-            settings |= {"HF_HUB_DISABLE_TELEMETRY": "1", "no_proxy": "127.0.0.1"}
             return run(arguments, status, PYTHONPATH=str(ROOT), **settings)
 
         vocode("someone/vocoder", "online")

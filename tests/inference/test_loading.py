@@ -1,3 +1,5 @@
+"""`lt_tts.load`, and the checks on what a loaded model is given."""
+
 import shutil
 from pathlib import Path
 
@@ -13,14 +15,14 @@ from tests.cli.commands import command, metric, train
 from tests.speech import DEMO_CLIPS, speech
 
 
-def test_a_lone_checkpoint_makes_what_validation_heard_and_scored(trained):
+def test_moved_checkpoint_reproduces_validation_sample_and_metric(trained):
     """The run standardizes its mels and averages its weights, and loading must do both."""
     vocoder = lt_tts.load(shutil.copy(lt_tts.load(trained).path, "moved.ckpt"))
-    real = speech(10)[:11_025]
-    made = vocoder.vocode(real, 22_050)
-    heard, _ = soundfile.read(trained / "samples/step-00000004/demo_11_generated.wav")
-    np.testing.assert_allclose(made, heard, atol=1e-4)
-    distance = np.abs(vocoder.mel(made, 22_050) - vocoder.mel(real, 22_050)).mean()
+    target = speech(10)[:11_025]
+    predicted = vocoder.vocode(target, 22_050)
+    logged_sample, _ = soundfile.read(trained / "samples/step-00000004/demo_11_generated.wav")
+    np.testing.assert_allclose(predicted, logged_sample, atol=1e-4)
+    distance = np.abs(vocoder.mel(predicted, 22_050) - vocoder.mel(target, 22_050)).mean()
     assert distance == pytest.approx(metric(trained, "val/mel_l1")[4], rel=1e-3)
 
 
@@ -33,21 +35,21 @@ def test_a_lone_checkpoint_makes_what_validation_heard_and_scored(trained):
         (np.zeros(0), "empty"),
     ],
 )
-def test_audio_that_would_be_misread(trained, audio, complaint):
-    with pytest.raises(UserError, match=complaint):
+def test_invalid_audio_is_refused(trained, audio, message):
+    with pytest.raises(UserError, match=message):
         lt_tts.load(trained).vocode(audio, 22_050)
 
 
-def test_what_is_not_a_model():
+def test_path_without_a_model_is_explained():
     Path("empty").mkdir()
     torch.save({"state_dict": {}}, "other.ckpt")
-    for model, complaint in [
+    for model, message in [
         ("empty", "holds no checkpoints"),
         ("other.ckpt", "not written by lt_tts"),
         ("other.ckp", "Did you mean other.ckpt"),
         (DEMO_CLIPS[0], "not a checkpoint"),
     ]:
-        with pytest.raises(UserError, match=complaint):
+        with pytest.raises(UserError, match=message):
             lt_tts.load(model)
 
 

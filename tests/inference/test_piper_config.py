@@ -11,44 +11,44 @@ from lt_tts.audio import MelConfig
 from lt_tts.models.vits.piper.exporter import build_config, check_language
 
 
-def voice(language, phonemes=True, source=None):
+def voice_info(language, phonemes=True, source=None):
     text = {"language": language, "phonemes": phonemes, "id_map": {}, "symbols": []}
     return ModelInfo(text=text, mel=MelConfig(), speakers=["me"], imported_from=source)
 
 
-def config_of(info):
+def piper_config(info):
     return build_config(SimpleNamespace(controls={"noise": 0, "duration_noise": 0}), info, "me")
 
 
 @pytest.mark.parametrize(
     ("info", "name", "locale"),
     [
-        (voice("en-us"), "en-us", "en_US"),
-        (voice("en-gb"), "en", "en_GB"),
-        (voice("en-gb-x-rp"), "en-gb-x-rp", "en_GB"),
-        (voice("fr-fr"), "fr", "fr_FR"),
-        (voice("de"), "de", "de_DE"),
-        (voice("es-mx"), "es-419", "es_MX"),
-        (voice("pt"), "pt", "pt_PT"),
-        (voice("zh"), "cmn", "zh_CN"),
-        (voice("cmn"), "cmn", "zh_CN"),
-        (voice("no"), "nb", "no_NO"),
-        (voice("eo"), "eo", "eo"),
-        (voice("en", source="piper:en_US-john-medium"), "en", "en_US"),
-        (voice("en", source="Piper's en_GB-cori-high.onnx"), "en", "en_GB"),
-        (voice("nl", source=append_locale("Piper's my_TV.onnx", "nl_BE")), "nl", "nl_BE"),
-        (voice("es-419", source="piper:es_AR-daniela-high"), "es-419", "es_AR"),
-        (voice("pt-pt", source="piper:pt_BR-cadu-medium"), "pt", "pt_PT"),
-        (voice("de", source="piper:en_US-john-medium"), "de", "de_DE"),
-        (voice("de", phonemes=False), "de", "de_DE"),
-        (voice("yo", phonemes=False), "", "yo"),
-        (voice(None, phonemes=False), "", "und"),
-        (voice(None, phonemes=False, source="piper:en_US-john-medium"), "", "und"),
-        (voice(None, phonemes=False, source="piper:uk_UA-ukrainian_tts-medium"), "", "uk_UA"),
+        (voice_info("en-us"), "en-us", "en_US"),
+        (voice_info("en-gb"), "en", "en_GB"),
+        (voice_info("en-gb-x-rp"), "en-gb-x-rp", "en_GB"),
+        (voice_info("fr-fr"), "fr", "fr_FR"),
+        (voice_info("de"), "de", "de_DE"),
+        (voice_info("es-mx"), "es-419", "es_MX"),
+        (voice_info("pt"), "pt", "pt_PT"),
+        (voice_info("zh"), "cmn", "zh_CN"),
+        (voice_info("cmn"), "cmn", "zh_CN"),
+        (voice_info("no"), "nb", "no_NO"),
+        (voice_info("eo"), "eo", "eo"),
+        (voice_info("en", source="piper:en_US-john-medium"), "en", "en_US"),
+        (voice_info("en", source="Piper's en_GB-cori-high.onnx"), "en", "en_GB"),
+        (voice_info("nl", source=append_locale("Piper's my_TV.onnx", "nl_BE")), "nl", "nl_BE"),
+        (voice_info("es-419", source="piper:es_AR-daniela-high"), "es-419", "es_AR"),
+        (voice_info("pt-pt", source="piper:pt_BR-cadu-medium"), "pt", "pt_PT"),
+        (voice_info("de", source="piper:en_US-john-medium"), "de", "de_DE"),
+        (voice_info("de", phonemes=False), "de", "de_DE"),
+        (voice_info("yo", phonemes=False), "", "yo"),
+        (voice_info(None, phonemes=False), "", "und"),
+        (voice_info(None, phonemes=False, source="piper:en_US-john-medium"), "", "und"),
+        (voice_info(None, phonemes=False, source="piper:uk_UA-ukrainian_tts-medium"), "", "uk_UA"),
     ],
 )
 def test_the_voice_name_and_the_locale(info, name, locale):
-    config = config_of(info)
+    config = piper_config(info)
     check_language(config, info)
     assert (config["espeak"]["voice"], config["language"]["code"]) == (name, locale)
     assert config["language"]["family"] == locale.partition("_")[0]
@@ -58,6 +58,6 @@ def test_the_voice_name_and_the_locale(info, name, locale):
     ("language", "name"), [("en-gb", "en-gb"), ("fr-fr", "fr-fr"), ("zh", "zh"), ("en-gb", "en-us")]
 )
 def test_the_check_refuses_a_name_that_selects_no_voice_or_another(language, name):
-    info = voice(language)
+    info = voice_info(language)
     with pytest.raises(UserError, match="cannot be selected"):
-        check_language(config_of(info) | {"espeak": {"voice": name}}, info)
+        check_language(piper_config(info) | {"espeak": {"voice": name}}, info)

@@ -1,4 +1,4 @@
-"""Each model learns the corpus of tones, and is judged by what can be heard in its audio."""
+"""Each voice learns a corpus of tones, and is checked by the tones in the audio that it makes."""
 
 import math
 import shutil
@@ -17,14 +17,14 @@ from lt_tts.artifacts.models import find_model
 from tests.cli.commands import command, metric, train
 from tests.voices import HOP, NETWORKS, PITCHES, RATE, frames_of, heard, train_voice
 
-UNSEEN = "ecbad cdeb"
+UNSEEN_TEXT = "ecbad cdeb"
 
 
-def hertz(samples):
+def median_pitch(samples):
     return np.median(librosa.yin(samples, fmin=80, fmax=420, sr=RATE, frame_length=512))
 
 
-def vocoder_on(tones, name, *overrides):
+def train_vocoder_on(tones, name, *overrides):
     mel = f"data.mel={{n_fft:512,hop_length:{HOP},n_mels:64}}"
     factors = "model.generator.upsample_factors=[8,4,4]"
     train(f"data.path={tones}", f"run_dir={name}", mel, factors, "trainer.max_steps=1", *overrides)
@@ -32,23 +32,24 @@ def vocoder_on(tones, name, *overrides):
 
 
 @pytest.mark.parametrize("model", NETWORKS)
-def test_each_model_overfits_and_says_its_utterances_back(voices, tones, model, caplog):
+def test_model_learns_to_say_its_training_texts(voices, tones, model, caplog):
     losses = list(metric(voices(model), "train/mel").values())
     assert losses[-1] < 0.5 * losses[0]
     voice = load(voices(model))
     rows = [line.split("|") for line in (tones / "metadata.csv").read_text().splitlines()[1:]]
     rows = [row for row in rows if " " in row[2] and not any(f"{c} {c}" in row[2] for c in "abcde")]
-    right = [
-        heard(voice.speak(text, speaker=who)) == text.replace(" ", "") for _, who, text in rows
+    is_correct = [
+        heard(voice.speak(text, speaker=speaker)) == text.replace(" ", "")
+        for _, speaker, text in rows
     ]
-    assert np.mean(right) > 0.8
+    assert np.mean(is_correct) > 0.8
     assert "did not stop" not in caplog.text
 
 
 @pytest.mark.parametrize("model", ["fastspeech", "fastspeech2", "conv_voice"])
 def test_new_text_is_read_at_the_learned_pace(voices, model):
-    audio = load(voices(model)).speak(UNSEEN, speaker="low")
-    assert heard(audio) == UNSEEN.replace(" ", "")
+    audio = load(voices(model)).speak(UNSEEN_TEXT, speaker="low")
+    assert heard(audio) == UNSEEN_TEXT.replace(" ", "")
     assert len(audio) / HOP == pytest.approx(sum(map(frames_of, f" {UNSEEN} ")), rel=0.15)
 
 
@@ -64,28 +65,30 @@ def test_the_speaker_and_the_pitch_factor_set_the_pitch(voices):
     voice = load(voices("conv_voice"))
     assert voice.speakers == ["high", "low"]
     for name, expected in PITCHES.items():
-        assert hertz(voice.speak(UNSEEN, speaker=name)) == pytest.approx(expected, rel=0.12)
-    plain, higher = (voice.speak(UNSEEN, speaker="high", pitch=p) for p in (1, 1.25))
-    assert hertz(higher) / hertz(plain) == pytest.approx(1.25, rel=0.04)
+        assert median_pitch(voice.speak(UNSEEN_TEXT, speaker=name)) == pytest.approx(
+            expected, rel=0.12
+        )
+    plain, higher = (voice.speak(UNSEEN_TEXT, speaker="high", pitch=p) for p in (1, 1.25))
+    assert median_pitch(higher) / median_pitch(plain) == pytest.approx(1.25, rel=0.04)
     assert len(higher) == len(plain)
 
 
 def test_fastspeech2_is_given_the_pitch_times_the_factor(voices):
-    voice, given = load(voices("fastspeech2")), []
+    voice, inputs = load(voices("fastspeech2")), []
     pitch = voice._network.prosody["pitch"]
-    pitch.embedding.register_forward_pre_hook(lambda _, x: given.append(pitch.scale.undo(x[0])))
-    audio = [voice.speak(UNSEEN, speaker="low", pitch=factor) for factor in (1, 1.5)]
-    torch.testing.assert_close(given[1] - given[0], torch.full_like(given[0], math.log(1.5)))
+    pitch.embedding.register_forward_pre_hook(lambda _, x: inputs.append(pitch.scale.undo(x[0])))
+    audio = [voice.speak(UNSEEN_TEXT, speaker="low", pitch=factor) for factor in (1, 1.5)]
+    torch.testing.assert_close(inputs[1] - inputs[0], torch.full_like(inputs[0], math.log(1.5)))
     assert not np.allclose(*audio)
 
 
-def test_sentences_are_made_as_they_are_asked_for(voices):
-    voice, made = load(voices("conv_voice")), []
-    voice._network.encoder.register_forward_hook(lambda *_: made.append(1))
+def test_stream_synthesizes_sentences_lazily(voices):
+    voice, outputs = load(voices("conv_voice")), []
+    voice._network.encoder.register_forward_hook(lambda *_: outputs.append(1))
     text = "Abc. Ed ba.\n\nCe"
     stream = voice.stream(text, speaker="low")
     first = next(stream)
-    assert len(made) == 1
+    assert len(outputs) == 1
     pieces = [first, *stream]
     assert [heard(piece) for piece in pieces] == ["abc", "edba", "ce"]
     np.testing.assert_array_equal(np.concatenate(pieces), voice.speak(text, speaker="low"))
@@ -102,7 +105,7 @@ def test_the_seed_alone_decides_the_audio(voices):
     assert torch.equal(before, torch.get_rng_state())
 
 
-def test_tacotron_is_cut_off_by_its_texts_length_and_says_so(voices, caplog):
+def test_tacotron_that_never_stops_is_cut_off_with_a_warning(voices, caplog):
     voice = load(voices("tacotron2"))
     voice._network.stop.bias.fill_(-1e4)
     for text in ("ab", "abc de abc de"):
@@ -131,25 +134,30 @@ def test_a_tacotron_teaches_its_durations_to_a_fastspeech(voices, tones):
     teacher = f"data.durations={voices('tacotron2')}"
     arguments = f"data.path={tones}", teacher, "run_dir=run", "trainer.max_steps=150"
     assert "Reading the durations of 40 clips" in train_voice("fastspeech", *arguments).out
-    assert heard(load("run").speak(UNSEEN, speaker="low")) == UNSEEN.replace(" ", "")
+    assert heard(load("run").speak(UNSEEN_TEXT, speaker="low")) == UNSEEN_TEXT.replace(" ", "")
     assert "Reading the durations" not in train_voice("fastspeech", *arguments).out
 
 
 def test_log_base_and_standardizing_are_converted_exactly(voices, tones):
-    other = vocoder_on(tones, "other", "data.mel.log=log10", "data.mel.standardize=true")
-    vocoder, given, made = load(other), [], []
-    vocoder._generator.register_forward_pre_hook(lambda _, x: given.append(x[0][0]))
+    other = train_vocoder_on(tones, "other", "data.mel.log=log10", "data.mel.standardize=true")
+    vocoder, inputs, outputs = load(other), [], []
+    vocoder._generator.register_forward_pre_hook(lambda _, x: inputs.append(x[0][0]))
     voice = load(voices("conv_voice"), vocoder=vocoder)
-    speak = voice._network.synthesize
-    voice._network.synthesize = lambda *a, **k: made.append(speak(*a, **k)) or made[0]
-    assert len(voice.speak("abc", speaker="low")) == HOP * len(made[0].mel)
+    synthesize = voice._network.synthesize
+
+    def record_speech(*args, **kwargs):
+        outputs.append(synthesize(*args, **kwargs))
+        return outputs[-1]
+
+    voice._network.synthesize = record_speech
+    assert len(voice.speak("abc", speaker="low")) == HOP * len(outputs[0].mel)
     statistics = {k: torch.tensor(v) for k, v in find_model(other).header["mel_statistics"].items()}
-    expected = (made[0].mel.exp().log10() - statistics["mean"]) / statistics["std"]
-    torch.testing.assert_close(given[0].T, expected, atol=1e-4, rtol=1e-4)
+    expected = (outputs[0].mel.exp().log10() - statistics["mean"]) / statistics["std"]
+    torch.testing.assert_close(inputs[0].T, expected, atol=1e-4, rtol=1e-4)
 
 
-def test_any_other_difference_is_refused_by_name(voices, tones):
-    vocoder_on(
+def test_vocoder_with_other_mel_settings_is_refused(voices, tones):
+    train_vocoder_on(
         tones, "other", "data.mel.f_max=3000", "data.mel.centered=true", "data.mel.log=log10"
     )
     with pytest.raises(UserError) as caught:
@@ -159,7 +167,7 @@ def test_any_other_difference_is_refused_by_name(voices, tones):
     assert "log" not in str(caught.value).replace(str(Path.cwd()), "")
 
 
-def test_default_models_of_one_corpus_pair(tones):
+def test_default_voice_and_vocoder_of_one_corpus_are_compatible(tones):
     train(
         f"data.path={tones}", "run_dir=vocoder", "trainer.max_steps=1", "data.mel.standardize=true"
     )
@@ -183,7 +191,7 @@ def test_a_checkpoint_speaks_alone_without_the_training_libraries(voices):
     assert heard(soundfile.read("out.wav")[0]) == "bead"
 
 
-def test_a_list_gives_a_file_for_each_row_and_a_bad_row_costs_no_other(voices):
+def test_list_gives_a_file_per_row_and_skips_bad_rows(voices):
     Path("list.txt").write_text("id|speaker|text\none|low|abc\nnone|low|?\nin/two.wav|high|ed\n")
     result = command("speak", voices("conv_voice"), "--file", "list.txt", "-o", "out", status=2)
     assert "list.txt:3: There is nothing to say" in result.err
@@ -192,7 +200,7 @@ def test_a_list_gives_a_file_for_each_row_and_a_bad_row_costs_no_other(voices):
         "out/one.wav": "abc",
         "out/in/two.wav": "ed",
     }
-    assert hertz(audio["out/in/two.wav"]) > 1.6 * hertz(audio["out/one.wav"])
+    assert median_pitch(audio["out/in/two.wav"]) > 1.6 * median_pitch(audio["out/one.wav"])
 
 
 def test_a_link_does_not_lead_out_of_the_output_folder():
@@ -213,7 +221,7 @@ def test_a_link_does_not_lead_out_of_the_output_folder():
         ("c/monday/a.wav", "c/list.txt", "a|ab", "c/monday"),
     ],
 )
-def test_recordings_are_not_spoken_over(recording, listing, row, output):
+def test_recordings_are_not_overwritten(recording, listing, row, output):
     Path(recording).parent.mkdir(parents=True)
     soundfile.write(recording, np.ones(100) / 2, RATE)
     original = Path(recording).read_bytes()
@@ -223,12 +231,12 @@ def test_recordings_are_not_spoken_over(recording, listing, row, output):
     assert Path(recording).read_bytes() == original
 
 
-def test_its_own_output_is_replaced_and_other_audio_when_told(voices):
+def test_own_output_is_replaced_and_other_audio_needs_overwrite(voices):
     speak = ["speak", voices("conv_voice"), "--speaker", "low", "-o", "a.wav"]
     soundfile.write("a.wav", np.ones(100) / 2, RATE)
     command(*speak, "ab", "--overwrite")
     short = soundfile.info("a.wav").frames
-    command(*speak, UNSEEN)
+    command(*speak, UNSEEN_TEXT)
     assert soundfile.info("a.wav").frames > short > 100
 
 
@@ -268,6 +276,6 @@ def test_a_bad_list_is_refused_before_anything_is_written(rows, message):
         ("tacotron2", ["abc", "--pitch=1.2"], "has no pitch control"),
     ],
 )
-def test_mistakes_in_speaking(voices, model, arguments, message):
+def test_invalid_speak_arguments_are_explained(voices, model, arguments, message):
     assert message in command("speak", voices(model), "-o", "out.wav", *arguments, status=2).err
     assert not list(Path().glob("out*"))

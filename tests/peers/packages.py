@@ -1,4 +1,4 @@
-"""Other projects' packages, made to import without what these tests never call."""
+"""Import other projects' packages, with stubs for dependencies that the tests never call."""
 
 import sys
 from importlib import import_module
@@ -36,7 +36,7 @@ def peer(name):
 
 @torch.no_grad()
 def stirred(network):
-    """No two weights alike, and no gain equal to its direction's length, as after training."""
+    """Perturb the weights as training would, so no gain equals its direction's norm."""
     for parameter in network.parameters():
         parameter.mul_(1 + 0.1 * torch.randn_like(parameter))
         if parameter.ndim == 1:
@@ -45,7 +45,7 @@ def stirred(network):
 
 
 def save_speaker_model(folder):
-    """A small random one, of the class that the likeness score takes."""
+    """Save a small random speaker model of the class that the likeness score takes."""
     transformers = peer("transformers")
     sizes = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
     config = transformers.WavLMConfig(**sizes, conv_dim=[16] * 7)

@@ -1,4 +1,4 @@
-"""Each peer's own class at its published size, with random weights, saved as the peer saves it."""
+"""Import each peer's own generator at its published size, with random weights, as it saves them."""
 
 import json
 import shlex
@@ -35,25 +35,25 @@ V3 = V1 | {
     "resblock_kernel_sizes": [3, 5, 7],
     "resblock_dilation_sizes": [[1, 2], [2, 6], [3, 12]],
 }
-BIG = {"activation": "snakebeta", "snake_logscale": True, "num_mels": 100}
-BIG |= {"sampling_rate": 24_000, "fmax": 12_000}
+BIGVGAN = {"activation": "snakebeta", "snake_logscale": True, "num_mels": 100}
+BIGVGAN |= {"sampling_rate": 24_000, "fmax": 12_000}
 AUDIO = speech()[8000 : 8000 + 24 * 256]
 
 
-def imported(file, *options):
-    """The vocoder, and the overrides that the command gives for fine-tuning it."""
+def import_vocoder(file, *options):
+    """Return the imported vocoder, and the overrides that are printed for fine-tuning it."""
     out = command("import", file, "-o", "out", *options).out
     return lt_tts.load("out"), shlex.split(out.partition("lt-tts train ")[2])[:-2]
 
 
-def assert_same_audio(ours, theirs):
-    theirs = theirs.detach().flatten().numpy()
-    assert theirs.std() > 3e-3, "so faint an output would prove nothing"
-    np.testing.assert_allclose(ours, theirs, atol=1e-4, rtol=0)
+def assert_same_audio(actual, expected):
+    expected = expected.detach().flatten().numpy()
+    assert expected.std() > 3e-3, "the output is too quiet for the comparison to mean anything"
+    np.testing.assert_allclose(actual, expected, atol=1e-4, rtol=0)
 
 
 @torch.no_grad()
-def louder(network, factor):
+def scale_gains(network, factor):
     for name, parameter in network.named_parameters():
         if name.endswith(("weight_g", "original0")):
             parameter.mul_(factor)
@@ -65,11 +65,11 @@ def save_as_hifigan(network, config):
     Path("config.json").write_text(json.dumps(config))
 
 
-def assert_hifigans_mels(vocoder, config):
+def assert_hifigan_mels(vocoder, config):
     keys = ("n_fft", "num_mels", "sampling_rate", "hop_size", "win_size", "fmin", "fmax")
-    theirs = peer("bigvgan").mel_spectrogram(torch.tensor(AUDIO)[None], *map(config.get, keys))
-    np.testing.assert_allclose(vocoder.mel(AUDIO, vocoder.sample_rate), theirs[0], atol=5e-3)
-    return theirs
+    expected = peer("bigvgan").mel_spectrogram(torch.tensor(AUDIO)[None], *map(config.get, keys))
+    np.testing.assert_allclose(vocoder.mel(AUDIO, vocoder.sample_rate), expected[0], atol=5e-3)
+    return expected
 
 
 @pytest.mark.parametrize(
@@ -82,9 +82,9 @@ def test_hifigan(config, recipe):
     network = peer("TTS.vocoder.models.hifigan_generator").HifiganGenerator(
         80, 1, config["resblock"], upsample_factors=config["upsample_rates"], **sizes
     )
-    save_as_hifigan(louder(stirred(network), 1.3), config)
-    vocoder, overrides = imported("g_02500000")
-    mel = assert_hifigans_mels(vocoder, config)
+    save_as_hifigan(scale_gains(stirred(network), 1.3), config)
+    vocoder, overrides = import_vocoder("g_02500000")
+    mel = assert_hifigan_mels(vocoder, config)
     assert_same_audio(vocoder.decode(mel[0]), network(mel))
     assert overrides == [f"model={recipe}"]
 
@@ -92,10 +92,10 @@ def test_hifigan(config, recipe):
 @pytest.mark.parametrize(
     "config",
     [
-        V1 | BIG,
-        V3 | BIG | {"activation": "snake", "snake_logscale": False},
+        V1 | BIGVGAN,
+        V3 | BIGVGAN | {"activation": "snake", "snake_logscale": False},
         V1
-        | BIG
+        | BIGVGAN
         | {"use_tanh_at_final": False, "use_bias_at_final": False, "upsample_initial_channel": 192}
         | {"upsample_rates": [8, 4, 2, 2, 2, 2], "upsample_kernel_sizes": [16, 8, 4, 4, 4, 4]}
         | {"sampling_rate": 44_100, "hop_size": 512, "n_fft": 2048, "win_size": 2048, "fmax": None},
@@ -105,10 +105,10 @@ def test_hifigan(config, recipe):
 def test_bigvgan(config):
     network = stirred(peer("bigvgan").BigVGAN(peer("bigvgan.env").AttrDict(config)))
     save_as_hifigan(network, config)
-    vocoder, overrides = imported("g_02500000")
-    mel = assert_hifigans_mels(vocoder, config)
+    vocoder, overrides = import_vocoder("g_02500000")
+    mel = assert_hifigan_mels(vocoder, config)
     assert_same_audio(vocoder.decode(mel[0]), network(mel))
-    assert (overrides == ["model=bigvgan"]) == (config == V1 | BIG)
+    assert (overrides == ["model=bigvgan"]) == (config == V1 | BIGVGAN)
 
 
 @pytest.mark.parametrize(("padding", "lightning"), [("center", False), ("same", True)])
@@ -130,10 +130,10 @@ def test_vocos(padding, lightning):
         Path("config.yaml").write_text(yaml.dump({"model": {"init_args": parts}}))
         saved = {"state_dict": saved | {"multiperioddisc.weight": torch.ones(3)}, "epoch": 7}
     torch.save(saved, "pytorch_model.bin")
-    vocoder, overrides = imported("pytorch_model.bin")
+    vocoder, overrides = import_vocoder("pytorch_model.bin")
     mel = network.feature_extractor(torch.tensor(AUDIO)[None])
     np.testing.assert_allclose(vocoder.mel(AUDIO, 24_000), mel[0], atol=5e-3)
-    # With centred frames, theirs drops the last frame's samples.
+    # With centered frames, the Vocos package drops the last frame's samples.
     assert_same_audio(vocoder.decode(mel[0])[: len(AUDIO)], network.decode(mel))
     assert overrides == ["model=vocos"]
 
@@ -154,15 +154,15 @@ ODD = {"channels": 320, "upsample_scales": [5, 5, 4, 3], "out_channels": 1}
         ("HiFiGAN", ODD | {"upsample_kernel_sizes": (10, 10, 8, 6)}, {"hop_size": 300}, "hifigan"),
     ],
 )
-def test_parallel_wavegan(kind, settings, more, recipe):
+def test_parallel_wavegan(kind, settings, extra_config, recipe):
     features = {"sampling_rate": 22_050, "fft_size": 1024, "hop_size": 256, "win_length": None}
     features |= {"window": "hann", "num_mels": 80, "fmin": 80, "fmax": 7600}
-    config = features | {"format": "hdf5", "generator_params": settings} | more
+    config = features | {"format": "hdf5", "generator_params": settings} | extra_config
     if kind != "ParallelWaveGAN":
         config["generator_type"] = f"{kind}Generator"
     Path("config.yml").write_text(yaml.dump(config, Dumper=yaml.Dumper))
     network = stirred(getattr(peer("parallel_wavegan.models"), f"{kind}Generator")(**settings))
-    louder(network, 1 if kind == "ParallelWaveGAN" else 1.4)
+    scale_gains(network, 1 if kind == "ParallelWaveGAN" else 1.4)
     optimizer = torch.optim.Adam(network.parameters())
     schedule = torch.optim.lr_scheduler.MultiStepLR(optimizer, [10])
     saved = {"model": {"generator": network.state_dict()}, "steps": 9}
@@ -180,12 +180,14 @@ def test_parallel_wavegan(kind, settings, more, recipe):
         with h5py.File("stats.h5", "w") as file:
             file["mean"], file["scale"] = mel.mean(axis=0), mel.std(axis=0)
 
-    vocoder, overrides = imported("checkpoint-9steps.pkl")
+    vocoder, overrides = import_vocoder("checkpoint-9steps.pkl")
     np.testing.assert_allclose(vocoder.mel(AUDIO, 22_050), mel.T, atol=1e-3)
-    theirs = peer("parallel_wavegan.utils").load_model("./checkpoint-9steps.pkl").eval()
+    expected = peer("parallel_wavegan.utils").load_model("./checkpoint-9steps.pkl").eval()
     noise = np.random.default_rng(0).standard_normal((len(mel) * 256, 1), np.float32)
-    given = {"x": noise} if kind == "ParallelWaveGAN" else {}
-    assert_same_audio(vocoder.decode(mel.T), theirs.inference(mel, normalize_before=True, **given))
+    noise_input = {"x": noise} if kind == "ParallelWaveGAN" else {}
+    assert_same_audio(
+        vocoder.decode(mel.T), expected.inference(mel, normalize_before=True, **noise_input)
+    )
     assert overrides[0].startswith(f"model={recipe}")
 
 
@@ -209,9 +211,9 @@ def test_vocos_with_the_mel_settings_that_later_versions_take():
     }
     Path("config.yaml").write_text(yaml.dump(parts))
     transforms = peer("torchaudio.transforms")
-    theirs = transforms.MelSpectrogram(24_000, 1024, hop_length=256, power=1, **filters)
-    expected = theirs(torch.tensor(AUDIO)).clamp(min=1e-7).log()
-    vocoder, _ = imported("pytorch_model.bin")
+    expected = transforms.MelSpectrogram(24_000, 1024, hop_length=256, power=1, **filters)
+    expected = expected(torch.tensor(AUDIO)).clamp(min=1e-7).log()
+    vocoder, _ = import_vocoder("pytorch_model.bin")
     np.testing.assert_allclose(vocoder.mel(AUDIO, 24_000), expected, atol=5e-3)
     parts["head"]["init_args"]["window"] = "hamming"
     Path("config.yaml").write_text(yaml.dump(parts))

@@ -1,4 +1,4 @@
-"""Against Piper's published voices, and its own package."""
+"""Comparisons with Piper's published voices and with its package."""
 
 import json
 import re
@@ -35,20 +35,20 @@ pytestmark = [*marks, pytest.mark.usefixtures("online")]
 
 JOHN = "piper:en_US-john-medium"
 TEXT = "The quick brown fox, having had lunch, jumps over the idle dog."
-QUIET = {"noise": 0, "duration_noise": 0}
+NO_NOISE = {"noise": 0, "duration_noise": 0}
 
 
-def said_by_piper(path, text, speaker=None):
+def synthesize_with_piper(path, text, speaker=None):
     piper = peer("piper")
     settings = piper.SynthesisConfig(speaker, noise_scale=0, noise_w_scale=0, normalize_audio=False)
     [chunk] = piper.PiperVoice.load(path).synthesize(text, settings)
     return chunk.audio_float_array
 
 
-def few_clips(count):
+def copy_demo_clips(count):
     Path("few").mkdir()
-    for each in read_corpus(DEMO_CORPUS).utterances[:count]:
-        Path(shutil.copy(each.audio, "few")).with_suffix(".txt").write_text(each.text)
+    for item in read_corpus(DEMO_CORPUS).utterances[:count]:
+        Path(shutil.copy(item.audio, "few")).with_suffix(".txt").write_text(item.text)
     return "few"
 
 
@@ -56,20 +56,20 @@ def few_clips(count):
 def test_an_imported_voice_says_what_piper_says(name):
     assert "MODEL_CARD" in command("import", f"piper:{name}", "-o", "voice").out
     assert find_model("voice").info.imported_from == f"piper:{name}"
-    expected = said_by_piper(find_model(f"piper:{name}").path, TEXT)
-    np.testing.assert_allclose(load("voice").speak(TEXT, **QUIET), expected, atol=1e-3)
+    expected = synthesize_with_piper(find_model(f"piper:{name}").path, TEXT)
+    np.testing.assert_allclose(load("voice").speak(TEXT, **NO_NOISE), expected, atol=1e-3)
 
 
 def test_the_phoneme_ids_are_pipers_on_500_sentences():
     voice = peer("piper").PiperVoice.load(find_model(JOHN).path)
-    texts = [each.text.lower() for each in read_corpus(DEMO_CORPUS).utterances]
+    texts = [item.text.lower() for item in read_corpus(DEMO_CORPUS).utterances]
     clauses = [part.strip() for text in texts for part in re.split("[,.;:?!]", text) if " " in part]
     clauses += ["it has been so", "we are the only idea"]
     tokenizer = PiperTokenizer(language="en", phonemes=True)
-    table, chance = PiperTable(voice.config.phoneme_id_map), np.random.default_rng(0)
+    table, random = PiperTable(voice.config.phoneme_id_map), np.random.default_rng(0)
     for _ in range(500):
-        text = chance.choice([", ", "; ", " and "]).join(chance.choice(clauses, 2))
-        text = text.capitalize() + chance.choice([".", "?", "!", ""])
+        text = random.choice([", ", "; ", " and "]).join(random.choice(clauses, 2))
+        text = text.capitalize() + random.choice([".", "?", "!", ""])
         [phonemes] = voice.phonemize(text)
         assert table.encode(tokenizer.tokenize(text)).ids == voice.phonemes_to_ids(phonemes), text
 
@@ -110,19 +110,21 @@ def test_piper_selects_the_voice_of_every_language():
 )
 def test_piper_speaks_with_a_voice_whose_language_is_no_voice_name(language, locale, text):
     Path("few").mkdir()
-    for each in read_corpus(DEMO_CORPUS).utterances[:2]:
-        Path(shutil.copy(each.audio, "few")).with_suffix(".txt").write_text(text)
+    for item in read_corpus(DEMO_CORPUS).utterances[:2]:
+        Path(shutil.copy(item.audio, "few")).with_suffix(".txt").write_text(text)
     train_vits("data.path=few", f"data.text={{phonemes:true,language:{language}}}", "run_dir=run")
     command("export", "run", "-o", "me", "--piper")
     assert json.loads(Path("me/me.onnx.json").read_bytes())["language"]["code"] == locale
-    expected = load("run").speak(text, **QUIET)
-    np.testing.assert_allclose(said_by_piper("me/me.onnx", text), expected, atol=1e-3)
+    expected = load("run").speak(text, **NO_NOISE)
+    np.testing.assert_allclose(synthesize_with_piper("me/me.onnx", text), expected, atol=1e-3)
 
 
 def test_piper_speaks_with_a_voice_of_several_speakers_and_characters(vits):
     command("export", vits, "-o", "tones", "--piper")
-    expected = load("tones/tones.onnx").speak("Bad cab", speaker="low", **QUIET)
-    np.testing.assert_allclose(said_by_piper("tones/tones.onnx", "Bad cab", 1), expected, atol=1e-3)
+    expected = load("tones/tones.onnx").speak("Bad cab", speaker="low", **NO_NOISE)
+    np.testing.assert_allclose(
+        synthesize_with_piper("tones/tones.onnx", "Bad cab", 1), expected, atol=1e-3
+    )
     before = snapshot("tones")
     command("export", vits, "-o", "tones")
     assert snapshot("tones") == before
@@ -130,22 +132,22 @@ def test_piper_speaks_with_a_voice_of_several_speakers_and_characters(vits):
 
 def test_a_clone_takes_the_speakers_pitch_is_scored_and_speaks_in_piper():
     save_speaker_model("speakers")
-    few_clips(6)
+    copy_demo_clips(6)
     scores = "scores.whisper=openai/whisper-tiny", "scores.speaker_model=speakers"
     out = adapt("data.path=few", "run_dir=run", "checkpoint.monitor=val/quality", *scores).out
     assert "Starting from piper:en_US-ljspeech-medium" in out
     assert 4 < metric("run", "val/quality")[4] < 9 and metric("run", "val/recorded_quality")[4] > 5
 
-    def hertz(samples):
+    def median_pitch(samples):
         track = track_pitch(samples, MelConfig(), len(samples) // 256)
         return np.median(track[track > 0])
 
-    expected = load("run").speak(TEXT, **QUIET)
-    assert hertz(expected) == pytest.approx(
-        hertz(np.concatenate([*map(speech, range(6))])), rel=0.15
+    expected = load("run").speak(TEXT, **NO_NOISE)
+    assert median_pitch(expected) == pytest.approx(
+        median_pitch(np.concatenate([*map(speech, range(6))])), rel=0.15
     )
     command("export", "run", "-o", "me", "--piper")
-    np.testing.assert_allclose(said_by_piper("me/me.onnx", TEXT), expected, atol=1e-3)
+    np.testing.assert_allclose(synthesize_with_piper("me/me.onnx", TEXT), expected, atol=1e-3)
     assert json.loads(Path("me/me.onnx.json").read_bytes())["language"]["code"] == "en_US"
     flags = (
         "--whisper",
@@ -157,9 +159,9 @@ def test_a_clone_takes_the_speakers_pitch_is_scored_and_speaks_in_piper():
         "--json",
     )
     report = json.loads(command("evaluate", "me", "--data", "few", *flags).out)
-    for each in (report["models"][0], report["recordings"]):
-        assert each["scores"]["wer"] < 0.5 and each["scores"]["quality"] > 4
-        assert -1 <= each["scores"]["likeness"] <= 1.001
+    for item in (report["models"][0], report["recordings"]):
+        assert item["scores"]["wer"] < 0.5 and item["scores"]["quality"] > 4
+        assert -1 <= item["scores"]["likeness"] <= 1.001
 
 
 @pytest.mark.parametrize(("language", "locale"), [("en-us", "en_US"), ("en-gb", "en_GB")])
@@ -182,12 +184,12 @@ def test_a_published_voice_can_be_trained_further():
     scores = "scores.names=[wer]", "scores.whisper=openai/whisper-tiny", "scores.count=1"
     train_vits(*settings, *scores, "data.batch_size=1", "run_dir=run")
     assert metric("run", "val/wer")[2] < 0.4 and metric("run", "val/recorded_wer")[2] < 0.4
-    np.testing.assert_allclose(*(load(m).speak(TEXT, **QUIET) for m in ("run", JOHN)), atol=0.02)
+    np.testing.assert_allclose(*(load(m).speak(TEXT, **NO_NOISE) for m in ("run", JOHN)), atol=0.02)
 
 
-class Trap:
+class RunsCodeWhenUnpickled:
     def __reduce__(self):
-        return shutil.copy, ("config.json", "sprung")
+        return shutil.copy, ("config.json", "code_was_run")
 
 
 def test_a_training_checkpoint_is_read_whole_without_running_its_code():
@@ -198,25 +200,25 @@ def test_a_training_checkpoint_is_read_whole_without_running_its_code():
     for name, values in model.model_g.named_parameters():
         if name.endswith(("post.weight", "proj.weight")):
             values.data.add_(0.05 * torch.randn_like(values))
-    settings = {**model.hparams, "dataset_dir": Path("/data"), "trap": Trap()}
+    settings = {**model.hparams, "dataset_dir": Path("/data"), "trap": RunsCodeWhenUnpickled()}
     torch.save({"state_dict": model.state_dict(), "hyper_parameters": settings}, "epoch=1.ckpt")
     config = json.loads(Path(f"{find_model(JOHN).path}.json").read_bytes())
     Path("config.json").write_text(json.dumps(config | {"num_speakers": 2}))
     command("import", "epoch=1.ckpt", "-o", "voice")
-    assert not Path("sprung").exists()
+    assert not Path("code_was_run").exists()
     voice = load("voice")
     ids = torch.tensor(voice.onnx_inputs(TEXT, speaker="1")[0]["symbols"])
     with torch.no_grad():
         inputs = ids, torch.tensor([ids.shape[1]]), torch.tensor([1])
         expected = model.model_g.infer(*inputs, noise_scale=0, noise_scale_w=0)[0].flatten()
-    np.testing.assert_allclose(voice.speak(TEXT, speaker="1", **QUIET), expected, atol=1e-4)
+    np.testing.assert_allclose(voice.speak(TEXT, speaker="1", **NO_NOISE), expected, atol=1e-4)
 
     # The parts that only training uses: the posterior, the durations' cost and the discriminators.
-    ours, theirs = voice._network, model.model_g
-    spectrum, speaker = torch.rand(1, 513, 12), theirs.emb_g.weight[1][None, :, None]
-    _, mean, log_std, mask = theirs.enc_q(spectrum, torch.tensor([12]), speaker)
-    found = ours.posterior(spectrum.mT, mask.mT, speaker.mT)
-    torch.testing.assert_close(found.mT, torch.cat([mean, log_std], dim=1), atol=1e-4, rtol=0)
+    network, piper_network = voice._network, model.model_g
+    spectrum, speaker = torch.rand(1, 513, 12), piper_network.emb_g.weight[1][None, :, None]
+    _, mean, log_std, mask = piper_network.enc_q(spectrum, torch.tensor([12]), speaker)
+    actual = network.posterior(spectrum.mT, mask.mT, speaker.mT)
+    torch.testing.assert_close(actual.mT, torch.cat([mean, log_std], dim=1), atol=1e-4, rtol=0)
     text, frames, noise = (
         torch.randn(1, 16, 12),
         torch.randint(1, 9, (1, 12)),
@@ -224,11 +226,11 @@ def test_a_training_checkpoint_is_read_whole_without_running_its_code():
     )
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(torch, "randn", lambda *shape, **_: noise if shape[1] == 2 else noise.mT)
-        expected = theirs.dp(text, mask, frames[:, None].float(), speaker)
-        found = ours.durations(text.mT, mask.mT, speaker.mT, frames).sum(dim=1)
-    torch.testing.assert_close(found, expected, atol=1e-3, rtol=1e-4)
+        expected = piper_network.dp(text, mask, frames[:, None].float(), speaker)
+        actual = network.durations(text.mT, mask.mT, speaker.mT, frames).sum(dim=1)
+    torch.testing.assert_close(actual, expected, atol=1e-3, rtol=1e-4)
 
-    # A whole training pass, in which Piper is lent our search, and its scores decide the path.
+    # A whole training pass. Piper uses our alignment search, on its own scores.
     def maximum_path(scores, _):
         durations = search_durations(scores, torch.ones(1, 5).long(), torch.tensor([40]))
         return hard_alignment(durations[0])[None]
@@ -240,35 +242,43 @@ def test_a_training_checkpoint_is_read_whole_without_running_its_code():
         patch.setitem(sys.modules, "piper.train.vits.monotonic_align", search)
         patch.setattr(torch, "randn_like", torch.ones_like)
         inputs = batch["symbols"], torch.tensor([5]), spectrum, batch["frames"], batch["speaker"]
-        audio, _, path, start, _, mask, (_, z, mean, log_std, _, own) = theirs(*inputs)
-        made = ours(batch, spectrum.mT, start[:, None] + torch.arange(32))
-    assert made.durations.tolist() == path.sum(dim=2)[0].tolist()
-    kl = peer("piper.train.vits.losses").kl_loss(z, own, mean, log_std, mask)
-    torch.testing.assert_close([made.kl.mean(), made.audio], [kl, audio[0]], atol=1e-4, rtol=1e-4)
+        audio, _, path, start, _, mask, (_, z, mean, log_std, _, posterior_log_std) = piper_network(
+            *inputs
+        )
+        output = network(batch, spectrum.mT, start[:, None] + torch.arange(32))
+    assert output.durations.tolist() == path.sum(dim=2)[0].tolist()
+    kl = peer("piper.train.vits.losses").kl_loss(z, posterior_log_std, mean, log_std, mask)
+    torch.testing.assert_close(
+        [output.kl.mean(), output.audio], [kl, audio[0]], atol=1e-4, rtol=1e-4
+    )
 
     weights = weights_of(find_model("epoch=1.ckpt").checkpoint, "discriminator", False)
-    judges = {"scale": VitsScaleDiscriminator(), "period": MultiPeriodDiscriminator()}
-    fold(torch.nn.ModuleDict(judges)).load_state_dict(weights)
+    discriminators = {"scale": VitsScaleDiscriminator(), "period": MultiPeriodDiscriminator()}
+    fold(torch.nn.ModuleDict(discriminators)).load_state_dict(weights)
     audio = torch.randn(1, 2310)
-    scores = [each[-1].flatten() for judge in judges.values() for each in judge(audio)]
-    expected = [each.flatten() for each in model.model_d(audio[None], audio[None])[0]]
+    scores = [
+        item[-1].flatten()
+        for discriminator in discriminators.values()
+        for item in discriminator(audio)
+    ]
+    expected = [item.flatten() for item in model.model_d(audio[None], audio[None])[0]]
     torch.testing.assert_close(scores, expected, atol=1e-4, rtol=0)
 
 
 def test_files_that_are_not_a_whole_voice_are_refused():
     onnx, source = peer("onnx"), find_model(JOHN).path
-    whole, config = source.read_bytes(), json.loads(Path(f"{source}.json").read_bytes())
+    content, config = source.read_bytes(), json.loads(Path(f"{source}.json").read_bytes())
     other = onnx.ModelProto()
     other.graph.initializer.append(onnx.numpy_helper.from_array(np.ones(3), "w"))
     for graph, settings, message in [
-        (whole, None, "needs its config"),
-        (whole[: len(whole) // 2], config, "cut short"),
+        (content, None, "needs its config"),
+        (content[: len(content) // 2], config, "cut short"),
         (b"version https://git-lfs.github.com/spec/v1", config, "git lfs pull"),
         (b"", config, "cut short"),
         (other.SerializeToString(), config, "not a VITS voice"),
-        (whole, {"audio": {}}, "has no 'phoneme_id_map'"),
-        (whole, config | {"num_speakers": 3}, "other symbols or speakers"),
-        (whole, config | {"phoneme_type": "pinyin"}, "and no others"),
+        (content, {"audio": {}}, "has no 'phoneme_id_map'"),
+        (content, config | {"num_speakers": 3}, "other symbols or speakers"),
+        (content, config | {"phoneme_type": "pinyin"}, "without remapping"),
     ]:
         Path("v.onnx").write_bytes(graph)
         if settings:

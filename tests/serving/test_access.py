@@ -28,8 +28,8 @@ def client(voices):
 @pytest.mark.parametrize("origin", ["https://site.example", "null", "http://localhost:3001"])
 def test_a_foreign_page_is_refused(client, origin):
     headers = {"Origin": origin, "Content-Type": "text/plain"}
-    for each in (client(), client("http://localhost:3000")):
-        response = each.post("/v1/audio/speech", content=BODY, headers=headers)
+    for test_client in (client(), client("http://localhost:3000")):
+        response = test_client.post("/v1/audio/speech", content=BODY, headers=headers)
         assert (response.status_code, response.json()["error"]["code"]) == (
             403,
             "origin_not_allowed",
@@ -39,14 +39,14 @@ def test_a_foreign_page_is_refused(client, origin):
 
 @pytest.mark.parametrize("allowed", ["HTTPS://Site.example:443/", "*"])
 def test_an_allowed_page_passes_its_preflight_and_gets_audio(client, allowed):
-    own, page = client(allowed, key="k"), {"Origin": "https://site.example"}
-    asked = {
+    test_client, page = client(allowed, key="k"), {"Origin": "https://site.example"}
+    preflight = {
         "Access-Control-Request-Method": "POST",
         "Access-Control-Request-Headers": "authorization",
     }
-    assert own.options("/v1/audio/speech", headers=page | asked).status_code == 200
-    assert own.post("/v1/audio/speech", content=BODY, headers=page).status_code == 401
-    response = own.post(
+    assert test_client.options("/v1/audio/speech", headers=page | preflight).status_code == 200
+    assert test_client.post("/v1/audio/speech", content=BODY, headers=page).status_code == 401
+    response = test_client.post(
         "/v1/audio/speech", content=BODY, headers=page | {"Authorization": "Bearer k"}
     )
     assert response.content.startswith(b"RIFF")
@@ -54,15 +54,15 @@ def test_an_allowed_page_passes_its_preflight_and_gets_audio(client, allowed):
 
 
 def test_a_public_name_is_answered_only_when_it_is_allowed_or_there_is_a_key(client):
-    def status(own, host):
-        return own.get(
+    def status(test_client, host):
+        return test_client.get(
             "/v1/models", headers={"Host": host, "Authorization": "Bearer k"}
         ).status_code
 
     for host in ("localhost:8000", "[::1]:8000", "127.0.0.1", "host.docker.internal:8000"):
         assert status(client(), host) == 200
     clients = client(), client("https://site.example"), client(key="k")
-    assert [status(own, "site.example:8000") for own in clients] == [403, 200, 200]
+    assert [status(test_client, "site.example:8000") for test_client in clients] == [403, 200, 200]
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""A real server process, with the real clients."""
+"""A real server process, used through the real OpenAI and Wyoming clients."""
 
 import asyncio
 import base64
@@ -26,15 +26,17 @@ from lt_tts import load
 from lt_tts.audio.encoders import as_pcm
 from tests.cli.commands import Process, command
 
-KEY, MOST = "secret", 8
-LONG = "Bad cab. " * 50_000  # it would take many minutes
+KEY = "secret"
+MAX_REQUESTS = 8
+LONG_TEXT = "Bad cab. " * 50_000  # Speaking this would take many minutes.
 
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory, vits, voices):
     home = tmp_path_factory.mktemp("served")
     models = [shutil.copytree(vits, home / "anna"), voices("conv_voice")]
-    flags = f"--port 0 --wyoming-port 0 --max-requests {MOST} --max-characters {len(LONG)}"
+    flags = f"--port 0 --wyoming-port 0 --max-requests {MAX_REQUESTS}"
+    flags += f" --max-characters {len(LONG_TEXT)}"
     arguments = [sys.executable, "-m", "lt_tts", "serve", *models, *flags.split()]
     with Process(arguments, str(home / "log"), LT_TTS_API_KEY=KEY) as process:
         process.wait_until(lambda: "base_url" in process.output or process.popen.poll())
@@ -50,7 +52,7 @@ def speech(server, text="Bad cab. Ace.", client=None, **options):
     return (client or server.client).audio.speech.create(**options).content
 
 
-def expected(server, text, **options):
+def expected_pcm(server, text, **options):
     return as_pcm(server.voice.speak(text, speaker="low", **options)).tobytes()
 
 
@@ -61,30 +63,30 @@ def test_each_format_holds_the_speech(server, name):
     if name != "pcm":
         with av.open(io.BytesIO(content)) as container:
             seconds = sum(frame.samples / frame.rate for frame in container.decode(audio=0))
-    wanted = len(expected(server, "Bad cab. Ace.", speed=0.5)) / 2 / 8000
-    assert -0.002 < seconds - wanted < (0.3 if name in ("mp3", "aac") else 0.03)
+    expected_seconds = len(expected_pcm(server, "Bad cab. Ace.", speed=0.5)) / 2 / 8000
+    assert -0.002 < seconds - expected_seconds < (0.3 if name in ("mp3", "aac") else 0.03)
 
 
 def test_events_carry_the_same_audio(server):
     lines = speech(server, response_format="wav", stream_format="sse").decode().split("\n\n")
     *deltas, done = (json.loads(line.removeprefix("data: ")) for line in lines[:-1])
     assert len(deltas) == 2 and done["type"] == "speech.audio.done"
-    audio = b"".join(base64.b64decode(each["audio"]) for each in deltas)
-    assert audio[44:] == expected(server, "Bad cab. Ace.")
+    audio = b"".join(base64.b64decode(item["audio"]) for item in deltas)
+    assert audio[44:] == expected_pcm(server, "Bad cab. Ace.")
 
 
 def test_a_reply_is_read_as_markdown(server):
-    reply, said = "[Bad](http://a.b).\n```\nCab.", "Bad.\n\n---\n\nCab."
-    assert speech(server, reply, response_format="wav")[44:] == expected(server, said)
-    _, *chunks, _ = ask(server, Synthesize(reply, SynthesizeVoice("anna", speaker="low")))
-    assert b"".join(chunk.payload for chunk in chunks) == expected(server, said)
+    reply, spoken_text = "[Bad](http://a.b).\n```\nCab.", "Bad.\n\n---\n\nCab."
+    assert speech(server, reply, response_format="wav")[44:] == expected_pcm(server, spoken_text)
+    _, *chunks, _ = send_wyoming(server, Synthesize(reply, SynthesizeVoice("anna", speaker="low")))
+    assert b"".join(chunk.payload for chunk in chunks) == expected_pcm(server, spoken_text)
 
 
-def test_eight_clients_at_once_get_what_they_would_alone(server):
-    texts = [f"Bad {'ce ' * count}. Dab." for count in range(MOST)]
-    with ThreadPoolExecutor(MOST) as pool:
-        found = list(pool.map(lambda text: speech(server, text, response_format="wav"), texts))
-    assert [each[44:] for each in found] == [expected(server, text) for text in texts]
+def test_concurrent_clients_get_the_same_audio_as_alone(server):
+    texts = [f"Bad {'ce ' * count}. Dab." for count in range(MAX_REQUESTS)]
+    with ThreadPoolExecutor(MAX_REQUESTS) as pool:
+        received = list(pool.map(lambda text: speech(server, text, response_format="wav"), texts))
+    assert [item[44:] for item in received] == [expected_pcm(server, text) for text in texts]
 
 
 def test_voices_are_found_by_any_of_their_names(server):
@@ -99,7 +101,7 @@ def test_voices_are_found_by_any_of_their_names(server):
     [
         ({"voice": "ana"}, 400, "voice", "Did you mean anna?"),
         ({"input": "..."}, 400, "input", "nothing to say"),
-        ({"input": f"{LONG}a"}, 400, "input", "Send it in parts"),
+        ({"input": f"{LONG_TEXT}a"}, 400, "input", "Send it in parts"),
         ({"extra_headers": {"Origin": "https://site.example"}}, 403, None, "--allow-origin"),
         ({"speed": 9}, 400, "speed", "less than or equal to 4"),
         ({"response_format": "wma"}, 400, "response_format", "'mp3'"),
@@ -113,39 +115,43 @@ def test_errors_have_openais_shape(server, options, status, parameter, message):
 
 
 def test_requests_past_the_limit_are_refused_until_a_client_hangs_up(server):
-    connections = [http.client.HTTPConnection("127.0.0.1", server.port) for _ in range(MOST)]
+    connections = [
+        http.client.HTTPConnection("127.0.0.1", server.port) for _ in range(MAX_REQUESTS)
+    ]
     body = json.dumps({"input": "\n\n".join(["Bad cab."] * 5000), "speed": 0.25})
     for connection in connections:
         connection.request("POST", "/v1/audio/speech", body, {"Authorization": f"Bearer {KEY}"})
     responses = [connection.getresponse() for connection in connections]  # audio has begun
     with pytest.raises(openai.RateLimitError):
         speech(server)
-    for each in (*responses, *connections):
-        each.close()
+    for item in (*responses, *connections):
+        item.close()
     time.sleep(0.5)
-    test_eight_clients_at_once_get_what_they_would_alone(server)
+    test_concurrent_clients_get_the_same_audio_as_alone(server)
 
 
-def ask(server, message):
+def send_wyoming(server, message):
     async def events():
         async with AsyncTcpClient("127.0.0.1", server.wyoming) as client:
             await client.write_event(message.event())
-            found = [await client.read_event()]
-            while found[-1].type not in ("info", "audio-stop", "error"):
-                found.append(await client.read_event())
-            return found
+            received = [await client.read_event()]
+            while received[-1].type not in ("info", "audio-stop", "error"):
+                received.append(await client.read_event())
+            return received
 
     return asyncio.run(events())
 
 
 def test_wyoming_lists_the_voices_and_speaks(server):
-    [program] = Info.from_event(*ask(server, Describe())).tts
+    [program] = Info.from_event(*send_wyoming(server, Describe())).tts
     assert [(v.name, len(v.speakers)) for v in program.voices] == [("anna", 2), ("conv_voice", 2)]
-    start, *chunks, _ = ask(server, Synthesize("Bad. Cab.", SynthesizeVoice("anna", speaker="low")))
+    start, *chunks, _ = send_wyoming(
+        server, Synthesize("Bad. Cab.", SynthesizeVoice("anna", speaker="low"))
+    )
     assert (start.type, start.data["rate"]) == ("audio-start", 8000)
-    assert b"".join(chunk.payload for chunk in chunks) == expected(server, "Bad. Cab.")
-    assert np.any(np.frombuffer(ask(server, Synthesize("Bad."))[1].payload, np.int16))
-    [error] = ask(server, Synthesize("Bad.", SynthesizeVoice("ana")))
+    assert b"".join(chunk.payload for chunk in chunks) == expected_pcm(server, "Bad. Cab.")
+    assert np.any(np.frombuffer(send_wyoming(server, Synthesize("Bad."))[1].payload, np.int16))
+    [error] = send_wyoming(server, Synthesize("Bad.", SynthesizeVoice("ana")))
     assert "Did you mean anna?" in error.data["text"]
 
 
@@ -155,7 +161,7 @@ def test_wyoming_refuses_a_huge_event_before_reading_it(server):
         assert b"request_too_large" in connection.makefile("rb").read()
 
 
-def test_mistakes_at_the_start(server, vits, trained):
+def test_invalid_serve_arguments_are_explained(server, vits, trained):
     for arguments, message in [
         ([vits, "--port", server.port], "Change --host or --port"),
         ([vits, vits, "--port", 0], "Two voices would be called run"),

@@ -9,7 +9,7 @@ from lt_tts.serving.service import RequestError, Service
 from lt_tts.serving.wyoming_protocol import choose_speaker
 
 
-def chosen(**fields):
+def chosen_locale_and_speaker(**fields):
     voices = {
         locale: SimpleNamespace(speakers=["a", "b"], frontend=SimpleNamespace(locale=locale))
         for locale in ("de_DE", "en_US", "en_GB")
@@ -30,10 +30,10 @@ def chosen(**fields):
     ],
 )
 def test_a_language_gets_a_voice_of_its_accent(fields, expected):
-    assert chosen(**fields) == expected
+    assert chosen_locale_and_speaker(**fields) == expected
 
 
 @pytest.mark.parametrize("fields", [{"name": "en_US-amy-medium"}, {"language": "fr"}])
 def test_a_missing_voice_is_not_replaced_by_another(fields):
     with pytest.raises(RequestError, match="There is no voice"):
-        chosen(**fields)
+        chosen_locale_and_speaker(**fields)

@@ -10,11 +10,15 @@ from lt_tts import Seq2SeqModule
 
 
 class Denoiser(Seq2SeqModule):
+    """Trains `network` to recover the clean signal from the noisy one."""
+
     def losses(self, batch):
         return {"l1": (self.network(batch["noisy"]) - batch["clean"]).abs().mean(dim=1)}
 
 
 class Net(nn.Module):
+    """Two convolutions, from (batch, samples) to the same shape."""
+
     def __init__(self, width, kernel=9):
         super().__init__()
         self.first = nn.Conv1d(1, width, kernel, padding="same")
@@ -39,6 +43,8 @@ class Pairs(torch.utils.data.Dataset):
 
 
 class WriteLastStep(Callback):
+    """An ordinary Lightning callback, which writes the final step to the run folder."""
+
     def on_train_end(self, trainer, module):
         if trainer.is_global_zero:
             Path(trainer.default_root_dir, "last_step.txt").write_text(str(trainer.global_step))

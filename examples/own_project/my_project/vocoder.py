@@ -7,7 +7,9 @@ from lt_tts.networks import Generator
 
 
 class FrameGenerator(Generator):
-    mel_settings = ("n_mels", "hop_length")  # given to __init__ from data.mel
+    """Turns mels (batch, bins, frames) into audio (batch, frames * hop_length)."""
+
+    mel_settings = ("n_mels", "hop_length")  # These arguments come from data.mel.
     context_frames = 1
 
     def __init__(self, n_mels, hop_length, channels=32, activation=None):
@@ -23,9 +25,12 @@ class FrameGenerator(Generator):
 
 
 class SmallDiscriminator(nn.Module):
+    """Returns, for its one sub-discriminator, the feature maps and then the scores."""
+
     def __init__(self, channels=8):
         super().__init__()
-        self.first, self.last = nn.Conv1d(1, channels, 16, 8), nn.Conv1d(channels, 1, 3)
+        self.first = nn.Conv1d(1, channels, 16, 8)
+        self.last = nn.Conv1d(channels, 1, 3)
 
     def forward(self, audio):
         features = self.first(audio[:, None]).relu()
@@ -33,10 +38,13 @@ class SmallDiscriminator(nn.Module):
 
 
 def level_loss(fake, real):
+    """Return the difference in level for each waveform of (batch, samples)."""
     return (fake.std(dim=1) - real.std(dim=1)).abs()
 
 
 class Hums(torch.utils.data.Dataset):
+    """One second of a sawtooth wave at each of `count` pitches, in place of a corpus."""
+
     def __init__(self, count, lowest_hertz=100):
         self.hertz = [lowest_hertz + 10 * index for index in range(count)]
 
