@@ -29,8 +29,9 @@ def run(arguments: Sequence[str]) -> int:
 
     # The ports are opened first, so that a busy one is reported before the voices are loaded.
     with ExitStack() as stack:
-        http_socket = server.listen(options.host, options.port, "--host or --port")
-        stack.enter_context(http_socket)
+        http_socket = stack.enter_context(
+            server.listen(options.host, options.port, "--host or --port")
+        )
         wyoming_socket = None
         if options.wyoming_port is not None:
             host = options.wyoming_host or (_LOOPBACK if options.api_key else options.host)

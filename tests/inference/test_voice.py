@@ -50,7 +50,7 @@ def test_model_learns_to_say_its_training_texts(voices, tones, model, caplog):
 def test_new_text_is_read_at_the_learned_pace(voices, model):
     audio = load(voices(model)).speak(UNSEEN_TEXT, speaker="low")
     assert heard(audio) == UNSEEN_TEXT.replace(" ", "")
-    assert len(audio) / HOP == pytest.approx(sum(map(frames_of, f" {UNSEEN} ")), rel=0.15)
+    assert len(audio) / HOP == pytest.approx(sum(map(frames_of, f" {UNSEEN_TEXT} ")), rel=0.15)
 
 
 @pytest.mark.parametrize("model", NETWORKS)

@@ -166,7 +166,7 @@ def test_a_clone_takes_the_speakers_pitch_is_scored_and_speaks_in_piper():
 
 @pytest.mark.parametrize(("language", "locale"), [("en-us", "en_US"), ("en-gb", "en_GB")])
 def test_the_language_chooses_the_base_which_keeps_its_phonemes(language, locale):
-    adapt(f"data.path={few_clips(2)}", f"data.text.language={language}", "run_dir=run")
+    adapt(f"data.path={copy_demo_clips(2)}", f"data.text.language={language}", "run_dir=run")
     info = find_model("run").info
     assert info.imported_from.startswith(f"piper:{locale}")
     piper = peer("piper").PiperVoice.load(find_model(info.imported_from).path)
