@@ -1,11 +1,11 @@
-"""Record what release 1335ad2 stores that `7b75cce/` lacks.
+"""Record the kinds of files that release 1335ad2 writes and `7b75cce/` does not have.
 
 Copy this file and observe.py into a checkout of that release, with the `clone` extra installed,
 and run `python -m tests.pinned.record_1335ad2 /tmp/1335ad2`. Checkpoints store the folder's
-absolute path, so choose a neutral one. The result is never recorded again or edited.
+absolute path, so choose a neutral one. The imports below are that release's, not today's.
+A recording is never repeated or edited.
 """
 
-import json
 import os
 import shutil
 import signal
@@ -48,9 +48,9 @@ STOPPED = [
 ]
 
 
-def recipes() -> dict[str, list[str]]:
+def build_commands() -> dict[str, list[str]]:
     """Return each run's overrides. A run comes after the one that it starts from."""
-    found = {
+    recipes = {
         "vits": [
             "model=vits",
             "model.generator={width:4,hidden:4,encoder_layers:1,couplings:2,coupling_layers:1,"
@@ -117,7 +117,7 @@ def recipes() -> dict[str, list[str]]:
     }
     return {
         name: overridden(overrides, [*overridden(COMMON, overrides), f"run_dir=runs/{name}"])
-        for name, overrides in found.items()
+        for name, overrides in recipes.items()
     }
 
 
@@ -135,8 +135,11 @@ def train_until_stopped(overrides: list[str]) -> None:
 
 
 def record_runs() -> None:
-    commands, resumed, arrays = {}, {}, {}
-    for name, overrides in recipes().items():
+    """Train, export and resume every recipe, and write the expected outputs and losses."""
+    commands = {}
+    resumed = {}
+    arrays = {}
+    for name, overrides in build_commands().items():
         run = Path("runs", name)
         if name.startswith("stopped"):
             train_until_stopped(overrides)
@@ -145,25 +148,26 @@ def record_runs() -> None:
             command("train", *overrides)
             commands[name] = overridden(overrides, ["trainer.max_steps=5"])
         command("export", run, "-o", f"exports/{name}")
-        outputs = observe.outputs(run, vocoded=name == "matcha")
+        outputs = observe.compute_outputs(run, use_vocoder=name == "matcha")
         arrays |= {f"{name}.{key}": value for key, value in outputs.items()}
 
         shutil.copytree(run, "unresumed")
         command("train", *commands[name])
-        resumed[name] = {"losses": observe.losses(run), **observe.checkpoints(run)}
+        resumed[name] = {"losses": observe.read_losses(run), **observe.read_checkpoints(run)}
         shutil.rmtree(run)
         shutil.move("unresumed", run)
 
     np.savez_compressed("outputs.npz", **arrays)
-    for file, content in {"resume_commands.json": commands, "resumed.json": resumed}.items():
-        rows = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in content.items())
-        Path(file).write_text("{\n" + ",\n".join(rows) + "\n}\n")
+    observe.write_json("resume_commands.json", commands)
+    observe.write_json("resumed.json", resumed)
 
 
 def record_prepared_corpus() -> None:
     """Prepare a reading of three demo sentences. The text lacks one, so its clip is left out."""
     demo = {utterance.id: utterance for utterance in read_corpus(DEMO_CORPUS).utterances}
-    first, unlisted, last = demo["demo_03"], demo["demo_19"], demo["demo_16"]
+    first = demo["demo_03"]
+    unlisted = demo["demo_19"]
+    last = demo["demo_16"]
     pieces = []
     for utterance in (first, unlisted, last):
         samples, rate = soundfile.read(utterance.audio, dtype="float32")
@@ -185,19 +189,20 @@ def pack(*names: str) -> None:
 
 
 def main(folder: Path) -> None:
+    """Write the whole recording to a new `folder`."""
     folder.mkdir(parents=True)
     os.chdir(folder)
     os.environ["LT_TTS_CACHE"] = "cache"
     torch.set_num_threads(1)
-    for borrowed in observe.BORROWED:
-        shutil.copytree(Path(__file__).parent / "7b75cce" / borrowed, borrowed)
+    for shared in observe.SHARED_FOLDERS:
+        shutil.copytree(Path(__file__).parent / "7b75cce" / shared, shared)
     rows = [row.split("|") for row in Path("corpus/metadata.csv").read_text().splitlines()]
     lines = [f"corpus/wavs/{name}.wav|{text}\n" for name, speaker, text in rows if speaker == "low"]
     Path("one_speaker.csv").write_text("".join(lines))
 
     record_runs()
     record_prepared_corpus()
-    for temporary in ("cache", *observe.BORROWED):
+    for temporary in ("cache", *observe.SHARED_FOLDERS):
         shutil.rmtree(temporary)
     pack("one_speaker.csv", "runs", "exports", "reading.flac", "reading.txt", "prepared")
 

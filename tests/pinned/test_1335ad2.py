@@ -27,23 +27,24 @@ RESUMED = json.loads((RELEASE / "resumed.json").read_text())
 
 
 @pytest.fixture(autouse=True)
-def _in_a_copy(_in_scratch_folder):
+def _unpack_recording(_in_scratch_folder):
     unpack_release("")
-    for borrowed in observe.BORROWED:
-        shutil.copytree(RELEASE.with_name("7b75cce") / borrowed, borrowed)
+    for shared in observe.SHARED_FOLDERS:
+        shutil.copytree(RELEASE.with_name("7b75cce") / shared, shared)
 
 
-def test_the_recording_is_unchanged():
+def test_recording_is_unchanged():
     content = b"".join(path.read_bytes() for path in sorted(RELEASE.iterdir()))
     assert hashlib.sha256(content).hexdigest() == DIGEST
 
 
 @pytest.mark.parametrize("name", COMMANDS)
-def test_its_checkpoint_and_export_give_the_same_output(name):
-    command("export", f"runs/{name}", "-o", "again")
+def test_checkpoint_and_export_give_recorded_output(name):
+    command("export", f"runs/{name}", "-o", "new_export")
     with np.load(RELEASE / "outputs.npz") as recorded:
-        for model in (f"runs/{name}", f"exports/{name}", "again"):
-            for key, values in observe.outputs(model, vocoded=name == "matcha").items():
+        for model in (f"runs/{name}", f"exports/{name}", "new_export"):
+            outputs = observe.compute_outputs(model, use_vocoder=name == "matcha")
+            for key, values in outputs.items():
                 expected = recorded[f"{name}.{key}"]
                 # Griffin-Lim's iterations magnify another processor's rounding.
                 uses_griffin_lim = key == "griffin_lim" or name == "default_mels_8khz"
@@ -52,25 +53,25 @@ def test_its_checkpoint_and_export_give_the_same_output(name):
 
 
 @pytest.mark.parametrize("name", COMMANDS)
-def test_its_run_resumes_with_the_same_losses_and_checkpoints(name, monkeypatch):
+def test_run_resumes_with_recorded_losses_and_checkpoints(name, monkeypatch):
     if "trainer.precision=16-mixed" in COMMANDS[name]:
         # fp16 results depend on the kernels. The release was recorded with torch's fallback ones.
         monkeypatch.setattr(cpu_precision, "_has_instructions_for", lambda _: True)
         monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
-    command("train", *map(observe.upgraded, COMMANDS[name]))
+    command("train", *map(observe.upgrade_override, COMMANDS[name]))
     expected = RESUMED[name]
 
-    losses = observe.losses(f"runs/{name}")
-    found = {key: losses.get(key) for key in expected["losses"]}
-    assert found == pytest.approx(expected["losses"], rel=2e-3, abs=1e-5)
+    losses = observe.read_losses(f"runs/{name}")
+    actual = {key: losses.get(key) for key in expected["losses"]}
+    assert actual == pytest.approx(expected["losses"], rel=2e-3, abs=1e-5)
 
-    checkpoints = observe.checkpoints(f"runs/{name}")
+    checkpoints = observe.read_checkpoints(f"runs/{name}")
     assert checkpoints["kept_steps"] == expected["kept_steps"]
     assert checkpoints["loaded_step"] == expected["loaded_step"]
     assert checkpoints["best_score"] == pytest.approx(expected["best_score"], rel=2e-3)
 
 
-def test_its_prepared_corpus_is_checked_and_trained_on():
+def test_prepared_corpus_passes_check_and_trains():
     assert "No problems" in command("check", "prepared").out
     small_batches = "data.batch_size=1", "data.validation_size=1"
     output = train_voice("conv_voice", "data.path=prepared", *small_batches).out
@@ -80,7 +81,7 @@ def test_its_prepared_corpus_is_checked_and_trained_on():
 
 @pytest.fixture
 def scripted_whisper(monkeypatch):
-    """Replace Whisper, which needs a download, with what it heard in the pinned reading."""
+    """Replace Whisper, which needs a download, with its transcripts of the pinned reading."""
     first, last = Path("reading.txt").read_text().splitlines()
     [left_out] = csv.DictReader(Path("prepared/left_out.csv").read_text().splitlines())
     transcripts = iter([first, left_out["heard"], last])
@@ -90,13 +91,13 @@ def scripted_whisper(monkeypatch):
     monkeypatch.setattr(Whisper, "transcribe", lambda *_, **__: next(transcripts))
 
 
-def test_repeating_its_prepare_command_loses_nothing(scripted_whisper):
-    def corpus_files():
+def test_repeating_prepare_loses_nothing(scripted_whisper):
+    def read_corpus_files():
         paths = [Path("prepared/metadata.csv"), *Path("prepared/wavs").glob("*.wav")]
         return {path.name: path.read_bytes() for path in paths}
 
-    before = corpus_files()
+    before = read_corpus_files()
     assert len(before) == 3
     command("prepare", "reading.flac", "-o", "prepared")
-    assert corpus_files() == before
+    assert read_corpus_files() == before
     assert "Both brothers" in Path("prepared/left_out.csv").read_text()
