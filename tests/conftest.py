@@ -1,13 +1,16 @@
+"""The environment and the fixtures that all tests share."""
+
 import logging
 import os
 import sys
 
 import pytest
 
-# Set before anything imports wandb or torch, and inherited by every process that a test starts.
+# Set these before wandb or torch is imported. Every process that a test starts inherits them.
 os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", OMP_NUM_THREADS="1")
 os.environ["HF_HUB_OFFLINE"] = "1"
-os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of them would compile lt_tts anew
+# Without cached bytecode, each of those processes would compile lt_tts again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 if sys.platform == "linux":
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
 
@@ -26,6 +29,7 @@ torch.set_num_threads(1)
 
 @pytest.fixture(scope="session", autouse=True)
 def _private_folders(tmp_path_factory):
+    """Keep caches and wandb's files out of the user's home folder."""
     home = tmp_path_factory.mktemp("home")
     for name in ("LT_TTS_CACHE", "WANDB_CACHE_DIR", "WANDB_CONFIG_DIR", "WANDB_DATA_DIR"):
         os.environ[name] = str(home / name.lower())
@@ -33,33 +37,36 @@ def _private_folders(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def _in_scratch_folder(tmp_path, monkeypatch):
+    """Run each test in an empty working directory."""
     monkeypatch.chdir(tmp_path)
 
 
 @pytest.fixture(autouse=True)
 def _seeded():
-    """Or a test's random inputs would depend on which tests ran before it."""
+    """Seed torch, so that a test's random inputs do not depend on the tests before it."""
     torch.manual_seed(0)
 
 
 @pytest.fixture(autouse=True)
 def _library_logging():
-    """The command line takes over the logger; give it back to pytest's caplog."""
+    """Reset the logger that the command line configures, so that `caplog` works in later tests."""
     yield
     log = logging.getLogger("lt_tts")
-    log.handlers, log.propagate = [], True
+    log.handlers = []
+    log.propagate = True
     log.setLevel(logging.NOTSET)
 
 
 @pytest.fixture(scope="session")
 def two_ranks():
+    """Start two processes in one process group, which tests can run functions on."""
     with Ranks(2) as ranks:
         yield ranks
 
 
 @pytest.fixture(scope="session")
 def trained(tmp_path_factory):
-    """A finished run folder, not to be changed."""
+    """Return the folder of a tiny MelGAN's finished run. Tests must not modify it."""
     folder = tmp_path_factory.mktemp("trained") / "run"
     options = ("data.mel=parallel_wavegan", "model.generator_update.average_decay=0.5")
     train(f"run_dir={folder}", "samples.count=1", "model.generator_optimizer.lr=0.01", *options)
@@ -68,15 +75,16 @@ def trained(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def tones(tmp_path_factory):
+    """Return a synthetic corpus in which each letter is spoken as a tone."""
     return tone_corpus(tmp_path_factory.mktemp("corpus") / "tones")
 
 
 @pytest.fixture(scope="session")
 def voices(tmp_path_factory, tones):
-    """Gives a model's finished run on `tones`, not to be changed."""
+    """Return a function from a voice recipe to its run on `tones`. Tests must not modify it."""
     home = tmp_path_factory.mktemp("voices")
 
-    def run_of(model):
+    def get_run(model):
         if not (home / model).exists():
             steps = 300 if model == "tacotron2" else 250
             train_voice(
@@ -91,41 +99,41 @@ def voices(tmp_path_factory, tones):
             )
         return home / model
 
-    return run_of
+    return get_run
 
 
 @pytest.fixture(scope="session")
 def vocoders(tmp_path_factory):
-    """Gives a shrunk recipe's finished run of four steps, not to be changed."""
+    """Return a function from a vocoder recipe to its four-step run. Tests must not modify it."""
     home = tmp_path_factory.mktemp("vocoders")
 
-    def run_of(model):
+    def get_run(model):
         if not (home / model).exists():
             train_vocoder(model, f"run_dir={home / model}", "trainer.max_steps=4")
         return home / model
 
-    return run_of
+    return get_run
 
 
 @pytest.fixture(scope="session")
 def recognition(tmp_path_factory):
-    """Gives the finished run of `rnnt` or `speaker_id` on tones, not to be changed."""
+    """Return a function from `rnnt` or `speaker_id` to its run. Tests must not modify it."""
     home = tmp_path_factory.mktemp("recognition")
     corpus = tone_corpus(home / "tones", count=120)
     (home / "test.txt").write_text("".join(f"u{number}\n" for number in range(12)))
 
-    def run_of(model):
+    def get_run(model):
         if not (home / model).exists():
             data = f"data.path={corpus}", f"data.test_ids={home / 'test.txt'}"
             train_recognition(model, *data, f"run_dir={home / model}", *LESSONS[model])
         return home / model
 
-    return run_of
+    return get_run
 
 
 @pytest.fixture(scope="session")
 def vits(tmp_path_factory, tones):
-    """A finished run of two speakers, not to be changed."""
+    """Return the folder of a two-speaker VITS's finished run. Tests must not modify it."""
     folder = tmp_path_factory.mktemp("vits") / "run"
     train_vits(f"data.path={tones}", f"run_dir={folder}", "trainer.max_steps=6", "samples.count=1")
     return folder
@@ -133,7 +141,7 @@ def vits(tmp_path_factory, tones):
 
 @pytest.fixture
 def online(monkeypatch):
-    """Lets a test download from the Hugging Face Hub."""
+    """Allow a test to download from the Hugging Face Hub."""
     from huggingface_hub import constants
 
     monkeypatch.delenv("HF_HUB_OFFLINE")
@@ -142,6 +150,6 @@ def online(monkeypatch):
 
 @pytest.fixture
 def offline(monkeypatch):
-    """No network, and nothing in the Hub's cache."""
+    """Simulate a machine with no network and an empty Hugging Face cache."""
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", "hub")
