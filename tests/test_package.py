@@ -1,10 +1,14 @@
-"""Tests of the wheel that is built from this checkout."""
+"""Tests of the wheel and of the lock file."""
 
 import shutil
 import subprocess
 import sys
+import tomllib
 import zipfile
 from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from tests.cli.commands import ROOT, run, saved_steps, tiny
 
@@ -40,3 +44,38 @@ def test_wheel_holds_every_file_and_trains(tmp_path):
     output = run(train, PYTHONPATH=str(Path("site").absolute()))
     assert "site/lt_tts/data/demo" in output
     assert saved_steps("runs/melgan_stft-demo") == [4]
+
+
+def read_locked_versions():
+    """Return the lock file's versions by package. Markers can give a package several versions."""
+    versions = {}
+    for line in (ROOT / "constraints.txt").read_text().splitlines():
+        if line.startswith("#"):
+            continue
+        pin = Requirement(line)  # This raises for pip's options, such as an index URL.
+        [specifier] = pin.specifier
+        assert specifier.operator == "==", line
+        versions.setdefault(canonicalize_name(pin.name), []).append(specifier.version)
+    return versions
+
+
+def test_lock_file_satisfies_every_requirement():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    lines = list(project["dependencies"])
+    for extra in project["optional-dependencies"].values():
+        lines += extra
+
+    locked = read_locked_versions()
+    for line in lines:
+        requirement = Requirement(line)
+        name = canonicalize_name(requirement.name)
+        if name in ("lt-tts", "torch"):
+            continue
+        assert name in locked, f"{name} is not locked. Run `make lock`."
+        for version in locked[name]:
+            assert version in requirement.specifier, f"{name} is out of date. Run `make lock`."
+
+
+def test_lock_file_does_not_choose_a_build_of_torch():
+    names = read_locked_versions()
+    assert not [name for name in names if name == "torch" or "cuda" in name or "nvidia" in name]
