@@ -1,1 +1,1 @@
-"""Text to the symbols that a voice reads. Internal."""
+"""Text normalization and tokenization for voices and recognizers. This package is internal."""

@@ -1,4 +1,4 @@
-"""Transcripts as a recogniser writes them: words in lower case, with no punctuation."""
+"""A recognizer's output alphabet. Its transcripts are lowercase words without punctuation."""
 
 import re
 import unicodedata
@@ -15,29 +15,43 @@ _LONE_APOSTROPHE = re.compile(r"(?<!\S)'+|'+(?!\S)")
 
 
 def plain_words(text: str) -> str:
-    """Marks stay, since they are the vowels of many scripts, and so do joiners within a word."""
-    kept = (
-        c if unicodedata.category(c)[0] in "LMN" or c in "'\u200c\u200d" else " "
-        for c in unicodedata.normalize("NFC", text.lower())
-    )
+    """Lowercase a text and remove its punctuation.
+
+    Combining marks are kept, because they are the vowels of many scripts. So are zero-width
+    joiners, and apostrophes inside a word.
+    """
+    kept = []
+    for character in unicodedata.normalize("NFC", text.lower()):
+        is_in_word = unicodedata.category(character)[0] in "LMN" or character in "'\u200c\u200d"
+        kept.append(character if is_in_word else " ")
     return " ".join(_LONE_APOSTROPHE.sub("", "".join(kept)).split())
 
 
 @dataclass(frozen=True)
 class Alphabet:
+    """The characters that a recognizer can write, and their ids.
+
+    Args:
+        tokenizer: The tokenizer that normalizes transcripts and splits them into characters.
+        symbols: The symbols in the order of their ids, with the blank first.
+    """
+
     tokenizer: Tokenizer
-    symbols: Sequence[str]  # the blank comes first
+    symbols: Sequence[str]
 
     @classmethod
     def of(cls, tokenizer: Tokenizer, transcripts: Iterable[str]) -> "Alphabet":
+        """Build the alphabet of every character in `transcripts`."""
         used = set[str]().union(*map(tokenizer.tokenize, transcripts))
         return cls(tokenizer, [BLANK, *sorted(used)])
 
     @classmethod
     def from_header(cls, entry: Mapping[str, Any]) -> "Alphabet":
+        """Restore an alphabet from the result of `to_header`."""
         return cls(Tokenizer(language=entry["language"]), entry["symbols"])
 
     def to_header(self) -> dict[str, Any]:
+        """Return the entries that store this alphabet in a checkpoint."""
         return {"language": self.tokenizer.language, "symbols": list(self.symbols)}
 
     @cached_property
@@ -45,13 +59,15 @@ class Alphabet:
         return {symbol: index for index, symbol in enumerate(self.symbols)}
 
     def transcript(self, text: str) -> str:
-        """What a recogniser without fault would write for `text`."""
+        """Return the transcript that a perfect recognizer would write for `text`."""
         return plain_words(self.tokenizer.normalize(text))
 
     def encode(self, transcript: str) -> list[int]:
-        """Without the symbols that it lacks."""
-        return [self._ids[c] for c in self.tokenizer.tokenize(transcript) if c in self._ids]
+        """Convert a transcript to ids, dropping any character that the alphabet lacks."""
+        tokens = self.tokenizer.tokenize(transcript)
+        return [self._ids[token] for token in tokens if token in self._ids]
 
     def decode(self, ids: Iterable[int]) -> str:
+        """Convert ids to a transcript."""
         text = unicodedata.normalize("NFC", "".join(self.symbols[index] for index in ids))
         return " ".join(text.split())

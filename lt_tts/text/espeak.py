@@ -1,4 +1,7 @@
-"""Text to IPA as Piper makes it: espeak-ng reads whole clauses, and each keeps its last mark."""
+"""Direct calls to the espeak-ng library, which give the same phonemes as Piper.
+
+As in Piper, espeak-ng reads whole clauses, and each clause keeps its final punctuation mark.
+"""
 
 import ctypes
 import re
@@ -10,110 +13,149 @@ from itertools import zip_longest
 
 from lt_tts.errors import UserError, import_extra
 
-_SYNCHRONOUS, _DO_NOT_EXIT, _UTF8 = 2, 0x8000, 1
-_NAMES, _IPA, _SEPARATOR = 0, 2, "\t"
+# These constants come from espeak-ng's speak_lib.h.
+_AUDIO_OUTPUT_SYNCHRONOUS = 2
+_INITIALIZE_DONT_EXIT = 0x8000
+_CHARS_UTF8 = 1
+_PHONEMES_AS_NAMES = 0
+_PHONEMES_AS_IPA = 2
+
+_SEPARATOR = "\t"
+_GLIDE = "\u02b2"
+_LANGUAGE_ALIASES = {"zh": "cmn", "no": "nb"}
 _LANGUAGE_SWITCH = re.compile(r"\([^)]+\)")
-_MARKS = {mark: mark for mark in ".?!,:;"} | dict.fromkeys("\u2013\u2014؛", ";")
-_MARKS |= dict.fromkeys("。।॥۔։።", ".") | dict.fromkeys("、،", ",") | {"؟": "?"}  # noqa: RUF001
-# Release 1.52.0 reads the verb as the noun "has-been", and Piper's does not.
+# Each mark that can end a clause, and the mark that Piper writes for it.
+_CLAUSE_MARKS = {
+    **{mark: mark for mark in ".?!,:;"},
+    **dict.fromkeys("\u2013\u2014\u061b", ";"),
+    **dict.fromkeys("\u3002\u0964\u0965\u06d4\u0589\u1362", "."),
+    **dict.fromkeys("\u3001\u060c", ","),
+    "\u061f": "?",
+}
+# espeak-ng 1.52.0 reads the verb "has been" as the noun "has-been", and Piper's version does not.
 _HAS_BEEN = re.compile("hˈ[aæ]zb(?:iː|ɪ)n")  # noqa: RUF001
-_LOCK = threading.Lock()  # it keeps its state in globals
+# espeak-ng keeps its state in global variables.
+_LOCK = threading.Lock()
 
 
 def piper_phonemes(text: str, voice: str) -> str:
-    encoded, pieces = text.encode(errors="replace").replace(b"\0", b" "), []
+    """Convert text to IPA phonemes and punctuation as Piper does, in Unicode NFD."""
+    encoded = text.encode(errors="replace").replace(b"\0", b" ")
     with _LOCK:
-        _choose(voice)
-        in_ipa, by_name = (list(_clauses(encoded, mode)) for mode in (_IPA, _NAMES))
-    for (ipa, mark), (names, _) in zip(in_ipa, by_name, strict=True):
+        _select_voice(voice)
+        ipa_clauses = list(_phonemize_clauses(encoded, _PHONEMES_AS_IPA))
+        name_clauses = list(_phonemize_clauses(encoded, _PHONEMES_AS_NAMES))
+    pieces = []
+    for (ipa, mark), (names, _) in zip(ipa_clauses, name_clauses, strict=True):
         words = zip_longest(ipa.split(" "), names.split(" "), fillvalue="")
-        phonemes = " ".join(_with_glides(*pair) for pair in words)
+        phonemes = " ".join(_restore_glides(word_ipa, word_names) for word_ipa, word_names in words)
         phonemes = _HAS_BEEN.sub("hɐzbɪn", phonemes)  # noqa: RUF001
-        pieces.append(_LANGUAGE_SWITCH.sub("", phonemes) + mark + (" " if mark else ""))
+        pieces.append(_LANGUAGE_SWITCH.sub("", phonemes))
+        if mark:
+            pieces.append(f"{mark} ")
     return unicodedata.normalize("NFD", re.sub(r"(?<=[.?!]) $", "", "".join(pieces)))
 
 
 def raw_phonemes(text: str, voice: str) -> str:
-    """With each change of language in brackets."""
+    """Return espeak-ng's unedited IPA, in which a change of language appears in parentheses."""
     with _LOCK:
-        _choose(voice)
-        clauses = list(_clauses(text.encode(errors="replace"), _IPA))
+        _select_voice(voice)
+        clauses = list(_phonemize_clauses(text.encode(errors="replace"), _PHONEMES_AS_IPA))
     return " ".join(phonemes for phonemes, _ in clauses).replace(_SEPARATOR, "")
 
 
 def require_voice(voice: str) -> None:
+    """Raise a `UserError` unless espeak-ng has a voice with this name or language."""
     with _LOCK:
-        _choose(voice)
+        _select_voice(voice)
 
 
 def voice_name(language: str) -> str:
-    """The name of the voice that reads `language`, such as `en` for `en-gb`.
+    """Return the name of the voice that reads `language`, such as `en` for `en-gb`.
 
     Piper selects a voice only by its name, and not by the language codes that it serves.
     """
     with _LOCK:
-        _choose(language)
+        _select_voice(language)
         return _current_voice_file().rpartition("/")[2].lower()
 
 
 def is_name_of(name: str, language: str) -> bool:
-    """Whether `espeak_SetVoiceByName(name)` selects the voice that reads `language`."""
+    """Return whether `espeak_SetVoiceByName(name)` selects the voice that reads `language`."""
     with _LOCK:
-        _choose(language)
+        _select_voice(language)
         expected = _current_voice_file()
-        _choose.cache_clear()
-        failed = _library().espeak_SetVoiceByName(name.encode())
+        _select_voice.cache_clear()
+        failed = _load_library().espeak_SetVoiceByName(name.encode())
         return not failed and _current_voice_file() == expected
 
 
 def _current_voice_file() -> str:
-    """The `identifier` of the current `espeak_VOICE`, such as `gmw/en-US`."""
-    get_voice = _library().espeak_GetCurrentVoice
+    """Return the `identifier` of the current `espeak_VOICE`, such as `gmw/en-US`."""
+    get_voice = _load_library().espeak_GetCurrentVoice
     get_voice.restype = ctypes.POINTER(ctypes.c_char_p * 3)
     _, _, identifier = get_voice().contents
     return identifier.decode().replace("\\", "/")
 
 
-def _with_glides(ipa: str, names: str) -> str:
-    """Piper's espeak-ng writes the glide between two vowels, and release 1.52.0 leaves it empty."""
-    phonemes, named = ipa.split(_SEPARATOR), names.split(_SEPARATOR)
-    if len(phonemes) == len(named):
-        phonemes = [p or "\u02b2" * (name == ";") for p, name in zip(phonemes, named, strict=True)]
+def _restore_glides(ipa: str, names: str) -> str:
+    """Join a word's phonemes, with the glides between vowels that Piper's espeak-ng writes.
+
+    espeak-ng 1.52.0 gives the glide an empty IPA string, so it is found by its name, `;`.
+    """
+    phonemes = ipa.split(_SEPARATOR)
+    phoneme_names = names.split(_SEPARATOR)
+    if len(phonemes) == len(phoneme_names):
+        for index, name in enumerate(phoneme_names):
+            if name == ";" and not phonemes[index]:
+                phonemes[index] = _GLIDE
     return "".join(phonemes)
 
 
-def _clauses(encoded: bytes, mode: int) -> Iterator[tuple[str, str]]:
-    buffer, mode = ctypes.create_string_buffer(encoded), mode | ord(_SEPARATOR) << 8
-    cursor, start = ctypes.c_void_p(ctypes.addressof(buffer)), 0
+def _phonemize_clauses(encoded: bytes, mode: int) -> Iterator[tuple[str, str]]:
+    """Yield the phonemes and the final punctuation mark of each clause of UTF-8 text."""
+    mode |= ord(_SEPARATOR) << 8
+    buffer = ctypes.create_string_buffer(encoded)
+    # espeak-ng advances this pointer by one clause per call, and sets it to null at the end.
+    cursor = ctypes.c_void_p(ctypes.addressof(buffer))
+    start = 0
     while cursor.value:
-        phonemes = _library().espeak_TextToPhonemes(ctypes.byref(cursor), _UTF8, mode) or b""
+        phonemes = (
+            _load_library().espeak_TextToPhonemes(ctypes.byref(cursor), _CHARS_UTF8, mode) or b""
+        )
         end = cursor.value - ctypes.addressof(buffer) if cursor.value else len(encoded)
-        # Unless the text has ended, it has read one character of the next clause.
-        read = encoded[start:end].decode(errors="replace")
-        yield phonemes.decode(errors="replace"), _closing_mark(read[:-1] if cursor.value else read)
+        clause = encoded[start:end].decode(errors="replace")
+        if cursor.value:
+            clause = clause[:-1]  # espeak-ng has read one character of the next clause.
+        yield phonemes.decode(errors="replace"), _find_final_mark(clause)
         start = end
 
 
-def _closing_mark(clause: str) -> str:
+def _find_final_mark(clause: str) -> str:
+    """Return the mark that Piper writes after a clause. An ellipsis gets none."""
     tail = re.split(r"\w", clause)[-1]
     if "..." in tail:
         return ""
-    return next((_MARKS[mark] for mark in tail if mark in _MARKS), "")
+    return next((_CLAUSE_MARKS[mark] for mark in tail if mark in _CLAUSE_MARKS), "")
 
 
-@lru_cache(maxsize=1)  # choosing a voice reads its files
-def _choose(voice: str) -> None:
-    library, name = _library(), {"zh": "cmn", "no": "nb"}.get(voice, voice).encode()
-    wanted = (ctypes.c_char_p * 6)(None, name)  # an espeak_VOICE with only its language set
-    if library.espeak_SetVoiceByName(name) and library.espeak_SetVoiceByProperties(wanted):
-        _choose.cache_clear()
+@lru_cache(maxsize=1)  # Selecting a voice reads its files, so a repeated call is skipped.
+def _select_voice(voice: str) -> None:
+    """Select a voice by its name or, failing that, by its language."""
+    library = _load_library()
+    name = _LANGUAGE_ALIASES.get(voice, voice).encode()
+    # This is an espeak_VOICE with only its language set. Both calls return 0 on success.
+    properties = (ctypes.c_char_p * 6)(None, name)
+    if library.espeak_SetVoiceByName(name) and library.espeak_SetVoiceByProperties(properties):
+        _select_voice.cache_clear()
         raise UserError(f"espeak-ng has no language {voice!r}. Give a code such as en-us or de.")
 
 
 @cache
-def _library() -> ctypes.CDLL:
+def _load_library() -> ctypes.CDLL:
     loader = import_extra("espeakng_loader", "phonemes", "A voice that reads phonemes")
     library = ctypes.CDLL(str(loader.get_library_path()))
     library.espeak_TextToPhonemes.restype = ctypes.c_char_p
-    library.espeak_Initialize(_SYNCHRONOUS, 0, str(loader.get_data_path()).encode(), _DO_NOT_EXIT)
+    data_path = str(loader.get_data_path()).encode()
+    library.espeak_Initialize(_AUDIO_OUTPUT_SYNCHRONOUS, 0, data_path, _INITIALIZE_DONT_EXIT)
     return library

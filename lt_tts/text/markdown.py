@@ -1,4 +1,4 @@
-"""Split Markdown into paragraphs and pauses. Anything that might be prose is read."""
+"""Splitting Markdown into paragraphs to speak. Anything that might be prose is kept."""
 
 import logging
 import re
@@ -14,15 +14,15 @@ from lt_tts.text.prose import (
     Paragraph,
     block_paragraphs,
     plain_paragraphs,
-    with_carets,
-    without_terminal_codes,
+    rewrite_star_powers,
+    strip_terminal_codes,
 )
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
     from markdown_it.token import Token
 
-_MAX_NESTING = 100  # the parser discards whatever is nested deeper
+_MAX_NESTING = 100  # The parser discards whatever is nested deeper.
 
 # A block of YAML at the top, which counts as front matter only if it has one of the usual keys.
 _FRONT_MATTER = re.compile(r"---[ \t]*\n(?:(?:\w[\w-]*:.*|[ \t#-].*|)\n){1,50}?---[ \t]*\n")
@@ -32,11 +32,11 @@ _FRONT_MATTER_KEY = re.compile(
 _BLOCK_COMMENT = re.compile(r"^ {0,3}<!--(?:(?!<!--).){0,2000}?-->", re.M | re.S)
 _FOOTNOTE = re.compile(r"\[\^([\w-]+)\]:?")
 _SUPERSCRIPT = re.compile(r"<sup>(-?\d+)</sup>")
-_RAISED = str.maketrans("-0123456789", "\u207b⁰¹²³⁴⁵⁶⁷⁸⁹")
+_TO_SUPERSCRIPT = str.maketrans("-0123456789", "\u207b⁰¹²³⁴⁵⁶⁷⁸⁹")
 _PRODUCT = re.compile(r"(?<=\d)\*(?=\d)")
 
 # A link's target must look like one, or `[Anna]: Ready?` would define a link.
-_ADDRESS = re.compile(r"://|^(?:mailto:|tel:|data:|\.{0,2}/|#)|\w\.[a-z]\w{1,4}(?:[/#?]|$)|\w/$")
+_URL = re.compile(r"://|^(?:mailto:|tel:|data:|\.{0,2}/|#)|\w\.[a-z]\w{1,4}(?:[/#?]|$)|\w/$")
 
 _TAG = re.compile(r"""<(/?)(\w+)((?:\s+[\w:-]+\s*=\s*(?:"[^"]*"|'[^']*'|[^\s>]+))*)\s*(/?)>""")
 _INLINE_TAGS = re.compile("[abisu]|abbr|cite|code|del|em|font|ins|kbd|mark|small|span|strong")
@@ -54,6 +54,7 @@ log = logging.getLogger(__name__)
 
 
 def is_markdown_name(path: Path) -> bool:
+    """Return whether `path` has the suffix of a Markdown file."""
     return path.suffix.lower() in (".md", ".markdown")
 
 
@@ -64,54 +65,71 @@ def markdown_paragraphs(text: str, keep_lines: bool = False) -> list[Paragraph]:
         text: Markdown.
         keep_lines: Make each line a paragraph, instead of joining wrapped lines.
     """
-    text = _preprocessed(text)
-    tokens = list(_tokens(text, {}, with_fences=True))
+    text = _preprocess(text)
+    tokens = list(_parse(text, {}, with_fences=True))
     if any(token.level >= _MAX_NESTING - 1 for token in tokens):
         return plain_paragraphs(text, keep_lines)
     closed_tags = set(re.findall(r"</(\w+)", text.lower()))
-    used_labels = {child.meta.get("label") for token in tokens for child in token.children or ()}
-    found, pause, number, is_heading = list[Paragraph](), 0.0, "", False
+    used_labels: set[str | None] = set()
+    for token in tokens:
+        used_labels.update(child.meta.get("label") for child in token.children or ())
+
+    paragraphs: list[Paragraph] = []
+    pause = 0.0
+    number = ""  # The numbers of the list items that have opened, and have had no text yet.
+    is_heading = False
     for token in tokens:
         if token.type in ("inline", "definition"):
             if token.type == "inline":
                 content = _inline_text(token, closed_tags)
             else:
-                content = _unused_definition(token, used_labels)
+                content = _definition_text(token, used_labels)
             lines = (number + content).split("\n")
-            if parts := block_paragraphs(lines, pause, keep_lines, is_heading):
-                found += parts
-                pause, number = 0.0, ""
+            parts = block_paragraphs(lines, pause, keep_lines, is_heading)
+            if parts:
+                paragraphs += parts
+                pause = 0.0
+                number = ""
         elif token.type == "list_item_open" and token.info:
             number += f"{token.info}, "
-        elif token.type == "list_item_close" and number:  # a number alone, such as "42."
-            found.append(Paragraph(f"{number[:-2]}.", max(pause, ITEM_PAUSE)))
+        elif token.type == "list_item_close" and number:
+            # The item had no text, so it is a number alone, such as "42."
+            paragraphs.append(Paragraph(f"{number[:-2]}.", max(pause, ITEM_PAUSE)))
             number = ""
         elif token.type in ("hr", "fence", "heading_open", "heading_close"):
-            pause, is_heading = HEADING_PAUSE, token.type == "heading_open"
+            pause = HEADING_PAUSE
+            is_heading = token.type == "heading_open"
         elif token.type == "paragraph_open":
             pause = max(pause, ITEM_PAUSE if token.hidden else PARAGRAPH_PAUSE)
-    return found
+    return paragraphs
 
 
-def _preprocessed(text: str) -> str:
+def _preprocess(text: str) -> str:
     """Remove front matter, comments and footnote labels. Lines keep their numbers."""
 
-    def blank_lines(found: re.Match[str]) -> str:
-        return "\n" * found[0].count("\n")
+    def blank_lines(match: re.Match[str]) -> str:
+        return "\n" * match[0].count("\n")
 
-    text = re.sub(r"\r\n?", "\n", without_terminal_codes(text)) + "\n"
-    if (top := _FRONT_MATTER.match(text)) and _FRONT_MATTER_KEY.search(top[0]):
-        log.warning("The front matter on lines 1 to %d is not read.", top[0].count("\n"))
-        text = blank_lines(top) + text[top.end() :]
-    defined = {found[1] for found in _FOOTNOTE.finditer(text) if found[0].endswith(":")}
-    text = _FOOTNOTE.sub(lambda f: "" if f[1].isdecimal() or f[1] in defined else f[0], text)
-    text = _SUPERSCRIPT.sub(lambda found: found[1].translate(_RAISED), text)
-    return _PRODUCT.sub(" \u00d7 ", with_carets(_BLOCK_COMMENT.sub(blank_lines, text)))
+    text = re.sub(r"\r\n?", "\n", strip_terminal_codes(text)) + "\n"
+    front_matter = _FRONT_MATTER.match(text)
+    if front_matter and _FRONT_MATTER_KEY.search(front_matter[0]):
+        log.warning("The front matter on lines 1 to %d is not read.", front_matter[0].count("\n"))
+        text = blank_lines(front_matter) + text[front_matter.end() :]
+    defined = {match[1] for match in _FOOTNOTE.finditer(text) if match[0].endswith(":")}
+
+    def remove_footnote(match: re.Match[str]) -> str:
+        return "" if match[1].isdecimal() or match[1] in defined else match[0]
+
+    text = _FOOTNOTE.sub(remove_footnote, text)
+    text = _SUPERSCRIPT.sub(lambda match: match[1].translate(_TO_SUPERSCRIPT), text)
+    text = _BLOCK_COMMENT.sub(blank_lines, text)
+    # The parser would take the stars in arithmetic for emphasis.
+    return _PRODUCT.sub(" \u00d7 ", rewrite_star_powers(text))
 
 
-def _tokens(text: str, references: dict[str, Any], with_fences: bool) -> Iterator["Token"]:
-    """Parse `text`. A fence that holds no code is yielded, followed by its parsed content."""
-    for token in _parser(with_fences).parse(text, references):
+def _parse(text: str, references: dict[str, Any], with_fences: bool) -> Iterator["Token"]:
+    """Parse `text`. Code blocks are skipped, and the content of other fences is parsed too."""
+    for token in _build_parser(with_fences).parse(text, references):
         if token.type != "fence":
             yield token
         elif _is_code(token):
@@ -119,12 +137,15 @@ def _tokens(text: str, references: dict[str, Any], with_fences: bool) -> Iterato
         else:
             title = "" if token.info.strip().lower() in _PROSE_LANGUAGES else token.info
             yield token
-            yield from _tokens(f"{title}\n\n{token.content}", references, with_fences=False)
+            yield from _parse(f"{title}\n\n{token.content}", references, with_fences=False)
             yield token
 
 
 def _is_code(fence: "Token") -> bool:
-    """A fence may also be an unfinished reply, a quoted poem, or a `~~~` between two scenes."""
+    """Return whether a fenced block contains code.
+
+    It may instead be an unfinished reply, a quoted poem, or the scenes between two `~~~` dividers.
+    """
     is_closed = fence.content.count("\n") == len(_line_range(fence)) - 2
     if not is_closed or re.search(rf"^ *{fence.markup}", fence.content, re.M):
         return False
@@ -138,8 +159,11 @@ def _line_range(token: "Token") -> range:
     return range(*token.map)
 
 
-def _unused_definition(token: "Token", used_labels: set[str | None]) -> str:
-    """A definition that no link uses may be a line of dialogue, such as `[Anna]: #winning`."""
+def _definition_text(token: "Token", used_labels: set[str | None]) -> str:
+    """Return the text to read for a link definition, which is empty if it really defines a link.
+
+    A definition that no link uses may be a line of dialogue, such as `[Anna]: #winning`.
+    """
     from markdown_it.common.normalize_url import normalizeLinkText
 
     meta = token.meta
@@ -149,6 +173,7 @@ def _unused_definition(token: "Token", used_labels: set[str | None]) -> str:
 
 
 def _inline_text(inline: "Token", closed_tags: set[str]) -> str:
+    """Return the words of an inline token, without link targets, images and HTML."""
     parts = []
     for child in inline.children or ():
         if child.type in ("text", "code_inline"):
@@ -177,7 +202,7 @@ def _tag_text(written: str, closed_tags: set[str]) -> str:
 
 
 @cache
-def _parser(with_fences: bool) -> "MarkdownIt":
+def _build_parser(with_fences: bool) -> "MarkdownIt":
     from markdown_it import MarkdownIt
 
     options = {"maxNesting": _MAX_NESTING, "inline_definitions": True, "store_labels": True}
@@ -185,5 +210,5 @@ def _parser(with_fences: bool) -> "MarkdownIt":
     # `block_paragraphs`, because the parser drops the cells that a header has no column for.
     parser = MarkdownIt("commonmark", options).enable("strikethrough")
     parser.disable(["code", "html_block"] if with_fences else ["code", "html_block", "fence"])
-    parser.validateLink = lambda url: bool(_ADDRESS.search(url))  # type: ignore[method-assign]
+    parser.validateLink = lambda url: bool(_URL.search(url))  # type: ignore[method-assign]
     return parser

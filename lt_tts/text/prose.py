@@ -1,20 +1,24 @@
-"""Split plain text into paragraphs and pauses, without losing a word."""
+"""Splitting plain text into paragraphs and sentences, without losing a word."""
 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-# In seconds.
-SENTENCE_PAUSE, ITEM_PAUSE, PARAGRAPH_PAUSE, HEADING_PAUSE = 0.2, 0.4, 0.7, 1.2
+# The pauses are in seconds.
+SENTENCE_PAUSE = 0.2
+ITEM_PAUSE = 0.4
+PARAGRAPH_PAUSE = 0.7
+HEADING_PAUSE = 1.2
 
-_UNWRAPPED_LINE = 130  # characters: a text with longer lines has a paragraph on each
+# A block with a longer line is not hard-wrapped, so each of its lines is a paragraph.
+_MAX_WRAPPED_LENGTH = 130
 
 # None of the marks below can match a letter or a digit, so removing them cannot lose a word.
 _DIVIDER = re.compile(r"[-=~*_#`•·⁂\u2013\u2014\u2500 \t]+")
 _TABLE_RULE = re.compile(r"[-:+ \t]*\|[-:+| \t]*")
 _HEADING = re.compile(r"#{1,6}[ \t]+")
 _BULLET = re.compile(r"[-*][ \t]+|[•▪◦]")
-_QUOTE = re.compile(r">[> \t]*+(?![=$£€\d])")  # before a number, it means "more than"
+_QUOTE = re.compile(r">[> \t]*+(?![=$£€\d])")  # Before a number, it means "more than".
 _PRODUCT = re.compile(r"(?<=\d) ?\* ?(?=\d)")
 _BACKTICK_APOSTROPHE = re.compile(r"(?<=[^\W\d_])`(?=(?:s|t|d|m|ll|re|ve)\b)")
 # One tilde before a number means "about", and an underscore inside a word is part of it.
@@ -23,29 +27,41 @@ _DECORATION = re.compile(
 )
 _NUMBERED = re.compile(r"(\d{1,9})[.)][ \t]")
 
+# Where to cut a long sentence, in order of preference: after a clause, or after a word.
+_BREAKS = (re.compile(r"[,;:\u2014)](?!\d) ?|[、،؛] ?"), re.compile(" "))
+
 
 @dataclass(frozen=True)
 class Paragraph:
+    """A paragraph, heading, list item or table cell.
+
+    Args:
+        text: The text, without its markup.
+        pause: The silence before it, in seconds.
+    """
+
     text: str
-    pause: float  # before it
+    pause: float
 
 
 def plain_paragraphs(text: str, keep_lines: bool = False) -> list[Paragraph]:
-    """Return every word of `text` in order. Dividers, bullets and emphasis marks are removed.
+    """Split text into paragraphs, removing dividers, bullets and emphasis marks but no words.
 
     Args:
         text: Plain text.
         keep_lines: Make each line a paragraph, instead of joining wrapped lines.
     """
-    found, least_pause = list[Paragraph](), 0.0
-    for lines, pause in _blocks(text):
+    paragraphs: list[Paragraph] = []
+    min_pause = 0.0
+    for lines, pause in _split_blocks(text):
         is_heading = pause == HEADING_PAUSE
-        if parts := block_paragraphs(lines, max(pause, least_pause), keep_lines, is_heading):
-            found += parts
-            least_pause = 0.0
+        parts = block_paragraphs(lines, max(pause, min_pause), keep_lines, is_heading)
+        if parts:
+            paragraphs += parts
+            min_pause = 0.0
         if is_heading:
-            least_pause = HEADING_PAUSE
-    return found
+            min_pause = HEADING_PAUSE
+    return paragraphs
 
 
 def verbatim_paragraphs(text: str) -> list[Paragraph]:
@@ -56,74 +72,126 @@ def verbatim_paragraphs(text: str) -> list[Paragraph]:
 def block_paragraphs(
     lines: Sequence[str], pause: float, keep_lines: bool, is_heading: bool
 ) -> list[Paragraph]:
-    """Return one block's paragraphs: its joined lines, each of its lines, or a table's cells."""
+    """Return one block's paragraphs: its joined lines, each of its lines, or a table's cells.
+
+    Args:
+        lines: The lines of the block.
+        pause: The silence before the first paragraph, in seconds.
+        keep_lines: Make each line a paragraph, instead of joining wrapped lines.
+        is_heading: Whether the block is a heading, which is given a final period if it has none.
+    """
     later_pause = PARAGRAPH_PAUSE
     if any(map(_TABLE_RULE.fullmatch, lines)):
-        rows = (line for line in lines if not _TABLE_RULE.fullmatch(line))
-        parts, later_pause = [cell for row in rows for cell in row.split("|")], ITEM_PAUSE
-    elif keep_lines or any(len(line) > _UNWRAPPED_LINE for line in lines):
+        later_pause = ITEM_PAUSE
+        parts = []
+        for line in lines:
+            if not _TABLE_RULE.fullmatch(line):
+                parts.extend(line.split("|"))
+    elif keep_lines or any(len(line) > _MAX_WRAPPED_LENGTH for line in lines):
         parts = list(lines)
     else:
         parts = [" ".join(lines)]
-    found = []
-    for part in filter(None, map(_undecorated, parts)):
+    paragraphs = []
+    for part in filter(None, map(_strip_decoration, parts)):
         ending = "." if is_heading and part[-1].isalnum() else ""
-        found.append(Paragraph(part + ending, pause))
+        paragraphs.append(Paragraph(part + ending, pause))
         pause = later_pause
-    return found
+    return paragraphs
 
 
-def without_terminal_codes(text: str) -> str:
-    """Remove the colours of another program's output, whose digits would be read aloud."""
+def split_sentences(normalized: str, max_length: int, language: str | None = None) -> Iterator[str]:
+    """Split normalized text into sentences, and cut up those of over `max_length` characters."""
+    import sentencex
+
+    family = (language or "").partition("-")[0]
+    code = "zh" if family == "cmn" else family or "und"
+    for sentence in sentencex.segment(code, normalized):
+        yield from _split_long_sentence(sentence.strip(), max_length)
+
+
+def strip_terminal_codes(text: str) -> str:
+    """Remove the color codes in another program's output, whose digits would be read aloud."""
     return re.sub(r"\x1b\[[0-9;]*[mK]", "", text)
 
 
-def with_carets(text: str) -> str:
+def rewrite_star_powers(text: str) -> str:
     """Write `2**3` as `2^3`, so that its stars are not taken for emphasis."""
     return re.sub(r"(?<=\d)\*\*(?=\d)", "^", text)
 
 
-def _blocks(text: str) -> Iterator[tuple[list[str], float]]:
+def _split_long_sentence(sentence: str, max_length: int) -> Iterator[str]:
+    """Yield pieces of at most `max_length` characters, cut after a clause or a word if possible."""
+    while len(sentence) > max_length:
+        # Aiming at the middle of what is left keeps the last piece from being one word.
+        target = min(max_length, len(sentence) // 2)
+        cut = target
+        for pattern in _BREAKS:
+            ends = [
+                match.end() for match in pattern.finditer(sentence, max_length // 5, max_length)
+            ]
+            if ends:
+                cut = min(ends, key=lambda end: abs(end - target))
+                break
+        yield sentence[:cut].strip()
+        sentence = sentence[cut:].strip()
+    if sentence:
+        yield sentence
+
+
+def _split_blocks(text: str) -> Iterator[tuple[list[str], float]]:
     """Yield each run of lines with the pause before it. A divider is a heading with no lines."""
-    lines, pause = list[str](), PARAGRAPH_PAUSE
-    for written in without_terminal_codes(text).splitlines():
-        line = _after(_QUOTE, written.strip())
+    lines: list[str] = []
+    pause = PARAGRAPH_PAUSE
+    for written in strip_terminal_codes(text).splitlines():
+        line = _strip_prefix(_QUOTE, written.strip())
         if not line:
             yield lines, pause
-            lines, pause = [], PARAGRAPH_PAUSE
+            lines = []
+            pause = PARAGRAPH_PAUSE
         elif _DIVIDER.fullmatch(line):
             is_underline = len(lines) == 1 and set(line) in ({"="}, {"-"})
             yield lines, HEADING_PAUSE if is_underline else pause
             yield [], HEADING_PAUSE
-            lines, pause = [], PARAGRAPH_PAUSE
+            lines = []
+            pause = PARAGRAPH_PAUSE
         elif _HEADING.match(line):
             yield lines, pause
-            yield [_after(_HEADING, line).removesuffix(" #")], HEADING_PAUSE
-            lines, pause = [], PARAGRAPH_PAUSE
+            yield [_strip_prefix(_HEADING, line).removesuffix(" #")], HEADING_PAUSE
+            lines = []
+            pause = PARAGRAPH_PAUSE
         elif _begins_item(line, is_in_paragraph=bool(lines) and pause != ITEM_PAUSE):
             yield lines, pause
-            lines, pause = [_after(_BULLET, line)], ITEM_PAUSE
+            lines = [_strip_prefix(_BULLET, line)]
+            pause = ITEM_PAUSE
         else:
             lines.append(line)
     yield lines, pause
 
 
 def _begins_item(line: str, is_in_paragraph: bool) -> bool:
-    """A wrapped line may begin with a number that ends a sentence, such as a year."""
+    """Return whether a line starts a numbered or bulleted list item."""
     if numbered := _NUMBERED.match(line):
+        # A wrapped line may also begin with a number that ends a sentence, such as a year.
         return numbered[1] == "1" or not is_in_paragraph
     return bool(_BULLET.match(line))
 
 
-def _after(prefix: re.Pattern[str], line: str) -> str:
-    found = prefix.match(line)
-    return line[found.end() :] if found else line
+def _strip_prefix(prefix: re.Pattern[str], line: str) -> str:
+    match = prefix.match(line)
+    return line[match.end() :] if match else line
 
 
-def _undecorated(text: str) -> str:
+def _strip_decoration(text: str) -> str:
+    """Remove emphasis marks and bullets, leaving a space where they separated two words."""
+
     def replacement(marks: re.Match[str]) -> str:
-        before, after = text[marks.start() - 1 : marks.start()], text[marks.end() : marks.end() + 1]
+        before = text[marks.start() - 1 : marks.start()]
+        after = text[marks.end() : marks.end() + 1]
         return " " if before and after.isalnum() and before not in "\"'(\u2018\u201c" else ""
 
-    text = _BACKTICK_APOSTROPHE.sub("'", _PRODUCT.sub(" \u00d7 ", with_carets(text)))
+    text = _PRODUCT.sub(" \u00d7 ", rewrite_star_powers(text))
+    text = _BACKTICK_APOSTROPHE.sub("'", text)
     return " ".join(_DECORATION.sub(replacement, text).split())
+
+
+sentences = split_sentences  # MOVED

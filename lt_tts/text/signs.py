@@ -1,4 +1,4 @@
-"""Write out the minus signs, exponents and digit groups that espeak-ng would misread."""
+"""Verbalizing the minus signs, exponents and digit groups that espeak-ng would misread."""
 
 import re
 from functools import cache
@@ -6,9 +6,11 @@ from functools import cache
 from lt_tts.text.espeak import raw_phonemes
 
 _NEGATIVE = re.compile(r"(?:(?<![^\s(])(?<!\d )|(?<=\^))[-\u2013](?=\d)")
-# Only after a number, a bracket or a short symbol. After a word, it is a footnote or a tone.
+# An exponent follows a number, a bracket or a short symbol. After a word, a raised number is a
+# footnote or a tone.
 _EXPONENT = re.compile(r"([\d)]|\b[^\W\d_]{1,2})\^(?=[-\u2013]?\d)")
-# The true minus sign. Inside a word or between two years, it is a mistyped dash.
+# This matches the true minus sign, except inside a word or between two years, where it is a
+# mistyped dash.
 _SUBTRACTION = re.compile(
     r"(?<=[\w)])(?: \u2212 ?(?=[\w(])|\u2212(?!(?<=\d{4}.)\d{4})(?=[\d(]|\w\b))"
 )
@@ -60,13 +62,14 @@ _TO_THE_POWER = {
 }
 
 
-def spell_out_subtraction(text: str, language: str) -> str:
+def verbalize_subtraction(text: str, language: str) -> str:
     """Replace a minus sign between two terms, which would be read as a range or not at all."""
-    is_english = language.startswith("en")
-    return _SUBTRACTION.sub(lambda _: " minus " if is_english else f" {_minus(language)}", text)
+    if language.startswith("en"):
+        return _SUBTRACTION.sub(" minus ", text)
+    return _SUBTRACTION.sub(lambda _: f" {_minus_prefix(language)}", text)
 
 
-def spell_out_signs(text: str, language: str) -> str:
+def verbalize_signs(text: str, language: str) -> str:
     """Replace the signs of negative numbers and of exponents with words of `language`.
 
     Digits that are grouped by spaces are joined, since 10 000 may be read as "ten zero zero zero".
@@ -74,12 +77,16 @@ def spell_out_signs(text: str, language: str) -> str:
     text = _GROUPED.sub(lambda number: number[0].replace(" ", ""), text)
     if power := _TO_THE_POWER.get(language.partition("-")[0]):
         text = _EXPONENT.sub(rf"\1 {power} ", text)
-    return _NEGATIVE.sub(lambda _: _minus(language), text)
+    return _NEGATIVE.sub(lambda _: _minus_prefix(language), text)
 
 
 @cache
-def _minus(language: str) -> str:
-    """For a language with no word here, the Latin one is better than a number of the wrong sign."""
+def _minus_prefix(language: str) -> str:
+    """Return the text to put before a negative number.
+
+    A language with no word in the table keeps the sign if espeak-ng reads it. Otherwise it gets
+    "minus", which is better than a number with the wrong sign.
+    """
     if word := _MINUS.get(language.partition("-")[0]):
         return f"{word} "
     is_dropped = raw_phonemes("-5", language) == raw_phonemes("5", language)

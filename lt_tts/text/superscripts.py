@@ -1,30 +1,35 @@
-"""Tell exponents from footnote marks, before Unicode normalization makes plain digits of both."""
+"""Distinguishing exponents from footnote marks, before NFKC turns both into plain digits."""
 
 import re
 
-_RAISED = "[⁰¹²³⁴⁵⁶⁷⁸⁹]"
-_MARK = rf"{_RAISED}+(?:[,\u02d2\u2013\u207b-]{_RAISED}+)*"  # one note, a list or a range
-_LEXICON_WORD = "\U000f0000-\U000fffff"  # what stands for a word whose phonemes a lexicon gives
+_SUPERSCRIPT = "[⁰¹²³⁴⁵⁶⁷⁸⁹]"
+# This matches one footnote mark, a list of them or a range.
+_MARK = rf"{_SUPERSCRIPT}+(?:[,\u02d2\u2013\u207b-]{_SUPERSCRIPT}+)*"
+_LEXICON_WORD = "\U000f0000-\U000fffff"  # The placeholders for a lexicon's phonemes.
 _ABBREVIATED_LENGTH = re.compile(r"(?<=[\d /])(ft|in|yd|mi|sec)\.(?=[²³])")
 _AFTER_AREA = re.compile(rf"(\d ?(?:[kcm]?m|ft)[²³])([.,]){_MARK}")
-_DECIMAL_EXPONENT = re.compile(rf"(?<={_RAISED})[.·](?={_RAISED})")
+_DECIMAL_EXPONENT = re.compile(rf"(?<={_SUPERSCRIPT})[.·](?={_SUPERSCRIPT})")
 _AFTER_PUNCTUATION = re.compile(
     r"""(?:(?<=[^\s(\[][.,;:!?…"'\u2019”»%।。])|(?<=[.!?][)\]]))"""
     rf"(?:{_MARK}|(?:\[\d{{1,3}}(?:[,\u2013-] ?\d{{1,3}})*\])+|[†‡]+)|(?<=[^\W\d])[†‡]+"
 )
-_CHARGE = re.compile(rf"(?<=[A-Za-z\u2080-\u2089)])({_RAISED}?)([\u207a\u207b])(?!{_RAISED}|[ⁿˣ])")
+_CHARGE = re.compile(
+    rf"(?<=[A-Za-z\u2080-\u2089)])({_SUPERSCRIPT}?)([\u207a\u207b])(?!{_SUPERSCRIPT}|[ⁿˣ])"
+)
 _AFTER_TERM = re.compile(
-    rf"(?<=[\w){_LEXICON_WORD}])(?<!{_RAISED})(?:[\u207a\u207b]?(?:{_RAISED}+\.{_RAISED}+|{_MARK})"
+    rf"(?<=[\w){_LEXICON_WORD}])(?<!{_SUPERSCRIPT})(?:[\u207a\u207b]?(?:{_SUPERSCRIPT}+\.{_SUPERSCRIPT}+|{_MARK})"
     r"|(?<=[\d)a-z])\u207b?[ⁿˣ](?![^\W\d]))"
 )
 _NUMBER_BASE = re.compile(r"(?<=\d)(?=[\u2080-\u2089])")
 
-# What a raised number is a footnote after, in English: a word, a year, a price, or a remark.
-_ANNOTATED = re.compile(
+# In English, a superscript is a footnote if it follows a word, a year or a price, with or without a
+# closing parenthesis.
+_TAKES_A_FOOTNOTE = re.compile(
     r"(?:[^\W\d_]{3}|\b(?:it|is|so|us|me|we|he|be|do|go|no|of|on|to|up|or|US|UK|EU|UN)|'[a-z]"
     f"|[{_LEXICON_WORD}]"
     r"|(?<![\d.,])(?:1[5-9]\d\d|20[0-3]\d)|[$£€¥₹]\d[\d.,]*)\)?$"
 )
+# These words take an exponent, and so are exceptions.
 _TAKES_A_POWER = re.compile(
     r"(?:\b(?:sin|cos|tan|log|chi|sigma)|(?:\d ?|/|per )(?:\w*met(?:er|re)|inch|inche|foot|feet"
     r"|yard|mile|sec|second|min)s?)$"
@@ -34,46 +39,52 @@ _TAKES_A_POWER = re.compile(
 def rewrite_superscripts(text: str, is_english: bool) -> str:
     """Remove footnote marks, and write each exponent after a caret, as in `10^-3`.
 
-    Outside English, a number that is raised after a word stays, since it may mark a tone.
+    Outside English, a superscript after a word is kept, because it may mark a tone.
     """
 
-    def after_term(raised: re.Match[str]) -> str:
+    def replace_after_term(raised: re.Match[str]) -> str:
         before = raised.string[max(0, raised.start() - 24) : raised.start()]
         is_equation = raised.string.startswith(("=", " ="), raised.end())
         if is_english and _is_footnote(raised[0], before) and not is_equation:
-            return _removed(raised)
+            return _remove_mark(raised)
         return "^" + raised[0].removeprefix("\u207a")
 
-    def charge(raised: re.Match[str]) -> str:
+    def replace_charge(raised: re.Match[str]) -> str:
         sign = "plus" if raised[2] == "\u207a" else "minus"
         return f" {raised[1]} {sign}"
 
-    def after_punctuation(mark: re.Match[str]) -> str:
-        if re.fullmatch(f"{_RAISED}[.,]", mark.string[max(0, mark.start() - 2) : mark.start()]):
-            return mark[0]  # part of a decimal exponent or of a list of marks
-        return _removed(mark)
+    def replace_after_punctuation(mark: re.Match[str]) -> str:
+        if re.fullmatch(
+            f"{_SUPERSCRIPT}[.,]", mark.string[max(0, mark.start() - 2) : mark.start()]
+        ):
+            return mark[0]  # It is part of a decimal exponent or of a list of marks.
+        return _remove_mark(mark)
 
     if text.isascii() and "[" not in text:
         return text
     if is_english:
-        text = _CHARGE.sub(charge, _ABBREVIATED_LENGTH.sub(r"\1", text))
+        text = _ABBREVIATED_LENGTH.sub(r"\1", text)
+        text = _CHARGE.sub(replace_charge, text)
     text = _AFTER_AREA.sub(r"\1\2", text)
-    text = _AFTER_PUNCTUATION.sub(after_punctuation, _DECIMAL_EXPONENT.sub(".", text))
-    return _NUMBER_BASE.sub(" ", _AFTER_TERM.sub(after_term, text))
+    text = _DECIMAL_EXPONENT.sub(".", text)
+    text = _AFTER_PUNCTUATION.sub(replace_after_punctuation, text)
+    text = _AFTER_TERM.sub(replace_after_term, text)
+    return _NUMBER_BASE.sub(" ", text)
 
 
-def _removed(mark: re.Match[str]) -> str:
-    """Leave a space where the mark was all that separated two words."""
+def _remove_mark(mark: re.Match[str]) -> str:
+    """Return the replacement for a footnote mark: a space if a word follows it directly."""
     return " " if mark.string[mark.end() : mark.end() + 1].isalnum() else ""
 
 
 def _is_footnote(raised: str, before: str) -> bool:
+    """Return whether a superscript is a footnote mark, given the English text before it."""
     if not re.fullmatch(_MARK, raised):
         return False
-    if not re.fullmatch(f"{_RAISED}+", raised):
-        return True  # a list or a range
+    if not re.fullmatch(f"{_SUPERSCRIPT}+", raised):
+        return True  # It is a list or a range.
     if raised == "¹" and not re.search(r"(?<![\d.,])(?:2|10)$", before):
-        return True  # nothing else is raised to the first power
+        return True  # Only 2 and 10 are ever raised to the first power.
     if raised not in ("²", "³") and re.search(r"\d ?[A-Za-z]{2}$|\d [A-Za-z]$|°[CF]$", before):
-        return True  # after a measure
-    return bool(_ANNOTATED.search(before)) and not _TAKES_A_POWER.search(before)
+        return True  # A unit can only be squared or cubed.
+    return bool(_TAKES_A_FOOTNOTE.search(before)) and not _TAKES_A_POWER.search(before)

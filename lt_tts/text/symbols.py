@@ -1,66 +1,144 @@
-"""The symbols that a voice knows, and what becomes of those it does not."""
+"""A voice's symbol table, and the types that say which symbols take time to pronounce."""
 
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 
-from lt_tts.text.symbol_types import is_mark, is_sound, symbol_types_of
+PADDING = "<pad>"
+START = "<start>"
+END = "<end>"
 
-PADDING, START, END = "<pad>", "<start>", "<end>"
+# The types of symbol, for alignment.
+MUTE = 0  # It never has a frame.
+SOUND = 1  # It has at least one frame.
+PAUSE = 2  # It has any number of frames, including none.
 
-_STAND_INS = {"!": ".", "?": ".", ";": ",", ":": ",", "\u2014": ",", "(": ",", ")": ","}
+# These are Unicode general categories.
+_SOUND_CATEGORIES = ("Ll", "Lu", "Lt", "Lo", "Mc", "Nd", "Nl", "No", "Sc", "Sm", "So", "Co")
+_MARK_CATEGORIES = ("Lm", "Mn", "Me", "Sk", "Cf")
+
+_SUBSTITUTES = {"!": ".", "?": ".", ";": ",", ":": ",", "\u2014": ",", "(": ",", ")": ","}
 
 
 @dataclass(frozen=True)
 class Encoded:
+    """A text as the input of a voice's network.
+
+    Args:
+        symbols: The symbols in order, including special ones such as the start and the end.
+        ids: The id of each symbol.
+        symbol_types: The type of each symbol: `MUTE`, `SOUND` or `PAUSE`.
+        unknown: The substitute for each token that the table lacks, or "" if it was dropped.
+        has_sound: Whether there is anything to pronounce.
+    """
+
     symbols: list[str]
     ids: list[int]
     symbol_types: list[int]
-    unknown: dict[str, str]  # each with what stands in for it, which may be nothing
+    unknown: dict[str, str]
     has_sound: bool
 
 
 class SymbolTable:
+    """The mapping from a voice's symbols to their ids.
+
+    Args:
+        symbols: The symbols, in the order of their ids.
+    """
+
     def __init__(self, symbols: Sequence[str]) -> None:
         self.symbols = list(symbols)
-        self._ids = {symbol: index for index, symbol in enumerate(symbols)}
         self.known = set(symbols)
+        self._ids = {symbol: index for index, symbol in enumerate(symbols)}
 
     @classmethod
     def of(cls, tokens: Iterable[str]) -> "SymbolTable":
-        return cls([PADDING, START, END, *sorted({symbol for text in tokens for symbol in text})])
+        """Build a table of the special symbols and every symbol in some tokenized texts."""
+        symbols: set[str] = set()
+        for text in tokens:
+            symbols.update(text)
+        return cls([PADDING, START, END, *sorted(symbols)])
 
     def encode(self, tokens: str) -> Encoded:
-        unknown = {symbol: self._stand_in(symbol) for symbol in tokens if symbol not in self.known}
-        known = "".join(unknown.get(symbol, symbol) for symbol in tokens)
-        known = " ".join(known.split()) if unknown else known
-        return Encoded(*self.sequence(known), unknown, any(map(is_sound, known)))
+        """Encode a tokenized text. Unknown tokens are replaced with similar ones, or dropped."""
+        unknown = {
+            token: self._find_substitute(token) for token in tokens if token not in self.known
+        }
+        known = "".join(unknown.get(token, token) for token in tokens)
+        if unknown:
+            known = " ".join(known.split())
+        symbols, ids, symbol_types = self.sequence(known)
+        return Encoded(symbols, ids, symbol_types, unknown, has_sound=any(map(is_sound, known)))
 
     def sequence(self, tokens: str) -> tuple[list[str], list[int], list[int]]:
-        """What a network is given for known tokens: the symbols, their ids and their types."""
+        """Return the network's symbols, their ids and their types, for tokens in the table."""
         symbols = [START, *tokens, END]
-        return symbols, [self._ids[symbol] for symbol in symbols], symbol_types_of(symbols)
+        return symbols, [self._ids[symbol] for symbol in symbols], classify_symbols(symbols)
 
     def to_header(self) -> dict:
+        """Return the entries that store this table in a checkpoint."""
         return {"symbols": self.symbols}
 
-    def _stand_in(self, symbol: str) -> str:
-        unaccented = "".join(c for c in unicodedata.normalize("NFD", symbol) if not is_mark(c))
-        separates = unicodedata.category(symbol) in ("Pd", "Pc") or symbol in "/\u2014"
-        for choice in (_STAND_INS.get(symbol, ""), unaccented, " " if separates else ""):
-            if choice in self.known:
-                return choice
+    def _find_substitute(self, symbol: str) -> str:
+        """Return similar punctuation, an unaccented letter or a space, if the table has it."""
+        decomposed = unicodedata.normalize("NFD", symbol)
+        unaccented = "".join(character for character in decomposed if not is_mark(character))
+        candidates = [_SUBSTITUTES.get(symbol, ""), unaccented]
+        if unicodedata.category(symbol) in ("Pd", "Pc") or symbol in "/\u2014":
+            candidates.append(" ")
+        for candidate in candidates:
+            if candidate in self.known:
+                return candidate
         return ""
 
 
-def name_of(symbol: str) -> str:
+@cache
+def is_sound(symbol: str) -> bool:
+    """Return whether a symbol is pronounced, as a letter, a digit or a phoneme is."""
+    return len(symbol) == 1 and unicodedata.category(symbol) in _SOUND_CATEGORIES
+
+
+@cache
+def is_mark(symbol: str) -> bool:
+    """Return whether a symbol modifies another, as a mark of stress, length or tone does."""
+    return len(symbol) == 1 and unicodedata.category(symbol) in _MARK_CATEGORIES
+
+
+def classify_symbols(symbols: Sequence[str]) -> list[int]:
+    """Return the type of each symbol: `MUTE`, `SOUND` or `PAUSE`.
+
+    Marks are mute, and so is every pause after the first in a run. Otherwise a comma and the space
+    after it would divide one silence between them differently each time.
+    """
+    types = []
+    last_audible = MUTE
+    for symbol in symbols:
+        symbol_type = SOUND if is_sound(symbol) else PAUSE
+        if is_mark(symbol) or symbol_type == last_audible == PAUSE:
+            types.append(MUTE)
+        else:
+            types.append(symbol_type)
+            last_audible = symbol_type
+    return types
+
+
+def describe_symbol(symbol: str) -> str:
+    """Format a symbol for a message, with its Unicode name."""
     if len(symbol) > 1:
         return symbol
-    return f"{symbol!r} ({unicodedata.name(symbol, f'U+{ord(symbol):04X}')})"
+    name = unicodedata.name(symbol, f"U+{ord(symbol):04X}")
+    return f"{symbol!r} ({name})"
 
 
 def describe_unknown(unknown: dict[str, str]) -> str:
-    return "; ".join(
-        f"{name_of(symbol)}, " + (f"read as {stand_in!r}" if stand_in else "left out")
-        for symbol, stand_in in unknown.items()
-    )
+    """Format `Encoded.unknown` for a message, saying what happened to each symbol."""
+    descriptions = []
+    for symbol, substitute in unknown.items():
+        outcome = f"read as {substitute!r}" if substitute else "left out"
+        descriptions.append(f"{describe_symbol(symbol)}, {outcome}")
+    return "; ".join(descriptions)
+
+
+symbol_types_of = classify_symbols  # MOVED
+name_of = describe_symbol  # MOVED

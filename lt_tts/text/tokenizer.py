@@ -1,4 +1,4 @@
-"""From text as it is written to the string of characters or phonemes that a voice reads."""
+"""The tokenizer, which converts written text to the characters or phonemes of a voice."""
 
 import re
 import unicodedata
@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from lt_tts.errors import UserError
-from lt_tts.text.english import spell_out
-from lt_tts.text.lexicon_matching import Lexicon
-from lt_tts.text.phonemes import espeak_for, to_phonemes
-from lt_tts.text.signs import spell_out_signs, spell_out_subtraction
+from lt_tts.text.english import verbalize
+from lt_tts.text.lexicon import Lexicon
+from lt_tts.text.phonemes import load_backend, to_phonemes
+from lt_tts.text.signs import verbalize_signs, verbalize_subtraction
 from lt_tts.text.superscripts import rewrite_superscripts
-from lt_tts.text.symbol_types import is_sound
+from lt_tts.text.symbols import is_sound
 
+# Typographic quotes, hyphens and brackets become plain ones, and invisible characters are removed.
 _PLAIN_FORMS = str.maketrans(
     dict.fromkeys("\u2018\u2019\u201a\u201b\u02bc`\u00b4", "'")
     | dict.fromkeys("\u201c\u201d\u201e\u201f«»「」『』", '"')
@@ -27,9 +28,19 @@ _HANGUL_SYLLABLES = re.compile("[\uac00-\ud7a3]+")
 
 @dataclass(frozen=True, kw_only=True)
 class Tokenizer:
-    language: str | None = None  # None is any language but English, in characters
+    """Normalize text, and convert it to a string in which each character is one token.
+
+    Args:
+        language: An espeak-ng code, such as en-us. None means a language other than English,
+            which is read as characters.
+        phonemes: Whether the tokens are phonemes from espeak-ng, and not characters.
+        as_written: Whether the text is already phonemes, so that nothing in it is changed.
+        lexicon: The respelling of each word, or its phonemes between slashes.
+    """
+
+    language: str | None = None
     phonemes: bool = False
-    as_written: bool = False  # the text is already phonemes, and nothing in it is changed
+    as_written: bool = False
     lexicon: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -44,21 +55,26 @@ class Tokenizer:
             )
         if self.phonemes:
             self._require_language()
-        elif given := [word for word, spoken in self.lexicon.items() if spoken.startswith("/")]:
-            raise UserError(
-                f"The lexicon gives phonemes for {given[0]!r}, and this voice reads characters. "
-                "Give a respelling."
-            )
+            return
+        for word, spoken in self.lexicon.items():
+            if spoken.startswith("/"):
+                raise UserError(
+                    f"The lexicon gives phonemes for {word!r}, and this voice reads characters. "
+                    "Give a respelling."
+                )
 
     @cached_property
     def words(self) -> Lexicon:
+        """Return the `Lexicon` that applies the entries of `lexicon`."""
         return Lexicon(self.lexicon)
 
     def _require_language(self) -> None:
-        espeak_for(str(self.language))
+        """Raise a `UserError` unless the language can be phonemized."""
+        load_backend(str(self.language))
 
     @property
     def is_english(self) -> bool:
+        """Return whether the English normalization rules apply."""
         return self._family in ("en", "english")
 
     @property
@@ -66,41 +82,47 @@ class Tokenizer:
         return str(self.language).partition("-")[0]
 
     def normalize(self, text: str, locale: str | None = None) -> str:
-        """Return `text` as it is said. A `locale` such as en_GB decides how a date is read."""
+        """Convert text to its spoken form, with the lexicon applied and numbers as words.
+
+        Args:
+            text: The written text.
+            locale: A locale, such as en_GB, that overrides the language in how dates are read.
+        """
         if self.as_written:
             return " ".join(text.split())
         text = self.words.apply(" ".join(unicodedata.normalize("NFC", text).split()))
         if self.is_english:
             text = re.sub(r"(?<=\d)º", "°", text).replace("№", "No.")
         if self.is_english or self.phonemes:
-            text = spell_out_subtraction(text, str(self.language))
-        # NFKC alone would make 52 of five squared, and 11/2 of one and a half.
+            text = verbalize_subtraction(text, str(self.language))
+        # NFKC alone would turn five squared into 52, and one and a half into 11/2.
         text = rewrite_superscripts(text, self.is_english).translate(_PLAIN_FORMS)
         text = _FRACTIONS.sub(r" \g<0>", text)
         text = unicodedata.normalize("NFKC", text).replace("\u2044", "/").replace("\u2212", "-")
         text = " ".join(text.split())
         if self.is_english:
-            text = spell_out(text, locale or str(self.language))
+            text = verbalize(text, locale or str(self.language))
         elif self.phonemes:
-            text = spell_out_signs(text, str(self.language))
+            text = verbalize_signs(text, str(self.language))
         return " ".join(re.sub(r"\u2013|--+", "\u2014", text).split())
 
     def _to_phonemes(self, text: str) -> str:
+        """Phonemize text that has no lexicon placeholders."""
         return " ".join(to_phonemes(text, str(self.language)).split())
 
     def least_frames(self, tokens: str) -> int:
-        """The shortest audio that these tokens can be aligned to."""
+        """Return the minimum number of frames that `tokens` can be aligned to."""
         return sum(map(is_sound, tokens))
 
     def tokenize(self, normalized: str) -> str:
-        """Each character of the result is one symbol."""
+        """Convert normalized text to a string in which each character is one token."""
         if self.phonemes:
             return self.words.phonemize(normalized, self._to_phonemes)
         if self.as_written:
             return normalized
-        if self._family in ("tr", "az"):  # their I has a dotless small form
+        if self._family in ("tr", "az"):  # Their capital I has a dotless lowercase form.
             normalized = normalized.replace("I", "\u0131").replace("\u0130", "i")
-        # Korean has 11,172 syllables, and few corpora hold them all; their 67 parts recur.
+        # Few corpora contain all 11,172 Korean syllables, so they are split into their 67 jamo.
         return _HANGUL_SYLLABLES.sub(
             lambda match: unicodedata.normalize("NFD", match[0]), normalized.lower()
         )

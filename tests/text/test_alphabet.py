@@ -1,3 +1,5 @@
+"""Tests of a recognizer's alphabet."""
+
 import pytest
 
 from lt_tts.text.alphabet import Alphabet, plain_words
@@ -13,17 +15,17 @@ from lt_tts.text.tokenizer import Tokenizer
         ("...", ""),
     ],
 )
-def test_case_and_punctuation_go_and_every_scripts_letters_stay(text, words):
+def test_plain_words_removes_case_and_punctuation_in_any_script(text, words):
     assert plain_words(text) == words
 
 
-def test_english_numbers_are_written_as_they_are_said():
+def test_transcript_verbalizes_english_numbers():
     alphabet = Alphabet.of(Tokenizer(language="en-us"), [])
     assert alphabet.transcript("Dr. Lee paid $3.") == "doctor lee paid three dollars"
 
 
 @pytest.mark.parametrize("text", ["ça va", "안녕 하세요", "你好"])
-def test_what_is_encoded_is_decoded_after_a_save(text):
+def test_encode_and_decode_round_trip_after_save(text):
     alphabet = Alphabet.from_header(Alphabet.of(Tokenizer(language=None), [text]).to_header())
     assert 0 not in alphabet.encode(text)
     assert alphabet.decode(alphabet.encode(text)) == text

@@ -1,3 +1,5 @@
+"""Tests of English text normalization."""
+
 import random
 import re
 
@@ -52,16 +54,15 @@ ENGLISH = Tokenizer(language="en-us")
         "I am a general. So did I. Yes. => I am a general. So did I. Yes.",
     ],
 )
-def test_it_is_spelled_out_as_it_is_said(case):
-    written, said = case.split(" => ")
-    assert ENGLISH.normalize(written) == said
+def test_text_is_verbalized(case):
+    written, spoken = case.split(" => ")
+    assert ENGLISH.normalize(written) == spoken
 
 
-def test_a_british_voice_reads_the_day_first_unless_it_cannot_be():
-    said = Tokenizer(language="en-gb-x-rp").normalize("3/5/2024 or 12/25/1999")
-    assert (
-        said == "the third of May twenty twenty four or December twenty fifth, nineteen ninety nine"
-    )
+def test_british_voice_reads_day_first_when_possible():
+    spoken = Tokenizer(language="en-gb-x-rp").normalize("3/5/2024 or 12/25/1999")
+    expected = "the third of May twenty twenty four or December twenty fifth, nineteen ninety nine"
+    assert spoken == expected
 
 
 def test_number_words_add_up_to_their_number():
@@ -71,26 +72,31 @@ def test_number_words_add_up_to_their_number():
     tens = ["twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"]
     values |= {word: 20 + 10 * n for n, word in enumerate(tens)}
     scales = {"thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
-    chance = random.Random(0)
-    for number in [*range(1200), *(chance.randrange(10 ** (n % 15 + 1)) for n in range(900))]:
-        total = group = 0
+    rng = random.Random(0)
+    large_numbers = [rng.randrange(10 ** (n % 15 + 1)) for n in range(900)]
+    for number in [*range(1200), *large_numbers]:
+        total = 0
+        group = 0
         for word in cardinal(str(number)).split():
             if word in scales:
-                total, group = total + group * scales[word], 0
+                total += group * scales[word]
+                group = 0
+            elif word == "hundred":
+                group *= 100
             else:
-                group = group * 100 if word == "hundred" else group + values[word]
+                group += values[word]
         assert total + group == number
 
 
-def test_no_digit_survives_any_jumble():
-    chance = random.Random(0)
+def test_no_digit_remains_in_random_text():
+    rng = random.Random(0)
     parts = [*"0012359.,:/-$%# ", "st", "s", "May ", "pm", "km", "1999", "St.", "9" * 30, "\u0663"]
     for _ in range(5000):
-        text = "".join(chance.choices(parts, k=chance.randint(1, 9)))
+        text = "".join(rng.choices(parts, k=rng.randint(1, 9)))
         assert not re.search(r"\d", ENGLISH.normalize(text)), text
 
 
-def test_other_languages_keep_their_numbers():
+def test_other_languages_keep_their_digits():
     assert Tokenizer(language="de").normalize("Dr. Weiß hat 3 €.") == "Dr. Weiß hat 3 €."
 
 
@@ -104,5 +110,5 @@ def test_other_languages_keep_their_numbers():
         ("Паром ушёл до рассвета.", False),
     ],
 )
-def test_english_is_told_from_other_languages(text, expected):
+def test_english_is_detected(text, expected):
     assert is_english([text]) == expected

@@ -1,4 +1,4 @@
-"""Spelling a text out must not change a word or the value of a number."""
+"""Tests that normalization changes neither a word nor the value of a number."""
 
 from dataclasses import replace
 
@@ -39,8 +39,8 @@ ENGLISH = Tokenizer(language="en-us")
     ],
 )
 def test_numbers_and_signs_keep_their_value(case):
-    written, said = case.split(" => ")
-    assert ENGLISH.normalize(written) == said
+    written, spoken = case.split(" => ")
+    assert ENGLISH.normalize(written) == spoken
 
 
 @pytest.mark.parametrize(
@@ -58,13 +58,13 @@ def test_numbers_and_signs_keep_their_value(case):
         "type CD, class XL, Chapter XL => type CD, class XL, Chapter forty",
     ],
 )
-def test_a_word_is_not_taken_for_an_abbreviation(case):
-    written, said = case.split(" => ")
-    assert ENGLISH.normalize(written) == said
+def test_words_are_not_mistaken_for_abbreviations(case):
+    written, spoken = case.split(" => ")
+    assert ENGLISH.normalize(written) == spoken
 
 
 @pytest.mark.parametrize(
-    ("language", "written", "same"),
+    ("language", "written", "equivalent"),
     [
         ("cs", "10 000", "10000"),
         ("fr", "5\u22123", "5 moins 3"),
@@ -72,23 +72,23 @@ def test_a_word_is_not_taken_for_an_abbreviation(case):
         ("de", "20°", "20 Grad"),
     ],
 )
-def test_other_languages_keep_a_numbers_value(language, written, same, caplog):
-    own = frontend(f"{same} a", language=language, phonemes=True)
-    assert read(own, written) == read(own, same)
+def test_other_languages_keep_number_values(language, written, equivalent, caplog):
+    reader = frontend(f"{equivalent} a", language=language, phonemes=True)
+    assert read(reader, written) == read(reader, equivalent)
     assert not caplog.text
 
 
-def test_a_number_that_a_voice_cannot_say_is_refused_before_the_first_sentence():
-    own = frontend("Es war 19 mal so.", language=None)
+def test_unreadable_number_is_rejected_before_first_sentence():
+    reader = frontend("Es war 19 mal so.", language=None)
     with pytest.raises(UserError, match=r"digits of: 1997, 2,5\. Write"):
-        next(own.read("Es war so.\n\nEs war 1997, 91 oder 2,5 mal so."))
-    assert read(own.with_lexicon({"7": "so"}), "91 mal 7") == ["91 mal so"]
+        next(reader.read("Es war so.\n\nEs war 1997, 91 oder 2,5 mal so."))
+    assert read(reader.with_lexicon({"7": "so"}), "91 mal 7") == ["91 mal so"]
 
 
 @pytest.mark.parametrize(
     ("source", "date"), [("en_GB-cori-high", "the third of May"), ("en_US-john", "March fifth")]
 )
-def test_a_voices_country_decides_its_dates(source, date, voices):
+def test_voice_locale_decides_date_order(source, date, voices):
     path = voices("conv_voice")
     info = find_model(path).info
     text = frontend(language="en").to_header()

@@ -1,3 +1,5 @@
+"""Tests of reading exponents, units and footnote marks."""
+
 import pytest
 
 from lt_tts.text.tokenizer import Tokenizer
@@ -5,9 +7,10 @@ from lt_tts.text.tokenizer import Tokenizer
 ENGLISH = Tokenizer(language="en-us")
 
 
-def check(case):
-    written, said = case.split(" => ")
-    assert ENGLISH.normalize(written) == said
+def assert_normalizes(case):
+    """Check a case of the form "written => spoken"."""
+    written, spoken = case.split(" => ")
+    assert ENGLISH.normalize(written) == spoken
 
 
 @pytest.mark.parametrize(
@@ -31,7 +34,7 @@ def check(case):
     ],
 )
 def test_units_keep_their_powers(case):
-    check(case)
+    assert_normalizes(case)
 
 
 @pytest.mark.parametrize(
@@ -47,7 +50,7 @@ def test_units_keep_their_powers(case):
     ],
 )
 def test_exponents_are_read(case):
-    check(case)
+    assert_normalizes(case)
 
 
 @pytest.mark.parametrize(
@@ -63,11 +66,11 @@ def test_exponents_are_read(case):
     ],
 )
 def test_footnote_marks_are_not_read(case):
-    check(case)
+    assert_normalizes(case)
 
 
 @pytest.mark.parametrize(
-    ("language", "written", "said"),
+    ("language", "written", "spoken"),
     [
         ("de", "Er zahlte 100.² Dann 10⁶.", "Er zahlte 100. Dann 10 hoch 6."),
         ("fr", "10⁻³", "10 puissance moins 3"),
@@ -75,5 +78,5 @@ def test_footnote_marks_are_not_read(case):
         ("tr", "-5", "eksi 5"),
     ],
 )
-def test_other_languages_keep_signs_and_drop_footnote_marks(language, written, said):
-    assert Tokenizer(language=language, phonemes=True).normalize(written) == said
+def test_other_languages_keep_signs_and_drop_footnote_marks(language, written, spoken):
+    assert Tokenizer(language=language, phonemes=True).normalize(written) == spoken

@@ -1,3 +1,5 @@
+"""Tests of splitting plain text and Markdown into paragraphs."""
+
 import io
 import random
 import re
@@ -16,7 +18,7 @@ from tests.voices import heard
 
 
 def texts(paragraphs):
-    return [each.text for each in paragraphs]
+    return [paragraph.text for paragraph in paragraphs]
 
 
 @pytest.mark.parametrize("paragraphs", [plain_paragraphs, markdown_paragraphs])
@@ -47,7 +49,7 @@ def texts(paragraphs):
         ("Type [^abc] or <!-- this", ["Type [^abc] or <!-- this"]),
     ],
 )
-def test_marks_are_removed_and_words_are_kept(paragraphs, written, read, caplog):
+def test_markup_is_removed_and_words_are_kept(paragraphs, written, read, caplog):
     assert texts(paragraphs(written)) == read
     assert not caplog.text
 
@@ -65,7 +67,7 @@ def test_marks_are_removed_and_words_are_kept(paragraphs, written, read, caplog)
         (f"{'>' * 200} deep\n\nend", ["deep", "end"]),
     ],
 )
-def test_markdown_is_read_as_it_is_shown(written, read, caplog):
+def test_markdown_is_read_as_rendered(written, read, caplog):
     assert texts(markdown_paragraphs(written)) == read
     assert not caplog.text
 
@@ -79,7 +81,7 @@ def test_markdown_is_read_as_it_is_shown(written, read, caplog):
         ("```\nx = f(1)\n```", "code on line 1"),
     ],
 )
-def test_what_markdown_skips_is_reported(skipped, warning, caplog):
+def test_skipped_markdown_is_reported(skipped, warning, caplog):
     assert texts(markdown_paragraphs(f"{skipped}\nGo.")) == ["Go."]
     assert warning in caplog.text
 
@@ -87,35 +89,61 @@ def test_what_markdown_skips_is_reported(skipped, warning, caplog):
 WORDS = ["a", "i", "b", "em", "title", "python", "anna", "ready", "here", "fox"]
 MARKS = [
     *"*_~`#>-+=|[]()<>!?:;.\\&^{}\"'",
-    *("\n", "\n", "\n\n", "\r\n", "\n    ", "\t", "\f", "\n~~~\n", "\n```", "\n---\n"),
-    *("\n[", "]: ", "](", "![", "[^", "</", "<!--", "-->", "\n|-|-|\n", "\n# ", "\n- ", "\n> "),
+    "\n",
+    "\n",
+    "\n\n",
+    "\r\n",
+    "\n    ",
+    "\t",
+    "\f",
+    "\n~~~\n",
+    "\n```",
+    "\n---\n",
+    "\n[",
+    "]: ",
+    "](",
+    "![",
+    "[^",
+    "</",
+    "<!--",
+    "-->",
+    "\n|-|-|\n",
+    "\n# ",
+    "\n- ",
+    "\n> ",
 ]
 
 
-def test_every_word_of_a_plain_text_is_spoken_in_order():
-    chance, reader = random.Random(0), frontend(language=None)
+def test_every_word_of_plain_text_is_spoken_in_order():
+    rng = random.Random(0)
+    reader = frontend(language=None)
+    separators = MARKS + [" "] * 20
     for _ in range(1500):
-        words = chance.choices(WORDS, k=chance.randint(1, 12))
-        gaps = ("".join(chance.choices([*MARKS, *" " * 20], k=chance.randint(1, 3))) for _ in words)
-        text = "".join(gap + word for gap, word in zip(gaps, words, strict=True))
+        words = rng.choices(WORDS, k=rng.randint(1, 12))
+        text = ""
+        for word in words:
+            gap = "".join(rng.choices(separators, k=rng.randint(1, 3)))
+            text += gap + word
         spoken = " ".join(sentence.text for sentence in reader.read(text))
         assert re.findall("[a-z]+", spoken) == words, text
 
 
-def test_only_a_markdown_file_or_the_flag_makes_a_text_markdown(voices, monkeypatch):
-    text, model = "[bad](cab.de)", voices("conv_voice")
+def test_markdown_needs_its_suffix_or_flag(voices, monkeypatch):
+    text = "[bad](cab.de)"
+    model = voices("conv_voice")
     for name in ("a.txt", "a.MD"):
         Path(name).write_text(text)
     Path("list.csv").write_text(f"one|{text}\n")
 
-    def said(*arguments):
+    def spoken_words(*arguments):
         monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(text.encode())))
         return re.findall("bad|cab", command("speak", model, *arguments, "--dry-run").out)
 
     for source in ([text], ["-"], ["--text-file", "a.txt"], ["--file", "list.csv"]):
-        assert (said(*source), said(*source, "--markdown")) == (["bad", "cab"], ["bad"])
-    assert said("--text-file", "a.MD") == ["bad"]
-    assert said("--text-file", "a.MD", "--no-markdown") == ["bad", "cab"]
+        assert spoken_words(*source) == ["bad", "cab"]
+        assert spoken_words(*source, "--markdown") == ["bad"]
+    assert spoken_words("--text-file", "a.MD") == ["bad"]
+    assert spoken_words("--text-file", "a.MD", "--no-markdown") == ["bad", "cab"]
     assert [read_transcript(Path(name)) for name in ("a.txt", "a.MD")] == [text, "bad"]
 
     voice = load(model)
@@ -126,8 +154,9 @@ def test_only_a_markdown_file_or_the_flag_makes_a_text_markdown(voices, monkeypa
     assert [heard(soundfile.read(name)[0]) for name in ("a.wav", "out/one.wav")] == ["bad"] * 2
 
 
-def test_a_chapter_has_longer_pauses_and_is_decoded_like_any_text(voices, monkeypatch):
-    voice, speak = load(voices("conv_voice")), ["speak", voices("conv_voice"), "--speaker", "low"]
+def test_chapter_has_longer_pauses_and_is_decoded_like_any_text(voices, monkeypatch):
+    voice = load(voices("conv_voice"))
+    speak = ["speak", voices("conv_voice"), "--speaker", "low"]
     sentence, paragraph, heading = (
         len(voice.speak(text, speaker="low")) for text in ("Ab. Cd.", "Ab.\n\nCd.", "# Ab\nCd.")
     )

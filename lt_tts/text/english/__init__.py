@@ -1,14 +1,14 @@
-"""English numbers, money, dates, addresses and abbreviations, spelled out as they are said."""
+"""English text normalization: numbers, money, dates, addresses and abbreviations as words."""
 
 import re
 from collections.abc import Iterable
 
 from lt_tts.text.english import abbreviations, amounts, codes, dates, numbers, powers, separators
-from lt_tts.text.english.tables import TELLTALES
+from lt_tts.text.english.tables import ENGLISH_MARKERS
 
-_LEAST_SHARE_OF_TELLTALES = 0.06
-_DAY_FIRST = ("en-gb", "en-au", "en-ie", "en-in", "en-nz", "en-za", "en-029")
-# The particular come before the general.
+_MIN_MARKER_FRACTION = 0.06
+_DAY_FIRST_LOCALES = ("en-gb", "en-au", "en-ie", "en-in", "en-nz", "en-za", "en-029")
+# Specific rules come before general ones.
 _RULES = (
     separators.rules,
     powers.notation,
@@ -22,9 +22,14 @@ _RULES = (
 )
 
 
-def spell_out(text: str, language: str = "en-us") -> str:
-    """`language`, such as en-us or en_GB, decides whether 3/5/2024 is in March or in May."""
-    if language.lower().replace("_", "-").startswith(_DAY_FIRST):
+def verbalize(text: str, language: str = "en-us") -> str:
+    """Rewrite English text as the words that a reader would say.
+
+    Args:
+        text: The text, in Unicode NFKC and with single spaces.
+        language: A code such as en-us or en_GB. It decides whether 3/5/2024 is in March or May.
+    """
+    if language.lower().replace("_", "-").startswith(_DAY_FIRST_LOCALES):
         text = dates.day_first.apply(text)
     for rules in _RULES:
         text = rules.apply(text)
@@ -32,6 +37,9 @@ def spell_out(text: str, language: str = "en-us") -> str:
 
 
 def is_english(texts: Iterable[str]) -> bool:
-    found = [word for text in texts for word in re.findall(r"[^\W\d_]+", text.lower())]
-    telltales = sum(word in TELLTALES for word in found)
-    return telltales > _LEAST_SHARE_OF_TELLTALES * len(found)
+    """Guess whether texts are in English, from the fraction of common English words in them."""
+    words = []
+    for text in texts:
+        words.extend(re.findall(r"[^\W\d_]+", text.lower()))
+    english_count = sum(word in ENGLISH_MARKERS for word in words)
+    return english_count > _MIN_MARKER_FRACTION * len(words)

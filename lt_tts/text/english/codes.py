@@ -1,18 +1,18 @@
-"""What is read sign by sign or digit by digit: addresses of all kinds, telephones and codes."""
+"""Rules that read web and street addresses, phone numbers and codes."""
 
 import re
 
 from lt_tts.text.english import tables
-from lt_tts.text.english.number_words import cardinal, one_by_one, year
+from lt_tts.text.english.number_words import cardinal, digit_by_digit, year
 from lt_tts.text.english.rules import (
     Match,
     Rules,
     any_of,
     before,
-    counts_things,
-    full_stop,
     last_words,
     next_word,
+    precedes_plural,
+    sentence_period,
 )
 
 rules = Rules()
@@ -33,34 +33,42 @@ _CODE_WORDS = r"(?i:code|pin|zip|passcode|otp|ssn|ending in|ending with)"
     rf"|(?:{_NAME}\.){{1,8}}{any_of(tables.DOMAINS)}\b(?:\.[a-z]{{2}}\b)?){_PATH}"
 )
 def _web_address(match: Match) -> str:
-    def said(piece: str) -> str:
+    """Read a URL, an email address or a file name, piece by piece."""
+
+    def read_piece(piece: str) -> str:
         if piece.isdecimal():
-            return cardinal(piece) if re.fullmatch("[1-9]000?", piece) else one_by_one(piece)
+            return cardinal(piece) if re.fullmatch("[1-9]000?", piece) else digit_by_digit(piece)
         if piece == "jpg":
             return "jpeg"
         is_letters = piece.isalpha() and len(piece) <= 5 and not re.search("(?i)[aeiouy]", piece)
-        return "-".join(piece.upper()) if is_letters else tables.ADDRESS_SIGNS.get(piece, piece)
+        if is_letters:  # Without a vowel, it cannot be pronounced as a word.
+            return "-".join(piece.upper())
+        return tables.ADDRESS_SIGNS.get(piece, piece)
 
-    return " ".join(map(said, re.findall(r"[^\W\d_]+|\d+|.", match[0])))
+    return " ".join(map(read_piece, re.findall(r"[^\W\d_]+|\d+|.", match[0])))
 
 
 @rules(r"(?<![\w.])\d{1,3}(?:\.\d{1,3}){3}(?!\.?\d)")
-def _internet_address(match: Match) -> str:
-    return " dot ".join(map(one_by_one, match[0].split(".")))
+def _ip_address(match: Match) -> str:
+    """Read an IPv4 address digit by digit."""
+    return " dot ".join(map(digit_by_digit, match[0].split(".")))
 
 
-def follows_a_call(match: Match) -> bool:
-    """Whether the words before a number say that it is dialled or typed, as in "call us on"."""
+def follows_dialing_word(match: Match) -> bool:
+    """Return whether the words before a number say that it is dialed or typed: "call us on"."""
     word = last_words(match)[0]
     is_indirect = word in ("on", "at", "to", "is") and _CALLING.search(before(match))
     is_code = re.search(rf"\b{_CODE_WORDS}(?: is|:)? $", before(match))
     return bool(_CALLING.search(word) or is_indirect or is_code)
 
 
-def _in_groups(number: str) -> str:
+def _read_digit_groups(number: str) -> str:
+    """Read a phone number digit by digit, with a comma after each group."""
     groups = re.findall(r"\d+", number)
-    said = ("eight hundred" if group == "800" else one_by_one(group) for group in groups)
-    return "plus " * number.startswith("+") + ", ".join(said)
+    words = ", ".join(
+        "eight hundred" if group == "800" else digit_by_digit(group) for group in groups
+    )
+    return f"plus {words}" if number.startswith("+") else words
 
 
 @rules(
@@ -70,32 +78,32 @@ def _in_groups(number: str) -> str:
     r"|1-800(?=-[A-Z]))(?![\w,]\d|\d)"
 )
 def _telephone(match: Match) -> str:
-    return _in_groups(match[0])
+    """Read a phone or Social Security number that its format identifies."""
+    return _read_digit_groups(match[0])
 
 
 @rules(r"(?<![\w.,$£€-])(\d{3})-(\d{4})(?![\w-])")
 def _short_telephone(match: Match) -> str | None:
-    """Unless it can be a range, and nothing says that it is a telephone's."""
+    """Read a number such as "555-0123" as a phone number, unless it may be a range."""
     is_called = _CALLING.search(before(match)) or "number" in last_words(match, 2)
     is_telephone = is_called or match[1] == "555" or match[2].startswith("0")
-    return (
-        _in_groups(match[0])
-        if is_telephone or (int(match[2]) > 2100 and not match[2].endswith("0"))
-        else None
-    )
+    is_unlikely_range = int(match[2]) > 2100 and not match[2].endswith("0")
+    return _read_digit_groups(match[0]) if is_telephone or is_unlikely_range else None
 
 
 @rules(r"(?<![\w.,$£€-])\d{3,11}(?: \d{3,4}){0,3}(?![\w%]|[.,:-]\d)")
 def _number_to_call(match: Match) -> str | None:
+    """Read a number digit by digit if its context shows that it is dialed or typed."""
     is_emergency = match[0] == "911" and next_word(match).startswith(("call", "operator", "disp"))
-    if is_emergency or (follows_a_call(match) and not counts_things(match)):
-        return ", ".join(map(one_by_one, match[0].split()))
+    if is_emergency or (follows_dialing_word(match) and not precedes_plural(match)):
+        return ", ".join(map(digit_by_digit, match[0].split()))
     return None
 
 
 @rules(r"\b40([13])\(?([kb])\b\)?")
 def _pension_plan(match: Match) -> str:
-    return f"four oh {one_by_one(match[1])} {match[2].upper()}"
+    """Read the name of a pension plan, such as "401(k)"."""
+    return f"four oh {digit_by_digit(match[1])} {match[2].upper()}"
 
 
 @rules(
@@ -103,19 +111,21 @@ def _pension_plan(match: Match) -> str:
     rf"(?i:{any_of([*tables.STREETS, *tables.STREETS.values()])})\b\.?"
 )
 def _street_address(match: Match) -> str | None:
+    """Read a street address, such as "1600 N. Main Street"."""
     if match[3].split()[0] in tables.MONTHS or last_words(match) in (["in"], ["since"], ["by"]):
         return None
-    street, side = match[4].title(), tables.COMPASS.get(match[2], "")
+    street = match[4].title()
+    direction = tables.COMPASS.get(match[2], "")
     number = year(match[1]) if len(match[1]) > 2 else match[1]
-    words = [number, side, match[3].strip(), tables.STREETS.get(street, street)]
-    return " ".join(filter(None, words)) + full_stop(match)
+    words = [number, direction, match[3].strip(), tables.STREETS.get(street, street)]
+    return " ".join(filter(None, words)) + sentence_period(match)
 
 
 @rules(rf"(?<=[a-z]), {any_of(tables.STATES)}\b(?:(,? )(\d{{5}})\b)?")
 def _state(match: Match) -> str | None:
-    """Some of them are words too, or degrees after a name."""
+    """Expand a US state after a town or before a ZIP code. Some are also words or degrees."""
     is_place = (
-        re.search(r"\b[A-Z][a-z]+$", before(match)) and match[1] not in tables.NOT_ONLY_STATES
+        re.search(r"\b[A-Z][a-z]+$", before(match)) and match[1] not in tables.AMBIGUOUS_STATES
     )
-    code = f"{match[2]}{one_by_one(match[3])}" if match[3] else ""
+    code = f"{match[2]}{digit_by_digit(match[3])}" if match[3] else ""
     return f", {tables.STATES[match[1]]}{code}" if code or is_place else None

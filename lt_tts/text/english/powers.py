@@ -1,4 +1,4 @@
-"""Exponents, and the units that have them: `10^-3`, `60 m^2`, `kg/m^3` and `m s^-1`."""
+"""Rules that read exponents, and units that have them: `10^-3`, `60 m^2`, `kg/m^3` and `m s^-1`."""
 
 import re
 
@@ -6,9 +6,9 @@ from lt_tts.text.english import tables
 from lt_tts.text.english.number_words import decimal
 from lt_tts.text.english.rules import START, Match, Rules, any_of, before, last_words
 
-#: These apply before amounts are read, and leave digits and units for those rules.
+#: These rules apply before amounts are read, and leave digits and units for those rules.
 notation = Rules()
-#: These read the powers that no amount has taken.
+#: These rules read the powers that no amount has taken.
 rules = Rules()
 
 _NAME = any_of([*tables.PERIODS, *tables.UNITS, *tables.LENGTHS], capture=False)
@@ -18,23 +18,33 @@ _POWERS = {"2": "squared", "3": "cubed"}
 
 _DIVISOR = re.compile(rf"(?:(sq|cu)\.? ?)?({_NAME})\^?([23])?")
 _ONE_DIVISOR = rf"(?:(?:sq|cu)\.? ?)?{_NAME}(?:\^?[23])?\b(?!\^)"
-#: One or more units after slashes, as in `kWh/m^2/yr`. `per` reads it.
+#: This matches one or more units after slashes, as in `kWh/m^2/yr`. `read_divisors` reads a match.
 DIVISORS = rf"(?:/{_ONE_DIVISOR})+"
 
 
-def per(divisors: str | None) -> str:
+def read_divisors(divisors: str | None) -> str:
     """Return the words for a match of `DIVISORS`, with a space in front."""
-    said = ""
+    words = ""
     for divisor in filter(None, map(_DIVISOR.fullmatch, (divisors or "").split("/"))):
         shape, unit, power = divisor.groups()
-        said += f" per {unit_name(unit, power or shape, is_plural=False)}"
-    return said
+        words += f" per {unit_name(unit, power or shape, is_plural=False)}"
+    return words
 
 
 def unit_name(unit: str, power: str | None, is_plural: bool) -> str:
-    """Return, for example, "square meters" or "second squared". `power` may be sq or cu."""
+    """Return the name of a unit, such as "square meters" or "second squared".
+
+    Args:
+        unit: The abbreviation of the unit.
+        power: One of "2", "3", "sq" and "cu", or None.
+        is_plural: Whether to return the plural.
+    """
     names = tables.LENGTHS.get(unit) or tables.UNITS.get(unit)
-    name = names[is_plural] if names else tables.PERIODS[unit]
+    if names:
+        singular, plural = names
+        name = plural if is_plural else singular
+    else:
+        name = tables.PERIODS[unit]
     if not power:
         return name
     if unit in tables.LENGTHS or power not in _POWERS:
@@ -42,21 +52,29 @@ def unit_name(unit: str, power: str | None, is_plural: bool) -> str:
     return f"{name} {_POWERS[power]}"
 
 
+def _to_the_power(sign: str, exponent: str) -> str:
+    if sign == "-":
+        return f" to the power of minus {exponent}"
+    return f" to the power of {exponent}"
+
+
 @notation(r"(?<![\w.#-])(\d(?:\.\d+)?)[eE]([+-]?)0*(\d{1,3})(?![\w-]|\.\d)")
 def _scientific(match: Match) -> str | None:
-    """With no point or sign, a capital is more often part of a code, such as seat 4E2."""
+    """Rewrite `1.5e-3`. Without a point or a sign, a capital E is part of a code: seat 4E2."""
     if match[0].replace("E", "").isdecimal():
         return None
-    return f"{match[1]} times 10 to the power of {'minus ' * (match[2] == '-')}{match[3]}"
+    return f"{match[1]} times 10{_to_the_power(match[2], match[3])}"
 
 
 @notation(r"([\w)]{1,20}\^)\((-?\d+(?:\.\d+)?)\)")
 def _bracketed_exponent(match: Match) -> str:
+    """Rewrite `10^(-3)` as `10^-3`."""
     return match[1] + match[2]
 
 
 @notation(rf"(?<!\S)(\S{{1,20}}) / (?={_LENGTH}\^[23](?!\d))({_ONE_DIVISOR})")
 def _spaced_divisor(match: Match) -> str:
+    """Rewrite `kg / m^3` as `kg/m^3`."""
     return f"{match[1]}/{match[3]}"
 
 
@@ -65,44 +83,46 @@ def _spaced_divisor(match: Match) -> str:
     rf"((?:[ ·⋅]{_NAME}\^-[123](?!\d))+)"
 )
 def _negative_powers(match: Match) -> str:
-    """Write `kg m^-3` as `kg/m^3`."""
+    """Rewrite `kg m^-3` as `kg/m^3`."""
     return match[1] + re.sub("[ ·⋅]", "/", match[2]).replace("^-1", "").replace("^-", "^")
 
 
 @notation(rf"(?<=\d)\^(-?)(\d+)(?= ?{_NAME}\b)")
 def _power_before_a_unit(match: Match) -> str:
-    return f" to the power of {'minus ' * bool(match[1])}{match[2]}"
+    """Rewrite the exponent in `10^8 m/s`, so that the unit still follows a number."""
+    return _to_the_power(match[1], match[2])
 
 
 @rules(rf"(?<![\w/])({_NAME})(?=/{_LENGTH}\^[23])")
 def _unit_with_no_amount(match: Match) -> str | None:
-    """As in "measured in mg/m^3". One letter may be algebra, unless it follows "in"."""
+    """Read the unit in "measured in mg/m^3". One letter may be algebra, unless it follows "in"."""
     is_unit = len(match[1]) > 1 or last_words(match)[0] == "in"
     return tables.UNITS[match[1]][1] if is_unit and match[1] in tables.UNITS else None
 
 
 @rules(rf"(?:(?<=[\w%)])| )({DIVISORS})|(?<=\bper )({_ONE_DIVISOR})(?:\.(?= [a-z]))?")
 def _per_unit(match: Match) -> str | None:
-    """After a word, only a unit with a power is certain: `people/km^2`, but not `and/or`."""
+    """Read divisors. After a word, they need a power: `people/km^2`, but not `and/or`."""
     if not re.search("[23]|sq|cu", match[0]) and not before(match, 1).isdecimal():
         return None
-    return per(match[1]) if match[1] else per(match[2]).removeprefix(" per ")
+    return read_divisors(match[1]) if match[1] else read_divisors(match[2]).removeprefix(" per ")
 
 
 @rules(rf"(?<![\w.,^])(?:(\d[\d.,]*) ?)?{_LENGTH}\^([23])(?!\d)({DIVISORS})?")
 def _area_or_volume(match: Match) -> str | None:
-    """With no amount before it, `m^2` may be algebra."""
+    """Read a squared or cubed length. Without an amount before it, `m^2` may be algebra."""
     amount, unit, power, divisors = match.groups()
     if unit == "m" and not (amount or divisors or last_words(match)[0] in ("in", "many", "of")):
         return None
-    name = unit_name(unit, power, is_plural=amount != "1") + per(divisors)
+    name = unit_name(unit, power, is_plural=amount != "1") + read_divisors(divisors)
     return f"{decimal(amount)} {name}" if amount else name
 
 
 @rules(r"(?<=[\w)])\^(-?)(\d+(?:\.\d+)?|[a-z]\b)")
 def _power(match: Match) -> str:
+    """Read any other exponent."""
     sign, exponent = match.groups()
     if not sign and exponent in _POWERS:
         return f" {_POWERS[exponent]}"
-    said = exponent if exponent.isalpha() else decimal(exponent)
-    return f" to the power of {'minus ' * bool(sign)}{said}"
+    words = exponent if exponent.isalpha() else decimal(exponent)
+    return _to_the_power(sign, words)

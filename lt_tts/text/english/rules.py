@@ -1,4 +1,4 @@
-"""Lists of rewriting rules, and what they ask about the words round a match."""
+"""The rule lists that English normalization is built from, and helpers for a match's context."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -7,26 +7,32 @@ from functools import partial
 from lt_tts.text.english.tables import FUNCTION_WORDS, IRREGULAR_PLURALS
 
 Match = re.Match[str]
-# It returns the words to say, or None to leave the match to later rules.
+# A rule returns the words to say, or None to leave the match to later rules.
 Rule = Callable[[Match], str | None]
 
 WHOLE = r"(?:\d{1,3}(?:,\d{3}){1,7}(?!\d)|\d+)"
 NUMBER = rf"(?:{WHOLE}(?:\.\d+){{0,7}}|(?<![\w.])\.\d+)"
 YEAR = r"(?:1[1-9]|20)\d\d"
 DASH = r"[-\u2013]"
-START = r"(?<![\d.,])"  # of a number, so that a long one is tried once
+# This anchors a pattern at the start of a number, so that a long number is tried only once.
+START = r"(?<![\d.,])"
 
 _ENDS_SENTENCE = re.compile(r"""["')]*(\s*$|\s+["'(]*[A-Z])""")
 _NEXT_WORDS = re.compile(r"[ -]([A-Za-z]+)(?: ([A-Za-z]+))?")
 
 
 class Rules:
-    """A decorator that takes a pattern. The rules apply in the order that they are written."""
+    """A list of rewriting rules, which apply in the order that they are defined.
+
+    Decorate a function with `@rules(pattern)` to add it. It is called with each match.
+    """
 
     def __init__(self) -> None:
         self._rules: list[tuple[re.Pattern[str], Rule]] = []
 
     def __call__(self, pattern: str) -> Callable[[Rule], Rule]:
+        """Return a decorator that adds a rule for `pattern`."""
+
         def add(rule: Rule) -> Rule:
             self._rules.append((re.compile(pattern), rule))
             return rule
@@ -34,46 +40,65 @@ class Rules:
         return add
 
     def apply(self, text: str) -> str:
+        """Apply each rule in turn to the whole text."""
         for pattern, rule in self._rules:
-            text = pattern.sub(partial(_set_apart, rule), text)
+            text = pattern.sub(partial(_apply_rule, rule), text)
         return text
 
 
-def _set_apart(rule: Rule, match: Match) -> str:
-    if (spoken := rule(match)) is None:
+def _apply_rule(rule: Rule, match: Match) -> str:
+    """Return a rule's replacement, with spaces to separate it from adjoining words."""
+    spoken = rule(match)
+    if spoken is None:
         return match[0]
+    # Sentence splitting relies on a capital letter after the end of a sentence.
     if re.fullmatch(r"[.!?] ", before(match, 2)) and not match[0][0].islower():
-        spoken = spoken[:1].upper() + spoken[1:]  # or it would not be seen to begin a sentence
-    runs_into = before(match, 1).isalnum() and not spoken.startswith((",", " "))
-    return " " * runs_into + spoken + " " * after(match, 1).isalnum()
+        spoken = spoken[:1].upper() + spoken[1:]
+    if before(match, 1).isalnum() and not spoken.startswith((",", " ")):
+        spoken = f" {spoken}"
+    if after(match, 1).isalnum():
+        spoken = f"{spoken} "
+    return spoken
 
 
 def any_of(choices: Iterable[str], capture: bool = True) -> str:
+    """Return a regular expression that matches any of `choices`, trying the longest first."""
     alternatives = "|".join(map(re.escape, sorted(choices, key=len, reverse=True)))
     return f"({alternatives})" if capture else f"(?:{alternatives})"
 
 
 def before(match: Match, size: int = 40) -> str:
+    """Return up to `size` characters before a match."""
     return match.string[max(0, match.start() - size) : match.start()]
 
 
 def after(match: Match, size: int = 40) -> str:
+    """Return up to `size` characters after a match."""
     return match.string[match.end() : match.end() + size]
 
 
 def last_words(match: Match, count: int = 1) -> list[str]:
-    """In small letters, back to any punctuation, and filled up with empty strings in front."""
-    words = re.split(r"[.,;:!?()\"]", before(match, 60))[-1].lower().split()
-    return [*[""] * count, *words][-count:]
+    """Return the last `count` words before a match and within its clause, in lowercase.
+
+    If there are fewer, the list is padded at the front with empty strings.
+    """
+    clause = re.split(r"[.,;:!?()\"]", before(match, 60))[-1]
+    padded = [""] * count + clause.lower().split()
+    return padded[-count:]
 
 
 def next_word(match: Match) -> str:
-    return found[1] if (found := _NEXT_WORDS.match(after(match))) else ""
+    """Return the word directly after a match, or "" if there is none."""
+    following = _NEXT_WORDS.match(after(match))
+    return following[1] if following else ""
 
 
-def counts_things(match: Match) -> bool:
-    """Whether a plural follows, perhaps after an adjective: "1105 more passengers"."""
-    for word in found.groups("") if (found := _NEXT_WORDS.match(after(match))) else ():
+def precedes_plural(match: Match) -> bool:
+    """Return whether a plural follows, perhaps after an adjective: "1105 more passengers"."""
+    following = _NEXT_WORDS.match(after(match))
+    if not following:
+        return False
+    for word in following.groups(""):
         if word.lower() in FUNCTION_WORDS:
             return False
         if word in IRREGULAR_PLURALS or re.fullmatch("[a-z]+[^su']s", word):
@@ -81,6 +106,8 @@ def counts_things(match: Match) -> bool:
     return False
 
 
-def full_stop(match: Match) -> str:
-    """An abbreviation's full stop stays if it ends the sentence too."""
-    return "." * bool(match[0].endswith(".") and _ENDS_SENTENCE.match(after(match)))
+def sentence_period(match: Match) -> str:
+    """Return "." if a match ends with a period that also ends the sentence, and "" otherwise."""
+    if match[0].endswith(".") and _ENDS_SENTENCE.match(after(match)):
+        return "."
+    return ""

@@ -1,4 +1,4 @@
-"""The tables that English normalising goes by."""
+"""The word lists and lookup tables that the English normalization rules use."""
 
 
 def _words(text: str) -> frozenset[str]:
@@ -6,28 +6,42 @@ def _words(text: str) -> frozenset[str]:
 
 
 def _pairs(text: str) -> dict[str, str]:
-    """From "written said, written said"."""
+    """Parse comma-separated entries, each a written form followed by its spoken words."""
     return dict(entry.strip().split(" ", 1) for entry in text.split(","))
 
 
 def _units(text: str) -> dict[str, tuple[str, str]]:
-    """One and several. A * marks where the plural's s goes, if it has one."""
-    return {k: (v.replace("*", ""), v.replace("*", "s")) for k, v in _pairs(text).items()}
+    """Parse units into their singular and plural. A * marks where the plural adds an s."""
+    return {
+        unit: (name.replace("*", ""), name.replace("*", "s")) for unit, name in _pairs(text).items()
+    }
 
 
 MONTHS = [
-    *("January", "February", "March", "April", "May", "June", "July", "August", "September"),
-    *("October", "November", "December"),
+    "January",
+    "February",
+    "March",
+    "April",
+    "May",
+    "June",
+    "July",
+    "August",
+    "September",
+    "October",
+    "November",
+    "December",
 ]
-# One, several, and the same for a hundredth.
+_DOLLAR_COUNTRIES = _pairs(
+    "US U-S, A Australian, AU Australian, C Canadian, CA Canadian, NZ New Zealand, "
+    "HK Hong Kong, S Singapore"
+)
+# Each currency has its singular and plural, followed by those of its hundredth part.
 CURRENCIES = {
     "$": ("dollar", "dollars", "cent", "cents"),
     "£": ("pound", "pounds", "penny", "pence"),
     "€": ("euro", "euros", "cent", "cents"),
     "¥": ("yen", "yen", "sen", "sen"),
     "₹": ("rupee", "rupees", "paisa", "paise"),
-}
-CURRENCIES |= {
     "₩": ("won", "won", "jeon", "jeon"),
     "₽": ("ruble", "rubles", "kopeck", "kopecks"),
     "₴": ("hryvnia", "hryvnias", "kopiyka", "kopiykas"),
@@ -37,19 +51,16 @@ CURRENCIES |= {
     "₦": ("naira", "naira", "kobo", "kobo"),
     "R$": ("real", "reais", "centavo", "centavos"),
     "MX$": ("Mexican peso", "Mexican pesos", "centavo", "centavos"),
-}
-CURRENCIES |= {
-    f"{code}$": (f"{land} dollar", f"{land} dollars", "cent", "cents")
-    for code, land in _pairs(
-        "US U-S, A Australian, AU Australian, C Canadian, CA Canadian, NZ New Zealand, "
-        "HK Hong Kong, S Singapore"
-    ).items()
+    **{
+        f"{code}$": (f"{country} dollar", f"{country} dollars", "cent", "cents")
+        for code, country in _DOLLAR_COUNTRIES.items()
+    },
 }
 SCALES = _pairs(
     "k thousand, m million, mn million, mln million, b billion, bn billion, bln billion, "
     "t trillion, tn trillion, trn trillion"
 )
-UNITS = _units(
+UNITS = {"ft": ("foot", "feet"), "fl oz": ("fluid ounce", "fluid ounces")} | _units(
     "% percent, ¢ cent*, °C degree* Celsius, °F degree* Fahrenheit, ° degree*, km kilometer*, "
     "m meter*, cm centimeter*, mm millimeter*, μm micrometer*, nm nanometer*, mi mile*, yd yard*, "
     "yds yard*, ha hectare*, kg kilogram*, g gram*, mg milligram*, μg microgram*, mcg microgram*, "
@@ -68,14 +79,16 @@ UNITS = _units(
     "wk week*, wks week*, mo month*, mos month*, px pixel*, pts point*, "
     "‰ per mille, Ω ohm*, kΩ kilohm*, MΩ megohm*, μs microsecond*, μL microliter*"
 )
-UNITS |= {"ft": ("foot", "feet"), "fl oz": ("fluid ounce", "fluid ounces")}
-# Those that make areas and volumes. Some are taken for units only with a power: "5 in^2".
-LENGTHS = {unit: UNITS[unit] for unit in ("km", "m", "cm", "mm", "μm", "nm", "mi", "yd", "ft")}
-LENGTHS |= {"dm": ("decimeter", "decimeters"), "in": ("inch", "inches")}
-# After a slash.
+# These units form areas and volumes. The last two count as units only with a power: "5 in^2".
+LENGTHS = {
+    **{unit: UNITS[unit] for unit in ("km", "m", "cm", "mm", "μm", "nm", "mi", "yd", "ft")},
+    "dm": ("decimeter", "decimeters"),
+    "in": ("inch", "inches"),
+}
+# These count as units only after a slash.
 PERIODS = _pairs("s second, d day, day day, hour hour, week week, month month, year year")
 
-# These go before a name, so their full stop never ends a sentence.
+# These go before a name, so their period never ends a sentence.
 TITLES = _pairs(
     "Mr Mister, Mrs Missus, Ms Miz, Messrs Messieurs, Dr Doctor, Drs Doctors, Prof Professor, "
     "Mt Mount, Ft Fort, Rev Reverend, Hon Honorable, Gov Governor, Sen Senator, "
@@ -83,8 +96,9 @@ TITLES = _pairs(
     "Lt Lieutenant, Sgt Sergeant, Cpl Corporal, Adm Admiral, Cmdr Commander, Insp Inspector, "
     "Det Detective, Supt Superintendent, Fr Father"
 )
-# Before a name, and after one.
-TWO_WAYS = {"St": ("Saint", "Street"), "Dr": ("Doctor", "Drive"), "Co": ("County", "Company")}
+# These have one meaning before a name, and another after a name.
+NAME_AFFIXES = {"St": ("Saint", "Street"), "Dr": ("Doctor", "Drive"), "Co": ("County", "Company")}
+# After these capitalized words, "St" is still "Saint".
 BEFORE_SAINTS = _words("Mount Mont Port Fort Lake Visit See Near Old East West North South Bury")
 SAINTS = _words(
     "Albans Andrew Andrews Anne Augustine Bernard Catherine Clair Croix Francis George Helena "
@@ -111,7 +125,8 @@ STATES = _pairs(
     "SC South Carolina, SD South Dakota, TN Tennessee, TX Texas, UT Utah, VT Vermont, VA Virginia, "
     "WA Washington, WV West Virginia, WI Wisconsin, WY Wyoming"
 )
-NOT_ONLY_STATES = _words("CO CT HI ID IN LA MA MD ME MS OH OK OR PA")
+# These codes are also words, names or degrees.
+AMBIGUOUS_STATES = _words("CO CT HI ID IN LA MA MD ME MS OH OK OR PA")
 # These may end a sentence.
 ABBREVIATIONS = _ROADS | _pairs(
     "Jr Junior, Sr Senior, Esq Esquire, Corp Corporation, Inc Incorporated, Ltd Limited, "
@@ -123,24 +138,26 @@ WEEKDAYS = _pairs(
     "Mon Monday, Tue Tuesday, Tues Tuesday, Wed Wednesday, Thu Thursday, Thur Thursday, "
     "Thurs Thursday, Fri Friday, Sat Saturday, Sun Sunday"
 )
-# These lead on to something.
+# More words always follow these, so their period never ends a sentence.
 CONNECTIVES = _pairs(
     "e.g for example, i.e that is, vs versus, approx approximately, incl including, "
     "excl excluding, cf compare, w/o without, and/or and or"
 )
-# Only before a number.
+# These are abbreviations only before a number.
 LABELS = _pairs(
     "no number, nos numbers, vol volume, vols volumes, fig figure, figs figures, p page, pg page, "
     "pp pages, apt apartment, ste suite, rm room, ch chapter, chap chapter, sec section, "
     "para paragraph, eq equation, ext extension, tel telephone, est established, ca circa, "
     "rte route, ep episode, max maximum, avg average"
 )
-SIGNS = {"&": "and", "+": "plus", "=": "equals", "@": "at", "%": "percent", "\u00d7": "times"}
-SIGNS |= _pairs(
-    "÷ divided by, ± plus or minus, § section, © copyright, ° degrees, $ dollar, # hash, "
-    "≠ is not equal to, √ the square root of, ∞ infinity, ¶ paragraph, ¢ cents, ₿ bitcoin"
-)
-SIGNS |= {sign: names[0] for sign, names in CURRENCIES.items() if len(sign) == 1}
+SIGNS = {
+    **_pairs(
+        "& and, + plus, = equals, @ at, % percent, \u00d7 times, ÷ divided by, ± plus or minus, "
+        "§ section, © copyright, ° degrees, # hash, ≠ is not equal to, √ the square root of, "
+        "∞ infinity, ¶ paragraph, ¢ cents, ₿ bitcoin"
+    ),
+    **{sign: names[0] for sign, names in CURRENCIES.items() if len(sign) == 1},
+}
 COMPARISONS = _pairs(
     "~ about, ≈ about, < less than, > more than, <= at most, >= at least, ≤ at most, ≥ at least"
 )
@@ -148,31 +165,33 @@ ADDRESS_SIGNS = _pairs(
     ". dot, @ at, / slash, : colon, - dash, _ underscore, & ampersand, ? question mark, = equals, "
     "# hash, ~ tilde, % percent, + plus"
 )
-# Not those that are words too, which a missing space after a full stop would make addresses of.
+# These are top-level domains and file suffixes. Those that are also words are left out, because a
+# missing space after a period would turn them into addresses.
 DOMAINS = _words(
     "com org net edu gov mil int info biz io ai app dev co uk de fr ca au nz ie eu nl es ch jp tv "
     "pdf txt html csv json jpg png exe zip"
 )
 
-# Before a Roman numeral that is read as a plain number.
+# After these words, a Roman numeral is read as a cardinal number.
 NUMBERED = _words(
     "chapter part act scene book volume section article appendix canto psalm war phase stage type "
     "class level grade title table figure episode season series bowl apollo vatican schedule"
 )
-# Those whose numbers reach forty.
+# After these words, a Roman numeral may be forty or more.
 NUMBERED_HIGH = _words("chapter part book volume section article canto psalm episode bowl")
-RULERS = _words("king queen pope emperor empress tsar czar kaiser prince sultan pharaoh duke")
-RULERS_NAMES = _words(
+RULER_TITLES = _words("king queen pope emperor empress tsar czar kaiser prince sultan pharaoh duke")
+RULER_NAMES = _words(
     "Alexander Alfonso Benedict Boniface Carlos Catherine Charles Christian Clement Constantine "
     "Darius David Edward Elizabeth Felipe Ferdinand Francis Frederick George Gregory Gustav Harald "
     "Henri Henry Innocent Isabella Ivan James John Joseph Leo Leopold Louis Ludwig Margrethe Mary "
     "Mehmed Napoleon Nicholas Otto Paul Peter Philip Pius Rameses Ramesses Richard Robert Urban "
     "Wilhelm William"
 )
-# The pronoun does not come before these.
+# The pronoun "I" does not come before these words, so there it is a numeral.
 NOT_AFTER_I = _words("of and or is has in to ended began begins ends ruled reigned")
 
 DETERMINERS = _words("a an the one each every this that another his her its my your our their")
+# The next three lists have the words that suggest what kind of number follows them.
 BEFORE_YEARS = _words(
     "in since until till during before after circa year years early late mid summer winter spring "
     "autumn fall the a an his her its their our my your"
@@ -184,7 +203,7 @@ BEFORE_AMOUNTS = _words(
 BEFORE_PLAIN_NUMBERS = _words("page pages line lines pp. p. nearly almost")
 # After these, "no." and "sec." are the last word of a sentence.
 BEFORE_PLAIN_WORDS = _words("a one old say says said saying answered replied vote voted or oh")
-# After a number, "m" is otherwise millions of them: "5m users".
+# Before any other plural, "m" means million, as in "5m users".
 MEASURED_IN_METERS = _words(
     "sprints races hurdles heats finals semifinals relays runs laps lengths events titles records "
     "medals runners sprinters swimmers pools cables ropes poles waves walls cliffs intervals"
@@ -205,11 +224,8 @@ FUNCTION_WORDS = _words(
     "why wide will with within without worth would yes yesterday yet you your"
 )
 
-# Frequent in English, and rare in other languages that use its letters.
-TELLTALES = frozenset(
-    [
-        *("the", "and", "that", "with", "you", "this", "his", "they", "from", "which", "would"),
-        *("were", "it", "she", "what", "there", "been", "not", "hello", "one", "two", "three"),
-        *("four", "five", "seven", "eight", "nine"),
-    ]
+# These words are frequent in English, and rare in other languages that use the Latin alphabet.
+ENGLISH_MARKERS = _words(
+    "the and that with you this his they from which would were it she what there been not hello "
+    "one two three four five seven eight nine"
 )
