@@ -10,7 +10,7 @@ defaults:
 
 model:
   generator:
-    name: bigvgan
+    _target_: lt_tts.models.bigvgan.BigVGANGenerator
     channels: 512
     upsample_factors: [8, 8, 2, 2]
     upsample_kernels: null # twice the factors
@@ -23,12 +23,12 @@ model:
     output_tanh: true
   discriminators:
     period:
-      name: multi_period
+      _target_: lt_tts.nn.discriminators.MultiPeriodDiscriminator
       weight: 1.0
       periods: [2, 3, 5, 7, 11]
       channels: [32, 128, 512, 1024, 1024]
     resolution:
-      name: multi_resolution
+      _target_: lt_tts.nn.discriminators.MultiResolutionDiscriminator
       weight: 1.0
       resolutions: [[1024, 120, 600], [2048, 240, 1200], [512, 50, 240]] # FFT, hop, window
       channels: 32
@@ -39,8 +39,16 @@ model:
     adversarial: 1.0
     feature_matching: 2.0
   update_order: discriminator_first
-  generator_optimizer: { name: AdamW, lr: 1.0e-4, betas: [0.8, 0.99], weight_decay: 0.01 }
-  discriminator_optimizer: { name: AdamW, lr: 1.0e-4, betas: [0.8, 0.99], weight_decay: 0.01 }
+  generator_optimizer:
+    _target_: torch.optim.AdamW
+    lr: 1.0e-4
+    betas: [0.8, 0.99]
+    weight_decay: 0.01
+  discriminator_optimizer:
+    _target_: torch.optim.AdamW
+    lr: 1.0e-4
+    betas: [0.8, 0.99]
+    weight_decay: 0.01
   generator_update: &update
     schedule: { kind: exponential, gamma: 0.9999996 }
     clip_norm: 1000.0

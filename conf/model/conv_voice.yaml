@@ -7,7 +7,7 @@ defaults:
 
 model:
   network:
-    name: conv_voice
+    _target_: lt_tts.models.conv_voice.ConvVoice
     width: 128
     hidden: 384
     encoder_layers: 3
@@ -20,7 +20,12 @@ model:
     sharpening: 0.0 # these two act only when speaking
     grain: 0.0
   loss_weights: { mel: 1.0, duration: 0.1, pitch: 0.1, energy: 0.1, contour: 0.1, aligner: 0.1 }
-  optimizer: { name: AdamW, lr: 5.0e-3, betas: [0.9, 0.98], weight_decay: 0.1, fused: true }
+  optimizer:
+    _target_: torch.optim.AdamW
+    lr: 5.0e-3
+    betas: [0.9, 0.98]
+    weight_decay: 0.1
+    fused: true
   update:
     schedule: { kind: polynomial, warmup_steps: 100, default_length: 5900, final: 0.01 }
     clip_norm: 1.0

@@ -10,7 +10,7 @@ defaults:
 
 model:
   network:
-    name: fastspeech
+    _target_: lt_tts.models.fastspeech.FastSpeech
     width: 384
     hidden: 1536
     heads: 2
@@ -20,7 +20,11 @@ model:
     dropout: 0.1
     predictor_dropout: 0.1
   loss_weights: { mel: 1.0, duration: 0.1, aligner: 0.1 }
-  optimizer: { name: AdamW, lr: 5.0e-4, betas: [0.9, 0.98], weight_decay: 0.01 }
+  optimizer:
+    _target_: torch.optim.AdamW
+    lr: 5.0e-4
+    betas: [0.9, 0.98]
+    weight_decay: 0.01
   update:
     schedule: { kind: polynomial, warmup_steps: 1000, default_length: 79000, final: 0.02 }
     clip_norm: 1.0

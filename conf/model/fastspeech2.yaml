@@ -10,7 +10,7 @@ defaults:
 
 model:
   network:
-    name: fastspeech
+    _target_: lt_tts.models.fastspeech.FastSpeech
     width: 256
     hidden: 1024
     heads: 2
@@ -22,7 +22,11 @@ model:
     prosody_layers: 5
     prosody_kernel: 5
   loss_weights: { mel: 1.0, duration: 0.1, pitch: 0.1, energy: 0.1, aligner: 0.1 }
-  optimizer: { name: AdamW, lr: 6.0e-4, betas: [0.9, 0.98], weight_decay: 0.01 }
+  optimizer:
+    _target_: torch.optim.AdamW
+    lr: 6.0e-4
+    betas: [0.9, 0.98]
+    weight_decay: 0.01
   update:
     schedule: { kind: polynomial, warmup_steps: 1000, default_length: 159000, final: 0.02 }
     clip_norm: 1.0

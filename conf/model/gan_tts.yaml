@@ -12,13 +12,13 @@ defaults:
 
 model:
   generator:
-    name: gan_tts
+    _target_: lt_tts.models.gan_tts.GANTTSGenerator
     channels: [768, 768, 384, 384, 384, 192, 96]
     upsample_factors: [2, 2, 4, 4, 4] # of the last blocks; the paper's are [2, 2, 2, 3, 5]
     noise_channels: 128
   discriminators:
     windows:
-      name: random_windows
+      _target_: lt_tts.models.gan_tts.RandomWindowDiscriminator
       weight: 1.0
       folds: null # a window is twice so many frames; null is near the paper's [1, 2, 4, 8, 15]
       channels: 64
@@ -28,8 +28,14 @@ model:
   loss_weights:
     adversarial: 1.0
   update_order: discriminator_first
-  generator_optimizer: { name: Adam, lr: 5.0e-5, betas: [0.0, 0.999] }
-  discriminator_optimizer: { name: Adam, lr: 1.0e-4, betas: [0.0, 0.999] }
+  generator_optimizer:
+    _target_: torch.optim.Adam
+    lr: 5.0e-5
+    betas: [0.0, 0.999]
+  discriminator_optimizer:
+    _target_: torch.optim.Adam
+    lr: 1.0e-4
+    betas: [0.0, 0.999]
   generator_update:
     average_decay: 0.9999
     average_warmup: true

@@ -10,7 +10,7 @@ defaults:
 
 model:
   generator:
-    name: hifigan
+    _target_: lt_tts.models.hifigan.HiFiGANGenerator
     channels: 512
     upsample_factors: [8, 8, 2, 2]
     upsample_kernels: null # twice the factors
@@ -19,11 +19,15 @@ model:
     two_layer_blocks: true
   discriminators:
     period:
-      name: multi_period
+      _target_: lt_tts.nn.discriminators.MultiPeriodDiscriminator
       weight: 1.0
       periods: [2, 3, 5, 7, 11]
       channels: [32, 128, 512, 1024, 1024]
-    scale: { name: hifigan_multiscale, weight: 1.0, scales: 3, channels: 128 }
+    scale:
+      _target_: lt_tts.models.hifigan.HiFiGANScaleDiscriminator
+      weight: 1.0
+      scales: 3
+      channels: 128
   losses:
     mel: { full_band: true }
   loss_weights:
@@ -31,8 +35,16 @@ model:
     adversarial: 1.0
     feature_matching: 2.0
   update_order: discriminator_first
-  generator_optimizer: { name: AdamW, lr: 2.0e-4, betas: [0.8, 0.99], weight_decay: 0.01 }
-  discriminator_optimizer: { name: AdamW, lr: 2.0e-4, betas: [0.8, 0.99], weight_decay: 0.01 }
+  generator_optimizer:
+    _target_: torch.optim.AdamW
+    lr: 2.0e-4
+    betas: [0.8, 0.99]
+    weight_decay: 0.01
+  discriminator_optimizer:
+    _target_: torch.optim.AdamW
+    lr: 2.0e-4
+    betas: [0.8, 0.99]
+    weight_decay: 0.01
   generator_update:
     schedule: &decay { kind: exponential, gamma: 0.999, every: 810 }
   discriminator_update:

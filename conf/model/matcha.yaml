@@ -11,7 +11,7 @@ defaults:
 
 model:
   network:
-    name: matcha
+    _target_: lt_tts.models.matcha.Matcha
     width: 192
     hidden: 768
     heads: 2
@@ -25,7 +25,9 @@ model:
     steps: 10 # the defaults when speaking; an ONNX graph has this many steps
     temperature: 0.667
   loss_weights: { flow: 1.0, mel: 0.5, duration: 1.0, aligner: 0.1 }
-  optimizer: { name: Adam, lr: 1.0e-4 }
+  optimizer:
+    _target_: torch.optim.Adam
+    lr: 1.0e-4
   update:
     clip_norm: 5.0
 

@@ -11,14 +11,14 @@ defaults:
 
 model:
   generator:
-    name: melgan
+    _target_: lt_tts.models.melgan.MelGANGenerator
     channels: 512
     upsample_factors: [8, 8, 2, 2]
     dilations: [1, 3, 9]
     identity_shortcuts: false
   discriminators:
     multiscale:
-      name: melgan_multiscale
+      _target_: lt_tts.models.melgan.MelGANDiscriminator
       scales: 3
       channels: 16
       max_channels: 1024
@@ -30,8 +30,16 @@ model:
     discriminator_real: 1.0
     discriminator_fake: 1.0
   update_order: generator_first
-  generator_optimizer: { name: Adam, lr: 1.0e-4, betas: [0.5, 0.9], weight_decay: 0.0 }
-  discriminator_optimizer: { name: Adam, lr: 1.0e-4, betas: [0.5, 0.9], weight_decay: 0.0 }
+  generator_optimizer:
+    _target_: torch.optim.Adam
+    lr: 1.0e-4
+    betas: [0.5, 0.9]
+    weight_decay: 0.0
+  discriminator_optimizer:
+    _target_: torch.optim.Adam
+    lr: 1.0e-4
+    betas: [0.5, 0.9]
+    weight_decay: 0.0
 
 data:
   batch_size: 16

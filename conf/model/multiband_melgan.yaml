@@ -11,7 +11,7 @@ defaults:
 
 model:
   generator:
-    name: multiband_melgan
+    _target_: lt_tts.models.melgan.MultiBandMelGANGenerator
     channels: 384
     upsample_factors: [8, 4, 2] # with the bands, they multiply to the hop
     dilations: [1, 3, 9, 27]
@@ -22,7 +22,7 @@ model:
     pqmf_beta: 9.0
   discriminators:
     multiscale:
-      name: melgan_multiscale
+      _target_: lt_tts.models.melgan.MelGANDiscriminator
       weight: 0.3333
       scales: 3
       channels: 16
@@ -42,8 +42,18 @@ model:
     adversarial: 2.5
   update_order: generator_first
   discriminator_start_step: 200000
-  generator_optimizer: { name: Adam, lr: 1.0e-3, betas: [0.9, 0.999], eps: 1.0e-7, amsgrad: true }
-  discriminator_optimizer: { name: Adam, lr: 1.0e-3, betas: [0.9, 0.999], eps: 1.0e-7, amsgrad: true }
+  generator_optimizer:
+    _target_: torch.optim.Adam
+    lr: 1.0e-3
+    betas: [0.9, 0.999]
+    eps: 1.0e-7
+    amsgrad: true
+  discriminator_optimizer:
+    _target_: torch.optim.Adam
+    lr: 1.0e-3
+    betas: [0.9, 0.999]
+    eps: 1.0e-7
+    amsgrad: true
   generator_update:
     schedule: &halving
       kind: piecewise

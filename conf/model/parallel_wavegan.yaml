@@ -11,7 +11,7 @@ defaults:
 
 model:
   generator:
-    name: parallel_wavegan
+    _target_: lt_tts.models.parallel_wavegan.ParallelWaveGANGenerator
     upsample_factors: [4, 4, 4, 4]
     layers: 30
     cycles: 3
@@ -21,7 +21,11 @@ model:
     skip_channels: 64
     mel_context: 2
   discriminators:
-    dilated: { name: dilated, weight: 1.0, layers: 10, channels: 64 }
+    dilated:
+      _target_: lt_tts.models.parallel_wavegan.DilatedDiscriminator
+      weight: 1.0
+      layers: 10
+      channels: 64
   standardize_mels: true
   losses:
     stft:
@@ -32,8 +36,16 @@ model:
     adversarial: 4.0
   update_order: generator_first
   discriminator_start_step: 100000
-  generator_optimizer: { name: RAdam, lr: 1.0e-4, betas: [0.9, 0.999], eps: 1.0e-6 }
-  discriminator_optimizer: { name: RAdam, lr: 5.0e-5, betas: [0.9, 0.999], eps: 1.0e-6 }
+  generator_optimizer:
+    _target_: torch.optim.RAdam
+    lr: 1.0e-4
+    betas: [0.9, 0.999]
+    eps: 1.0e-6
+  discriminator_optimizer:
+    _target_: torch.optim.RAdam
+    lr: 5.0e-5
+    betas: [0.9, 0.999]
+    eps: 1.0e-6
   generator_update:
     schedule: &halving { kind: exponential, gamma: 0.5, every: 200000 }
     clip_norm: 10.0

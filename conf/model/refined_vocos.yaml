@@ -8,15 +8,23 @@ defaults:
 
 model:
   generator:
-    name: refined_vocos
+    _target_: lt_tts.models.vocos.RefinedVocosGenerator
     channels: 192
     hidden: 576
     layers: 4
     rounds: 8
     training_rounds: 2
   discriminators:
-    period: { name: multi_period, weight: 1.0, periods: [2, 3, 5], channels: [16, 32, 64, 64] }
-    resolution: { name: multi_resolution, weight: 1.0, resolutions: [[512, 256, 512]], channels: 8 }
+    period:
+      _target_: lt_tts.nn.discriminators.MultiPeriodDiscriminator
+      weight: 1.0
+      periods: [2, 3, 5]
+      channels: [16, 32, 64, 64]
+    resolution:
+      _target_: lt_tts.nn.discriminators.MultiResolutionDiscriminator
+      weight: 1.0
+      resolutions: [[512, 256, 512]]
+      channels: 8
   losses:
     stft:
       resolutions: [[256, 64, 256], [512, 128, 512], [1024, 256, 1024]] # FFT, hop, window
@@ -27,8 +35,18 @@ model:
     feature_matching: 0.1
   update_order: simultaneous
   discriminator_start_step: 8000
-  generator_optimizer: { name: AdamW, lr: 3.0e-3, betas: [0.8, 0.99], weight_decay: 0.01, fused: true }
-  discriminator_optimizer: { name: AdamW, lr: 1.0e-3, betas: [0.8, 0.99], weight_decay: 0.01, fused: true }
+  generator_optimizer:
+    _target_: torch.optim.AdamW
+    lr: 3.0e-3
+    betas: [0.8, 0.99]
+    weight_decay: 0.01
+    fused: true
+  discriminator_optimizer:
+    _target_: torch.optim.AdamW
+    lr: 1.0e-3
+    betas: [0.8, 0.99]
+    weight_decay: 0.01
+    fused: true
   generator_update:
     schedule: { kind: polynomial, warmup_steps: 50, default_length: 10000, final: 0.02 }
     clip_norm: 5.0

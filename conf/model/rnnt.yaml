@@ -11,7 +11,7 @@ defaults:
 
 model:
   network:
-    name: rnnt
+    _target_: lt_tts.models.rnnt.Transducer
     width: 640
     stacked_frames: 2 # mel frames to one input
     lower_layers: 2
@@ -25,7 +25,12 @@ model:
     dropout: 0.1
     predictor_dropout: 0.2
   loss_weights: { transducer: 1.0, ctc: 0.3 }
-  optimizer: { name: AdamW, lr: 1.0e-3, betas: [0.9, 0.98], weight_decay: 0.01, fused: true }
+  optimizer:
+    _target_: torch.optim.AdamW
+    lr: 1.0e-3
+    betas: [0.9, 0.98]
+    weight_decay: 0.01
+    fused: true
   update:
     schedule: { kind: cosine, warmup_steps: 2000, default_length: 198000, final: 0.02 }
     clip_norm: 1.0

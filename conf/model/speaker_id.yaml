@@ -7,13 +7,17 @@ defaults:
 
 model:
   network:
-    name: x_vector
+    _target_: lt_tts.models.x_vector.XVector
     width: 128
     kernel: 3
     dilations: [1, 2, 3, 4]
     pooled_width: 256
     dropout: 0.1
-  optimizer: { name: AdamW, lr: 2.0e-3, weight_decay: 0.05, fused: true }
+  optimizer:
+    _target_: torch.optim.AdamW
+    lr: 2.0e-3
+    weight_decay: 0.05
+    fused: true
   update:
     schedule: { kind: cosine, warmup_steps: 100, default_length: 1900, final: 0.01 }
     clip_norm: 1.0

@@ -10,7 +10,7 @@ defaults:
 
 model:
   network:
-    name: tacotron2
+    _target_: lt_tts.models.tacotron2.Tacotron2
     width: 512
     encoder_layers: 3
     prenet_width: 256
@@ -34,7 +34,12 @@ model:
     guided_attention: 0.1 # towards the diagonal; at 1.0 it can follow that instead of the speech
     aligned_attention: 0.1 # towards the aligner's path
     aligner: 0.1
-  optimizer: { name: Adam, lr: 1.0e-3, betas: [0.9, 0.999], eps: 1.0e-6, weight_decay: 1.0e-6 }
+  optimizer:
+    _target_: torch.optim.Adam
+    lr: 1.0e-3
+    betas: [0.9, 0.999]
+    eps: 1.0e-6
+    weight_decay: 1.0e-6
   update:
     schedule: { kind: cosine, warmup_steps: 200, default_length: 99800, final: 0.01 }
     clip_norm: 1.0

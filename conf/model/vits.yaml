@@ -16,7 +16,7 @@ model:
   needs_base: false # true chooses a published voice if init_from names none
   warm_start_steps: null # only new parts train at first; null is 2000 if init_from has no posterior encoder
   generator:
-    name: vits
+    _target_: lt_tts.models.vits.Vits
     width: 192
     hidden: 768
     heads: 2
@@ -34,16 +34,29 @@ model:
     noise: null # the defaults when speaking; null is init_from's, or 0.667 and 0.8
     duration_noise: null
   discriminators:
-    scale: { name: vits_scale, weight: 1.0, channels: [16, 64, 256, 1024, 1024] }
+    scale:
+      _target_: lt_tts.models.vits.VitsScaleDiscriminator
+      weight: 1.0
+      channels: [16, 64, 256, 1024, 1024]
     period:
-      name: multi_period
+      _target_: lt_tts.nn.discriminators.MultiPeriodDiscriminator
       weight: 1.0
       periods: [2, 3, 5, 7, 11]
       channels: [32, 128, 512, 1024, 1024]
   loss_weights: { mel: 45.0, kl: 1.0, duration: 1.0, adversarial: 1.0, feature_matching: 2.0 }
   update_order: simultaneous
-  generator_optimizer: { name: AdamW, lr: 2.0e-4, betas: [0.8, 0.99], eps: 1.0e-9, weight_decay: 0.01 }
-  discriminator_optimizer: { name: AdamW, lr: 2.0e-4, betas: [0.8, 0.99], eps: 1.0e-9, weight_decay: 0.01 }
+  generator_optimizer:
+    _target_: torch.optim.AdamW
+    lr: 2.0e-4
+    betas: [0.8, 0.99]
+    eps: 1.0e-9
+    weight_decay: 0.01
+  discriminator_optimizer:
+    _target_: torch.optim.AdamW
+    lr: 2.0e-4
+    betas: [0.8, 0.99]
+    eps: 1.0e-9
+    weight_decay: 0.01
   generator_update:
     schedule: &decay { kind: exponential, gamma: 0.999875, every: 50 }
   discriminator_update:

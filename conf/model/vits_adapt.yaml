@@ -10,13 +10,16 @@ model:
   task: adaptation
   needs_base: true
   network: # its sizes are the base's
-    name: vits
+    _target_: lt_tts.models.vits.Vits
     posterior_layers: 0
     noise: 0.4 # the defaults when speaking; null is the base's
     duration_noise: null
   timbre: { cepstra: 20, width: 128, kernel: 5, limit: 1.2, dropout: 0.2 }
   loss_weights: { envelope: 1.0, variance: 0.5 }
-  optimizer: { name: AdamW, lr: 2.0e-3, weight_decay: 0.1 }
+  optimizer:
+    _target_: torch.optim.AdamW
+    lr: 2.0e-3
+    weight_decay: 0.1
   update:
     schedule: { kind: polynomial, warmup_steps: 20, default_length: 980, final: 0.01 }
     train_only: timbre

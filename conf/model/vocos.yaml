@@ -10,15 +10,23 @@ defaults:
   - _self_
 
 model:
-  generator: { name: vocos, channels: 512, hidden: 1536, layers: 8 }
+  generator:
+    _target_: lt_tts.models.vocos.VocosGenerator
+    channels: 512
+    hidden: 1536
+    layers: 8
   discriminators:
     period:
-      name: multi_period
+      _target_: lt_tts.nn.discriminators.MultiPeriodDiscriminator
       weight: 0.2
       periods: [2, 3, 5, 7, 11]
       channels: [32, 128, 512, 1024, 1024]
       match_first_layer: false
-    bands: { name: multi_band, weight: 0.03333, fft_sizes: [2048, 1024, 512], channels: 32 }
+    bands:
+      _target_: lt_tts.nn.discriminators.MultiBandDiscriminator
+      weight: 0.03333
+      fft_sizes: [2048, 1024, 512]
+      channels: 32
   losses:
     mel: { full_band: true }
   adversarial: clipped_hinge
@@ -27,8 +35,16 @@ model:
     adversarial: 1.0
     feature_matching: 1.0
   update_order: discriminator_first
-  generator_optimizer: { name: AdamW, lr: 5.0e-4, betas: [0.8, 0.9], weight_decay: 0.01 }
-  discriminator_optimizer: { name: AdamW, lr: 5.0e-4, betas: [0.8, 0.9], weight_decay: 0.01 }
+  generator_optimizer:
+    _target_: torch.optim.AdamW
+    lr: 5.0e-4
+    betas: [0.8, 0.9]
+    weight_decay: 0.01
+  discriminator_optimizer:
+    _target_: torch.optim.AdamW
+    lr: 5.0e-4
+    betas: [0.8, 0.9]
+    weight_decay: 0.01
   generator_update:
     schedule: &decay { kind: cosine, default_length: 1000000 }
   discriminator_update:

@@ -6,9 +6,14 @@ defaults:
 
 model:
   task: classifier
-  loss: { name: CrossEntropyLoss, label_smoothing: null, weight: null } # of torch.nn, or a path
+  loss: # of torch.nn, or a path
+    _target_: torch.nn.CrossEntropyLoss
+    label_smoothing: null
+    weight: null
   metrics: # of torchmetrics: +model.metrics.f1={name:F1Score,average:macro}
-    accuracy: { name: Accuracy, average: micro }
+    accuracy:
+      _target_: torchmetrics.Accuracy
+      average: micro
   score_every_n_steps: 50 # the metrics on that step's batches; null is never
   augment:
     frequency_masks: 1

@@ -1,9 +1,14 @@
-"""Networks by name, so that a checkpoint never depends on where a class lives."""
+"""The registry of networks and tasks, and building objects from their descriptions.
+
+A description is a mapping that names a class and gives its arguments. Configs name the class by
+its import path, under `_target_`. Stored files name it under `name`, with its registered name if
+it has one, so that they do not depend on where the class lives.
+"""
 
 import inspect
 import json
 import pkgutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
@@ -11,16 +16,18 @@ from typing import Any, TypeVar
 
 from torch import nn
 
-from lt_tts.errors import UserError, construct, suggestion
+from lt_tts.errors import UserError, construct, suggest_choice
 
 NetworkClass = TypeVar("NetworkClass", bound=type[nn.Module])
+
+_IMPORT_ADVICE = "Install its package, or put its folder on PYTHONPATH."
 
 _NETWORKS: dict[str, type[nn.Module]] = {}
 _TASKS: dict[str, str] = {}
 
 
 def register_network(name: str) -> Callable[[NetworkClass], NetworkClass]:
-    """A class decorator. Configs and checkpoints may then name the class `name`."""
+    """Return a class decorator that registers a network under `name`, which checkpoints store."""
 
     def register(network: NetworkClass) -> NetworkClass:
         if _NETWORKS.setdefault(name, network) is not network:
@@ -58,50 +65,80 @@ def _import_families() -> None:
 
 
 def build_network(where: str, description: Mapping[str, Any], *, trust: bool) -> Any:
-    """Build from `{"name": ..., **arguments}`."""
-    network = network_class(where, description, trust=trust)
-    arguments = {key: value for key, value in description.items() if key != name_key(description)}
+    """Build the network that a description names.
+
+    Args:
+        where: The description's place in the config or the file, for error messages.
+        description: The network's `name` or `_target_`, and its arguments.
+        trust: Whether code that the description names by import path may be run.
+    """
+    network_class = find_network_class(where, description, trust=trust)
+    class_key = get_class_key(description)
+    arguments = {key: value for key, value in description.items() if key != class_key}
     if has_target(arguments) or any(key.startswith("_") for key in arguments):
         require_trust(trust, f"{where} has a _target_ among its arguments")
-        return instantiate(where, arguments | {"_target_": network})
-    return construct(where, network, arguments)
+        return instantiate(where, arguments | {"_target_": network_class})
+    return construct(where, network_class, arguments)
 
 
-def name_key(section: Mapping[str, Any]) -> str:
-    return "_target_" if "_target_" in section else "name"
+def get_class_key(description: Mapping[str, Any]) -> str:
+    """Return the key that names the class. Beside a `_target_`, `name` is just an argument."""
+    return "_target_" if "_target_" in description else "name"
 
 
-def network_class(where: str, description: Mapping[str, Any], *, trust: bool) -> type[nn.Module]:
-    """A dotted name is a class outside lt_tts."""
-    name = str(description.get(name_key(description)))
+def find_network_class(
+    where: str, description: Mapping[str, Any], *, trust: bool
+) -> type[nn.Module]:
+    """Return the class that a description names. Importing it by its path needs `trust`."""
+    name = str(description.get(get_class_key(description)))
     if name in registered_networks():
         return _NETWORKS[name]
     if "." not in name:
-        raise UserError(f"{where}: no network is called {name!r}. {suggestion(name, _NETWORKS)}")
+        advice = suggest_choice(name, _NETWORKS)
+        raise UserError(f"{where}: no network is called {name!r}. {advice}")
     require_trust(trust, f"{where} is {name}, a class from outside lt_tts")
     return import_object(where, name)
 
 
 def with_defaults(description: Mapping[str, Any], trust: bool = False) -> dict[str, Any]:
-    """With every argument that is plain data. An outside class is imported only with `trust`."""
+    """Return a description with the defaults of its class filled in, where they are plain data.
+
+    Nothing is filled in if the class cannot be found, or if it needs `trust` and has none.
+    """
     defaults = {}
     with suppress(UserError, ValueError):
-        network = network_class("", description, trust=trust)
-        parameters = list(inspect.signature(network).parameters.values())
-        for each in parameters[len(description.get("_args_", ())) :]:
-            with suppress(TypeError):  # no default, or an object
-                defaults[each.name] = json.loads(json.dumps(each.default))
-    return json.loads(json.dumps({name_key(description): None, **defaults, **description}))
+        network_class = find_network_class("", description, trust=trust)
+        parameters = list(inspect.signature(network_class).parameters.values())
+        positional_count = len(description.get("_args_", ()))
+        for parameter in parameters[positional_count:]:
+            with suppress(TypeError):  # There is no default, or it is not plain data.
+                defaults[parameter.name] = _to_plain_data(parameter.default)
+    # The placeholder puts the class first.
+    return _to_plain_data({get_class_key(description): None, **defaults, **description})
+
+
+def _to_plain_data(value: object) -> Any:
+    return json.loads(json.dumps(value))
+
+
+def get_free_settings(description: Mapping[str, Any], *, trust: bool) -> Sequence[str]:
+    """Return the arguments of a described network that its weights do not depend on."""
+    try:
+        network_class = find_network_class("", description, trust=trust)
+    except UserError:
+        return ()
+    return getattr(network_class, "free_settings", ())
 
 
 def has_target(value: object) -> bool:
+    """Return whether there is a `_target_` anywhere in a nested config value."""
     if isinstance(value, Mapping):
         return "_target_" in value or any(map(has_target, value.values()))
     return isinstance(value, list | tuple) and any(map(has_target, value))
 
 
 def instantiate(where: str, value: Any, **arguments: Any) -> Any:
-    """Hydra's `instantiate`. It runs whatever code `value` names."""
+    """Build each `_target_` in `value` with Hydra. This runs whatever code `value` names."""
     if not has_target(value):
         return value
     from hydra import errors, utils
@@ -109,33 +146,41 @@ def instantiate(where: str, value: Any, **arguments: Any) -> Any:
     try:
         return utils.instantiate(value, _convert_="all", **arguments)
     except errors.InstantiationException as error:
-        if isinstance(cause := error.__cause__, ImportError):
+        cause = error.__cause__
+        if isinstance(cause, ImportError):
             raise UserError(f"{where}: {str(cause).splitlines()[0]} {_IMPORT_ADVICE}") from error
         if not isinstance(cause, UserError | TypeError | ValueError | OSError | None):
-            raise cause from None  # a fault in the user's code, which needs its traceback
+            raise cause from None  # This is a bug in the user's code, and needs its traceback.
         raise UserError(f"{where}: {cause or error}") from error
 
 
-_IMPORT_ADVICE = "Install its package, or put its folder on PYTHONPATH."
-
-
-def import_object(where: str, dotted_name: str) -> Any:
+def import_object(where: str, import_path: str) -> Any:
+    """Import a class, a function or a method by its dotted path."""
+    parent, _, name = import_path.rpartition(".")
     try:
-        owner, _, name = dotted_name.rpartition(".")
         try:
-            return pkgutil.resolve_name(f"{owner}:{name}")
+            return pkgutil.resolve_name(f"{parent}:{name}")
         except ModuleNotFoundError as error:
-            if error.name != owner or "." not in owner:
+            if error.name != parent or "." not in parent:
                 raise
-        return pkgutil.resolve_name(dotted_name)  # a method, such as `Model.from_pretrained`
+        return pkgutil.resolve_name(import_path)  # A method, such as `Model.from_pretrained`.
     except (ImportError, AttributeError, ValueError) as error:
-        message = f"{where}: cannot import {dotted_name} ({error}). {_IMPORT_ADVICE}"
+        if isinstance(error, AttributeError) and error.name == name:
+            choices = [item for item in dir(error.obj) if not item.startswith("_")]
+            advice = suggest_choice(name, choices)
+            raise UserError(f"{where}: {parent} has no {name}. {advice}") from error
+        message = f"{where}: cannot import {import_path} ({error}). {_IMPORT_ADVICE}"
         raise UserError(message) from error
 
 
 def require_trust(trust: bool, reason: str) -> None:
+    """Raise a `UserError` that begins with `reason` unless `trust` is set."""
     if not trust:
         raise UserError(
             f"{reason}, and building it would run its code. If you trust the file, pass "
             "trust=True (--trust on the command line, or trust=true when training)."
         )
+
+
+name_key = get_class_key  # MOVED
+network_class = find_network_class  # MOVED

@@ -1,148 +1,265 @@
-"""The `data` section of a config, and the mel settings that it leads to."""
+"""The `data` section of the config, and the mel settings that follow from it."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import field, replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, InstanceOf, ValidationError, field_validator, model_validator
+from pydantic.dataclasses import dataclass
 
 from lt_tts.artifacts.run_folder import ModelFile
 from lt_tts.audio.mel_config import MelConfig, default_rate, for_synthesis
 from lt_tts.data.cache.audio import default_cache_folder
-from lt_tts.data.checking.problems import DEFAULT_MAX_SECONDS
+from lt_tts.data.checks import DEFAULT_MAX_SECONDS
 from lt_tts.data.readers import DEMO_CORPUS
-from lt_tts.errors import UserError, construct, require_choice, require_number, require_whole
+from lt_tts.errors import UserError, construct
+from lt_tts.settings import (
+    STRICT,
+    NonNegativeInt,
+    NonNegativeNumber,
+    Number,
+    PositiveInt,
+    Settings,
+    Text,
+    explain_validation_error,
+    parse_settings,
+)
 
-_FRAMING = ("n_fft", "hop_length", "win_length")
+#: The keys of `data` that name a user's own datasets.
+DATASET_KEYS = ("train", "validation", "test")
+
+_FRAMING_KEYS = ("n_fft", "hop_length", "win_length")
+
+_Seconds = Annotated[Number, Field(ge=0.1)]
+_TrimLevel = Annotated[Number, Field(ge=10, le=120)]
+_Loudness = Annotated[Number, Field(ge=-70, le=-5)]
+_Share = Annotated[float, Field(gt=0, lt=1, description="a share below 1")]
 
 
-@dataclass(frozen=True, kw_only=True)
+class MelSettings(Settings):
+    """The `data.mel` section. `DataConfig.mel_config` fills in the settings that are None."""
+
+    preset: str | None = None
+    sample_rate: Annotated[int, Field(ge=1000)] | None = Field(default=None, title="in hertz")
+    n_fft: PositiveInt | None = None
+    hop_length: PositiveInt | None = None
+    win_length: PositiveInt | None = None
+    n_mels: PositiveInt | None = None
+    f_min: NonNegativeNumber | None = None
+    f_max: NonNegativeNumber | None = None
+    scale: Literal["slaney", "htk"] | None = None
+    equal_area: bool | None = None
+    log: Literal["ln", "log10"] | None = None
+    floor: Annotated[Number, Field(gt=0)] | None = None
+    centered: bool | None = None
+    standardize: bool | None = None
+
+    @field_validator("preset")
+    @classmethod
+    def _check_preset(cls, name: str | None) -> str | None:
+        if name is not None:
+            construct("data.mel", MelConfig.preset, {"name": name})
+        return name
+
+
+class TextSettings(Settings):
+    """The `data.text` section. A setting that is None follows the corpus or the base model."""
+
+    language: str | None = None
+    phonemes: bool | None = None
+    as_written: bool | None = None
+    lexicon: Text | None = None
+
+
+@dataclass(frozen=True, kw_only=True, config=STRICT)
 class DataConfig:
-    path: str | Sequence[str] | None = None
-    columns: str | Sequence[str] | None = None
+    """The `data` section of a task that reads a corpus.
+
+    conf/data/default.yaml and the files in conf/task describe each key. `dataclasses.replace`
+    makes a changed copy, which is validated again.
+    """
+
+    path: Text | list[Text] | None = None
+    columns: str | list[Text] | None = None
     speaker_folders: bool | None = None
-    trim_db: float | None = None
-    loudness: float | None = None
-    test_ids: str | None = None
-    validation_ids: str | None = None
-    validation_size: int | float | None = None
-    max_left_out: float = 0.1
-    batch_size: int = 16
-    validation_batch_size: int = 16
-    segment_length: int = 8192
-    max_evaluation_seconds: float = 20
-    num_workers: int | None = None
-    cache_dir: str | None = None
-    mel: Mapping[str, Any] | str | None = None
-    # What the run that goes on began with; see `resuming`.
-    _resumed_mel: MelConfig | None = None
-    _resumed_split: Mapping[str, Any] | None = None
+    trim_db: Annotated[_TrimLevel | None, Field(title="in decibels below the loudest part")] = None
+    loudness: Annotated[_Loudness | None, Field(title="in LUFS")] = None
+    test_ids: Text | None = None
+    validation_ids: Text | None = None
+    validation_size: NonNegativeInt | _Share | None = None
+    max_left_out: Annotated[Number, Field(ge=0, le=1)] = 0.1
+    batch_size: PositiveInt = 16
+    validation_batch_size: PositiveInt = 16
+    segment_length: PositiveInt = 8192
+    max_evaluation_seconds: _Seconds = 20
+    num_workers: NonNegativeInt | None = None
+    cache_dir: Text | None = None
+    mel: MelSettings = field(default_factory=MelSettings)
+
     # For vocoders:
-    mels_from: str | None = None
-    # For voices and recognisers:
-    text: Mapping[str, Any] | None = None
-    batch_frames: int | None = None
-    max_seconds: float = DEFAULT_MAX_SECONDS
-    durations: str | None = None
-    _resumed_text: Mapping[str, Any] | None = None  # how the run that goes on has read its text
+    mels_from: Text | None = None
+
+    # For voices and recognizers:
+    text: TextSettings = field(default_factory=TextSettings)
+    batch_frames: PositiveInt | None = None
+    max_seconds: _Seconds = DEFAULT_MAX_SECONDS
+    durations: Text | None = None
+
     # For classifiers:
-    label: str = "speaker"
-    crop_seconds: float | None = None
+    label: Literal["speaker", "text"] = "speaker"
+    crop_seconds: _Seconds | None = None
+
+    # The settings that a resumed run started with. `for_resumed_run` sets them.
+    _resumed_mel: InstanceOf[MelConfig] | None = None
+    _resumed_split: Mapping[str, Any] | None = None
+    _resumed_text: Mapping[str, Any] | None = None
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _raise_user_errors(cls, arguments: Any, validate: Callable[[Any], Self]) -> Self:
+        """Report mistakes in the same way whether the config is parsed, built or copied."""
+        try:
+            return validate(arguments)
+        except ValidationError as error:
+            message = explain_validation_error(error, "data", cls, arguments.kwargs)
+            raise UserError(message) from None
+
+    @field_validator("mel", mode="before")
+    @classmethod
+    def _expand_mel(cls, value: object) -> object:
+        """Read `data.mel=NAME` as `data.mel.preset=NAME`."""
+        if isinstance(value, str):
+            return {"preset": value}
+        return {} if value is None else value
+
+    @field_validator("text", mode="before")
+    @classmethod
+    def _expand_text(cls, value: object) -> object:
+        return {} if value is None else value
 
     def __post_init__(self) -> None:
-        for name in ("batch_size", "validation_batch_size", "segment_length"):
-            require_whole(name, getattr(self, name))
-        require_whole("num_workers", self.num_workers or 0, 0)
-        require_number("max_left_out", self.max_left_out, most=1)
-        require_number("max_evaluation_seconds", self.max_evaluation_seconds, least=0.1)
-        require_number("max_seconds", self.max_seconds, least=0.1)
-        if self.batch_frames is not None:
-            require_whole("batch_frames", self.batch_frames)
-        require_choice("label", self.label, ("speaker", "text"))
-        if self.crop_seconds is not None:
-            require_number("crop_seconds", self.crop_seconds, least=0.1)
-        if self.trim_db is not None:
-            require_number("trim_db, in decibels under the loudest part,", self.trim_db, 10, 120)
-        if self.loudness is not None:
-            require_number("loudness, in LUFS,", self.loudness, -70, -5)
-        if not isinstance(self.speaker_folders, bool | None):
-            raise UserError("speaker_folders must be true, false or null.")
-        if not isinstance(self.columns, str | list | tuple | None):
-            raise UserError("columns must be a list of names, such as [id,speaker,text].")
         if not self.corpus_paths:
-            raise UserError("path is an empty list. Give a corpus.")
+            raise UserError("data.path is an empty list. Give a corpus.")
 
-    def resuming(self, resumed: ModelFile | None) -> "DataConfig":
-        """For a run that goes on from `resumed`, which keeps the defaults that it began with."""
+    def for_resumed_run(self, resumed: ModelFile | None) -> Self:
+        """Return a copy that keeps the defaults with which the resumed run started."""
         if resumed is None:
             return self
-        info, split = resumed.info, resumed.header.get("corpus", {})
-        return replace(self, _resumed_text=info.text, _resumed_mel=info.mel, _resumed_split=split)
+        return replace(
+            self,
+            _resumed_text=resumed.info.text,
+            _resumed_mel=resumed.info.mel,
+            _resumed_split=resumed.header.get("corpus", {}),
+        )
+
+    def with_mel(self, **changes: Any) -> Self:
+        """Return a copy with these settings of `mel` changed."""
+        mel = parse_settings("data.mel", MelSettings, self.mel.non_null() | changes)
+        return replace(self, mel=mel)
+
+    def with_text(self, **changes: Any) -> Self:
+        """Return a copy with these settings of `text` changed."""
+        text = parse_settings("data.text", TextSettings, self.text.non_null() | changes)
+        return replace(self, text=text)
 
     @property
-    def given_mel(self) -> dict[str, Any]:
-        """The settings under `mel` that are not null."""
-        section = {"preset": self.mel} if isinstance(self.mel, str) else self.mel or {}
-        return {key: value for key, value in section.items() if value is not None}
+    def given_mel(self) -> dict[str, Any]:  # MOVED
+        return self.mel.non_null()
 
     @property
     def loader_settings(self) -> dict[str, Any]:
-        names = ("batch_size", "validation_batch_size", "num_workers")
-        return {name: getattr(self, name) for name in names}
+        """The batch sizes and the number of workers, as arguments of `DatasetsModule`."""
+        return {
+            "batch_size": self.batch_size,
+            "validation_batch_size": self.validation_batch_size,
+            "num_workers": self.num_workers,
+        }
 
     @property
     def durations_path(self) -> Path | None:
-        return _as_path(self.durations)
+        """The folder of TextGrids, or the teacher model, that gives the durations."""
+        return _to_path(self.durations)
 
     @property
     def corpus_paths(self) -> list[Path]:
-        return corpus_paths(self.path)
+        """The path of each corpus. It is the demo corpus if `path` is None."""
+        return list_corpus_paths(self.path)
 
     @property
     def held_out_lists(self) -> tuple[Path | None, Path | None]:
-        return _as_path(self.test_ids), _as_path(self.validation_ids)
+        """The files that list the test ids and the validation ids, in that order."""
+        return _to_path(self.test_ids), _to_path(self.validation_ids)
 
     @property
     def cache_path(self) -> Path:
-        return _as_path(self.cache_dir) or default_cache_folder()
+        """The folder for decoded audio and features."""
+        return _to_path(self.cache_dir) or default_cache_folder()
 
     def mel_config(
         self,
         rates: Counter[int],
         inherited: MelConfig | None,
-        usual: Callable[[int], MelConfig] = for_synthesis,
+        make_default: Callable[[int], MelConfig] = for_synthesis,
     ) -> MelConfig:
-        """Settings that were given, over a preset, an inherited config or the `usual` one."""
-        given = self.given_mel
-        require_whole("data.mel.sample_rate, in hertz,", given.get("sample_rate", 1000), 1000)
-        if "preset" in given:
-            base = construct("data.mel", MelConfig.preset, {"name": given.pop("preset")})
+        """Return the run's complete mel settings.
+
+        The settings in `mel` override those of its preset. With no preset they override
+        `inherited`, and without that, the task's default.
+
+        Args:
+            rates: The number of the corpus's files at each sample rate.
+            inherited: The mel settings of the model that the run starts from.
+            make_default: Returns the task's default settings for a sample rate.
+        """
+        overrides = self.mel.non_null()
+        overrides.pop("preset", None)
+        if self.mel.preset is not None:
+            base = MelConfig.preset(self.mel.preset)
         elif inherited:
             base = inherited
         else:
-            rate = given.get("sample_rate", default_rate(rates))
-            base = construct("data.mel", usual, {"sample_rate": rate})
-            if usual is for_synthesis and self._has_own_framing():
+            rate = self.mel.sample_rate or default_rate(rates)
+            base = construct("data.mel", make_default, {"sample_rate": rate})
+            if make_default is for_synthesis and self._keeps_full_size_frames():
                 base = MelConfig().at_rate(rate)
-        if "sample_rate" in given:
-            base = construct("data.mel", base.at_rate, {"sample_rate": given["sample_rate"]})
-        if "n_fft" in given and base.win_length == base.n_fft:
-            given.setdefault("win_length", given["n_fft"])
-        return construct("data.mel", MelConfig, vars(base) | given)
+        if self.mel.sample_rate:
+            base = construct("data.mel", base.at_rate, {"sample_rate": self.mel.sample_rate})
+        if self.mel.n_fft and base.win_length == base.n_fft:
+            overrides.setdefault("win_length", self.mel.n_fft)
+        return construct("data.mel", MelConfig, vars(base) | overrides)
 
-    def _has_own_framing(self) -> bool:
-        """Whether the user, or the run that goes on, has decided against the halved frames."""
-        resumed, usual = self._resumed_mel, MelConfig()
-        if resumed and all(getattr(resumed, key) == getattr(usual, key) for key in _FRAMING):
+    def _keeps_full_size_frames(self) -> bool:
+        """Return whether the frames stay as they are at a low rate, where the default halves them.
+
+        They do if the user sets a frame size, or if the resumed run started with full-size frames.
+        """
+        if any(getattr(self.mel, key) is not None for key in _FRAMING_KEYS):
             return True
-        return any(key in self.given_mel for key in _FRAMING)
+        if self._resumed_mel is None:
+            return False
+        full_size = MelConfig()
+        return all(
+            getattr(self._resumed_mel, key) == getattr(full_size, key) for key in _FRAMING_KEYS
+        )
 
 
-def corpus_paths(value: object) -> list[Path]:
-    return [_as_path(v) or DEMO_CORPUS for v in (value if isinstance(value, list) else [value])]
+def parse_data_config(section: Mapping[str, Any]) -> DataConfig:
+    """Parse the `data` section, apart from any datasets that stand in for the corpus."""
+    values = {key: value for key, value in section.items() if key not in DATASET_KEYS}
+    return parse_settings("data", DataConfig, values)
 
 
-def _as_path(value: object) -> Path | None:
+def list_corpus_paths(value: object) -> list[Path]:
+    """Return the paths that a value of `data.path` stands for."""
+    values = value if isinstance(value, list) else [value]
+    return [_to_path(item) or DEMO_CORPUS for item in values]
+
+
+def _to_path(value: object) -> Path | None:
+    if value is None:
+        return None
     if value == "":
         raise UserError("A path under data is empty. If it comes from a variable, set that.")
-    return None if value is None else Path(str(value)).expanduser()
+    return Path(str(value)).expanduser()

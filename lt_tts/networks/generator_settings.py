@@ -1,4 +1,4 @@
-"""Fitting a recipe's upsampling factors to the shorter default hop of a low sample rate."""
+"""Adapting a generator's settings to a hop length, or to the settings of a saved generator."""
 
 import json
 import logging
@@ -6,74 +6,99 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from lt_tts.artifacts.registry import name_key, with_defaults
+from lt_tts.artifacts.class_names import convert_description, known_networks
+from lt_tts.artifacts.registry import get_class_key, get_free_settings, with_defaults
 from lt_tts.audio.mel_config import MelConfig, for_synthesis
+
+# A generator is given these from data.mel, so its section of the config does not set them.
+_MEL_ARGUMENTS = ("n_mels", "n_fft", "hop_length", "centered", "mel")
 
 log = logging.getLogger(__name__)
 
 
-def fitted_upsampling(description: Mapping[str, Any], mel: MelConfig) -> dict[str, list[int]]:
-    """The `upsample_factors` that replace a network's own, or an empty dict if those stay.
+def fit_upsampling(description: Mapping[str, Any], mel: MelConfig) -> dict[str, list[int]]:
+    """Return the `upsample_factors` that replace a network's own, or an empty dict if those stay.
 
-    Recipes are written for HiFi-GAN's hop of 256. Where the default hop is shorter, their last
-    large factors are halved, which keeps the number of stages. Any other mismatch is left for
-    the caller to report.
+    Recipes are written for a hop of 256. Where the default hop is shorter, their last large
+    factors are halved, which keeps the number of stages. Any other mismatch is left for the caller
+    to report.
     """
-    usual_hop, settings = MelConfig().hop_length, with_defaults(description, trust=True)
-    if mel.hop_length == usual_hop or mel.hop_length != for_synthesis(mel.sample_rate).hop_length:
+    recipe_hop = MelConfig().hop_length
+    default_hop = for_synthesis(mel.sample_rate).hop_length
+    if mel.hop_length == recipe_hop or mel.hop_length != default_hop:
         return {}
-    factors, bands = settings.get("upsample_factors"), settings.get("bands", 1)
+
+    settings = with_defaults(description, trust=True)
+    factors = settings.get("upsample_factors")
+    bands = settings.get("bands", 1)
     if not isinstance(factors, list) or not all(isinstance(n, int) for n in [*factors, bands]):
         return {}
-    if math.prod(factors) * bands != usual_hop:
+    if math.prod(factors) * bands != recipe_hop:
         return {}
+
     while math.prod(factors) * bands > mel.hop_length:
-        large = [stage for stage, factor in enumerate(factors) if factor > 2]
-        if not large:
+        large_stages = [stage for stage, factor in enumerate(factors) if factor > 2]
+        if not large_stages:
             return {}
-        factors[large[-1]] //= 2
+        factors[large_stages[-1]] //= 2
     log.info("The hop is %d, so the upsample_factors are %s.", mel.hop_length, factors)
     return {"upsample_factors": factors}
 
 
-# The overrides that make a recipe's generator the same as another.
+def list_matching_overrides(configured: Mapping[str, Any], saved: Mapping[str, Any]) -> list[str]:
+    """Return the command-line overrides that make `model.generator` match a saved generator.
 
-# These come from data.mel, or do not change what the weights mean.
-_NOT_COMPARED = ["n_mels", "n_fft", "hop_length", "centered", "mel"]
-_NOT_COMPARED += ["identity_shortcuts", "rounds", "training_rounds"]
+    Args:
+        configured: The generator's description in the config.
+        saved: The description in a checkpoint or an export. Its class is imported only if the
+            config names it too.
+    """
+    configured = convert_description(configured, known_networks(), to="name")
+    saved = convert_description(saved, known_networks(), to="name")
+    class_key = get_class_key(saved)
+    is_same_class = configured[get_class_key(configured)] == saved[class_key]
 
-
-def overrides_to_match(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> list[str]:
-    is_same_class = ours[name_key(ours)] == theirs[name_key(theirs)]
-    have, want = (with_defaults(each, trust=is_same_class) for each in (ours, theirs))
-    want = {key: value for key, value in want.items() if key not in _NOT_COMPARED}
+    ignored = {*_MEL_ARGUMENTS, *get_free_settings(saved, trust=is_same_class)}
+    ignored.add("identity_shortcuts")  # MOVED
+    saved = with_defaults(saved, trust=is_same_class)
+    wanted = {key: value for key, value in saved.items() if key not in ignored}
     if not is_same_class:
-        return ["~model.generator", f"+model.generator={_written(want)}"]
-    return [
-        f"{'' if key in ours else '+'}model.generator.{key}={_written(value)}"
-        for key, value in want.items()
-        if key != name_key(theirs) and have.get(key, value) != value
-    ]
+        wanted = convert_description(wanted, known_networks(), to="_target_")
+        return ["~model.generator", f"+model.generator={_format_value(wanted)}"]
+
+    current = with_defaults(configured, trust=True)
+    overrides = []
+    for key, value in wanted.items():
+        if key != class_key and current.get(key, value) != value:
+            prefix = "" if key in configured else "+"
+            overrides.append(f"{prefix}model.generator.{key}={_format_value(value)}")
+    return overrides
 
 
-def _written(value: Any) -> str:
+def _format_value(value: Any) -> str:
+    """Write a value in Hydra's override grammar."""
     return json.dumps(value, separators=(",", ":")).replace('"', "")
 
 
-# Ways to write a hop as a product.
-
-
 def prime_factors(number: int) -> list[int]:
-    """Largest first."""
-    factors: list[int] = []
-    while (rest := number // math.prod(factors)) > 1:
-        factors.append(next(factor for factor in range(2, rest + 1) if rest % factor == 0))
+    """Return the prime factors of a number, largest first."""
+    factors = []
+    divisor = 2
+    while number > 1:
+        if number % divisor == 0:
+            factors.append(divisor)
+            number //= divisor
+        else:
+            divisor += 1
     return factors[::-1]
 
 
-def even_factors(number: int, count: int) -> list[int]:
-    """At most `count` factors of similar size, largest first."""
+def balanced_factors(number: int, count: int) -> list[int]:
+    """Split a number into at most `count` factors of similar size, largest first."""
     factors = [1] * count
     for prime in prime_factors(number):
         factors[factors.index(min(factors))] *= prime
     return sorted((factor for factor in factors if factor > 1), reverse=True)
+
+
+fitted_upsampling = fit_upsampling  # MOVED

@@ -1,7 +1,7 @@
-"""The shipped tasks, and what a task from outside lt_tts builds on. See docs/extending.md."""
+"""The shipped tasks, and the classes that a user's own task builds on. See docs/extending.md."""
 
 from lt_tts.artifacts.info import ModelInfo
-from lt_tts.data.batching.module import DatasetsModule
+from lt_tts.data.datamodules import DatasetsModule
 from lt_tts.data.voice_corpus import VoiceCorpus
 from lt_tts.tasks.acoustic.data import VoiceData
 from lt_tts.tasks.acoustic.module import VoiceTask
@@ -10,5 +10,15 @@ from lt_tts.tasks.recognizer.module import RecognizerTask
 from lt_tts.tasks.spec import TaskRequest, TaskSetup
 from lt_tts.tasks.vocoder.module import VocoderTask
 
-__all__ = ["ClassifierTask", "DatasetsModule", "ModelInfo", "RecognizerTask", "TaskRequest"]
-__all__ += ["TaskSetup", "VocoderTask", "VoiceCorpus", "VoiceData", "VoiceTask"]
+__all__ = [
+    "ClassifierTask",
+    "DatasetsModule",
+    "ModelInfo",
+    "RecognizerTask",
+    "TaskRequest",
+    "TaskSetup",
+    "VocoderTask",
+    "VoiceCorpus",
+    "VoiceData",
+    "VoiceTask",
+]

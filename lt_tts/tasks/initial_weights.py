@@ -1,4 +1,4 @@
-"""Starting a new run from another model's weights."""
+"""Starting a new run from another model's weights (`init_from`)."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -10,8 +10,10 @@ from lt_tts.artifacts.run_folder import ModelFile
 from lt_tts.artifacts.weights import unfolded
 from lt_tts.engine.module import EngineModule
 from lt_tts.engine.parameters import named_parameters
-from lt_tts.errors import UserError, abridged
+from lt_tts.errors import UserError, format_list
 from lt_tts.text.symbols import name_of
+
+StateDict = Mapping[str, Tensor]
 
 log = logging.getLogger(__name__)
 
@@ -22,94 +24,143 @@ def load_initial_weights(
     tables: Mapping[str, Sequence[str]],
     strict: bool,
 ) -> None:
-    """The first of `networks` must be in `source`. The others are loaded if they are."""
-    for position, (role, network) in enumerate(networks.items()):
-        offered = weights_of(source.checkpoint, role, prefer_average=True)
-        for table, names in tables.items() if not position else ():
-            theirs = source.info.text[table] if table == "symbols" else getattr(source.info, table)
-            offered |= _moved_rows(offered, network.state_dict(), table, theirs, names)
-        offered = unfolded(offered, network)
-        if not offered and position:
+    """Load the weights of `source` into a run's networks.
+
+    Args:
+        networks: The networks by role. `source` must have the first, which is the main network.
+            The others are loaded if it has them.
+        source: The model to load from. Its averaged weights are used if it has any.
+        tables: This run's names for the rows of layers such as `symbols` and `speakers`.
+        strict: Whether a weight that is missing, unexpected or of another shape is an error.
+    """
+    main_role = next(iter(networks))
+    for role, network in networks.items():
+        saved = weights_of(source.checkpoint, role, prefer_average=True)
+        if role == main_role:
+            for table, names in tables.items():
+                saved_names = _get_row_names(source, table)
+                saved |= _reorder_rows(saved, network.state_dict(), table, saved_names, names)
+        saved = unfolded(saved, network)
+        if not saved and role != main_role:
             log.info("%s has no %s, so that starts from random weights.", source.path, role)
             continue
-        own = network.state_dict()
-        fitting = {n: w for n, w in offered.items() if n in own and w.shape == own[n].shape}
-        if not fitting and not position:
+
+        current = network.state_dict()
+        matching = _select_matching(current, saved)
+        if not matching and role == main_role:
             raise UserError(
                 f"Nothing in {source.path} fits this {role}. Check model and init_from."
             )
-        if strict and (misfits := _misfits(own, offered, most=4)):
+        if strict and _describe_mismatches(current, saved):
             raise UserError(
-                f"The {role} in {source.path} does not fit this one:\n{misfits}\n"
+                f"The {role} in {source.path} does not fit this one:\n"
+                f"{_describe_mismatches(current, saved)}\n"
                 "Use the same network settings, or set init_strict=false to load what fits."
             )
-        network.load_state_dict(fitting, strict=False)
+        network.load_state_dict(matching, strict=False)
         log.info(
-            "Loaded %d of the %s's %d tensors from %s.", len(fitting), role, len(own), source.path
+            "Loaded %d of the %s's %d tensors from %s.",
+            len(matching),
+            role,
+            len(current),
+            source.path,
         )
-        if misfits := _misfits(own, offered, most=len(own) + len(offered)):
-            log.warning("These did not fit the %s:\n%s", role, misfits)
+        mismatches = _describe_mismatches(current, saved, limit=len(current) + len(saved))
+        if mismatches:
+            log.warning("These did not fit the %s:\n%s", role, mismatches)
 
 
-def load_other_parameters(module: EngineModule, source: ModelFile, strict: bool) -> None:
+def load_extra_layers(module: EngineModule, source: ModelFile, strict: bool) -> None:
     """Load the layers that a task trains beside its networks, such as `self.head`."""
-    in_networks = {p for network in module._networks().values() for p in network.parameters()}
+    network_parameters: set[nn.Parameter] = set()
+    for network in module._networks().values():
+        network_parameters.update(network.parameters())
     layers = {
         name.partition(".")[0]
         for name, parameter in named_parameters(module._trained_modules()).items()
-        if parameter.requires_grad and parameter not in in_networks
+        if parameter.requires_grad and parameter not in network_parameters
     }
-    own = {n: w for n, w in module.state_dict().items() if n.partition(".")[0] in layers}
-    offered = {n: w for n, w in source.checkpoint.get("state_dict", {}).items() if n in own}
-    fitting = {name: weight for name, weight in offered.items() if weight.shape == own[name].shape}
-    if strict and len(fitting) < len(offered):
+    current = {
+        name: weight
+        for name, weight in module.state_dict().items()
+        if name.partition(".")[0] in layers
+    }
+    state_dict = source.checkpoint.get("state_dict", {})
+    saved = {name: weight for name, weight in state_dict.items() if name in current}
+
+    matching = _select_matching(current, saved)
+    if strict and len(matching) < len(saved):
         raise UserError(
-            f"Layers in {source.path} do not fit this module:\n{_misfits(own, offered, most=4)}\n"
+            f"Layers in {source.path} do not fit this module:\n"
+            f"{_describe_mismatches(current, saved)}\n"
             "Use the same settings, or set init_strict=false to load what fits."
         )
-    module.load_state_dict(fitting, strict=False)
-    if fresh := [name for name in own if name not in fitting]:
+    module.load_state_dict(matching, strict=False)
+    not_loaded = [name for name in current if name not in matching]
+    if not_loaded:
         log.info(
-            "These are not loaded from %s, and start afresh: %s.", source.path, abridged(fresh)
+            "These are not loaded from %s, and keep their initial values: %s.",
+            source.path,
+            format_list(not_loaded),
         )
 
 
-def _moved_rows(
-    offered: Mapping[str, Tensor],
-    own: Mapping[str, Tensor],
+def _select_matching(current: StateDict, saved: StateDict) -> dict[str, Tensor]:
+    """Return the saved weights that have the name and the shape of a current one."""
+    return {
+        name: weight
+        for name, weight in saved.items()
+        if name in current and weight.shape == current[name].shape
+    }
+
+
+def _get_row_names(source: ModelFile, table: str) -> Sequence[str]:
+    if table == "symbols":
+        return source.info.text["symbols"]
+    return getattr(source.info, table)
+
+
+def _reorder_rows(
+    saved: StateDict,
+    current: StateDict,
     table: str,
-    old_names: Sequence[str],
+    saved_names: Sequence[str],
     names: Sequence[str],
 ) -> dict[str, Tensor]:
-    """The weights of the layers called `table`, with each known name's row in its new place."""
-    old_rows, moved = {name: row for row, name in enumerate(old_names)}, {}
-    known = {row: old_rows[name] for row, name in enumerate(names) if name in old_rows}
-    for key, old in offered.items():
+    """Return the weights of the layers called `table`, with each saved row in its new position."""
+    saved_rows = {name: row for row, name in enumerate(saved_names)}
+    kept_rows = {row: saved_rows[name] for row, name in enumerate(names) if name in saved_rows}
+    reordered = {}
+    for key, weight in saved.items():
         is_table = f".{key}".endswith((f".{table}.weight", f".{table}.bias"))
-        if is_table and key in own and own[key].shape[1:] == old.shape[1:]:
-            moved[key] = own[key].clone()
-            if table == "speakers":  # a new speaker starts as the average one
-                moved[key][:] = old.mean(dim=0)
-            moved[key][list(known)] = old[list(known.values())]
-    shown = name_of if table == "symbols" else str
-    added = [shown(name) for name in names if name not in old_rows]
-    dropped = [shown(name) for name in old_rows if name not in names]
-    log.info(
-        "Kept %d %s by name. New: %s.%s",
-        *(len(known), table, abridged(added, 200) or "none"),
-        f" Not in this corpus, and dropped: {abridged(dropped)}." if dropped else "",
-    )
-    return moved
+        if is_table and key in current and current[key].shape[1:] == weight.shape[1:]:
+            reordered[key] = current[key].clone()
+            if table == "speakers":  # A new speaker starts as the average of the saved ones.
+                reordered[key][:] = weight.mean(dim=0)
+            reordered[key][list(kept_rows)] = weight[list(kept_rows.values())]
+
+    display = name_of if table == "symbols" else str
+    added = [display(name) for name in names if name not in saved_rows]
+    dropped = [display(name) for name in saved_rows if name not in names]
+    message = f"Kept {len(kept_rows)} {table} by name. New: {format_list(added, 200) or 'none'}."
+    if dropped:
+        message += f" Not in this corpus, and dropped: {format_list(dropped)}."
+    log.info("%s", message)
+    return reordered
 
 
-def _misfits(own: Mapping[str, Tensor], offered: Mapping[str, Tensor], most: int) -> str:
-    kinds = {
-        "missing from the file": [name for name in own if name not in offered],
-        "only in the file": [name for name in offered if name not in own],
+def _describe_mismatches(current: StateDict, saved: StateDict, limit: int = 4) -> str:
+    """Return one line for each kind of mismatch, with up to `limit` names. It may be empty."""
+    mismatches = {
+        "missing from the file": [name for name in current if name not in saved],
+        "only in the file": [name for name in saved if name not in current],
         "of another shape": [
-            f"{name} ({list(offered[name].shape)} there, {list(own[name].shape)} here)"
-            for name in own
-            if name in offered and offered[name].shape != own[name].shape
+            f"{name} ({list(saved[name].shape)} there, {list(current[name].shape)} here)"
+            for name in current
+            if name in saved and saved[name].shape != current[name].shape
         ],
     }
-    return "\n".join(f"  {kind}: {abridged(names, most)}" for kind, names in kinds.items() if names)
+    lines = [
+        f"  {kind}: {format_list(names, limit)}" for kind, names in mismatches.items() if names
+    ]
+    return "\n".join(lines)

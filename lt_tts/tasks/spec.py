@@ -1,7 +1,11 @@
-"""A task's spec is a function that takes a `TaskRequest` and returns a `TaskSetup`."""
+"""The interface between a run and its task.
+
+A task's spec is a function that takes a `TaskRequest` and returns a `TaskSetup`. `model.task`
+names it.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -9,91 +13,151 @@ import torch
 from lightning.pytorch import LightningDataModule
 
 from lt_tts.artifacts import registry
+from lt_tts.artifacts.class_names import convert_description, known_networks
 from lt_tts.artifacts.info import ModelInfo
 from lt_tts.artifacts.run_folder import ModelFile
 from lt_tts.audio import MelConfig
-from lt_tts.data.config import DataConfig
+from lt_tts.data.config import DATASET_KEYS, DataConfig, parse_data_config
 from lt_tts.data.from_datasets import with_datasets_as_corpus
 from lt_tts.data.recordings import Recordings
 from lt_tts.engine.module import EngineModule
 from lt_tts.engine.seeding import derive_seed, reseed
-from lt_tts.errors import UserError, construct
-from lt_tts.settings import Settings, parse_settings
-from lt_tts.tasks.initial_weights import load_initial_weights, load_other_parameters
-from lt_tts.tasks.settings import optimizer_from, update_from
+from lt_tts.errors import UserError, require_choice
+from lt_tts.settings import CheckpointConfig, SamplesConfig, ScoresConfig, Settings, parse_settings
+from lt_tts.tasks.builders import Module, build_module
+from lt_tts.tasks.initial_weights import load_extra_layers, load_initial_weights
 
-Module = TypeVar("Module", bound=EngineModule)
 ModelSettings = TypeVar("ModelSettings", bound=Settings)
+
+# The specs that several model families share. A family adds its own with `register_task`.
+_SHARED_SPECS = {
+    "acoustic": "lt_tts.tasks.acoustic.setup.set_up",
+    "classifier": "lt_tts.tasks.classifier.audio.set_up",
+    "plain": "lt_tts.tasks.plain.setup.set_up",
+    "recognizer": "lt_tts.tasks.recognizer.setup.set_up",
+    "vocoder": "lt_tts.tasks.vocoder.setup.set_up",
+    "voice": "lt_tts.tasks.acoustic.setup.set_up",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
 class TaskRequest:
-    """A run's settings, and methods that build its parts from them."""
+    """A run's settings, with methods that build the run's parts from them.
 
-    model: Mapping[str, Any]  # the config's sections, by their names
+    Args:
+        model: The config's `model` section. Parse a task's own keys with `settings`.
+        data: The config's `data` section as written, for a task that builds its own datasets.
+        samples: The config's `samples` section.
+        checkpoint: The config's `checkpoint` section.
+        seed: The run's seed.
+        device: The device for slow preparation, such as running another model over the corpus.
+        trust: Whether a model that the run reads may import classes from outside lt_tts.
+        init_strict: Whether all of the weights of `init_from` must fit.
+        is_fine_tuning: Whether `init_from` is set, in a new run or in a resumed one.
+        resumed: The checkpoint that the run continues from, if any.
+        initial: The model that `init_from` names, unless the run is resumed.
+        scores: The config's `scores` section.
+        data_config: The `data` section, if it has already been parsed. Read it through `corpus`.
+        networks: Filled by `network` with each network's description, for `ModelInfo.networks`.
+    """
+
+    model: Mapping[str, Any]
     data: Mapping[str, Any]
-    samples: Mapping[str, Any]
-    checkpoint: Mapping[str, Any]
+    samples: SamplesConfig
+    checkpoint: CheckpointConfig
     seed: int
-    device: torch.device  # for slow preparation
+    device: torch.device
     trust: bool
     init_strict: bool
-    is_fine_tuning: bool  # `init_from` is set, in a new run or in a resumed one
+    is_fine_tuning: bool
     resumed: ModelFile | None
-    initial: ModelFile | None  # `init_from`, unless the run is resumed
-    scores: Mapping[str, Any] = field(default_factory=dict)
-    #: The description of each network that `network` has built, for `ModelInfo.networks`.
+    initial: ModelFile | None
+    scores: ScoresConfig = field(default_factory=ScoresConfig)
+    data_config: DataConfig | None = None
     networks: dict[str, Any] = field(default_factory=dict)
     _parsed_keys: set[str] = field(default_factory=set)
 
     def settings(self, schema: type[ModelSettings]) -> ModelSettings:
-        """Parse the keys of `model` that `schema` declares, and keep them from `module`."""
+        """Parse the keys of `model` that `schema` declares. `module` then leaves those keys out."""
         self._parsed_keys.update(schema.model_fields)
         values = {key: value for key, value in self.model.items() if key in schema.model_fields}
         return parse_settings("model", schema, values)
 
     @cached_property
     def corpus(self) -> DataConfig:
-        """The `data` section, for a task that reads a corpus."""
-        config = construct("data", DataConfig, with_datasets_as_corpus(self.data, self.seed))
-        return config.resuming(self.resumed)
+        """The typed `data` section, for a task that reads a corpus.
+
+        If `data` names datasets, they are written to the cache, and the result points at them.
+        """
+        config = self.data_config or parse_data_config(self.data)
+        if any(self.data.get(key) for key in DATASET_KEYS):
+            config = parse_data_config(with_datasets_as_corpus(self.data, self.seed))
+        return config.for_resumed_run(self.resumed)
 
     @property
     def base_model(self) -> ModelInfo:
-        """Of the weights that this run continues or starts from. Empty if there are none."""
+        """The model that the run continues or starts from. It is empty if there is none."""
         model = self.resumed or self.initial
-        return model.info if model else ModelInfo()
+        if model is None:
+            return ModelInfo()
+        # Older files may have a `_target_`. With one form, descriptions can be compared.
+        networks = {
+            role: convert_description(description, known_networks(), to="name")
+            for role, description in model.info.networks.items()
+        }
+        return replace(model.info, networks=networks)
 
     @property
     def inherited(self) -> ModelInfo:
-        """`base_model`, if the run takes its mel and text settings from `init_from`."""
+        """`base_model` if the run takes its mel and text settings from `init_from`, else empty."""
         return self.base_model if self.is_fine_tuning else ModelInfo()
 
     def require_initial(self, kind: str) -> None:
+        """Raise a `UserError` if `init_from` names a model of another kind."""
         if self.initial and self.initial.info.kind != kind:
             raise UserError(f"init_from: {self.initial.path} is not a {kind}. Give one that is.")
 
     def network(self, key: str, mel: MelConfig | None = None, **sizes: Any) -> Any:
-        """Build `model.<key>` with `sizes`, and with what its class lists in `mel_settings`."""
-        where, section = f"model.{key}", self.model
+        """Build the network at `model.<key>`, and record its description in `networks`.
+
+        Args:
+            key: A key of `model`, or a dotted one such as `discriminators.period`.
+            mel: Provides the arguments that the network's class lists in `mel_settings`.
+            sizes: More arguments for the network, such as those that depend on the corpus.
+        """
+        where = f"model.{key}"
+        section = self.model
         for part in key.split("."):
-            if not isinstance(section := section.get(part, ()), Mapping):
-                raise UserError(f"{where} must name a network, with `_target_` or `name`.")
-        description = {k: v for k, v in section.items() if k != "weight" or "." not in key}
-        # A class that the user's own config names is trusted; one that a checkpoint names is not.
-        network_class = registry.network_class(where, description, trust=True)
-        offered = asdict(mel) | {"mel": asdict(mel)} if mel else {}
-        for name in getattr(network_class, "mel_settings", ()) if mel else ():
-            sizes[name] = offered[name]
-            if description.get(name, sizes[name]) != sizes[name]:
-                raise UserError(f"{where}.{name} follows the mels. Set data.mel.{name}.")
+            section = section.get(part, ())
+            if not isinstance(section, Mapping):
+                raise UserError(f"{where} must name a network with `_target_`.")
+        description = convert_description(section, known_networks(), to="name")
+        if "." in key:
+            description.pop("weight", None)  # This is the member's loss weight in its ensemble.
+
+        # A class that the user's own config names is trusted, unlike one that a checkpoint names.
+        network_class = registry.find_network_class(where, description, trust=True)
+        if mel:
+            mel_arguments = asdict(mel) | {"mel": asdict(mel)}
+            for name in getattr(network_class, "mel_settings", ()):
+                sizes[name] = mel_arguments[name]
+                if description.get(name, sizes[name]) != sizes[name]:
+                    raise UserError(f"{where}.{name} follows the mels. Set data.mel.{name}.")
+
         if not self.networks:
             reseed(derive_seed(self.seed, "initial weights"), torch.device("cpu"))
         self.networks[key] = registry.with_defaults(description | sizes, trust=True)
         return registry.build_network(where, description | sizes, trust=True)
 
     def module(self, default: Callable[..., Module], *unused: str, **given: Any) -> Module:
-        """Build `model._target_`, or else `default`, from `given` and the rest of `model`."""
+        """Build the Lightning module from the parts given and the remaining keys of `model`.
+
+        Args:
+            default: The class to build if `model` has no `_target_`.
+            unused: Keys of `model` that are not arguments of the module. Those that `settings`
+                has parsed need not be listed.
+            given: Arguments that the spec has built, such as the networks.
+        """
         left_out = {*unused, *self._parsed_keys}
         model = {key: value for key, value in self.model.items() if key not in left_out}
         module = build_module(model, default, given)
@@ -101,44 +165,48 @@ class TaskRequest:
         return module
 
     def load_initial(self, module: EngineModule, **tables: Sequence[str]) -> None:
-        """Load `init_from`, if set. Rows of the layers named in `tables` are matched by name."""
+        """Load the weights of `init_from` into `module`, if the run starts from it.
+
+        Args:
+            module: The module that `module()` has built.
+            tables: For each layer with one row per name, such as `symbols` or `speakers`, this
+                run's names. Rows are matched by name, since their order may differ.
+        """
         if self.initial:
             load_initial_weights(module._networks(), self.initial, tables, self.init_strict)
-            load_other_parameters(module, self.initial, self.init_strict)
+            load_extra_layers(module, self.initial, self.init_strict)
 
 
 @dataclass(frozen=True)
 class TaskSetup:
-    """What a run trains. `module` has its initial weights, and `data` gives its loaders."""
+    """What a run trains.
+
+    Args:
+        module: The Lightning module, with its initial weights.
+        data: The data module.
+        info: What checkpoints store about the model.
+        sample_batch: The argument of the module's `sample` method. With None, no samples are made.
+        recordings: The corpus, so that `lt-tts evaluate` knows which recordings were trained on.
+        identity: By split, what a resumed run's data must equal. With None, only the numbers of
+            examples are compared.
+        usage: The command that the run suggests at its end, without `lt-tts` and the run folder.
+        fixed_shapes: Whether all training batches have one shape, which cuDNN and `compile` use.
+    """
 
     module: EngineModule
     data: LightningDataModule
     info: ModelInfo
-    #: Given to the module's `sample` at each validation. None makes no samples.
     sample_batch: Any = None
-    #: The corpus, so that `lt-tts evaluate` knows which recordings were trained on.
     recordings: Recordings | None = None
-    #: By split: what a resumed run's data must equal. None compares the numbers of examples.
     identity: Mapping[str, Any] | None = None
-    #: The command that the run suggests at its end, without `lt-tts` and the run folder.
     usage: Sequence[str] = ("export", "-o", "exported")
-    #: Whether all training batches have one shape, which cuDNN and `compile` make use of.
     fixed_shapes: bool = False
 
 
-def build_module(
-    model: Mapping[str, Any], default: Callable[..., Module], given: Mapping[str, Any]
-) -> Module:
-    settings = dict(given)
-    for key, value in model.items():
-        if key in given or key in ("task", "_target_", "_convert_"):
-            continue
-        build: Any = registry.instantiate
-        if isinstance(value, Mapping) and key.endswith(("optimizer", "update")):
-            build = optimizer_from if key.endswith("optimizer") else update_from
-        settings[key] = build(f"model.{key}", value)
-    if "_target_" in model:
-        default = registry.import_object("model._target_", str(model["_target_"]))
-    if not isinstance(module := construct("model", default, settings), EngineModule):
-        raise UserError("model._target_ must be a subclass of Seq2SeqModule or GANModule.")
-    return module
+def find_spec(name: str) -> Callable[[TaskRequest], TaskSetup]:
+    """Return the spec with this registered name or import path."""
+    if "." in name:
+        return registry.import_object("model.task", name)
+    specs = {**_SHARED_SPECS, **registry.registered_tasks()}
+    require_choice("model.task, unless it is a dotted path,", name, specs)
+    return registry.import_object("model.task", specs[name])

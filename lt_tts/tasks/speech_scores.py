@@ -1,7 +1,6 @@
-"""A voice's validation by ear: it reads held-out texts, and published models judge the audio."""
+"""Perceptual metrics for a voice: pretrained models score its speech of held-out texts."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -13,96 +12,151 @@ from torchmetrics.functional.text import word_error_rate
 from lt_tts.audio.files import Sound
 from lt_tts.data.voice_corpus import Line, VoiceCorpus
 from lt_tts.engine.module import EngineModule
-from lt_tts.errors import construct, require_whole
-from lt_tts.metrics.voice_scores import NAMES, SoundScores, optional, require_names
+from lt_tts.metrics.voice_scores import NAMES, SoundScores, optional
 from lt_tts.metrics.whisper import DEFAULT_MODEL, Whisper
 from lt_tts.nn.frames import full_precision
+from lt_tts.settings import ScoresConfig
 from lt_tts.tasks.spec import TaskRequest
 
-FIGURES = [figure for name in NAMES for figure in (name, f"recorded_{name}")]
-SCORE_MODES = {name: "min" if name.endswith("wer") else "max" for name in FIGURES}
-Tallies = dict[str, tuple[float, float]]
+#: By metric name: a sum and the count to divide it by.
+SumsAndCounts = dict[str, tuple[float, float]]
 
 
-@dataclass(frozen=True, kw_only=True)
-class ScoreSettings:
-    """The config's `scores` section."""
+def _list_score_modes() -> dict[str, str]:
+    modes = {}
+    for name in NAMES:
+        mode = "min" if name == "wer" else "max"
+        modes[name] = mode
+        modes[f"recorded_{name}"] = mode
+    return modes
 
-    names: Sequence[str] | None = ()
-    count: int = 16
-    whisper: str | None = None
-    quality_model: str | None = None
-    speaker_model: str | None = None
 
-    def __post_init__(self) -> None:
-        require_names("names", self.names or [])
-        require_whole("count", self.count)
+#: Whether each metric that `SpeechScores` logs is best at its "min" or its "max".
+SCORE_MODES = _list_score_modes()
+SCORE_NAMES = list(SCORE_MODES)
+FIGURES = SCORE_NAMES  # MOVED
 
 
 class SpeechScores:
-    """Each score of the voice comes with `recorded_<name>`, the same score of the recordings."""
+    """Scores a voice's speech during validation and testing.
 
-    def __init__(self, settings: ScoreSettings, corpus: VoiceCorpus) -> None:
-        self._settings, self._corpus = settings, corpus
-        lines = [*corpus.validation[: settings.count], *corpus.test[: settings.count]]
+    Each metric comes with `recorded_<name>`, the same metric on the corpus's own recordings.
+
+    Args:
+        config: Which metrics to compute, on how many utterances, and with which models.
+        corpus: Provides the texts, and a reference recording of each speaker.
+    """
+
+    def __init__(self, config: ScoresConfig, corpus: VoiceCorpus) -> None:
+        self._config = config
+        self._corpus = corpus
+        lines = [*corpus.validation[: config.count], *corpus.test[: config.count]]
         self._lines = {line.clip.utterance.id: line for line in lines}
-        self._references: dict[int, Line] = {}
-        for line in corpus.train if lines else ():  # each speaker's longest
-            if line.frames > self._references.setdefault(line.speaker, line).frames:
-                self._references[line.speaker] = line
-        self._recorded: dict[str, Tallies] = {}
-        self._judges = cache(self._load)  # when first needed, on that rank's own device
+        self._references = _find_longest_by_speaker(corpus.train) if lines else {}
+        self._recording_scores: dict[str, SumsAndCounts] = {}
+        # The models are loaded when they are first needed, on that rank's own device.
+        self._get_models = cache(self._load_models)
 
     @classmethod
-    def of(cls, request: TaskRequest, corpus: VoiceCorpus) -> "SpeechScores | None":
-        """The score that ranks the checkpoints is always there."""
-        section = dict(request.scores)
-        if (ranked := str(request.checkpoint["monitor"]).removeprefix("val/")) in NAMES:
-            section["names"] = list(dict.fromkeys([*(section.get("names") or ()), ranked]))
-        settings = construct("scores", ScoreSettings, section)
-        return cls(settings, corpus) if settings.names is None or settings.names else None
+    def from_request(cls, request: TaskRequest, corpus: VoiceCorpus) -> "SpeechScores | None":
+        """Build the scorer that the config asks for, or return None if it asks for no metric.
+
+        The metric that ranks the checkpoints is always computed.
+        """
+        config = request.scores
+        monitored = str(request.checkpoint.monitor).removeprefix("val/")
+        if monitored in NAMES:
+            names = list(dict.fromkeys([*(config.names or ()), monitored]))
+            config = config.model_copy(update={"names": names})
+        if config.names == []:
+            return None
+        return cls(config, corpus)
+
+    of = from_request  # MOVED
 
     def __call__(
         self, module: EngineModule, batch: Mapping[str, Any], speak: Callable[[Any], Tensor]
     ) -> dict[str, tuple[Tensor, float]]:
-        """`speak` turns a batch of one into audio."""
+        """Return each metric's sum and count over those utterances of `batch` that are scored.
+
+        Args:
+            module: The module that is being validated.
+            batch: A batch with `id`, `symbols`, `timing` and `speaker`.
+            speak: Turns a batch of one utterance into audio, (samples,).
+        """
         rows = [row for row, name in enumerate(batch["id"]) if name in self._lines]
         if module._trainer and module._trainer.sanity_checking:
             rows = rows[:1]
-        totals, rate = dict[str, np.ndarray](), self._corpus.recordings.mel.sample_rate
+
+        totals: dict[str, np.ndarray] = {}
         for row in rows:
-            line, size = self._lines[batch["id"][row]], int(batch["symbols"][row].nonzero()[-1]) + 1
-            example = {key: batch[key][row : row + 1, :size] for key in ("symbols", "timing")}
-            audio = speak(example | {"speaker": batch["speaker"][row : row + 1]})
+            line = self._lines[batch["id"][row]]
+            audio = speak(_select_example(batch, row))
+            sound = Sound(audio.float().cpu().numpy(), self._corpus.recordings.mel.sample_rate)
             with full_precision(audio):
-                tallies = self._score(Sound(audio.float().cpu().numpy(), rate), line, module.device)
-                if (name := batch["id"][row]) not in self._recorded:
-                    own = self._score(self._sound(line), line, module.device)
-                    self._recorded[name] = {f"recorded_{key}": tally for key, tally in own.items()}
-            for key, tally in (tallies | self._recorded[name]).items():
-                totals[key] = totals.get(key, 0) + np.array(tally, float)
-        return {key: (torch.tensor(total), float(count)) for key, (total, count) in totals.items()}
+                scores = self._score(sound, line, module.device)
+                scores |= self._score_recording(line, module.device)
+            for name, sum_and_count in scores.items():
+                totals[name] = totals.get(name, 0) + np.array(sum_and_count, float)
+        return {
+            name: (torch.tensor(total), float(count)) for name, (total, count) in totals.items()
+        }
 
-    def _load(self, device: torch.device) -> tuple[SoundScores, Whisper | None]:
-        given = self._settings
-        sound = SoundScores(given.names, device, given.quality_model, given.speaker_model)
-        wants_wer = given.names is None or "wer" in given.names
-        name = given.whisper or DEFAULT_MODEL
-        is_required = given.names is not None or given.whisper is not None
-        return sound, optional("wer", is_required, Whisper, name, device) if wants_wer else None
+    def _load_models(self, device: torch.device) -> tuple[SoundScores, Whisper | None]:
+        config = self._config
+        sound_scores = SoundScores(config.names, device, config.quality_model, config.speaker_model)
+        if config.names is not None and "wer" not in config.names:
+            return sound_scores, None
+        is_required = config.names is not None or config.whisper is not None
+        whisper = optional("wer", is_required, Whisper, config.whisper or DEFAULT_MODEL, device)
+        return sound_scores, whisper
 
-    def _score(self, sound: Sound, line: Line, device: torch.device) -> Tallies:
-        sound_scores, whisper = self._judges(device)
-        scores = sound_scores(sound, self._sound(self._references[line.speaker]))
-        tallies: Tallies = {name: (value, 1) for name, value in scores.items()}
+    def _score(self, sound: Sound, line: Line, device: torch.device) -> SumsAndCounts:
+        sound_scores, whisper = self._get_models(device)
+        reference = self._read_recording(self._references[line.speaker])
+        scores: SumsAndCounts = {
+            name: (value, 1) for name, value in sound_scores(sound, reference).items()
+        }
         if whisper:
-            text, language = str(line.clip.utterance.text), self._corpus.frontend.tokenizer.language
-            code = whisper.code_of(language) if language else whisper.language_of(self._sound(line))
-            if words := len((expected := whisper.plain(text, code)).split()):
-                rate = float(word_error_rate(whisper.hear(sound, code, text), expected))
-                tallies["wer"] = rate * words, words
-        return tallies
+            text = str(line.clip.utterance.text)
+            language = self._corpus.frontend.tokenizer.language
+            if language:
+                code = whisper.code_of(language)
+            else:
+                code = whisper.language_of(self._read_recording(line))
+            expected = whisper.plain(text, code)
+            word_count = len(expected.split())
+            if word_count:
+                error_rate = float(word_error_rate(whisper.hear(sound, code, text), expected))
+                scores["wer"] = (error_rate * word_count, word_count)
+        return scores
 
-    def _sound(self, line: Line) -> Sound:
+    def _score_recording(self, line: Line, device: torch.device) -> SumsAndCounts:
+        """Score the line's own recording. The result never changes, so it is computed once."""
+        key = line.clip.utterance.id
+        if key not in self._recording_scores:
+            scores = self._score(self._read_recording(line), line, device)
+            self._recording_scores[key] = {f"recorded_{name}": scores[name] for name in scores}
+        return self._recording_scores[key]
+
+    def _read_recording(self, line: Line) -> Sound:
         recordings = self._corpus.recordings
         return Sound(np.array(recordings.audio[line.clip]), recordings.mel.sample_rate)
+
+
+def _find_longest_by_speaker(lines: Sequence[Line]) -> dict[int, Line]:
+    longest: dict[int, Line] = {}
+    for line in lines:
+        if line.speaker not in longest or line.frames > longest[line.speaker].frames:
+            longest[line.speaker] = line
+    return longest
+
+
+def _select_example(batch: Mapping[str, Any], row: int) -> dict[str, Tensor]:
+    """Return one row of a batch as a batch of one, without its padding."""
+    length = int(batch["symbols"][row].nonzero()[-1]) + 1
+    return {
+        "symbols": batch["symbols"][row : row + 1, :length],
+        "timing": batch["timing"][row : row + 1, :length],
+        "speaker": batch["speaker"][row : row + 1],
+    }

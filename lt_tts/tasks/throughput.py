@@ -1,10 +1,3 @@
-"""How much speech a batch of whole utterances holds."""
+"""This module only forwards to `lt_tts.tasks.base`."""  # MOVED
 
-from torch import Tensor
-
-from lt_tts.audio.mel_config import MelConfig
-
-
-def frames_and_seconds(frames: Tensor, mel: MelConfig) -> dict[str, Tensor]:
-    total = frames.sum()
-    return {"frames": total, "audio_seconds": total * mel.hop_length / mel.sample_rate}
+from lt_tts.tasks.base import count_frames_and_seconds as frames_and_seconds  # noqa: F401  # MOVED

@@ -1,4 +1,4 @@
-"""Training from a command line or from Python."""
+"""The entry points for training, from the command line and from Python."""
 
 import logging
 import os
@@ -16,10 +16,9 @@ from lt_tts.artifacts.run_folder import RunFolder
 from lt_tts.errors import UserError
 from lt_tts.files import safe_name
 from lt_tts.terminal import print_log
-from lt_tts.training.compose import for_each_job
-from lt_tts.training.config import RunConfig
-from lt_tts.training.launch import STOPPED, run_job
-from lt_tts.training.overrides import quote_paths
+from lt_tts.training.compose import for_each_job, prepare_arguments
+from lt_tts.training.config import parse_config
+from lt_tts.training.launch import STOPPED_STATUSES, run_job
 from lt_tts.training.sweep import Sweep
 
 if TYPE_CHECKING:
@@ -30,65 +29,98 @@ log = logging.getLogger("lt_tts")
 
 @dataclass(frozen=True)
 class TrainResult:
-    """A finished run. For a sweep, its best job, with all of them in `jobs`."""
+    """The result of a finished run, or of a sweep's best job.
+
+    Args:
+        run_dir: The run's folder.
+        step: The last step that was trained.
+        score: The best value of `checkpoint.monitor`, if there is one.
+        jobs: For a sweep, the results of all its jobs, the best first.
+    """
 
     run_dir: Path
     step: int
-    score: float | None  # the best value of checkpoint.monitor
+    score: float | None
     jobs: Sequence["TrainResult"] = ()
 
 
 def train(*overrides: str) -> TrainResult:
-    """Start or resume a run, given the arguments of train.py.
+    """Start or resume a run.
 
     A run that is interrupted saves a checkpoint, and then raises KeyboardInterrupt or SystemExit.
+
+    Args:
+        overrides: The arguments of `lt-tts train`, such as "model=hifigan".
     """
     if not log.hasHandlers():
         print_log()
-    status, folders = run_command([str(each) for each in overrides])
-    if status in STOPPED:
-        raise KeyboardInterrupt if status == 128 + signal.SIGINT else SystemExit(status)
+    status, folders = run_command([str(override) for override in overrides])
+    if status == 128 + signal.SIGINT:
+        raise KeyboardInterrupt
+    if status in STOPPED_STATUSES:
+        raise SystemExit(status)
     if status or not folders:
         raise UserError(f"Training ended with exit status {status}. Its output says why.")
-    records = {folder: RunFolder(folder).read_record() for folder in folders}
-    jobs = [TrainResult(path, r.get("step", 0), r.get("score")) for path, r in records.items()]
-    return replace(jobs[0], jobs=jobs if len(jobs) > 1 else ())
+
+    results = []
+    for folder in dict.fromkeys(folders):  # Two trials of a search can be the same job.
+        record = RunFolder(folder).read_record()
+        results.append(TrainResult(folder, record.get("step", 0), record.get("score")))
+    if len(results) == 1:
+        return results[0]
+    return replace(results[0], jobs=results)
 
 
 def build(*overrides: str) -> "TaskSetup":
-    """The `module` and `data` that these arguments of train.py would train, for any Trainer."""
+    """Build the `module` and the `data` that a run would train, for use with any Trainer.
+
+    Args:
+        overrides: The arguments of `lt-tts train`, such as "model=hifigan".
+    """
     from lt_tts.training.plan import set_up_task
 
-    configs: list[dict[str, Any]] = []
-    for_each_job(quote_paths(overrides), lambda config, _: configs.append(config))
-    setup, _ = set_up_task(RunConfig.parse(configs[0] | {"run_dir": "."}), resumed=None)
-    setup.module._built_from = configs[0]
+    composed: list[dict[str, Any]] = []
+    for_each_job(prepare_arguments(overrides), lambda config, _: composed.append(config))
+    config = parse_config(composed[0] | {"run_dir": "."})
+    setup, _ = set_up_task(config, resumed=None)
+    setup.module._built_from = config.to_stored()
     return setup
 
 
 def run_command(arguments: Sequence[str]) -> tuple[int, list[Path]]:
-    """The exit status, and the run folders, the best first."""
-    arguments, single = quote_paths(arguments), list[dict[str, Any]]()
+    """Run `lt-tts train`, and return its exit status and its run folders, the best first."""
+    arguments = prepare_arguments(arguments)
     sweep = Sweep(arguments)
+    single_jobs: list[dict[str, Any]] = []
 
-    def on_job(config: dict[str, Any], name: str) -> float | None:
+    def on_job(plain: dict[str, Any], default_name: str) -> float | None:
         if HydraConfig.get().mode == RunMode.MULTIRUN:
-            return sweep.run_job(config, name)
-        folder = Path(str(config["run_dir"] or Path("runs", name)))
-        if os.environ.get("WANDB_SWEEP_ID"):  # an agent gives every trial the same run_dir
-            folder = folder if config["run_dir"] else Path(f"{folder}-sweep")
-            folder /= safe_name(os.environ.get("WANDB_RUN_ID", "trial"))
-        single.append(config | {"run_dir": str(folder)})
+            return sweep.run_job(plain, default_name)
+        folder = _choose_run_dir(plain.get("run_dir"), default_name)
+        single_jobs.append(plain | {"run_dir": str(folder)})
         return None
 
     with sweep:
         for_each_job(arguments, on_job)
-    if not single:
+    if not single_jobs:
         return sweep.exit_status, sweep.ranked_folders
-    # Outside Hydra, whose presence changes how Lightning starts processes.
-    if not (config := single[0])["trainer"].get("fast_dev_run"):
-        return run_job(config), [Path(config["run_dir"]).expanduser()]
+    # A single job runs outside Hydra, whose presence changes how Lightning starts processes.
+    return _run_single_job(single_jobs[0])
+
+
+def _choose_run_dir(run_dir: object, default_name: str) -> Path:
+    if not os.environ.get("WANDB_SWEEP_ID"):
+        return Path(str(run_dir)) if run_dir else Path("runs", default_name)
+    # A wandb agent gives every trial the same arguments, so each gets a folder inside run_dir.
+    parent = Path(str(run_dir)) if run_dir else Path("runs", f"{default_name}-sweep")
+    return parent / safe_name(os.environ.get("WANDB_RUN_ID", "trial"))
+
+
+def _run_single_job(plain: dict[str, Any]) -> tuple[int, list[Path]]:
+    if not plain["trainer"].get("fast_dev_run"):
+        config = parse_config(plain)
+        return run_job(config), [config.run_dir]
     log.info("trainer.fast_dev_run is set, so this run uses a temporary folder and no dashboard.")
     with tempfile.TemporaryDirectory() as scratch:
-        config |= {"run_dir": scratch, "ckpt_path": None, "logger": {"kind": "none"}}
-        return run_job(config), [Path(scratch)]
+        changes = {"run_dir": scratch, "ckpt_path": None, "logger": {"kind": "none"}}
+        return run_job(parse_config(plain | changes)), [Path(scratch)]

@@ -1,155 +1,252 @@
-"""One training run, as one of its processes sees it."""
+"""One training run, as one of its processes carries it out. Only rank 0 logs and writes files."""
 
 import logging
 import re
 import shlex
 import time
-from contextlib import ExitStack
+from collections.abc import Mapping
 from typing import Any
 
-import yaml
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.loggers.logger import DummyLogger
 
 from lt_tts.artifacts.checkpoint import read_checkpoint
 from lt_tts.artifacts.registry import has_target
-from lt_tts.artifacts.run_folder import RunFolder, new_run_id
-from lt_tts.errors import UserError
-from lt_tts.files import remove_partial_files
+from lt_tts.artifacts.run_folder import RunFolder
+from lt_tts.engine.module import EngineModule
+from lt_tts.errors import UserError, format_list
 from lt_tts.runtime import keep_freed_memory
+from lt_tts.terminal import aligned
+from lt_tts.training.callbacks import MemoryWatch, OutOfMemory
 from lt_tts.training.config import RunConfig
-from lt_tts.training.dashboards import dashboards, log_model
-from lt_tts.training.devices import allow_tf32
-from lt_tts.training.environment import global_rank
-from lt_tts.training.lock import RunLog, lock_run_folder
-from lt_tts.training.loss_curves import draw_losses
-from lt_tts.training.memory import MemoryWatch, OutOfMemory
-from lt_tts.training.metrics_file import MetricsFile
+from lt_tts.training.dashboards import log_model, open_dashboards
+from lt_tts.training.folder import (
+    MetricsFile,
+    RunLog,
+    lock_run_folder,
+    plot_losses,
+    prepare_run_folder,
+)
+from lt_tts.training.launch import get_global_rank
 from lt_tts.training.plan import Plan, has_split, plan_run
-from lt_tts.training.resume import set_later_work_aside
-from lt_tts.training.summary import compare_scores, describe, sizes
-from lt_tts.training.trainer import quieten_lightning
+from lt_tts.training.trainer import allow_tf32, silence_lightning
 
-# Most errors strike every rank. The others wait this long for the first to say it and end them.
-_SECONDS_BEFORE_ECHO = 15
-# When one rank fails, the others' tracebacks would bury its message and its exit status.
-_LOST_PEER = re.compile(r"Connection (closed|reset) by peer|remote process exit|gloo.*Broken pipe")
-_SECONDS_FOR_THE_CAUSE = 5
+# Most errors happen on every rank. The others wait this long for rank 0 to report it and end them.
+_SECONDS_TO_WAIT_FOR_RANK_ZERO = 15
+# When one rank fails, the others lose their connection. They wait this long, so that their errors
+# do not bury its message and its exit status.
+_SECONDS_TO_WAIT_FOR_FAILED_RANK = 5
+_LOST_CONNECTION = re.compile(
+    r"Connection (closed|reset) by peer|remote process exit|gloo.*Broken pipe"
+)
 
 log = logging.getLogger(__name__)
 
 
-def train(config: dict[str, Any]) -> int:
-    """Returns the exit status. Only the first rank speaks, and only it writes to the run folder."""
+def train(config: RunConfig) -> int:
+    """Train as this process's rank, and return the exit status."""
+    silence_lightning()
     try:
-        return _train(RunConfig.parse(config))
+        if get_global_rank() == 0:
+            return _train_as_rank_zero(config)
+        return _train_as_other_rank(config)
     except RuntimeError as error:
-        if not _LOST_PEER.search(str(error)):
+        if not _LOST_CONNECTION.search(str(error)):
             raise
-        time.sleep(_SECONDS_FOR_THE_CAUSE)
+        time.sleep(_SECONDS_TO_WAIT_FOR_FAILED_RANK)
         raise UserError(
             "Another process of this run has ended, and its own output says why. The same command "
             "resumes."
         ) from error
 
 
-def _train(config: RunConfig) -> int:
-    quieten_lightning()
+def _train_as_rank_zero(config: RunConfig) -> int:
     folder = RunFolder(config.run_dir)
-    memory = MemoryWatch(config.data)
-    if global_rank() > 0:
-        logging.getLogger("lt_tts").setLevel(logging.ERROR)
-        try:
-            with memory.explaining():
-                plan = plan_run(config, memory)
-                plan.trainer.loggers.append(DummyLogger())  # some callbacks refuse to have none
-                return _fit_and_test(plan)
-        except UserError as error:
-            time.sleep(0 if isinstance(error, OutOfMemory) else _SECONDS_BEFORE_ECHO)
-            raise
-    with (
-        lock_run_folder(folder),
-        RunLog(folder) as run_log,
-        memory.explaining(),
-        ExitStack() as stack,
-    ):
-        plan = plan_run(config, memory)
-        _open_folder(folder, plan)
+    memory_watch = MemoryWatch(config.data)
+    with lock_run_folder(folder), RunLog(folder) as run_log, memory_watch.explain_errors():
+        plan = plan_run(config, memory_watch)
+        prepare_run_folder(folder, plan)
         run_log.open()
-        describe(plan, folder)
-        shown = plan.config.plain | sizes(plan)
-        loggers = stack.enter_context(dashboards(shown, folder, plan.first_step))
-        # `self.logger` is the first of these.
-        plan.trainer.loggers += [*loggers, MetricsFile(folder.metrics, plan.first_step)]
-        status = _fit_and_test(plan)
-        _conclude(plan, folder, status)
-        if folder.metrics.exists() and plan.setup.sample_batch is not None:
-            draw_losses(folder.metrics)
-        if not status and config.logger.get("log_model"):
-            log_model(loggers, folder)
+        _log_start(plan, folder)
+
+        hyperparameters = plan.config.plain | _measure_sizes(plan)
+        with open_dashboards(config.logger, hyperparameters, folder, plan.first_step) as dashboards:
+            # The dashboards come first, since a module's `self.logger` is the first logger.
+            plan.trainer.loggers += [*dashboards, MetricsFile(folder.metrics, plan.first_step)]
+            status = _fit_and_test(plan)
+            if status:
+                step = plan.trainer.global_step
+                log.info("Stopped and saved at step %d. The same command resumes.", step)
+            else:
+                _record_result(plan, folder)
+            if folder.metrics.exists() and plan.setup.sample_batch is not None:
+                plot_losses(folder.metrics)
+            if not status and config.logger.log_model:
+                log_model(dashboards, folder)
     return status
 
 
-def _open_folder(folder: RunFolder, plan: Plan) -> None:
-    if not plan.resume_from and folder.config.exists():
-        log.warning(
-            "An earlier start in %s left no checkpoint, so this one begins at step 0. If it was "
-            "killed without a message, memory may have run out: lower data.batch_size.",
-            folder.path,
-        )
-    # A run that starts from nothing must not add to an earlier attempt's dashboard.
-    folder.update_record(score=None, **({} if plan.resume_from else {"id": new_run_id()}))
-    for each in (folder.path, folder.checkpoints):
-        remove_partial_files(each)
-    set_later_work_aside(folder, plan.first_step)
-    folder.write_config(yaml.safe_dump(plan.config.plain, sort_keys=False, allow_unicode=True))
+def _train_as_other_rank(config: RunConfig) -> int:
+    logging.getLogger("lt_tts").setLevel(logging.ERROR)
+    memory_watch = MemoryWatch(config.data)
+    try:
+        with memory_watch.explain_errors():
+            plan = plan_run(config, memory_watch)
+            plan.trainer.loggers.append(DummyLogger())  # Some callbacks require a logger.
+            return _fit_and_test(plan)
+    except UserError as error:
+        if not isinstance(error, OutOfMemory):
+            time.sleep(_SECONDS_TO_WAIT_FOR_RANK_ZERO)
+        raise
 
 
 def _fit_and_test(plan: Plan) -> int:
-    trainer, task, data = plan.trainer, plan.setup.module, plan.setup.data
+    """Train, then score any test split, and return the exit status."""
+    trainer = plan.trainer
+    module = plan.setup.module
+    data = plan.setup.data
     allow_tf32(plan.config.tf32)
     if trainer.strategy.root_device.type == "cpu":
         keep_freed_memory()
-    before = None
+
+    initial_scores = None
     try:
-        if plan.config.validate_at_start and not plan.resume_from and trainer.limit_val_batches:
-            (before,) = trainer.validate(task, datamodule=data, verbose=False)
-        trainer.fit(task, datamodule=data, ckpt_path=plan.resume_from, weights_only=True)
+        if plan.config.validate_at_start and not plan.resumed_path and trainer.limit_val_batches:
+            (initial_scores,) = trainer.validate(module, datamodule=data, verbose=False)
+        trainer.fit(module, datamodule=data, ckpt_path=plan.resumed_path, weights_only=True)
     except MisconfigurationException as error:
         raise UserError(f"trainer: {error}") from error
     if plan.signals.received:
         return 128 + plan.signals.received
-    if before:
-        compare_scores(plan, before)
+
+    if initial_scores:
+        _log_score_comparison(plan, initial_scores)
     if has_split(data, "test"):
-        if best := plan.checkpoints.recommended(task):
-            try:
-                checkpoint = read_checkpoint(plan.checkpoints.directory / best)
-            except UserError as error:
-                log.warning("%s The test split is scored with the last step's weights.", error)
-            else:
-                log.info("The test split is scored with the best checkpoint, %s.", best)
-                task.load_state_dict(checkpoint["state_dict"])
-        trainer.test(task, datamodule=data, verbose=False)
+        _load_best_weights(plan)
+        trainer.test(module, datamodule=data, verbose=False)
     return 0
 
 
-def _conclude(plan: Plan, folder: RunFolder, status: int) -> None:
-    step, checkpoints = plan.trainer.global_step, plan.checkpoints
-    if status:
-        log.info("Stopped and saved at step %d. The same command resumes.", step)
+def _load_best_weights(plan: Plan) -> None:
+    """Load the checkpoint that the run recommends, if that is not simply its newest."""
+    name = plan.checkpoints.recommended(plan.setup.module)
+    if not name:
         return
+    try:
+        checkpoint = read_checkpoint(plan.checkpoints.directory / name)
+    except UserError as error:
+        log.warning("%s The test split is scored with the last step's weights.", error)
+        return
+    log.info("The test split is scored with the best checkpoint, %s.", name)
+    plan.setup.module.load_state_dict(checkpoint["state_dict"])
+
+
+def _record_result(plan: Plan, folder: RunFolder) -> None:
+    """Save and log the result of a finished run, with the command that uses its model."""
+    step = plan.trainer.global_step
+    checkpoints = plan.checkpoints
     best = checkpoints.best_score
     score = checkpoints.last_score if best is None else best
     folder.update_record(step=step, score=score, mode=checkpoints.mode)
+
     if step == plan.first_step:
         log.info("Nothing to do at step %d. Raise trainer.max_steps or max_epochs to go on.", step)
     else:
         log.info("Finished at step %d.", step)
     if best is not None:
         log.info("The best %s was %.4f.", checkpoints.monitor, best)
-    if step and not plan.config.trainer.get("fast_dev_run"):
-        command, *rest = plan.setup.usage
-        main = plan.setup.info.networks.get(plan.setup.info.role, {})
-        trust = ["--trust"] if "." in str(main.get("name", ".")) or has_target(main) else []
-        log.info("To use it: %s", shlex.join(["lt-tts", command, str(folder.path), *rest, *trust]))
+    if step and not plan.config.trainer.fast_dev_run:
+        subcommand, *arguments = plan.setup.usage
+        command = ["lt-tts", subcommand, str(folder.path), *arguments]
+        network = plan.setup.info.networks.get(plan.setup.info.role, {})
+        if "name" not in network or "." in str(network["name"]) or has_target(network):
+            command.append("--trust")
+        log.info("To use it: %s", shlex.join(command))
+
+
+def _log_start(plan: Plan, folder: RunFolder) -> None:
+    """Log the sizes of the networks, and where and how the run trains."""
+    trainer = plan.trainer
+    module = plan.setup.module
+    for update in module._updates:
+        total, trainable = _count_parameters(module, update.role)
+        message = f"The {update.role} has {total:,} parameters"
+        if trainable < total:
+            message += f", of which {trainable:,} train"
+        if update.start_step:
+            message += f", and joins after step {update.start_step}"
+        log.info("%s.", message)
+
+    extra_parameters = _list_extra_parameters(module)
+    if extra_parameters:
+        log.info(
+            "These train beside the network, so checkpoints hold them, but `load` and `export` do "
+            "not: %s.",
+            format_list(extra_parameters),
+        )
+
+    batches = _count_batches_per_step(plan)
+    examples = _count_examples_per_step(plan)
+    step_size = f"{examples} examples" if examples else f"{batches} batch(es)"
+    if plan.config.corpus and plan.config.corpus.batch_frames:
+        step_size = f"up to {plan.config.corpus.batch_frames * batches} frames and {step_size}"
+    log.info(
+        "%s in %s: %d x %s, %s, %s a step.",
+        "Continuing" if plan.resumed_path else "Starting a new run",
+        folder.path,
+        trainer.world_size,
+        trainer.strategy.root_device.type,
+        trainer.precision,
+        step_size,
+    )
+
+
+def _log_score_comparison(plan: Plan, initial_scores: Mapping[str, float]) -> None:
+    """Log a table of the validation scores at step 0 and at the current step."""
+    trainer = plan.trainer
+    module = plan.setup.module
+    main_names = [f"val/{name}" for name in module.main_figures if f"val/{name}" in initial_scores]
+    rows = []
+    for name in main_names or initial_scores:
+        if name in trainer.callback_metrics:
+            final_score = float(trainer.callback_metrics[name])
+            higher_is_better = module.higher_is_better(name.removeprefix("val/"))
+            direction = {True: "higher", False: "lower", None: ""}[higher_is_better]
+            rows.append([name, f"{initial_scores[name]:.4f}", f"{final_score:.4f}", direction])
+    log.info("\n%s\n", aligned(["score", "step 0", f"step {trainer.global_step}", "better"], rows))
+
+
+def _measure_sizes(plan: Plan) -> dict[str, Any]:
+    """Return the parameter counts and the batch size, which dashboards show with the config."""
+    parameters = {}
+    for update in plan.setup.module._updates:
+        total, trainable = _count_parameters(plan.setup.module, update.role)
+        parameters[update.role] = {"total": total, "trainable": trainable}
+    return {"parameters": parameters, "effective_batch_size": _count_examples_per_step(plan)}
+
+
+def _count_parameters(module: EngineModule, role: str) -> tuple[int, int]:
+    """Return the number of a network's parameters, and the number that are trained."""
+    parameters = module._owned_parameters(role).values()
+    total = sum(parameter.numel() for parameter in parameters)
+    trainable = sum(parameter.numel() for parameter in parameters if parameter.requires_grad)
+    return total, trainable
+
+
+def _list_extra_parameters(module: EngineModule) -> list[str]:
+    """Return the names of the parameters that train with the main network but are not in it."""
+    role = module._updates[0].role
+    return [
+        name
+        for name, parameter in module._owned_parameters(role).items()
+        if parameter.requires_grad and not name.startswith(f"{role}.")
+    ]
+
+
+def _count_batches_per_step(plan: Plan) -> int:
+    return plan.trainer.accumulate_grad_batches * plan.trainer.world_size
+
+
+def _count_examples_per_step(plan: Plan) -> int | None:
+    batch_size = getattr(plan.setup.data, "batch_size", None)
+    return batch_size * _count_batches_per_step(plan) if batch_size else None

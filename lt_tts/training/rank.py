@@ -1,30 +1,34 @@
-"""One process of a supervised job: `python -m lt_tts.training.rank CONFIG.json`."""
+"""The main program of each process that `lt_tts.training.launch` starts.
 
-import json
+Its argument is a file that the launcher has written, with the config and the user's command line.
+"""
+
 import os
+import pickle
 import sys
 import threading
 import traceback
 from pathlib import Path
 
 from lt_tts.runtime import lasting_imports
-from lt_tts.terminal import reporting_errors
+from lt_tts.terminal import USER_ERROR, reporting_errors
 
 
-def _end_with_launcher(pipe: int) -> None:
-    """A killed launcher cannot end its ranks, but its end of their standard input closes."""
-    os.read(pipe, 1)
+def _exit_with_launcher() -> None:
+    """Exit when standard input closes, which it does even if the launcher is killed."""
+    os.read(0, 1)
     os._exit(1)
 
 
 def _run() -> int:
-    threading.Thread(target=_end_with_launcher, args=(0,), daemon=True).start()
-    job = json.loads(Path(sys.argv[1]).read_text())
-    sys.argv = job["argv"]  # dashboards record the command from it
+    threading.Thread(target=_exit_with_launcher, daemon=True).start()
+    job = Path(sys.argv[1]).read_bytes()
     with lasting_imports():
         from lt_tts.training.job import train
 
-    return train(job["config"])
+    # Dashboards record the command from `sys.argv`.
+    config, sys.argv = pickle.loads(job)
+    return train(config)
 
 
 if __name__ == "__main__":
@@ -33,7 +37,8 @@ if __name__ == "__main__":
     except Exception:
         traceback.print_exc()
         status = 1
-    if status in (1, 2):  # an ordinary exit closes NCCL's group, which waits for the other ranks
+    if status in (1, USER_ERROR):
+        # An ordinary exit closes NCCL's process group, which would wait for the other ranks.
         sys.stdout.flush()
         os._exit(status)
     sys.exit(status)

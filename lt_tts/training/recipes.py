@@ -1,9 +1,7 @@
-"""The shipped recipes: where they are, which one fits a generator, and replacing their parts."""
+"""The shipped recipes: reading them, and replacing the classes that they name."""
 
-import inspect
 import logging
 from collections.abc import Mapping
-from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -11,82 +9,128 @@ from hydra import compose, initialize_config_dir
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import OmegaConf
 
-from lt_tts.errors import UserError, abridged
-from lt_tts.training.flat_config import flatten
+from lt_tts.artifacts.class_names import convert_config, iter_descriptions
+from lt_tts.artifacts.registry import get_class_key
+from lt_tts.errors import format_list
+from lt_tts.networks.generator_settings import list_matching_overrides
 
-# In a checkout, the configs are beside the package, not inside it.
 _PACKAGE = Path(__file__).parents[1]
 _IS_CHECKOUT = (_PACKAGE.parent / "train.py").is_file()
+#: The folder of the shipped configs. In a checkout it is beside the package, not inside it.
 CONFIGS = str((_PACKAGE.parent if _IS_CHECKOUT else _PACKAGE) / "conf")
 
 log = logging.getLogger(__name__)
 
 
-def recipe(*choices: str) -> Any:
+def load_recipe(*choices: str) -> Any:
+    """Return the config for choices such as `model=hifigan`, with its interpolations unresolved."""
     with initialize_config_dir(CONFIGS, version_base="1.3"):
         return OmegaConf.to_container(compose("config", list(choices)))
 
 
-def nearest_recipe(generator: Mapping[str, Any], hop: int) -> list[str]:
-    """A `model=`, and the fewest overrides after it that go on training this generator."""
-    from lt_tts.networks.generator_settings import overrides_to_match
+def find_nearest_recipe(generator: Mapping[str, Any], hop_length: int) -> list[str]:
+    """Return a `model=` choice and the fewest overrides that fine-tune a shipped generator.
 
+    Args:
+        generator: The generator's description, as an export stores it.
+        hop_length: The hop of the generator's mels.
+    """
     candidates = []
     for choice in sorted(f"model={path.stem}" for path in Path(CONFIGS).glob("model/*.yaml")):
-        model, data = map(recipe(choice).get, ("model", "data"))
-        if model["task"] == "vocoder" and model["generator"]["name"] == generator["name"]:
-            overrides = [choice, *overrides_to_match(model["generator"], generator)]
-            if (length := data["segment_length"]) % hop:
-                overrides.append(f"data.segment_length={round(length / hop) * hop}")
-            if model["discriminator_start_step"]:  # spectral losses alone would dull it again
-                overrides.append("model.discriminator_start_step=0")
-            candidates.append(overrides)
+        recipe = convert_config(load_recipe(choice), to="name")
+        model = recipe["model"]
+        if model["task"] != "vocoder" or model["generator"]["name"] != generator["name"]:
+            continue
+        overrides = [choice, *list_matching_overrides(model["generator"], generator)]
+        length = recipe["data"]["segment_length"]
+        if length % hop_length:
+            overrides.append(f"data.segment_length={round(length / hop_length) * hop_length}")
+        if model["discriminator_start_step"]:
+            # Training on spectral losses alone would make a finished generator sound dull again.
+            overrides.append("model.discriminator_start_step=0")
+        candidates.append(overrides)
     return min(candidates, key=len)
 
 
-def drop_replaced_settings(config: dict[str, Any], hydra: Any) -> None:
-    """Where the user names another class, drop what Hydra merged in from the recipe's class."""
-    written = _written_keys(hydra)
-    for key in sorted(k for k in written if k.endswith(("._target_", ".name"))):
-        (*path, name_key), section = key.split("."), config
-        for part in path:
-            section = section.get(part) or {}
-        if path[0] != "model" or len(path) < 2 or name_key not in section:
+def apply_class_replacements(config: dict[str, Any], hydra: Any) -> None:
+    """Apply, in place, the rule for a section of `model` in which the user names a class.
+
+    Hydra has merged the user's keys into the recipe's. The recipe's arguments were meant for the
+    recipe's class, so the section keeps only the keys that the user wrote. An optimizer also keeps
+    the recipe's `lr`, since its class's default would silently change the training.
+
+    Args:
+        config: The composed config.
+        hydra: Hydra's own config, which says what was overridden and which files were chosen.
+    """
+    written = _list_written_keys(hydra)
+    class_keys = {key for key in written if key.endswith("._target_")}
+    for where, description, known in iter_descriptions(config["model"]):
+        has_recipe_class = f"{where}._target_" not in written and known.find_name(
+            description.get("_target_")
+        )
+        if has_recipe_class and "name" in description:
+            del description["_target_"]  # No known class has an argument called `name`.
+        if get_class_key(description) == "name" and f"{where}.name" in written:
+            class_keys.add(f"{where}.name")
+
+    for key in sorted(class_keys):
+        where, _, class_key = key.rpartition(".")
+        section = _find_section(config, where)
+        if not where.startswith("model.") or class_key not in section:
             continue
-        prefix = key.removesuffix(name_key)
-        own = {k.removeprefix(prefix).partition(".")[0] for k in written if k.startswith(prefix)}
-        inherited = [name for name in section if name not in own]
-        if inherited and (name_key == "_target_" or not _accepts(section, inherited)):
+        kept = {
+            name.removeprefix(f"{where}.").partition(".")[0]
+            for name in written
+            if name.startswith(f"{where}.")
+        }
+        if where.endswith("optimizer") and "lr" in section and "lr" not in kept:
+            kept.add("lr")
+            log.info("%s is set, and keeps the recipe's lr, %s.", key, section["lr"])
+        dropped = [name for name in section if name not in kept]
+        if dropped:
             log.info(
-                "%s is set, so these recipe settings are dropped: %s.", key, abridged(inherited)
+                "%s is set, so these recipe settings are dropped: %s.", key, format_list(dropped)
             )
-            for name in inherited:
-                del section[name]
+        for name in dropped:
+            del section[name]
 
 
-def _written_keys(hydra: Any) -> set[str]:
-    """Those on the command line, and in the user's own model and experiment files."""
+def _find_section(config: dict[str, Any], dotted_key: str) -> dict[str, Any]:
+    """Return the section at a dotted key, or an empty one if a later override has removed it."""
+    section: Any = config
+    for part in dotted_key.split("."):
+        section = section.get(part)
+        if not isinstance(section, dict):
+            return {}
+    return section
+
+
+def _list_written_keys(hydra: Any) -> set[str]:
+    """Return the dotted keys on the command line and in the user's model and experiment files."""
     keys: set[str] = set()
-    for override in hydra.overrides.task:
-        parsed = OverridesParser.create().parse_override(override)
-        keys |= set(flatten({parsed.key_or_group: parsed.value()}))
-    folders = [s.path for s in hydra.runtime.config_sources if s.provider != "main"]
-    for folder, group in product(folders, ("model", "experiment")):
-        if (file := Path(folder, group, f"{hydra.runtime.choices.get(group)}.yaml")).is_file():
-            content: Any = OmegaConf.to_container(OmegaConf.load(file))
-            keys |= set(flatten(content if "model" in content else {"model": content}))
+    for override in OverridesParser.create().parse_overrides(list(hydra.overrides.task)):
+        keys.update(flatten({override.key_or_group: override.value()}))
+    for source in hydra.runtime.config_sources:
+        if source.provider == "main":  # These are the shipped recipes.
+            continue
+        for group in ("model", "experiment"):
+            path = Path(source.path, group, f"{hydra.runtime.choices.get(group)}.yaml")
+            if path.is_file():
+                content: Any = OmegaConf.to_container(OmegaConf.load(path))
+                keys.update(flatten(content if "model" in content else {"model": content}))
     return keys
 
 
-def _accepts(section: Mapping[str, Any], names: list[str]) -> bool:
-    """A network that takes all of the recipe's settings, such as a subclass, is given them."""
-    from lt_tts.artifacts.registry import network_class
+def flatten(section: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
+    """Return the values of a nested config by their dotted keys."""
+    flat: dict[str, Any] = {}
+    for key, value in section.items():
+        if isinstance(value, Mapping):
+            flat |= flatten(value, f"{prefix}{key}.")
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat
 
-    try:
-        signature = inspect.signature(network_class("", section, trust=True))
-        signature.bind_partial(**{name: None for name in names if name != "weight"})
-    except UserError:  # not a network, or one whose error comes later
-        return True
-    except TypeError:
-        return False
-    return True
+
+nearest_recipe = find_nearest_recipe  # MOVED

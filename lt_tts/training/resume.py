@@ -1,198 +1,275 @@
-"""Whether a command may continue a run, and from where."""
+"""Finding the checkpoint that a command continues from, and checking that it may do so."""
 
 import json
 import logging
-import shutil
-import time
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from lt_tts.artifacts.checkpoint import list_checkpoints
+from lt_tts.artifacts.class_names import (
+    NETWORK_ROLES,
+    convert_config,
+    iter_descriptions,
+    known_networks,
+)
 from lt_tts.artifacts.info import ModelInfo
 from lt_tts.artifacts.models import find_model, is_remote
-from lt_tts.artifacts.registry import with_defaults
+from lt_tts.artifacts.registry import get_free_settings, with_defaults
 from lt_tts.artifacts.run_folder import ModelFile, RunFolder
 from lt_tts.errors import UserError
+from lt_tts.settings import CHECKPOINT_SYNONYMS, CheckpointConfig
 from lt_tts.training.config import RunConfig
-from lt_tts.training.flat_config import changes, flatten
+from lt_tts.training.recipes import flatten
 
+#: By dotted key, the old and the new value.
 Changes = dict[str, tuple[Any, Any]]
 
-_NETWORKS: tuple[str, ...] = ("model.task", "model._target_", "model.network.")
-_NETWORKS += ("model.generator.", "model.discriminator.", "model.discriminators.")
-# Settings of a network that its weights do not depend on.
-_FREE = (
-    *("dropout", ".guide_width", ".max_seconds_per_symbol", ".weight", "rounds"),
-    *(".sharpening", ".grain", "noise", ".steps", ".temperature"),
-)
-# These decide what the optimizers' saved state means.
-_OPTIMIZER_LAYOUT = (
-    "optimizer.name",
-    "optimizer._target_",
-    "optimizer.amsgrad",
-    ".train_only",
-    ".no_weight_decay",
-)
+# The values of `ckpt_path` that stand for the run's newest checkpoint.
 _NEWEST = (None, "auto", "last")
-# With one of these changed, a repeated `ckpt_path` is a new attempt from that checkpoint.
-_LEARNING = (
-    *("model.", "data.batch_", "data.segment_length", "trainer.precision"),
-    *("trainer.accumulate_grad_batches", "trainer.gradient_clip"),
+
+# A resumed run cannot change these keys,
+_FIXED_KEYS = ("seed", "data.trim_db", "data.loudness", "data.label")
+# or keys that start like these, apart from a network's free settings,
+_NETWORK_PREFIXES = (
+    "model.task",
+    "model._target_",
+    "model.discriminators.",
+    *(f"model.{role}." for role in NETWORK_ROLES),
+)
+# or keys that end like these, which decide what the optimizers' saved state means.
+_OPTIMIZER_SUFFIXES = ("optimizer._target_", "optimizer.amsgrad", ".train_only", ".no_weight_decay")
+
+# With a key that starts like these changed, a repeated `ckpt_path` is a new attempt from there.
+_HYPERPARAMETER_PREFIXES = (
+    "model.",
+    "data.batch_",
+    "data.segment_length",
+    "trainer.precision",
+    "trainer.accumulate_grad_batches",
+    "trainer.gradient_clip",
 )
 
 log = logging.getLogger(__name__)
 
 
-def find_resume(config: RunConfig, folder: RunFolder) -> ModelFile | None:
-    """The checkpoint to continue from, or None for a new run."""
+def find_checkpoint(config: RunConfig, folder: RunFolder) -> ModelFile | None:
+    """Return the checkpoint to continue from, or None for a new run."""
     if config.ckpt_path in _NEWEST:
-        found = folder.newest()
+        saved = folder.newest()
     else:
-        found = _continuation(config, folder) or _named_checkpoint(config.ckpt_path, folder)
-    was_debug = found is not None and found.header.get("config", {}).get("is_debug", False)
-    if found and _is_in(folder, found) and was_debug != config.is_debug:
+        saved = _find_continuation(config, folder) or _read_named(str(config.ckpt_path), folder)
+    if saved is None:
+        return None
+    was_debug = saved.header.get("config", {}).get("is_debug", False)
+    if _is_in_folder(saved, folder) and was_debug != config.is_debug:
         raise UserError(
             f"{folder.path} holds a run {'with' if was_debug else 'without'} debug=, which this "
             "command would change. Set another run_dir."
         )
-    return found
+    return saved
 
 
-def origin(config: RunConfig, resumed: ModelFile | None) -> str | None:
-    """The latest `ckpt_path` that this run was given, which its checkpoints record."""
-    if config.ckpt_path in _NEWEST:
-        return resumed.header.get("ckpt_path") if resumed else None
-    return absolute(config.ckpt_path)
+def find_origin(config: RunConfig, resumed: ModelFile | None) -> str | None:
+    """Return the latest `ckpt_path` that the run has been given, by this command or before it."""
+    if config.ckpt_path not in _NEWEST:
+        return make_absolute(config.ckpt_path)
+    return resumed.header.get("ckpt_path") if resumed else None
 
 
-def _continuation(config: RunConfig, folder: RunFolder) -> ModelFile | None:
-    """The newest checkpoint, if an earlier start of this same command wrote it."""
+def _find_continuation(config: RunConfig, folder: RunFolder) -> ModelFile | None:
+    """Return the newest checkpoint if an earlier start of this same command wrote it."""
+    origin = make_absolute(config.ckpt_path)
+    # The folder's record is small, so it is consulted before a whole checkpoint is read.
+    if folder.read_record().get("ckpt_path") != origin:
+        return None
     try:
         newest = folder.newest()
-    except UserError:  # damaged checkpoints are a reason to name another one
+    except UserError:  # Damaged checkpoints may be the reason why the user names another one.
         return None
-    if newest is None or newest.header.get("ckpt_path") != absolute(config.ckpt_path):
+    if newest is None or newest.header.get("ckpt_path") != origin:
         return None
-    if any(key.startswith(_LEARNING) for key in changes(newest.header["config"], config.plain)):
+    changes = _find_changes(_read_config(newest), config.plain)
+    if any(key.startswith(_HYPERPARAMETER_PREFIXES) for key in changes):
         return None
     log.info("This run has already started from %s, and goes on from its end.", config.ckpt_path)
     return newest
 
 
-def _named_checkpoint(ckpt_path: object, folder: RunFolder) -> ModelFile:
-    if str(ckpt_path).lower() in ("none", "false", "true", "no", "never"):
-        raise UserError(
-            "resume is auto, or a checkpoint's path, and so is ckpt_path. To start afresh, set "
-            f"another run_dir or delete {folder.path}."
-        )
-    path = Path(str(ckpt_path)).expanduser()
-    found = (path.is_dir() and RunFolder(path).newest()) or find_model(path)
-    if "config" not in found.header or "optimizer_states" not in found.checkpoint:
-        raise UserError(f"{found.path} is not from `lt-tts train`, and cannot be resumed by it.")
-    if not _is_in(folder, found) and list_checkpoints(folder.checkpoints):
+def _read_named(ckpt_path: str, folder: RunFolder) -> ModelFile:
+    """Read the checkpoint, or the newest one of the run folder, that `ckpt_path` names."""
+    path = Path(ckpt_path).expanduser()
+    saved = RunFolder(path).newest() if path.is_dir() else None
+    if saved is None:
+        saved = find_model(path)
+    if "config" not in saved.header or "optimizer_states" not in saved.checkpoint:
+        raise UserError(f"{saved.path} is not from `lt-tts train`, and cannot be resumed by it.")
+    if not _is_in_folder(saved, folder) and list_checkpoints(folder.checkpoints):
         raise UserError(
             f"{folder.path} already holds a run. Continue that one by leaving out ckpt_path or "
-            f"resume, or set another run_dir to continue from {found.path}."
+            f"resume, or set another run_dir to continue from {saved.path}."
         )
-    return found
+    return saved
 
 
-def _is_in(folder: RunFolder, found: ModelFile) -> bool:
-    return found.path.resolve().is_relative_to(folder.checkpoints.resolve())
+def _is_in_folder(saved: ModelFile, folder: RunFolder) -> bool:
+    return saved.path.resolve().is_relative_to(folder.checkpoints.resolve())
 
 
-def require_same_model(found: ModelFile, config: Mapping[str, Any]) -> None:
-    """A setting that only one of the two configs has counts as its default in the other."""
-    defaults = flatten(_defaults(config["model"]), "model.")
-    before, after = (defaults | flatten(each) for each in (found.header["config"], config))
-    refused = {
-        key: (old, new)
-        for key, (old, new) in changes(before, after).items()
-        if key in ("seed", "data.trim_db", "data.loudness", "data.label")
-        or (key.startswith(_NETWORKS) and not key.endswith(_FREE))
-        or (key.endswith(_OPTIMIZER_LAYOUT) and (old or new))
-        or (key.endswith(".average_decay") and None in (old, new))
-        or (key == "init_from" and absolute(new) != found.header["init_from"])
-    }
-    _refuse(found, refused)
+def _read_config(saved: ModelFile) -> dict[str, Any]:
+    """Return a checkpoint's config in the form in which this version would have composed it."""
+    config = convert_config(saved.header["config"], to="_target_")
+    config.setdefault("ckpt_path", config.get("resume"))
+    checkpoint = config["checkpoint"]
+    checkpoint.setdefault("_target_", CheckpointConfig().target)
+    for old_name, name in CHECKPOINT_SYNONYMS.items():
+        if old_name in checkpoint:
+            checkpoint[name] = checkpoint.pop(old_name)
+    return config
 
 
-def _defaults(section: Mapping[str, Any]) -> dict[str, Any]:
-    """Of the networks that the user's own config names. A checkpoint's are never imported."""
-    named = {key: section[key] for key in ("name", "_target_") if key in section}
-    inner = {key: _defaults(each) for key, each in section.items() if isinstance(each, Mapping)}
-    defaults = with_defaults(named, trust=True) if named else {}
-    return {key: value for key, value in defaults.items() if key not in named} | inner
+def check_same_model(saved: ModelFile, config: Mapping[str, Any]) -> None:
+    """Raise a `UserError` if the config changes a setting that the checkpoint depends on.
+
+    An argument that only one of the two configs has counts as its default in the other.
+    """
+    defaults = flatten(_collect_defaults(config["model"]), "model.")
+    before = defaults | flatten(_read_config(saved))
+    after = defaults | flatten(config)
+    free_keys = _list_free_keys(config["model"])
+
+    refused = {}
+    for key, (old, new) in _find_changes(before, after).items():
+        if key in _FIXED_KEYS:
+            is_refused = True
+        elif key.startswith(_NETWORK_PREFIXES):
+            is_refused = key not in free_keys and not key.endswith("dropout")
+        elif key.endswith(_OPTIMIZER_SUFFIXES):
+            is_refused = bool(old or new)  # Null, false and an empty list all mean the same.
+        elif key.endswith(".average_decay"):
+            is_refused = old is None or new is None
+        else:
+            is_refused = key == "init_from" and make_absolute(new) != saved.header["init_from"]
+        if is_refused:
+            refused[key] = (old, new)
+    _refuse_changes(saved, refused)
 
 
-def require_same_data(found: ModelFile, info: ModelInfo, corpus: Mapping[str, Any]) -> None:
-    def settings(each: ModelInfo) -> dict[str, Any]:
-        text = {
-            key: each.text.get(key) for key in ("language", "phonemes", "as_written", "lexicon")
-        }
-        symbols = "".join(symbol for symbol in each.text.get("symbols", ()) if len(symbol) == 1)
-        return {"data.mel": each.mel and asdict(each.mel), "data.text": text, "symbols": symbols}
+def _collect_defaults(section: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the default arguments of each class that a section of the user's own config names.
 
-    refused = changes(settings(found.info), settings(info))
-    for part, old in found.header["corpus"].items():
-        new = corpus.get(part, {"utterances": 0})
-        counts = old.get("utterances"), new.get("utterances")
-        if (voices := (old.get("voice"), new.get("voice")))[0] != voices[1]:
-            refused["the weights of the voice in data.mels_from"] = voices
+    The classes that a checkpoint names are never imported.
+    """
+    defaults = {}
+    class_entry = {key: section[key] for key in ("name", "_target_") if key in section}
+    if class_entry:
+        for key, value in with_defaults(class_entry, trust=True).items():
+            if key not in class_entry:
+                defaults[key] = value
+    for key, value in section.items():
+        if isinstance(value, Mapping):
+            defaults[key] = _collect_defaults(value)
+    return defaults
+
+
+def _list_free_keys(model: Mapping[str, Any]) -> set[str]:
+    """Return the dotted keys of the networks' settings that their weights do not depend on."""
+    keys = set()
+    for where, description, known in iter_descriptions(model):
+        if known is not known_networks():
+            continue
+        for name in get_free_settings(description, trust=True):
+            keys.add(f"{where}.{name}")
+        if where.startswith("model.discriminators."):
+            keys.add(f"{where}.weight")
+    return keys
+
+
+def check_same_data(saved: ModelFile, info: ModelInfo, corpus: Mapping[str, Any]) -> None:
+    """Raise a `UserError` if the data is not what the checkpoint was trained on.
+
+    Args:
+        saved: The checkpoint.
+        info: The description of this run's model, with its mel and text settings.
+        corpus: By split, this run's `TaskSetup.identity`.
+    """
+    refused = _find_changes(_describe_features(saved.info), _describe_features(info))
+    for split, old in saved.header["corpus"].items():
+        new = corpus.get(split, {"utterances": 0})
+        old_count = old.get("utterances")
+        new_count = new.get("utterances")
+        if old.get("voice") != new.get("voice"):
+            key = "the weights of the voice in data.mels_from"
+            refused[key] = (old.get("voice"), new.get("voice"))
         elif "fingerprint" not in old and old != new:
-            refused[f"the size of data.{part}"] = counts
+            refused[f"the size of data.{split}"] = (old_count, new_count)
         elif old.get("fingerprint") != new.get("fingerprint"):
-            others = "other " if counts[0] == counts[1] else ""
-            key = f"the corpus's {part} split (data.path, data.test_ids, data.validation_size)"
-            refused[key] = f"{counts[0]} recordings", f"{counts[1]} {others}recordings"
-        elif new != old:
-            refused[f"the {part} split's transcripts or speakers"] = "as they were", "edited"
-    _refuse(found, refused)
+            key = f"the corpus's {split} split (data.path, data.test_ids, data.validation_size)"
+            noun = "other recordings" if old_count == new_count else "recordings"
+            refused[key] = (f"{old_count} recordings", f"{new_count} {noun}")
+        elif old != new:
+            refused[f"the {split} split's transcripts or speakers"] = ("as they were", "edited")
+    _refuse_changes(saved, refused)
 
 
-def announce(found: ModelFile, config: Mapping[str, Any]) -> None:
-    changed = changes(found.header["config"], config)
-    changed = {key: values for key, values in changed.items() if values != (None, False)}
-    log.info("Resuming from step %d (%s).", found.step, found.path)
-    log.info("Changed settings:\n" + _listed(changed) if changed else "No setting has changed.")
+def _describe_features(info: ModelInfo) -> dict[str, Any]:
+    """Return the settings that decide how audio and text become a model's inputs."""
+    text = {key: info.text.get(key) for key in ("language", "phonemes", "as_written", "lexicon")}
+    symbols = "".join(symbol for symbol in info.text.get("symbols", ()) if len(symbol) == 1)
+    mel = asdict(info.mel) if info.mel else None
+    return {"data.mel": mel, "data.text": text, "symbols": symbols}
 
 
-def set_later_work_aside(folder: RunFolder, step: int) -> None:
-    """Checkpoints past `step` would be taken for this run's newest. They are moved, not deleted."""
-    later = [path for at, path in list_checkpoints(folder.checkpoints) if at > step]
-    if not later:
-        return
-    target = folder.set_aside / time.strftime("%Y%m%d-%H%M%S")
-    target.mkdir(parents=True, exist_ok=True)
-    if folder.metrics.exists():
-        shutil.copy(folder.metrics, target)
-    for path in later:
-        path.replace(target / path.name)
-    log.warning("Moved %d checkpoint(s) from after step %d to %s.", len(later), step, target)
+def log_changes(saved: ModelFile, config: Mapping[str, Any]) -> None:
+    """Log where the run resumes, and the settings that differ from the checkpoint's."""
+    changes = _find_changes(_read_config(saved), config)
+    # A switch that the checkpoint's version lacked, and that is off, has not changed.
+    changes = {key: values for key, values in changes.items() if values != (None, False)}
+    # Older versions stored the mode that they had derived, where the config now has null.
+    is_older_layout = "_target_" not in saved.header["config"]["checkpoint"]
+    if is_older_layout and config["checkpoint"].get("mode") is None:
+        changes.pop("checkpoint.mode", None)
+    log.info("Resuming from step %d (%s).", saved.step, saved.path)
+    if changes:
+        log.info("Changed settings:\n%s", _format_changes(changes))
+    else:
+        log.info("No setting has changed.")
 
 
-def absolute(path: object) -> str | None:
+def make_absolute(path: object) -> str | None:
+    """Return a model's location in a form that does not depend on the working directory."""
     if path is None:
         return None
-    return str(path) if is_remote(str(path)) else str(Path(str(path)).expanduser().resolve())
+    if is_remote(str(path)):
+        return str(path)
+    return str(Path(str(path)).expanduser().resolve())
 
 
-def _refuse(found: ModelFile, refused: Changes) -> None:
-    if refused:
+def _find_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> Changes:
+    """Compare two nested configs. A missing key counts as null."""
+    before = flatten(old)
+    after = flatten(new)
+    return {
+        key: (before.get(key), after.get(key))
+        for key in before | after
+        if before.get(key) != after.get(key)
+    }
+
+
+def _refuse_changes(saved: ModelFile, changes: Changes) -> None:
+    if changes:
         raise UserError(
-            f"This command would continue {found.path}, but a run cannot change these:\n"
-            f"{_listed(refused)}\n"
+            f"This command would continue {saved.path}, but a run cannot change these:\n"
+            f"{_format_changes(changes)}\n"
             "Put them back to continue it. To start a new run, add run_dir=<another folder>, with "
-            f"init_from={found.path} if it should begin from these weights."
+            f"init_from={saved.path} if it should begin from these weights."
         )
 
 
-def _listed(changed: Changes) -> str:
-    def shown(value: object) -> str:
-        return value if isinstance(value, str) else json.dumps(value)
-
-    return "\n".join(
-        f"  {key}: {shown(old)} -> {shown(new)}" for key, (old, new) in changed.items()
-    )
+def _format_changes(changes: Changes) -> str:
+    lines = []
+    for key, values in changes.items():
+        old, new = (value if isinstance(value, str) else json.dumps(value) for value in values)
+        lines.append(f"  {key}: {old} -> {new}")
+    return "\n".join(lines)

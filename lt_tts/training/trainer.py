@@ -1,11 +1,9 @@
-"""The `trainer` and `callbacks` sections as a Lightning Trainer."""
+"""Building the Lightning Trainer from the `trainer` and `callbacks` sections."""
 
 import logging
 import os
-import re
 import warnings
 from collections.abc import Mapping, Sequence
-from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -16,18 +14,16 @@ from lightning.pytorch.callbacks import ModelCheckpoint, ProgressBar
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.plugins import MixedPrecision
 from lightning.pytorch.plugins.environments import LightningEnvironment, SLURMEnvironment
+from lightning.pytorch.profilers import AdvancedProfiler, PyTorchProfiler, SimpleProfiler
 
 from lt_tts.artifacts.registry import import_object, instantiate
 from lt_tts.artifacts.run_folder import RunFolder
-from lt_tts.errors import UserError, construct, require_choice, require_number, require_whole
-from lt_tts.training.config import RunConfig
-from lt_tts.training.environment import has_outside_launcher
-from lt_tts.training.profilers import build_profiler
+from lt_tts.errors import UserError, construct
+from lt_tts.training.config import RunConfig, TrainerConfig
+from lt_tts.training.launch import has_external_launcher
 
-_STRATEGIES = ("auto", "ddp", "ddp_find_unused_parameters_true")
-_DEBUGGING = ("overfit_batches", "detect_anomaly")  # null leaves Lightning's default
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
-_INAPPLICABLE_ADVICE = (
+# Patterns of Lightning's warnings whose advice does not apply to these runs.
+_IGNORED_WARNINGS = (
     "LeafSpec",
     "does not have many workers",
     "is smaller than the logging interval",
@@ -35,144 +31,201 @@ _INAPPLICABLE_ADVICE = (
     "GPU available but not used",
     "but have no `val_dataloader`",
     "Checkpoint directory .* exists and is not empty",
-    r"following callbacks: \['Timer'\]",  # max_time may be dropped on a resume
-    r"module\(s\) in eval mode",  # the engine names those among them that are trained
+    r"following callbacks: \['Timer'\]",  # A resumed run may have no max_time.
+    r"module\(s\) in eval mode",  # The engine warns about those of them that are trained.
 )
 
 
-def quieten_lightning() -> None:
-    """Hide Lightning's notices and the advice that does not apply. Callbacks may still print."""
-    for name in ("lightning", "lightning.pytorch", "lightning.fabric"):
-        logging.getLogger(name).setLevel(logging.WARNING)
-    for name in ("callbacks", "utilities.rank_zero"):
-        logging.getLogger(f"lightning.pytorch.{name}").setLevel(logging.INFO)
-    logging.getLogger("lightning.pytorch.utilities.rank_zero").addFilter(_is_wanted)
-    for message in _INAPPLICABLE_ADVICE:
-        warnings.filterwarnings("ignore", message=f".*{message}")
+class _ShortPyTorchProfiler(PyTorchProfiler):
+    """Traces three training steps.
+
+    The default keeps the whole run in memory if validation has fewer than five batches.
+    """
+
+    STEP_FUNCTIONS = {"training_step"}  # noqa: RUF012
+
+    def __init__(self, dirpath: Path, filename: str) -> None:
+        schedule = torch.profiler.schedule(wait=3, warmup=1, active=3, repeat=1)
+        super().__init__(dirpath, filename, schedule=schedule, record_shapes=True)
 
 
-def _is_wanted(record: logging.LogRecord) -> bool:
-    return record.levelno >= logging.WARNING or Path(record.pathname).parent.name == "callbacks"
-
-
-def count_devices(section: Mapping[str, Any]) -> int:
-    quieten_lightning()
-    return _construct({key: section[key] for key in ("accelerator", "devices")}).num_devices
-
-
-def first_device(section: Mapping[str, Any]) -> torch.device:
-    """The first GPU that the run will use, if it uses any."""
-    if section["accelerator"] == "cpu" or not torch.cuda.is_available():
-        return torch.device("cpu")
-    devices = section["devices"]
-    return torch.device("cuda", devices[0] if isinstance(devices, list) else 0)
+_PROFILERS = {
+    "pytorch": _ShortPyTorchProfiler,
+    "simple": SimpleProfiler,
+    "advanced": AdvancedProfiler,
+}
 
 
 def build_trainer(
     config: RunConfig, callbacks: Sequence[Callback], can_validate: bool, fixed_shapes: bool
 ) -> Trainer:
-    given = {k: v for k, v in config.trainer.items() if v is not None or k not in _DEBUGGING}
-    settings = {k: instantiate(f"trainer.{k}", v) for k, v in given.items() if k != "_target_"}
-    require_whole("trainer.log_every_n_epochs", settings.pop("log_every_n_epochs") or 0, 0)
-    if isinstance(settings["strategy"], str):
-        require_choice("trainer.strategy", settings["strategy"], _STRATEGIES)
-    if steps := settings.pop("fast_dev_run", 0):  # Lightning's own would drop our logs
-        limits = ("max_steps", "limit_val_batches", "limit_test_batches")
-        settings |= dict.fromkeys(limits, 1 if steps is True else steps) | {"max_epochs": None}
-    settings["max_steps"] = -1 if settings["max_steps"] is None else settings["max_steps"]
-    settings["log_every_n_steps"] = settings["log_every_n_steps"] or 0
-    for name, least in (
-        ("max_steps", -1),
-        ("accumulate_grad_batches", 1),
-        ("log_every_n_steps", 0),
-    ):
-        require_whole(f"trainer.{name}", settings[name], least)
-    require_number("trainer.gradient_clip_val", settings["gradient_clip_val"] or 0)
-    for name in ("check_val_every_n_epoch", "max_epochs"):
-        if settings[name] not in (None, -1):
-            require_whole(f"trainer.{name}", settings[name])
-    if settings["max_epochs"] is None:
-        settings["max_epochs"] = -1  # or Lightning stops at 1,000 epochs
-    settings["max_time"] = parse_duration("trainer.max_time", settings["max_time"])
-    if settings["max_time"] == timedelta(0):
-        raise UserError("trainer.max_time is 0, so nothing would train. Set null for no limit.")
-    if settings["val_check_interval"] is None or isinstance(settings["val_check_interval"], float):
-        settings["check_val_every_n_epoch"] = settings["check_val_every_n_epoch"] or 1
-    if not can_validate or settings["val_check_interval"] == 0:
-        settings |= {
-            "limit_val_batches": 0,
-            "val_check_interval": None,
-            "check_val_every_n_epoch": 1,
-        }
-    if settings["benchmark"] is None:  # with a new length in each batch, it would never stop trying
-        settings["benchmark"] = fixed_shapes and not settings["deterministic"]
-    settings["profiler"] = build_profiler(settings["profiler"], config.run_dir)
-    plugins = [*_cluster_environment(), *(settings.get("plugins") or ())]
-    if settings["precision"] in (16, "16", "16-mixed") and _is_cpu(settings["accelerator"]):
-        plugins.append(MixedPrecision("16-mixed", "cpu"))  # Lightning would use bf16 instead
-        settings["precision"] = None
-    defaults = {"enable_model_summary": False, "enable_autolog_hparams": False}
-    settings = defaults | {"default_root_dir": config.run_dir} | settings
-    settings["logger"] = _instances("logger", settings.get("logger"), Logger) or False
-    extra = _extra_callbacks(config.callbacks)
-    extra += _instances("callbacks", settings.get("callbacks"), Callback)
-    for callback in extra:
+    """Build the run's Trainer. `lt_tts.training.job` adds the run's own loggers later.
+
+    Args:
+        config: The run's config.
+        callbacks: The callbacks to use, besides any in `trainer.callbacks`.
+        can_validate: Whether the data has a validation split.
+        fixed_shapes: Whether all training batches have one shape.
+    """
+    section = config.trainer
+    arguments: dict[str, Any] = {
+        "enable_model_summary": False,
+        "enable_autolog_hparams": False,
+        "default_root_dir": config.run_dir,
+    }
+    for key, value in section:
+        if key not in (
+            "target",
+            "log_every_n_epochs",
+            "fast_dev_run",
+        ):  # These are handled here.
+            arguments[key] = instantiate(f"trainer.{key}", value)
+    for key in ("overfit_batches", "detect_anomaly"):
+        if arguments[key] is None:  # Lightning does not take None for these.
+            del arguments[key]
+
+    arguments |= _choose_limits(section)
+    arguments |= _choose_validation_schedule(section, can_validate)
+    arguments["log_every_n_steps"] = section.log_every_n_steps or 0
+    if section.benchmark is None:
+        # With a new length in each batch, cuDNN would never stop trying its algorithms.
+        arguments["benchmark"] = fixed_shapes and not section.deterministic
+    if isinstance(section.profiler, str):
+        profiler_class = _PROFILERS[section.profiler]
+        arguments["profiler"] = profiler_class(config.run_dir / "profile", section.profiler)
+
+    plugins = [*_choose_cluster_plugins(), *(arguments.get("plugins") or ())]
+    is_fp16 = section.precision in (16, "16", "16-mixed")
+    if is_fp16 and _find_device_type(arguments["accelerator"]) == "cpu":
+        plugins.append(MixedPrecision("16-mixed", "cpu"))  # Lightning would switch to bf16.
+        arguments["precision"] = None
+    arguments["plugins"] = plugins
+    arguments["logger"] = _as_list("logger", arguments.get("logger"), Logger) or False
+
+    user_callbacks = _as_list("callbacks", arguments.get("callbacks"), Callback)
+    user_callbacks = [*_build_user_callbacks(config.callbacks or {}), *user_callbacks]
+    for callback in user_callbacks:
         if isinstance(callback, ModelCheckpoint) and callback.dirpath is None:
             callback.dirpath = str(RunFolder(config.run_dir).checkpoints.resolve())
-    settings["enable_progress_bar"] = any(isinstance(each, ProgressBar) for each in extra)
-    callbacks = [*extra, *callbacks]
-    trainer = import_object("trainer", given.get("_target_", "lightning.Trainer"))
-    return _construct(settings | {"callbacks": callbacks, "plugins": plugins}, trainer)
+    arguments["callbacks"] = [*user_callbacks, *callbacks]
+    # `ProgressReport` draws the bar, unless the user has added one of Lightning's.
+    arguments["enable_progress_bar"] = any(isinstance(c, ProgressBar) for c in user_callbacks)
+    return _construct_trainer(arguments, import_object("trainer", section.target))
 
 
-def _construct(settings: Mapping[str, Any], trainer: Any = Trainer) -> Trainer:
-    try:  # unless told otherwise, Lightning takes any SLURM allocation for its launcher
-        return construct("trainer", trainer, {"plugins": [LightningEnvironment()], **settings})
+def _choose_limits(section: TrainerConfig) -> dict[str, Any]:
+    """Return the Trainer's arguments that say when training ends."""
+    if section.fast_dev_run:  # Lightning's own fast_dev_run would turn off the loggers.
+        steps = int(section.fast_dev_run)
+        return {
+            "max_steps": steps,
+            "max_epochs": -1,
+            "limit_val_batches": steps,
+            "limit_test_batches": steps,
+        }
+    return {
+        "max_steps": -1 if section.max_steps is None else section.max_steps,
+        "max_epochs": section.max_epochs or -1,  # With None, Lightning stops at 1,000 epochs.
+    }
+
+
+def _choose_validation_schedule(section: TrainerConfig, can_validate: bool) -> dict[str, Any]:
+    """Return the Trainer's arguments that replace the config's for when validation runs."""
+    interval = section.val_check_interval
+    if not can_validate or interval == 0:
+        return {"limit_val_batches": 0, "val_check_interval": None, "check_val_every_n_epoch": 1}
+    if interval is None or isinstance(interval, float):  # Validation follows the epochs.
+        return {"check_val_every_n_epoch": section.check_val_every_n_epoch or 1}
+    return {}
+
+
+def _choose_cluster_plugins() -> list[Any]:
+    if not has_external_launcher():
+        return [LightningEnvironment()]  # This holds inside a SLURM job of one task too.
+    if "LOCAL_RANK" in os.environ:
+        return []  # Lightning recognizes torchrun.
+    # Lightning's requeue would save a checkpoint from inside a signal handler.
+    return [SLURMEnvironment(auto_requeue=False)]
+
+
+def _build_user_callbacks(section: Mapping[str, Any]) -> list[Callback]:
+    callbacks = []
+    for name, description in section.items():
+        callback = instantiate(f"callbacks.{name}", description)
+        if callback is None:
+            continue
+        if not isinstance(callback, Callback):
+            raise UserError(f"callbacks.{name} needs a _target_ that is a Lightning callback.")
+        callbacks.append(callback)
+    return callbacks
+
+
+def _as_list(key: str, value: Any, expected_class: type) -> list[Any]:
+    """Return `trainer.<key>`, which may be None, one object or a list, as a checked list."""
+    if value is None:
+        return []
+    items = value if isinstance(value, list) else [value]
+    if not all(isinstance(item, expected_class) for item in items):
+        raise UserError(
+            f"trainer.{key} needs a _target_ that is a Lightning {expected_class.__name__}, or a "
+            f"list of them. To choose among the shipped ones, or none, write {key}=NAME."
+        )
+    return items
+
+
+def _construct_trainer(arguments: Mapping[str, Any], trainer_class: Any = Trainer) -> Trainer:
+    # Without a cluster plugin, Lightning takes any SLURM allocation for its launcher.
+    arguments = {"plugins": [LightningEnvironment()], **arguments}
+    try:
+        return construct("trainer", trainer_class, arguments)
     except (MisconfigurationException, ModuleNotFoundError) as error:
         raise UserError(f"trainer: {error}") from error
 
 
-def _is_cpu(accelerator: str) -> bool:
-    return _construct({"accelerator": accelerator, "devices": 1}).strategy.root_device.type == "cpu"
+def count_devices(section: TrainerConfig) -> int:
+    """Return the number of devices on this machine that `trainer.devices` stands for."""
+    silence_lightning()
+    accelerator = instantiate("trainer.accelerator", section.accelerator)
+    return _construct_trainer({"accelerator": accelerator, "devices": section.devices}).num_devices
 
 
-def _cluster_environment() -> list[Any]:
-    if not has_outside_launcher():
-        return [LightningEnvironment()]  # also inside a SLURM job of one task
-    if "LOCAL_RANK" in os.environ:
-        return []  # Lightning recognises torchrun
-    return [SLURMEnvironment(auto_requeue=False)]  # its requeue would save from inside a signal
+def check_accelerator(section: TrainerConfig) -> None:
+    """Raise a `UserError` if the config names an accelerator that this machine lacks."""
+    if isinstance(section.accelerator, str) and section.accelerator not in ("auto", "cpu"):
+        _find_device_type(section.accelerator)
 
 
-def _extra_callbacks(section: Mapping[str, Any] | None) -> list[Callback]:
-    callbacks = []
-    for name, description in (section or {}).items():
-        callback = instantiate(f"callbacks.{name}", description)
-        if not isinstance(callback, Callback | None):
-            raise UserError(f"callbacks.{name} needs a _target_ that is a Lightning callback.")
-        callbacks += [callback] if callback else []
-    return callbacks
+def _find_device_type(accelerator: Any) -> str:
+    return _construct_trainer({"accelerator": accelerator, "devices": 1}).strategy.root_device.type
 
 
-def _instances(key: str, value: Any, kind: type) -> list[Any]:
-    """`trainer.<key>`, which is one object or a list of them."""
-    objects = [] if value is None else value if isinstance(value, list) else [value]
-    if not all(isinstance(each, kind) for each in objects):
-        raise UserError(
-            f"trainer.{key} needs a _target_ that is a Lightning {kind.__name__}, or a list of "
-            f"them. To choose among the shipped ones, or none, write {key}=NAME."
-        )
-    return objects
+def find_first_device(section: TrainerConfig) -> torch.device:
+    """Return the first GPU that the run will use, or the CPU if it uses none."""
+    if section.accelerator == "cpu" or not torch.cuda.is_available():
+        return torch.device("cpu")
+    return torch.device("cuda", section.devices[0] if isinstance(section.devices, list) else 0)
 
 
-def parse_duration(where: str, value: Any) -> timedelta | None:
-    if value is None:
-        return None
-    if isinstance(value, Mapping):
-        return construct(where, lambda **parts: timedelta(**parts), value)
-    if short := re.fullmatch(r"(\d+(?:\.\d+)?)([smhd]?)", str(value)):
-        return timedelta(**{_UNITS[short[2] or "s"]: float(short[1])})
-    if clock := re.fullmatch(r"(?:(\d+):)?(\d+):(\d+):(\d+)", str(value)):
-        days, hours, minutes, seconds = (int(part or 0) for part in clock.groups())
-        return timedelta(days=days, hours=hours, minutes=minutes, seconds=seconds)
-    raise UserError(f"{where} cannot be {value!r}. Write DD:HH:MM:SS, or 90s, 30m, 12h, 2d.")
+def allow_tf32(allowed: bool) -> None:
+    """Allow or forbid TensorFloat-32 on GPUs.
+
+    `torch.set_float32_matmul_precision` would also change the results on some CPUs.
+    """
+    torch.backends.cuda.matmul.allow_tf32 = allowed
+    torch.backends.cudnn.allow_tf32 = allowed
+
+
+def silence_lightning() -> None:
+    """Hide Lightning's notices and its warnings that do not apply. Callbacks may still print."""
+    for name in ("lightning", "lightning.pytorch", "lightning.fabric"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+    for name in ("lightning.pytorch.callbacks", "lightning.pytorch.utilities.rank_zero"):
+        logging.getLogger(name).setLevel(logging.INFO)
+    logging.getLogger("lightning.pytorch.utilities.rank_zero").addFilter(_is_worth_showing)
+    for pattern in _IGNORED_WARNINGS:
+        warnings.filterwarnings("ignore", message=f".*{pattern}")
+
+
+def _is_worth_showing(record: logging.LogRecord) -> bool:
+    is_from_callback = Path(record.pathname).parent.name == "callbacks"
+    return record.levelno >= logging.WARNING or is_from_callback

@@ -8,12 +8,12 @@ from omegaconf import OmegaConf
 
 from lt_tts import UserError
 from lt_tts.engine import UpdateConfig
-from lt_tts.tasks.settings import update_from
+from lt_tts.tasks.builders import build_update_config
+from lt_tts.training.callbacks import MemoryWatch
 from lt_tts.training.compose import CONFIGS
-from lt_tts.training.config import RunConfig
-from lt_tts.training.flat_config import flatten
-from lt_tts.training.memory import MemoryWatch
+from lt_tts.training.config import parse_config
 from lt_tts.training.plan import plan_run
+from lt_tts.training.recipes import flatten
 
 # Models include these groups themselves.
 CHOICES = [
@@ -32,7 +32,7 @@ def composed(*overrides):
 
 
 def planned(config):
-    return plan_run(RunConfig.parse(config), MemoryWatch(config["data"]))
+    return plan_run(parse_config(config), MemoryWatch(config["data"]))
 
 
 @pytest.mark.parametrize("choice", CHOICES)
@@ -73,7 +73,7 @@ def test_adam_is_fused_unless_told_otherwise():
 
 def test_the_update_section_lists_the_engines_defaults():
     section = OmegaConf.to_container(OmegaConf.load(Path(CONFIGS, "update/default.yaml")))
-    assert update_from("update", section) == UpdateConfig()
+    assert build_update_config("update", section) == UpdateConfig()
     assert set(section) == set(vars(UpdateConfig()))
 
 

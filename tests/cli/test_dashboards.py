@@ -154,12 +154,12 @@ def test_a_login_under_wandbs_earlier_host_counts(monkeypatch, tmp_path):
     settings = SimpleNamespace(
         api_key=None, identity_token_file=None, base_url=wandb.Settings().base_url
     )
-    assert dashboards._reason_to_stay_offline(False, settings) == "nobody is logged in"
+    assert dashboards._find_reason_to_stay_offline(False, settings) == "nobody is logged in"
     Path("netrc").write_text(f"machine api.wandb.ai login user password {'0' * 40}\n")
-    assert dashboards._reason_to_stay_offline(False, settings) is None
+    assert dashboards._find_reason_to_stay_offline(False, settings) is None
 
 
 def test_a_broken_wandb_does_not_cost_the_run(asked_modes, monkeypatch):
-    monkeypatch.setattr(dashboards, "_reason_to_stay_offline", lambda *_: 1 / 0)
+    monkeypatch.setattr(dashboards, "_find_reason_to_stay_offline", lambda *_: 1 / 0)
     assert "goes on without it" in train("run_dir=run", "logger=wandb").err
     assert saved_steps("run") == [4]

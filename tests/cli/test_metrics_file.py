@@ -1,4 +1,4 @@
-from lt_tts.training.metrics_file import MetricsFile
+from lt_tts.training.folder import MetricsFile
 
 
 def test_rows_merge_columns_grow_and_a_resume_drops_what_it_redoes(tmp_path):

@@ -3,14 +3,14 @@ import re
 from pathlib import Path
 from types import SimpleNamespace
 
-from lt_tts.training import progress
+from lt_tts.training import callbacks
 from tests.cli.commands import train
 from tests.engine.toys import build, examples, fit
 
 
 def test_time_left_follows_the_slower_pace_once_the_discriminator_joins(monkeypatch, caplog):
     clock = SimpleNamespace(seconds=0, monotonic=lambda: clock.seconds)
-    monkeypatch.setattr(progress, "time", clock)
+    monkeypatch.setattr(callbacks, "time", clock)
 
     def spend(role):
         clock.seconds += {"generator": 60, "discriminator": 120}[role]
@@ -18,7 +18,7 @@ def test_time_left_follows_the_slower_pace_once_the_discriminator_joins(monkeypa
     task = build("gan", discriminator_start_step=3)
     task.after_update = spend
     with caplog.at_level(logging.INFO, "lt_tts"):
-        fit(task, examples(8), max_steps=6, callbacks=[progress.ProgressReport(show_bar=True)])
+        fit(task, examples(8), max_steps=6, callbacks=[callbacks.ProgressReport(show_bar=True)])
     assert "step 3/6, 0:03:00 left, 60.00 s/step, generator loss" in caplog.text
     assert "step 4/6, 0:06:00 left, 180.00 s/step, generator loss" in caplog.text
 

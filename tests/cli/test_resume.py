@@ -67,7 +67,7 @@ def finished(tmp_path_factory):
     [
         ("model.generator.channels=32", "model.generator.channels: 16 -> 32"),
         ("model.generator.dilations=[3]", "model.generator.dilations: [1] -> [3]"),
-        ("model.generator_optimizer.name=AdamW", "Adam -> AdamW"),
+        ("model.generator_optimizer._target_=torch.optim.AdamW", "Adam -> torch.optim.AdamW"),
         ("model.generator_update.average_decay=0.9", "average_decay: null -> 0.9"),
         ("data.mel.f_max=7000", "data.mel.f_max: 7600 -> 7000"),
         ("data.path=other", "23 recordings -> 4 recordings"),

@@ -165,7 +165,7 @@ def test_early_stopping():
         ("data.test_ids=nowhere", "no list of test ids at nowhere"),
         ("init_from=nowhere", "There is no model at nowhere"),
         ("resume=false", "resume is auto, or"),
-        ("trainer.precision=12", "Precision 12 is invalid"),
+        ("trainer.precision=12", "trainer.precision cannot be 12"),
         ("trainer.accelerator=tpu", "trainer: "),
         ("trainer.max_time=soon", "DD:HH:MM:SS"),
         ("trainer.num_nodes=2", "torchrun or srun"),

@@ -82,7 +82,7 @@ def test_a_resume_may_change_the_batches_but_not_the_text(tones):
     for change, message in [
         ("model.network.hidden=16", "model.network.hidden: 48 -> 16"),
         ("data.text.language=de", "data.text.language: null -> de"),
-        ("model.optimizer.name=Adam", "AdamW -> Adam"),
+        ("model.optimizer._target_=torch.optim.Adam", "AdamW -> torch.optim.Adam"),
     ]:
         assert message in train_voice("conv_voice", *common, change, status=2).err
     rows = corpus / "metadata.csv"

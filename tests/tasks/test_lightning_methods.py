@@ -21,6 +21,11 @@ from tests.recognition import tiny_recognition
 from tests.vits import adapt, tiny_vits
 from tests.voices import tiny_voice, tone_corpus
 
+
+class OwnSGD(torch.optim.SGD):
+    pass
+
+
 TASKS = {
     "vocoder": (VocoderTask, tiny("model.generator_update.average_decay=0.5")),
     "voice": (VoiceTask, tiny_voice("conv_voice")),
@@ -64,10 +69,10 @@ def test_an_adapted_voice_loads_without_its_corpus(vits):
 
 def test_keywords_replace_settings_and_outside_code_needs_trust(trained):
     checkpoint = torch.load(find_model(trained).path)
-    checkpoint["lt_tts"]["config"]["model"]["generator_optimizer"] = {"name": "torch.optim.SGD"}
+    checkpoint["lt_tts"]["config"]["model"]["generator_optimizer"] = {"name": f"{__name__}.OwnSGD"}
     torch.save(checkpoint, "changed.ckpt")
     with pytest.raises(lt_tts.UserError, match="pass trust=True"):
         VocoderTask.load_from_checkpoint("changed.ckpt")
     task = VocoderTask.load_from_checkpoint("changed.ckpt", trust=True, update_order="simultaneous")
     assert task._update_order == "simultaneous"
-    assert isinstance(task.configure_optimizers()[0], torch.optim.SGD)
+    assert isinstance(task.configure_optimizers()[0], OwnSGD)

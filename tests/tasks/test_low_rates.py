@@ -10,8 +10,8 @@ from lt_tts import load
 from lt_tts.artifacts.models import find_model
 from lt_tts.audio.mel_config import MelConfig, for_recognition
 from lt_tts.data.config import DataConfig
-from lt_tts.networks.generator_settings import fitted_upsampling
-from lt_tts.training.recipes import recipe
+from lt_tts.networks.generator_settings import fit_upsampling
+from lt_tts.training.recipes import load_recipe
 from tests.vits import train_vits
 from tests.vocoders import SHRUNK, train_vocoder
 from tests.voices import train_voice
@@ -51,11 +51,11 @@ def test_recognisers_keep_their_own():
 
 def test_factors_are_fitted_only_to_the_default_hop():
     fine = MelConfig(sample_rate=8000, f_max=4000, n_fft=512, win_length=512, hop_length=128)
-    assert fitted_upsampling({"name": "hifigan"}, fine) == {"upsample_factors": [8, 4, 2, 2]}
-    generator = recipe("model=multiband_melgan")["model"]["generator"]
-    assert math.prod(fitted_upsampling(generator, fine)["upsample_factors"]) * 4 == 128
-    assert not fitted_upsampling({"name": "hifigan", "upsample_factors": [4, 4, 8]}, fine)
-    assert not fitted_upsampling({"name": "hifigan"}, MelConfig(hop_length=128))
+    assert fit_upsampling({"name": "hifigan"}, fine) == {"upsample_factors": [8, 4, 2, 2]}
+    generator = load_recipe("model=multiband_melgan")["model"]["generator"]
+    assert math.prod(fit_upsampling(generator, fine)["upsample_factors"]) * 4 == 128
+    assert not fit_upsampling({"name": "hifigan", "upsample_factors": [4, 4, 8]}, fine)
+    assert not fit_upsampling({"name": "hifigan"}, MelConfig(hop_length=128))
 
 
 def test_a_default_voice_and_a_default_vocoder_pair_and_resume(tones):

@@ -6,14 +6,14 @@ import torch
 from lt_tts.audio import MelTransform
 from lt_tts.data.config import DataConfig
 from lt_tts.data.recordings import Recordings
-from lt_tts.tasks.vocoder.data import Crops
+from lt_tts.tasks.vocoder.data import CropDataset
 from tests.speech import speech, write
 
 
 def crops(folder, samples, preset, length=2048):
     write(folder / "clip.wav", samples, subtype="FLOAT")
     recordings = Recordings.prepare(DataConfig(path=str(folder), mel=preset))
-    return Crops(recordings, recordings.split.train, length), MelTransform(recordings.mel)
+    return CropDataset(recordings, recordings.split.train, length), MelTransform(recordings.mel)
 
 
 @pytest.mark.parametrize("preset", ["hifigan", "parallel_wavegan"])

@@ -77,10 +77,11 @@ def write_launchers_pid():
 
 
 def test_a_job_waits_for_a_free_gpu(tmp_path, monkeypatch):
-    from lt_tts.training.devices import reserve_gpus
+    from lt_tts.training.config import TrainerConfig
+    from lt_tts.training.sweep import reserve_gpus
 
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    order, trainer = [], {"accelerator": "auto", "devices": 2}
+    order, trainer = [], TrainerConfig(accelerator="auto", devices=2)
 
     def second():
         with reserve_gpus(trainer, "0,1,2", tmp_path):

@@ -1,1 +1,1 @@
-"""One label for each recording, example or token."""
+"""The classification task: one label for each recording, example or token."""

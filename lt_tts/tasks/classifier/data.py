@@ -1,4 +1,4 @@
-"""A corpus made ready to train a classifier, whose classes are its speakers or its transcripts."""
+"""A corpus prepared for a classifier, whose classes are its speakers or its transcripts."""
 
 import logging
 from collections import Counter
@@ -10,9 +10,9 @@ from lt_tts.data.cache.audio import CachedAudio, Clip
 from lt_tts.data.config import DataConfig
 from lt_tts.data.recordings import Recordings
 from lt_tts.data.utterance import Corpus, Utterance
-from lt_tts.errors import UserError, abridged
+from lt_tts.errors import UserError, format_list
 
-_REMEDIES = {
+_MISSING_LABEL_ADVICE = {
     "speaker": "Add a speaker column to its list, or keep each speaker in a folder and set "
     "data.speaker_folders=true.",
     "text": "Add a metadata.csv with rows of id|class.",
@@ -23,15 +23,29 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class ClassTargets:
-    label: str  # the field of an utterance
-    numbers: dict[str, int]
+    """Maps an utterance to its class index, as the `labels` of an example.
+
+    Args:
+        label: The attribute of an utterance that holds its class name.
+        indices: The index of each class name.
+    """
+
+    label: str
+    indices: dict[str, int]
 
     def __call__(self, utterance: Utterance) -> dict[str, int]:
-        return {"labels": self.numbers[getattr(utterance, self.label)]}
+        return {"labels": self.indices[getattr(utterance, self.label)]}
 
 
 class ClassifierCorpus:
-    """The classes come from the training split. It is also an `UtteranceFilter`."""
+    """A prepared corpus with the classes of its training split.
+
+    It is also the `UtteranceFilter` that drops the utterances without a label.
+
+    Args:
+        config: The `data` section.
+        inherited_mel: The mel settings of the model that the run starts from.
+    """
 
     needs_text = False
 
@@ -39,50 +53,66 @@ class ClassifierCorpus:
         self._label = config.label
         self.recordings = Recordings.prepare(config, inherited_mel, self, for_recognition)
         split = self.recordings.split
-        counts = Counter(self.label_of(clip.utterance) for clip in split.train)
+
+        counts = Counter(self.get_label(clip.utterance) for clip in split.train)
         self.classes = sorted(counts)
-        self._require_several(self.classes, "The training split")
-        sizes = (f"{name} ({counts[name]})" for name in self.classes)
-        log.info("%d classes: %s.", len(counts), abridged(sizes, 12))
-        self.targets = ClassTargets(self._label, {n: at for at, n in enumerate(self.classes)})
+        self._require_two_classes(self.classes, "The training split")
+        class_sizes = [f"{name} ({counts[name]})" for name in self.classes]
+        log.info("%d classes: %s.", len(counts), format_list(class_sizes, 12))
+
+        indices = {name: index for index, name in enumerate(self.classes)}
+        self.targets = ClassTargets(self._label, indices)
         self.split = replace(
             split,
-            validation=self._known(split.validation, "validation"),
-            test=self._known(split.test, "test"),
+            validation=self._drop_unseen_classes(split.validation, "validation"),
+            test=self._drop_unseen_classes(split.test, "test"),
         )
 
-    def label_of(self, utterance: Utterance) -> str:
+    def get_label(self, utterance: Utterance) -> str:
+        """Return an utterance's class name, which is empty if it has none."""
         return getattr(utterance, self._label) or ""
 
     def begin(self, corpus: Corpus, mel: MelConfig) -> None:
-        names = set(filter(None, map(self.label_of, corpus.utterances)))
-        self._require_several(sorted(names), corpus.name)
+        """Check the labels before any audio is read."""
+        names = {self.get_label(utterance) for utterance in corpus.utterances} - {""}
+        self._require_two_classes(sorted(names), corpus.name)
         if len(names) > len(corpus.utterances) / 2:
             log.warning(
                 "There are %d classes among %d recordings, so few have enough examples. Check "
                 "data.label, which is %s.",
-                *(len(names), len(corpus.utterances), self._label),
+                len(names),
+                len(corpus.utterances),
+                self._label,
             )
 
     def faults(self, corpus: Corpus, clips: Sequence[Clip], audio: CachedAudio) -> dict[Clip, str]:
+        """Return a message for each clip that has no label."""
         return {
             clip: f"{clip.utterance.id} has no {self._label}. Fill it in, or remove it."
             for clip in clips
-            if not self.label_of(clip.utterance)
+            if not self.get_label(clip.utterance)
         }
 
-    def _require_several(self, names: Sequence[str], where: str) -> None:
-        if len(names) < 2:
-            found = f"only the {self._label} {names[0]!r}" if names else f"no {self._label}"
-            raise UserError(
-                f"{where} has {found}, and a classifier needs two or more. {_REMEDIES[self._label]}"
-            )
+    def _require_two_classes(self, names: Sequence[str], where: str) -> None:
+        if len(names) >= 2:
+            return
+        contents = f"only the {self._label} {names[0]!r}" if names else f"no {self._label}"
+        advice = _MISSING_LABEL_ADVICE[self._label]
+        raise UserError(f"{where} has {contents}, and a classifier needs two or more. {advice}")
 
-    def _known(self, clips: Sequence[Clip], part: str) -> list[Clip]:
-        known = self.targets.numbers
-        if strangers := [c.utterance.id for c in clips if self.label_of(c.utterance) not in known]:
+    def _drop_unseen_classes(self, clips: Sequence[Clip], split_name: str) -> list[Clip]:
+        """Return the clips whose class is in the training split, and warn about the others."""
+        kept = []
+        dropped_ids = []
+        for clip in clips:
+            if self.get_label(clip.utterance) in self.targets.indices:
+                kept.append(clip)
+            else:
+                dropped_ids.append(clip.utterance.id)
+        if dropped_ids:
             log.warning(
                 "These %s utterances are of a class that training lacks, and are not scored: %s.",
-                *(part, abridged(strangers)),
+                split_name,
+                format_list(dropped_ids),
             )
-        return [clip for clip in clips if self.label_of(clip.utterance) in known]
+        return kept

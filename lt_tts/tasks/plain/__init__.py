@@ -1,1 +1,1 @@
-"""Any module and any datasets, each named by its `_target_`."""
+"""The task for any module and any datasets, each named by its `_target_`."""

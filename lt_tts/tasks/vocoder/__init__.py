@@ -1,1 +1,1 @@
-"""Mels to audio, against discriminators."""
+"""The vocoder task: a generator learns to turn mels into audio, against discriminators."""

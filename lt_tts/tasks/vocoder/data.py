@@ -1,4 +1,4 @@
-"""Batches for a vocoder: random crops to learn from, and whole utterances to be scored on."""
+"""Batches for a vocoder: random crops for training, and whole utterances for scoring."""
 
 import math
 import random
@@ -10,21 +10,28 @@ from typing import Any
 import numpy as np
 import torch
 
-from lt_tts.data.batching.module import DatasetsModule
-from lt_tts.data.batching.utterances import sample_examples
 from lt_tts.data.cache.audio import Clip
 from lt_tts.data.config import DataConfig
+from lt_tts.data.datamodules import DatasetsModule, sample_examples
 from lt_tts.data.recordings import Recordings
 from lt_tts.tasks.vocoder.predicted_mels import PredictedMels
 
 
 @dataclass(frozen=True)
-class Crops:
-    """Each example has `id`, `audio` (a crop) and `context` (the crop and its surroundings).
+class CropDataset:
+    """A dataset with one random crop of each clip.
 
-    The mels of `context` are those that the whole recording has at that place, so training sees
-    no padding that inference will not. With `whole_length`, `whole` is the utterance up to that.
-    With `predicted`, crops start on a frame, and `mel` and `whole_mel` are a voice's mels of them.
+    An example has `id`, `audio` (the crop) and `context` (the crop with the samples around it).
+    The mels of `context` are those that the whole recording has at that place, so training sees no
+    padding that inference will not see.
+
+    Args:
+        recordings: The prepared corpus.
+        clips: The clips of one split.
+        length: The number of samples in a crop.
+        predicted: A voice's mels of the clips. If given, crops start on a frame, and examples have
+            `mel`, (bins, frames), and with `whole` also `whole_mel`.
+        whole_length: If given, examples have `whole`: the utterance, up to this many samples.
     """
 
     recordings: Recordings
@@ -37,47 +44,65 @@ class Crops:
         return len(self.clips)
 
     def __getitem__(self, index: int) -> dict[str, Any]:
-        clip, mel = self.clips[index], self.recordings.mel
-        samples = recording = self.recordings.audio[clip]
+        clip = self.clips[index]
+        mel = self.recordings.mel
+        recording = self.recordings.audio[clip]
+        samples = recording
         if len(samples) < self.length:
             samples = np.pad(samples, (0, self.length - len(samples)))
+
         stride = mel.hop_length if self.predicted else 1
-        start = stride * random.randint(0, (len(samples) - self.length) // stride)  # seeded
-        before = mel.padding[0]
-        first, end = start - before, start - before + self.length + mel.n_fft - mel.hop_length
-        missing = max(0, -first), max(0, end - len(samples))
-        context = torch.from_numpy(np.pad(samples[max(0, first) : end], missing, mode="reflect"))
+        # The data loader seeds `random` for each example.
+        start = stride * random.randint(0, (len(samples) - self.length) // stride)
+        left_padding = mel.padding[0]
+        context_start = start - left_padding
+        context_end = context_start + self.length + mel.n_fft - mel.hop_length
+        overhang = (max(0, -context_start), max(0, context_end - len(samples)))
+        available = samples[max(0, context_start) : context_end]
+        context = torch.from_numpy(np.pad(available, overhang, mode="reflect"))
+
         example = {
             "id": clip.utterance.id,
-            "audio": context[before : before + self.length],
+            "audio": context[left_padding : left_padding + self.length],
             "context": context,
         }
         if self.whole_length:
             example["whole"] = torch.tensor(recording[: self.whole_length])
         if self.predicted:
-            frames = self.predicted[clip]
-            example["mel"] = self._frames(frames, start, self.length)
+            predicted_mel = self.predicted[clip]
+            example["mel"] = self._crop_mel(predicted_mel, start, self.length)
             if self.whole_length:
-                example["whole_mel"] = self._frames(frames, 0, len(example["whole"]))
+                example["whole_mel"] = self._crop_mel(predicted_mel, 0, len(example["whole"]))
         return example
 
-    def _frames(self, mel: np.ndarray, start: int, samples: int) -> torch.Tensor:
-        """Those that cover the samples. Past its end, a recording is padded with silence."""
+    def _crop_mel(self, mel: np.ndarray, start: int, length: int) -> torch.Tensor:
+        """Return the frames that cover `length` samples from `start`, padded with silence."""
         config = self.recordings.mel
-        count = math.ceil(samples / config.hop_length)
-        frames = torch.tensor(mel[:, start // config.hop_length :][:, :count])
+        first_frame = start // config.hop_length
+        count = math.ceil(length / config.hop_length)
+        frames = torch.tensor(mel[:, first_frame : first_frame + count])
         return torch.nn.functional.pad(frames, (0, count - frames.shape[1]), value=config.silence)
 
 
 def collate(examples: list[dict[str, Any]]) -> dict[str, Any]:
-    """Crops are stacked. Ids and whole utterances stay lists, so that nothing is padded."""
-    batch: dict[str, Any] = {key: [example[key] for example in examples] for key in examples[0]}
-    return batch | {
-        key: torch.stack(batch[key]) for key in ("audio", "context", "mel") if key in batch
-    }
+    """Stack the crops. Ids and whole utterances stay in lists, so that nothing is padded."""
+    batch: dict[str, Any] = {}
+    for key in examples[0]:
+        values = [example[key] for example in examples]
+        batch[key] = torch.stack(values) if key in ("audio", "context", "mel") else values
+    return batch
 
 
 class VocoderData(DatasetsModule):
+    """The data module of a vocoder. Its validation and test examples have whole utterances too.
+
+    Args:
+        recordings: The prepared corpus.
+        config: The `data` section.
+        seed: Determines the order of the examples and the positions of the crops.
+        predicted: A voice's mels to train on, in place of the recordings' own.
+    """
+
     def __init__(
         self,
         recordings: Recordings,
@@ -85,13 +110,24 @@ class VocoderData(DatasetsModule):
         seed: int,
         predicted: PredictedMels | None = None,
     ) -> None:
-        self._split = split = recordings.split
-        crops = partial(Crops, recordings, length=config.segment_length, predicted=predicted)
-        longest = round(config.max_evaluation_seconds * recordings.mel.sample_rate)
-        self._whole = partial(crops, whole_length=longest)
-        datasets = crops(split.train), self._whole(split.validation), self._whole(split.test)
-        super().__init__(*datasets, collate_fn=collate, seed=seed, **config.loader_settings)
+        self._split = recordings.split
+        make_dataset = partial(
+            CropDataset, recordings, length=config.segment_length, predicted=predicted
+        )
+        whole_length = round(config.max_evaluation_seconds * recordings.mel.sample_rate)
+        self._make_evaluation_dataset = partial(make_dataset, whole_length=whole_length)
+        super().__init__(
+            make_dataset(self._split.train),
+            self._make_evaluation_dataset(self._split.validation),
+            self._make_evaluation_dataset(self._split.test),
+            collate_fn=collate,
+            seed=seed,
+            **config.loader_settings,
+        )
 
     def sample_batch(self, count: int) -> dict[str, Any] | None:
-        batch = collate(sample_examples(self._split, count, self._whole)) if count else {}
-        return {key: batch[key] for key in ("id", "whole", "whole_mel") if key in batch} or None
+        """Return up to `count` whole utterances for `VocoderTask.sample`, or None for none."""
+        if not count:
+            return None
+        batch = collate(sample_examples(self._split, count, self._make_evaluation_dataset))
+        return {key: batch[key] for key in ("id", "whole", "whole_mel") if key in batch}

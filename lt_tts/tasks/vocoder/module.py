@@ -1,4 +1,4 @@
-"""Mel spectrogram to waveform, with any generator and any discriminators."""
+"""The Lightning module that trains any generator against any discriminators as a vocoder."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -13,36 +13,49 @@ from lt_tts.losses.spectral import SubBandLoss
 from lt_tts.metrics import Wav2VecDistances
 from lt_tts.metrics.base import AudioMetric
 from lt_tts.metrics.vocoder_scores import OF_SETS
-from lt_tts.tasks.restoring import RestorableTask, saved_network
+from lt_tts.tasks.base import RestorableTask, build_saved_network
 from lt_tts.tasks.spec import TaskRequest
 
-# The keys that lt_tts.tasks.vocoder.data.Crops documents.
+# `lt_tts.tasks.vocoder.data.CropDataset` describes the keys.
 Batch = Mapping[str, Any]
 
 
 class NamedLoss(nn.Module):
-    """Gives a name to a loss that takes (fake, real) and returns one tensor."""
+    """Adapts a plain loss function to what `VocoderTask` expects of its `losses`.
+
+    Args:
+        name: The name under which the loss is weighted and logged.
+        loss: Maps generated and real audio, each (batch, samples), to a scalar or to a tensor
+            whose first axis is the batch.
+    """
 
     def __init__(self, name: str, loss: Callable[[Tensor, Tensor], Tensor]) -> None:
         super().__init__()
-        self.loss_names, self.loss = [name], loss
+        self.loss_names = [name]
+        self.loss = loss
 
     def forward(self, fake: Tensor, real: Tensor) -> dict[str, Tensor]:
+        """Return the loss by its name, with one value for each example."""
         values = self.loss(fake, real)
-        by_example = values.reshape(len(values), -1).mean(dim=1) if values.ndim else values
-        return {self.loss_names[0]: by_example.expand(len(fake))}
+        if values.ndim:
+            values = values.reshape(len(values), -1).mean(dim=1)
+        return {self.loss_names[0]: values.expand(len(fake))}
 
 
 class VocoderTask(RestorableTask, GANModule):
     """Trains a generator to turn mels into audio.
 
+    A batch needs only `audio`, (batch, samples).
+
     Args:
-        generator: (batch, bins, frames) to (batch, frames * hop).
-        discriminator: Takes audio (batch, samples) and its mels.
+        generator: Maps mels, (batch, bins, frames), to audio, (batch, frames * hop).
+        discriminator: Takes audio, (batch, samples), and its mels, (batch, bins, frames).
         mel: Computes the generator's input.
-        losses: Each takes (fake, real), and returns a dict with the keys in its `loss_names`.
-        scores: Computed in validation, on the batch's `whole` utterances.
-        distances: Scores of the whole validation set.
+        losses: Each takes generated and real audio, and returns a dict with the keys in its
+            `loss_names`.
+        scores: Metrics that validation computes on the batch's `whole` utterances.
+        distances: Metrics that compare the whole validation set with its resynthesis.
+        engine_options: More arguments of `GANModule`.
     """
 
     main_figures = ("mel_l1", "stoi", "pesq", "pitch_error")
@@ -57,23 +70,28 @@ class VocoderTask(RestorableTask, GANModule):
         distances: Wav2VecDistances | None = None,
         **engine_options: Any,
     ) -> None:
-        self.generator_loss_names = [name for loss in losses for name in loss.loss_names]
+        loss_names: list[str] = []
+        for loss in losses:
+            loss_names += loss.loss_names
+        self.generator_loss_names = loss_names
         super().__init__(generator, discriminator, **engine_options)
         self.mel = mel
-        self.spectral_losses, self.metrics = nn.ModuleList(losses), nn.ModuleDict(scores)
+        self.spectral_losses = nn.ModuleList(losses)
+        self.metrics = nn.ModuleDict(scores)
         if distances is not None:
             self.score_metrics["distances"] = distances
         self._needs_bands = any(isinstance(loss, SubBandLoss) for loss in losses)
 
     @classmethod
     def _rebuild(cls, request: TaskRequest) -> Self:
-        from lt_tts.tasks.vocoder.builder import build_task  # it imports this file
+        from lt_tts.tasks.vocoder.setup import build_task  # That module imports this one.
 
         info = request.base_model
         transform = MelTransform(info.mel_config, info.mel_statistics)
-        return build_task(cls, request, saved_network(request), transform)
+        return build_task(cls, request, build_saved_network(request), transform)
 
     def generate(self, batch: Batch) -> Generated:
+        """Generate audio, (batch, samples), from the mels of the batch's crops."""
         if "mel" in batch:
             mel = batch["mel"]
         elif "context" in batch:
@@ -88,6 +106,7 @@ class VocoderTask(RestorableTask, GANModule):
         return Generated(fake, batch["audio"], mel, {"bands": bands})
 
     def generator_losses(self, batch: Batch, generated: Generated) -> Losses:
+        """Return the losses that compare the generated audio with the real audio."""
         losses: dict[str, Tensor] = {}
         for loss in self.spectral_losses:
             fake = generated.extras["bands"] if isinstance(loss, SubBandLoss) else generated.fake
@@ -95,59 +114,71 @@ class VocoderTask(RestorableTask, GANModule):
         return losses
 
     def scores(self, batch: Batch) -> Losses:
+        """Resynthesize the batch's whole utterances, and return each metric's sum and count."""
         if "whole" not in batch:
             batch = {**batch, "whole": batch["audio"]}
-        places: Sequence[int] = range(len(batch["whole"]))
+        indices: Sequence[int] = range(len(batch["whole"]))
         metrics: list[tuple[str, Any]] = list(self.metrics.items())
-        if self._trainer and self._trainer.sanity_checking:  # if the longest can be scored, all can
-            places, metrics = [max(places, key=lambda at: len(batch["whole"][at]))], metrics[:1]
-        fakes, reals = (
-            [self._copy(batch, at) for at in places],
-            [batch["whole"][at] for at in places],
-        )
+        if self._trainer and self._trainer.sanity_checking:
+            # If the longest utterance can be scored, then all of them can.
+            indices = [max(indices, key=lambda index: len(batch["whole"][index]))]
+            metrics = metrics[:1]
+        fakes = [self._resynthesize(batch, index) for index in indices]
+        reals = [batch["whole"][index] for index in indices]
+
         for distances in self.score_metrics.values():
             distances.update(fakes, reals)  # type: ignore[operator]
-        tallies = {name: torch.zeros(2, dtype=torch.float64) for name, _ in metrics}
-        for fake, real in zip(
-            fakes, reals, strict=True
-        ):  # in turn, so that its pitch is remembered
+        totals = {name: torch.zeros(2, dtype=torch.float64) for name, _ in metrics}
+        # One utterance at a time, so that the metrics can share its cached pitch.
+        for fake, real in zip(fakes, reals, strict=True):
             for name, metric in metrics:
-                tallies[name] += torch.tensor(metric.tally([fake], [real]), dtype=torch.float64)
-        return {name: (total.float(), float(count)) for name, (total, count) in tallies.items()}
+                totals[name] += torch.tensor(metric.tally([fake], [real]), dtype=torch.float64)
+        return {name: (total.float(), float(count)) for name, (total, count) in totals.items()}
 
     def higher_is_better(self, name: str) -> bool | None:
+        """Return whether a higher value of the metric `name` is better, or None if unknown."""
         if name in self.metrics:
             return scoring.higher_is_better(self.metrics, name)
-        return False if name in OF_SETS else super().higher_is_better(name)
+        if name in OF_SETS:
+            return False
+        return super().higher_is_better(name)
 
     def sample(self, batch: Batch) -> dict[str, Audio | Heatmaps]:
+        """Return each utterance's real and generated audio, and a picture of their mels."""
+        sample_rate = self.mel.config.sample_rate
+        frame_seconds = self.mel.config.hop_length / sample_rate
         media: dict[str, Audio | Heatmaps] = {}
-        rate, hop = self.mel.config.sample_rate, self.mel.config.hop_length
-        for place, name in enumerate(batch["id"]):
-            signals = {"real": batch["whole"][place], "generated": self._copy(batch, place)}
-            media |= {f"{name}/{kind}": Audio(audio, rate) for kind, audio in signals.items()}
-            mels = {f"{name}, {kind}": self.mel(audio) for kind, audio in signals.items()}
+        for index, name in enumerate(batch["id"]):
+            signals = {"real": batch["whole"][index], "generated": self._resynthesize(batch, index)}
+            mels = {}
+            for kind, audio in signals.items():
+                media[f"{name}/{kind}"] = Audio(audio, sample_rate)
+                mels[f"{name}, {kind}"] = self.mel(audio)
             if "whole_mel" in batch:
-                mels[f"{name}, the voice's mels"] = batch["whole_mel"][place]
-            media[f"{name}/spectrogram"] = Heatmaps(mels, "seconds", "mel bin", hop / rate)
+                mels[f"{name}, the voice's mels"] = batch["whole_mel"][index]
+            media[f"{name}/spectrogram"] = Heatmaps(mels, "seconds", "mel bin", frame_seconds)
         return media
 
     def throughput(self, batch: Batch) -> dict[str, float]:
+        """Return the seconds of audio in a batch."""
         return {"audio_seconds": batch["audio"].numel() / self.mel.config.sample_rate}
 
-    def _copy(self, batch: Batch, place: int) -> Tensor:
-        real = batch["whole"][place]
-        mel = batch["whole_mel"][place] if "whole_mel" in batch else self.mel.covering(real)
-        # Neither compiled nor tuned, since every utterance has a new length.
+    def _resynthesize(self, batch: Batch, index: int) -> Tensor:
+        """Generate one whole utterance, (samples,), from its mels."""
+        real = batch["whole"][index]
+        mel = batch["whole_mel"][index] if "whole_mel" in batch else self.mel.covering(real)
+        # Every utterance has a new length, so this skips autotuning, and calls `forward` directly
+        # to skip any compiled version.
         with _without_autotuning():
-            made = self.generator.forward(self.mel.standardized(mel)[None])
-        return made[0, : len(real)].to(real.dtype)
+            audio = self.generator.forward(self.mel.standardized(mel)[None])
+        return audio[0, : len(real)].to(real.dtype)
 
 
 @contextmanager
 def _without_autotuning() -> Iterator[None]:
-    before, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, False
+    was_enabled = torch.backends.cudnn.benchmark
+    torch.backends.cudnn.benchmark = False
     try:
         yield
     finally:
-        torch.backends.cudnn.benchmark = before
+        torch.backends.cudnn.benchmark = was_enabled

@@ -1,9 +1,11 @@
-"""The mels that a voice predicts for recordings while it is shown them, so that the two align."""
+"""A voice's predicted mels of a corpus, for training a vocoder on them (`data.mels_from`).
+
+The voice is teacher-forced with each recording, so that its mels align with the audio.
+"""
 
 import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
-from itertools import chain
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -11,17 +13,17 @@ import torch
 from lt_tts.artifacts.checkpoint import weights_digest
 from lt_tts.artifacts.models import find_model
 from lt_tts.audio import MelConfig
-from lt_tts.data.batching.utterances import collate
 from lt_tts.data.cache.audio import CachedAudio, Clip
 from lt_tts.data.cache.features import cache_features
 from lt_tts.data.cache.store import Entry, Records, Store, Values, digest, locked
-from lt_tts.data.config import DataConfig
+from lt_tts.data.config import DataConfig, TextSettings
+from lt_tts.data.datamodules import collate
 from lt_tts.data.recordings import Recordings
 from lt_tts.data.transcripts import Transcripts
 from lt_tts.data.utterance import Corpus
 from lt_tts.data.voice_corpus import Line, speaker_of
 from lt_tts.engine.seeding import preserved_random_state, reseed
-from lt_tts.errors import UserError, abridged
+from lt_tts.errors import UserError, format_list
 from lt_tts.inference.loading import network_of
 from lt_tts.inference.pairing import mel_mismatches
 from lt_tts.networks.acoustic import AcousticNetwork
@@ -29,111 +31,151 @@ from lt_tts.tasks.acoustic.data import Examples
 from lt_tts.text.frontend import TextFrontend
 from lt_tts.text.symbols import name_of
 
-_VERSION = 1
+_CACHE_VERSION = 1
 _BATCH_SIZE = 16
-_HERTZ_IF_UNVOICED = 150.0
+_UNVOICED_PITCH_HERTZ = 150.0
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class PredictedMels:
+    """The cached predictions, indexed by clip.
+
+    Args:
+        values: The cache's values.
+        records: The position of each clip's mels in `values`.
+        n_mels: The number of mel bins.
+        log_scale: Converts from the voice's logarithm base to the run's.
+    """
+
     values: Values
     records: Records
     n_mels: int
-    factor: float  # to the run's own base of logarithms
+    log_scale: float
 
     def __getitem__(self, clip: Clip) -> np.ndarray:
-        """(bins, frames)."""
-        return self.values.rows(self.records[_key(clip)], self.n_mels).T * np.float32(self.factor)
+        """Return a clip's log-mels, (bins, frames)."""
+        mel = self.values.rows(self.records[_cache_key(clip)], self.n_mels)
+        return mel.T * np.float32(self.log_scale)
 
 
 class MelPredictor:
-    """An `UtteranceFilter` that drops what the voice cannot read, and predicts the rest."""
+    """Predicts a corpus's mels with the voice in `data.mels_from`.
+
+    It is also the `UtteranceFilter` that drops the utterances that the voice cannot read.
+
+    Args:
+        config: The `data` section.
+        trust: Whether the voice may import classes from outside lt_tts.
+    """
 
     needs_text = True
 
     def __init__(self, config: DataConfig, trust: bool) -> None:
-        self._found = found = find_model(str(config.mels_from))
-        if found.info.kind != "voice":
-            raise UserError(f"data.mels_from: {found.path} is not a voice. Give one that is.")
-        self._network = network_of(found, trust)
+        voice = find_model(str(config.mels_from))
+        if voice.info.kind != "voice":
+            raise UserError(f"data.mels_from: {voice.path} is not a voice. Give one that is.")
+        self._network = network_of(voice, trust)
         if not isinstance(self._network, AcousticNetwork):
-            raise UserError(f"data.mels_from: {found.path} gives audio, and needs no vocoder.")
-        self.mel, self._speakers = found.info.mel_config, found.info.speakers
-        self.fingerprint = weights_digest(found.checkpoint, "network")
-        self._frontend = TextFrontend.from_header(found.info.text)
+            raise UserError(f"data.mels_from: {voice.path} gives audio, and needs no vocoder.")
+        self.mel = voice.info.mel_config
+        self.fingerprint = weights_digest(voice.checkpoint, "network")
+        self._path = voice.path
+        self._speakers = voice.info.speakers
+        self._frontend = TextFrontend.from_header(voice.info.text)
+
+        # The transcripts are tokenized as the voice's own were.
         tokenizer = self._frontend.tokenizer
-        self._texts = Transcripts(
-            replace(config, text=asdict(tokenizer) | {"lexicon": None}, durations=None), tokenizer
+        text = TextSettings(
+            language=tokenizer.language,
+            phonemes=tokenizer.phonemes,
+            as_written=tokenizer.as_written,
         )
+        self._transcripts = Transcripts(replace(config, text=text, durations=None), tokenizer)
 
     def begin(self, corpus: Corpus, mel: MelConfig) -> None:
-        if rows := mel_mismatches(self.mel, mel):
+        """Check the mel settings and the transcripts before any audio is read."""
+        mismatches = mel_mismatches(self.mel, mel)
+        if mismatches:
             raise UserError(
-                f"data.mels_from: {self._found.path} makes other mels than this vocoder takes:\n"
-                f"{rows}\nLeave out data.mel, and start from a vocoder with the voice's settings."
+                f"data.mels_from: {self._path} makes other mels than this vocoder takes:\n"
+                f"{mismatches}\n"
+                "Leave out data.mel, and start from a vocoder with the voice's settings."
             )
-        self._texts.begin(corpus, mel)
+        self._transcripts.begin(corpus, mel)
 
     def faults(self, corpus: Corpus, clips: Sequence[Clip], audio: CachedAudio) -> dict[Clip, str]:
-        faults, known = self._texts.faults(corpus, clips, audio), set(self._frontend.table.symbols)
+        """Return a message for each clip whose text or speaker the voice cannot use."""
+        problems = self._transcripts.faults(corpus, clips, audio)
+        known_symbols = set(self._frontend.table.symbols)
         for clip in clips:
+            if clip in problems:
+                continue
             name = clip.utterance.id
-            if unknown := sorted(set(self._texts.tokens[name]) - known):
-                listed = abridged(map(name_of, unknown))
-                faults.setdefault(clip, f"{name} holds symbols that the voice never saw: {listed}.")
+            unknown_symbols = sorted(set(self._transcripts.tokens[name]) - known_symbols)
+            if unknown_symbols:
+                symbols = format_list(map(name_of, unknown_symbols))
+                problems[clip] = f"{name} holds symbols that the voice never saw: {symbols}."
             elif len(self._speakers) > 1 and speaker_of(clip) not in self._speakers:
-                faults.setdefault(clip, f"{name} has a speaker whom the voice lacks.")
-        return faults
+                problems[clip] = f"{name} has a speaker whom the voice lacks."
+        return problems
 
     def predict(self, recordings: Recordings, device: torch.device) -> PredictedMels:
-        clips = list({_key(c): c for c in chain(*vars(recordings.split).values())}.values())
-        clips.sort(key=lambda clip: (clip.length, _key(clip)))
-        keys = np.array([_key(clip) for clip in clips], np.uint64)
+        """Return the mels of every split, predicting those that are not yet in the cache."""
+        split = recordings.split
+        clips_by_key = {
+            _cache_key(clip): clip for clip in (*split.train, *split.validation, *split.test)
+        }
+        clips = sorted(clips_by_key.values(), key=lambda clip: (clip.length, _cache_key(clip)))
+        keys = np.array([_cache_key(clip) for clip in clips], np.uint64)
         examples = Examples(
-            [self._line(clip) for clip in clips],
+            [self._make_line(clip) for clip in clips],
             cache_features(recordings.audio, clips, self.mel),
             self._frontend.table,
-            _HERTZ_IF_UNVOICED,
+            _UNVOICED_PITCH_HERTZ,
         )
-        folder = recordings.audio.path.parent
-        with locked(folder):
-            name = f"predicted-{digest(_VERSION, self.fingerprint, recordings.audio.settings)}"
-            store = Store(folder, name, keys)
-            if (missing := ~store.records.has(keys)).any():
-                log.info(
-                    "Predicting the mels of %d clips with %s.", missing.sum(), self._found.path
-                )
-            store.add(self._entries(examples, missing, device))
-            factor = self.mel.nats / recordings.mel.nats
-            return PredictedMels(Values(store.path), store.records, self.mel.n_mels, factor)
 
-    def _line(self, clip: Clip) -> Line:
+        folder = recordings.audio.path.parent
+        settings_digest = digest(_CACHE_VERSION, self.fingerprint, recordings.audio.settings)
+        with locked(folder):
+            store = Store(folder, f"predicted-{settings_digest}", keys)
+            is_missing = ~store.records.has(keys)
+            if is_missing.any():
+                log.info("Predicting the mels of %d clips with %s.", is_missing.sum(), self._path)
+            store.add(self._predict_missing(examples, is_missing, device))
+            log_scale = self.mel.nats / recordings.mel.nats
+            return PredictedMels(Values(store.path), store.records, self.mel.n_mels, log_scale)
+
+    def _make_line(self, clip: Clip) -> Line:
         speaker = self._speakers.index(speaker_of(clip)) if len(self._speakers) > 1 else 0
-        tokens = self._texts.tokens[clip.utterance.id]
+        tokens = self._transcripts.tokens[clip.utterance.id]
         return Line(clip, tokens, speaker, self.mel.frames_in(clip.length), None)
 
-    def _entries(
-        self, examples: Examples, missing: np.ndarray, device: torch.device
+    def _predict_missing(
+        self, examples: Examples, is_missing: np.ndarray, device: torch.device
     ) -> Iterator[Entry]:
-        """Batches and their seeds are fixed, so a build that was killed ends with the same mels."""
+        """Yield a cache entry for each missing example.
+
+        The batches and their seeds are fixed, so an interrupted run ends with the same mels.
+        """
         network = self._network.to(device)
         for start in range(0, len(examples), _BATCH_SIZE):
-            places = range(start, min(start + _BATCH_SIZE, len(examples)))
-            if not missing[places].any():
+            indices = range(start, min(start + _BATCH_SIZE, len(examples)))
+            if not is_missing[indices].any():
                 continue
-            batch = collate([examples[place] for place in places])
+            batch = collate([examples[index] for index in indices])
+            inputs = {key: value.to(device) for key, value in batch.items() if key != "id"}
             with torch.inference_mode(), preserved_random_state(device):
-                reseed(start, device)  # Tacotron 2 keeps its dropout
-                mels = network({k: v.to(device) for k, v in batch.items() if k != "id"}).mel.cpu()
+                reseed(start, device)  # Some networks keep their dropout in eval mode.
+                mels = network(inputs).mel.cpu()
             if not mels.isfinite().all():
-                raise UserError(f"data.mels_from: {self._found.path} predicts NaN. Try another.")
-            for place, mel in zip(places, mels.numpy(), strict=True):
-                line = examples.lines[place]
-                if missing[place]:
-                    yield _key(line.clip), [mel[: line.frames]], ()
+                raise UserError(f"data.mels_from: {self._path} predicts NaN. Try another.")
+            for index, mel in zip(indices, mels.numpy(), strict=True):
+                line = examples.lines[index]
+                if is_missing[index]:
+                    yield _cache_key(line.clip), [mel[: line.frames]], ()
 
 
-def _key(clip: Clip) -> int:
+def _cache_key(clip: Clip) -> int:
     return int(digest(clip.checksum, clip.utterance.text, clip.utterance.speaker), 16)

@@ -1,3 +1,3 @@
 task: my_project.voice.set_up
 network: { _target_: my_project.voice.EvenVoice }
-optimizer: { name: Adam, lr: 0.1 }
+optimizer: { _target_: torch.optim.Adam, lr: 0.1 }
