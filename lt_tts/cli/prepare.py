@@ -1,124 +1,165 @@
-"""`lt-tts prepare`."""
+"""The `lt-tts prepare` command, which cuts long recordings into a corpus of transcribed clips."""
 
 import argparse
 import logging
 import re
 import shlex
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 
 from lt_tts.audio.files import find_files, open_audio
 from lt_tts.cli.main import COMMANDS, add_overwrite_option, user_path
 from lt_tts.errors import UserError, abridged, require_path
 from lt_tts.inference.loading import usable_device
-from lt_tts.preparing.folder import LEFT_OUT, LIST, CorpusFolder
-from lt_tts.preparing.merging import Clip, Merger, Outcome
-from lt_tts.preparing.pipeline import WHISPER_ALONE, WHISPER_WITH_TEXT, Preparation
-from lt_tts.preparing.transcript import text_beside
+from lt_tts.preparing.folder import LEFT_OUT_FILE, METADATA_FILE, CorpusFolder
+from lt_tts.preparing.merging import Clip, Merger, MergeSummary
+from lt_tts.preparing.pipeline import WHISPER_WITH_TEXT, WHISPER_WITHOUT_TEXT, Pipeline
+from lt_tts.preparing.transcript import find_transcript
 
-_SHOWN = 10
+_MAX_CLIPS_SHOWN = 10
 
 log = logging.getLogger(__name__)
 
 
 def run(arguments: Sequence[str]) -> int:
-    parser = argparse.ArgumentParser("lt-tts prepare", description=COMMANDS["prepare"])
-    add = parser.add_argument
-    add("inputs", metavar="AUDIO", nargs="+", type=user_path, help="recordings, or folders of them")
-    add("--text", metavar="FILE", type=user_path, help="of them all; default: one beside each")
-    add("-o", "--output", metavar="DIR", type=user_path, required=True)
-    defaults = f"{WHISPER_WITH_TEXT} with a text, {WHISPER_ALONE} without"
-    add("--whisper", metavar="NAME", help=f"a Hub id or a folder ({defaults})")
-    add("--language", help="such as de; default: what Whisper hears")
-    add("--device", default="cpu", help="such as cpu (the default) or cuda")
-    add_overwrite_option(parser)
-    options = parser.parse_intermixed_args(arguments)
-
-    folder, groups = CorpusFolder(options.output), dict[Path | None, list[Path]]()
+    """Create a corpus from recordings, or add them to one, and return the exit status."""
+    options = _parse_arguments(arguments)
+    folder = CorpusFolder(options.output)
     if options.text:
         require_path("text", options.text)
-    for file in _recordings(options.inputs, options.output):
-        with open_audio(file):  # so that the last of many does not fail after hours
-            groups.setdefault(options.text or text_beside(file), []).append(file)
-    for text, files in groups.items():
-        log.info("%d recording(s): the words come from %s.", len(files), text or "Whisper")
-    whisper = options.whisper or (WHISPER_ALONE if None in groups else WHISPER_WITH_TEXT)
-    device = usable_device(options.device)
-    found = Preparation(folder.notes, whisper, options.language, device).run(groups)
-    clips = [clip for each in found.values() for clip in each]
-    _require_usable(clips)
-    with folder.changing() as (contents, transaction):
+
+    groups: dict[Path | None, list[Path]] = {}
+    for file in _find_recordings(options.inputs, options.output):
+        # Every file is opened now, so that an unreadable one does not fail after hours of work.
+        with open_audio(file):
+            groups.setdefault(options.text or find_transcript(file), []).append(file)
+    for transcript, files in groups.items():
+        log.info("%d recording(s): the words come from %s.", len(files), transcript or "Whisper")
+
+    lacks_transcript = None in groups
+    whisper = options.whisper or (WHISPER_WITHOUT_TEXT if lacks_transcript else WHISPER_WITH_TEXT)
+    pipeline = Pipeline(folder.cache, whisper, options.language, usable_device(options.device))
+    clips_by_file = pipeline.run(groups)
+    all_clips = list(chain.from_iterable(clips_by_file.values()))
+    _require_usable_clips(all_clips)
+
+    with folder.edit() as (contents, transaction):
         merger = Merger(contents, transaction, options.overwrite)
-        for file, clips_of_file in found.items():
-            merger.merge(file, clips_of_file)
-    _summarize(clips, merger.outcome, options.output)
-    if None in groups:
-        log.info("Whisper makes mistakes, so read %s and fix them.", options.output / LIST)
+        for file, clips in clips_by_file.items():
+            merger.merge(file, clips)
+
+    _log_summary(all_clips, merger.summary, options.output)
+    if lacks_transcript:
+        log.info("Whisper makes mistakes, so read %s and fix them.", options.output / METADATA_FILE)
     log.info(
         "To train: lt-tts train experiment=clone %s", shlex.quote(f"data.path={options.output}")
     )
     return 0
 
 
-def _recordings(inputs: Sequence[Path], output: Path) -> list[Path]:
-    files: dict[Path, Path] = {}
-    for given in inputs:
-        require_path("file or folder", given)
-        if given.resolve().is_relative_to(output.resolve()):
-            raise UserError(f"{given} is inside {output}. Choose another -o.")
-        found = sorted(find_files(given), key=_as_numbered) if given.is_dir() else [given]
-        if not (found := [f for f in found if not f.resolve().is_relative_to(output.resolve())]):
-            raise UserError(f"{given} holds no audio files.")
-        files |= {file.resolve(): file for file in found}
-    return list(files.values())
+def _parse_arguments(arguments: Sequence[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser("lt-tts prepare", description=COMMANDS["prepare"])
+    parser.add_argument(
+        "inputs", metavar="AUDIO", nargs="+", type=user_path, help="recordings, or folders of them"
+    )
+    parser.add_argument(
+        "--text",
+        metavar="FILE",
+        type=user_path,
+        help="the transcript or subtitles of all the recordings (default: a file beside each one)",
+    )
+    parser.add_argument(
+        "-o",
+        "--output",
+        metavar="DIR",
+        type=user_path,
+        required=True,
+        help="the corpus folder to create or add to",
+    )
+    parser.add_argument(
+        "--whisper",
+        metavar="NAME",
+        help=f"a Whisper model's Hub id or folder (default: {WHISPER_WITH_TEXT} with a text, "
+        f"{WHISPER_WITHOUT_TEXT} without)",
+    )
+    parser.add_argument("--language", help="the spoken language, such as de (default: detected)")
+    parser.add_argument(
+        "--device", default="cpu", help="the device for Whisper, such as cuda (default: cpu)"
+    )
+    add_overwrite_option(parser)
+    return parser.parse_intermixed_args(arguments)
 
 
-def _as_numbered(path: Path) -> str:
-    """So that chapter 10 comes after chapter 9."""
+def _find_recordings(inputs: Sequence[Path], output: Path) -> list[Path]:
+    """Return each audio file among the inputs once, except those inside the output folder."""
+    output_folder = output.resolve()
+    by_real_path: dict[Path, Path] = {}
+    for path in inputs:
+        require_path("file or folder", path)
+        if path.resolve().is_relative_to(output_folder):
+            raise UserError(f"{path} is inside {output}. Choose another -o.")
+        files = sorted(find_files(path), key=_natural_sort_key) if path.is_dir() else [path]
+        files = [file for file in files if not file.resolve().is_relative_to(output_folder)]
+        if not files:
+            raise UserError(f"{path} holds no audio files.")
+        by_real_path |= {file.resolve(): file for file in files}
+    return list(by_real_path.values())
+
+
+def _natural_sort_key(path: Path) -> str:
+    """Pad the numbers in a path with zeros, so that chapter 10 sorts after chapter 9."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(9), str(path))
 
 
-def _require_usable(clips: Sequence[Clip]) -> None:
+def _require_usable_clips(clips: Sequence[Clip]) -> None:
     if not clips:
         raise UserError("No speech was found. Check that these are the right recordings.")
-    if all(clip.fault for clip in clips):
+    if all(clip.error for clip in clips):
         raise UserError(
-            f"No clip could be used, so nothing was changed:\n{_listed(clips)}\n"
+            f"No clip could be used, so nothing was changed:\n{_format_rejected_clips(clips)}\n"
             "Check the text and --language, or give no text."
         )
 
 
-def _summarize(clips: Sequence[Clip], outcome: Outcome, output: Path) -> None:
-    if outcome.left_out:
+def _log_summary(clips: Sequence[Clip], summary: MergeSummary, output: Path) -> None:
+    if summary.left_out:
         log.warning(
             "Left out %d clips, which %s lists:\n%s",
-            *(len(outcome.left_out), output / LEFT_OUT, _listed(outcome.left_out)),
+            len(summary.left_out),
+            output / LEFT_OUT_FILE,
+            _format_rejected_clips(summary.left_out),
         )
-    usable = [clip.seconds for clip in clips if not clip.fault]
-    share = sum(usable) / sum(clip.seconds for clip in clips)
+    usable = [clip for clip in clips if not clip.error]
+    usable_seconds = sum(clip.seconds for clip in usable)
     log.info(
         "Found %d usable clips: %.1f minutes, which is %.0f%% of the speech.",
-        *(len(usable), sum(usable) / 60, 100 * share),
+        len(usable),
+        usable_seconds / 60,
+        100 * usable_seconds / sum(clip.seconds for clip in clips),
     )
-    log.info("Wrote %d clips to %s.", len(outcome.added), output)
-    if outcome.reworded:
-        log.info("Updated the text of %s.", abridged(outcome.reworded))
-    if outcome.removed:
-        log.warning("Removed %s, which can no longer be used.", abridged(outcome.removed))
-    if outcome.protected:
+    log.info("Wrote %d clips to %s.", len(summary.added), output)
+    if summary.updated:
+        log.info("Updated the text of %s.", abridged(summary.updated))
+    if summary.removed:
+        log.warning("Removed %s, which can no longer be used.", abridged(summary.removed))
+    if summary.preserved:
         log.info(
-            "Kept what was edited or deleted by hand (%s). --overwrite would undo that.",
-            abridged(outcome.protected),
+            "Kept your edits and deletions (%s). Use --overwrite to undo them.",
+            abridged(summary.preserved),
         )
 
 
-def _listed(clips: Sequence[Clip]) -> str:
+def _format_rejected_clips(clips: Sequence[Clip]) -> str:
     lines = []
-    for clip in clips[:_SHOWN]:
-        line = f"  {clip.file.name} {_clock(clip.span[0])} to {_clock(clip.span[1])}: {clip.fault}"
-        lines.append(f"{line}; heard {clip.heard!r}" if clip.heard else line)
+    for clip in clips[:_MAX_CLIPS_SHOWN]:
+        start, end = map(_format_timestamp, clip.span)
+        line = f"  {clip.file.name} {start} to {end}: {clip.error}"
+        if clip.hypothesis:
+            line += f"; heard {clip.hypothesis!r}"
+        lines.append(line)
     return "\n".join(lines)
 
 
-def _clock(seconds: float) -> str:
+def _format_timestamp(seconds: float) -> str:
     return f"{int(seconds // 3600)}:{int(seconds // 60 % 60):02d}:{seconds % 60:04.1f}"

@@ -1,1 +1,1 @@
-"""From a folder of recordings to batches. Internal."""
+"""Reading, checking, caching, splitting and batching a corpus. This package is internal."""

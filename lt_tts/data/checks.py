@@ -1,238 +1,339 @@
-"""Judging utterances, for `lt-tts check` and for training alike."""
+"""The checks on a corpus's utterances that `lt-tts check` and training share."""
 
 import os
 import re
+import unicodedata
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import compress
 from statistics import median
 from typing import TypeVar
-from unicodedata import normalize
 
 from lt_tts.audio.files import UnusableAudio
 from lt_tts.audio.scanning import Scan
-from lt_tts.data.readers.finder import as_text
+from lt_tts.data.readers.finder import decode_file_name
 from lt_tts.data.utterance import Corpus, Problem, Utterance
 from lt_tts.errors import UserError
 
-LONGEST_TEXT = 5000
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
 DEFAULT_MAX_SECONDS = 30
 
-_MOST_OF_A_KIND = 5  # files that get the same remark on their audio
-_FEW_SPEAKERS = 4
-_CLIPPED_SHARE = 1e-3
-_NOTICEABLE_RATIO = 1.1  # of two rates
-# People say from about 3 (Chinese) to 20 letters a second. Past these, text and audio differ.
-_SPARE_LETTERS, _MOST_LETTERS_PER_SECOND = 20, 50
-_SPARE_SECONDS, _MOST_SECONDS_PER_LETTER = 3.0, 1.0
-# Within those, a pace this far from the corpus's is remarked on, if it amounts to seconds.
-_ODD_PACE, _ODD_SECONDS, _LEAST_FOR_A_PACE = 2.5, 2.5, 3
-_DEBRIS = re.compile(
+_MAX_TEXT_LENGTH = 5000
+_MAX_FILES_PER_WARNING = 5
+_MAX_CLIPPED_FRACTION = 1e-3
+# A smaller ratio between two sample rates makes no audible difference.
+_AUDIBLE_RATE_RATIO = 1.1
+# Up to this many speakers are plausible, even if each of them has only one utterance.
+_PLAUSIBLE_SPEAKER_COUNT = 4
+
+# People say between about 3 (in Chinese) and 20 letters a second. An utterance outside the
+# following limits, plus their margins, has a text that does not belong to its audio.
+_MAX_LETTERS_PER_SECOND = 50
+_LETTER_MARGIN = 20
+_MAX_SECONDS_PER_LETTER = 1.0
+_SECONDS_MARGIN = 3.0
+
+# Within those limits, an utterance gets a warning if its length differs from the length expected at
+# the corpus's median speaking rate both by this ratio and by this many seconds.
+_UNUSUAL_LENGTH_RATIO = 2.5
+_UNUSUAL_LENGTH_SECONDS = 2.5
+_MIN_UTTERANCES_FOR_MEDIAN = 3
+
+# Control characters, HTML, text that was decoded with the wrong encoding, and spreadsheet errors.
+_UNSPOKEN_TEXT = re.compile(
     r"[\x01-\x08\x0e-\x1f\x7f\ufffd\ud800-\udfff]|</\w+>|<br ?/?>|&(?:[a-z]{2,6}|#\d+);"
     r"|[ÃÂ][\xa0-\xbf]|â€|^#(?:NAME\?|VALUE!|REF!|N/A)$"
 )
 
 
+def map_audio_files(
+    function: Callable[[Item], Result], items: Iterable[Item]
+) -> Iterator[Result | str]:
+    """Apply a function that reads audio to each item, in parallel threads.
+
+    Yields:
+        For each item in order, its result, or a message if the function raised `UnusableAudio`.
+        Only a few results are in memory at a time.
+    """
+
+    def call(item: Item) -> Result | str:
+        try:
+            return function(item)
+        except UnusableAudio as error:
+            return error.fault
+
+    num_workers = min(16, os.cpu_count() or 1)
+    pending: deque[Future] = deque()
+    with ThreadPoolExecutor(num_workers) as pool:
+        for item in items:
+            pending.append(pool.submit(call, item))
+            if len(pending) > 2 * num_workers:
+                yield pending.popleft().result()
+        for future in pending:
+            yield future.result()
+
+
 def drop_repeated_ids(corpus: Corpus) -> None:
-    kept: dict[str, Utterance] = {}
+    """Keep the first utterance with each id, and record a problem for the others."""
+    by_id: dict[str, Utterance] = {}
     for utterance in corpus.utterances:
-        if (earlier := kept.setdefault(utterance.id, utterance)) is not utterance:
+        first = by_id.setdefault(utterance.id, utterance)
+        if first is not utterance:
             message = (
-                f"the id {utterance.id!r} is a duplicate: it was used at {earlier.where}. Rename "
+                f"the id {utterance.id!r} is a duplicate: it was used at {first.where}. Rename "
                 "or remove one."
             )
             corpus.problems.append(Problem(utterance.where, message))
-    corpus.utterances = list(kept.values())
+    corpus.utterances = list(by_id.values())
 
 
-def leave_out_audio(corpus: Corpus, faults: Mapping[int, str]) -> None:
-    """`faults` are by place in `corpus.utterances`."""
-    for place, fault in faults.items():
-        utterance = corpus.utterances[place]
-        corpus.problems.append(Problem(utterance.where, f"{_file_name(utterance)} {fault}"))
-    corpus.utterances = [u for place, u in enumerate(corpus.utterances) if place not in faults]
+def drop_unusable_audio(corpus: Corpus, errors: Mapping[int, str]) -> None:
+    """Replace utterances with problems. The keys of `errors` are indices of `corpus.utterances`."""
+    for index, error in errors.items():
+        utterance = corpus.utterances[index]
+        corpus.problems.append(Problem(utterance.where, f"{_describe_file(utterance)} {error}"))
+    corpus.utterances = [
+        utterance for index, utterance in enumerate(corpus.utterances) if index not in errors
+    ]
 
 
-def judge(
-    corpus: Corpus, scans: Iterable[Scan], rate: int, max_seconds: float | None, any_band: bool
+def check_utterances(
+    corpus: Corpus,
+    scans: Iterable[Scan],
+    sample_rate: int,
+    max_seconds: float | None,
+    report_all_upsampling: bool,
 ) -> list[bool]:
-    """Leave out what a model cannot learn from, remark on the rest, and say which are kept.
+    """Drop the utterances that a model cannot learn from, and add warnings about the others.
 
-    `rate` is the one trained at. Text is judged only with a `max_seconds`, since a vocoder has no
-    use for it. `any_band` remarks on upsampled audio even if that is no loss at `rate`.
+    Args:
+        corpus: The corpus, whose utterances and problems are updated.
+        scans: The measurements of each utterance's audio.
+        sample_rate: The rate that training will use.
+        max_seconds: The longest allowed utterance. If it is None, neither the length nor the text
+            is checked, since a vocoder needs no text.
+        report_all_upsampling: Whether to warn about upsampled audio even if it loses nothing at
+            `sample_rate`.
+
+    Returns:
+        For each of the original utterances, whether it was kept.
     """
-    kept, paces, remarked = [], [], defaultdict[str, set[str]](set)
-    listed: dict[tuple[str, str], str] = {}  # where each kind of remark was made of each file
+    keep = []
+    kept_seconds = []
+    limiter = _WarningLimiter()
     for utterance, scan in zip(corpus.utterances, scans, strict=True):
-        fault = None if max_seconds is None else _text_fault(utterance, scan.seconds, max_seconds)
-        kept.append(fault is None)
-        if fault:
-            corpus.problems.append(Problem(utterance.where, f"{utterance.id} {fault}"))
-            continue
-        remarks = []
-        for remark in _audio_remarks(scan, rate, any_band):
-            remarked[kind := re.sub(r"[\d.]+", "", remark)].add(utterance.file)
-            if (kind, utterance.file) not in listed and len(remarked[kind]) <= _MOST_OF_A_KIND:
-                listed[kind, utterance.file] = utterance.where
-                remarks.append(f"{_file_name(utterance)} {remark}")
+        error = None
         if max_seconds is not None:
-            paces.append(scan.seconds)
-            if debris := _DEBRIS.search(utterance.text or ""):
-                remarks.append(f"the text holds {debris[0]!r}, which nobody says. Take it out.")
-        corpus.problems += [Problem(utterance.where, remark, left_out=False) for remark in remarks]
-    for kind, where in {kind: where for (kind, _), where in listed.items()}.items():
-        if (more := len(remarked[kind]) - _MOST_OF_A_KIND) > 0:
-            message = f"the same holds for {more} more files."
-            corpus.problems.append(Problem(where, message, left_out=False))
-    corpus.utterances = [u for u, keep in zip(corpus.utterances, kept, strict=True) if keep]
+            error = _find_text_error(utterance, scan.seconds, max_seconds)
+        keep.append(error is None)
+        if error:
+            corpus.problems.append(Problem(utterance.where, f"{utterance.id} {error}"))
+            continue
+
+        for warning in _find_audio_warnings(scan, sample_rate, report_all_upsampling):
+            if limiter.should_report(warning, utterance):
+                message = f"{_describe_file(utterance)} {warning}"
+                corpus.problems.append(Problem(utterance.where, message, left_out=False))
+        if max_seconds is not None:
+            kept_seconds.append(scan.seconds)
+            unspoken = _UNSPOKEN_TEXT.search(utterance.text or "")
+            if unspoken:
+                message = f"the text contains {unspoken[0]!r}, which is not spoken. Remove it."
+                corpus.problems.append(Problem(utterance.where, message, left_out=False))
+
+    corpus.problems += limiter.summarize()
+    corpus.utterances = list(compress(corpus.utterances, keep))
     if max_seconds is not None:
-        corpus.problems += _odd_paces(corpus.utterances, paces)
-        corpus.problems += _odd_speakers(corpus.utterances)
-    return kept
+        corpus.problems += _check_speaking_rates(corpus.utterances, kept_seconds)
+        corpus.problems += _check_speakers(corpus.utterances)
+    return keep
 
 
-def _file_name(utterance: Utterance) -> str:
-    name = as_text(utterance.audio.name)
-    return "the file" if utterance.where.endswith(name) else name
+def sort_problems(problems: Iterable[Problem]) -> list[Problem]:
+    """Sort problems by file and line."""
+    return sorted(problems, key=lambda problem: problem.sort_key)
 
 
-def _letters(utterance: Utterance) -> int:
-    return sum(map(str.isalnum, utterance.text or ""))
-
-
-def _text_fault(utterance: Utterance, seconds: float, max_seconds: float) -> str | None:
-    if utterance.text is None:
-        return "has no transcript. Write one, or remove it."
-    if len(utterance.text) > LONGEST_TEXT:
-        return (
-            f"has a text of {len(utterance.text):,} characters, which is too long: the limit is "
-            f"{LONGEST_TEXT:,}. Cut it and its audio into sentences with `lt-tts prepare`."
-        )
-    if not (letters := _letters(utterance)):
-        return "has no words: its text is empty. Write them, or remove it."
-    if seconds > max_seconds:
-        return (
-            f"lasts {seconds:.1f} seconds, which is too long for a model of text. Cut it into "
-            f"sentences with `lt-tts prepare`, or raise data.max_seconds from {max_seconds:g}."
-        )
-    amounts = f"{letters} letters for {seconds:.1f} seconds"
-    if letters > _SPARE_LETTERS + seconds * _MOST_LETTERS_PER_SECOND:
-        return f"has a text far too long for its audio: {amounts}. Check that they belong together."
-    if seconds > _SPARE_SECONDS + letters * _MOST_SECONDS_PER_LETTER:
-        return (
-            f"has a text far too short for its audio: {amounts}. Write out all that is said, or "
-            "trim the silence with data.trim_db=40."
-        )
-    return None
-
-
-def _audio_remarks(scan: Scan, rate: int, any_band: bool) -> Iterator[str]:
-    if scan.clipped > _CLIPPED_SHARE:
-        yield (
-            f"is clipped: {scan.clipped:.1%} of its samples are at full scale. A model learns the "
-            "distortion, so record it again or remove it."
-        )
-    if scan.upsampled_from and (any_band or _NOTICEABLE_RATIO * scan.upsampled_from < rate):
-        yield (
-            f"seems upsampled: it is at {scan.rate} Hz, and holds nothing above about "
-            f"{scan.upsampled_from / 2000:.0f} kHz. Use the original. If you train from nothing, "
-            f"you can also set data.mel.sample_rate={scan.upsampled_from}."
-        )
-    elif _NOTICEABLE_RATIO * scan.rate < rate:
-        yield (
-            f"is at {scan.rate} Hz, and is upsampled to {rate} Hz for training, so it sounds dull. "
-            "Replace it. If you train from nothing, you can also lower data.mel.sample_rate."
-        )
-
-
-def _odd_paces(utterances: Sequence[Utterance], seconds: Sequence[float]) -> Iterator[Problem]:
-    if len(utterances) < _LEAST_FOR_A_PACE:
-        return
-    letters = list(map(_letters, utterances))
-    pace = median(time / count for time, count in zip(seconds, letters, strict=True))
-    for utterance, count, time in zip(utterances, letters, seconds, strict=True):
-        shorter, longer = sorted((time, count * pace))
-        if longer > max(_ODD_PACE * shorter, shorter + _ODD_SECONDS):
-            message = (
-                f"{utterance.id} has a text that seems too {'short' if time == longer else 'long'} "
-                f"for its audio: it lasts {time:.1f} seconds, and such a text usually takes "
-                f"{count * pace:.1f}. Check that they belong together."
-            )
-            yield Problem(utterance.where, message, left_out=False)
-
-
-def _odd_speakers(utterances: Sequence[Utterance]) -> Iterator[Problem]:
-    firsts = {utterance.speaker: utterance for utterance in reversed(utterances)}
-    if len(firsts) > 1 and (unnamed := firsts.pop(None, None)):
-        count = sum(utterance.speaker is None for utterance in utterances)
-        message = f"{count} utterance(s) name no speaker, and count as one more. Fill them in."
-        yield Problem(unnamed.where, message, left_out=False)
-    if len(firsts) > max(_FEW_SPEAKERS, 0.8 * len(utterances)):
-        message = (
-            f"the {len(utterances)} utterances have {len(firsts)} speakers. If that column holds "
-            "something else, name the columns: data.columns=[id,text,skip]."
-        )
-        yield Problem(utterances[0].where, message, left_out=False)
-    tokenized = defaultdict(list)
-    for name in filter(None, dict.fromkeys(utterance.speaker for utterance in utterances)):
-        tokenized[re.sub(r"\W", "", normalize("NFKC", name)).casefold()].append(name)
-    for first, *others in tokenized.values():
-        for name in others:
-            message = f"{name!r} and {first!r} count as two speakers. If they are one, respell it."
-            yield Problem(firsts[name].where, message, left_out=False)
-
-
-def in_order(problems: Iterable[Problem]) -> list[Problem]:
-    return sorted(problems, key=lambda problem: problem.place)
-
-
-def list_problems(problems: Sequence[Problem], rest_are_in: str, most: int = 10) -> str:
-    lines = [f"  {problem}" for problem in in_order(problems)[:most]]
+def format_problems(problems: Sequence[Problem], full_list_location: str, most: int = 10) -> str:
+    """Format up to `most` problems as indented lines, and say where to find the others."""
+    lines = [f"  {problem}" for problem in sort_problems(problems)[:most]]
     if len(problems) > most:
-        lines.append(f"  and {len(problems) - most} more; see {rest_are_in}")
+        lines.append(f"  and {len(problems) - most} more; see {full_list_location}")
     return "\n".join(lines)
 
 
-def require_enough(corpus: Corpus, max_left_out: float) -> None:
+list_problems = format_problems  # MOVED
+
+
+def require_enough_utterances(corpus: Corpus, max_left_out: float) -> None:
+    """Raise an error if nothing is usable, or if the fraction left out exceeds `max_left_out`."""
     left_out = [problem for problem in corpus.problems if problem.left_out]
     total = len(left_out) + len(corpus.utterances)
     if not total:
         raise UserError(
-            f"{corpus.name} holds no recordings. Give a folder of WAV, FLAC, MP3 or Ogg, or a list "
-            "of them."
+            f"{corpus.name} holds no recordings. Give a folder of WAV, FLAC, MP3 or Ogg files, or "
+            "a list of them."
         )
-    if not corpus.utterances or len(left_out) > max_left_out * total:
-        listed = list_problems(left_out, "`lt-tts check`")
-        if not corpus.utterances:
-            raise UserError(f"Nothing in {corpus.name} is usable:\n{listed}")
-        raise UserError(
-            f"{len(left_out)} of the {total} utterances in {corpus.name} cannot be used:\n"
-            f"{listed}\nMend them, or train on the rest with data.max_left_out=1."
+    if corpus.utterances and len(left_out) <= max_left_out * total:
+        return
+    details = format_problems(left_out, "`lt-tts check`")
+    if not corpus.utterances:
+        raise UserError(f"Nothing in {corpus.name} is usable:\n{details}")
+    raise UserError(
+        f"{len(left_out)} of the {total} utterances in {corpus.name} cannot be used:\n"
+        f"{details}\nFix them, or train on the rest with data.max_left_out=1."
+    )
+
+
+require_enough = require_enough_utterances  # MOVED
+
+
+class _WarningLimiter:
+    """Limits each kind of audio warning to a few files, and to one report for each file."""
+
+    def __init__(self) -> None:
+        self._files: defaultdict[str, set[str]] = defaultdict(set)
+        self._last_reported: dict[str, str] = {}
+
+    def should_report(self, warning: str, utterance: Utterance) -> bool:
+        # Warnings that differ only in their numbers are of the same kind.
+        kind = re.sub(r"[\d.]+", "", warning)
+        files = self._files[kind]
+        if utterance.file in files:
+            return False
+        files.add(utterance.file)
+        if len(files) > _MAX_FILES_PER_WARNING:
+            return False
+        self._last_reported[kind] = utterance.where
+        return True
+
+    def summarize(self) -> Iterator[Problem]:
+        """Yield, for each kind of warning, a count of the files that were not reported."""
+        for kind, where in self._last_reported.items():
+            unreported = len(self._files[kind]) - _MAX_FILES_PER_WARNING
+            if unreported > 0:
+                message = f"the same applies to {unreported} more files."
+                yield Problem(where, message, left_out=False)
+
+
+def _describe_file(utterance: Utterance) -> str:
+    """Return the name of the audio file, or "the file" if `where` already shows the name."""
+    name = decode_file_name(utterance.audio.name)
+    return "the file" if utterance.where.endswith(name) else name
+
+
+def _count_letters(utterance: Utterance) -> int:
+    return sum(map(str.isalnum, utterance.text or ""))
+
+
+def _find_text_error(utterance: Utterance, seconds: float, max_seconds: float) -> str | None:
+    if utterance.text is None:
+        return "has no transcript. Write one, or remove it."
+    if len(utterance.text) > _MAX_TEXT_LENGTH:
+        return (
+            f"has a text of {len(utterance.text):,} characters, which is too long: the limit is "
+            f"{_MAX_TEXT_LENGTH:,}. Cut it and its audio into sentences with `lt-tts prepare`."
+        )
+    letters = _count_letters(utterance)
+    if not letters:
+        return "has no words: its text is empty. Write them, or remove it."
+    if seconds > max_seconds:
+        return (
+            f"lasts {seconds:.1f} seconds, which is too long for a model that uses text. Cut it "
+            f"into sentences with `lt-tts prepare`, or raise data.max_seconds from {max_seconds:g}."
+        )
+    lengths = f"{letters} letters for {seconds:.1f} seconds"
+    if letters > _LETTER_MARGIN + seconds * _MAX_LETTERS_PER_SECOND:
+        return f"has a text far too long for its audio: {lengths}. Check that they belong together."
+    if seconds > _SECONDS_MARGIN + letters * _MAX_SECONDS_PER_LETTER:
+        return (
+            f"has a text far too short for its audio: {lengths}. Write out everything that is "
+            "said, or trim the silence with data.trim_db=40."
+        )
+    return None
+
+
+def _find_audio_warnings(
+    scan: Scan, sample_rate: int, report_all_upsampling: bool
+) -> Iterator[str]:
+    if scan.clipped > _MAX_CLIPPED_FRACTION:
+        yield (
+            f"is clipped: {scan.clipped:.1%} of its samples are at full scale. A model learns the "
+            "distortion, so record it again or remove it."
+        )
+    original_rate = scan.upsampled_from
+    if original_rate and (
+        report_all_upsampling or _AUDIBLE_RATE_RATIO * original_rate < sample_rate
+    ):
+        yield (
+            f"seems upsampled: it is at {scan.rate} Hz, but contains nothing above about "
+            f"{original_rate / 2000:.0f} kHz. Use the original. If you train from scratch, you can "
+            f"also set data.mel.sample_rate={original_rate}."
+        )
+    elif _AUDIBLE_RATE_RATIO * scan.rate < sample_rate:
+        yield (
+            f"is at {scan.rate} Hz, and is upsampled to {sample_rate} Hz for training, so it "
+            "sounds dull. Replace it. If you train from scratch, you can also lower "
+            "data.mel.sample_rate."
         )
 
 
-# Working through files on every core.
+def _check_speaking_rates(
+    utterances: Sequence[Utterance], durations: Sequence[float]
+) -> Iterator[Problem]:
+    """Warn about utterances that are much shorter or longer than their text suggests."""
+    if len(utterances) < _MIN_UTTERANCES_FOR_MEDIAN:
+        return
+    letter_counts = [_count_letters(utterance) for utterance in utterances]
+    seconds_per_letter = median(
+        seconds / letters for seconds, letters in zip(durations, letter_counts, strict=True)
+    )
+    for utterance, letters, seconds in zip(utterances, letter_counts, durations, strict=True):
+        expected = letters * seconds_per_letter
+        shorter, longer = sorted((seconds, expected))
+        if longer > max(_UNUSUAL_LENGTH_RATIO * shorter, shorter + _UNUSUAL_LENGTH_SECONDS):
+            adjective = "short" if seconds > expected else "long"
+            message = (
+                f"{utterance.id} has a text that seems too {adjective} for its audio: it lasts "
+                f"{seconds:.1f} seconds, and such a text usually takes {expected:.1f}. Check that "
+                "they belong together."
+            )
+            yield Problem(utterance.where, message, left_out=False)
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
+def _check_speakers(utterances: Sequence[Utterance]) -> Iterator[Problem]:
+    """Warn about missing speakers, implausibly many speakers, and nearly identical names."""
+    first_uses: dict[str | None, Utterance] = {}
+    for utterance in utterances:
+        first_uses.setdefault(utterance.speaker, utterance)
 
-def results_or_faults(
-    work: Callable[[Item], Result], items: Iterable[Item]
-) -> Iterator[Result | str]:
-    """In order, holding only a few results at a time. A string says why a file is unusable."""
+    if len(first_uses) > 1 and None in first_uses:
+        count = sum(utterance.speaker is None for utterance in utterances)
+        message = (
+            f"{count} utterance(s) name no speaker, and count as one more speaker. Fill in the "
+            "names."
+        )
+        yield Problem(first_uses.pop(None).where, message, left_out=False)
 
-    def attempt(item: Item) -> Result | str:
-        try:
-            return work(item)
-        except UnusableAudio as error:
-            return error.fault
+    if len(first_uses) > max(_PLAUSIBLE_SPEAKER_COUNT, 0.8 * len(utterances)):
+        message = (
+            f"the {len(utterances)} utterances have {len(first_uses)} speakers. If that column "
+            "contains something else, name the columns: data.columns=[id,text,skip]."
+        )
+        yield Problem(utterances[0].where, message, left_out=False)
 
-    workers = min(16, os.cpu_count() or 1)
-    pending: deque[Future] = deque()
-    with ThreadPoolExecutor(workers) as pool:
-        for item in items:
-            pending.append(pool.submit(attempt, item))
-            if len(pending) > 2 * workers:
-                yield pending.popleft().result()
-        yield from (future.result() for future in pending)
+    first_spellings: dict[str, str] = {}
+    for name, utterance in first_uses.items():
+        if not name:
+            continue
+        key = re.sub(r"\W", "", unicodedata.normalize("NFKC", name)).casefold()
+        first = first_spellings.setdefault(key, name)
+        if first != name:
+            message = (
+                f"{name!r} and {first!r} count as two speakers. If they are one person, write the "
+                "name the same way."
+            )
+            yield Problem(utterance.where, message, left_out=False)

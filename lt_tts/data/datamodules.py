@@ -1,10 +1,10 @@
-"""Lightning data modules that turn examples into batches."""
+"""The Lightning data modules that turn datasets and corpora into batches."""
 
 import logging
+import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from random import randint
 from typing import Any
 
 import torch
@@ -21,9 +21,28 @@ from lt_tts.data.utterance import Utterance
 from lt_tts.engine.loaders import Collate, EvaluationLoader, StepLoader, read_examples
 from lt_tts.errors import UserError, require_whole
 
+#: A function that returns the target fields of an utterance's example, such as its labels.
+Targets = Callable[[Utterance], dict[str, Any]]
+
+_CALIBRATION_CLIPS = 256
+
+log = logging.getLogger(__name__)
+
 
 class DatasetsModule(LightningDataModule):
-    """Loaders over map-style datasets. docs/extending.md describes the arguments."""
+    """A data module whose loaders resume exactly and divide the examples evenly among devices.
+
+    Args:
+        train: The training dataset. Every dataset must be map-style.
+        validation: The validation dataset, if there is one.
+        test: The test dataset, if there is one.
+        batch_size: The training batch size on each device.
+        validation_batch_size: The batch size for validation and test. The default is `batch_size`.
+        num_workers: The number of processes that load training batches. The default is 0 on a CPU,
+            and 2 on an accelerator.
+        collate_fn: Combines a list of examples into a batch.
+        seed: The seed for the order of the training examples.
+    """
 
     def __init__(
         self,
@@ -38,124 +57,123 @@ class DatasetsModule(LightningDataModule):
         seed: int = 0,
     ) -> None:
         super().__init__()
-        self.train, self.validation, self.test = (
-            _map_style(each) for each in (train, validation, test)
-        )
+        self.train = _require_map_style(train)
+        self.validation = _require_map_style(validation)
+        self.test = _require_map_style(test)
         require_whole("batch_size", batch_size)
-        self.batch_size, self._collate, self._seed = batch_size, collate_fn, seed
+        self.batch_size = batch_size
         self._batch_sizes = dict.fromkeys(
             ("validation", "test"), validation_batch_size or batch_size
         )
         self._num_workers = num_workers
+        self._collate = collate_fn
+        self._seed = seed
+        # A subclass sets these to batch training examples of similar length together.
         self._lengths: Sequence[int] | None = None
         self._max_padded_length: int | None = None
 
     def train_dataloader(self) -> StepLoader:
+        """Return the loader of shuffled training batches."""
         assert self.trainer is not None
-        # On a CPU, workers would only take cores from the networks.
-        usual = 0 if self.trainer.strategy.root_device.type == "cpu" else 2
+        num_workers = self._num_workers
+        if num_workers is None:
+            # On a CPU, workers would only take cores away from the networks.
+            num_workers = 0 if self.trainer.strategy.root_device.type == "cpu" else 2
         return StepLoader(
             self.train,
             self.trainer,
             batch_size=self.batch_size,
             seed=self._seed,
-            num_workers=usual if self._num_workers is None else self._num_workers,
+            num_workers=num_workers,
             collate_fn=self._collate,
             lengths=self._lengths,
             max_padded_length=self._max_padded_length,
         )
 
     def val_dataloader(self) -> EvaluationLoader:
-        return self._evaluation_loader("validation")
+        """Return a loader that yields each validation example once."""
+        return self._build_evaluation_loader("validation", self._collate)
 
     def test_dataloader(self) -> EvaluationLoader:
-        return self._evaluation_loader("test")
+        """Return a loader that yields each test example once."""
+        return self._build_evaluation_loader("test", self._collate)
 
     def predict_dataloader(self) -> EvaluationLoader:
-        """The test examples, or the validation examples if there are none."""
-        assert self.trainer is not None
+        """Return a loader of the test examples, or of the validation examples if there are none."""
         split = "test" if len(self.test) else "validation"
-        dataset, size = getattr(self, split), self._batch_sizes[split]
-        return EvaluationLoader(dataset, self.trainer, batch_size=size, collate_fn=self._to_sample)
-
-    def _to_sample(self, examples: list[Any]) -> Any:
-        """Collate `examples` as the task's `sample` takes them."""
-        return self._collate(examples)
+        return self._build_evaluation_loader(split, self._to_sample)
 
     def sample_batch(self, count: int) -> Any:
-        """The first `count` validation examples, or training examples if there are none."""
+        """Collate the first `count` validation examples, or training examples if there are none."""
+        if not count:
+            return None
         dataset = self.validation if len(self.validation) else self.train
-        return self._collate(read_examples(dataset, count)) if count else None
+        return self._collate(read_examples(dataset, count))
 
-    def _evaluation_loader(self, split: str) -> EvaluationLoader:
+    def _to_sample(self, examples: list[Any]) -> Any:
+        """Collate examples into the batch that the task's `sample` method expects."""
+        return self._collate(examples)
+
+    def _build_evaluation_loader(self, split: str, collate_fn: Collate) -> EvaluationLoader:
         assert self.trainer is not None
-        dataset, size = getattr(self, split), self._batch_sizes[split]
-        return EvaluationLoader(dataset, self.trainer, batch_size=size, collate_fn=self._collate)
-
-
-def _map_style(dataset: Any) -> Any:
-    if dataset is None:
-        return ()
-    if isinstance(dataset, IterableDataset | dict | str) or not hasattr(dataset, "__len__"):
-        raise UserError("Each dataset needs a _target_ whose class has __len__ and __getitem__.")
-    return dataset
-
-
-# Whole utterances of similar length, in padded batches.
-
-
-def collate(examples: list[dict[str, Any]]) -> dict[str, Any]:
-    """Tensors are padded with zeros, numbers become a tensor, and strings stay a list."""
-    batch: dict[str, Any] = {key: [example[key] for example in examples] for key in examples[0]}
-    for key, values in batch.items():
-        if torch.is_tensor(values[0]):
-            batch[key] = pad_sequence(values, batch_first=True)
-        elif not isinstance(values[0], str):
-            batch[key] = torch.tensor(values)
-    return batch
+        return EvaluationLoader(
+            getattr(self, split),
+            self.trainer,
+            batch_size=self._batch_sizes[split],
+            collate_fn=collate_fn,
+        )
 
 
 class UtteranceData(DatasetsModule):
-    """`split` has `train`, `validation` and `test`, whose entries `examples` makes a dataset of."""
+    """Base class for data modules that put whole utterances of similar length in padded batches.
+
+    Args:
+        split: An object with the sequences `train`, `validation` and `test`. The subclass's
+            `examples` method turns each of them into a dataset.
+        config: The `data` section of the config.
+        seed: The seed for the order of the training examples.
+    """
 
     def __init__(self, split: Any, config: DataConfig, seed: int) -> None:
-        held_out = [sorted(lines, key=self.frames_of) for lines in (split.validation, split.test)]
-        datasets = map(self.examples, (split.train, *held_out))
-        super().__init__(*datasets, collate_fn=collate, seed=seed, **config.loader_settings)
-        self._lengths = list(map(self.frames_of, split.train))
+        validation = sorted(split.validation, key=self.frames_of)
+        test = sorted(split.test, key=self.frames_of)
+        super().__init__(
+            self.examples(split.train),
+            self.examples(validation),
+            self.examples(test),
+            collate_fn=collate,
+            seed=seed,
+            **config.loader_settings,
+        )
+        self._lengths = [self.frames_of(line) for line in split.train]
         self._max_padded_length = config.batch_frames
-        for name, lines in zip(self._batch_sizes, held_out, strict=True):
+        for name, lines in (("validation", validation), ("test", test)):
             if lines and config.batch_frames:
-                fitting = max(1, config.batch_frames // self.frames_of(lines[-1]))
-                self._batch_sizes[name] = min(self._batch_sizes[name], fitting)
+                max_batch_size = max(1, config.batch_frames // self.frames_of(lines[-1]))
+                self._batch_sizes[name] = min(self._batch_sizes[name], max_batch_size)
 
     def examples(self, lines: Sequence[Any]) -> Any:
+        """Return a map-style dataset with one example for each of `lines`."""
         raise NotImplementedError
 
     def frames_of(self, line: Any) -> int:
+        """Return the length of an utterance, in frames."""
         raise NotImplementedError
-
-
-def sample_examples(split: Any, count: int, examples: Any) -> list[dict[str, Any]]:
-    """Validation examples, made up to `count` with training ones, whose ids then say so."""
-    rows = list(examples([*split.validation[:count], *split.train[:count]][:count]))
-    for row in rows[len(split.validation) :]:
-        row["id"] = f"train_{row['id']}"
-    return rows
-
-
-# Batches for a recogniser or a classifier: each recording's mels, with its targets.
-
-Targets = Callable[[Utterance], dict[str, Any]]
-
-_CALIBRATION_CLIPS = 256
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class MelExamples:
-    """Collated, `mel` is (batch, frames, bins) and `frames` is (batch,)."""
+    """A dataset of mel spectrograms and their targets.
+
+    A collated batch has `id` (a list), `mel` (batch, frames, bins), `frames` (batch,), and the
+    fields that `targets` returns.
+
+    Args:
+        clips: The clips of one split.
+        mels: The cached spectrograms of those clips.
+        targets: Returns the target fields of an utterance.
+        crop_frames: If it is set, longer spectrograms are randomly cropped to this length.
+    """
 
     clips: Sequence[Clip]
     mels: Mels
@@ -169,39 +187,98 @@ class MelExamples:
         clip = self.clips[index]
         mel = self.mels[clip]
         if self.crop_frames and len(mel) > self.crop_frames:
-            mel = mel[randint(0, len(mel) - self.crop_frames) :][: self.crop_frames]  # seeded
+            # The loader seeds the global generator, so the crops are reproducible.
+            start = random.randint(0, len(mel) - self.crop_frames)
+            mel = mel[start : start + self.crop_frames]
         example = {"id": clip.utterance.id, "mel": torch.tensor(mel), "frames": len(mel)}
         return example | self.targets(clip.utterance)
 
 
 class RecognitionData(UtteranceData):
+    """The data module of recognizers and classifiers, whose examples are `MelExamples`.
+
+    Args:
+        recordings: The cached audio and the mel settings.
+        split: The clips to use, which may be fewer than those of `recordings.split`.
+        targets: Returns the target fields of an utterance.
+        config: The `data` section of the config.
+        seed: The seed for the order of the training examples.
+    """
+
     def __init__(
         self, recordings: Recordings, split: Split, targets: Targets, config: DataConfig, seed: int
     ) -> None:
-        self._mel, self._targets, self._split = recordings.mel, targets, split
+        self._mel = recordings.mel
+        self._targets = targets
+        self._split = split
         clips = chain(split.train, split.validation, split.test)
         self._mels = cache_mels(recordings.audio, clips, recordings.mel)
         super().__init__(split, config, seed)
         if config.crop_seconds is not None:
-            crop = round(config.crop_seconds * self._mel.sample_rate / self._mel.hop_length)
-            self.train = MelExamples(split.train, self._mels, targets, crop)
-            self._lengths = [min(crop, self.frames_of(clip)) for clip in split.train]
+            crop_frames = round(config.crop_seconds * self._mel.sample_rate / self._mel.hop_length)
+            self.train = MelExamples(split.train, self._mels, targets, crop_frames)
+            self._lengths = [min(crop_frames, self.frames_of(clip)) for clip in split.train]
         if config.trim_db is not None or config.loudness is not None:
             log.warning(
-                "data.trim_db and data.loudness change only the corpus. This model will be given "
-                "new recordings as they are, and may do worse on them than its validation says."
+                "data.trim_db and data.loudness change only the corpus. At inference, this model "
+                "receives unprocessed recordings, and may do worse than its validation suggests."
             )
 
     def examples(self, lines: Sequence[Clip]) -> MelExamples:
+        """Return a dataset of the uncropped spectrograms of some clips."""
         return MelExamples(lines, self._mels, self._targets)
 
     def frames_of(self, line: Clip) -> int:
-        return -(-line.length // self._mel.hop_length) + self._mel.centered
+        """Return the number of frames that cover every sample of a clip."""
+        hop_length = self._mel.hop_length
+        frames = (line.length + hop_length - 1) // hop_length
+        return frames + 1 if self._mel.centered else frames
 
     def sample_batch(self, count: int) -> dict[str, Any] | None:
-        return collate(sample_examples(self._split, count, self.examples)) if count else None
+        """Collate `count` examples, as chosen by `sample_examples`."""
+        if not count:
+            return None
+        return collate(sample_examples(self._split, count, self.examples))
 
     def typical_frames(self) -> torch.Tensor:
-        """(frames, bins). The split is in the order of the ids' hashes, so the sample is fair."""
+        """Return a sample of training frames, (frames, bins), for calibrating a network."""
+        # The split is ordered by the hashes of the ids, so its first clips are a random sample.
         clips = self._split.train[:_CALIBRATION_CLIPS]
         return torch.cat([torch.tensor(self._mels[clip]) for clip in clips])
+
+
+def collate(examples: list[dict[str, Any]]) -> dict[str, Any]:
+    """Batch examples: pad tensors with zeros, stack numbers, and keep strings in a list."""
+    batch: dict[str, Any] = {}
+    for key, first in examples[0].items():
+        values = [example[key] for example in examples]
+        if torch.is_tensor(first):
+            batch[key] = pad_sequence(values, batch_first=True)
+        elif isinstance(first, str):
+            batch[key] = values
+        else:
+            batch[key] = torch.tensor(values)
+    return batch
+
+
+def sample_examples(
+    split: Any, count: int, build_dataset: Callable[[list[Any]], Any]
+) -> list[dict[str, Any]]:
+    """Return `count` validation examples to log samples for.
+
+    If there are too few, training examples fill the rest, and their ids start with `train_`.
+    """
+    lines = [*split.validation[:count], *split.train[:count]][:count]
+    examples = list(build_dataset(lines))
+    for example in examples[len(split.validation) :]:
+        example["id"] = f"train_{example['id']}"
+    return examples
+
+
+def _require_map_style(dataset: Any) -> Any:
+    """Return a dataset after checking that it is map-style. None becomes an empty dataset."""
+    if dataset is None:
+        return ()
+    if isinstance(dataset, IterableDataset | dict | str) or not hasattr(dataset, "__len__"):
+        raise UserError("Each dataset needs a _target_ whose class has __len__ and __getitem__.")
+    return dataset

@@ -1,7 +1,7 @@
-"""Finding transcripts in more than one language, which one tokenizer would misread.
+"""Detecting transcripts in more than one language, which a single tokenizer would misread.
 
-Languages are told apart by their most frequent words. The thresholds are cautious: short commands,
-names and closely related languages give no verdict.
+Languages are identified by their most frequent words. The thresholds are conservative, so short
+commands, names and closely related languages are not reported.
 """
 
 import re
@@ -11,12 +11,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
 
-from lt_tts.data.utterance import Corpus, sample_of
+from lt_tts.data.utterance import Corpus, sample_texts
 from lt_tts.text.locales import family_of
 from lt_tts.text.tokenizer import Tokenizer
 from lt_tts.text.unreadable import reads_latin_as_english
 
-# Each language's name and frequent words. A word in two lists does not tell those two apart.
+# Each language's name and frequent words. A word in two lists is ignored when comparing those two.
 _LANGUAGES = {
     "en": (
         "English",
@@ -65,59 +65,76 @@ _LANGUAGES = {
     "fi": ("Finnish", "ja ei että oli hän se mutta kuin ovat niin myös tämä kun"),
 }
 _WORDS = {code: frozenset(words.split()) for code, (_, words) in _LANGUAGES.items()}
-_SAME_WORDS = {"no": "da", "sk": "cs"}
+_ENGLISH_ONLY_WORDS = _WORDS["en"].difference(*(_WORDS[code] for code in _WORDS if code != "en"))
+# These languages share the word list of a close relative.
+_SHARED_WORD_LISTS = {"no": "da", "sk": "cs"}
 
-_LEAST_HITS, _LEAST_SHARE, _LEAST_RATIO = 5, 0.08, 6
-_LEAST_HITS_IN_A_SENTENCE = 2
-_LEAST_SHARE_OF_TEXTS, _LEAST_TEXTS = 0.05, 3
-# Prose of this size is not English if it lacks English's frequent words.
-_PROSE_VOCABULARY, _PROSE_WORDS_PER_TEXT, _MOST_ENGLISH_SHARE = 150, 6, 0.015
-_ENGLISH_ONLY = _WORDS["en"].difference(*(_WORDS[code] for code in _WORDS if code != "en"))
+# Text favors a language over another if that language's words reach a count, a fraction of all
+# words, and a multiple of the other language's words.
+_MIN_HITS = 5
+_MIN_HITS_PER_SENTENCE = 2
+_MIN_HIT_FRACTION = 0.08
+_MIN_HIT_RATIO = 6
+
+# Smaller groups of transcripts are ignored.
+_MIN_GROUP_FRACTION = 0.05
+_MIN_GROUP_SIZE = 3
+
+# Prose with this vocabulary and sentence length is not English if it lacks the frequent words.
+_MIN_PROSE_VOCABULARY = 150
+_MIN_PROSE_WORDS_PER_TEXT = 6
+_MAX_ENGLISH_FRACTION = 0.015
 
 
 @dataclass(frozen=True)
-class _Group:
-    """Transcripts that are expected to share a language."""
+class _TextGroup:
+    """Transcripts that are expected to share a language, such as those of one speaker."""
 
     name: str
     texts: Sequence[str]
 
     @cached_property
-    def counts(self) -> Counter[str]:
+    def word_counts(self) -> Counter[str]:
         return Counter(re.findall(r"[^\W\d_]+", " ".join(self.texts).lower()))
 
-    def hits(self, words: frozenset[str]) -> int:
-        return sum(self.counts[word] for word in words & self.counts.keys())
+    def count_hits(self, words: frozenset[str]) -> int:
+        """Count the occurrences of any of `words`."""
+        return sum(self.word_counts[word] for word in words & self.word_counts.keys())
 
-    def favors(self, language: str, other: str, least_hits: int = _LEAST_HITS) -> bool:
-        """Whether it is clearly in `language` rather than in `other`."""
-        own = _WORDS[language] - _WORDS[other]
-        hits, against = self.hits(own), self.hits(_WORDS[other] - _WORDS[language])
-        enough = max(least_hits, _LEAST_SHARE * self.counts.total(), _LEAST_RATIO * against)
-        is_varied = len(own & self.counts.keys()) >= min(least_hits, 3)
-        return hits >= enough and is_varied
+    def favors(self, language: str, other: str, min_hits: int = _MIN_HITS) -> bool:
+        """Return whether the texts are clearly in `language` rather than in `other`."""
+        distinctive_words = _WORDS[language] - _WORDS[other]
+        other_hits = self.count_hits(_WORDS[other] - _WORDS[language])
+        threshold = max(
+            min_hits, _MIN_HIT_FRACTION * self.word_counts.total(), _MIN_HIT_RATIO * other_hits
+        )
+        is_varied = len(distinctive_words & self.word_counts.keys()) >= min(min_hits, 3)
+        return is_varied and self.count_hits(distinctive_words) >= threshold
 
     @cached_property
     def language(self) -> str | None:
-        """The language with the most words here, if there is enough of it."""
-        best = max(_WORDS, key=lambda code: self.hits(_WORDS[code]))
-        rival = "de" if best == "en" else "en"
-        return best if self.favors(best, rival) else None
+        """Return the language with the most hits, or None if the evidence is too weak."""
+        best = max(_WORDS, key=lambda code: self.count_hits(_WORDS[code]))
+        baseline = "de" if best == "en" else "en"
+        return best if self.favors(best, baseline) else None
 
     @property
-    def is_foreign_prose(self) -> bool:
-        total = self.counts.total()
+    def is_non_english_prose(self) -> bool:
+        """Return whether this is clearly not English, even if its language has no word list."""
+        total = self.word_counts.total()
         return (
-            len(self.counts) >= _PROSE_VOCABULARY
-            and total >= _PROSE_WORDS_PER_TEXT * len(self.texts)
-            and self.hits(_ENGLISH_ONLY) < _MOST_ENGLISH_SHARE * total
+            len(self.word_counts) >= _MIN_PROSE_VOCABULARY
+            and total >= _MIN_PROSE_WORDS_PER_TEXT * len(self.texts)
+            and self.count_hits(_ENGLISH_ONLY_WORDS) < _MAX_ENGLISH_FRACTION * total
         )
 
 
 @dataclass(frozen=True)
 class _Mixture:
-    first: _Group
-    second: _Group  # never the English one
+    """Two groups in different languages. If one of them is English, it is the first."""
+
+    first: _TextGroup
+    second: _TextGroup
 
     @property
     def has_english(self) -> bool:
@@ -127,88 +144,105 @@ class _Mixture:
         lines = ["The transcripts are in more than one language:"]
         for group in (self.first, self.second):
             name = _LANGUAGES[group.language][0] if group.language else "another language"
-            lines.append(f"  {group.name}: like {name}, as in {group.texts[0][:70]!r}")
+            lines.append(f"  {group.name}: looks like {name}, as in {group.texts[0][:70]!r}")
         return "\n".join(lines)
 
 
 def is_another_language(texts: Sequence[str], code: str) -> bool:
-    """Whether the texts are clearly not in the language of this espeak-ng code."""
-    family, group = family_of(code), _Group("", sample_of(texts))
-    family = _SAME_WORDS.get(family, family)
+    """Return whether the texts are clearly not in the language of an espeak-ng code."""
+    family = family_of(code)
+    family = _SHARED_WORD_LISTS.get(family, family)
+    group = _TextGroup("", sample_texts(texts))
     if family not in _WORDS or group.language is None:
         return False
     return group.favors(group.language, family)
 
 
-def language_problem(corpus: Corpus, tokenizer: Tokenizer) -> str | None:
+def find_language_problem(corpus: Corpus, tokenizer: Tokenizer) -> str | None:
     """Return a message if `tokenizer` would read a part of the corpus in the wrong language."""
     if not tokenizer.phonemes and not tokenizer.is_english:
         return None
-    for mixture in _mixtures(corpus):
+    for mixture in _find_mixtures(corpus):
         if tokenizer.phonemes:
             if mixture.has_english and _switches_to_english(tokenizer):
                 continue
             return (
                 f"{mixture}\nAll would be pronounced as {tokenizer.language}. Train a voice for "
-                "each language, or read characters with data.text.phonemes=false."
+                "each language, or use characters with data.text.phonemes=false."
             )
-        if numbered := [text for text in mixture.second.texts if re.search(r"\d", text)]:
-            return (
-                f"{mixture}\nAll numbers would be spelled out in English, also in "
-                f"{numbered[0][:70]!r}. Write those of the other language as words."
-            )
+        for text in mixture.second.texts:
+            if re.search(r"\d", text):
+                return (
+                    f"{mixture}\nAll numbers would be read in English, including those in "
+                    f"{text[:70]!r}. Write the numbers of the other language as words."
+                )
     return None
 
 
 def _switches_to_english(tokenizer: Tokenizer) -> bool:
-    """In a language with another script, such as Hindi, espeak-ng reads English words rightly."""
+    """Return whether espeak-ng reads English words correctly in this language, as in Hindi."""
     return not tokenizer.is_english and reads_latin_as_english(str(tokenizer.language))
 
 
-def _mixtures(corpus: Corpus) -> Iterator[_Mixture]:
-    texts = [each.text for each in corpus.utterances if each.text]
-    parts = [_Group(name, sample) for name, sample in corpus.parts]
-    yield from _between(parts)
+def _find_mixtures(corpus: Corpus) -> Iterator[_Mixture]:
+    """Compare the parts of the corpus, then its speakers, and then its single sentences."""
+    yield from _compare_groups([_TextGroup(name, sample) for name, sample in corpus.parts])
+
+    texts = [utterance.text for utterance in corpus.utterances if utterance.text]
     by_speaker = defaultdict(list)
-    for each in corpus.utterances:
-        if each.speaker and each.text:
-            by_speaker[each.speaker].append(each.text)
-    yield from _between(
-        [
-            _Group(f"the speaker {name}", sample_of(own))
-            for name, own in by_speaker.items()
-            if len(own) >= _LEAST_SHARE_OF_TEXTS * len(texts)
-        ]
-    )
-    yield from _among_sentences(sample_of(texts))
+    for utterance in corpus.utterances:
+        if utterance.speaker and utterance.text:
+            by_speaker[utterance.speaker].append(utterance.text)
+    speaker_groups = [
+        _TextGroup(f"the speaker {name}", sample_texts(speaker_texts))
+        for name, speaker_texts in by_speaker.items()
+        if len(speaker_texts) >= _MIN_GROUP_FRACTION * len(texts)
+    ]
+    yield from _compare_groups(speaker_groups)
+
+    yield from _compare_sentences(sample_texts(texts))
 
 
-def _between(groups: Sequence[_Group]) -> Iterator[_Mixture]:
-    by_language: dict[str, _Group] = {}  # one of each, since a corpus can have thousands of parts
+def _compare_groups(groups: Sequence[_TextGroup]) -> Iterator[_Mixture]:
+    # Only one group of each language is compared, because a corpus can have thousands of parts.
+    by_language: dict[str, _TextGroup] = {}
     for group in groups:
         if group.language:
             by_language.setdefault(group.language, group)
-    ordered = [code for code in _WORDS if code in by_language]
-    for language, other in combinations(ordered, 2):
-        first, second = by_language[language], by_language[other]
+
+    languages = [code for code in _WORDS if code in by_language]
+    for language, other in combinations(languages, 2):
+        first = by_language[language]
+        second = by_language[other]
         if first.favors(language, other) and second.favors(other, language):
             yield _Mixture(first, second)
-    if english := by_language.get("en"):
-        yield from (_Mixture(english, group) for group in groups if group.is_foreign_prose)
+
+    if "en" in by_language:
+        for group in groups:
+            if group.is_non_english_prose:
+                yield _Mixture(by_language["en"], group)
 
 
-def _among_sentences(texts: Sequence[str]) -> Iterator[_Mixture]:
-    """English and other rows in one list. A sentence is too short to tell closer languages."""
-    sentences = [_Group("", [text]) for text in texts]
-    least = max(_LEAST_TEXTS, _LEAST_SHARE_OF_TEXTS * len(texts))
+def _compare_sentences(texts: Sequence[str]) -> Iterator[_Mixture]:
+    """Look for English and another language in one list.
 
-    def favoring(language: str, other: str) -> list[str]:
+    Only English is compared with the others, since a sentence is too short to separate closer ones.
+    """
+    sentences = [_TextGroup("", [text]) for text in texts]
+    min_count = max(_MIN_GROUP_SIZE, _MIN_GROUP_FRACTION * len(texts))
+
+    def select(language: str, other: str) -> list[str]:
         return [
-            s.texts[0] for s in sentences if s.favors(language, other, _LEAST_HITS_IN_A_SENTENCE)
+            sentence.texts[0]
+            for sentence in sentences
+            if sentence.favors(language, other, _MIN_HITS_PER_SENTENCE)
         ]
 
-    foreign = {code: favoring(code, "en") for code in _WORDS if code != "en"}
-    other = max(foreign, key=lambda code: len(foreign[code]))
-    if len(foreign[other]) >= least and len(english := favoring("en", other)) >= least:
-        groups = [_Group("some rows", english), _Group("other rows", foreign[other])]
-        yield from _between(groups)
+    by_language = {code: select(code, "en") for code in _WORDS if code != "en"}
+    other = max(by_language, key=lambda code: len(by_language[code]))
+    if len(by_language[other]) < min_count:
+        return
+    english = select("en", other)
+    if len(english) >= min_count:
+        groups = [_TextGroup("some rows", english), _TextGroup("other rows", by_language[other])]
+        yield from _compare_groups(groups)

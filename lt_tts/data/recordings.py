@@ -1,9 +1,9 @@
-"""A corpus made ready for training: read, checked, cached and split."""
+"""Preparing a corpus for training: reading, checking, caching and splitting it."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, compress, takewhile
+from itertools import compress
 from typing import Any, Protocol
 
 import numpy as np
@@ -16,53 +16,61 @@ from lt_tts.data.cache.audio import (
     CachedAudio,
     Clip,
     cache_audio,
+    corpus_cache_folder,
     fingerprint,
-    folder_for,
 )
 from lt_tts.data.cache.file_index import index_files
 from lt_tts.data.cache.packed import Packed
-from lt_tts.data.cache.store import digest_of_each
+from lt_tts.data.cache.store import digest_iterable
 from lt_tts.data.checks import (
+    check_utterances,
     drop_repeated_ids,
-    in_order,
-    judge,
-    list_problems,
-    require_enough,
+    format_problems,
+    require_enough_utterances,
+    sort_problems,
 )
 from lt_tts.data.config import DataConfig
 from lt_tts.data.readers import read_corpus
 from lt_tts.data.split import (
     Split,
-    own_test_ids,
+    detect_test_ids,
     read_test_ids,
+    remove_leaked_copies,
     split_clips,
-    warn_of_copies,
-    without_copies,
+    warn_about_leaked_copies,
 )
 from lt_tts.data.utterance import Corpus, Problem, Utterance
 from lt_tts.errors import construct
 
-_PROBLEMS_SHOWN = 20
-_SECONDS_FOR_STATISTICS = 900
+_MAX_PROBLEMS_SHOWN = 20
+_STATISTICS_SECONDS = 900
 
 log = logging.getLogger(__name__)
 
 
 class UtteranceFilter(Protocol):
-    """What a model asks of an utterance, beyond the check that all get."""
+    """A model's own requirements for utterances, in addition to the checks that all models get."""
 
-    #: If not, text is of no account, and long recordings are cut into pieces.
+    #: Whether the model uses transcripts. If not, they are ignored and long recordings are cut up.
     needs_text: bool
 
     def begin(self, corpus: Corpus, mel: MelConfig) -> None:
-        """Called before any slow work, so that bad settings fail at once."""
+        """Validate the settings. This is called before any slow work, so that errors come early."""
 
     def faults(self, corpus: Corpus, clips: Sequence[Clip], audio: CachedAudio) -> dict[Clip, str]:
-        """`clips` are those of the corpus's utterances."""
+        """Return a message for each unusable clip. `clips` has one for each of the utterances."""
 
 
 @dataclass(frozen=True)
 class Recordings:
+    """A corpus that is ready for training. Create one with `Recordings.prepare`.
+
+    Args:
+        audio: The cached samples of every clip.
+        split: The training, validation and test clips.
+        mel: The mel settings, whose sample rate is that of `audio`.
+    """
+
     audio: CachedAudio
     split: Split
     mel: MelConfig
@@ -75,77 +83,119 @@ class Recordings:
         utterance_filter: UtteranceFilter | None = None,
         usual_mel: Callable[[int], MelConfig] = for_synthesis,
     ) -> "Recordings":
+        """Read, check, cache and split a corpus, and log what was left out.
+
+        Args:
+            config: The `data` section of the config.
+            inherited_mel: The mel settings of the model that is being fine-tuned, if any.
+            utterance_filter: The model's own requirements for utterances.
+            usual_mel: Returns the default mel settings for a sample rate.
+        """
         needs_text = utterance_filter is not None and utterance_filter.needs_text
         if config.path is None:
             log.info("No data.path was given, so this run uses the embedded demo corpus.")
+
+        # Each step can drop utterances. Checking after each lets a bad corpus fail early.
         paths = config.corpus_paths
         corpus = read_corpus(*paths, columns=config.columns, speaker_folders=config.speaker_folders)
         drop_repeated_ids(corpus)
-        require_enough(corpus, config.max_left_out)
-        test, validation = (read_test_ids(p, corpus.utterances) for p in config.held_out_lists)
-        folder = folder_for(paths, config.cache_path)
+        require_enough_utterances(corpus, config.max_left_out)
+        test_list, validation_list = config.held_out_lists
+        test_ids = read_test_ids(test_list, corpus.utterances)
+        validation_ids = read_test_ids(validation_list, corpus.utterances)
+
+        folder = corpus_cache_folder(paths, config.cache_path)
         files = index_files(corpus, folder)
-        require_enough(corpus, config.max_left_out)
+        require_enough_utterances(corpus, config.max_left_out)
+
         mel = config.mel_config(files.rates, inherited_mel, usual_mel)
-        construct("data.mel", MelTransform, {"config": mel})  # fails before the slow part
+        # Building the transform reports invalid mel settings before any audio is decoded.
+        construct("data.mel", MelTransform, {"config": mel})
         if utterance_filter:
             utterance_filter.begin(corpus, mel)
+
         rate = mel.sample_rate
-        settings = AudioPreprocessing(rate, config.trim_db, config.loudness)
-        audio, clips, scans = cache_audio(corpus, files.checksums, settings, folder)
+        preprocessing = AudioPreprocessing(rate, config.trim_db, config.loudness)
+        audio, clips, scans = cache_audio(corpus, files.checksums, preprocessing, folder)
         max_seconds = config.max_seconds if needs_text else None
-        kept = judge(corpus, scans, rate, max_seconds, any_band=False)
-        clips = clips.take(np.array(kept, bool))
-        require_enough(corpus, config.max_left_out)
-        if utterance_filter and (faults := utterance_filter.faults(corpus, clips, audio)):
-            corpus.problems += [Problem(c.utterance.where, fault) for c, fault in faults.items()]
-            kept = [clip not in faults for clip in clips]
-            clips, corpus.utterances = clips.take(kept), list(compress(corpus.utterances, kept))
-            require_enough(corpus, config.max_left_out)
-        split = _split(config, corpus, clips, test, validation, None if needs_text else rate)
-        warn_of_copies(split)
+        keep = check_utterances(corpus, scans, rate, max_seconds, report_all_upsampling=False)
+        clips = clips.take(np.array(keep, bool))
+        require_enough_utterances(corpus, config.max_left_out)
+
+        if utterance_filter:
+            clips = _drop_clips(corpus, clips, utterance_filter.faults(corpus, clips, audio))
+            require_enough_utterances(corpus, config.max_left_out)
+
+        cut_at_rate = None if needs_text else rate
+        split = _choose_split(config, corpus, clips, test_ids, validation_ids, cut_at_rate)
+        warn_about_leaked_copies(split)
         log.info(
             "Corpus: %s (%s), %.1f minutes at %d Hz: %d training, %d validation, %d test clips.",
-            *(corpus.name, corpus.layout, sum(clip.length for clip in clips) / rate / 60),
-            *(rate, len(split.train), len(split.validation), len(split.test)),
+            corpus.name,
+            corpus.layout,
+            sum(clip.length for clip in clips) / rate / 60,
+            rate,
+            len(split.train),
+            len(split.validation),
+            len(split.test),
         )
-        for other, count in sorted(files.rates.items()):
-            if other != rate:
-                log.info("%d of the files are resampled from %d Hz.", count, other)
-        _report(corpus.problems)
+        for file_rate, count in sorted(files.rates.items()):
+            if file_rate != rate:
+                log.info("%d of the files are resampled from %d Hz.", count, file_rate)
+        _log_problems(corpus.problems)
         return cls(audio, split, mel)
 
     def identity(
         self, label: Callable[[Utterance], object] | None = None
     ) -> dict[str, dict[str, int | str]]:
-        """Equal for the same recordings split and labelled the same way, wherever they are."""
+        """Return the size and fingerprints of each split, which a checkpoint stores.
+
+        The result depends on the recordings and their ids, but not on where the files are.
+
+        Args:
+            label: Returns the labels of an utterance, which then get a fingerprint too.
+        """
         identity: dict[str, dict[str, int | str]] = {}
-        for part, clips in vars(self.split).items():
-            identity[part] = {"utterances": len(clips), "fingerprint": fingerprint(clips)}
+        for name, clips in vars(self.split).items():
+            identity[name] = {"utterances": len(clips), "fingerprint": fingerprint(clips)}
             if label:
-                identity[part]["transcripts"] = digest_of_each(label(c.utterance) for c in clips)
+                labels = (label(clip.utterance) for clip in clips)
+                identity[name]["transcripts"] = digest_iterable(labels)
         return identity
 
     def checksums(self) -> dict[str, torch.Tensor]:
-        """Of each part's audio, so that an evaluation can tell what a model has heard."""
-        return {
-            part: torch.from_numpy(
-                np.unique(np.fromiter((clip.checksum for clip in clips), np.uint64)).view(np.int64)
-            )
-            for part, clips in vars(self.split).items()
-        }
+        """Return the audio checksums of each split, so that an evaluation can detect seen data."""
+        checksums = {}
+        for name, clips in vars(self.split).items():
+            distinct = np.unique(np.fromiter((clip.checksum for clip in clips), np.uint64))
+            checksums[name] = torch.from_numpy(distinct.view(np.int64))
+        return checksums
 
     def mel_statistics(self) -> MelStatistics:
-        """The split is in the order of the ids' hashes, so its beginning is a fair sample."""
-        starts = accumulate((clip.length for clip in self.split.train), initial=0)
-        enough = _SECONDS_FOR_STATISTICS * self.mel.sample_rate
-        sample = takewhile(
-            lambda pair: pair[0] < enough, zip(starts, self.split.train, strict=False)
-        )
-        return measure_statistics(self.mel, (torch.tensor(self.audio[clip]) for _, clip in sample))
+        """Measure the mel statistics on a sample of the training audio."""
+        return measure_statistics(self.mel, self._sample_training_audio())
+
+    def _sample_training_audio(self) -> Iterator[torch.Tensor]:
+        # The split is ordered by the hashes of the ids, so its first clips are a random sample.
+        remaining = _STATISTICS_SECONDS * self.mel.sample_rate
+        for clip in self.split.train:
+            if remaining <= 0:
+                return
+            yield torch.tensor(self.audio[clip])
+            remaining -= clip.length
 
 
-def _split(
+def _drop_clips(corpus: Corpus, clips: Packed[Clip], errors: Mapping[Clip, str]) -> Packed[Clip]:
+    """Replace the utterances that have errors with problems, and return the remaining clips."""
+    if not errors:
+        return clips
+    corpus.problems += [Problem(clip.utterance.where, error) for clip, error in errors.items()]
+    keep = [clip not in errors for clip in clips]
+    corpus.utterances = list(compress(corpus.utterances, keep))
+    return clips.take(keep)
+
+
+def _choose_split(
     config: DataConfig,
     corpus: Corpus,
     clips: Packed[Clip],
@@ -154,36 +204,39 @@ def _split(
     cut_at_rate: int | None,
 ) -> Split:
     if config._resumed_split:
-        # A run that began with test recordings or copies in its training split keeps that split.
+        # A run that started with test recordings or copies in its training split keeps that split.
         split = split_clips(clips, config.validation_size, test_ids, cut_at_rate, validation_ids)
-        if _is_same(split, config._resumed_split):
+        if _matches_identity(split, config._resumed_split):
             return split
     if not test_ids:
-        test_ids = own_test_ids(config.corpus_paths, corpus.utterances) - validation_ids
+        test_ids = detect_test_ids(config.corpus_paths, corpus.utterances) - validation_ids
         if test_ids:
+            example = next(utterance for utterance in corpus.utterances if utterance.id in test_ids)
             log.info(
-                "The test split is the corpus's own: %d utterances, such as %s. data.test_ids "
-                "chooses others.",
+                "The test split is the corpus's own: %d utterances, such as %s. Set data.test_ids "
+                "to choose others.",
                 len(test_ids),
-                next(each.where for each in corpus.utterances if each.id in test_ids),
+                example.where,
             )
     split = split_clips(clips, config.validation_size, test_ids, cut_at_rate, validation_ids)
-    return without_copies(split, is_validation_named=bool(validation_ids))
+    return remove_leaked_copies(split, has_explicit_validation=bool(validation_ids))
 
 
-def _is_same(split: Split, identity: Mapping[str, Any]) -> bool:
+def _matches_identity(split: Split, identity: Mapping[str, Any]) -> bool:
     return all(
-        identity.get(part, {}).get("fingerprint") == fingerprint(clips)
-        for part, clips in vars(split).items()
+        identity.get(name, {}).get("fingerprint") == fingerprint(clips)
+        for name, clips in vars(split).items()
     )
 
 
-def _report(problems: Sequence[Problem]) -> None:
+def _log_problems(problems: Sequence[Problem]) -> None:
+    """Show the first problems in the terminal, and write the others only to the log file."""
     for left_out, heading in ((True, "Left out of the corpus"), (False, "Used, despite problems")):
-        if chosen := in_order(problem for problem in problems if problem.left_out == left_out):
-            shown = list_problems(chosen, "train.log", _PROBLEMS_SHOWN)
-            log.warning("%s (%d):\n%s", heading, len(chosen), shown)
-            if rest := chosen[_PROBLEMS_SHOWN:]:
-                log.info(
-                    "%s", "\n  ".join(["The rest:", *map(str, rest)]), extra={"file_only": True}
-                )
+        group = sort_problems(problem for problem in problems if problem.left_out == left_out)
+        if not group:
+            continue
+        details = format_problems(group, "train.log", _MAX_PROBLEMS_SHOWN)
+        log.warning("%s (%d):\n%s", heading, len(group), details)
+        if len(group) > _MAX_PROBLEMS_SHOWN:
+            others = "\n  ".join(map(str, group[_MAX_PROBLEMS_SHOWN:]))
+            log.info("The rest:\n  %s", others, extra={"file_only": True})

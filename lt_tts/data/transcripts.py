@@ -1,4 +1,4 @@
-"""Turning a corpus's transcripts into symbols, and finding those that a voice cannot learn."""
+"""Choosing a tokenizer for a corpus, and finding the transcripts that a voice cannot learn from."""
 
 import logging
 import re
@@ -13,8 +13,8 @@ from lt_tts.data.cache.audio import CachedAudio, Clip
 from lt_tts.data.cache.features import tokenize_all
 from lt_tts.data.config import DataConfig
 from lt_tts.data.durations import DurationSource, open_durations
-from lt_tts.data.languages import is_another_language, language_problem
-from lt_tts.data.utterance import Corpus, sample_of
+from lt_tts.data.languages import find_language_problem, is_another_language
+from lt_tts.data.utterance import Corpus, sample_texts
 from lt_tts.errors import UserError, abridged, construct
 from lt_tts.text.english import is_english
 from lt_tts.text.lexicon import read_lexicon
@@ -24,103 +24,153 @@ from lt_tts.text.symbols import name_of
 from lt_tts.text.tokenizer import Tokenizer
 from lt_tts.text.unreadable import LOSSY_TONES, is_unreadable, reads_latin_as_english
 
-_COARSEST_HOP_SECONDS = 0.025
+_MAX_HOP_SECONDS = 0.025
+_IPA_STRESS_MARK = "\u02c8"
+_DOTLESS_I = "\u0131"
 
 log = logging.getLogger(__name__)
 
 
 class Transcripts:
-    """An `UtteranceFilter`. It keeps what it works out about each usable clip, by id."""
+    """The `UtteranceFilter` of voices. It tokenizes the transcripts and loads their durations.
+
+    Args:
+        config: The `data` section of the config.
+        inherited: The tokenizer whose class and settings are the defaults.
+
+    Attributes:
+        tokenizer: The tokenizer that `begin` chose.
+        normalized: The normalized text of each utterance, by id.
+        tokens: The tokens of each utterance, by id.
+        durations: If `data.durations` is set, the frame counts of each utterance, by id. Their
+            shape is (tokens + 2,), because they include the start and end symbols.
+    """
 
     needs_text = True
 
     def __init__(self, config: DataConfig, inherited: Tokenizer | None) -> None:
-        self._config, self._inherited = config, inherited
-        self._source: DurationSource | None = None
+        self._config = config
+        self._inherited = inherited
+        self._duration_source: DurationSource | None = None
         self.normalized: dict[str, str] = {}
         self.tokens: dict[str, str] = {}
-        # One for each spelled symbol, and one more at either end.
         self.durations: dict[str, np.ndarray] = {}
 
     def begin(self, corpus: Corpus, mel: MelConfig) -> None:
-        texts = required_texts(corpus, "a voice")
-        self._mel, self.tokenizer = mel, choose_tokenizer(self._config, texts, self._inherited)
+        """Choose the tokenizer, and check that it and the mel settings suit the corpus."""
+        texts = require_texts(corpus, "a voice")
+        self._mel = mel
+        self.tokenizer = choose_tokenizer(self._config, texts, self._inherited)
         check_languages(self._config, corpus, self.tokenizer)
         if self.tokenizer.phonemes:
-            self._check_letters(texts)
-        if (hop := mel.hop_length / mel.sample_rate) > _COARSEST_HOP_SECONDS:
+            self._check_unreadable_letters(texts)
+            self._warn_about_phonemizer(texts)
+
+        hop_seconds = mel.hop_length / mel.sample_rate
+        if hop_seconds > _MAX_HOP_SECONDS:
             log.warning(
                 "Mel frames are %.0f ms apart, which blurs short sounds. A voice is clearer with "
                 "data.mel.n_fft=%d data.mel.hop_length=%d, which its vocoder then needs too.",
-                *(1000 * hop, mel.n_fft // 2, mel.hop_length // 2),
-            )
-        if path := self._config.durations_path:
-            self._source = open_durations(
-                path, mel, self.tokenizer, self._config.trim_db is not None
+                1000 * hop_seconds,
+                mel.n_fft // 2,
+                mel.hop_length // 2,
             )
 
-    def _check_letters(self, texts: Sequence[str]) -> None:
-        language, counts, affected = str(self.tokenizer.language), Counter[str](), 0
+        path = self._config.durations_path
+        if path:
+            is_trimmed = self._config.trim_db is not None
+            self._duration_source = open_durations(path, mel, self.tokenizer, is_trimmed)
+
+    def faults(self, corpus: Corpus, clips: Sequence[Clip], audio: CachedAudio) -> dict[Clip, str]:
+        """Compute every clip's tokens and durations, and return a message for each unusable one."""
+        texts = [utterance.text or "" for utterance in corpus.utterances]
+        tokenized = tokenize_all(texts, self.tokenizer, audio.path.parent)
+        for utterance, (normalized, tokens) in zip(corpus.utterances, tokenized, strict=True):
+            self.normalized[utterance.id] = normalized
+            self.tokens[utterance.id] = tokens
+
+        errors = {}
+        for clip in clips:
+            error = self._find_token_error(clip)
+            if error:
+                errors[clip] = error
+
+        if self._duration_source:
+            usable = [clip for clip in clips if clip not in errors]
+            results = self._duration_source(usable, audio, self)
+            for clip, result in zip(usable, results, strict=True):
+                if isinstance(result, str):
+                    errors[clip] = result
+                else:
+                    self.durations[clip.utterance.id] = result
+        return {clip: f"{clip.utterance.id} {error}" for clip, error in errors.items()}
+
+    def _check_unreadable_letters(self, texts: Sequence[str]) -> None:
+        """Report letters that espeak-ng cannot pronounce. Too many are an error in a new run."""
+        language = str(self.tokenizer.language)
+        counts: Counter[str] = Counter()
+        affected_count = 0
         for text in texts:
-            found = [symbol for symbol in text if is_unreadable(symbol, language)]
-            found = found and [s for s in self.tokenizer.normalize(text) if s in found]
-            counts.update(found)
-            affected += bool(found)
-        if affected:
-            names = abridged(f"{name_of(symbol)} {n} times" for symbol, n in counts.most_common())
-            message = (
-                f"In {affected} of the {len(texts)} transcripts, espeak-ng's {language} would say "
-                f"a letter's name or nothing for: {names}. Write them as they are said (Japanese "
-                "in kana), check data.text.language, or give phonemes and data.text.as_written."
-            )
-            if affected > self._config.max_left_out * len(texts) and not self._config._resumed_text:
-                raise UserError(f"{message} To train all the same, set data.max_left_out=1.")
-            log.warning("%s", message)
-        latin = [word for text in texts for word in re.findall("[A-Za-z]+", text)]
-        if latin and not self.tokenizer.is_english and reads_latin_as_english(language):
+            unreadable = [letter for letter in text if is_unreadable(letter, language)]
+            if unreadable:
+                # Normalization or the lexicon may replace them.
+                normalized = self.tokenizer.normalize(text)
+                unreadable = [letter for letter in normalized if letter in unreadable]
+            if unreadable:
+                counts.update(unreadable)
+                affected_count += 1
+        if not affected_count:
+            return
+
+        names = abridged(
+            f"{name_of(letter)} {count} times" for letter, count in counts.most_common()
+        )
+        message = (
+            f"In {affected_count} of the {len(texts)} transcripts, espeak-ng's {language} would "
+            f"say a letter's name or nothing for: {names}. Write them as they are pronounced "
+            "(Japanese in kana), check data.text.language, or give phonemes and set "
+            "data.text.as_written=true."
+        )
+        too_many = affected_count > self._config.max_left_out * len(texts)
+        if too_many and not self._config._resumed_text:
+            raise UserError(f"{message} To train anyway, set data.max_left_out=1.")
+        log.warning("%s", message)
+
+    def _warn_about_phonemizer(self, texts: Sequence[str]) -> None:
+        """Warn about words that espeak-ng reads as English, and about tones that it loses."""
+        language = str(self.tokenizer.language)
+        latin_words = re.findall("[A-Za-z]+", " ".join(texts))
+        if latin_words and not self.tokenizer.is_english and reads_latin_as_english(language):
             log.warning(
-                "espeak-ng reads %d words as English: %s. If they were not, respell them.",
-                *(len(latin), abridged(dict.fromkeys(latin))),
+                "espeak-ng reads %d words as English: %s. If they were not pronounced that way, "
+                "write them in the language's own script.",
+                len(latin_words),
+                abridged(dict.fromkeys(latin_words)),
             )
         if language.partition("-")[0] in LOSSY_TONES:
             log.warning(
-                "espeak-ng's phonemes do not tell all of this language's tones apart. Write the "
+                "espeak-ng's phonemes do not distinguish all of this language's tones. Write the "
                 "transcripts with tone numbers, such as ma1 ma4, and set data.text.as_written=true."
             )
 
-    def faults(self, corpus: Corpus, clips: Sequence[Clip], audio: CachedAudio) -> dict[Clip, str]:
-        faults = {}
-        texts = [utterance.text or "" for utterance in corpus.utterances]
-        tokenized = tokenize_all(texts, self.tokenizer, audio.path.parent)
-        for each, (normalized, tokens) in zip(corpus.utterances, tokenized, strict=True):
-            self.normalized[each.id], self.tokens[each.id] = normalized, tokens
-        for clip in clips:
-            if fault := self._fault(clip):
-                faults[clip] = fault
-        if self._source:
-            usable = [clip for clip in clips if clip not in faults]
-            for clip, result in zip(usable, self._source(usable, audio, self), strict=True):
-                if isinstance(result, str):
-                    faults[clip] = result
-                else:
-                    self.durations[clip.utterance.id] = result
-        return {clip: f"{clip.utterance.id} {fault}" for clip, fault in faults.items()}
-
-    def _fault(self, clip: Clip) -> str | None:
-        frames = self._mel.frames_in(clip.length)
+    def _find_token_error(self, clip: Clip) -> str | None:
         tokens = self.tokens[clip.utterance.id]
         if not any(map(is_sound, tokens)):
             return "has no words in its transcript. Write them, or remove it."
-        if (sounds := self.tokenizer.least_frames(tokens)) > frames:
+        frames = self._mel.frames_in(clip.length)
+        min_frames = self.tokenizer.least_frames(tokens)
+        if min_frames > frames:
             return (
-                f"has {sounds} sounds in its transcript and only {frames} frames of audio. Check "
-                "that they belong together, or lower data.mel.hop_length."
+                f"has {min_frames} sounds in its transcript and only {frames} frames of audio. "
+                "Check that they belong together, or lower data.mel.hop_length."
             )
         return None
 
 
-def required_texts(corpus: Corpus, model: str) -> list[str]:
-    if not (texts := [utterance.text for utterance in corpus.utterances if utterance.text]):
+def require_texts(corpus: Corpus, model: str) -> list[str]:
+    """Return the non-empty transcripts, or raise an error that says that `model` needs some."""
+    texts = [utterance.text for utterance in corpus.utterances if utterance.text]
+    if not texts:
         raise UserError(
             f"{corpus.name} has no transcripts, and {model} needs them. Add a metadata.csv with "
             "rows of id|text, or a .txt file beside each recording. For long recordings, "
@@ -129,9 +179,13 @@ def required_texts(corpus: Corpus, model: str) -> list[str]:
     return texts
 
 
+required_texts = require_texts  # MOVED
+
+
 def check_languages(config: DataConfig, corpus: Corpus, tokenizer: Tokenizer) -> None:
-    """Refuse a new run on transcripts in several languages. Any other run gets a warning."""
-    if not (problem := language_problem(corpus, tokenizer)):
+    """Reject transcripts in several languages. A resumed or permissive run only gets a warning."""
+    problem = find_language_problem(corpus, tokenizer)
+    if not problem:
         return
     if not config._resumed_text and config.max_left_out < 1:
         raise UserError(f"{problem} If they are one language, set data.max_left_out=1.")
@@ -139,49 +193,78 @@ def check_languages(config: DataConfig, corpus: Corpus, tokenizer: Tokenizer) ->
 
 
 def choose_tokenizer(
-    config: DataConfig, texts: Sequence[str], earlier: Tokenizer | None
+    config: DataConfig, texts: Sequence[str], inherited: Tokenizer | None
 ) -> Tokenizer:
-    given: dict[str, Any] = {k: v for k, v in (config.text or {}).items() if v is not None}
-    inherited, sample = earlier or Tokenizer(), sample_of(texts)
-    if resumed := config._resumed_text:  # whatever would be made of its text today
-        given.setdefault("as_written", resumed.get("as_written", False))
-        given.setdefault("language", resumed["language"])
-    if given.setdefault("as_written", 2 * sum("\u02c8" in text for text in sample) > len(sample)):
-        given |= {"phonemes": False, "language": None}
-    elif isinstance(given.get("language"), str):
-        given["language"] = given["language"].lower().replace("_", "-")
-    elif "language" not in given:
-        english = is_english(sample)
-        is_kept = (
-            inherited.language is not None
-            and inherited.is_english == english
-            and not is_another_language(sample, inherited.language)
-        )
-        given["language"] = inherited.language if is_kept else "en-us" if english else None
-        if not given["language"] and not given.get("phonemes") and "\u0131" in "".join(sample):
-            log.info("The text has the dotless i, so its capitals are read as Turkish ones.")
-            given["language"] = "tr"
-    own = read_lexicon(given["lexicon"]) if "lexicon" in given else {}
-    if own and given["as_written"] and not resumed:
+    """Build the tokenizer for a corpus.
+
+    The settings in `data.text` come first. The others come from the resumed run, from the
+    `inherited` tokenizer, or from the transcripts themselves.
+    """
+    settings: dict[str, Any] = {
+        key: value for key, value in (config.text or {}).items() if value is not None
+    }
+    base = inherited or Tokenizer()
+    sample = sample_texts(texts)
+    resumed = config._resumed_text
+    if resumed:
+        # A resumed run keeps these settings, even if they would now be detected differently.
+        settings.setdefault("as_written", resumed.get("as_written", False))
+        settings.setdefault("language", resumed["language"])
+
+    is_ipa = 2 * sum(_IPA_STRESS_MARK in text for text in sample) > len(sample)
+    settings.setdefault("as_written", is_ipa)
+    if settings["as_written"]:
+        settings["phonemes"] = False
+        settings["language"] = None
+    elif "language" not in settings:
+        settings["language"] = _detect_language(sample, base, bool(settings.get("phonemes")))
+    elif isinstance(settings["language"], str):
+        settings["language"] = settings["language"].lower().replace("_", "-")
+
+    lexicon = read_lexicon(settings["lexicon"]) if "lexicon" in settings else {}
+    if resumed:
+        # The inherited lexicon is the run's own stored one, whose entries must not be removed.
+        settings["lexicon"] = {**base.lexicon, **lexicon}
+    elif lexicon and settings["as_written"]:
         raise UserError(
-            "The transcripts are taken as phonemes, as written, so data.text.lexicon would have no "
-            "effect. Leave it out, or set data.text.as_written=false."
+            "The transcripts are used as phonemes, exactly as written, so data.text.lexicon would "
+            "have no effect. Leave it out, or set data.text.as_written=false."
         )
-    # What a resumed run inherits is its own stored lexicon, which must stay as it is.
-    given["lexicon"] = (
-        {**inherited.lexicon, **own} if resumed else overridden(inherited.lexicon, own)
-    )
-    tokenizer = construct("data.text", type(inherited), {"phonemes": inherited.phonemes} | given)
+    else:
+        settings["lexicon"] = overridden(base.lexicon, lexicon)
+
+    tokenizer = construct("data.text", type(base), {"phonemes": base.phonemes} | settings)
+    _log_tokenizer(tokenizer)
+    return tokenizer
+
+
+def _detect_language(sample: Sequence[str], base: Tokenizer, uses_phonemes: bool) -> str | None:
+    """Return the base tokenizer's language if it fits the text, or else a guess, or else None."""
+    english = is_english(sample)
+    language = "en-us" if english else None
+    if (
+        base.language is not None
+        and base.is_english == english
+        and not is_another_language(sample, base.language)
+    ):
+        language = base.language
+    if not language and not uses_phonemes and _DOTLESS_I in "".join(sample):
+        log.info("The text contains the dotless i, so it is lowercased by the Turkish rules.")
+        return "tr"
+    return language
+
+
+def _log_tokenizer(tokenizer: Tokenizer) -> None:
     if tokenizer.as_written:
         log.info(
-            "The text is taken as phonemes, as written; data.text.as_written=false undoes that."
+            "The text is taken as phonemes, as written. To undo that, set "
+            "data.text.as_written=false."
         )
     elif tokenizer.phonemes or tokenizer.is_english:
-        kind = "phonemes" if tokenizer.phonemes else "characters"
-        log.info("The text is read as %s, in %s.", tokenizer.language, kind)
+        units = "phonemes" if tokenizer.phonemes else "characters"
+        log.info("The text is read as %s, in %s.", tokenizer.language, units)
     else:
         log.info(
-            "The text is read in characters. Numbers and abbreviations stay as written, since "
-            "it is not taken for English; data.text.language=en-us would spell them out."
+            "The text is read in characters. It does not look like English, so numbers and "
+            "abbreviations stay as written. Set data.text.language=en-us to expand them."
         )
-    return tokenizer

@@ -1,1 +1,1 @@
-"""Long recordings to a corpus of clips with their text. Internal."""
+"""Cutting long recordings into a corpus of transcribed clips. This package is internal."""

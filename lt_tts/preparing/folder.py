@@ -1,4 +1,4 @@
-"""The folder that `prepare` writes: its layout, and changing it in one step."""
+"""The layout of the folder that `prepare` writes, and updating that folder in one transaction."""
 
 import os
 from collections.abc import Iterator
@@ -12,48 +12,63 @@ from lt_tts.errors import UserError
 from lt_tts.files import Transaction, remove_partial_files
 from lt_tts.preparing.lists import ListFile
 from lt_tts.preparing.state import (
-    Notes,
     Recording,
+    ResultCache,
     encode_record,
     migrate_record,
     read_record,
     short_digest,
 )
 
-LIST, CLIPS, LEFT_OUT = "metadata.csv", "clips.csv", "left_out.csv"
-_WAVS, _STATE = "wavs", ".prepare"
+METADATA_FILE = "metadata.csv"
+LEFT_OUT_FILE = "left_out.csv"
+
+_SPANS_FILE = "clips.csv"
+_AUDIO_FOLDER = "wavs"
+_STATE_FOLDER = ".prepare"
 
 
 class CorpusContents:
-    """A corpus's lists and its record, as they are now."""
+    """The lists and the record of a prepared corpus, loaded so that they can be changed.
 
-    def __init__(self, path: Path, notes: Notes) -> None:
-        self._path, self._record = path, path / _STATE / "record.json"
-        self.metadata = ListFile(path / LIST)
-        self.spans = ListFile(path / CLIPS, header="id,file,start,end")
-        self.left_out = ListFile(path / LEFT_OUT, header="file,start,end,reason,heard,text")
+    Args:
+        path: The corpus folder.
+        cache: The corpus's result cache, from which a corpus in the older format is migrated.
+    """
+
+    def __init__(self, path: Path, cache: ResultCache) -> None:
+        self._path = path
+        self._record_path = path / _STATE_FOLDER / "record.json"
+        self.metadata = ListFile(path / METADATA_FILE)
+        self.spans = ListFile(path / _SPANS_FILE, header="id,file,start,end")
+        self.left_out = ListFile(path / LEFT_OUT_FILE, header="file,start,end,reason,heard,text")
         self.recordings: list[Recording] = []
-        if self._record.exists():
-            self.recordings = read_record(self._record)
-        elif written := notes.recall("written"):
-            self.recordings = migrate_record(written, self.metadata, self.spans)
+        if self._record_path.exists():
+            self.recordings = read_record(self._record_path)
+        else:
+            written = cache.get(("written",))
+            if written:
+                self.recordings = migrate_record(written, self.metadata, self.spans)
         if self.metadata.is_new:
             self._restore_rows()
 
     def clip_path(self, clip_id: str) -> Path:
-        return self._path / _WAVS / f"{clip_id}.wav"
+        """Return the path of a clip's audio file."""
+        return self._path / _AUDIO_FOLDER / f"{clip_id}.wav"
 
     def save(self, transaction: Transaction) -> None:
-        clip_ids = {clip_id for recording in self.recordings for clip_id in recording.clips}
-        clip_ids |= {path.stem for path in (self._path / _WAVS).glob("*")}
+        """Add the changed lists and the record to a transaction."""
+        clip_ids = {path.stem for path in (self._path / _AUDIO_FOLDER).glob("*")}
+        for recording in self.recordings:
+            clip_ids.update(recording.clips)
         self.metadata.require_readable_additions(clip_ids)
-        for listing in (self.metadata, self.spans, self.left_out):
-            listing.save(transaction)
-        # Last, so that a kill cannot leave a record of rows that are missing from the list.
-        transaction.write(self._record, encode_record(self.recordings))
+        for list_file in (self.metadata, self.spans, self.left_out):
+            list_file.save(transaction)
+        # The record is written last, so that a kill cannot leave it with rows that the list lacks.
+        transaction.write(self._record_path, encode_record(self.recordings))
 
     def _restore_rows(self) -> None:
-        """A missing metadata.csv does not mean that each of its rows was deleted by hand."""
+        """Rebuild a missing `metadata.csv`, rather than treat all its rows as deleted by hand."""
         for recording in self.recordings:
             recording.clips = {key: clip for key, clip in recording.clips.items() if clip.row}
             for clip_id, clip in sorted(recording.clips.items()):
@@ -62,28 +77,35 @@ class CorpusContents:
 
 
 class CorpusFolder:
-    """A folder that is new, empty, or was written by `prepare`."""
+    """The output folder of `prepare`.
+
+    Args:
+        path: A folder that is new, is empty, or was written by `prepare`.
+    """
 
     def __init__(self, path: Path) -> None:
-        if path.is_file() or (not (path / _STATE).is_dir() and any(path.glob("[!.]*"))):
+        is_prepared = (path / _STATE_FOLDER).is_dir()
+        if path.is_file() or (not is_prepared and any(path.glob("[!.]*"))):
             raise UserError(f"{path} already holds something else. Give -o a new or empty folder.")
         self.path = path
         name = short_digest(os.fsencode(path.resolve()))
-        self._pending = default_cache_folder() / "prepare" / name
-        self.notes = Notes(path / _STATE, self._pending)
-        CorpusContents(path, self.notes)  # so that a damaged file is reported before the slow part
-        for folder in (path, path / _WAVS, path / _STATE, self._pending):
+        self._pending_folder = default_cache_folder() / "prepare" / name
+        self.cache = ResultCache(path / _STATE_FOLDER, self._pending_folder)
+        # Loading the contents now reports a damaged file before the slow steps.
+        CorpusContents(path, self.cache)
+        for folder in (path, path / _AUDIO_FOLDER, path / _STATE_FOLDER, self._pending_folder):
             remove_partial_files(folder)
 
     @contextmanager
-    def changing(self) -> Iterator[tuple[CorpusContents, Transaction]]:
-        """Give the contents to change. They are saved together with the transaction, or not at all.
+    def edit(self) -> Iterator[tuple[CorpusContents, Transaction]]:
+        """Yield the contents and a transaction, and then save either all the changes or none.
 
         Another `prepare` of the same folder waits here, so that neither loses the other's rows.
         """
-        self._pending.mkdir(parents=True, exist_ok=True)
-        with FileLock(self._pending / "lock"), Transaction() as transaction:
-            contents = CorpusContents(self.path, self.notes)
-            self.notes.save(transaction)  # first, since their folder marks the corpus as ours
+        self._pending_folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(self._pending_folder / "lock"), Transaction() as transaction:
+            contents = CorpusContents(self.path, self.cache)
+            # The cache is written first, because its folder marks this as a prepared corpus.
+            self.cache.save(transaction)
             yield contents, transaction
             contents.save(transaction)

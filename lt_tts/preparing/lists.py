@@ -1,4 +1,4 @@
-"""The list files of a prepared corpus. People edit them, so they are changed a line at a time."""
+"""The list files of a prepared corpus. Users edit them, so they are changed one line at a time."""
 
 import codecs
 import csv
@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 
-from lt_tts.data.readers.finder import stem_of
+from lt_tts.data.readers.finder import file_stem
 from lt_tts.data.readers.lists import read_listing
 from lt_tts.errors import UserError
 from lt_tts.files import Transaction
@@ -19,93 +19,111 @@ _BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 class ListFile:
-    """A text file whose lines can be added, replaced and removed, while the others are kept."""
+    """A text file in which single lines can be added, replaced and removed.
+
+    Args:
+        path: The file, which need not exist yet.
+        header: The first line to write if the file is new or empty.
+    """
 
     def __init__(self, path: Path, header: str | None = None) -> None:
-        self.path, self.is_new = path, not path.exists()
-        self._content = self._read()
-        self._original = [] if self.is_new else read_lines(path).lines
-        self.lines = list(self._original)
+        self.path = path
+        self.is_new = not path.exists()
+        self._original_bytes = self._read_bytes()
+        self._original_lines = [] if self.is_new else read_lines(path).lines
+        self.lines = list(self._original_lines)
         if header and not self.lines:
             self.lines.append(header)
 
-    def add(self, line: str, group: str | None = None) -> None:
-        """Append a line, or insert it in order among the lines that start with `group`."""
-        position = len(self.lines)
-        if group:
-            later = (n for n, old in enumerate(self.lines) if old.startswith(group) and old > line)
-            position = next(later, position)
-        if line not in self.lines:
-            self.lines.insert(position, line)
+    def add(self, line: str, prefix: str | None = None) -> None:
+        """Append a new line, or insert it in order among the lines that start with `prefix`."""
+        if line in self.lines:
+            return
+        if prefix:
+            for index, existing in enumerate(self.lines):
+                if existing.startswith(prefix) and existing > line:
+                    self.lines.insert(index, line)
+                    return
+        self.lines.append(line)
 
     def replace(self, old: str, new: str) -> None:
+        """Replace the first line that equals `old`, which must be present."""
         self.lines[self.lines.index(old)] = new
 
     def remove(self, line: str) -> None:
+        """Remove the first line that equals `line`, if there is one."""
         if line in self.lines:
             self.lines.remove(line)
 
     def ids(self) -> set[str]:
+        """Return the first cell of every line."""
         return set(map(first_cell, self.lines))
 
     def save(self, transaction: Transaction) -> None:
-        """Write the file in UTF-8 if it has changed, with the line ends that it had."""
-        if self.lines == self._original and not self.is_new:
+        """Write the file in UTF-8 if it has changed, keeping its style of line endings."""
+        if self.lines == self._original_lines and not self.is_new:
             return
-        if self._read() != self._content:
+        if self._read_bytes() != self._original_bytes:
             raise UserError(f"{self.path} was edited just now. Run the same command again.")
-        line_end = "\r\n" if b"\r" in self._content else "\n"
-        encoding = "utf-8-sig" if self._content.startswith(_BYTE_ORDER_MARKS) else "utf-8"
-        text = "".join(line + line_end for line in self.lines)
+        line_ending = "\r\n" if b"\r" in self._original_bytes else "\n"
+        encoding = "utf-8-sig" if self._original_bytes.startswith(_BYTE_ORDER_MARKS) else "utf-8"
+        text = "".join(line + line_ending for line in self.lines)
         transaction.write(self.path.resolve(), text.encode(encoding))
 
     def require_readable_additions(self, clip_ids: set[str]) -> None:
-        """Refuse to add rows of id|text if they, or the rows beside them, would be misread."""
-        original = set(self._original)
+        """Raise an error if the added id|text rows and the existing rows cannot share one file."""
+        original = set(self._original_lines)
         added = [line for line in self.lines if line not in original]
         kept = [line for line in self.lines if line in original]
-        is_as_written = all(
+        has_original_format = all(
             line.count("|") == 1 and line.partition("|")[0] in clip_ids for line in kept
         )
-        if not added or is_as_written:
+        if not added or has_original_format:
             return
-        expected = _read_rows(kept, clip_ids) | _read_rows(added, clip_ids)
-        if _read_rows(self.lines, clip_ids) != expected:
+        expected = _parse_rows(kept, clip_ids) | _parse_rows(added, clip_ids)
+        if _parse_rows(self.lines, clip_ids) != expected:
             raise UserError(
                 f"{self.path} no longer has rows of id|text, so new rows cannot be added to it. "
-                "Restore that form, or choose another -o."
+                "Restore that format, or choose another -o."
             )
 
-    def _read(self) -> bytes:
+    def _read_bytes(self) -> bytes:
         return self.path.read_bytes() if self.path.is_file() else b""
 
 
-def metadata_line(clip_id: str, text: str) -> str:
-    return _as_read_back(f"{clip_id}|{text}")
+def format_metadata_line(clip_id: str, text: str) -> str:
+    """Return a clip's line for `metadata.csv`."""
+    return _normalize_line(f"{clip_id}|{text}")
 
 
-def csv_line(cells: Iterable[object]) -> str:
+def format_csv_line(cells: Iterable[object]) -> str:
+    """Return a line of CSV whose cells a spreadsheet will not evaluate as formulas."""
     line = io.StringIO()
     csv.writer(line).writerow(map(as_text_cell, cells))
-    return _as_read_back(line.getvalue())
+    return _normalize_line(line.getvalue())
 
 
 def first_cell(line: str) -> str:
+    """Return the first cell of a line without its quotes, whichever separator the line uses."""
     return re.split(r"[|,;\t]", line)[0].strip(" \"'")
 
 
-def _as_read_back(line: str) -> str:
+def _normalize_line(line: str) -> str:
+    """Return a line as `read_lines` will read it back, so that the two compare equal."""
     line = " ".join(line.splitlines()).encode(errors="backslashreplace").decode()
     return unicodedata.normalize("NFC", line)
 
 
-def _read_rows(lines: list[str], clip_ids: set[str]) -> set[tuple[str, str, str | None]]:
-    """Read the rows as training does. Quotes are ignored, as their meaning depends on all rows."""
+def _parse_rows(lines: list[str], clip_ids: set[str]) -> set[tuple[str, str, str | None]]:
+    """Return the name, text and speaker of each row, as training would read them.
+
+    Quotes are removed, because whether they are part of a text depends on all the other rows.
+    """
     if not any(line.strip() for line in lines):
         return set()
-
-    def find_clip(cell: str) -> str | None:
-        return cell if stem_of(cell) in clip_ids else None
-
-    rows = read_listing(TextFile("list", lines), find_clip).rows
-    return {(r.name, (r.text or "").replace('"', ""), r.speaker) for r in rows if not r.fault}
+    listing = read_listing(TextFile("list", lines), lambda cell: file_stem(cell) in clip_ids)
+    return {
+        (row.name, (row.text or "").replace('"', ""), row.speaker)
+        for row in listing.rows
+        if not row.error
+    }

@@ -1,11 +1,10 @@
-"""Adding a recording's clips to a corpus, without undoing what a person has changed there."""
+"""Adding a recording's clips to a corpus without undoing the user's edits to that corpus."""
 
 import hashlib
 import io
 import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -17,213 +16,287 @@ from lt_tts.errors import UserError
 from lt_tts.files import Transaction, safe_name
 from lt_tts.files.ownership import file_digest, is_vacant
 from lt_tts.preparing.folder import CorpusContents
-from lt_tts.preparing.lists import csv_line, first_cell, metadata_line
-from lt_tts.preparing.speech import Span, cut
+from lt_tts.preparing.lists import first_cell, format_csv_line, format_metadata_line
+from lt_tts.preparing.speech import Span, read_spans
 from lt_tts.preparing.state import Recording, WrittenClip
 
-_ROUNDING = 2 / 32768  # of 16-bit samples, and between decoders
-_LEAST_OVERLAP_SECONDS = 0.01
+# This allows for rounding to 16 bits, and for small differences between decoders.
+_SAMPLE_TOLERANCE = 2 / 32768
+_MIN_OVERLAP_SECONDS = 0.01
 
 log = logging.getLogger(__name__)
 
 
 @dataclass
 class Clip:
+    """A piece of speech that was found in a recording.
+
+    Args:
+        file: The recording.
+        span: The clip's position in the recording.
+        hypothesis: The words that Whisper recognized.
+        text: The text for `metadata.csv`.
+        from_transcript: Whether `text` came from a transcript, rather than from Whisper.
+        error: Why the clip is left out, or None if it is usable.
+    """
+
     file: Path
     span: Span
-    heard: str = ""
+    hypothesis: str = ""
     text: str = ""
     from_transcript: bool = False
-    fault: str | None = None
+    error: str | None = None
 
     @property
     def seconds(self) -> float:
+        """Return the length of the clip."""
         return self.span[1] - self.span[0]
 
 
 @dataclass
-class Outcome:
-    """What a command did to a corpus. All but `left_out` are lists of ids."""
+class MergeSummary:
+    """The changes that a command made to a corpus.
+
+    Args:
+        added: The ids of the new clips.
+        updated: The ids of the clips whose text changed.
+        removed: The ids of the clips that can no longer be used.
+        preserved: The ids of the clips that the user edited or deleted, and that were left alone.
+        left_out: The clips that were found, but cannot be used.
+    """
 
     added: list[str] = field(default_factory=list)
-    reworded: list[str] = field(default_factory=list)
+    updated: list[str] = field(default_factory=list)
     removed: list[str] = field(default_factory=list)
-    protected: list[str] = field(default_factory=list)  # not as written, and so left alone
+    preserved: list[str] = field(default_factory=list)
     left_out: list[Clip] = field(default_factory=list)
 
 
 class Merger:
-    """Stages the changes that recordings bring to a corpus.
+    """Stages the changes that recordings make to a corpus.
 
     Args:
         contents: The corpus's lists and record, which are updated in memory.
         transaction: Receives the changes to the clips' files.
-        overwrite: Whether to discard edits to the clips and rows of these recordings.
+        overwrite: Whether to discard the user's edits to the clips and rows of these recordings.
     """
 
     def __init__(self, contents: CorpusContents, transaction: Transaction, overwrite: bool) -> None:
-        self._contents, self._transaction, self._overwrite = contents, transaction, overwrite
-        self._merged: dict[str, Path] = {}  # by the recording's digest
-        self._discarded: set[str] = set()
-        self.outcome = Outcome()
+        self._contents = contents
+        self._transaction = transaction
+        self._overwrite = overwrite
+        self._files_by_digest: dict[str, Path] = {}
+        self._discarded_ids: set[str] = set()
+        self.summary = MergeSummary()
 
     def merge(self, file: Path, clips: Sequence[Clip]) -> None:
-        """`clips` are all that were found in `file`, in order, including those with a fault."""
+        """Add or update a recording. `clips` must have all its clips in order, usable or not."""
         digest = str(file_digest(file))
-        if self._merged.setdefault(digest, file) != file:
-            log.warning("%s is a copy of %s, and is skipped.", file, self._merged[digest])
+        original = self._files_by_digest.setdefault(digest, file)
+        if original != file:
+            log.warning("%s is a copy of %s, and is skipped.", file, original)
             return
-        recording = self._find_recording(file, digest, clips) or self._new_recording(file)
-        recording.sha256 = digest
-        if self._overwrite and not all(clip.fault for clip in clips):
-            for clip_id in list(recording.clips):
-                self._discard(recording, clip_id)
-        else:
-            self._revise(recording, clips)
 
-        taken = [written.span for written in recording.clips.values()]
-        free = {n: clip for n, clip in enumerate(clips, 1) if not _overlaps(clip.span, taken)}
-        self._add(recording, file, {n: clip for n, clip in free.items() if not clip.fault})
-        self._list_left_out(recording, [clip for clip in free.values() if clip.fault])
+        recording = self._find_recording(file, digest, clips) or self._add_recording(file)
+        recording.sha256 = digest
+        if self._overwrite and not all(clip.error for clip in clips):
+            for clip_id in list(recording.clips):
+                self._discard_clip(recording, clip_id)
+        else:
+            self._update_clips(recording, clips)
+
+        written_spans = [written.span for written in recording.clips.values()]
+        new_clips = {}
+        rejected_clips = []
+        for number, clip in enumerate(clips, start=1):
+            if _overlaps_any(clip.span, written_spans):
+                continue
+            if clip.error:
+                rejected_clips.append(clip)
+            else:
+                new_clips[number] = clip
+        self._add_clips(recording, file, new_clips)
+        self._update_left_out(recording, rejected_clips)
 
     def _find_recording(self, file: Path, digest: str, clips: Sequence[Clip]) -> Recording | None:
-        """A recording is known by its content, so that it may be moved or renamed."""
+        """Find a recording by its content, so that it is recognized after a move or a rename."""
         for recording in self._contents.recordings:
             if recording.sha256 == digest:
                 return recording
+        # A migrated record has no digests, so its recordings are matched by name and by clips.
         spans = {clip.span for clip in clips}
         for recording in self._contents.recordings:
             if recording.sha256 is None and Path(recording.file).name == file.name:
-                has_same_cuts = all(clip.span in spans for clip in recording.clips.values())
-                if has_same_cuts or self._has_a_clip_from(recording, file):
+                has_same_spans = all(clip.span in spans for clip in recording.clips.values())
+                if has_same_spans or self._has_clip_cut_from(recording, file):
                     return recording
         return None
 
-    def _has_a_clip_from(self, recording: Recording, file: Path) -> bool:
+    def _has_clip_cut_from(self, recording: Recording, file: Path) -> bool:
         ids = sorted(recording.clips, key=lambda clip_id: recording.clips[clip_id].span)
-        sounds = cut(file, (recording.clips[clip_id].span for clip_id in ids))
-        return any(map(self._file_holds, ids, sounds))
+        sounds = read_spans(file, (recording.clips[clip_id].span for clip_id in ids))
+        return any(map(self._clip_file_matches, ids, sounds))
 
-    def _new_recording(self, file: Path) -> Recording:
-        # On macOS and Windows, names that differ only in letter case are one file.
-        used = {recording.name.casefold(): recording for recording in self._contents.recordings}
-        stem = name = safe_name(file.stem)[:100]
-        for number in count(2):
-            if (same_name := used.get(name.casefold())) is None:
-                break
-            if same_name.file == str(file) and same_name.clips:
+    def _add_recording(self, file: Path) -> Recording:
+        """Add a recording to the record, under a name that is not in use."""
+        # On macOS and Windows, names that differ only in letter case refer to the same file.
+        by_name = {recording.name.casefold(): recording for recording in self._contents.recordings}
+        stem = safe_name(file.stem)[:100]
+        name = stem
+        number = 1
+        while name.casefold() in by_name:
+            existing = by_name[name.casefold()]
+            if existing.file == str(file) and existing.clips:
                 log.warning(
-                    "%s is not the recording that it was, and is added as a new one. If it "
+                    "%s has changed since it was added, so it is added as a new recording. If it "
                     "replaces the old one, delete the rows %s-* from %s.",
-                    *(file, same_name.name, self._contents.metadata.path),
+                    file,
+                    existing.name,
+                    self._contents.metadata.path,
                 )
+            number += 1
             name = f"{stem}_{number}"
-        self._contents.recordings.append(Recording(name, str(file), sha256=None))
-        return self._contents.recordings[-1]
+        recording = Recording(name, str(file), sha256=None)
+        self._contents.recordings.append(recording)
+        return recording
 
-    def _revise(self, recording: Recording, clips: Sequence[Clip]) -> None:
-        """Bring the recording's earlier clips up to date, as far as they are unmodified."""
-        usable = {clip.span: clip for clip in clips if not clip.fault}
+    def _update_clips(self, recording: Recording, clips: Sequence[Clip]) -> None:
+        """Update or remove the recording's existing clips, except where the user edited them."""
+        usable = {clip.span: clip for clip in clips if not clip.error}
         has_transcript = any(clip.from_transcript for clip in clips)
-        rows, outdated = set(self._contents.metadata.lines), []
+        current_rows = set(self._contents.metadata.lines)
+        outdated_ids = []
         for clip_id, written in recording.clips.items():
             clip = usable.get(written.span)
-            new_row = metadata_line(clip_id, clip.text) if clip else None
-            if new_row in rows:
+            new_row = format_metadata_line(clip_id, clip.text) if clip else None
+            if new_row in current_rows:
                 written.row = new_row
+
             digest = file_digest(self._contents.clip_path(clip_id))
-            has_own_row = written.row in rows
-            has_own_file = digest is not None and digest == written.sha256
-            if not has_own_row or digest is None or (written.sha256 and not has_own_file):
-                self.outcome.protected.append(clip_id)
-            # Whisper's words are less reliable than a transcript's, and never displace them.
-            if not has_own_row or (written.from_transcript and not has_transcript):
+            is_row_unedited = written.row in current_rows
+            is_file_unedited = digest is not None and digest == written.sha256
+            # A file whose original digest is unknown counts as neither edited nor unedited.
+            is_file_edited = digest is None or (written.sha256 and not is_file_unedited)
+            if is_file_edited or not is_row_unedited:
+                self.summary.preserved.append(clip_id)
+            if not is_row_unedited:
                 continue
+            # Whisper's words are less reliable than a transcript's, and never replace them.
+            if written.from_transcript and not has_transcript:
+                continue
+
             if new_row is None:
-                if has_own_file:
-                    outdated.append(clip_id)
+                if is_file_unedited:
+                    outdated_ids.append(clip_id)
                 continue
             if new_row != written.row:
                 self._contents.metadata.replace(str(written.row), new_row)
-                self.outcome.reworded.append(clip_id)
-            written.row, written.from_transcript = new_row, has_transcript
+                self.summary.updated.append(clip_id)
+            written.row = new_row
+            written.from_transcript = has_transcript
 
-        if outdated and 2 * len(usable) < len(recording.clips):
-            advice = "Check the text and --language" + (", or add --overwrite." if usable else ".")
+        # Losing most of the clips suggests that the wrong text or language was given.
+        if outdated_ids and 2 * len(usable) < len(recording.clips):
+            alternative = ", or add --overwrite" if usable else ""
             raise UserError(
                 f"Only {len(usable)} clip(s) of {recording.file} can be used this time, and it "
-                f"had {len(recording.clips)}. Nothing was changed. {advice}"
+                f"had {len(recording.clips)}. Nothing was changed. Check the text and "
+                f"--language{alternative}."
             )
-        for clip_id in outdated:
-            self._discard(recording, clip_id)
+        for clip_id in outdated_ids:
+            self._discard_clip(recording, clip_id)
 
-    def _discard(self, recording: Recording, clip_id: str) -> None:
+    def _discard_clip(self, recording: Recording, clip_id: str) -> None:
         del recording.clips[clip_id]
-        for listing in (self._contents.metadata, self._contents.spans):
-            candidates = [line for line in listing.lines if clip_id in line]
-            for line in candidates:
-                if first_cell(line) == clip_id:
-                    listing.remove(line)
+        for list_file in (self._contents.metadata, self._contents.spans):
+            for line in list(list_file.lines):
+                # The substring test avoids parsing most of the lines.
+                if clip_id in line and first_cell(line) == clip_id:
+                    list_file.remove(line)
         self._transaction.remove(self._contents.clip_path(clip_id))
-        self._discarded.add(clip_id)
-        self.outcome.removed.append(clip_id)
+        self._discarded_ids.add(clip_id)
+        self.summary.removed.append(clip_id)
 
-    def _add(self, recording: Recording, file: Path, clips: dict[int, Clip]) -> None:
-        """`clips` are keyed by their number within the recording."""
+    def _add_clips(self, recording: Recording, file: Path, clips: dict[int, Clip]) -> None:
+        """Write new clips. The keys of `clips` are their numbers within the recording."""
         if not clips:
             return
-        contents, listed = self._contents, self._contents.metadata.ids()
-        group = f"{recording.name}-"
-        sounds = cut(file, (clip.span for clip in clips.values()))
+        contents = self._contents
+        listed_ids = contents.metadata.ids()
+        prefix = f"{recording.name}-"
+        sounds = read_spans(file, (clip.span for clip in clips.values()))
         for (number, clip), sound in zip(clips.items(), sounds, strict=True):
-            clip_id = self._choose_id(recording, f"{group}{number:04d}", sound, listed)
-            path, digest = contents.clip_path(clip_id), None
-            if clip_id in self._discarded or is_vacant(path):
-                write_wav(wav := io.BytesIO(), [sound.samples], sound.rate)
+            clip_id = self._choose_id(recording, f"{prefix}{number:04d}", sound, listed_ids)
+            path = contents.clip_path(clip_id)
+            digest = None
+            if clip_id in self._discarded_ids or is_vacant(path):
+                wav = io.BytesIO()
+                write_wav(wav, [sound.samples], sound.rate)
                 self._transaction.write(path, wav.getvalue())
                 digest = hashlib.sha256(wav.getvalue()).hexdigest()
-            row = metadata_line(clip_id, clip.text)
-            if clip_id not in listed:
-                contents.metadata.add(row, group)
-            contents.spans.add(csv_line([clip_id, recording.file, *clip.span]), group)
-            recording.clips[clip_id] = WrittenClip(clip.span, row, digest, clip.from_transcript)
-            if clip_id in self._discarded:
-                self.outcome.removed.remove(clip_id)
-            self.outcome.added.append(clip_id)
 
-    def _choose_id(self, recording: Recording, wanted: str, sound: Sound, listed: set[str]) -> str:
+            row = format_metadata_line(clip_id, clip.text)
+            if clip_id not in listed_ids:
+                contents.metadata.add(row, prefix)
+            contents.spans.add(format_csv_line([clip_id, recording.file, *clip.span]), prefix)
+            recording.clips[clip_id] = WrittenClip(clip.span, row, digest, clip.from_transcript)
+            if clip_id in self._discarded_ids:
+                self.summary.removed.remove(clip_id)
+            self.summary.added.append(clip_id)
+
+    def _choose_id(
+        self, recording: Recording, preferred_id: str, sound: Sound, listed_ids: set[str]
+    ) -> str:
         """Return an id that is unused, or whose file an interrupted command wrote for this clip."""
-        clip_id = wanted
-        for number in count(2):
-            if clip_id not in recording.clips:
-                is_unused = is_vacant(self._contents.clip_path(clip_id)) and clip_id not in listed
-                if is_unused or clip_id in self._discarded or self._file_holds(clip_id, sound):
-                    break
-            clip_id = f"{wanted}_{number}"
+
+        def is_available(clip_id: str) -> bool:
+            if clip_id in recording.clips:
+                return False
+            if clip_id in self._discarded_ids:
+                return True
+            if clip_id not in listed_ids and is_vacant(self._contents.clip_path(clip_id)):
+                return True
+            return self._clip_file_matches(clip_id, sound)
+
+        clip_id = preferred_id
+        number = 1
+        while not is_available(clip_id):
+            number += 1
+            clip_id = f"{preferred_id}_{number}"
         return clip_id
 
-    def _file_holds(self, clip_id: str, sound: Sound) -> bool:
+    def _clip_file_matches(self, clip_id: str, sound: Sound) -> bool:
+        """Return whether a clip's file exists and contains this audio."""
         path = self._contents.clip_path(clip_id)
+        if not path.is_file():
+            return False
         try:
-            samples = read_span(path, None).samples if path.is_file() else None
+            samples = read_span(path, None).samples
         except UnusableAudio:
             return False
-        if samples is None or samples.shape != sound.samples.shape:
+        if samples.shape != sound.samples.shape:
             return False
-        return np.allclose(samples, sound.samples.clip(-1, 1), rtol=0, atol=_ROUNDING)
+        return np.allclose(samples, sound.samples.clip(-1, 1), rtol=0, atol=_SAMPLE_TOLERANCE)
 
-    def _list_left_out(self, recording: Recording, clips: Sequence[Clip]) -> None:
-        listing = self._contents.left_out
-        lines = [csv_line([recording.file, *c.span, c.fault, c.heard, c.text]) for c in clips]
+    def _update_left_out(self, recording: Recording, clips: Sequence[Clip]) -> None:
+        """Update the recording's lines in `left_out.csv`. Lines that the user deleted stay so."""
+        list_file = self._contents.left_out
+        lines = [
+            format_csv_line([recording.file, *clip.span, clip.error, clip.hypothesis, clip.text])
+            for clip in clips
+        ]
         for line in set(recording.left_out) - set(lines):
-            listing.remove(line)
+            list_file.remove(line)
         for line in lines:
-            if line not in recording.left_out or listing.is_new:
-                listing.add(line)
+            if line not in recording.left_out or list_file.is_new:
+                list_file.add(line)
         recording.left_out = lines
-        self.outcome.left_out += clips
+        self.summary.left_out += clips
 
 
-def _overlaps(span: Span, others: Iterable[Span]) -> bool:
+def _overlaps_any(span: Span, others: Iterable[Span]) -> bool:
     start, end = span
-    return any(min(end, b) - max(start, a) > _LEAST_OVERLAP_SECONDS for a, b in others)
+    return any(
+        min(end, other_end) - max(start, other_start) > _MIN_OVERLAP_SECONDS
+        for other_start, other_end in others
+    )

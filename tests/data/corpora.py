@@ -1,31 +1,35 @@
-"""Folders of files for the readers, which never open the audio."""
+"""Helpers for testing the corpus readers. They never open audio, so audio files can be empty."""
 
 from pathlib import Path
 
 from lt_tts.data.readers import read_corpus
 
 
-def make(folder, *empty_files, **texts):
-    """In a keyword, __ stands for a dot."""
+def make_folder(folder, *empty_files, **text_files):
+    """Create files in a folder. In the name of a keyword argument, `__` stands for a dot."""
     for name in empty_files:
-        put(Path(folder, name), "")
-    for name, text in texts.items():
-        put(Path(folder, name.replace("__", ".")), text)
+        write_file(Path(folder, name), "")
+    for name, text in text_files.items():
+        write_file(Path(folder, name.replace("__", ".")), text)
     return Path(folder)
 
 
-def put(path, content):
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
-    Path(path).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return Path(path)
+def write_file(path, content):
+    """Write bytes or UTF-8 text to a file, creating its folder, and return its path."""
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return path
 
 
-def said(*paths, **options):
-    """(id, speaker, text) of a corpus that has no problems."""
+def read_rows(*paths, **options):
+    """Return the (id, speaker, text) of each utterance, and assert that there are no problems."""
     corpus = read_corpus(*map(Path, paths), **options)
     assert not corpus.problems
-    return [(each.id, each.speaker, each.text) for each in corpus.utterances]
+    return [(utterance.id, utterance.speaker, utterance.text) for utterance in corpus.utterances]
 
 
-def problems(path, **options):
-    return {p.where: p.message for p in read_corpus(Path(path), **options).problems}
+def read_problems(path, **options):
+    """Return the message of each problem in a corpus, by its location."""
+    corpus = read_corpus(Path(path), **options)
+    return {problem.where: problem.message for problem in corpus.problems}

@@ -1,4 +1,4 @@
-"""Lists as people, Windows and spreadsheets save them."""
+"""Tests for lists as editors, Windows and spreadsheets save them."""
 
 import unicodedata
 from pathlib import Path
@@ -7,16 +7,16 @@ import pytest
 
 from lt_tts import UserError
 from lt_tts.data.readers import read_corpus
-from tests.data.corpora import make, problems, put, said
+from tests.data.corpora import make_folder, read_problems, read_rows, write_file
 
 
 @pytest.fixture(autouse=True)
-def _audio():
-    make("wavs", "a.wav", "b.1.FLAC", "c.wav")
+def _audio_files():
+    make_folder("wavs", "a.wav", "b.1.FLAC", "c.wav")
 
 
-def texts(content):
-    return [text for *_, text in said(put("metadata.csv", content))]
+def read_texts(content):
+    return [text for *_, text in read_rows(write_file("metadata.csv", content))]
 
 
 LIST = 'a|"Two cafés, 2|"Two cafés, two\nb.1|He said “no”."\n\nc.wav| Last. \n'
@@ -29,11 +29,8 @@ EXPECTED = [("a", None, '"Two cafés, two'), ("b.1", None, 'He said “no”."')
         LIST,
         LIST.replace("\n", "\r\n").encode("utf-8-sig"),
         LIST.replace("\n", "\r").encode("utf-16"),
-        LIST.encode("utf-16-le"),
-        LIST.encode("utf-16-be"),
-        LIST.encode("utf-32"),
-        LIST.encode("cp1252"),
-        LIST[:32].encode("cp1252") + LIST[32:].encode("utf-8-sig") + b"\x1a",
+        f"\ufeff{LIST}".encode("utf-16-be"),
+        LIST[:32].encode() + LIST[32:].encode("utf-8-sig") + b"\x1a",
         unicodedata.normalize("NFD", LIST),
         LIST.replace("|", "\t"),
         LIST.replace("|", " | "),
@@ -45,8 +42,8 @@ EXPECTED = [("a", None, '"Two cafés, two'), ("b.1", None, 'He said “no”."')
         f"```csv\nsep=|\n# a remark\n{LIST}```\n",
     ],
 )
-def test_every_way_of_saving_gives_the_same(saved):
-    assert said(put("metadata.csv", saved)) == EXPECTED
+def test_differently_saved_lists_give_the_same_rows(saved):
+    assert read_rows(write_file("metadata.csv", saved)) == EXPECTED
 
 
 @pytest.mark.parametrize(
@@ -68,11 +65,11 @@ def test_every_way_of_saving_gives_the_same(saved):
         ("a, One, two.\nc, Four.", ["One, two.", "Four."]),
         ("id,text,speaker\na,One, two.,ann\nc,Three., ann", ["One, two.", "Three."]),
         ('"a|One, ""two""."\nc|Three.', ['One, "two".', "Three."]),
-        ("a|One\u2028two\x0cthree\0\0\nc|NA", ["One\u2028two\x0cthree", "NA"]),
+        ("a|One\u2028two\x0cthree\nc|NA", ["One\u2028two\x0cthree", "NA"]),
     ],
 )
 def test_quotes_and_separators_inside_text(content, expected):
-    assert texts(content) == expected
+    assert read_texts(content) == expected
 
 
 @pytest.mark.parametrize(
@@ -90,68 +87,70 @@ def test_quotes_and_separators_inside_text(content, expected):
     ],
 )
 def test_ways_to_name_a_file(name):
-    (utterance,) = read_corpus(put("metadata.csv", f"{name}|Hello.")).utterances
+    (utterance,) = read_corpus(write_file("metadata.csv", f"{name}|Hello.")).utterances
     assert (utterance.id, utterance.audio) == ("b.1", Path("wavs/b.1.FLAC"))
 
 
-def test_the_exact_name_wins_and_a_loose_one_must_be_beyond_doubt():
-    make("wavs", "A.wav", "a.mp3", "007.wav", "xy.wav", "XY.wav", "e\u0301, 2.wav")
-    corpus = read_corpus(put("metadata.csv", "A|x\na|x\na.mp3|x\n7|x\né, 2|x\nXy|x\n"))
-    found = [u.audio.name for u in corpus.utterances]
-    assert found == ["A.wav", "a.wav", "a.mp3", "007.wav", "e\u0301, 2.wav"]
+def test_exact_name_wins_and_ambiguous_name_is_reported():
+    make_folder("wavs", "A.wav", "a.mp3", "007.wav", "xy.wav", "XY.wav", "e\u0301, 2.wav")
+    corpus = read_corpus(write_file("metadata.csv", "A|x\na|x\na.mp3|x\n7|x\né, 2|x\nXy|x\n"))
+    names = [item.audio.name for item in corpus.utterances]
+    assert names == ["A.wav", "a.wav", "a.mp3", "007.wav", "e\u0301, 2.wav"]
     assert "does not say which file" in corpus.problems[0].message
 
 
-def test_a_namesake_in_another_speakers_folder_is_not_taken():
-    make(".", "ann/1.wav", "ann/2.wav", "bob/2.wav", "bob/3.wav")
-    path = put("metadata.csv", "bob/1.wav|No.\ncy/3.wav|No.\n2|No.\n3|Yes.\nD:\\x\\ann\\2.wav|Yes.")
-    assert [u.file for u in read_corpus(path).utterances] == ["bob/3.wav", "ann/2.wav"]
-    assert list(problems(path)) == [f"metadata.csv:{line}" for line in (1, 2, 3)]
+def test_file_with_the_same_name_in_another_folder_is_not_used():
+    make_folder(".", "ann/1.wav", "ann/2.wav", "bob/2.wav", "bob/3.wav")
+    path = write_file(
+        "metadata.csv", "bob/1.wav|No.\ncy/3.wav|No.\n2|No.\n3|Yes.\nD:\\x\\ann\\2.wav|Yes."
+    )
+    assert [item.file for item in read_corpus(path).utterances] == ["bob/3.wav", "ann/2.wav"]
+    assert list(read_problems(path)) == [f"metadata.csv:{line}" for line in (1, 2, 3)]
 
 
-def test_bad_rows_are_named_by_line():
+def test_bad_rows_are_reported_with_their_line():
     rows = ["gone|text", "a|Fine.", "b.1,Commas.", "c|This | that.", "|No id.", "b.11|Mistyped."]
-    found = problems(put("metadata.csv", "\n".join(rows)))
-    assert [u.id for u in read_corpus(Path()).utterances] == ["a"]
-    assert list(found) == [f"metadata.csv:{line}" for line in (1, 3, 4, 5, 6)]
-    assert "has no |" in found["metadata.csv:3"]
-    assert "more fields" in found["metadata.csv:4"]
-    assert "Did you mean b.1?" in found["metadata.csv:6"]
+    problems = read_problems(write_file("metadata.csv", "\n".join(rows)))
+    assert [item.id for item in read_corpus(Path()).utterances] == ["a"]
+    assert list(problems) == [f"metadata.csv:{line}" for line in (1, 3, 4, 5, 6)]
+    assert "has no |" in problems["metadata.csv:3"]
+    assert "more fields" in problems["metadata.csv:4"]
+    assert "Did you mean b.1?" in problems["metadata.csv:6"]
 
 
-def test_lines_are_counted_through_a_cell_of_several():
-    assert list(problems(put("metadata.csv", 'a,"One\n\ntwo"\ngone,Three'))) == ["metadata.csv:4"]
+def test_line_numbers_account_for_multiline_cells():
+    assert list(read_problems(write_file("metadata.csv", 'a,"One\n\ntwo"\ngone,Three'))) == [
+        "metadata.csv:4"
+    ]
 
 
-def test_a_comma_that_may_be_a_separator_is_not_guessed_at():
-    path = put("metadata.csv", "id,text\na,It cost 1,000 pounds.\nc,Fine.")
-    assert "more fields" in problems(path)["metadata.csv:2"]
-
-
-def test_windows_1252_is_told(caplog):
-    texts("a|Fine.\nc|Le café.".encode("cp1252"))
-    assert "metadata.csv:2 is not UTF-8, and is read as Windows-1252: 'café.'" in caplog.text
+def test_ambiguous_comma_is_reported():
+    path = write_file("metadata.csv", "id,text\na,It cost 1,000 pounds.\nc,Fine.")
+    assert "more fields" in read_problems(path)["metadata.csv:2"]
 
 
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("a|Fine.\nc|Привет всем".encode("cp1251"), ":2 is neither UTF-8 nor"),
-        ("a|今天天气很好".encode("gbk"), ":1 is neither UTF-8 nor"),
-        ("a|今日はいい天気ですね".encode("shift_jis"), ":1 is neither UTF-8 nor"),
-        ("a|Déjà vu, été".encode()[:-1], ":1 is neither UTF-8 nor"),
-        ("a|Fine.".encode("utf-16")[:-1], "is damaged UTF-16"),
+        ("a|Fine.\nc|Le café.".encode("cp1252"), ":2 is not valid UTF-8"),
+        ("a|Fine.".encode("utf-16-le"), ":1 contains a NUL character"),
+        ("a|Fine.".encode("utf-32"), ":1 contains a NUL character"),
+        ("a|Fine.\nc|Привет всем".encode("cp1251"), ":2 is not valid UTF-8"),
+        ("a|今天天气很好".encode("gbk"), ":1 is not valid UTF-8"),
+        ("a|今日はいい天気ですね".encode("shift_jis"), ":1 is not valid UTF-8"),
+        ("a|Déjà vu, été".encode()[:-1], ":1 is not valid UTF-8"),
+        ("a|Fine.".encode("utf-16")[:-1], "is not valid UTF-16"),
         (b"PK\3\4 a workbook", "save it as CSV"),
         (b"a|Fine.\nc|" + b"x" * 1_000_000, ":2 is over 1,000,000 characters"),
     ],
-    ids=range(7),
+    ids=range(10),
 )
-def test_what_cannot_be_read_is_refused(content, message):
+def test_undecodable_list_is_rejected(content, message):
     with pytest.raises(UserError, match=message):
-        texts(content)
+        read_texts(content)
 
 
 @pytest.mark.parametrize("piece", ['"', '",', '"|', ", ", "|", "(", " ", '\n"x,'])
-def test_a_long_line_of_anything_is_got_through(piece):
-    path = put("metadata.csv", f"a|Fine.\nb.1|Fine.\nc|{piece * 100_000}")
-    assert [u.text for u in read_corpus(path).utterances[:2]] == ["Fine.", "Fine."]
+def test_very_long_line_does_not_affect_other_rows(piece):
+    path = write_file("metadata.csv", f"a|Fine.\nb.1|Fine.\nc|{piece * 100_000}")
+    assert [item.text for item in read_corpus(path).utterances[:2]] == ["Fine.", "Fine."]

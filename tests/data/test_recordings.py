@@ -1,3 +1,5 @@
+"""Tests for decoding, preprocessing and caching the audio of a corpus."""
+
 import os
 import pickle
 import shutil
@@ -14,7 +16,7 @@ from lt_tts import UserError
 from lt_tts.audio import MelConfig
 from lt_tts.data.config import DataConfig
 from lt_tts.data.recordings import Recordings
-from tests.data.corpora import make, put
+from tests.data.corpora import make_folder, write_file
 from tests.speech import folder_of_speech, speech, strongest_hz, tone, write
 
 
@@ -26,7 +28,7 @@ def audio_by_id(recordings):
     return {clip.utterance.id: recordings.audio[clip] for clip in recordings.split.train}
 
 
-def test_audio_is_mixed_and_resampled_to_the_commonest_rate(tmp_path):
+def test_audio_is_downmixed_and_resampled_to_the_most_common_rate(tmp_path):
     write(tmp_path / "one.wav", tone(440, 1, 16_000), 16_000, subtype="FLOAT")
     write(tmp_path / "two.flac", tone(300, 1, 16_000), 16_000)
     write(
@@ -42,7 +44,7 @@ def test_audio_is_mixed_and_resampled_to_the_commonest_rate(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("rates", "given", "inherited", "expected"),
+    ("rates", "settings", "inherited", "expected"),
     [
         ({48_000: 2, 8000: 1}, None, None, MelConfig(sample_rate=24_000)),
         ({16_000: 1}, None, None, MelConfig(sample_rate=16_000)),
@@ -58,48 +60,50 @@ def test_audio_is_mixed_and_resampled_to_the_commonest_rate(tmp_path):
         ),
     ],
 )
-def test_where_mel_settings_come_from(rates, given, inherited, expected):
-    assert DataConfig(mel=given).mel_config(Counter(rates), inherited) == expected
+def test_precedence_of_mel_settings(rates, settings, inherited, expected):
+    assert DataConfig(mel=settings).mel_config(Counter(rates), inherited) == expected
 
 
-def test_the_cache_is_reused_until_a_file_changes(tmp_path):
-    corpus, cache = folder_of_speech(tmp_path / "corpus", 2), tmp_path / "cache"
-    changing = write(corpus / "tone.wav", tone(200, 1, 22_050))
+def test_cache_is_reused_until_a_file_changes(tmp_path):
+    corpus = folder_of_speech(tmp_path / "corpus", 2)
+    cache = tmp_path / "cache"
+    tone_file = write(corpus / "tone.wav", tone(200, 1, 22_050))
     listing = sorted(corpus.iterdir())
     first = prepare(corpus, cache_dir=cache)
-    (built,) = cache.rglob("*.f32")
-    written = built.stat().st_mtime_ns
+    (store_file,) = cache.rglob("*.f32")
+    modification_time = store_file.stat().st_mtime_ns
     assert np.array_equal(audio_by_id(prepare(corpus, cache_dir=cache))["demo_01"], speech(0))
-    assert built.stat().st_mtime_ns == written
+    assert store_file.stat().st_mtime_ns == modification_time
     assert sorted(corpus.iterdir()) == listing
 
-    times = changing.stat()
-    write(changing, tone(300, 1, 22_050))
-    os.utime(changing, ns=(times.st_atime_ns, times.st_mtime_ns))
+    times = tone_file.stat()
+    write(tone_file, tone(300, 1, 22_050))
+    os.utime(tone_file, ns=(times.st_atime_ns, times.st_mtime_ns))
     second = prepare(corpus, cache_dir=cache)
     assert strongest_hz(audio_by_id(second)["tone"], 22_050) == 300
     assert second.identity() != first.identity()
 
 
-def test_a_cut_cache_is_rebuilt(tmp_path):
-    corpus, cache = folder_of_speech(tmp_path / "corpus", 2), tmp_path / "cache"
+def test_truncated_cache_is_rebuilt(tmp_path):
+    corpus = folder_of_speech(tmp_path / "corpus", 2)
+    cache = tmp_path / "cache"
     prepare(corpus, cache_dir=cache)
     os.truncate(next(cache.rglob("*.f32")), 4000)
     assert np.array_equal(audio_by_id(prepare(corpus, cache_dir=cache))["demo_02"], speech(1))
 
 
-def test_a_moved_corpus_is_the_same_corpus(tmp_path):
+def test_moved_corpus_keeps_its_identity(tmp_path):
     before = prepare(folder_of_speech(tmp_path / "here", 3)).identity()
     assert prepare(shutil.move(tmp_path / "here", tmp_path / "there")).identity() == before
 
 
-def test_a_worker_gets_the_caches_path_not_its_samples(tmp_path):
-    sent = pickle.dumps(prepare(folder_of_speech(tmp_path, 3)))
-    assert len(sent) < 10_000
-    assert np.array_equal(audio_by_id(pickle.loads(sent))["demo_03"], speech(2))
+def test_pickled_recordings_do_not_contain_the_samples(tmp_path):
+    pickled = pickle.dumps(prepare(folder_of_speech(tmp_path, 3)))
+    assert len(pickled) < 10_000
+    assert np.array_equal(audio_by_id(pickle.loads(pickled))["demo_03"], speech(2))
 
 
-def test_unusable_files_are_named_and_too_many_are_refused(tmp_path, caplog):
+def test_unusable_files_are_reported_and_too_many_are_an_error(tmp_path, caplog):
     folder_of_speech(tmp_path, 3)
     (tmp_path / "text.wav").write_text("not audio")
     write(tmp_path / "empty.wav", np.zeros(0))
@@ -107,23 +111,24 @@ def test_unusable_files_are_named_and_too_many_are_refused(tmp_path, caplog):
     write(tmp_path / "demo_01.wav", speech(0))
     with pytest.raises(UserError, match=r"data\.max_left_out=1"):
         prepare(tmp_path)
-    for _cold_then_warm in range(2):
+    # The second pass uses the cache.
+    for _ in range(2):
         caplog.clear()
         assert sorted(audio_by_id(prepare(tmp_path, max_left_out=1))) == [
             "demo_01",
             "demo_02",
             "demo_03",
         ]
-        for complaint in (
+        for message in (
             "text.wav: the file cannot be read",
             "empty.wav: the file holds no",
             "nan.wav: the file holds NaN",
             "was used at",
         ):
-            assert complaint in caplog.text
+            assert message in caplog.text
 
 
-def test_only_what_is_new_is_decoded(tmp_path, caplog):
+def test_only_new_recordings_are_decoded(tmp_path, caplog):
     caplog.set_level("INFO", "lt_tts")
     corpus = folder_of_speech(tmp_path / "corpus", 4)
     prepare(corpus)
@@ -141,13 +146,13 @@ def test_only_what_is_new_is_decoded(tmp_path, caplog):
 
 def test_segments_are_cut_from_their_recording(tmp_path):
     write(tmp_path / "long.flac", speech())
-    make(tmp_path, wav__scp="r long.flac", segments="a r 0 1\nb r 2 4")
+    make_folder(tmp_path, wav__scp="r long.flac", segments="a r 0 1\nb r 2 4")
     audio = audio_by_id(prepare(tmp_path))
     assert np.array_equal(audio["a"], speech()[:22_050])
     assert np.array_equal(audio["b"], speech()[44_100:88_200])
 
 
-def test_trimming_and_levelling(tmp_path, caplog):
+def test_trimming_and_loudness_normalization(tmp_path, caplog):
     write(tmp_path / "quiet.wav", np.pad(speech() / 30, 50_000), subtype="FLOAT")
     write(tmp_path / "spiky.wav", np.append(speech(1) / 30, 0.9), subtype="FLOAT")
     assert len(audio_by_id(prepare(tmp_path))["quiet"]) == len(speech()) + 100_000
@@ -161,7 +166,7 @@ def test_trimming_and_levelling(tmp_path, caplog):
         prepare(tmp_path, loudness=23)
 
 
-def test_a_long_recording_is_cut_into_pieces_in_bounded_memory(tmp_path):
+def test_long_recording_is_cut_into_pieces_in_bounded_memory(tmp_path):
     minute = np.resize(np.concatenate([speech(i) for i in range(20)]), 60 * 22_050)
     with soundfile.SoundFile(tmp_path / "hour.wav", "w", 22_050, 1) as file:
         for _ in range(60):
@@ -174,13 +179,15 @@ def test_a_long_recording_is_cut_into_pieces_in_bounded_memory(tmp_path):
     assert (len(recordings.split.train), len(recordings.split.validation)) == (342, 18)
     piece = audio_by_id(recordings)["hour@3070"]
     assert np.corrcoef(piece, minute[220_500:441_000])[0, 1] > 0.9999
+
+    # A run continues even if its cache and its corpus are deleted.
     shutil.rmtree("c")
     (tmp_path / "hour.wav").unlink()
     assert len(recordings.audio[recordings.split.validation[0]]) == 220_500
 
 
-def test_a_copy_of_a_test_utterance_that_must_be_trained_on_is_told(tmp_path, caplog):
+def test_unavoidable_copy_of_a_test_utterance_gets_a_warning(tmp_path, caplog):
     corpus = folder_of_speech(tmp_path / "corpus", 1)
     shutil.copy(corpus / "demo_01.flac", corpus / "again.flac")
-    prepare(corpus, test_ids=put(tmp_path / "test.txt", "again"))
-    assert "flatters their scores: again = demo_01" in caplog.text
+    prepare(corpus, test_ids=write_file(tmp_path / "test.txt", "again"))
+    assert "inflates their scores: again = demo_01" in caplog.text

@@ -1,15 +1,21 @@
+"""Tests for splitting a corpus, and for reading lists of test ids."""
+
 import pytest
 
 from lt_tts import UserError
-from lt_tts.data.cache.audio import Clip, packed
+from lt_tts.data.cache.audio import Clip, pack_clips
 from lt_tts.data.split import read_test_ids, split_clips
 from lt_tts.data.utterance import Utterance
 
 
 def split(names, size=None, test_ids=None):
-    clips = [Clip(Utterance(str(n), f"{n}.wav", ""), at, 1, at) for at, n in enumerate(names)]
+    """Split a corpus that has these ids, and return the ids of each split."""
+    clips = [
+        Clip(Utterance(str(name), f"{name}.wav", ""), start=index, length=1, checksum=index)
+        for index, name in enumerate(names)
+    ]
     held_out = read_test_ids(test_ids, [clip.utterance for clip in clips])
-    parts = vars(split_clips(packed(clips), size, held_out))
+    parts = vars(split_clips(pack_clips(clips), size, held_out))
     return {part: [clip.utterance.id for clip in members] for part, members in parts.items()}
 
 
@@ -25,34 +31,35 @@ def split(names, size=None, test_ids=None):
         (9, 4, 4),
     ],
 )
-def test_sizes(count, size, expected):
+def test_validation_size(count, size, expected):
     parts = split(range(count), size)
     assert len(parts["validation"]) == expected
     assert sorted(map(int, parts["train"] + parts["validation"])) == list(range(count))
 
 
-def test_it_ignores_order_and_barely_moves_as_a_corpus_grows():
+def test_split_ignores_order_and_is_stable_as_the_corpus_grows():
     assert split(range(3000)) == split(reversed(range(3000)))
     assert len(set(split(range(3000))["validation"]) & set(split(range(3100))["validation"])) > 90
 
 
-def test_test_utterances_are_in_neither_other_part(tmp_path, caplog):
-    listed = tmp_path / "test.txt"
-    listed.write_text(
+def test_test_utterances_are_excluded_from_training_and_validation(tmp_path, caplog):
+    ids_file = tmp_path / "test.txt"
+    ids_file.write_text(
         "1|Text, here.\nwavs/2.wav\ttext\n3,text\n4 text\nmy clip, 5|text\n6\n77|Unknown.\n"
     )
-    parts = split([*range(6), "deep/6", "my clip, 5"], test_ids=listed)
+    parts = split([*range(6), "deep/6", "my clip, 5"], test_ids=ids_file)
     assert set(parts["test"]) == {"1", "2", "3", "4", "my clip, 5", "deep/6"}
     assert set(parts["train"] + parts["validation"]) == {"0", "5"}
     assert "77 (test.txt:7)" in caplog.text
 
 
-def test_refusals(tmp_path):
-    (listed := tmp_path / "test.txt").write_text("x\n")
+def test_impossible_splits_are_rejected(tmp_path):
+    ids_file = tmp_path / "test.txt"
+    ids_file.write_text("x\n")
     with pytest.raises(UserError, match="names no utterance"):
-        split(range(5), test_ids=listed)
+        split(range(5), test_ids=ids_file)
     with pytest.raises(UserError, match="names every utterance"):
-        split(["x"], test_ids=listed)
+        split(["x"], test_ids=ids_file)
     with pytest.raises(UserError, match="none to train on"):
         split(range(5), size=5)
 
@@ -68,13 +75,15 @@ def test_refusals(tmp_path):
         "id|text\na1|a3\na2|a4",
     ],
 )
-def test_any_list_can_name_the_test_utterances(tmp_path, content, caplog):
-    (listed := tmp_path / "test.txt").write_text(content, "utf-16")
-    assert sorted(split(["a1", "a2", "a3", "a4"], test_ids=listed)["test"]) == ["a1", "a2"]
+def test_test_ids_can_be_in_any_list_format(tmp_path, content, caplog):
+    ids_file = tmp_path / "test.txt"
+    ids_file.write_text(content, "utf-16")
+    assert sorted(split(["a1", "a2", "a3", "a4"], test_ids=ids_file)["test"]) == ["a1", "a2"]
     assert not caplog.text
 
 
-def test_a_folder_tells_namesakes_apart_and_a_bare_name_means_all(tmp_path):
-    (listed := tmp_path / "test.txt").write_text("wavs/ann/1.wav\n2\n")
-    held_out = split(["ann/1", "ann/2", "bob/1", "bob/2", "bob/3"], test_ids=listed)["test"]
+def test_path_selects_one_duplicate_name_and_bare_name_selects_all(tmp_path):
+    ids_file = tmp_path / "test.txt"
+    ids_file.write_text("wavs/ann/1.wav\n2\n")
+    held_out = split(["ann/1", "ann/2", "bob/1", "bob/2", "bob/3"], test_ids=ids_file)["test"]
     assert sorted(held_out) == ["ann/1", "ann/2", "bob/2"]

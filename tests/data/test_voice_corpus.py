@@ -1,3 +1,5 @@
+"""Tests for the tokens, speakers and features of a voice's corpus."""
+
 import pickle
 from pathlib import Path
 
@@ -13,8 +15,11 @@ from lt_tts.data.voice_corpus import VoiceCorpus
 from tests.speech import folder_of_speech, tone, write
 
 
-def prepared(rows=None, **settings):
-    """`rows` are (the row without its id, seconds)."""
+def prepare_corpus(rows=None, **settings):
+    """Write and prepare a corpus, or prepare the existing one if `rows` is None.
+
+    Each row is its line in the list without the id, and the length of its audio in seconds.
+    """
     if rows:
         for number, (_, seconds) in enumerate(rows):
             write(Path(f"corpus/{number}.wav"), tone(200, seconds, 16_000), 16_000)
@@ -35,50 +40,50 @@ def prepared(rows=None, **settings):
         ("the end " * 9, 31, "raise data.max_seconds"),
     ],
 )
-def test_what_a_voice_cannot_learn_is_named_and_left_out(text, seconds, message, caplog):
+def test_unusable_transcripts_are_reported_and_left_out(text, seconds, message, caplog):
     rows = [("the cat", 1), (text, seconds)]
     with pytest.raises(UserError, match="1 of the 2 utterances") as caught:
-        prepared(rows)
+        prepare_corpus(rows)
     assert message in str(caught.value)
-    assert len(prepared(max_left_out=1).train) == 1
+    assert len(prepare_corpus(max_left_out=1).train) == 1
     assert "metadata.csv:2: 1 has" in caplog.text or "metadata.csv:2: 1 lasts" in caplog.text
 
 
-def test_a_corpus_needs_transcripts_which_may_lie_beside_the_audio():
+def test_transcripts_are_required_and_can_be_beside_the_audio():
     folder = folder_of_speech(Path("corpus"), 2)
     with pytest.raises(UserError, match="has no transcripts"):
-        prepared()
+        prepare_corpus()
     (folder / "demo_01.txt").write_text("The 2 ferries\nleft.\n")
     (folder / "demo_02.lab").write_text("Would you?")
-    corpus = prepared()
+    corpus = prepare_corpus()
     assert {line.tokens for line in corpus.train} == {
         "the two ferries left.",
         "would you?",
     }
 
 
-def test_numbers_become_english_only_in_an_english_corpus(caplog):
-    corpus = prepared([("Größe 3 ist weg", 1)])
+def test_numbers_are_expanded_only_in_an_english_corpus(caplog):
+    corpus = prepare_corpus([("Größe 3 ist weg", 1)])
     assert corpus.train[0].tokens == "größe 3 ist weg"
     assert "The transcripts hold digits (3)" in caplog.text
     with pytest.raises(UserError, match=r"Set data\.text\.language"):
-        prepared(text={"phonemes": True})
-    corpus = prepared(text={"language": "EN_gb"})
+        prepare_corpus(text={"phonemes": True})
+    corpus = prepare_corpus(text={"language": "EN_gb"})
     assert corpus.train[0].tokens == "größe three ist weg"
 
 
-def test_frames_too_coarse_for_speech_are_warned_of(caplog):
-    prepared([("the cat", 1)])
-    prepared(mel={"sample_rate": 8000})
+def test_long_hop_length_gets_a_warning(caplog):
+    prepare_corpus([("the cat", 1)])
+    prepare_corpus(mel={"sample_rate": 8000})
     assert not caplog.text
-    prepared(mel={"sample_rate": 8000, "hop_length": 256})
+    prepare_corpus(mel={"sample_rate": 8000, "hop_length": 256})
     assert "data.mel.n_fft=512 data.mel.hop_length=128" in caplog.text
 
 
-def test_symbols_and_speakers_come_from_training_alone(caplog):
+def test_symbols_and_speakers_come_only_from_the_training_split(caplog):
     rows = [("ann|the cat", 1), ("ann|the hat", 1), ("ann|the zat", 1), ("ann|a hat", 1)]
     Path("test.txt").write_text("2\n4\n")
-    corpus = prepared([*rows, ("bob|the cat", 1)], test_ids="test.txt")
+    corpus = prepare_corpus([*rows, ("bob|the cat", 1)], test_ids="test.txt")
     assert corpus.speakers == ["ann"]
     assert "z" not in corpus.frontend.table.symbols
     assert [line.tokens for line in corpus.test] == ["the at"]
@@ -95,18 +100,18 @@ def test_symbols_and_speakers_come_from_training_alone(caplog):
         (["1|one", "2|two", "1|one", "2|two"], ["default"]),
     ],
 )
-def test_a_column_of_speakers_is_known_without_a_header(rows, speakers, caplog):
-    corpus = prepared([(row, 1) for row in rows])
+def test_speaker_column_is_detected_without_a_header(rows, speakers, caplog):
+    corpus = prepare_corpus([(row, 1) for row in rows])
     assert corpus.speakers == speakers
     assert {"one", "two"} <= {line.tokens for line in corpus.train}
     assert ("|speaker" in caplog.text) == (len(speakers) > 1)
 
 
 @pytest.mark.parametrize("mel", [None, "vocos"])
-def test_features_are_extracted_once_and_again_when_they_would_differ(mel, caplog):
+def test_features_are_cached_until_the_audio_or_settings_change(mel, caplog):
     caplog.set_level("INFO", "lt_tts")
-    prepared([("the cat", 1), ("the hat", 0.77)], mel=mel)
-    corpus = prepared(mel=mel, validation_size=1)
+    prepare_corpus([("the cat", 1), ("the hat", 0.77)], mel=mel)
+    corpus = prepare_corpus(mel=mel, validation_size=1)
     assert caplog.text.count("Extracting") == 1
     for line in [*corpus.train, *corpus.validation]:
         values, hertz = pickle.loads(pickle.dumps(corpus.features))[line.clip]
@@ -114,6 +119,9 @@ def test_features_are_extracted_once_and_again_when_they_would_differ(mel, caplo
         np.testing.assert_array_equal(values, MelTransform(corpus.recordings.mel)(audio).T)
         assert np.median(hertz) == pytest.approx(200, rel=0.01)
     write(Path("corpus/0.wav"), tone(300, 1, 16_000), 16_000)
-    corpus = prepared(mel=mel)
-    assert {round(np.median(corpus.features[x.clip][1]), -1) for x in corpus.train} == {200, 300}
-    assert prepared(mel={"n_mels": 40}).features[corpus.train[0].clip][0].shape[1] == 40
+    corpus = prepare_corpus(mel=mel)
+    assert {round(np.median(corpus.features[line.clip][1]), -1) for line in corpus.train} == {
+        200,
+        300,
+    }
+    assert prepare_corpus(mel={"n_mels": 40}).features[corpus.train[0].clip][0].shape[1] == 40

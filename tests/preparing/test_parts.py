@@ -1,3 +1,5 @@
+"""Tests for the steps of `prepare`: alignment, cutting, and reading transcripts."""
+
 from itertools import pairwise
 from pathlib import Path
 
@@ -6,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lt_tts.preparing.speech import LONGEST_CLIP, clips_of, cut
+from lt_tts.preparing.speech import MAX_CLIP_SECONDS, group_into_clips, read_spans
 from lt_tts.preparing.transcript import Aligner, read_transcript
 from tests.cli.commands import command
 from tests.speech import speech, write
@@ -18,12 +20,14 @@ A Heading
 The mail toiled up the hill; the horses stopped three times."""
 
 
-def aligned(*heard, text=BOOK, language="en"):
-    return [m.text if m.is_sound else None for m in Aligner(text, language).align(heard)]
+def align(*hypotheses, text=BOOK, language="en"):
+    """Return the text that is matched with each hypothesis, or None if the match is unreliable."""
+    matches = Aligner(text, language).align(hypotheses)
+    return [match.text if match.is_reliable else None for match in matches]
 
 
-def test_unread_lines_are_passed_over_and_misheard_words_are_mended():
-    assert aligned(
+def test_alignment_skips_unread_lines_and_corrects_misrecognized_words():
+    assert align(
         "It was the best of times.",
         "He was the worst of time",
         "Mister Laurie paid five dollars in 1775, a fortune.",
@@ -39,17 +43,17 @@ def test_unread_lines_are_passed_over_and_misheard_words_are_mended():
 
 
 @pytest.mark.parametrize(
-    "heard",
+    "hypothesis",
     ["Sorry, let me find my glasses.", "It was the best, it was the worst of times.", ""],
 )
-def test_a_clip_with_other_words_is_refused_and_its_neighbour_is_not(heard):
+def test_mismatched_clip_is_rejected_but_its_neighbor_is_kept(hypothesis):
     last = "Nobody read this sentence aloud."
-    assert aligned(heard, last) == [None, last]
+    assert align(hypothesis, last) == [None, last]
 
 
-def test_text_without_spaces():
+def test_alignment_of_text_without_spaces():
     text = "今天天气很好。我们去公园散步吧。"
-    assert aligned("今天天汽很好", "我们去公园散步吧", text=text, language="zh") == [
+    assert align("今天天汽很好", "我们去公园散步吧", text=text, language="zh") == [
         text[:7],
         text[7:],
     ]
@@ -57,18 +61,20 @@ def test_text_without_spaces():
 
 @settings(derandomize=True, max_examples=50, deadline=None)
 @given(st.lists(st.tuples(st.floats(0.2, 2), st.floats(0.1, 15)), max_size=30))
-def test_clips_hold_all_the_speech_and_end_in_pauses(lengths):
-    stretches = np.cumsum(lengths).reshape(-1, 2).tolist()
-    clips = clips_of(stretches)
-    assert all(sum(a <= start and end <= b for a, b in clips) == 1 for start, end in stretches)
-    assert all(one[1] <= other[0] + 0.002 for one, other in pairwise(clips))
-    assert all(end - start <= LONGEST_CLIP + 0.41 for start, end in clips)
+def test_clips_contain_all_speech_and_end_in_pauses(lengths):
+    segments = np.cumsum(lengths).reshape(-1, 2).tolist()
+    clips = group_into_clips(segments)
+    for start, end in segments:
+        assert sum(clip_start <= start and end <= clip_end for clip_start, clip_end in clips) == 1
+    assert all(clip[1] <= next_clip[0] + 0.002 for clip, next_clip in pairwise(clips))
+    assert all(end - start <= MAX_CLIP_SECONDS + 0.41 for start, end in clips)
 
 
-def test_cutting_gives_the_files_own_samples():
+def test_read_spans_returns_the_exact_samples():
     samples = np.tile(speech(), 20)
-    path, spans = write(Path("a.wav"), samples, 20_000), [(0.5, 1), (1, 30), (60, 61)]
-    for (start, end), sound in zip(spans, cut(path, spans), strict=True):
+    path = write(Path("a.wav"), samples, 20_000)
+    spans = [(0.5, 1), (1, 30), (60, 61)]
+    for (start, end), sound in zip(spans, read_spans(path, spans), strict=True):
         assert np.array_equal(sound.samples, samples[round(start * 20_000) : end * 20_000])
 
 
@@ -88,7 +94,7 @@ def test_cutting_gives_the_files_own_samples():
         ("a.txt", "Tom & I\n\n1984"),
     ],
 )
-def test_subtitles_give_their_words(name, content):
+def test_only_spoken_words_are_read_from_subtitles(name, content):
     Path(name).write_bytes(content.replace("\n", "\r\n").encode("utf-16"))
     assert read_transcript(Path(name)) == "Tom & I\n1984"
 
@@ -99,8 +105,6 @@ def test_other_commands_point_to_prepare():
     assert "There is no text" in command("check", "talk").out
     for path in ("talk", "talk/a.wav", "talk/a.srt"):
         for recipe in ("experiment=clone", "model=conv_voice"):
-            assert (
-                "lt-tts prepare"
-                in command("train", recipe, f"data.path={path}", "logger=none", status=2).err
-            )
+            result = command("train", recipe, f"data.path={path}", "logger=none", status=2)
+            assert "lt-tts prepare" in result.err
     assert "already holds" in command("prepare", "talk/a.wav", "-o", "talk", status=2).err

@@ -1,1 +1,1 @@
-"""Audio, features and tokens, computed once and kept on disk."""
+"""On-disk caches of audio, features and tokens, which are computed once for each corpus."""

@@ -1,6 +1,4 @@
-"""A corpus's audio, decoded and resampled once into one memory-mapped file."""
-
-from __future__ import annotations
+"""The audio cache, in which each recording of a corpus is decoded and resampled only once."""
 
 import logging
 import os
@@ -17,149 +15,224 @@ import numpy as np
 from lt_tts.audio.levels import loudness, sounding_span
 from lt_tts.audio.scanning import Scan, scan
 from lt_tts.data.cache.packed import Packed
-from lt_tts.data.cache.store import Entry, Store, Values, digest, digest_of_each, locked
-from lt_tts.data.checks import leave_out_audio, results_or_faults
+from lt_tts.data.cache.store import (
+    VALUE_SIZE,
+    Entry,
+    Store,
+    Values,
+    digest,
+    digest_iterable,
+    lock_folder,
+)
+from lt_tts.data.checks import drop_unusable_audio, map_audio_files
 from lt_tts.data.utterance import Corpus, Utterance
 
-# Part of every name, so a change of layout, of resampler or of what is usable costs only a rebuild.
+# The version is part of the store's name. Increase it to rebuild every cache after a change to the
+# file layout, to the resampler, or to which audio is usable.
 _VERSION = 2
-_FIELDS = [("rate", "<i4"), ("clipped", "<f4"), ("upsampled_from", "<i4"), ("is_held_back", "?")]
-_SECONDS_BETWEEN_REPORTS = 30
+_SCAN_FIELDS = [("rate", "<i4"), ("clipped", "<f4"), ("upsampled_from", "<i4")]
+_RECORD_FIELDS = [*_SCAN_FIELDS, ("is_peak_limited", "?")]
+_PROGRESS_INTERVAL_SECONDS = 30
+_BLOCK_SAMPLES = 1 << 19
+_MAX_PEAK = 0.99
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
 class Clip:
+    """An utterance and the location of its samples in the cache.
+
+    Args:
+        utterance: The utterance and its labels.
+        start: The index of its first sample in the `CachedAudio`.
+        length: The number of samples.
+        checksum: The hash of its source audio, from `FileIndex.checksums`.
+    """
+
     utterance: Utterance
     start: int
     length: int
     checksum: int
 
 
-def packed(clips: Iterable[Clip]) -> Packed[Clip]:
-    fields = attrgetter(*Utterance.__slots__)
-    rows = ((clip.start, clip.length, clip.checksum, *fields(clip.utterance)) for clip in clips)
-    return Packed(rows, _unpacked)
+@dataclass(frozen=True)
+class AudioPreprocessing:
+    """The processing that is applied to audio as it is cached.
 
+    The values of these fields, in this order, are part of the cache's key.
 
-def _unpacked(start: int, length: int, checksum: int, *utterance: Any) -> Clip:
-    return Clip(Utterance(*utterance), start, length, checksum)
+    Args:
+        rate: The sample rate to convert to.
+        trim_db: If it is set, both ends are trimmed where they are this many decibels quieter than
+            the loudest part.
+        loudness: If it is set, the loudness to normalize to, in LUFS.
+    """
+
+    rate: int
+    trim_db: float | None = None
+    loudness: float | None = None
 
 
 class CachedAudio(Values):
+    """The cached samples of a corpus. `audio[clip]` is a read-only float32 array, (samples,)."""
+
     @property
     def settings(self) -> str:
-        """With a clip's checksum, this decides its samples."""
+        """Return a key for the preprocessing. It and a clip's checksum determine the samples."""
         return self.path.stem.rpartition("-")[0]
 
     def __getitem__(self, clip: Clip) -> np.ndarray:
         return self.read(clip.start, clip.length)
 
 
+def pack_clips(clips: Iterable[Clip]) -> Packed[Clip]:
+    """Store clips in a compact sequence."""
+    get_fields = attrgetter(*Utterance.__slots__)
+    rows = ((clip.start, clip.length, clip.checksum, *get_fields(clip.utterance)) for clip in clips)
+    return Packed(rows, _build_clip)
+
+
+def _build_clip(start: int, length: int, checksum: int, *utterance_fields: Any) -> Clip:
+    return Clip(Utterance(*utterance_fields), start, length, checksum)
+
+
+def fingerprint(clips: Sequence[Clip]) -> str:
+    """Return a digest of the clips' ids, audio and order. Checkpoints store it."""
+    return digest_iterable((clip.utterance.id, f"{clip.checksum:016x}") for clip in clips)
+
+
 def default_cache_folder() -> Path:
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return Path(os.environ.get("LT_TTS_CACHE") or home / "lt_tts")
+    """Return `$LT_TTS_CACHE`, or else `lt_tts` in the user's cache folder."""
+    cache_home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("LT_TTS_CACHE") or cache_home / "lt_tts")
 
 
-def folder_for(paths: Sequence[Path], root: Path) -> Path:
+def corpus_cache_folder(paths: Sequence[Path], root: Path) -> Path:
+    """Return the folder under `root` that contains the caches of the corpus at `paths`."""
     return root / digest(*(str(path.resolve()) for path in paths))
+
+
+folder_for = corpus_cache_folder  # MOVED
 
 
 def cache_audio(
     corpus: Corpus, checksums: np.ndarray, settings: AudioPreprocessing, folder: Path
 ) -> tuple[CachedAudio, Packed[Clip], Iterator[Scan]]:
-    """Decode what is new. Unusable audio leaves `corpus`, and is tried again at every start."""
-    faults: dict[int, str] = {}
-    with locked(folder):
+    """Decode the recordings that are not cached yet, and drop the unusable ones from `corpus`.
+
+    Failures are not cached, so unusable recordings are tried again in every run.
+
+    Args:
+        corpus: The corpus, whose utterances and problems are updated.
+        checksums: The checksum of each utterance, (utterances,).
+        settings: The processing to apply.
+        folder: The corpus's cache folder.
+
+    Returns:
+        The cached audio, and the clip and the measurements of each remaining utterance.
+    """
+    errors: dict[int, str] = {}
+    with lock_folder(folder):
         name = f"audio-{digest(_VERSION, astuple(settings))}"
-        store = Store(folder, name, checksums, _FIELDS)
-        distinct, firsts = np.unique(checksums, return_index=True)
-        new = np.sort(firsts[~store.records.has(distinct)])
-        if len(new):
-            log.info("Caching %d recordings at %d Hz in %s", len(new), settings.rate, folder)
-        utterances = [corpus.utterances[at] for at in new]
-        store.add(_entries(utterances, checksums[new].tolist(), settings, folder, faults))
+        store = Store(folder, name, checksums, _RECORD_FIELDS)
+        missing = store.records.find_missing(checksums)
+        if len(missing):
+            log.info("Caching %d recordings at %d Hz in %s", len(missing), settings.rate, folder)
+        utterances = [corpus.utterances[index] for index in missing]
+        store.add(_decode_all(utterances, checksums[missing].tolist(), settings, folder, errors))
         audio = CachedAudio(store.path)
-    usable = store.records.has(checksums)
-    leave_out_audio(corpus, {int(at): faults[int(checksums[at])] for at in np.flatnonzero(~usable)})
-    rows = store.records[checksums[usable]]
-    if held_back := int(rows["is_held_back"].sum()):
-        log.warning("%d recordings stay under data.loudness, which would clip them.", held_back)
-    places = (map(int, rows[field]) for field in ("start", "length", "key"))
-    scans = (
-        Scan(length / settings.rate, *findings)
-        for length, *findings in map(np.void.item, rows[["length", *Scan._fields[1:]]])
-    )
-    return audio, packed(map(Clip, corpus.utterances, *places)), scans
+
+    is_usable = store.records.has(checksums)
+    unusable = np.flatnonzero(~is_usable).tolist()
+    drop_unusable_audio(corpus, {index: errors[int(checksums[index])] for index in unusable})
+    rows = store.records[checksums[is_usable]]
+    limited_count = int(rows["is_peak_limited"].sum())
+    if limited_count:
+        log.warning(
+            "%d recordings stay under data.loudness, because reaching it would clip them.",
+            limited_count,
+        )
+
+    starts = map(int, rows["start"])
+    lengths = map(int, rows["length"])
+    keys = map(int, rows["key"])
+    clips = pack_clips(map(Clip, corpus.utterances, starts, lengths, keys))
+    return audio, clips, _restore_scans(rows, settings.rate)
 
 
-def fingerprint(clips: Sequence[Clip]) -> str:
-    return digest_of_each((clip.utterance.id, f"{clip.checksum:016x}") for clip in clips)
+def _restore_scans(rows: np.ndarray, sample_rate: int) -> Iterator[Scan]:
+    for row in rows[["length", "rate", "clipped", "upsampled_from"]]:
+        length, rate, clipped, upsampled_from = row.item()
+        yield Scan(length / sample_rate, rate, clipped, upsampled_from)
 
 
-def _entries(
+def _decode_all(
     utterances: Sequence[Utterance],
-    keys: Sequence[int],
+    checksums: Sequence[int],
     settings: AudioPreprocessing,
     folder: Path,
-    faults: dict[int, str],
+    errors: dict[int, str],
 ) -> Iterator[Entry]:
-    results = results_or_faults(lambda each: PreprocessedAudio(each, settings, folder), utterances)
-    reported = time.monotonic()
-    for done, (key, result) in enumerate(zip(keys, results, strict=True)):
+    """Yield a store entry for each usable utterance. Add the others to `errors`, by checksum."""
+    results = map_audio_files(lambda item: _DecodedAudio(item, settings, folder), utterances)
+    last_report = time.monotonic()
+    for count, (checksum, result) in enumerate(zip(checksums, results, strict=True)):
         if isinstance(result, str):
-            faults[key] = result
+            errors[checksum] = result
         else:
-            yield key, result.drain(), (*result.scan[1:], result.is_held_back)
-        if time.monotonic() > reported + _SECONDS_BETWEEN_REPORTS:
-            log.info("Cached %d of %d.", done, len(keys))
-            reported = time.monotonic()
+            measured = result.scan
+            fields = (measured.rate, measured.clipped, measured.upsampled_from)
+            yield checksum, result.consume(), (*fields, result.is_peak_limited)
+        if time.monotonic() - last_report > _PROGRESS_INTERVAL_SECONDS:
+            log.info("Cached %d of %d.", count, len(checksums))
+            last_report = time.monotonic()
 
 
-# An utterance as training reads it: mono, resampled and, if asked, trimmed and levelled.
+class _DecodedAudio:
+    """An utterance's audio in mono, resampled, and optionally trimmed and normalized.
 
-_BLOCK_SAMPLES = 1 << 19
-_HIGHEST_PEAK = 0.99
+    A long recording is buffered in an unnamed file in `temp_folder`, so that memory stays bounded.
+    """
 
-
-@dataclass(frozen=True)
-class AudioPreprocessing:
-    rate: int
-    trim_db: float | None = None
-    loudness: float | None = None
-
-
-class PreprocessedAudio:
-    """A long one waits in a nameless file in `scratch`, so that memory stays bounded."""
-
-    def __init__(self, utterance: Utterance, settings: AudioPreprocessing, scratch: Path) -> None:
-        self._spool = SpooledTemporaryFile(8 * _BLOCK_SAMPLES, dir=str(scratch))  # noqa: SIM115
+    def __init__(
+        self, utterance: Utterance, settings: AudioPreprocessing, temp_folder: Path
+    ) -> None:
+        max_bytes_in_memory = 2 * VALUE_SIZE * _BLOCK_SAMPLES
+        self._buffer = SpooledTemporaryFile(max_bytes_in_memory, dir=str(temp_folder))  # noqa: SIM115
         try:
-            self.scan: Scan = scan(utterance.audio, utterance.span, settings.rate, self._write)
+            self.scan: Scan = scan(utterance.audio, utterance.span, settings.rate, self._append)
         except BaseException:
-            self._spool.close()
+            self._buffer.close()
             raise
-        self._start, self._end, self._gain = 0, self._spool.tell() // 4, 1.0
-        #: Whether reaching the loudness would have clipped it, so that it stays quieter.
-        self.is_held_back = False
+        self._start = 0
+        self._end = self._buffer.tell() // VALUE_SIZE
+        self._gain = 1.0
+        #: Whether the audio stays below the target loudness, because reaching it would clip.
+        self.is_peak_limited = False
+
         if settings.trim_db is not None:
-            self._start, end = sounding_span(self._blocks(), settings.rate, settings.trim_db)
+            self._start, end = sounding_span(self._read_blocks(), settings.rate, settings.trim_db)
             self._end = min(self._end, end)
         if settings.loudness is not None:
-            wanted = 10 ** ((settings.loudness - loudness(self._blocks(), settings.rate)) / 20)
-            most = _HIGHEST_PEAK / max(float(np.abs(block).max()) for block in self._blocks())
-            self._gain, self.is_held_back = min(wanted, most), wanted > most
+            gain_db = settings.loudness - loudness(self._read_blocks(), settings.rate)
+            target_gain = 10 ** (gain_db / 20)
+            peak = max(float(np.abs(block).max()) for block in self._read_blocks())
+            max_gain = _MAX_PEAK / peak
+            self._gain = min(target_gain, max_gain)
+            self.is_peak_limited = target_gain > max_gain
 
-    def drain(self) -> Iterator[np.ndarray]:
-        with self._spool:
-            yield from (block * self._gain for block in self._blocks())
+    def consume(self) -> Iterator[np.ndarray]:
+        """Yield the final samples in blocks, and then release the buffer."""
+        with self._buffer:
+            for block in self._read_blocks():
+                yield block * self._gain
 
-    def _write(self, samples: np.ndarray) -> None:
-        self._spool.write(samples.tobytes())
+    def _append(self, samples: np.ndarray) -> None:
+        self._buffer.write(samples.tobytes())
 
-    def _blocks(self) -> Iterator[np.ndarray]:
-        self._spool.seek(4 * self._start)
+    def _read_blocks(self) -> Iterator[np.ndarray]:
+        self._buffer.seek(VALUE_SIZE * self._start)
         for start in range(self._start, self._end, _BLOCK_SAMPLES):
-            raw = self._spool.read(4 * min(_BLOCK_SAMPLES, self._end - start))
-            yield np.frombuffer(raw, np.float32)
+            length = min(_BLOCK_SAMPLES, self._end - start)
+            yield np.frombuffer(self._buffer.read(VALUE_SIZE * length), np.float32)

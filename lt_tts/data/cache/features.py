@@ -1,4 +1,4 @@
-"""Mels and pitch, extracted once into one memory-mapped file beside the cached audio."""
+"""The caches of model inputs: mel spectrograms, pitch and tokens."""
 
 import json
 import logging
@@ -14,120 +14,152 @@ import lt_tts.text
 from lt_tts.audio import MelConfig, MelTransform
 from lt_tts.audio.pitch import track_pitch
 from lt_tts.data.cache.audio import CachedAudio, Clip
-from lt_tts.data.cache.store import Records, Store, Values, digest, digest_of_each, locked
+from lt_tts.data.cache.store import Records, Store, Values, digest, digest_iterable, lock_folder
 from lt_tts.files import replacing
 from lt_tts.text.tokenizer import Tokenizer
 
+# The version is part of the stores' names. Increase it when the extracted values change.
 _VERSION = 2
-_PLACE = np.dtype([("start", np.int64), ("length", np.int64), ("key", np.uint64)])
+_LOCATION_DTYPE = np.dtype([("start", np.int64), ("length", np.int64), ("key", np.uint64)])
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Features:
+    """The cached mel spectrograms and pitch of a voice's corpus.
+
+    Args:
+        values: The stored frames, each of which has `n_mels` mel values followed by the pitch.
+        records: The location of each clip's frames.
+        n_mels: The number of mel bins.
+    """
+
     values: Values
     records: Records
     n_mels: int
 
     def __getitem__(self, clip: Clip) -> tuple[np.ndarray, np.ndarray]:
-        """Log-mels (frames, bins), and hertz (frames,) with 0 where it is unvoiced."""
-        rows = self.values.rows(self.records[clip.checksum], self.n_mels + 1)
-        return rows[:, :-1], rows[:, -1]
+        """Return log-mels, (frames, bins), and pitch in hertz, (frames,), with 0 where unvoiced."""
+        frames = self.values.rows(self.records[clip.checksum], self.n_mels + 1)
+        return frames[:, :-1], frames[:, -1]
 
 
 @dataclass(frozen=True)
 class Mels:
+    """The cached mel spectrograms of a recognizer's or a classifier's corpus.
+
+    Args:
+        values: The stored frames.
+        records: The location of each clip's frames.
+        n_mels: The number of mel bins.
+    """
+
     values: Values
     records: Records
     n_mels: int
 
     def __getitem__(self, clip: Clip) -> np.ndarray:
-        """Log-mels (frames, bins) that cover every sample, as inference makes them."""
-        return self.values.rows(self.records[_key(clip)], self.n_mels)
+        """Return log-mels, (frames, bins), that cover every sample, as they do at inference."""
+        return self.values.rows(self.records[_mel_key(clip)], self.n_mels)
 
 
 def cache_features(audio: CachedAudio, clips: Iterable[Clip], mel: MelConfig) -> Features:
+    """Extract the mels and pitch of the clips that are not cached yet, and open the cache."""
     transform = MelTransform(mel)
 
     def extract(samples: np.ndarray) -> np.ndarray:
         frames = mel.frames_in(len(samples))
-        values = transform(torch.from_numpy(samples)).T[:frames].numpy()
-        return np.column_stack([values, track_pitch(samples, mel, frames)])
+        log_mels = transform(torch.from_numpy(samples)).T[:frames].numpy()
+        return np.column_stack([log_mels, track_pitch(samples, mel, frames)])
 
-    places = ((clip.start, clip.length, clip.checksum) for clip in clips)
-    return Features(*_cached("features", "mels and pitch", audio, places, mel, extract), mel.n_mels)
+    locations = ((clip.start, clip.length, clip.checksum) for clip in clips)
+    values, records = _fill_store("features", "mels and pitch", audio, locations, mel, extract)
+    return Features(values, records, mel.n_mels)
 
 
 def cache_mels(audio: CachedAudio, clips: Iterable[Clip], mel: MelConfig) -> Mels:
+    """Extract the mels of the clips that are not cached yet, and open the cache."""
     transform = MelTransform(mel)
 
     def extract(samples: np.ndarray) -> np.ndarray:
         return transform.covering(torch.from_numpy(samples)).T.numpy()
 
-    places = ((clip.start, clip.length, _key(clip)) for clip in clips)
-    return Mels(*_cached("mels", "mels", audio, places, mel, extract), mel.n_mels)
+    locations = ((clip.start, clip.length, _mel_key(clip)) for clip in clips)
+    values, records = _fill_store("mels", "mels", audio, locations, mel, extract)
+    return Mels(values, records, mel.n_mels)
 
 
-def _key(clip: Clip) -> int:
-    """The pieces of a long recording share its checksum, and differ in their ids."""
+def _mel_key(clip: Clip) -> int:
+    """Return a key that includes the id, since the pieces of a recording share its checksum."""
     return int(digest(clip.checksum, clip.utterance.id), 16)
 
 
-def _cached(
-    kind: str,
-    what: str,
+def _fill_store(
+    prefix: str,
+    description: str,
     audio: CachedAudio,
-    rows: Iterable[tuple[int, int, int]],
+    locations: Iterable[tuple[int, int, int]],
     mel: MelConfig,
     extract: Callable[[np.ndarray], np.ndarray],
 ) -> tuple[Values, Records]:
-    places = np.fromiter(rows, _PLACE)
-    name = f"{kind}-{digest(_VERSION, asdict(mel), audio.settings)}"
-    with locked(audio.path.parent):
-        store = Store(audio.path.parent, name, places["key"])
-        distinct, firsts = np.unique(places["key"], return_index=True)
-        if new := sorted(places[firsts[~store.records.has(distinct)]].tolist()):
-            log.info("Extracting the %s of %d recordings.", what, len(new))
-        store.add((key, [extract(np.array(audio.read(*span)))], ()) for *span, key in new)
+    """Store `extract(samples)` for each (start, length, key) in `locations` with a new key."""
+    table = np.fromiter(locations, _LOCATION_DTYPE)
+    folder = audio.path.parent
+    name = f"{prefix}-{digest(_VERSION, asdict(mel), audio.settings)}"
+    with lock_folder(folder):
+        store = Store(folder, name, table["key"])
+        # Sorting by start makes the reads of the audio sequential.
+        missing = sorted(table[store.records.find_missing(table["key"])].tolist())
+        if missing:
+            log.info("Extracting the %s of %d recordings.", description, len(missing))
+        store.add(
+            (key, [extract(np.array(audio.read(start, length)))], ())
+            for start, length, key in missing
+        )
         return Values(store.path), store.records
-
-
-# A corpus's texts, normalised and tokenized once; espeak takes a minute over a large one.
 
 
 def tokenize_all(
     texts: Sequence[str], tokenizer: Tokenizer, folder: Path
 ) -> Iterator[tuple[str, str]]:
-    """Each text normalised, and as tokens."""
-    kind = f"spelled-{digest(type(tokenizer).__name__, asdict(tokenizer))}"
-    path = folder / f"{kind}-{digest(_version(tokenizer), digest_of_each(texts))}.jsonl"
-    with locked(folder):
-        if _lines_in(path) != len(texts):
+    """Yield the normalized form and the tokens of each text.
+
+    The results are cached in `folder`, because espeak-ng takes a minute for a large corpus.
+    """
+    prefix = f"spelled-{digest(type(tokenizer).__name__, asdict(tokenizer))}"
+    path = folder / f"{prefix}-{digest(_describe_rules(tokenizer), digest_iterable(texts))}.jsonl"
+    with lock_folder(folder):
+        if not path.exists() or _count_complete_lines(path) != len(texts):
             if len(texts) > 1000:
-                log.info("Converting %d transcripts to symbols.", len(texts))
-            for outdated in folder.glob(f"{kind}-*"):
+                log.info("Tokenizing %d transcripts.", len(texts))
+            for outdated in folder.glob(f"{prefix}-*"):
                 outdated.unlink()
             with replacing(path) as file:
                 for text in texts:
                     normalized = tokenizer.normalize(text)
-                    file.write(
-                        f"{json.dumps([normalized, tokenizer.tokenize(normalized)])}\n".encode()
-                    )
+                    line = json.dumps([normalized, tokenizer.tokenize(normalized)])
+                    file.write(f"{line}\n".encode())
         with path.open("rb") as lines:
             for text, (normalized, tokens) in zip(texts, map(json.loads, lines), strict=True):
-                yield text if normalized == text else normalized, tokens  # held once, if equal
+                if normalized == text:
+                    # Sharing one string object saves memory.
+                    normalized = text
+                yield normalized, tokens
 
 
-def _lines_in(path: Path) -> int:
-    if not path.exists():
-        return -1
+def _count_complete_lines(path: Path) -> int:
     with path.open("rb") as file:
         return sum(line.endswith(b"]\n") for line in file)
 
 
-def _version(tokenizer: Tokenizer) -> list[str]:
-    """The rules themselves, so that no change to one can leave stale tokens behind."""
+def _describe_rules(tokenizer: Tokenizer) -> list[str]:
+    """Return the source of the text rules and the versions of the phonemizer's packages.
+
+    These are part of the cache's key, so that no change to them can leave stale tokens behind.
+    """
     sources = sorted(Path(lt_tts.text.__file__).parent.rglob("*.py"))
-    tools = ("phonemizer", "espeakng-loader") if tokenizer.phonemes else ()
-    return [*(source.read_text("utf-8") for source in sources), *map(version, tools)]
+    description = [source.read_text("utf-8") for source in sources]
+    if tokenizer.phonemes:
+        description += [version("phonemizer"), version("espeakng-loader")]
+    return description

@@ -1,4 +1,4 @@
-"""Each file's checksum and rate, read again only when the file has changed."""
+"""A cache of each audio file's checksum and sample rate, which is refreshed when a file changes."""
 
 import hashlib
 import logging
@@ -10,75 +10,95 @@ from pathlib import Path
 import numpy as np
 
 from lt_tts.audio.files import UnusableAudio, open_audio
-from lt_tts.data.cache.store import Records, digest, locked
-from lt_tts.data.checks import leave_out_audio, results_or_faults
+from lt_tts.data.cache.store import Records, digest, lock_folder
+from lt_tts.data.checks import drop_unusable_audio, map_audio_files
 from lt_tts.data.utterance import Corpus
 from lt_tts.files import replacing
 
-_ROW = np.dtype([("key", "<u8"), ("checksum", "<u8"), ("rate", "<i8")])
+_ROW_DTYPE = np.dtype([("key", "<u8"), ("checksum", "<u8"), ("rate", "<i8")])
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class FileIndex:
-    checksums: np.ndarray  # of each utterance's bytes and span, so that a moved corpus is known
+    """The checksums and sample rates of a corpus's audio.
+
+    Args:
+        checksums: A uint64 array, (utterances,), of hashes of each utterance's file and span. They
+            do not depend on paths, so a corpus is still recognized after it is moved.
+        rates: The number of utterances at each sample rate.
+    """
+
+    checksums: np.ndarray
     rates: Counter[int]
 
 
 def index_files(corpus: Corpus, folder: Path) -> FileIndex:
-    """Files that do not open leave `corpus`."""
-    utterances, table = corpus.utterances, folder / "files.npy"
-    keys = np.fromiter((_identity(u.file) for u in utterances), np.uint64, len(utterances))
-    faults: dict[int, str] = {}
-    with locked(folder):
-        known = Records(_read(table))
-        distinct, firsts = np.unique(keys, return_index=True)
-        new = np.sort(firsts[~known.has(distinct)])
-        if len(new) > 1000:
-            log.info("Looking at %d new or changed files.", len(new))
-        rows = np.zeros(len(new), _ROW)
-        for at, found in enumerate(results_or_faults(_look, (utterances[n].audio for n in new))):
-            if isinstance(found, str):
-                faults[int(keys[new[at]])] = found
+    """Index a corpus's audio in the cache `folder`, and drop the files that cannot be opened."""
+    utterances = corpus.utterances
+    index_path = folder / "files.npy"
+    keys = np.fromiter((_stat_key(item.file) for item in utterances), np.uint64, len(utterances))
+    errors: dict[int, str] = {}
+    with lock_folder(folder):
+        records = Records(_load_rows(index_path))
+        missing = records.find_missing(keys)
+        if len(missing) > 1000:
+            log.info("Indexing %d new or changed files.", len(missing))
+        new_rows = np.zeros(len(missing), _ROW_DTYPE)
+        results = map_audio_files(_inspect_file, (utterances[index].audio for index in missing))
+        for row_index, (key, result) in enumerate(zip(keys[missing], results, strict=True)):
+            if isinstance(result, str):
+                errors[int(key)] = result
             else:
-                rows[at] = keys[new[at]], *found
-        if len(rows := rows[rows["rate"] > 0]):
-            known = Records(np.concatenate([known[distinct[known.has(distinct)]], rows]))
-            with replacing(table) as file:
-                np.save(file, known.rows)
-    usable = known.has(keys)
-    leave_out_audio(corpus, {int(at): faults[int(keys[at])] for at in np.flatnonzero(~usable)})
-    rows = known[keys[usable]]
+                checksum, rate = result
+                new_rows[row_index] = (key, checksum, rate)
+        new_rows = new_rows[new_rows["rate"] > 0]
+        if len(new_rows):
+            # The rows of files that have changed, or have left the corpus, are not saved again.
+            current_rows = records[np.unique(keys[records.has(keys)])]
+            records = Records(np.concatenate([current_rows, new_rows]))
+            with replacing(index_path) as file:
+                np.save(file, records.rows)
+
+    is_usable = records.has(keys)
+    unusable = np.flatnonzero(~is_usable).tolist()
+    drop_unusable_audio(corpus, {index: errors[int(keys[index])] for index in unusable})
+    rows = records[keys[is_usable]]
     checksums = rows["checksum"].copy()
-    for at, utterance in enumerate(corpus.utterances):
+    for index, utterance in enumerate(corpus.utterances):
         if utterance.span:
-            checksums[at] = int(digest(int(checksums[at]), utterance.span), 16)
+            checksums[index] = int(digest(int(checksums[index]), utterance.span), 16)
     return FileIndex(checksums, Counter(rows["rate"].tolist()))
 
 
-def _identity(file: str) -> int:
+def _stat_key(file: str) -> int:
+    """Return a key that changes whenever the file does, without reading the file."""
     try:
-        status = os.stat(file)  # noqa: PTH116 (a Path for each of a million files is slow)
+        # Making a Path for each of a million files would be slow.
+        status = os.stat(file)  # noqa: PTH116
         # The change time catches a replacement that keeps the size and the modification time.
-        marks = status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        metadata = (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
     except OSError:
-        marks = -1, 0, 0
-    return int.from_bytes(hashlib.blake2b(ascii((file, marks)).encode(), digest_size=8).digest())
+        metadata = (-1, 0, 0)
+    return int.from_bytes(hashlib.blake2b(ascii((file, metadata)).encode(), digest_size=8).digest())
 
 
-def _read(table: Path) -> np.ndarray:
+def _load_rows(path: Path) -> np.ndarray:
+    """Load the saved index. A missing or damaged one counts as empty."""
     try:
-        return np.load(table).astype(_ROW)
+        return np.load(path).astype(_ROW_DTYPE)
     except (FileNotFoundError, ValueError, EOFError, TypeError):
-        return np.zeros(0, _ROW)
+        return np.zeros(0, _ROW_DTYPE)
 
 
-def _look(path: Path) -> tuple[int, int]:
-    with open_audio(path) as file:
-        rate = file.samplerate
+def _inspect_file(path: Path) -> tuple[int, int]:
+    """Return the checksum and the sample rate of an audio file."""
+    with open_audio(path) as audio:
+        rate = audio.samplerate
     try:
-        with path.open("rb") as raw:
-            return int.from_bytes(hashlib.file_digest(raw, "sha256").digest()[:8]), rate
+        with path.open("rb") as file:
+            checksum = int.from_bytes(hashlib.file_digest(file, "sha256").digest()[:8])
     except OSError as error:
         raise UnusableAudio(path, f"cannot be read: {error.strerror}.") from error
+    return checksum, rate

@@ -1,4 +1,4 @@
-"""A long list of small records, held as bytes."""
+"""A compact in-memory sequence for the millions of small records that a corpus can have."""
 
 import marshal
 from array import array
@@ -12,30 +12,37 @@ T = TypeVar("T")
 
 
 class Packed(Sequence[T]):
-    """A third of the memory of the objects, and a forked worker that reads it copies none.
+    """A read-only sequence that stores its items as bytes, and rebuilds an item on each access.
 
-    `rows` are tuples of plain values, and `restore(*row)` makes an item of one.
+    It takes a third of the memory of the objects. A forked worker can also read it without copying
+    it, because reading changes no reference counts in the stored data.
+
+    Args:
+        rows: For each item, a tuple of plain values that `marshal` can serialize.
+        build_item: Builds an item, as `build_item(*row)`.
     """
 
-    def __init__(self, rows: Iterable[tuple], restore: Callable[..., T]) -> None:
-        self._bytes, self._offsets, self._restore = bytearray(), array("q", [0]), restore
+    def __init__(self, rows: Iterable[tuple], build_item: Callable[..., T]) -> None:
+        self._build_item = build_item
+        self._bytes = bytearray()
+        self._offsets = array("q", [0])
         for row in rows:
             self._bytes += marshal.dumps(row)
             self._offsets.append(len(self._bytes))
-        self._places = np.arange(len(self._offsets) - 1)
+        self._row_indices = np.arange(len(self._offsets) - 1)
 
-    def take(self, chosen: Sequence[int] | np.ndarray) -> Self:
-        """By indices or by a mask, sharing the bytes."""
-        part = copy(self)
-        part._places = self._places[chosen]
-        return part
+    def take(self, selection: Sequence[int] | np.ndarray) -> Self:
+        """Select items by indices or by a mask. The result shares this sequence's bytes."""
+        subset = copy(self)
+        subset._row_indices = self._row_indices[selection]
+        return subset
 
     def __len__(self) -> int:
-        return len(self._places)
+        return len(self._row_indices)
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
             return list(self.take(np.arange(len(self))[index]))
-        place = int(self._places[index])
-        row = self._bytes[self._offsets[place] : self._offsets[place + 1]]
-        return self._restore(*marshal.loads(row))
+        row_index = int(self._row_indices[index])
+        row = self._bytes[self._offsets[row_index] : self._offsets[row_index + 1]]
+        return self._build_item(*marshal.loads(row))

@@ -1,4 +1,8 @@
-"""Arrays by key, in a file that only grows: a killed build goes on, and readers are never upset."""
+"""An append-only store of float32 arrays, with the lock and the digests that all caches use.
+
+A store is a `.f32` file of values and an `.index` file of records. Because both only grow, a killed
+build can continue where it stopped, and adding arrays does not disturb running readers.
+"""
 
 import hashlib
 import json
@@ -19,31 +23,43 @@ from filelock import FileLock, Timeout
 from lt_tts.errors import UserError
 from lt_tts.files import remove_partial_files
 
-# A key, the blocks of its float32 values, and any further fields of its record.
+#: An array to store: its key, its values in one or more blocks, and the extra fields of its record.
 Entry = tuple[int, Iterable[np.ndarray], tuple]
 
-_FIELDS = [("key", "<u8"), ("start", "<i8"), ("length", "<i8")]
-_SECONDS_BETWEEN_COMMITS = 2.0
+#: The size of one stored value, in bytes.
+VALUE_SIZE = 4
+
+_RECORD_FIELDS = [("key", "<u8"), ("start", "<i8"), ("length", "<i8")]
+_COMMIT_INTERVAL_SECONDS = 2.0
 
 log = logging.getLogger(__name__)
 
 
 def digest(*values: object) -> str:
-    return digest_of_each(values)
+    """Return a 64-bit hexadecimal digest of some JSON-serializable values."""
+    return digest_iterable(values)
 
 
-def digest_of_each(values: Iterable[object]) -> str:
-    """Of their JSON list, which is never held whole. Checkpoints store such digests."""
-    state = hashlib.blake2b(b"[", digest_size=8)
-    for place, value in enumerate(values):
-        state.update((b", " if place else b"") + json.dumps(value).encode())
-    state.update(b"]")
-    return state.hexdigest()
+def digest_iterable(values: Iterable[object]) -> str:
+    """Return the digest of the values' JSON list, without building that list in memory.
+
+    Checkpoints store these digests, so the result must never change.
+    """
+    hasher = hashlib.blake2b(b"[", digest_size=8)
+    for index, value in enumerate(values):
+        if index:
+            hasher.update(b", ")
+        hasher.update(json.dumps(value).encode())
+    hasher.update(b"]")
+    return hasher.hexdigest()
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """The operating system drops the lock with the process, so a crash leaves none behind."""
+def lock_folder(folder: Path) -> Iterator[None]:
+    """Create and lock a cache folder. An `OSError` inside the block becomes a `UserError`.
+
+    The operating system releases the lock when the process ends, so a crash leaves no stale lock.
+    """
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock = FileLock(folder / "lock")
@@ -60,98 +76,157 @@ def locked(folder: Path) -> Iterator[None]:
     except OSError as error:
         raise UserError(
             f"Cannot write the cache in {folder}: {error.strerror or error}. Free some space or "
-            "set data.cache_dir to a folder that you may write to, then run the same command again."
+            "set data.cache_dir to a writable folder, then run the same command again."
         ) from error
 
 
+locked = lock_folder  # MOVED
+
+
 class Records:
-    """A structured array, looked up by its `key`."""
+    """A table whose rows are looked up by key, as in `records[keys]`. The keys must be present.
+
+    Args:
+        rows: A structured array, (rows,), with a uint64 field named `key`.
+    """
 
     def __init__(self, rows: np.ndarray) -> None:
         self.rows = rows[np.argsort(rows["key"])]
         self._keys = np.ascontiguousarray(self.rows["key"])
 
     def has(self, keys: np.ndarray) -> np.ndarray:
+        """Return a mask of the keys that are in the table."""
         return np.isin(keys, self._keys)
+
+    def find_missing(self, keys: np.ndarray) -> np.ndarray:
+        """Return the index of the first occurrence of each key that the table lacks, in order."""
+        distinct_keys, first_indices = np.unique(keys, return_index=True)
+        return np.sort(first_indices[~self.has(distinct_keys)])
 
     def __getitem__(self, keys: Any) -> np.ndarray:
         return self.rows[self._keys.searchsorted(np.asarray(keys, np.uint64))]
 
 
 class Values:
-    """Each part is mapped only while it is in use, so memory does not grow with the file."""
+    """A reader of the values in a store.
+
+    Each array is memory-mapped only while it is in use, so memory does not grow with the file.
+
+    Args:
+        path: The store's `.f32` file.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._file = path.open("rb")  # held, so that deleting the cache does not end a run
+        # The file stays open, so that deleting the cache does not crash a run that is using it.
+        self._file = path.open("rb")
         weakref.finalize(self, self._file.close)
 
     def read(self, start: int, length: int) -> np.ndarray:
-        skipped = 4 * start % mmap.ALLOCATIONGRANULARITY
-        size, offset = skipped + 4 * length, 4 * start - skipped
-        mapped = mmap.mmap(self._file.fileno(), size, access=mmap.ACCESS_READ, offset=offset)
-        return np.frombuffer(mapped, np.float32, length, skipped)
+        """Return a read-only array, (length,), of the values from index `start` onward."""
+        # A mapping must start at a multiple of the allocation granularity.
+        padding = VALUE_SIZE * start % mmap.ALLOCATIONGRANULARITY
+        mapping = mmap.mmap(
+            self._file.fileno(),
+            padding + VALUE_SIZE * length,
+            access=mmap.ACCESS_READ,
+            offset=VALUE_SIZE * start - padding,
+        )
+        return np.frombuffer(mapping, np.float32, length, padding)
 
     def rows(self, record: np.ndarray, width: int) -> np.ndarray:
+        """Return the array that a record describes, with the shape (rows, width)."""
         return self.read(int(record["start"]), int(record["length"])).reshape(-1, width)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.path,)  # a spawned worker opens the file, and gets no copy
+        # A spawned worker opens the file again, instead of receiving a copy of the values.
+        return type(self), (self.path,)
 
 
 class Store:
-    """Use it while its folder is `locked`. `wanted` are the keys that are still of use."""
+    """A writer that appends arrays to a store. Use it only inside `lock_folder`.
+
+    Args:
+        folder: The cache folder.
+        name: The prefix of the store's file names.
+        needed_keys: The keys that are still in use. If at least half of the stored values belong to
+            other keys, the store is deleted and started again.
+        extra_fields: The name and NumPy type of each additional field of a record.
+
+    Attributes:
+        path: The file of values, for `Values` to read.
+        records: The `key`, `start`, `length` and extra fields of each stored array.
+    """
 
     def __init__(
-        self, folder: Path, name: str, wanted: np.ndarray, fields: Iterable[tuple[str, str]] = ()
+        self,
+        folder: Path,
+        name: str,
+        needed_keys: np.ndarray,
+        extra_fields: Iterable[tuple[str, str]] = (),
     ) -> None:
-        self._dtype = np.dtype([*_FIELDS, *fields])
+        self._dtype = np.dtype([*_RECORD_FIELDS, *extra_fields])
         self.path = min(folder.glob(f"{name}-*.f32"), default=folder / "absent")
-        rows = self._sound_rows()
-        if 2 * rows["length"][np.isin(rows["key"], wanted)].sum() <= rows["length"].sum():
+        rows = self._read_valid_rows()
+        needed_length = rows["length"][np.isin(rows["key"], needed_keys)].sum()
+        if 2 * needed_length <= rows["length"].sum():
             for outdated in folder.glob(f"{name}-*"):
                 outdated.unlink()
-            # A new name, since a running job may yet open the old one.
+            # The new file gets a new name, because a running job may still try to open the old one.
             self.path = folder / f"{name}-{secrets.token_hex(4)}.f32"
             rows = rows[:0]
         self._rows = rows
         self.records = Records(rows)
 
     def add(self, entries: Iterable[Entry]) -> None:
+        """Append arrays, committing them every few seconds so that a kill loses little work."""
         end = int(self._rows["length"].sum())
-        with self.path.open("ab") as values, self._index.open("ab") as index:
-            for file, sound_size in ((values, 4 * end), (index, self._rows.nbytes)):
-                if file.tell() > sound_size:  # a killed build left this
-                    file.truncate(sound_size)
-            waiting, due = [], time.monotonic() + _SECONDS_BETWEEN_COMMITS
-            for key, blocks, fields in entries:
-                length = sum(values.write(block.astype("<f4").tobytes()) for block in blocks) // 4
-                waiting.append((key, end, length, *fields))
+        with self.path.open("ab") as values, self._index_path.open("ab") as index:
+            # A killed build may have left incomplete data at the end of either file.
+            for file, valid_size in ((values, VALUE_SIZE * end), (index, self._rows.nbytes)):
+                if file.tell() > valid_size:
+                    file.truncate(valid_size)
+
+            pending = []
+            last_commit = time.monotonic()
+            for key, blocks, extra_fields in entries:
+                length = 0
+                for block in blocks:
+                    length += values.write(block.astype("<f4").tobytes()) // VALUE_SIZE
+                pending.append((key, end, length, *extra_fields))
                 end += length
-                if time.monotonic() > due:
-                    self._commit(waiting, values, index)
-                    waiting, due = [], time.monotonic() + _SECONDS_BETWEEN_COMMITS
-            self._commit(waiting, values, index)
-        self._rows = self._sound_rows()
+                if time.monotonic() - last_commit > _COMMIT_INTERVAL_SECONDS:
+                    self._commit(pending, values, index)
+                    pending = []
+                    last_commit = time.monotonic()
+            self._commit(pending, values, index)
+        self._rows = self._read_valid_rows()
         self.records = Records(self._rows)
 
     @property
-    def _index(self) -> Path:
+    def _index_path(self) -> Path:
         return self.path.with_suffix(".index")
 
     def _commit(self, rows: list[tuple], values: BinaryIO, index: BinaryIO) -> None:
-        """A record is written only once its values are safely on disk."""
+        """Write records, but only after their values are safely on disk."""
         values.flush()
         os.fsync(values.fileno())
         index.write(np.array(rows, self._dtype).tobytes())
         index.flush()
 
-    def _sound_rows(self) -> np.ndarray:
+    def _read_valid_rows(self) -> np.ndarray:
+        """Read the records up to the first one that is damaged or whose values are incomplete."""
         try:
-            raw, size = self._index.read_bytes(), self.path.stat().st_size
+            content = self._index_path.read_bytes()
+            values_size = self.path.stat().st_size
         except FileNotFoundError:
-            raw, size = b"", 0
-        rows = np.frombuffer(raw, self._dtype, len(raw) // self._dtype.itemsize)
+            content = b""
+            values_size = 0
+        rows = np.frombuffer(content, self._dtype, len(content) // self._dtype.itemsize)
         ends = np.cumsum(rows["length"])
-        sound = (rows["length"] > 0) & (rows["start"] == ends - rows["length"]) & (4 * ends <= size)
-        return rows[: int(np.append(sound, False).argmin())]
+        is_valid = (
+            (rows["length"] > 0)
+            & (rows["start"] == ends - rows["length"])
+            & (VALUE_SIZE * ends <= values_size)
+        )
+        return rows if is_valid.all() else rows[: int(is_valid.argmin())]

@@ -1,4 +1,4 @@
-"""From the paths that a user gives to one corpus, whatever their layouts."""
+"""Corpus readers. `read_corpus` detects the layout of each path and returns one `Corpus`."""
 
 import logging
 import os
@@ -9,18 +9,18 @@ from dataclasses import replace
 from pathlib import Path
 
 from lt_tts.audio.files import RECORDING_SUFFIXES
-from lt_tts.data.readers.columns import Roles, roles_as_given
-from lt_tts.data.readers.combine import combined
-from lt_tts.data.readers.detect import USUAL_LISTS, read_tree
-from lt_tts.data.readers.finder import AUDIO_FOLDERS, as_text
-from lt_tts.data.readers.formats import RECORDINGS
+from lt_tts.data.readers.columns import Roles, parse_columns
+from lt_tts.data.readers.combine import combine_corpora
+from lt_tts.data.readers.detect import STANDARD_LIST_NAMES, read_tree
+from lt_tts.data.readers.finder import AUDIO_FOLDERS, decode_file_name, normalize_path, parent_name
+from lt_tts.data.readers.formats import WAV_SCP
 from lt_tts.data.readers.lists import read_list
 from lt_tts.data.utterance import Corpus
 from lt_tts.errors import UserError, abridged, require_path
 
 DEMO_CORPUS = Path(__file__).parent.parent / "demo"
 
-_MOST_NOTES = 10
+_MAX_NOTES_SHOWN = 10
 
 log = logging.getLogger(__name__)
 
@@ -28,99 +28,152 @@ log = logging.getLogger(__name__)
 def read_corpus(
     *paths: Path, columns: str | Sequence[str] | None = None, speaker_folders: bool | None = None
 ) -> Corpus:
-    """With `speaker_folders`, its folder names the speaker of an utterance that has none."""
-    roles = None if columns is None else roles_as_given(columns)
+    """Read one or more corpora as a single corpus, without opening their audio files.
+
+    Args:
+        paths: Corpus folders or list files.
+        columns: What the columns of a list contain, such as "id,speaker,text". By default, this is
+            detected.
+        speaker_folders: Whether an utterance without a speaker takes its folder's name as one. By
+            default, only the separate `paths` count as separate speakers.
+    """
+    roles = None if columns is None else parse_columns(columns)
     for path in paths:
         require_path("corpus", path)
-    parts = [_read(path, roles) for path in paths]
-    corpus = parts[0] if len(parts) == 1 else _as_one(paths, parts, speaker_folders is not False)
-    if speaker_folders or (speaker_folders is None and len(parts) == 1):
-        _consider_folders(corpus, apply=bool(speaker_folders))
-    for note in corpus.notes[:_MOST_NOTES]:
+    parts = [_read_path(path, roles) for path in paths]
+
+    if len(parts) == 1:
+        corpus = parts[0]
+    else:
+        corpus = _combine_paths(paths, parts, name_speakers=speaker_folders is not False)
+
+    if speaker_folders:
+        _assign_folder_speakers(corpus)
+    elif speaker_folders is None and len(parts) == 1:
+        _suggest_folder_speakers(corpus)
+
+    for note in corpus.notes[:_MAX_NOTES_SHOWN]:
         log.warning("%s", note)
-    if len(corpus.notes) > _MOST_NOTES:
-        log.warning("There are %d more such notes.", len(corpus.notes) - _MOST_NOTES)
+    if len(corpus.notes) > _MAX_NOTES_SHOWN:
+        log.warning("There are %d more such notes.", len(corpus.notes) - _MAX_NOTES_SHOWN)
     return corpus
 
 
 def corpus_name(path: Path) -> str:
-    """Its folder's, and its list's too if that is not the usual one."""
-    path = Path(os.path.normpath(path.absolute()))
+    """Return the name of a corpus's folder, followed by its list's name if that is not standard."""
+    path = normalize_path(path)
     if not path.is_file():
-        return as_text(path.name)
+        return decode_file_name(path.name)
     folder = path.parents[1] if path.parent.name == "etc" else path.parent
-    return as_text(folder.name if path.name in USUAL_LISTS else f"{folder.name}-{path.stem}")
+    if path.name in STANDARD_LIST_NAMES:
+        return decode_file_name(folder.name)
+    return decode_file_name(f"{folder.name}-{path.stem}")
 
 
-def _read(path: Path, columns: Roles | None) -> Corpus:
+def _read_path(path: Path, columns: Roles | None) -> Corpus:
     if path.is_dir():
         return read_tree(path, columns)
     if path.suffix.lower() in RECORDING_SUFFIXES:
         raise UserError(
-            f"{path} is one recording. Give the folder that holds it or, if it is long, "
+            f"{path} is one recording. Give the folder that contains it or, if it is long, "
             f"cut it into a corpus: lt-tts prepare {shlex.quote(str(path))} -o corpus"
         )
     if path.suffix.lower() in (".srt", ".vtt"):
         raise UserError(
-            f"{path} holds subtitles, and is no corpus. Make one: "
+            f"{path} is a subtitle file, not a corpus. To make a corpus from it, run: "
             f"lt-tts prepare RECORDING --text {shlex.quote(str(path))} -o corpus"
         )
-    if path.name in ("text", "segments") and path.with_name(RECORDINGS).is_file():
-        path = path.with_name(RECORDINGS)
+    if path.name in ("text", "segments") and path.with_name(WAV_SCP).is_file():
+        path = path.with_name(WAV_SCP)
     return read_list(path, columns)
 
 
-def _as_one(paths: Sequence[Path], parts: Sequence[Corpus], name_speakers: bool) -> Corpus:
+def _combine_paths(paths: Sequence[Path], parts: Sequence[Corpus], name_speakers: bool) -> Corpus:
+    """Combine the corpora of several paths, and note how their speakers are interpreted."""
     for part in parts:
         if not part.utterances and not part.problems:
-            raise UserError(f"{part.name} holds no recordings. Mend its path, or leave it out.")
-    folders = [Path(os.path.normpath((p if p.is_dir() else p.parent).absolute())) for p in paths]
-    folders = [folder.parent if folder.name == "etc" else folder for folder in folders]
-    distinct = set(folders)
-    depth = next(n for n in range(1, 999) if len({f.parts[-n:] for f in distinct}) == len(distinct))
-    labels = [as_text("/".join(f.parts[-depth:])) * (len(distinct) > 1) for f in folders]
+            raise UserError(f"{part.name} holds no recordings. Fix its path, or leave it out.")
+    labeled_parts = list(zip(_label_paths(paths), parts, strict=True))
+
+    labeled_speakers: set[tuple[str, str | None]] = set()
+    for label, part in labeled_parts:
+        labeled_speakers.update((label, utterance.speaker) for utterance in part.utterances)
+
     notes = []
-    speakers = [{u.speaker for u in part.utterances} for part in parts]
-    by_corpus = {
-        pair
-        for label, own in zip(labels, speakers, strict=True)
-        for pair in ((label, s) for s in own)
-    }
-    counts = Counter(speaker for _, speaker in by_corpus if speaker)
-    if shared := sorted(speaker for speaker, count in counts.items() if count > 1):
+    corpus_counts = Counter(speaker for _, speaker in labeled_speakers if speaker)
+    shared_speakers = sorted(speaker for speaker, count in corpus_counts.items() if count > 1)
+    if shared_speakers:
         notes.append(
-            "Speakers of one name in several corpora are taken for one person: "
-            f"{abridged(shared)}. If they are not, rename them."
+            "Speakers with the same name in several corpora are treated as one person: "
+            f"{abridged(shared_speakers)}. If they are different people, rename them."
         )
-    unnamed = sorted(label for label, speaker in by_corpus if label and not speaker)
+
+    unnamed = sorted(label for label, speaker in labeled_speakers if label and not speaker)
     if name_speakers and unnamed:
-        for label, part in zip(labels, parts, strict=True):
-            part.utterances = [replace(u, speaker=u.speaker or label) for u in part.utterances]
+        for label, part in labeled_parts:
+            part.utterances = [
+                replace(utterance, speaker=utterance.speaker or label)
+                for utterance in part.utterances
+            ]
         notes.append(
             f"Corpora that name no speaker count as one speaker each: {abridged(unnamed)}. If they "
             "are one person, set data.speaker_folders=false."
         )
-    corpus = combined(", ".join(part.name for part in parts), list(zip(labels, parts, strict=True)))
+
+    corpus = combine_corpora(", ".join(part.name for part in parts), labeled_parts)
     corpus.notes += notes
     return corpus
 
 
-def _consider_folders(corpus: Corpus, apply: bool) -> None:
-    """A subfolder may be a speaker's, or a chapter's; only the user knows."""
-    folders = {u.file.rpartition(os.sep)[0] for u in corpus.utterances if not u.speaker}
+def _label_paths(paths: Sequence[Path]) -> list[str]:
+    """Label each path with as many trailing folder names as are needed to distinguish them all.
+
+    The labels are empty if all the paths are in the same folder.
+    """
+    folders = []
+    for path in paths:
+        folder = normalize_path(path if path.is_dir() else path.parent)
+        folders.append(folder.parent if folder.name == "etc" else folder)
+    distinct = set(folders)
+    if len(distinct) == 1:
+        return [""] * len(paths)
+    depth = 1
+    while len({folder.parts[-depth:] for folder in distinct}) < len(distinct):
+        depth += 1
+    return [decode_file_name("/".join(folder.parts[-depth:])) for folder in folders]
+
+
+def _find_folder_speakers(corpus: Corpus) -> dict[str, str]:
+    """Map each folder that has audio without a speaker to the top-level subfolder it is in."""
+    folders = {parent_name(item.file) for item in corpus.utterances if not item.speaker}
     if not folders:
-        return
-    homes = {folder: Path(os.path.normpath(Path(folder).absolute())) for folder in folders}
-    homes = {f: h.parent if h.name.lower() in AUDIO_FOLDERS else h for f, h in homes.items()}
-    top = Path(os.path.commonpath(list(homes.values())))
-    names = {f: as_text([*home.relative_to(top).parts, top.name][0]) for f, home in homes.items()}
-    if apply:
-        corpus.utterances = [
-            u if u.speaker else replace(u, speaker=names[u.file.rpartition(os.sep)[0]])
-            for u in corpus.utterances
-        ]
-    elif len(set(names.values())) > 1 and any(u.text for u in corpus.utterances):
+        return {}
+    locations = {}
+    for folder in folders:
+        location = normalize_path(Path(folder))
+        locations[folder] = location.parent if location.name.lower() in AUDIO_FOLDERS else location
+
+    root = Path(os.path.commonpath(list(locations.values())))
+    speakers = {}
+    for folder, location in locations.items():
+        subfolders = location.relative_to(root).parts
+        speakers[folder] = decode_file_name(subfolders[0] if subfolders else root.name)
+    return speakers
+
+
+def _assign_folder_speakers(corpus: Corpus) -> None:
+    speakers = _find_folder_speakers(corpus)
+    for index, utterance in enumerate(corpus.utterances):
+        if not utterance.speaker:
+            speaker = speakers[parent_name(utterance.file)]
+            corpus.utterances[index] = replace(utterance, speaker=speaker)
+
+
+def _suggest_folder_speakers(corpus: Corpus) -> None:
+    """Add a note about subfolders. Only the user knows whether they are speakers or chapters."""
+    names = sorted(set(_find_folder_speakers(corpus).values()))
+    if len(names) > 1 and any(utterance.text for utterance in corpus.utterances):
         corpus.notes.append(
-            f"The folders {abridged(sorted(set(names.values())), 4)} are taken for one speaker's. "
-            "If each is a person's own, set data.speaker_folders=true (check: --speaker-folders)."
+            f"The folders {abridged(names, 4)} are treated as a single speaker. If each is a "
+            "different person, set data.speaker_folders=true (for check: --speaker-folders)."
         )

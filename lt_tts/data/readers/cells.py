@@ -1,120 +1,175 @@
-"""Cutting lines into cells, and telling a spreadsheet's quotes from an author's.
+"""Splitting the lines of a table into cells, and deciding which quotes are part of the text.
 
-The csv module cannot do this: after an unclosed quote, as in LJSpeech, it joins rows.
+The csv module cannot do this, because it joins rows after an unclosed quote, and corpora such as
+LJSpeech have many of those.
 """
 
 import re
 from collections.abc import Callable, Iterator, Sequence
 
-NamesAudio = Callable[[str], object]
+#: A function that returns a true value if a cell refers to an audio file.
+AudioMatcher = Callable[[str], object]
+#: The index of a row's first line, and the row's cells.
+Record = tuple[int, list[str]]
 
 SEPARATORS = ("|", "\t", ";", ",")
-PROSE_SEPARATORS = (";", ",")  # these also stand in ordinary text
-SPACE = " "  # as in `id text`, where only the first one separates
+#: The separators that also occur in ordinary text.
+PROSE_SEPARATORS = (";", ",")
+#: The separator of `id text` rows, in which only the first space separates.
+SPACE = " "
 
-_MOST_LINES_IN_A_CELL = 20
-_QUOTED = re.compile(r' *"((?:[^"]|"")*+)" *')
+_MAX_LINES_PER_CELL = 20
+_QUOTED_CELL = re.compile(r' *"((?:[^"]|"")*+)" *')
 
 
-class Cutter:
-    """Its cells are as written, with their quotes and spaces."""
+class CellSplitter:
+    """Splits lines into raw cells, which keep their quotes and spaces.
 
-    def __init__(self, separator: str, names_audio: NamesAudio) -> None:
-        self.separator, self._names_audio = separator, names_audio
+    Args:
+        separator: One of `SEPARATORS`, or `SPACE`.
+        match_audio: Recognizes names of audio files, which show where a new row starts.
+    """
 
-    def records(self, lines: Sequence[str]) -> Iterator[tuple[int, list[str]]]:
-        """Each row that is not blank, with the index of its first line."""
+    def __init__(self, separator: str, match_audio: AudioMatcher) -> None:
+        self._separator = separator
+        self._match_audio = match_audio
+
+    def split(self, lines: Sequence[str]) -> Iterator[Record]:
+        """Yield each row that is not blank. A row with a quoted cell can span several lines."""
         index = 0
         while index < len(lines):
-            cells, used = self._cut(lines, index)
-            if any(cell.strip() not in ("", '""') for cell in cells):
+            cells, line_count = self._split_row(lines, index)
+            if not all(map(is_blank, cells)):
                 yield index, cells
-            index += used
+            index += line_count
 
-    def _cut(self, lines: Sequence[str], index: int) -> tuple[list[str], int]:
-        text, separator = lines[index], self.separator
-        if separator == SPACE:
+    def _split_row(self, lines: Sequence[str], index: int) -> tuple[list[str], int]:
+        """Return the cells of the row that starts at `index`, and the number of lines it spans."""
+        text = lines[index]
+        if self._separator == SPACE:
             return text.split(maxsplit=1), 1
         if '"' not in text:
-            return text.split(separator), 1
-        cells, start, used = [], 0, 1
+            return text.split(self._separator), 1
+
+        cells = []
+        start = 0
+        line_count = 1
         while start <= len(text):
-            end = self._end_of_quoted(text, start)
-            if end is None and _opens_quote(text, start):
-                later = lines[index + used : index + _MOST_LINES_IN_A_CELL]
-                if count := self._lines_to_close(text[start:], later):
-                    text, used = "\n".join([text, *later[:count]]), used + count
-                    end = self._end_of_quoted(text, start)
+            end = self._find_quoted_end(text, start)
+            if end is None and _has_unclosed_quote(text, start):
+                next_lines = lines[index + line_count : index + _MAX_LINES_PER_CELL]
+                extra_count = self._count_continuation_lines(text[start:], next_lines)
+                if extra_count:
+                    text = "\n".join([text, *next_lines[:extra_count]])
+                    line_count += extra_count
+                    end = self._find_quoted_end(text, start)
             if end is None:
-                end = found if (found := text.find(separator, start)) >= 0 else len(text)
+                end = text.find(self._separator, start)
+            if end < 0:
+                end = len(text)
             cells.append(text[start:end])
             start = end + 1
-        # A spreadsheet that did not know the separator took the whole line for one cell.
-        if len(cells) == 1 and separator in text and (inner := unquoted(text)) is not None:
-            return inner.split(separator), used
-        return cells, used
 
-    def _end_of_quoted(self, text: str, start: int) -> int | None:
-        quoted = _QUOTED.match(text, start)
-        return quoted.end() if quoted and text[quoted.end() :][:1] in ("", self.separator) else None
+        # A spreadsheet that did not recognize the separator quotes the whole line as one cell.
+        if len(cells) == 1 and self._separator in text:
+            content = unquote(text)
+            if content is not None:
+                return content.split(self._separator), line_count
+        return cells, line_count
 
-    def _lines_to_close(self, opening: str, later: Sequence[str]) -> int:
-        """How many more lines a cell takes; 0 if they are rows of their own."""
-        text = "\n".join([opening, *later])
-        if (end := _QUOTED.match(text)) is None:
+    def _find_quoted_end(self, text: str, start: int) -> int | None:
+        """Return the end of the cell at `start` if that whole cell is quoted, or else None."""
+        match = _QUOTED_CELL.match(text, start)
+        if match and text[match.end() : match.end() + 1] in ("", self._separator):
+            return match.end()
+        return None
+
+    def _count_continuation_lines(self, opening: str, next_lines: Sequence[str]) -> int:
+        """Count the lines that continue an open quoted cell. Return 0 if they are separate rows."""
+        text = "\n".join([opening, *next_lines])
+        match = _QUOTED_CELL.match(text)
+        if match is None:
             return 0
-        inside, after = end[1], text[end.end() :][:1]
-        if after not in ("", "\n", self.separator):
+        if text[match.end() : match.end() + 1] not in ("", "\n", self._separator):
             return 0
-        if self.separator in inside:
-            if self.separator not in PROSE_SEPARATORS:
+        content = match[1]
+        if self._separator in content:
+            if self._separator not in PROSE_SEPARATORS:
                 return 0
-            pieces = inside.replace("\n", self.separator).split(self.separator)
-            if any(self._names_audio(piece.strip()) for piece in pieces):
+            pieces = content.replace("\n", self._separator).split(self._separator)
+            if any(self._match_audio(piece.strip()) for piece in pieces):
                 return 0
-        return inside.count("\n")
+        return content.count("\n")
 
 
 class Quoting:
-    """Whether the outer quotes of a cell such as `"No."` are part of its text."""
+    """Decides whether the outer quotes of a cell such as `"No."` are part of its text.
 
-    def __init__(self, records: Sequence[Sequence[str]], separator: str) -> None:
+    Args:
+        rows: A sample of the table's rows, as raw cells.
+        separator: The table's separator.
+    """
+
+    def __init__(self, rows: Sequence[Sequence[str]], separator: str) -> None:
         self._separator = separator
-        self._always_removed = separator != SPACE and self._is_a_spreadsheets(records)
+        self._always_unquote = separator != SPACE and self._is_from_spreadsheet(rows)
 
-    def value(self, cell: str) -> str:
-        inner = unquoted(cell) if '"' in cell else None
-        if inner is not None and (self._always_removed or self._needs_quotes(inner)):
-            cell = re.sub(r" *\n\s*", " ", inner)
+    def parse(self, cell: str) -> str:
+        """Return the value of a raw cell, without outer spaces or a spreadsheet's quotes."""
+        content = unquote(cell) if '"' in cell else None
+        if content is not None and (self._always_unquote or self._needs_quotes(content)):
+            cell = re.sub(r" *\n\s*", " ", content)
         return cell.strip()
 
-    def _needs_quotes(self, inner: str) -> bool:
-        marks = ('"', "\n") if self._separator == SPACE else ('"', "\n", self._separator)
-        return not inner or any(mark in inner for mark in marks)
-
-    def _is_a_spreadsheets(self, records: Sequence[Sequence[str]]) -> bool:
-        cells = [(at, cell, unquoted(cell)) for row in records for at, cell in enumerate(row)]
-        quoted = [inner for _, _, inner in cells if inner is not None]
-        bare = [(at, cell) for at, cell, inner in cells if inner is None and cell.strip()]
-        columns = {at for at, _, inner in cells if inner is not None}
-        if len(records) > 1 and columns and columns.isdisjoint(at for at, _ in bare):
+    def _needs_quotes(self, content: str) -> bool:
+        """Return whether any CSV writer would have had to quote this content."""
+        if not content or '"' in content or "\n" in content:
             return True
-        if any('"' in cell for _, cell in bare):
+        return self._separator != SPACE and self._separator in content
+
+    def _is_from_spreadsheet(self, rows: Sequence[Sequence[str]]) -> bool:
+        """Return whether a program added the table's quotes, rather than the text's author."""
+        quoted = []
+        unquoted = []
+        quoted_columns = set()
+        unquoted_columns = set()
+        for row in rows:
+            for column, cell in enumerate(row):
+                content = unquote(cell)
+                if content is not None:
+                    quoted.append(content)
+                    quoted_columns.add(column)
+                elif cell.strip():
+                    unquoted.append(cell)
+                    unquoted_columns.add(column)
+
+        if len(rows) > 1 and quoted_columns and quoted_columns.isdisjoint(unquoted_columns):
+            return True
+        if any('"' in cell for cell in unquoted):
             return False
-        # Excel also quotes whatever holds a comma, when it saves with tabs.
-        commas = all("," in inner for inner in quoted) and not any("," in c for _, c in bare)
+        if self._separator in PROSE_SEPARATORS or not unquoted:
+            return True
+        if any(map(self._needs_quotes, quoted)):
+            return True
+        # When Excel saves with tabs, it also quotes every cell that contains a comma.
         return (
-            self._separator in PROSE_SEPARATORS
-            or not bare
-            or any(map(self._needs_quotes, quoted))
-            or (self._separator == "\t" and commas)
+            self._separator == "\t"
+            and all("," in content for content in quoted)
+            and not any("," in cell for cell in unquoted)
         )
 
 
-def unquoted(cell: str) -> str | None:
-    quoted = _QUOTED.fullmatch(cell)
-    return quoted[1].replace('""', '"') if quoted else None
+def unquote(cell: str) -> str | None:
+    """Return the content of a cell in CSV quotes, or None if the cell is not quoted."""
+    match = _QUOTED_CELL.fullmatch(cell)
+    return match[1].replace('""', '"') if match else None
 
 
-def _opens_quote(text: str, start: int) -> bool:
-    return text[start : start + 8].lstrip(" ").startswith('"') and not _QUOTED.match(text, start)
+def is_blank(cell: str) -> bool:
+    """Return whether a raw cell is empty, apart from spaces and a pair of quotes."""
+    return cell.strip() in ("", '""')
+
+
+def _has_unclosed_quote(text: str, start: int) -> bool:
+    starts_with_quote = text[start : start + 8].lstrip(" ").startswith('"')
+    return starts_with_quote and not _QUOTED_CELL.match(text, start)

@@ -1,70 +1,83 @@
-"""Several corpora as one."""
+"""Combining several corpora into one, and making duplicate ids unique."""
 
 import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from lt_tts.data.readers.finder import as_text, stem_of, without_audio_suffix
-from lt_tts.data.utterance import Corpus, Utterance, sample_of
+from lt_tts.data.readers.finder import decode_file_name, file_stem, parent_name, strip_audio_suffix
+from lt_tts.data.utterance import Corpus, Utterance, sample_texts
 
 
-def combined(name: str, parts: Sequence[tuple[str, Corpus]]) -> Corpus:
-    """Each part's label goes before its places, and before its ids if two parts share one."""
-    layouts = dict.fromkeys(corpus.layout for _, corpus in parts if corpus.utterances)
-    whole = Corpus(name, " and ".join(layouts))
-    clash = _ids_clash(parts)
-    for label, corpus in parts:
+def combine_corpora(name: str, parts: Sequence[tuple[str, Corpus]]) -> Corpus:
+    """Combine labeled corpora into one.
+
+    Each part's label is prefixed to the `where` of its utterances and problems. It is also prefixed
+    to the ids if two parts use the same id for different recordings.
+    """
+    layouts = dict.fromkeys(part.layout for _, part in parts if part.utterances)
+    corpus = Corpus(name, " and ".join(layouts))
+    has_id_conflict = _has_id_conflict([part for _, part in parts])
+    for label, part in parts:
         prefix = f"{label}/" if label else ""
-        whole.utterances += [
-            replace(u, id=prefix * clash + u.id, where=prefix + u.where) for u in corpus.utterances
-        ]
-        whole.problems += [replace(p, where=prefix + p.where) for p in corpus.problems]
-        whole.notes += corpus.notes
-        texts = [u.text for u in corpus.utterances if u.text]
-        whole.parts += corpus.parts or [(corpus.name, sample_of(texts))]
-    whole.utterances = distinguished(whole.utterances)
-    return whole
+        id_prefix = prefix if has_id_conflict else ""
+        for utterance in part.utterances:
+            corpus.utterances.append(
+                replace(utterance, id=id_prefix + utterance.id, where=prefix + utterance.where)
+            )
+        for problem in part.problems:
+            corpus.problems.append(replace(problem, where=prefix + problem.where))
+        corpus.notes += part.notes
+        texts = [utterance.text for utterance in part.utterances if utterance.text]
+        corpus.parts += part.parts or [(part.name, sample_texts(texts))]
+    corpus.utterances = make_ids_unique(corpus.utterances)
+    return corpus
 
 
-def _ids_clash(parts: Sequence[tuple[str, Corpus]]) -> bool:
-    """One recording that two lists name is a repeat, and keeps its id to be reported as one."""
-    first: dict[str, Utterance] = {}
-    for _, corpus in parts:
-        for utterance in corpus.utterances:
-            earlier = first.get(utterance.id)
-            if earlier and earlier.audio.resolve() != utterance.audio.resolve():
-                return True
-        first |= {utterance.id: utterance for utterance in corpus.utterances}
-    return False
+def make_ids_unique(utterances: list[Utterance]) -> list[Utterance]:
+    """Extend the ids that come from file names, if any id is a duplicate.
 
-
-# Ids that tell namesakes apart.
-
-
-def distinguished(utterances: list[Utterance]) -> list[Utterance]:
-    """A file's name is its id. If two folders hold one name, all ids gain their folders.
-
-    Parts of one file gain their start, as in `chapter@12.50`.
+    If two folders contain the same name, every such id gains its folder, as in `ann/1`. If a file
+    has several segments, their ids gain their start time, as in `chapter@12.50`.
     """
     if len({utterance.id for utterance in utterances}) == len(utterances):
         return utterances
-    by_file = [utterance for utterance in utterances if utterance.id == stem_of(utterance.file)]
-    folders = {u.file.rpartition(os.sep)[0] for u in by_file}
-    stems = {without_audio_suffix(utterance.file) for utterance in by_file}
+    named_by_file = [item for item in utterances if item.id == file_stem(item.file)]
+
+    folders = {parent_name(item.file) for item in named_by_file}
     prefixes = dict.fromkeys(folders, "")
-    if len(stems) > len({utterance.id for utterance in by_file}):
-        top = os.path.commonpath([Path(folder).absolute() for folder in folders])
+    recordings = {strip_audio_suffix(item.file) for item in named_by_file}
+    if len(recordings) > len({item.id for item in named_by_file}):
+        root = os.path.commonpath([Path(folder).absolute() for folder in folders])
         for folder in folders:
-            parts = Path(folder).absolute().relative_to(top).parts
-            prefixes[folder] = "".join(f"{as_text(part)}/" for part in parts)
-    has_parts = len({(u.file, u.span) for u in by_file}) > len({u.file for u in by_file})
+            names = Path(folder).absolute().relative_to(root).parts
+            prefixes[folder] = "".join(f"{decode_file_name(name)}/" for name in names)
 
-    def renamed(utterance: Utterance) -> Utterance:
-        if utterance.id != stem_of(utterance.file):
+    segments = {(item.file, item.span) for item in named_by_file}
+    has_segments = len(segments) > len({item.file for item in named_by_file})
+
+    def rename(utterance: Utterance) -> Utterance:
+        if utterance.id != file_stem(utterance.file):
             return utterance
-        start = f"@{utterance.span[0]:.2f}" if has_parts and utterance.span else ""
-        prefix = prefixes[utterance.file.rpartition(os.sep)[0]]
-        return replace(utterance, id=prefix + utterance.id + start)
+        new_id = prefixes[parent_name(utterance.file)] + utterance.id
+        if has_segments and utterance.span:
+            new_id += f"@{utterance.span[0]:.2f}"
+        return replace(utterance, id=new_id)
 
-    return list(map(renamed, utterances))
+    return [rename(utterance) for utterance in utterances]
+
+
+def _has_id_conflict(corpora: Sequence[Corpus]) -> bool:
+    """Return whether two corpora use the same id for different recordings.
+
+    A recording that two lists name is not a conflict. It keeps its id, so that it is reported as a
+    duplicate later.
+    """
+    seen: dict[str, Utterance] = {}
+    for corpus in corpora:
+        for utterance in corpus.utterances:
+            previous = seen.get(utterance.id)
+            if previous and previous.audio.resolve() != utterance.audio.resolve():
+                return True
+        seen |= {utterance.id: utterance for utterance in corpus.utterances}
+    return False

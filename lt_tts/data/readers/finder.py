@@ -1,4 +1,7 @@
-"""Finding the audio file that a row names, however it spells the name."""
+"""Finding the audio file that a row of a list refers to, and helpers for file names.
+
+Paths of audio files are strings here, because a corpus can have millions and `Path` is slow.
+"""
 
 import os
 import re
@@ -9,151 +12,223 @@ from pathlib import Path
 
 from lt_tts.audio.files import RECORDING_SUFFIXES, find_files
 
+#: The conventional names of the folder that contains a corpus's audio.
 AUDIO_FOLDERS = ("wavs", "wav", "clips", "audio")
 
-_LONGEST_NAME = 1024
-_NOT_ONLY_FOLDERS = re.compile(r'[|\t,;"]|^#')  # but other cells too, or a row made a remark
+_MAX_NAME_LENGTH = 1024
+# Text before a slash that matches this is not a folder. It has other cells, or is commented out.
+_NOT_A_FOLDER = re.compile(r'[|\t,;"]|^#')
 
-Index = dict[str, tuple[str, ...]]  # the files with each loose stem
+# Audio files, grouped by the `fold_name` of their stem.
+_Index = dict[str, tuple[str, ...]]
 
 
-def as_text(name: str) -> str:
-    """A file's name as a list would hold it, in any locale."""
+def decode_file_name(name: str) -> str:
+    """Return a name from the file system as a list would write it, whatever the locale is."""
     if name.isascii():
         return name
     raw = name.encode(errors="surrogateescape")
     try:
         return unicodedata.normalize("NFC", raw.decode())
-    except UnicodeDecodeError:  # unpacked from an archive that Windows made
+    except UnicodeDecodeError:
+        # Such names come from archives that were made on Windows. They become ids, and so decide
+        # the split and the fingerprint that checkpoints store.
         return raw.decode("cp1252", errors="replace")
 
 
-def without_audio_suffix(name: str) -> str:
+def strip_audio_suffix(name: str) -> str:
+    """Remove the suffix of an audio format from a name. Any other suffix is kept."""
     stem, dot, suffix = name.rpartition(".")
-    return stem if stem and f"{dot}{suffix}".lower() in RECORDING_SUFFIXES else name
+    if stem and f"{dot}{suffix}".lower() in RECORDING_SUFFIXES:
+        return stem
+    return name
 
 
-def stem_of(file: str) -> str:
-    return without_audio_suffix(as_text(file.rpartition(os.sep)[2]))
+without_audio_suffix = strip_audio_suffix  # MOVED
 
 
-def loose(name: str) -> str:
-    """Windows ignores letter case, and a spreadsheet drops a number's leading zeros."""
-    return name.lstrip("0") or "0" if name.isdecimal() else name.casefold()
+def file_stem(file: str) -> str:
+    """Return the decoded name of an audio file, without its folder or suffix."""
+    return strip_audio_suffix(decode_file_name(file.rpartition(os.sep)[2]))
+
+
+def parent_name(file: str) -> str:
+    """Return the folder part of a path, which is empty if the path has none."""
+    return file.rpartition(os.sep)[0]
+
+
+def normalize_path(path: Path) -> Path:
+    """Return an absolute path without `..`. Links are kept, so that folders keep their names."""
+    return Path(os.path.normpath(path.absolute()))
+
+
+def fold_name(name: str) -> str:
+    """Return a key for matching a name regardless of letter case and leading zeros.
+
+    Windows ignores letter case, and spreadsheets drop the leading zeros of a number.
+    """
+    if name.isdecimal():
+        return name.lstrip("0") or "0"
+    return name.casefold()
 
 
 class AudioFinder:
+    """Resolves the names in a list to audio files.
+
+    A name may omit the suffix or have another one, use backslashes, differ in letter case, or be a
+    path from before the corpus was moved. The `find` methods return None unless they can identify
+    exactly one recording.
+
+    Args:
+        root: The folder that contains the list.
+    """
+
     def __init__(self, root: Path) -> None:
         self.root = root
-        self._indexes: dict[Path, Index] = {}
-        self._by_written_folder: dict[str, list[Index]] = {}
-        try:
-            inside = {path.lower(): root / path for path in os.listdir(root)}  # noqa: PTH208
-        except OSError:
-            inside = {}
-        self._homes = [*(inside[name] for name in AUDIO_FOLDERS if name in inside), root]
+        self._indexes: dict[Path, _Index] = {}
+        self._indexes_by_prefix: dict[str, list[_Index]] = {}
+        entries = {name.lower(): root / name for name in _list_folder(root)}
+        self._search_folders = [entries[name] for name in AUDIO_FOLDERS if name in entries]
+        self._search_folders.append(root)
 
-    def nearby(self, name: str) -> str | None:
-        """Where the name leads from the list's folder, or from a usual folder in that."""
-        if not name or len(name) > _LONGEST_NAME:
+    def find_nearby(self, name: str) -> str | None:
+        """Find a file relative to the list's folder, or to one of its `AUDIO_FOLDERS`."""
+        if not name or len(name) > _MAX_NAME_LENGTH:
             return None
-        folder, slash, base = name.replace("\\", "/").rpartition("/")
-        if (indexes := self._by_written_folder.get(folder + slash)) is None:
-            indexes = [self._index(each) for each in self._folders_called(folder + slash)]
-            self._by_written_folder[folder + slash] = indexes
-        for index in indexes:
-            if found := _choose(_candidates(index, base), base):
-                return found
+        folder, slash, basename = name.replace("\\", "/").rpartition("/")
+        prefix = folder + slash
+        if prefix not in self._indexes_by_prefix:
+            folders = self._resolve_folder(prefix)
+            self._indexes_by_prefix[prefix] = [self._index_folder(path) for path in folders]
+        for index in self._indexes_by_prefix[prefix]:
+            file = _choose_file(_look_up(index, basename), basename)
+            if file:
+                return file
         return None
 
-    def anywhere(self, name: str) -> str | None:
-        """Also at any depth, or under the folders that a corpus had before it was moved."""
-        if (found := self.nearby(name)) or not name or len(name) > _LONGEST_NAME:
-            return found
-        *folders, base = name.replace("\\", "/").split("/")
-        if _NOT_ONLY_FOLDERS.search("/".join(folders)):
+    nearby = find_nearby  # MOVED
+
+    def find_anywhere(self, name: str) -> str | None:
+        """Find a file nearby, or else at any depth, preferring the best match of its folders."""
+        file = self.find_nearby(name)
+        if file or not name or len(name) > _MAX_NAME_LENGTH:
+            return file
+        *folders, basename = name.replace("\\", "/").split("/")
+        if _NOT_A_FOLDER.search("/".join(folders)):
             return None
-        files = _candidates(self._tree, base)
-        depths = [_shared_depth(folders, file) for file in files]
+
+        files = _look_up(self._tree_index, basename)
+        depths = [_count_matching_folders(folders, file) for file in files]
         if folders and not any(depths):
-            # A namesake in another speaker's folder is another recording.
-            files = [f for f in files if self._is_home(Path(f).parent)]
+            # A file of the same name in another speaker's folder is a different recording.
+            files = [file for file in files if self._is_audio_folder(Path(file).parent)]
         else:
-            files = [f for f, depth in zip(files, depths, strict=True) if depth == max(depths)]
-        return _choose(files, base) if len({Path(f).parent for f in files}) == 1 else None
+            max_depth = max(depths, default=0)
+            files = [file for file, depth in zip(files, depths, strict=True) if depth == max_depth]
+        if len({Path(file).parent for file in files}) != 1:
+            return None
+        return _choose_file(files, basename)
 
-    def quickly(self, cell: str) -> str | None:
-        """For any cell: one that may well be text should not set off a walk of the whole folder."""
-        is_a_path = without_audio_suffix(cell) != cell or "\\" in cell
-        return self.anywhere(cell) if is_a_path else self.nearby(cell)
+    def find_for_cell(self, cell: str) -> str | None:
+        """Find a file for a cell that may be ordinary text.
 
-    def namesakes(self, name: str) -> list[str]:
-        return _candidates(self._tree, name.replace("\\", "/").rpartition("/")[2])
+        The whole tree is walked only if the cell looks like a path, because that is slow.
+        """
+        if strip_audio_suffix(cell) != cell or "\\" in cell:
+            return self.find_anywhere(cell)
+        return self.find_nearby(cell)
 
-    def files_seen(self) -> Iterator[tuple[str, ...]]:
-        """The audio in the folders looked into so far; each recording's formats together."""
-        return (files for index in self._indexes.values() for files in index.values())
+    def list_candidates(self, name: str) -> list[str]:
+        """Return the files in any folder whose stem matches that of `name`."""
+        basename = name.replace("\\", "/").rpartition("/")[2]
+        return _look_up(self._tree_index, basename)
 
-    def _is_home(self, folder: Path) -> bool:
-        return folder in self._homes or folder.name.lower() in AUDIO_FOLDERS
+    def indexed_recordings(self) -> Iterator[tuple[str, ...]]:
+        """Yield the files of each recording, in all formats, in the folders searched so far."""
+        for index in self._indexes.values():
+            yield from index.values()
 
-    def _folders_called(self, written: str) -> list[Path]:
-        on_disk = os.fsdecode(written.encode(errors="replace"))
-        folder = Path(os.path.expanduser(on_disk))  # noqa: PTH111 (Path's raises on a strange user)
-        near = [home / folder for home in self._homes if os.path.isdir(home / folder)]  # noqa: PTH112
-        if near or folder.is_absolute():
-            return list(dict.fromkeys(near))
-        # Recipes keep their lists a level or two down, and name files from the top.
-        tops = [*self.root.absolute().parents[:2], Path()]
-        return [top / folder for top in tops if os.path.isdir(top / folder)][:1]  # noqa: PTH112
+    def _is_audio_folder(self, folder: Path) -> bool:
+        return folder in self._search_folders or folder.name.lower() in AUDIO_FOLDERS
 
-    def _index(self, folder: Path) -> Index:
+    def _resolve_folder(self, prefix: str) -> list[Path]:
+        """Return the existing folders that the folder part of a name could refer to."""
+        # Unlike os.path, pathlib raises errors for an unknown ~user and for an overlong name.
+        on_disk = os.fsdecode(prefix.encode(errors="replace"))
+        folder = Path(os.path.expanduser(on_disk))  # noqa: PTH111
+        nearby = list(filter(os.path.isdir, (base / folder for base in self._search_folders)))
+        if nearby or folder.is_absolute():
+            return list(dict.fromkeys(nearby))
+        # Recipes keep their lists one or two levels down, with paths relative to the top.
+        for base in (*self.root.absolute().parents[:2], Path()):
+            if os.path.isdir(base / folder):  # noqa: PTH112
+                return [base / folder]
+        return []
+
+    def _index_folder(self, folder: Path) -> _Index:
         if folder not in self._indexes:
-            try:
-                names = sorted(os.listdir(folder))  # noqa: PTH208
-            except OSError:
-                names = []
-            audio = (n for n in names if not n.startswith("._") and without_audio_suffix(n) != n)
-            self._indexes[folder] = _indexed(f"{folder}{os.sep}{name}" for name in audio)
+            # macOS stores a file's metadata in a second file whose name starts with "._".
+            self._indexes[folder] = _build_index(
+                f"{folder}{os.sep}{name}"
+                for name in sorted(_list_folder(folder))
+                if not name.startswith("._") and strip_audio_suffix(name) != name
+            )
         return self._indexes[folder]
 
     @cached_property
-    def _tree(self) -> Index:
-        beside = (self.root.absolute().parent / name for name in AUDIO_FOLDERS)
-        for top in (self.root, *beside):
-            if index := _indexed(map(str, find_files(top, RECORDING_SUFFIXES))):
+    def _tree_index(self) -> _Index:
+        """Index all the audio under the root or, if it has none, in an audio folder beside it."""
+        siblings = [self.root.absolute().parent / name for name in AUDIO_FOLDERS]
+        for folder in (self.root, *siblings):
+            index = _build_index(map(str, find_files(folder, RECORDING_SUFFIXES)))
+            if index:
                 return index
         return {}
 
 
-def _indexed(files: Iterable[str]) -> Index:
-    index: Index = {}
+def _list_folder(folder: Path) -> list[str]:
+    try:
+        return os.listdir(folder)  # noqa: PTH208
+    except OSError:
+        return []
+
+
+def _build_index(files: Iterable[str]) -> _Index:
+    index: _Index = {}
     for file in files:
-        key = loose(stem_of(file))
+        key = fold_name(file_stem(file))
         index[key] = (*index.get(key, ()), file)
     return index
 
 
-def _candidates(index: Index, base: str) -> list[str]:
-    keys = dict.fromkeys((loose(base), loose(without_audio_suffix(base))))
-    return [file for key in keys for file in index.get(key, ())]
+def _look_up(index: _Index, basename: str) -> list[str]:
+    """Return the files whose stem matches `basename`, with or without its suffix."""
+    files: list[str] = []
+    for key in dict.fromkeys([fold_name(basename), fold_name(strip_audio_suffix(basename))]):
+        files += index.get(key, ())
+    return files
 
 
-def _choose(files: list[str], base: str) -> str | None:
-    """The very name, or else the least lossy file of that stem, if the stem is not in doubt."""
+def _choose_file(files: list[str], basename: str) -> str | None:
+    """Return the exact match, or else the least lossy format if all the files have one stem."""
     if len(files) < 2:
         return files[0] if files else None
     for file in files:
-        if as_text(Path(file).name) == base:
+        if decode_file_name(Path(file).name) == basename:
             return file
-    for stem in (base, without_audio_suffix(base)):
-        files = [file for file in files if stem_of(file) == stem] or files
-    if len(set(map(stem_of, files))) > 1:
+    for stem in (basename, strip_audio_suffix(basename)):
+        files = [file for file in files if file_stem(file) == stem] or files
+    if len(set(map(file_stem, files))) > 1:
         return None
     return min(files, key=lambda file: RECORDING_SUFFIXES.index(Path(file).suffix.lower()))
 
 
-def _shared_depth(written: list[str], file: str) -> int:
-    pairs = zip(reversed(written), reversed(file.split(os.sep)[:-1]), strict=False)  # noqa: PTH206
-    same = [ours.casefold() == as_text(theirs).casefold() for ours, theirs in pairs]
-    return [*same, False].index(False)
+def _count_matching_folders(listed_folders: list[str], file: str) -> int:
+    """Count how many of the innermost folders of `file` match those that the list gives."""
+    actual_folders = file.split(os.sep)[:-1]  # noqa: PTH206
+    count = 0
+    for listed, actual in zip(reversed(listed_folders), reversed(actual_folders), strict=False):
+        if listed.casefold() != decode_file_name(actual).casefold():
+            break
+        count += 1
+    return count
