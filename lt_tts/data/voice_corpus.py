@@ -1,4 +1,4 @@
-"""A corpus made ready to train a voice: its symbols, its speakers and each utterance's line."""
+"""Preparing a corpus for training a voice: its symbol table, speakers, tokens and features."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -29,20 +29,42 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, slots=True)
 class Line:
+    """An utterance that is ready for training a voice.
+
+    Args:
+        clip: The utterance and the location of its audio.
+        tokens: Its tokens, one character each, without any that the symbol table lacks.
+        speaker: The index of its speaker in `VoiceCorpus.speakers`.
+        frames: The number of mel frames.
+        durations: If `data.durations` is set, the number of frames for the start symbol, each token
+            and the end symbol, (tokens + 2,).
+    """
+
     clip: Clip
-    tokens: str  # with only the symbols that training has
+    tokens: str
     speaker: int
     frames: int
     durations: np.ndarray | None
 
 
 class VoiceCorpus:
-    """Symbols and speakers come from the training split, so that every one has been trained.
+    """A corpus that is read, checked, split, tokenized and cached for training a voice.
+
+    The symbols and speakers come only from the training split, so that all of them are trained.
 
     Args:
-        config: `TaskRequest.corpus`.
+        config: The `data` section of the config, from `TaskRequest.corpus`.
         inherited: `TaskRequest.inherited`, whose mel and text settings are the defaults.
         frontend_class: The network's `frontend_class`, if it declares its own.
+
+    Attributes:
+        recordings: The cached audio, the split and the mel settings.
+        frontend: The tokenizer and the symbol table.
+        speakers: The sorted names of the speakers.
+        train: A `Line` for each training utterance.
+        validation: A `Line` for each validation utterance that the voice can be scored on.
+        test: A `Line` for each test utterance that the voice can be scored on.
+        features: The cached mels, (frames, bins), and pitch, (frames,), as `features[line.clip]`.
     """
 
     def __init__(
@@ -52,48 +74,66 @@ class VoiceCorpus:
         frontend_class: type[TextFrontend] = TextFrontend,
     ) -> None:
         self._frontend_class = frontend_class
-        earlier = frontend_class.from_header(inherited.text) if inherited.text else None
-        self._texts = texts = Transcripts(
-            config, (earlier.tokenizer if earlier else frontend_class.tokenizer_class())
-        )
-        self.recordings = Recordings.prepare(config, inherited.mel, texts)
+        base_frontend = frontend_class.from_header(inherited.text) if inherited.text else None
+        tokenizer = base_frontend.tokenizer if base_frontend else frontend_class.tokenizer_class()
+        # The transcripts are not kept, because those of a large corpus take a lot of memory.
+        transcripts = Transcripts(config, tokenizer)
+        self.recordings = Recordings.prepare(config, inherited.mel, transcripts)
         split = self.recordings.split
-        self.frontend = self._frontend([clip.utterance.id for clip in split.train], earlier)
-        if config._resumed_text:  # a corrected reading must not change the rows of a trained table
+
+        self.frontend = self._build_frontend(split.train, transcripts, base_frontend)
+        if config._resumed_text:
+            # A change to the text rules must not change the rows of a trained embedding table.
             table = frontend_class.load_table(config._resumed_text)
             self.frontend = replace(self.frontend, table=table)
-        self.speakers = sorted({speaker_of(clip) for clip in split.train})
-        symbols = len(self.frontend.table.symbols)
-        log.info("%d symbols; speakers: %s.", symbols, abridged(self.speakers, 12))
-        self.train = self._lines(split.train, "training")
-        self.validation = self._lines(split.validation, "validation")
-        self.test = self._lines(split.test, "test")
-        del self._texts  # a large corpus's would be held for the whole run
+        self.speakers = sorted({speaker_name(clip) for clip in split.train})
+        symbol_count = len(self.frontend.table.symbols)
+        log.info("%d symbols; speakers: %s.", symbol_count, abridged(self.speakers, 12))
+
+        self.train = self._build_lines(split.train, transcripts, "training")
+        self.validation = self._build_lines(split.validation, transcripts, "validation")
+        self.test = self._build_lines(split.test, transcripts, "test")
         clips = chain(split.train, split.validation, split.test)
         self.features = cache_features(self.recordings.audio, clips, self.recordings.mel)
-        if too_long := sum(line.frames > (config.batch_frames or np.inf) for line in self.train):
-            log.warning("%d utterances exceed data.batch_frames; each is a batch alone.", too_long)
+
+        if config.batch_frames:
+            long_count = sum(line.frames > config.batch_frames for line in self.train)
+            if long_count:
+                log.warning(
+                    "%d utterances exceed data.batch_frames, so each gets its own batch.",
+                    long_count,
+                )
 
     def info(self, networks: Mapping[str, Any]) -> ModelInfo:
-        """Describes a voice of this corpus. `networks` is `TaskRequest.networks`."""
+        """Describe a voice that is trained on this corpus. `networks` is `TaskRequest.networks`."""
         self._check_frontend_matches(networks)
-        mel, text, speakers = self.recordings.mel, self.frontend.to_header(), self.speakers
-        return ModelInfo(kind="voice", networks=networks, mel=mel, text=text, speakers=speakers)
+        return ModelInfo(
+            kind="voice",
+            networks=networks,
+            mel=self.recordings.mel,
+            text=self.frontend.to_header(),
+            speakers=self.speakers,
+        )
 
     def usage(self) -> list[str]:
-        """A `speak` command that works with a voice of this corpus, for `TaskSetup.usage`."""
-        tokenizer, text = self.frontend.tokenizer, "Hello there."
+        """Return a `speak` command that suits a voice of this corpus, for `TaskSetup.usage`."""
+        tokenizer = self.frontend.tokenizer
+        text = "Hello there."
         if not tokenizer.is_english or self.frontend.table.encode(tokenizer.tokenize(text)).unknown:
             shortest = min(self.train[:1000], key=lambda line: len(line.tokens))
+            # A leading hyphen would make the text look like a flag.
             text = str(shortest.clip.utterance.text).lstrip("- ")
-        speaker = ["--speaker", self.speakers[0]] if len(self.speakers) > 1 else []
-        return ["speak", text, "-o", "speech.wav", *speaker]
+        command = ["speak", text, "-o", "speech.wav"]
+        if len(self.speakers) > 1:
+            command += ["--speaker", self.speakers[0]]
+        return command
 
     def identity(self) -> dict[str, dict[str, int | str]]:
+        """Return the fingerprints of each split's audio, texts and speakers, for a checkpoint."""
         return self.recordings.identity(lambda utterance: (utterance.text, utterance.speaker))
 
     def _check_frontend_matches(self, networks: Mapping[str, Any]) -> None:
-        """Refuse to train on other tokens than the network would be given at inference."""
+        """Raise an error if training would use different tokens than inference will."""
         role = ModelInfo(networks=networks).role
         if role not in networks:
             return
@@ -106,65 +146,94 @@ class VoiceCorpus:
                 "frontend_class to VoiceCorpus as the third argument."
             )
 
-    def _frontend(self, names: Sequence[str], earlier: TextFrontend | None) -> TextFrontend:
-        tokenizer = self._texts.tokenizer
-        tokens = [self._texts.tokens[name] for name in names]
-        normalized = [self._texts.normalized[name] for name in names]
-        scripts, longest = scripts_in(normalized), max(map(len, normalized))
-        used = set[str]().union(*tokens)
-        if not (tokenizer.phonemes or tokenizer.as_written) and (
-            digits := sorted(filter(str.isdigit, used))
-        ):
+    def _build_frontend(
+        self, clips: Sequence[Clip], transcripts: Transcripts, base: TextFrontend | None
+    ) -> TextFrontend:
+        """Build a frontend for the training clips, extending the base one if it is compatible."""
+        tokenizer = transcripts.tokenizer
+        symbols: set[str] = set()
+        texts = []
+        for clip in clips:
+            symbols.update(transcripts.tokens[clip.utterance.id])
+            texts.append(transcripts.normalized[clip.utterance.id])
+
+        digits = sorted(symbol for symbol in symbols if symbol.isdigit())
+        if digits and not tokenizer.phonemes and not tokenizer.as_written:
             log.warning(
-                "The transcripts hold digits (%s), which are hard to learn. Write numbers as "
+                "The transcripts contain digits (%s), which are hard to learn. Write numbers as "
                 "words, or set data.text.phonemes=true.",
                 " ".join(digits),
             )
-        if not earlier or earlier.tokenizer.phonemes != tokenizer.phonemes:
-            table = self._frontend_class.build_table(tokenizer, used, None)
-            return self._frontend_class(tokenizer, table, scripts, longest)
-        scripts, longest = sorted({*scripts, *earlier.scripts}), max(longest, earlier.longest)
-        table = self._frontend_class.build_table(tokenizer, used, earlier.table)
-        return self._frontend_class(tokenizer, table, scripts, longest)
 
-    def _lines(self, clips: Sequence[Clip], part: str) -> Packed[Line]:
-        known = self.frontend.table.known
-        speakers = {name: index for index, name in enumerate(self.speakers)}
-        lines, strangers, unknown = [], [], set()
-        for place, clip in enumerate(clips):
-            name = clip.utterance.id
-            tokens, durations = self._texts.tokens[name], self._texts.durations.get(name)
-            if missing := set(tokens) - known:
-                unknown |= missing
-                tokens, durations = "".join(filter(known.__contains__, tokens)), None
-            if speaker_of(clip) not in speakers or not any(map(is_sound, tokens)):
-                strangers.append(name)
-            elif durations is None and self._texts.durations:
-                strangers.append(name)  # they were for the symbols that have gone
-            else:
-                frames = self.recordings.mel.frames_in(clip.length)
-                given = None if durations is None else durations.astype(np.int32).tobytes()
-                lines.append((place, tokens, speakers[speaker_of(clip)], frames, given))
-        if unknown:
-            names = abridged(map(name_of, sorted(unknown)))
+        scripts = scripts_in(texts)
+        max_length = max(map(len, texts))
+        base_table = None
+        if base and base.tokenizer.phonemes == tokenizer.phonemes:
+            scripts = sorted({*scripts, *base.scripts})
+            max_length = max(max_length, base.longest)
+            base_table = base.table
+        table = self._frontend_class.build_table(tokenizer, symbols, base_table)
+        return self._frontend_class(tokenizer, table, scripts, max_length)
+
+    def _build_lines(
+        self, clips: Sequence[Clip], transcripts: Transcripts, split_name: str
+    ) -> Packed[Line]:
+        """Build the lines of a split, without the symbols and speakers that training lacks."""
+        known_symbols = self.frontend.table.known
+        speaker_indices = {name: index for index, name in enumerate(self.speakers)}
+        rows = []
+        skipped_ids = []
+        unknown_symbols: set[str] = set()
+        for clip_index, clip in enumerate(clips):
+            utterance_id = clip.utterance.id
+            tokens = transcripts.tokens[utterance_id]
+            durations = transcripts.durations.get(utterance_id)
+            if not set(tokens) <= known_symbols:
+                unknown_symbols |= set(tokens) - known_symbols
+                tokens = "".join(token for token in tokens if token in known_symbols)
+                # The durations no longer match the tokens.
+                durations = None
+
+            speaker = speaker_indices.get(speaker_name(clip))
+            lacks_durations = durations is None and bool(transcripts.durations)
+            if speaker is None or lacks_durations or not any(map(is_sound, tokens)):
+                skipped_ids.append(utterance_id)
+                continue
+            frames = self.recordings.mel.frames_in(clip.length)
+            duration_bytes = None if durations is None else durations.astype(np.int32).tobytes()
+            rows.append((clip_index, tokens, speaker, frames, duration_bytes))
+
+        if unknown_symbols:
             log.warning(
-                "The %s split is scored without symbols that training lacks: %s.", part, names
+                "The %s split is scored without symbols that training lacks: %s.",
+                split_name,
+                abridged(map(name_of, sorted(unknown_symbols))),
             )
-        if strangers:
+        if skipped_ids:
             log.warning(
                 "These %s utterances have a speaker or symbols that training lacks, and are not "
                 "scored: %s.",
-                *(part, abridged(strangers)),
+                split_name,
+                abridged(skipped_ids),
             )
-        return Packed(lines, partial(_line, clips))
+        return Packed(rows, partial(_unpack_line, clips))
 
 
-def _line(
-    clips: Sequence[Clip], place: int, tokens: str, speaker: int, frames: int, given: bytes | None
+def _unpack_line(
+    clips: Sequence[Clip],
+    clip_index: int,
+    tokens: str,
+    speaker: int,
+    frames: int,
+    duration_bytes: bytes | None,
 ) -> Line:
-    durations = None if given is None else np.frombuffer(given, np.int32)
-    return Line(clips[place], tokens, speaker, frames, durations)
+    durations = None if duration_bytes is None else np.frombuffer(duration_bytes, np.int32)
+    return Line(clips[clip_index], tokens, speaker, frames, durations)
 
 
-def speaker_of(clip: Clip) -> str:
+def speaker_name(clip: Clip) -> str:
+    """Return the name of a clip's speaker, or `UNNAMED_SPEAKER` if the corpus gives none."""
     return clip.utterance.speaker or UNNAMED_SPEAKER
+
+
+speaker_of = speaker_name  # MOVED

@@ -1,6 +1,8 @@
 """Tests for the tokens, speakers and features of a voice's corpus."""
 
 import pickle
+import sys
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +12,7 @@ import torch
 from lt_tts import UserError
 from lt_tts.artifacts.info import ModelInfo
 from lt_tts.audio import MelTransform
+from lt_tts.data.cache.features import tokenize_all
 from lt_tts.data.config import DataConfig
 from lt_tts.data.voice_corpus import VoiceCorpus
 from tests.speech import folder_of_speech, tone, write
@@ -65,7 +68,7 @@ def test_transcripts_are_required_and_can_be_beside_the_audio():
 def test_numbers_are_expanded_only_in_an_english_corpus(caplog):
     corpus = prepare_corpus([("Größe 3 ist weg", 1)])
     assert corpus.train[0].tokens == "größe 3 ist weg"
-    assert "The transcripts hold digits (3)" in caplog.text
+    assert "The transcripts contain digits (3)" in caplog.text
     with pytest.raises(UserError, match=r"Set data\.text\.language"):
         prepare_corpus(text={"phonemes": True})
     corpus = prepare_corpus(text={"language": "EN_gb"})
@@ -125,3 +128,17 @@ def test_features_are_cached_until_the_audio_or_settings_change(mel, caplog):
         300,
     }
     assert prepare_corpus(mel={"n_mels": 40}).features[corpus.train[0].clip][0].shape[1] == 40
+
+
+def test_tokens_are_recomputed_when_a_tokenizer_subclass_is_edited(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    for expression, expected in (("text.upper()", "ABC"), ("text[::-1]", "cba")):
+        (tmp_path / "edited_tokenizer.py").write_text(
+            "from lt_tts.text.tokenizer import Tokenizer\n"
+            "class EditedTokenizer(Tokenizer):\n"
+            f"    def tokenize(self, text): return {expression}\n"
+        )
+        tokenizer = import_module("edited_tokenizer").EditedTokenizer()
+        results = list(tokenize_all(["abc"], tokenizer, tmp_path / "cache"))
+        del sys.modules["edited_tokenizer"]
+        assert results == [("abc", expected)]

@@ -1,8 +1,11 @@
 """The caches of model inputs: mel spectrograms, pitch and tokens."""
 
+import inspect
 import json
 import logging
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -154,12 +157,17 @@ def _count_complete_lines(path: Path) -> int:
 
 
 def _describe_rules(tokenizer: Tokenizer) -> list[str]:
-    """Return the source of the text rules and the versions of the phonemizer's packages.
+    """Return the source of the text rules and tokenizer subclasses, and espeak-ng's versions.
 
     These are part of the cache's key, so that no change to them can leave stale tokens behind.
     """
     sources = sorted(Path(lt_tts.text.__file__).parent.rglob("*.py"))
     description = [source.read_text("utf-8") for source in sources]
+    for cls in type(tokenizer).__mro__:
+        if cls is not Tokenizer and issubclass(cls, Tokenizer):
+            # A class that was defined in an interactive session has no source.
+            with suppress(OSError, TypeError):
+                description.append(inspect.getsource(sys.modules[cls.__module__]))
     if tokenizer.phonemes:
         description += [version("phonemizer"), version("espeakng-loader")]
     return description

@@ -1,4 +1,4 @@
-"""Durations from outside the run: an aligner's TextGrids, or a trained Tacotron 2."""
+"""Token durations from outside the run: a forced aligner's TextGrids, or a teacher model."""
 
 from pathlib import Path
 
@@ -12,21 +12,30 @@ from lt_tts.text.tokenizer import Tokenizer
 
 
 def open_durations(
-    path: Path, mel: MelConfig, tokenizer: Tokenizer, trimmed: bool
+    path: Path, mel: MelConfig, tokenizer: Tokenizer, is_trimmed: bool
 ) -> DurationSource:
+    """Open the source that `data.durations` names.
+
+    Args:
+        path: A folder of TextGrids, or a teacher's run folder, checkpoint or export.
+        mel: The run's mel settings, which define its frames.
+        tokenizer: The run's tokenizer.
+        is_trimmed: Whether the run trims the silence from its audio.
+    """
     require_path("source of durations", path)
     is_run = (path / "run.json").exists() or any(path.glob("*.ckpt"))
     if path.suffix == ".ckpt" or is_run or (path / WEIGHTS).exists():
         return TeacherDurations(path, mel, tokenizer)
-    if trimmed:
+    if is_trimmed:
         raise UserError(
-            "TextGrids time the recordings as they are, and data.trim_db would shift them. Leave "
-            "out one of data.trim_db and data.durations."
+            "The times in TextGrids refer to the untrimmed recordings, and data.trim_db would "
+            "shift them. Leave out one of data.trim_db and data.durations."
         )
     source = TextGridDurations(path, mel)
     if not source.files:
         raise UserError(
-            f"data.durations: {path} holds no .TextGrid files, and is not a Tacotron 2's run "
-            "folder or checkpoint. Leave data.durations out to have durations learned."
+            f"data.durations: {path} holds no .TextGrid files, and is not the run folder or "
+            "checkpoint of a teacher, such as a Tacotron 2. Leave data.durations out to have the "
+            "durations learned."
         )
     return source
