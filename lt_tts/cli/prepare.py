@@ -11,7 +11,7 @@ from pathlib import Path
 from lt_tts.audio.files import find_files, open_audio
 from lt_tts.cli.main import COMMANDS, add_overwrite_option, user_path
 from lt_tts.errors import UserError, abridged, require_path
-from lt_tts.inference.loading import usable_device
+from lt_tts.inference.loading import resolve_device
 from lt_tts.preparing.folder import LEFT_OUT_FILE, METADATA_FILE, CorpusFolder
 from lt_tts.preparing.merging import Clip, Merger, MergeSummary
 from lt_tts.preparing.pipeline import WHISPER_WITH_TEXT, WHISPER_WITHOUT_TEXT, Pipeline
@@ -39,7 +39,7 @@ def run(arguments: Sequence[str]) -> int:
 
     lacks_transcript = None in groups
     whisper = options.whisper or (WHISPER_WITHOUT_TEXT if lacks_transcript else WHISPER_WITH_TEXT)
-    pipeline = Pipeline(folder.cache, whisper, options.language, usable_device(options.device))
+    pipeline = Pipeline(folder.cache, whisper, options.language, resolve_device(options.device))
     clips_by_file = pipeline.run(groups)
     all_clips = list(chain.from_iterable(clips_by_file.values()))
     _require_usable_clips(all_clips)

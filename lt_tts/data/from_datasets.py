@@ -15,7 +15,7 @@ from lt_tts.data.cache.store import digest, lock_folder
 from lt_tts.data.config import DataConfig
 from lt_tts.engine.seeding import derive_seed, reseed
 from lt_tts.errors import UserError
-from lt_tts.files import replacing
+from lt_tts.files import atomic_write
 
 
 def convert_datasets_to_corpus(section: Mapping[str, Any], seed: int) -> dict[str, Any]:
@@ -76,5 +76,5 @@ def _save_example(example: Any, path: Path) -> dict[str, str]:
 def _write_if_changed(path: Path, content: bytes) -> None:
     """Leave an identical file untouched, so that the audio cache does not read it again."""
     if not path.exists() or path.read_bytes() != content:
-        with replacing(path) as file:
+        with atomic_write(path) as file:
             file.write(content)

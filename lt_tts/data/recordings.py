@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from lt_tts.audio.mel import MelStatistics, MelTransform, measure_statistics
-from lt_tts.audio.mel_config import MelConfig, for_synthesis
+from lt_tts.audio.mel_config import MelConfig, synthesis_mel_config
 from lt_tts.data.cache.audio import (
     AudioPreprocessing,
     CachedAudio,
@@ -81,7 +81,7 @@ class Recordings:
         config: DataConfig,
         inherited_mel: MelConfig | None = None,
         utterance_filter: UtteranceFilter | None = None,
-        usual_mel: Callable[[int], MelConfig] = for_synthesis,
+        usual_mel: Callable[[int], MelConfig] = synthesis_mel_config,
     ) -> "Recordings":
         """Read, check, cache and split a corpus, and log what was left out.
 

@@ -12,7 +12,7 @@ from lt_tts.data.readers.finder import file_stem
 from lt_tts.data.readers.lists import read_listing
 from lt_tts.errors import UserError
 from lt_tts.files import Transaction
-from lt_tts.terminal import as_text_cell
+from lt_tts.terminal import escape_formula
 from lt_tts.text.lines import TextFile, read_lines
 
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
@@ -99,7 +99,7 @@ def format_metadata_line(clip_id: str, text: str) -> str:
 def format_csv_line(cells: Iterable[object]) -> str:
     """Return a line of CSV whose cells a spreadsheet will not evaluate as formulas."""
     line = io.StringIO()
-    csv.writer(line).writerow(map(as_text_cell, cells))
+    csv.writer(line).writerow(map(escape_formula, cells))
     return _normalize_line(line.getvalue())
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import soxr
 import torch
 
+from lt_tts.audio.decoders import is_truncated
 from lt_tts.audio.files import Sound, UnusableAudio, open_audio, to_mono
-from lt_tts.audio.truncation import is_truncated
 from lt_tts.errors import import_extra
 
 #: A start and an end within a recording, in seconds.

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from lt_tts.audio.levels import loudness, sounding_span
+from lt_tts.audio.levels import find_nonsilent_span, loudness
 from lt_tts.audio.scanning import Scan, scan
 from lt_tts.data.cache.packed import Packed
 from lt_tts.data.cache.store import (
@@ -212,7 +212,9 @@ class _DecodedAudio:
         self.is_peak_limited = False
 
         if settings.trim_db is not None:
-            self._start, end = sounding_span(self._read_blocks(), settings.rate, settings.trim_db)
+            self._start, end = find_nonsilent_span(
+                self._read_blocks(), settings.rate, settings.trim_db
+            )
             self._end = min(self._end, end)
         if settings.loudness is not None:
             gain_db = settings.loudness - loudness(self._read_blocks(), settings.rate)

@@ -18,7 +18,7 @@ from lt_tts.audio import MelConfig, MelTransform
 from lt_tts.audio.pitch import track_pitch
 from lt_tts.data.cache.audio import CachedAudio, Clip
 from lt_tts.data.cache.store import Records, Store, Values, digest, digest_iterable, lock_folder
-from lt_tts.files import replacing
+from lt_tts.files import atomic_write
 from lt_tts.text.tokenizer import Tokenizer
 
 # The version is part of the stores' names. Increase it when the extracted values change.
@@ -138,7 +138,7 @@ def tokenize_all(
                 log.info("Tokenizing %d transcripts.", len(texts))
             for outdated in folder.glob(f"{prefix}-*"):
                 outdated.unlink()
-            with replacing(path) as file:
+            with atomic_write(path) as file:
                 for text in texts:
                     normalized = tokenizer.normalize(text)
                     line = json.dumps([normalized, tokenizer.tokenize(normalized)])

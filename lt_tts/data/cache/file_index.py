@@ -13,7 +13,7 @@ from lt_tts.audio.files import UnusableAudio, open_audio
 from lt_tts.data.cache.store import Records, digest, lock_folder
 from lt_tts.data.checks import drop_unusable_audio, map_audio_files
 from lt_tts.data.utterance import Corpus
-from lt_tts.files import replacing
+from lt_tts.files import atomic_write
 
 _ROW_DTYPE = np.dtype([("key", "<u8"), ("checksum", "<u8"), ("rate", "<i8")])
 
@@ -58,7 +58,7 @@ def index_files(corpus: Corpus, folder: Path) -> FileIndex:
             # The rows of files that have changed, or have left the corpus, are not saved again.
             current_rows = records[np.unique(keys[records.has(keys)])]
             records = Records(np.concatenate([current_rows, new_rows]))
-            with replacing(index_path) as file:
+            with atomic_write(index_path) as file:
                 np.save(file, records.rows)
 
     is_usable = records.has(keys)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lt_tts.runtime import compiled
+from lt_tts.runtime import numba_jit
 
 _VOWELS = list("aeiouyæøœɐɒɔəɚɛɜɝɤɨɯɵɘʉʊʌʏᵻ\u0251\u026aаеиоуыэюяαεηιουω")  # noqa: RUF001
 # This maps letters and IPA symbols to the first letter of their ARPAbet name, where that differs.
@@ -80,7 +80,7 @@ def _first_letters(units: Sequence[Unit]) -> np.ndarray:
     return np.array([_ARPABET_INITIALS.get(letter, letter) for letter in letters])
 
 
-@compiled
+@numba_jit
 def _find_warping_path(
     costs: np.ndarray, row_starts_word: np.ndarray, column_starts_word: np.ndarray
 ) -> np.ndarray:

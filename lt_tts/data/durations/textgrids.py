@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from praatio.utilities.errors import PraatioException
-from praatio.utilities.textgrid_io import parseTextgridStr
+from praatio.utilities.errors import PraatioException  # type: ignore[import-untyped]
+from praatio.utilities.textgrid_io import parseTextgridStr  # type: ignore[import-untyped]
 
 from lt_tts.audio import MelConfig
 from lt_tts.audio.files import find_files
