@@ -17,7 +17,7 @@ from lt_tts.cli.main import COMMANDS, user_path
 from lt_tts.data import checks
 from lt_tts.data.readers import read_corpus
 from lt_tts.data.utterance import Corpus
-from lt_tts.errors import UserError, abridged, require_number
+from lt_tts.errors import UserError, format_list, require_number
 from lt_tts.terminal import progress
 
 # A voice does not learn a symbol that occurs fewer times than this.
@@ -171,7 +171,7 @@ def _format_speakers(corpus: Corpus, lengths: Sequence[float]) -> str:
         f"{(name or 'unnamed')[:20]} ({_format_duration(seconds)})"
         for name, seconds in sorted(totals.items(), key=lambda item: -item[1])
     ]
-    return f"{len(totals)}: {abridged(descriptions)}"
+    return f"{len(totals)}: {format_list(descriptions)}"
 
 
 def _format_problems(corpus: Corpus) -> list[str]:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from lt_tts.audio.files import find_files, open_audio
 from lt_tts.cli.main import COMMANDS, add_overwrite_option, user_path
-from lt_tts.errors import UserError, abridged, require_path
+from lt_tts.errors import UserError, format_list, require_path
 from lt_tts.inference.loading import resolve_device
 from lt_tts.preparing.folder import LEFT_OUT_FILE, METADATA_FILE, CorpusFolder
 from lt_tts.preparing.merging import Clip, Merger, MergeSummary
@@ -140,13 +140,13 @@ def _log_summary(clips: Sequence[Clip], summary: MergeSummary, output: Path) -> 
     )
     log.info("Wrote %d clips to %s.", len(summary.added), output)
     if summary.updated:
-        log.info("Updated the text of %s.", abridged(summary.updated))
+        log.info("Updated the text of %s.", format_list(summary.updated))
     if summary.removed:
-        log.warning("Removed %s, which can no longer be used.", abridged(summary.removed))
+        log.warning("Removed %s, which can no longer be used.", format_list(summary.removed))
     if summary.preserved:
         log.info(
             "Kept your edits and deletions (%s). Use --overwrite to undo them.",
-            abridged(summary.preserved),
+            format_list(summary.preserved),
         )
 
 

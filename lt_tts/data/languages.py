@@ -12,9 +12,9 @@ from functools import cached_property
 from itertools import combinations
 
 from lt_tts.data.utterance import Corpus, sample_texts
-from lt_tts.text.locales import family_of
+from lt_tts.text.locales import language_family
+from lt_tts.text.phonemes import reads_latin_as_english
 from lt_tts.text.tokenizer import Tokenizer
-from lt_tts.text.unreadable import reads_latin_as_english
 
 # Each language's name and frequent words. A word in two lists is ignored when comparing those two.
 _LANGUAGES = {
@@ -150,7 +150,7 @@ class _Mixture:
 
 def is_another_language(texts: Sequence[str], code: str) -> bool:
     """Return whether the texts are clearly not in the language of an espeak-ng code."""
-    family = family_of(code)
+    family = language_family(code)
     family = _SHARED_WORD_LISTS.get(family, family)
     group = _TextGroup("", sample_texts(texts))
     if family not in _WORDS or group.language is None:

@@ -24,7 +24,7 @@ from lt_tts.data.readers.finder import (
 )
 from lt_tts.data.readers.lists import read_list, read_listing
 from lt_tts.data.utterance import Utterance
-from lt_tts.errors import UserError, abridged, require_path, require_whole
+from lt_tts.errors import UserError, format_list, require_path, require_whole
 from lt_tts.text.lines import read_lines
 
 _MAX_UNCUT_SECONDS = 40
@@ -192,10 +192,10 @@ def read_test_ids(path: Path | None, utterances: Sequence[Utterance]) -> set[str
     if not ids:
         raise UserError(
             f"{path} names no utterance of this corpus. Its first column should contain ids such "
-            f"as {abridged(utterance.id for utterance in utterances[:2])}."
+            f"as {format_list(utterance.id for utterance in utterances[:2])}."
         )
     if unknown:
-        log.warning("%d test ids are not in the corpus: %s", len(unknown), abridged(unknown))
+        log.warning("%d test ids are not in the corpus: %s", len(unknown), format_list(unknown))
     return ids
 
 
@@ -323,7 +323,7 @@ def remove_leaked_copies(split: Split, has_explicit_validation: bool) -> Split:
         return split
     if is_copy.any():
         ids = (split.train[index].utterance.id for index in np.flatnonzero(is_copy).tolist())
-        log.info("Not training on these copies of held-out recordings: %s.", abridged(ids))
+        log.info("Not training on these copies of held-out recordings: %s.", format_list(ids))
     elif len(validation) == len(split.validation):
         return split
     return Split(pack_clips(compress(split.train, ~is_copy)), pack_clips(validation), split.test)
@@ -344,5 +344,5 @@ def warn_about_leaked_copies(split: Split) -> None:
         log.warning(
             "These validation or test utterances have the same audio as a training utterance, "
             "which inflates their scores: %s.",
-            abridged((f"{held_out} = {training}" for held_out, training in copies.items()), 4),
+            format_list((f"{held_out} = {training}" for held_out, training in copies.items()), 4),
         )

@@ -15,14 +15,12 @@ from lt_tts.data.config import DataConfig
 from lt_tts.data.durations import DurationSource, open_durations
 from lt_tts.data.languages import find_language_problem, is_another_language
 from lt_tts.data.utterance import Corpus, sample_texts
-from lt_tts.errors import UserError, abridged, construct
+from lt_tts.errors import UserError, construct, format_list
 from lt_tts.text.english import is_english
-from lt_tts.text.lexicon import read_lexicon
-from lt_tts.text.lexicon_matching import overridden
-from lt_tts.text.symbol_types import is_sound
-from lt_tts.text.symbols import name_of
+from lt_tts.text.lexicon import merge_lexicons, read_lexicon
+from lt_tts.text.phonemes import LOSSY_TONES, is_unreadable, reads_latin_as_english
+from lt_tts.text.symbols import describe_symbol, is_sound
 from lt_tts.text.tokenizer import Tokenizer
-from lt_tts.text.unreadable import LOSSY_TONES, is_unreadable, reads_latin_as_english
 
 _MAX_HOP_SECONDS = 0.025
 _IPA_STRESS_MARK = "\u02c8"
@@ -122,8 +120,8 @@ class Transcripts:
         if not affected_count:
             return
 
-        names = abridged(
-            f"{name_of(letter)} {count} times" for letter, count in counts.most_common()
+        names = format_list(
+            f"{describe_symbol(letter)} {count} times" for letter, count in counts.most_common()
         )
         message = (
             f"In {affected_count} of the {len(texts)} transcripts, espeak-ng's {language} would "
@@ -145,7 +143,7 @@ class Transcripts:
                 "espeak-ng reads %d words as English: %s. If they were not pronounced that way, "
                 "write them in the language's own script.",
                 len(latin_words),
-                abridged(dict.fromkeys(latin_words)),
+                format_list(dict.fromkeys(latin_words)),
             )
         if language.partition("-")[0] in LOSSY_TONES:
             log.warning(
@@ -200,9 +198,7 @@ def choose_tokenizer(
     The settings in `data.text` come first. The others come from the resumed run, from the
     `inherited` tokenizer, or from the transcripts themselves.
     """
-    settings: dict[str, Any] = {
-        key: value for key, value in (config.text or {}).items() if value is not None
-    }
+    settings: dict[str, Any] = config.text.non_null()
     base = inherited or Tokenizer()
     sample = sample_texts(texts)
     resumed = config._resumed_text
@@ -231,7 +227,7 @@ def choose_tokenizer(
             "have no effect. Leave it out, or set data.text.as_written=false."
         )
     else:
-        settings["lexicon"] = overridden(base.lexicon, lexicon)
+        settings["lexicon"] = merge_lexicons(base.lexicon, lexicon)
 
     tokenizer = construct("data.text", type(base), {"phonemes": base.phonemes} | settings)
     _log_tokenizer(tokenizer)

@@ -10,17 +10,16 @@ from typing import Any
 import numpy as np
 
 from lt_tts.artifacts.info import ModelInfo
-from lt_tts.artifacts.registry import network_class
+from lt_tts.artifacts.registry import find_network_class
 from lt_tts.data.cache.audio import Clip
 from lt_tts.data.cache.features import cache_features
 from lt_tts.data.cache.packed import Packed
 from lt_tts.data.config import DataConfig
 from lt_tts.data.recordings import Recordings
 from lt_tts.data.transcripts import Transcripts
-from lt_tts.errors import UserError, abridged
+from lt_tts.errors import UserError, format_list
 from lt_tts.text.frontend import TextFrontend, scripts_in
-from lt_tts.text.symbol_types import is_sound
-from lt_tts.text.symbols import name_of
+from lt_tts.text.symbols import describe_symbol, is_sound
 
 UNNAMED_SPEAKER = "default"
 
@@ -88,7 +87,7 @@ class VoiceCorpus:
             self.frontend = replace(self.frontend, table=table)
         self.speakers = sorted({speaker_name(clip) for clip in split.train})
         symbol_count = len(self.frontend.table.symbols)
-        log.info("%d symbols; speakers: %s.", symbol_count, abridged(self.speakers, 12))
+        log.info("%d symbols; speakers: %s.", symbol_count, format_list(self.speakers, 12))
 
         self.train = self._build_lines(split.train, transcripts, "training")
         self.validation = self._build_lines(split.validation, transcripts, "validation")
@@ -137,7 +136,7 @@ class VoiceCorpus:
         role = ModelInfo(networks=networks).role
         if role not in networks:
             return
-        voice_class = network_class(f"model.{role}", networks[role], trust=True)
+        voice_class = find_network_class(f"model.{role}", networks[role], trust=True)
         declared = getattr(voice_class, "frontend_class", self._frontend_class)
         if declared is not self._frontend_class:
             raise UserError(
@@ -207,14 +206,14 @@ class VoiceCorpus:
             log.warning(
                 "The %s split is scored without symbols that training lacks: %s.",
                 split_name,
-                abridged(map(name_of, sorted(unknown_symbols))),
+                format_list(map(describe_symbol, sorted(unknown_symbols))),
             )
         if skipped_ids:
             log.warning(
                 "These %s utterances have a speaker or symbols that training lacks, and are not "
                 "scored: %s.",
                 split_name,
-                abridged(skipped_ids),
+                format_list(skipped_ids),
             )
         return Packed(rows, partial(_unpack_line, clips))
 

@@ -11,8 +11,7 @@ from lt_tts.data.config import DataConfig
 from lt_tts.data.durations.matching import Unit, transfer_times
 from lt_tts.data.durations.textgrids import read_textgrid
 from lt_tts.data.voice_corpus import VoiceCorpus
-from lt_tts.text.symbol_types import symbol_types_of
-from lt_tts.text.symbols import END, START
+from lt_tts.text.symbols import END, START, classify_symbols
 from tests.data.corpora import write_file
 from tests.speech import tone, write
 from tests.voices import train_voice
@@ -154,7 +153,7 @@ def test_rounding_gaps_and_overlaps_are_repaired(seconds, mel):
         "other"
     ]
     assert line.durations.sum() == line.frames
-    symbol_types = np.array(symbol_types_of([START, *line.tokens, END]))
+    symbol_types = np.array(classify_symbols([START, *line.tokens, END]))
     assert (line.durations[symbol_types == 1] > 0).all()
     assert not line.durations[symbol_types == 0].any()
 

@@ -69,17 +69,17 @@ def test_cache_is_reused_until_a_file_changes(tmp_path):
     cache = tmp_path / "cache"
     tone_file = write(corpus / "tone.wav", tone(200, 1, 22_050))
     listing = sorted(corpus.iterdir())
-    first = prepare(corpus, cache_dir=cache)
+    first = prepare(corpus, cache_dir=str(cache))
     (store_file,) = cache.rglob("*.f32")
     modification_time = store_file.stat().st_mtime_ns
-    assert np.array_equal(audio_by_id(prepare(corpus, cache_dir=cache))["demo_01"], speech(0))
+    assert np.array_equal(audio_by_id(prepare(corpus, cache_dir=str(cache)))["demo_01"], speech(0))
     assert store_file.stat().st_mtime_ns == modification_time
     assert sorted(corpus.iterdir()) == listing
 
     times = tone_file.stat()
     write(tone_file, tone(300, 1, 22_050))
     os.utime(tone_file, ns=(times.st_atime_ns, times.st_mtime_ns))
-    second = prepare(corpus, cache_dir=cache)
+    second = prepare(corpus, cache_dir=str(cache))
     assert strongest_hz(audio_by_id(second)["tone"], 22_050) == 300
     assert second.identity() != first.identity()
 
@@ -87,9 +87,9 @@ def test_cache_is_reused_until_a_file_changes(tmp_path):
 def test_truncated_cache_is_rebuilt(tmp_path):
     corpus = folder_of_speech(tmp_path / "corpus", 2)
     cache = tmp_path / "cache"
-    prepare(corpus, cache_dir=cache)
+    prepare(corpus, cache_dir=str(cache))
     os.truncate(next(cache.rglob("*.f32")), 4000)
-    assert np.array_equal(audio_by_id(prepare(corpus, cache_dir=cache))["demo_02"], speech(1))
+    assert np.array_equal(audio_by_id(prepare(corpus, cache_dir=str(cache)))["demo_02"], speech(1))
 
 
 def test_moved_corpus_keeps_its_identity(tmp_path):
@@ -189,5 +189,5 @@ def test_long_recording_is_cut_into_pieces_in_bounded_memory(tmp_path):
 def test_unavoidable_copy_of_a_test_utterance_gets_a_warning(tmp_path, caplog):
     corpus = folder_of_speech(tmp_path / "corpus", 1)
     shutil.copy(corpus / "demo_01.flac", corpus / "again.flac")
-    prepare(corpus, test_ids=write_file(tmp_path / "test.txt", "again"))
+    prepare(corpus, test_ids=str(write_file(tmp_path / "test.txt", "again")))
     assert "inflates their scores: again = demo_01" in caplog.text

@@ -20,8 +20,7 @@ from lt_tts.data.durations.matching import Unit, transfer_times
 from lt_tts.data.durations.source import Texts
 from lt_tts.errors import UserError
 from lt_tts.text.lines import read_lines
-from lt_tts.text.symbol_types import PAUSE, SOUND, symbol_types_of
-from lt_tts.text.symbols import END, START
+from lt_tts.text.symbols import END, PAUSE, SOUND, START, classify_symbols
 
 # An aligner works in 10 ms frames, and may drop up to a 25 ms window at the end.
 _TOLERANCE_SECONDS = 0.05
@@ -122,7 +121,7 @@ class TextGridDurations:
         end_times = _compute_end_times(symbols, words, phones)
         end_frames = [self._mel.frames_before(seconds) for seconds in end_times]
         total_frames = self._mel.frames_in(clip.length)
-        return _round_durations(end_frames, symbol_types_of(symbols), total_frames)
+        return _round_durations(end_frames, classify_symbols(symbols), total_frames)
 
     def _find_file(self, clip: Clip) -> Path:
         utterance = clip.utterance
@@ -188,7 +187,7 @@ def _compute_end_times(
 
     A silence belongs to the pause symbol at its position or, if there is none, to the sound before.
     """
-    symbol_types = symbol_types_of(symbols)
+    symbol_types = classify_symbols(symbols)
     sound_indices = [index for index, kind in enumerate(symbol_types) if kind == SOUND]
     sound_units = [
         Unit(symbols[index], starts_word=previous == 0 or " " in symbols[previous:index])

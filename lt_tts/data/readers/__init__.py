@@ -16,7 +16,7 @@ from lt_tts.data.readers.finder import AUDIO_FOLDERS, decode_file_name, normaliz
 from lt_tts.data.readers.formats import WAV_SCP
 from lt_tts.data.readers.lists import read_list
 from lt_tts.data.utterance import Corpus
-from lt_tts.errors import UserError, abridged, require_path
+from lt_tts.errors import UserError, format_list, require_path
 
 DEMO_CORPUS = Path(__file__).parent.parent / "demo"
 
@@ -105,7 +105,7 @@ def _combine_paths(paths: Sequence[Path], parts: Sequence[Corpus], name_speakers
     if shared_speakers:
         notes.append(
             "Speakers with the same name in several corpora are treated as one person: "
-            f"{abridged(shared_speakers)}. If they are different people, rename them."
+            f"{format_list(shared_speakers)}. If they are different people, rename them."
         )
 
     unnamed = sorted(label for label, speaker in labeled_speakers if label and not speaker)
@@ -116,8 +116,8 @@ def _combine_paths(paths: Sequence[Path], parts: Sequence[Corpus], name_speakers
                 for utterance in part.utterances
             ]
         notes.append(
-            f"Corpora that name no speaker count as one speaker each: {abridged(unnamed)}. If they "
-            "are one person, set data.speaker_folders=false."
+            f"Corpora that name no speaker count as one speaker each: {format_list(unnamed)}. "
+            "If they are one person, set data.speaker_folders=false."
         )
 
     corpus = combine_corpora(", ".join(part.name for part in parts), labeled_parts)
@@ -174,6 +174,6 @@ def _suggest_folder_speakers(corpus: Corpus) -> None:
     names = sorted(set(_find_folder_speakers(corpus).values()))
     if len(names) > 1 and any(utterance.text for utterance in corpus.utterances):
         corpus.notes.append(
-            f"The folders {abridged(names, 4)} are treated as a single speaker. If each is a "
+            f"The folders {format_list(names, 4)} are treated as a single speaker. If each is a "
             "different person, set data.speaker_folders=true (for check: --speaker-folders)."
         )

@@ -7,7 +7,7 @@ from functools import lru_cache
 from itertools import islice
 
 from lt_tts.data.readers.cells import AudioMatcher
-from lt_tts.errors import UserError, suggestion
+from lt_tts.errors import UserError, suggest_choice
 
 #: The column index of each role, such as {"id": 0, "text": 1}.
 Roles = dict[str, int]
@@ -51,7 +51,9 @@ def parse_columns(columns: str | Sequence[str]) -> Roles:
     titles = re.split(r"[|,\s]+", columns.strip()) if isinstance(columns, str) else columns
     for title in titles:
         if title != _SKIP and not _look_up_title(str(title)):
-            raise UserError(f"A column cannot be {title!r}. {suggestion(title, [*_TITLES, _SKIP])}")
+            raise UserError(
+                f"A column cannot be {title!r}. {suggest_choice(title, [*_TITLES, _SKIP])}"
+            )
     roles = match_titles(titles)
     has_duplicates = len(roles) < sum(title != _SKIP for title in titles)
     if has_duplicates or not has_audio_role(roles):

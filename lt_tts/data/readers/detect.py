@@ -11,7 +11,7 @@ from lt_tts.data.readers.folder import TRANSCRIPT_SUFFIXES, read_folder
 from lt_tts.data.readers.formats import WAV_SCP
 from lt_tts.data.readers.lists import read_list
 from lt_tts.data.utterance import Corpus
-from lt_tts.errors import UserError, abridged
+from lt_tts.errors import UserError, format_list
 
 #: The first of these files that a folder contains is taken to describe the whole folder.
 STANDARD_LIST_NAMES = (
@@ -76,8 +76,8 @@ def read_tree(root: Path, columns: Roles | None) -> Corpus:
         part_names.append("the audio outside those")
     if len(part_names) > 1:
         unlisted.notes.append(
-            f"{root} contains several corpora, and all are read: {abridged(part_names)}. To keep "
-            "one for testing, give its list as data.test_ids."
+            f"{root} contains several corpora, and all are read: {format_list(part_names)}. To "
+            "keep one for testing, give its list as data.test_ids."
         )
     return combine_corpora(str(root), [*parts.items(), ("", unlisted)])
 
@@ -125,16 +125,16 @@ def _read_other_lists(
     names, file_count = _choose_disjoint_lists(lists)
     if 2 * file_count <= len(unlisted.utterances):
         unlisted.notes.append(
-            f"Only some of the audio is listed in {abridged(lists)}, which is therefore skipped. "
-            "To use a list, give it as the path."
+            f"Only some of the audio is listed in {format_list(lists)}, which is therefore "
+            "skipped. To use a list, give it as the path."
         )
         return unlisted
     if len(lists) == 1:
         return lists[names[0]]
     corpus = combine_corpora(str(root), [("", lists[name]) for name in names])
     corpus.notes.append(
-        f"Of the lists in {root}, these are used: {abridged(names)}. To use only one, give it as "
-        "the path. To keep one for testing, give it as data.test_ids."
+        f"Of the lists in {root}, these are used: {format_list(names)}. To use only one, give it "
+        "as the path. To keep one for testing, give it as data.test_ids."
     )
     return corpus
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from lt_tts.data.readers.columns import Roles, has_audio_role, match_titles
 from lt_tts.data.readers.rows import Listing, Row, build_row, parse_span
-from lt_tts.errors import UserError, abridged
+from lt_tts.errors import UserError, format_list
 from lt_tts.text.lines import TextFile, read_lines
 
 #: The file that lists the recordings of a Kaldi data folder.
@@ -86,7 +86,7 @@ def _build_manifest_row(where: str, entry: object) -> Row:
         return Row(where, error=no_audio_message)
     roles = _match_keys(tuple(entry))
     if not has_audio_role(roles):
-        return Row(where, error=f"{no_audio_message} Its keys are {abridged(entry)}.")
+        return Row(where, error=f"{no_audio_message} Its keys are {format_list(entry)}.")
 
     values = list(entry.values())
     by_role = {}

@@ -20,7 +20,7 @@ from lt_tts.data.readers.formats import (
 from lt_tts.data.readers.rows import Listing, Row
 from lt_tts.data.readers.table import names_any_audio, read_table
 from lt_tts.data.utterance import Corpus, Problem, Utterance
-from lt_tts.errors import abridged
+from lt_tts.errors import format_list
 from lt_tts.text.lines import TextFile, read_lines
 
 # The time that "Did you mean" suggestions take is proportional to both of these limits.
@@ -95,7 +95,7 @@ def read_list(path: Path, columns: Roles | None, report_unlisted: bool = False) 
     corpus.problems.sort(key=lambda problem: problem.sort_key)
 
     if report_unlisted and unlisted and used_files:
-        names = abridged((Path(file).name for file in unlisted), 3)
+        names = format_list((Path(file).name for file in unlisted), 3)
         corpus.notes.append(
             f"These files are not used, because no usable row of {path.name} lists them: {names}."
         )
@@ -118,9 +118,8 @@ def _explain_missing_audio(row: Row, finder: AudioFinder, unlisted: list[str]) -
     name = row.name[:200]
     candidates = finder.list_candidates(name)
     if candidates:
-        return (
-            f"{name!r} does not say which file it means: {abridged(candidates, 3)}. Give its path."
-        )
+        files = format_list(candidates, 3)
+        return f"{name!r} does not say which file it means: {files}. Give its path."
     nearest = difflib.get_close_matches(file_stem(name), list(map(file_stem, unlisted)), n=1)
     advice = f"Did you mean {nearest[0]}?" if nearest else "Add it, or remove the row."
     return f"the audio file {name!r} is missing from {finder.root}. {advice}"
