@@ -62,12 +62,15 @@ class SndFile(soundfile.SoundFile):
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        if path.suffix.lower() == ".mp3" and not _has_length_header(path):
+        # A name in bytes can be opened in any locale.
+        name = os.fsencode(path) if os.name == "posix" else path
+        may_lack_length = path.suffix.lower() == ".mp3" and not _has_length_header(path)
+        # The suffix may be wrong, and the FLAC decoder would search the padding forever.
+        if may_lack_length and soundfile.info(name).format == "MP3":
             super().__init__(_PaddedMp3(path))
             self.knows_length = False
         else:
-            # A name in bytes can be opened in any locale.
-            super().__init__(os.fsencode(path) if os.name == "posix" else path)
+            super().__init__(name)
             # A FLAC file that was written to a pipe does not state its length either.
             self.knows_length = self.frames < _UNKNOWN_LENGTH
         self.seconds = self.frames / self.samplerate if self.knows_length else 0.0

@@ -10,7 +10,7 @@ import soundfile
 import soxr
 from scipy.signal import resample_poly
 
-from lt_tts.audio.files import UnusableAudio, read_audio
+from lt_tts.audio.files import UnusableAudio, open_audio, read_audio
 from lt_tts.audio.scanning import scan
 from tests.speech import DEMO_CLIPS, speech, tone, write
 
@@ -81,6 +81,15 @@ def test_mp3_length_header_is_found_after_id3_tags(tag_count):
     os.truncate(path, path.stat().st_size * 4 // 5)
     with pytest.raises(UnusableAudio, match="its end is missing"):
         scan(path)
+
+
+@pytest.mark.parametrize("format_name", ["FLAC", "WAV"])
+def test_other_format_with_mp3_suffix_is_read_as_that_format(format_name):
+    path = write(Path("a.mp3"), speech(), format=format_name)
+    assert scan(path).seconds == len(speech()) / 22_050
+    with open_audio(path) as file:
+        assert file.knows_length
+    assert np.array_equal(decode(path, (3, 5)), speech()[3 * 22_050 : 5 * 22_050])
 
 
 @pytest.mark.parametrize(("channels", "rate"), [(1, 44_100), (6, 11_025)])
