@@ -1,1 +1,1 @@
-"""The programs behind the figures in docs/."""
+"""The programs that produce the measurements in the documentation."""

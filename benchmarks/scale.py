@@ -1,7 +1,7 @@
-"""Time to the first step, and peak memory, as a corpus grows.
+"""Measure the time to the first training step, and the peak memory, as a corpus grows.
 
-Each row of the made-up corpus is a link to a clip of CORPUS, with that clip's text. The cache
-holds equal files once; with --distinct every row is a file unlike any other, so all are decoded.
+Each row of the synthetic corpus links to a clip of CORPUS, and has that clip's text. The cache
+stores identical files once. With --distinct, every row is a different file, so all are decoded.
 """
 
 import argparse
@@ -16,15 +16,16 @@ import soundfile
 
 from lt_tts.data.readers import read_corpus
 
-_RUN = (
+_COMMON_OVERRIDES = (
     "trainer.max_steps=10",
     "trainer.limit_val_batches=1",
     "trainer.log_every_n_steps=1",
     "logger=none",
     "samples.count=0",
 )
-_RECIPES = ["model=melgan", "experiment=cpu_voice"]
-_TRAIN = """
+_DEFAULT_RECIPES = ["model=melgan", "experiment=cpu_voice"]
+# The slow imports come first, so that they are not timed.
+_TRAIN_SCRIPT = """
 import sys
 import torch._dynamo, lt_tts.cli.train, lt_tts.training.job
 from lt_tts.cli.main import main
@@ -33,63 +34,61 @@ sys.exit(main(["train", *sys.argv[1:]]))
 """
 
 
-def build(source: Path, folder: Path, rows: int, distinct: bool) -> None:
+def build_corpus(source: Path, folder: Path, rows: int, distinct: bool) -> None:
+    """Write a corpus of `rows` utterances to `folder`, by repeating those of `source`."""
     utterances = read_corpus(source).utterances
     (folder / "wavs").mkdir(parents=True)
-    with (folder / "metadata.csv").open("w", encoding="utf-8") as listing:
-        listing.write("id|speaker|text\n")
+    with (folder / "metadata.csv").open("w", encoding="utf-8") as metadata:
+        metadata.write("id|speaker|text\n")
         for row in range(rows):
-            lap, place = divmod(row, len(utterances))
-            clip = utterances[place]
-            name = f"{clip.audio.stem}_{lap:04d}"
+            repetition, index = divmod(row, len(utterances))
+            clip = utterances[index]
+            name = f"{clip.audio.stem}_{repetition:04d}"
             if distinct:
                 samples, rate = soundfile.read(clip.audio, dtype="int16")
-                samples[0] = lap
+                samples[0] = repetition
                 soundfile.write(folder / f"wavs/{name}.wav", samples, rate)
             else:
                 (folder / f"wavs/{name}{clip.audio.suffix}").symlink_to(clip.audio.absolute())
-            listing.write(f"{name}|{clip.speaker or ''}|{clip.text or ''}\n")
+            metadata.write(f"{name}|{clip.speaker or ''}|{clip.text or ''}\n")
 
 
-def measure(overrides: list[str]) -> tuple[float, float]:
-    """Seconds from the end of the imports to the start of step 1, and peak resident megabytes."""
-    command = [sys.executable, "-c", _TRAIN, *_RUN, *overrides]
+def measure_startup(overrides: list[str]) -> tuple[float, float]:
+    """Return the seconds from the end of the imports to the start of step 1, and the peak MB."""
+    command = [sys.executable, "-c", _TRAIN_SCRIPT, *_COMMON_OVERRIDES, *overrides]
     process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     assert process.stdout is not None
     lines = [(line, time.monotonic()) for line in process.stdout]
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit("".join(line for line, _ in lines))
-    imported = next(at for line, at in lines if line.startswith("imported"))
-    report, stepped = next((line, at) for line, at in lines if line.startswith("step 1/"))
+    import_end = next(timestamp for line, timestamp in lines if line.startswith("imported"))
+    report, step_end = next(entry for entry in lines if entry[0].startswith("step 1/"))
     step_seconds = float(report.split(" s/step")[0].split()[-1])
-    return stepped - step_seconds - imported, usage.ru_maxrss / 1024
+    return step_end - step_seconds - import_end, usage.ru_maxrss / 1024
 
 
 def main() -> None:
+    """Print a Markdown table with one row per recipe and corpus size."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path)
     parser.add_argument("--rows", type=int, nargs="+", default=[13_100, 131_000])
     parser.add_argument("--distinct", action="store_true")
-    parser.add_argument("--recipes", nargs="+", default=_RECIPES)
+    parser.add_argument("--recipes", nargs="+", default=_DEFAULT_RECIPES)
     options = parser.parse_args()
     print("| Recipe | Rows | Cold start | Warm start | Memory, cold | Memory, warm |")
     for rows in options.rows:
         with tempfile.TemporaryDirectory() as scratch:
             corpus = Path(scratch, "corpus")
-            build(options.corpus, corpus, rows, options.distinct)
-            for number, recipe in enumerate(options.recipes):
-                shared = [
-                    *recipe.split(),
-                    f"data.path={corpus}",
-                    f"data.cache_dir={scratch}/{number}",
-                ]
-                cold, warm = (
-                    measure([*shared, f"run_dir={scratch}/{number}{run}"]) for run in "ab"
-                )
+            build_corpus(options.corpus, corpus, rows, options.distinct)
+            for index, recipe in enumerate(options.recipes):
+                cache = f"{scratch}/{index}"
+                overrides = [*recipe.split(), f"data.path={corpus}", f"data.cache_dir={cache}"]
+                cold_seconds, cold_memory = measure_startup([*overrides, f"run_dir={cache}_cold"])
+                warm_seconds, warm_memory = measure_startup([*overrides, f"run_dir={cache}_warm"])
                 print(
-                    f"| `{recipe}` | {rows:,} | {cold[0]:.1f} s | {warm[0]:.1f} s | "
-                    f"{cold[1]:.0f} MB | {warm[1]:.0f} MB |",
+                    f"| `{recipe}` | {rows:,} | {cold_seconds:.1f} s | {warm_seconds:.1f} s | "
+                    f"{cold_memory:.0f} MB | {warm_memory:.0f} MB |",
                     flush=True,
                 )
 

@@ -1,4 +1,4 @@
-"""Time to first audio, and throughput, of `lt-tts serve` and of Piper's own server."""
+"""Measure the time to first audio, and the throughput, of `lt-tts serve` and of Piper's server."""
 
 import argparse
 import http.client
@@ -14,19 +14,23 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from benchmarks.speed.driver import ROOT
-from benchmarks.speed.environments import python_of
+from benchmarks.speed.preparation import install_peer
 from lt_tts.artifacts.models import find_model
 from lt_tts.terminal import aligned
 
-HOST, CLIENTS = "127.0.0.1", 8
+HOST = "127.0.0.1"
+CLIENTS = 8
+_WAV_HEADER_BYTES = 44
+_BYTES_PER_SAMPLE = 2
 
 
 @contextmanager
-def serving(command: list[str]) -> Iterator[int]:
+def run_server(command: list[str]) -> Iterator[int]:
+    """Start a server on a free loopback port, and yield the port once it accepts connections."""
     with socket.create_server((HOST, 0)) as probe:
         port = probe.getsockname()[1]
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen([*command, "--host", HOST, "--port", str(port)], **quiet) as process:
+    command = [*command, "--host", HOST, "--port", str(port)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         try:
             while process.poll() is None:
                 with suppress(ConnectionRefusedError), socket.create_connection((HOST, port)):
@@ -37,45 +41,62 @@ def serving(command: list[str]) -> Iterator[int]:
             process.kill()
 
 
-def ask(port: int, route: str, body: dict) -> tuple[float, int]:
-    """The seconds until the first sample, and the number of samples."""
-    connection, start = http.client.HTTPConnection(HOST, port), time.perf_counter()
+def request_speech(port: int, route: str, body: dict) -> tuple[float, int]:
+    """Return the seconds until the first sample arrives, and the number of samples."""
+    connection = http.client.HTTPConnection(HOST, port)
+    start = time.perf_counter()
     connection.request("POST", route, json.dumps(body), {"Content-Type": "application/json"})
     response = connection.getresponse()
-    assert response.read(46).startswith(b"RIFF")
-    return time.perf_counter() - start, 1 + len(response.read()) // 2
+    assert response.read(_WAV_HEADER_BYTES + _BYTES_PER_SAMPLE).startswith(b"RIFF")
+    latency = time.perf_counter() - start
+    return latency, 1 + len(response.read()) // _BYTES_PER_SAMPLE
 
 
-def measure(port: int, route: str, field: str, texts: list[str], rate: int) -> list[str]:
-    def say(text: str) -> tuple[float, int]:
-        return ask(port, route, {field: text, "response_format": "wav"})
+def measure_server(port: int, route: str, field: str, texts: list[str], rate: int) -> list[str]:
+    """Return the table cells: the latency for a sentence and for five, and the throughput."""
 
-    say(texts[0])
-    paragraphs = [" ".join(texts[at : at + 5]) for at in range(0, len(texts), 5)]
-    waits = [statistics.median(say(text)[0] for text in each) for each in (texts, paragraphs)]
+    def speak(text: str) -> tuple[float, int]:
+        return request_speech(port, route, {field: text, "response_format": "wav"})
+
+    speak(texts[0])  # warm-up
+    paragraphs = [" ".join(texts[start : start + 5]) for start in range(0, len(texts), 5)]
+    cells = []
+    for requests in (texts, paragraphs):
+        latency = statistics.median(speak(text)[0] for text in requests)
+        cells.append(f"{1000 * latency:.0f}")
     with ThreadPoolExecutor(CLIENTS) as pool:
         start = time.perf_counter()
-        samples = sum(count for _, count in pool.map(say, texts))
-        speed = samples / rate / (time.perf_counter() - start)
-    return [*(f"{1000 * wait:.0f}" for wait in waits), f"{speed:.1f}"]
+        samples = sum(count for _, count in pool.map(speak, texts))
+        throughput = samples / rate / (time.perf_counter() - start)
+    return [*cells, f"{throughput:.1f}"]
 
 
 def main() -> None:
+    """Print a table with one row per server."""
     parser = argparse.ArgumentParser("python -m benchmarks.serving", description=__doc__)
-    parser.add_argument("texts", type=Path, help="a sentence on each line, or id|sentence")
+    parser.add_argument("texts", type=Path, help="one sentence, or id|sentence, per line")
     parser.add_argument("--voice", default="piper:en_US-ljspeech-medium")
     parser.add_argument("--environments", type=Path, default=ROOT / "build/peers")
     options = parser.parse_args()
     texts = [line.rpartition("|")[2] for line in options.texts.read_text("utf-8").splitlines()]
-    voice, piper, rows = find_model(options.voice), python_of("piper", options.environments), []
-    for name, command, route, field in (
+    voice = find_model(options.voice)
+    piper_python = install_peer("piper", options.environments)
+    servers = [
         ("lt_tts", [sys.executable, "-m", "lt_tts", "serve"], "/v1/audio/speech", "input"),
-        ("Piper", [piper, "-m", "piper.http_server", "-m"], "/synthesize", "text"),
-    ):
-        with serving([*command, str(voice.path)]) as port:
-            rows.append([name, *measure(port, route, field, texts, voice.info.mel.sample_rate)])
-    waits = ["ms to first audio: a sentence", "five sentences"]
-    print(aligned(["", *waits, f"audio seconds/s, {CLIENTS} clients"], rows))
+        ("Piper", [piper_python, "-m", "piper.http_server", "-m"], "/synthesize", "text"),
+    ]
+    rows = []
+    for name, command, route, field in servers:
+        with run_server([*command, str(voice.path)]) as port:
+            cells = measure_server(port, route, field, texts, voice.info.mel.sample_rate)
+        rows.append([name, *cells])
+    header = [
+        "",
+        "ms to first audio: a sentence",
+        "five sentences",
+        f"audio seconds/s, {CLIENTS} clients",
+    ]
+    print(aligned(header, rows))
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
-"""Whether `--speaker` gives that speaker's voice, judged by a classifier of the real recordings.
+"""Check that `--speaker` gives that speaker's voice, with a classifier of the real recordings.
 
     python benchmarks/speaker_identity.py MODEL CORPUS
 
-The classifier is one Gaussian mixture over MFCCs for each speaker. It needs the `dev` extra.
+The classifier is one Gaussian mixture over MFCCs per speaker. It needs the `dev` extra.
 """
 
 import argparse
@@ -17,46 +17,63 @@ from lt_tts import load
 from lt_tts.audio.files import read_audio, resample
 from lt_tts.data.readers import read_corpus
 
-_CLIPS_PER_SPEAKER, _TEXTS = 200, 10
+_CLIPS_PER_SPEAKER = 200
+_CLIPS_FOR_PITCH = 40
+_TEXT_COUNT = 10
 
 
-def cepstra(samples: np.ndarray, rate: int) -> np.ndarray:
-    """Without the first, which is only the level."""
-    frame = round(0.032 * rate)
-    values = librosa.feature.mfcc(y=samples, sr=rate, n_fft=frame, hop_length=frame // 4, n_mels=32)
-    return values[1:].T
+def compute_mfccs(samples: np.ndarray, rate: int) -> np.ndarray:
+    """Return MFCCs (frames, coefficients), without the first, which only reflects loudness."""
+    n_fft = round(0.032 * rate)
+    mfccs = librosa.feature.mfcc(y=samples, sr=rate, n_fft=n_fft, hop_length=n_fft // 4, n_mels=32)
+    return mfccs[1:].T
 
 
-def median_hertz(clips: list[np.ndarray], rate: int) -> float:
-    frame = round(0.064 * rate)
-    tracks = [librosa.pyin(c, fmin=60, fmax=400, sr=rate, frame_length=frame)[0] for c in clips]
+def compute_median_pitch(clips: list[np.ndarray], rate: int) -> float:
+    """Return the median pitch in Hz over the voiced frames of all clips."""
+    frame_length = round(0.064 * rate)
+    tracks = [
+        librosa.pyin(clip, fmin=60, fmax=400, sr=rate, frame_length=frame_length)[0]
+        for clip in clips
+    ]
     return float(np.nanmedian(np.concatenate(tracks)))
 
 
+def classify(clip: np.ndarray, rate: int, mixtures: dict[str, GaussianMixture]) -> str:
+    """Return the speaker under whose mixture the clip is most likely."""
+    mfccs = compute_mfccs(clip, rate)
+    return max(mixtures, key=lambda speaker: mixtures[speaker].score(mfccs))
+
+
 def main() -> None:
+    """Print each speaker's accuracy and median pitch."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path)
     parser.add_argument("corpus", type=Path)
     options = parser.parse_args()
-    voice, utterances = load(options.model), read_corpus(options.corpus).utterances
-    rate, real = voice.sample_rate, defaultdict(list)
+    voice = load(options.model)
+    rate = voice.sample_rate
+    utterances = read_corpus(options.corpus).utterances
+
+    recordings = defaultdict(list)
     for index in np.random.default_rng(0).permutation(len(utterances)):
-        if len(clips := real[utterances[index].speaker]) < _CLIPS_PER_SPEAKER:
+        clips = recordings[utterances[index].speaker]
+        if len(clips) < _CLIPS_PER_SPEAKER:
             clips.append(resample(*read_audio(utterances[index].audio), rate))
-    mixtures = {
-        name: GaussianMixture(16, covariance_type="diag", random_state=0).fit(
-            np.concatenate([cepstra(clip, rate) for clip in real[name]])
-        )
-        for name in voice.speakers
-    }
-    texts = list(dict.fromkeys(utterance.text for utterance in utterances))[:_TEXTS]
-    for name in voice.speakers:
-        made = [voice.speak(text, speaker=name) for text in texts]
-        scores = [{n: m.score(cepstra(clip, rate)) for n, m in mixtures.items()} for clip in made]
-        right = sum(score[name] == max(score.values()) for score in scores)
+    mixtures = {}
+    for speaker in voice.speakers:
+        mfccs = np.concatenate([compute_mfccs(clip, rate) for clip in recordings[speaker]])
+        mixtures[speaker] = GaussianMixture(16, covariance_type="diag", random_state=0).fit(mfccs)
+
+    texts = list(dict.fromkeys(utterance.text for utterance in utterances))[:_TEXT_COUNT]
+    for speaker in voice.speakers:
+        synthesized = [voice.speak(text, speaker=speaker) for text in texts]
+        correct = sum(classify(clip, rate, mixtures) == speaker for clip in synthesized)
+        pitch = compute_median_pitch(synthesized, rate)
+        real_pitch = compute_median_pitch(recordings[speaker][:_CLIPS_FOR_PITCH], rate)
         print(
-            f"{name}: {right} of {len(made)} recognised; {median_hertz(made, rate):.0f} Hz, and "
-            f"{median_hertz(real[name][:40], rate):.0f} Hz in the recordings"
+            f"{speaker}: {correct} of {len(synthesized)} recognized; {pitch:.0f} Hz, and "
+            f"{real_pitch:.0f} Hz in the recordings"
         )
 
 

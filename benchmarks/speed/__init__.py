@@ -1,1 +1,1 @@
-"""lt_tts against other toolkits, in alternation. docs/performance.md has the method."""
+"""Speed comparisons of lt_tts with other toolkits. docs/performance.md describes the method."""

@@ -1,4 +1,4 @@
-"""Starting a case's runners, and running them alternately."""
+"""The driver, which starts a case's runners and gives them rounds of work in alternation."""
 
 import json
 import os
@@ -15,59 +15,97 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from benchmarks.speed.environments import python_of
-from benchmarks.speed.rounds import SETTINGS
+from benchmarks.speed.preparation import install_peer
+from benchmarks.speed.rounds import SETTINGS_VARIABLE
 
 ROOT = Path(__file__).parents[2]
 
 
 @dataclass(frozen=True)
 class Runner:
+    """A program that does one round of work whenever the driver asks.
+
+    Args:
+        name: The name of its row in the table.
+        arguments: The arguments of `python`.
+        peer: The peer whose virtual environment it runs in, or None for the current one.
+        threads: Its number of threads, or None for the benchmark's setting.
+        shares_a_core: Whether another process keeps one core busy during its rounds.
+    """
+
     name: str
-    arguments: Sequence[str]  # of python
-    peer: str | None = None  # whose environment it runs in
+    arguments: Sequence[str]
+    peer: str | None = None
     threads: int | None = None
-    shares_a_core: bool = False  # with a process that never rests
+    shares_a_core: bool = False
 
 
 @dataclass
-class Times:
-    """The first round warms up and counts the operations, and is not timed."""
+class Results:
+    """A runner's reports, as `RoundTimer.end` sends them.
+
+    Args:
+        warm_up: The first round, which counts the operations and is not timed.
+        rounds: The timed rounds.
+    """
 
     warm_up: dict[str, float]
     rounds: list[dict[str, float]] = field(default_factory=list)
 
     @property
     def rates(self) -> list[float]:
-        return [each["amount"] / each["seconds"] for each in self.rounds]
+        """The units of work per second in each round."""
+        return [report["amount"] / report["seconds"] for report in self.rounds]
 
     @property
-    def rate(self) -> float:
+    def median_rate(self) -> float:
+        """The median of `rates`."""
         return statistics.median(self.rates)
 
     @property
-    def operations(self) -> float:
-        """For each unit of work."""
+    def operations_per_unit(self) -> float:
+        """The floating-point operations per unit of work, or 0 if they were not counted."""
         return self.warm_up["operations"] / self.warm_up["amount"]
+
+    @property
+    def peak_megabytes(self) -> float:
+        """The process's peak memory up to the end of its last round."""
+        return self.rounds[-1]["memory"] / 2**20
 
 
 def run_case(
-    runners: Sequence[Runner], rounds: int, settings: Mapping[str, Any]
-) -> dict[str, Times]:
+    runners: Sequence[Runner], rounds: int, settings: Mapping[str, Any], count_operations: bool
+) -> dict[str, Results]:
+    """Start and warm up the runners, time `rounds` rounds of each, and return results by name."""
     with ExitStack() as stack:
-        links, times = {}, {}
+        processes = {}
+        results = {}
         for runner in runners:
-            link = links[runner.name] = stack.enter_context(_started(runner, settings))
-            times[runner.name] = Times(link.run_round("work" if settings["compile"] else "count"))
-        for number in range(rounds):
-            for runner in runners[:: -1 if number % 2 else 1]:
-                with _busy_core() if runner.shares_a_core else nullcontext():
-                    times[runner.name].rounds.append(links[runner.name].run_round("work"))
-    return times
+            process = stack.enter_context(_start_runner(runner, settings))
+            processes[runner.name] = process
+            results[runner.name] = Results(process.run_round(count_operations))
+        for index in range(rounds):
+            # Reversing the order in every other round cancels a drift in the machine's speed.
+            for runner in reversed(runners) if index % 2 else runners:
+                with _keep_one_core_busy() if runner.shares_a_core else nullcontext():
+                    report = processes[runner.name].run_round(count_operations=False)
+                results[runner.name].rounds.append(report)
+    return results
+
+
+def compute_ratios(results: Results, reference: Results) -> list[float]:
+    """Return a runner's speed in each round, relative to the reference's in the same round."""
+    pairs = zip(results.rates, reference.rates, strict=True)
+    return [rate / reference_rate for rate, reference_rate in pairs]
+
+
+def format_spread(values: Sequence[float], spec: str) -> str:
+    """Format values as "median (minimum to maximum)"."""
+    return f"{statistics.median(values):{spec}} ({min(values):{spec}} to {max(values):{spec}})"
 
 
 @contextmanager
-def _busy_core() -> Iterator[None]:
+def _keep_one_core_busy() -> Iterator[None]:
     command = [sys.executable, "-c", "print(flush=True)\nwhile True: pass"]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         try:
@@ -79,29 +117,37 @@ def _busy_core() -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class _Link:
+class _RunnerProcess:
+    name: str
     connection: Connection
-    failure: str
     log: Path
 
-    def run_round(self, order: str) -> dict[str, float]:
+    def run_round(self, count_operations: bool) -> dict[str, float]:
         try:
-            self.connection.send(order)
+            self.connection.send(count_operations)
             return self.connection.recv()
         except (EOFError, ConnectionError):
-            raise SystemExit(f"{self.log.read_text()[-3000:]}\n{self.failure}") from None
+            raise SystemExit(_describe_failure(self.name, self.log)) from None
+
+
+def _describe_failure(name: str, log: Path) -> str:
+    return f"{log.read_text()[-3000:]}\n{name} failed."
 
 
 @contextmanager
-def _started(runner: Runner, settings: Mapping[str, Any]) -> Iterator[_Link]:
-    python = python_of(runner.peer, Path(settings["environments"]))
+def _start_runner(runner: Runner, settings: Mapping[str, Any]) -> Iterator[_RunnerProcess]:
+    """Start a runner in a scratch folder, and kill it and its children on exit."""
+    python = sys.executable
+    if runner.peer is not None:
+        python = install_peer(runner.peer, Path(settings["environments"]))
     with tempfile.TemporaryDirectory() as scratch, socket.socket(socket.AF_UNIX) as listener:
-        log, address = Path(scratch, "log"), f"{scratch}/rounds"
+        log = Path(scratch, "log")
+        address = f"{scratch}/rounds"
         listener.bind(address)
         listener.listen()
         listener.settimeout(0.2)
         environment = os.environ | {
-            SETTINGS: json.dumps({**settings, "address": address}),
+            SETTINGS_VARIABLE: json.dumps({**settings, "address": address}),
             "PYTHONPATH": str(ROOT),
             "OMP_NUM_THREADS": str(runner.threads or settings["threads"]),
             "WANDB_MODE": "offline",
@@ -118,14 +164,14 @@ def _started(runner: Runner, settings: Mapping[str, Any]) -> Iterator[_Link]:
                 start_new_session=True,
             )
         try:
-            failure, accepted = f"{runner.name} failed.", None
-            while accepted is None:
+            client = None
+            while client is None:
                 if process.poll() is not None:
-                    raise SystemExit(f"{log.read_text()[-3000:]}\n{failure}")
+                    raise SystemExit(_describe_failure(runner.name, log))
                 with suppress(TimeoutError):
-                    accepted, _ = listener.accept()
-            with Connection(accepted.detach()) as connection:
-                yield _Link(connection, failure, log)
+                    client, _ = listener.accept()
+            with Connection(client.detach()) as connection:
+                yield _RunnerProcess(runner.name, connection, log)
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)

@@ -1,47 +1,46 @@
-"""A leaky ReLU that takes no memory of its own, and a GELU that exports well."""
+"""Activations: a leaky ReLU that saves memory in training, and a GELU that exports well."""
 
 import math
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
+
+from lt_tts.nn.cpu.switch import is_eager, is_enabled
 
 
 def leaky_relu(x: Tensor, slope: float) -> Tensor:
-    """Its backward reads the result, which the next layer keeps anyway, and not the input."""
-    if x.requires_grad and not torch.compiler.is_compiling():
-        return _FromResult.apply(x, slope)
+    """Apply a leaky ReLU whose backward pass reads its output instead of its input.
+
+    The next layer saves that output anyway, so the input can be freed. The in-place leaky ReLU does
+    the same, but on a view, which our convolutions return, autograd then copies the gradient.
+    This saves memory on every device, and follows the switch for the CPU kernels.
+    """
+    if x.requires_grad and is_eager() and is_enabled("leaky_relu"):
+        return _LeakyReLUFromOutput.apply(x, slope)
     return functional.leaky_relu(x, slope)
 
 
-def leaky_relu_over(x: Tensor, slope: float) -> Tensor:
-    """In place, except in a view, for which autograd would make copies."""
-    if x.requires_grad and (torch.compiler.is_compiling() or x._base is not None):
-        return leaky_relu(x, slope)
-    return functional.leaky_relu_(x, slope)
-
-
 def gelu(x: Tensor) -> Tensor:
-    """ONNX Runtime makes one step of this formula, and not of the exporter's own."""
+    """Apply a GELU, which is exported in a form that ONNX Runtime fuses into one operator."""
     if torch.compiler.is_exporting():
         return x * (torch.erf(x / math.sqrt(2)) + 1) * 0.5
     return functional.gelu(x)
 
 
-class LeakyReLU(nn.LeakyReLU):
-    def forward(self, x: Tensor) -> Tensor:
-        return leaky_relu(x, self.negative_slope)
-
-
-class _FromResult(torch.autograd.Function):
+class _LeakyReLUFromOutput(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, slope: float) -> Tensor:
-        ctx.slope, result = slope, functional.leaky_relu(x, slope)
-        ctx.save_for_backward(result)
-        return result
+        output = functional.leaky_relu(x, slope)
+        ctx.slope = slope
+        ctx.save_for_backward(output)
+        return output
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        [result] = ctx.saved_tensors
-        return torch.ops.aten.leaky_relu_backward(gradient, result, ctx.slope, True), None
+    def backward(ctx: Any, grad_output: Tensor) -> tuple[Tensor, None]:
+        [output] = ctx.saved_tensors
+        grad_input = torch.ops.aten.leaky_relu_backward(
+            grad_output, output, ctx.slope, self_is_result=True
+        )
+        return grad_input, None

@@ -1,86 +1,111 @@
-import copy
+"""Tests of the vocoders' generators, and of GAN-TTS's discriminator."""
 
 import pytest
 import torch
 
 from lt_tts.artifacts.registry import build_network
-from lt_tts.artifacts.weights import fold, unfolded
+from lt_tts.artifacts.weights import fold_parametrizations, unfold_weights
 from lt_tts.audio import MelConfig
 from lt_tts.models.gan_tts.discriminator import RandomWindowDiscriminator
 
-_FEW = {"n_mels": 8, "channels": 32}
-# Narrow, but as deep as published, since depth is what decides the context.
+NARROW = {"n_mels": 8, "channels": 32}
+MELGAN = {"name": "melgan", **NARROW}
+GAN_TTS = {"name": "gan_tts", "n_mels": 8, "channels": [6] * 7}
+VOCOS = {"name": "vocos", **NARROW, "hidden": 8}
+# These are narrow, but as deep as published, because the depth determines the context.
 GENERATORS = [
-    {"name": "melgan", **_FEW},
-    {"name": "melgan", **_FEW, "upsample_factors": [2, 3]},
-    {"name": "multiband_melgan", **_FEW},
-    {"name": "hifigan", **_FEW},
-    {"name": "hifigan", **_FEW, "upsample_factors": [3, 5], "upsample_kernels": [15, 5]},
-    {"name": "bigvgan", **_FEW},
+    MELGAN,
+    {"name": "melgan", **NARROW, "upsample_factors": [2, 3]},
+    {"name": "multiband_melgan", **NARROW},
+    {"name": "hifigan", **NARROW},
+    {"name": "hifigan", **NARROW, "upsample_factors": [3, 5], "upsample_kernels": [15, 5]},
+    {"name": "bigvgan", **NARROW},
     {"name": "parallel_wavegan", "n_mels": 8, "channels": 2, "gate_channels": 4},
-    {"name": "gan_tts", "n_mels": 8, "channels": [6] * 7},
-    {"name": "vocos", **_FEW, "hidden": 8},
+    GAN_TTS,
+    VOCOS,
     {"name": "refined_vocos", "mel": vars(MelConfig(n_mels=8)), "channels": 8, "hidden": 8},
 ]
+for_every_generator = pytest.mark.parametrize(
+    "description", GENERATORS, ids=[description["name"] for description in GENERATORS]
+)
 
 
-def built(description):
+def build_generator(description):
     return build_network("", description, trust=False).eval()
 
 
-@pytest.mark.parametrize("description", GENERATORS, ids=lambda d: d["name"])
-def test_no_sample_depends_on_a_frame_beyond_the_stated_context(description):
-    generator = built(description)
+@for_every_generator
+def test_output_depends_only_on_frames_within_context_frames(description):
+    generator = build_generator(description)
     context = generator.context_frames
-    mel = torch.randn(1, 8, 2 * context + 21)
-    mel[..., context + 10] = torch.nan  # which reaches all that depends on it, however faintly
+    middle = context + 10
+    mel = torch.randn(1, 8, 2 * middle + 1)
+    mel[..., middle] = torch.nan  # a NaN reaches every sample that depends on it, however weakly
     with torch.no_grad():
-        reached = generator(mel).reshape(mel.shape[-1], -1).isnan().any(dim=1).nonzero()
-    farthest = int((reached - (context + 10)).abs().max())
+        affected = generator(mel).reshape(mel.shape[-1], -1).isnan().any(dim=1).nonzero()
+    farthest = int((affected - middle).abs().max())
     assert context - 6 <= farthest <= context
 
 
-@pytest.mark.parametrize("description", GENERATORS, ids=lambda d: d["name"])
+@for_every_generator
 def test_folded_weights_unfold_into_the_same_network(description):
-    folded, fresh, mel = fold(built(description)), built(description), torch.randn(1, 8, 3)
-    fresh.load_state_dict(unfolded(folded.state_dict(), fresh))
+    folded = fold_parametrizations(build_generator(description))
+    unfolded = build_generator(description)
+    mel = torch.randn(1, 8, 3)
+    unfolded.load_state_dict(unfold_weights(folded.state_dict(), unfolded))
     outputs = []
-    for network in (folded, fresh):
+    for network in (folded, unfolded):
         torch.manual_seed(1)
         outputs.append(network(mel))
     torch.testing.assert_close(*outputs, atol=1e-4, rtol=1e-4)
 
 
-def test_a_dead_channel_unfolds_without_nan():
-    weights, fresh = fold(built(GENERATORS[0])).state_dict(), built(GENERATORS[0])
+def test_an_all_zero_channel_unfolds_without_nan():
+    weights = fold_parametrizations(build_generator(MELGAN)).state_dict()
     weights["input.weight"][3] = 0
-    fresh.load_state_dict(unfolded(weights, fresh))
-    torch.testing.assert_close(fresh.input.weight, weights["input.weight"])
+    generator = build_generator(MELGAN)
+    generator.load_state_dict(unfold_weights(weights, generator))
+    torch.testing.assert_close(generator.input.weight, weights["input.weight"])
 
 
-def test_gan_tts_hears_its_noise():
-    generator, mel = built(GENERATORS[7]), torch.randn(1, 8, 4)
-    one, other = torch.randn(2, 1, 128)
-    assert generator(mel, one).equal(generator(mel, one))
-    assert not generator(mel, one).allclose(generator(mel, other))
+@pytest.mark.parametrize("centered", [True, False])
+@pytest.mark.parametrize("n_fft", [32, 64])
+def test_vocos_gives_one_hop_of_audio_per_frame(n_fft, centered):
+    generator = build_generator(VOCOS | {"n_fft": n_fft, "hop_length": 16, "centered": centered})
+    audio = generator(torch.randn(2, 8, 5))
+    assert audio.shape == (2, 5 * 16)
+    assert audio.isfinite().all()
 
 
-def test_the_ten_windows_are_the_papers_and_fold_consecutive_samples():
-    judge = RandomWindowDiscriminator(n_mels=1, hop_length=120, channels=2, max_channels=2)
-    seen = []
-    for each in judge.judges:
-        each.blocks[0].register_forward_pre_hook(lambda _, given: seen.append(copy.copy(given)))
-    audio, mel = torch.arange(12_000.0).expand(16, -1), torch.arange(100.0).expand(16, 1, -1)
-    assert [output[-1].shape for output in judge(audio, mel)] == [(16, 1, 1)] * 10
-    assert [window.shape[1:] for window, _ in seen] == [(k, 240) for k in (1, 2, 4, 8, 15)] * 2
-    for place, (window, frames) in enumerate(seen):
+def test_gan_tts_output_depends_on_its_noise():
+    generator = build_generator(GAN_TTS)
+    mel = torch.randn(1, 8, 4)
+    noise, other_noise = torch.randn(2, 1, 128)
+    assert generator(mel, noise).equal(generator(mel, noise))
+    assert not generator(mel, noise).allclose(generator(mel, other_noise))
+
+
+def test_random_windows_match_the_paper_and_fold_consecutive_samples():
+    discriminator = RandomWindowDiscriminator(n_mels=1, hop_length=120, channels=2, max_channels=2)
+    block_inputs = []
+    for network in discriminator.judges:
+        network.blocks[0].register_forward_pre_hook(lambda _, inputs: block_inputs.append(inputs))
+    audio = torch.arange(12_000.0).expand(16, -1)
+    mel = torch.arange(100.0).expand(16, 1, -1)
+    assert [output[-1].shape for output in discriminator(audio, mel)] == [(16, 1, 1)] * 10
+    window_shapes = [window.shape[1:] for window, _ in block_inputs]
+    assert window_shapes == [(fold, 240) for fold in (1, 2, 4, 8, 15)] * 2
+    for index, (window, frames) in enumerate(block_inputs):
         starts = window[:, 0, 0]
         assert (window.mT.flatten(1).diff() == 1).all()
         assert len(starts.unique()) > 8
-        assert starts.equal(120 * frames[:, 0, 0]) == (place < 5)
-    changed = []
-    for mels in (mel, -mel):
+        is_conditional = index < 5
+        assert starts.equal(120 * frames[:, 0, 0]) == is_conditional
+
+    def score(mel):
         torch.manual_seed(0)
-        changed.append([output[-1] for output in judge.eval()(audio / 12_000, mels)])
-    assert [a.equal(b) for a, b in zip(*changed, strict=True)][5:] == [True] * 5
-    assert not all(a.equal(b) for a, b in zip(*changed, strict=True))
+        return [output[-1] for output in discriminator.eval()(audio / 12_000, mel)]
+
+    ignores_mel = list(map(torch.equal, score(mel), score(-mel)))
+    assert ignores_mel[5:] == [True] * 5
+    assert not all(ignores_mel)

@@ -1,21 +1,26 @@
-"""Text to audio, by lt_tts or by Piper. The first round's readings are kept, to be scored."""
+"""Text to speech, by the toolkit that the argument names: `lt_tts` or `Piper`.
+
+The first round's audio is saved, so that the driver can score it.
+"""
 
 import json
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import soundfile
 
-from benchmarks.speed.rounds import given_settings, serve
+from benchmarks.speed.rounds import read_settings, serve
 
 PIPER_VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 
-settings, toolkit = given_settings(), sys.argv[1]
+Speak = Callable[[str], np.ndarray]
 
 
-def ours() -> tuple[Callable[[str], np.ndarray], int]:
+def load_lt_tts(settings: SimpleNamespace) -> tuple[Speak, int]:
+    """Return lt_tts's speaking function and its sample rate."""
     import lt_tts
 
     model = settings.voice or f"piper:{Path(PIPER_VOICE).stem}"
@@ -23,17 +28,18 @@ def ours() -> tuple[Callable[[str], np.ndarray], int]:
     return voice.speak, voice.sample_rate
 
 
-def piper() -> tuple[Callable[[str], np.ndarray], int]:
+def load_piper(settings: SimpleNamespace) -> tuple[Speak, int]:
+    """Return Piper's speaking function and its sample rate."""
     import onnxruntime
     from huggingface_hub import hf_hub_download
     from piper import PiperConfig, PiperVoice
 
-    model, config = (
-        hf_hub_download("rhasspy/piper-voices", PIPER_VOICE + s) for s in ("", ".json")
-    )
+    model = hf_hub_download("rhasspy/piper-voices", PIPER_VOICE)
+    config = hf_hub_download("rhasspy/piper-voices", f"{PIPER_VOICE}.json")
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = settings.threads
-    options.add_session_config_entry("session.force_spinning_stop", "1")  # in the other's round
+    # Otherwise its idle threads would keep spinning during the other runner's round.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
     session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
     voice = PiperVoice(session, PiperConfig.from_dict(json.loads(Path(config).read_text("utf-8"))))
 
@@ -43,17 +49,23 @@ def piper() -> tuple[Callable[[str], np.ndarray], int]:
     return speak, voice.config.sample_rate
 
 
-speak, rate = {"lt_tts": ours, "Piper": piper}[toolkit]()
-kept = Path(settings.material, toolkit)
+def main() -> None:
+    """Serve rounds that each speak all of the texts."""
+    settings = read_settings()
+    toolkit = sys.argv[1]
+    speak, sample_rate = load_piper(settings) if toolkit == "Piper" else load_lt_tts(settings)
+    output_folder = Path(settings.inputs, toolkit)
+
+    def work() -> float:
+        outputs = [speak(text) for text in settings.texts]
+        if not output_folder.exists():
+            output_folder.mkdir()
+            for index, audio in enumerate(outputs):
+                soundfile.write(output_folder / f"{index}.wav", audio, sample_rate)
+        return sum(len(audio) for audio in outputs) / sample_rate
+
+    serve(work)
 
 
-def work() -> float:
-    readings = list(map(speak, settings.texts))
-    if not kept.exists():
-        kept.mkdir()
-        for number, audio in enumerate(readings):
-            soundfile.write(kept / f"{number}.wav", audio, rate)
-    return sum(map(len, readings)) / rate
-
-
-serve(work)
+if __name__ == "__main__":
+    main()

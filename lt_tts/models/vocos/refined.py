@@ -1,9 +1,4 @@
-"""A Vocos that learns quickly on a CPU, because what its mels already say is built in.
-
-The network only corrects a spectrum that is spread out from the mels, and gives it phases. Frames
-whose phases disagree then cancel in part, so a few fixed rounds measure the mels of the result and
-turn each band up or down to match.
-"""
+"""A Vocos variant that learns quickly on a CPU, because it starts from its mels' own spectrum."""
 
 import math
 from collections.abc import Mapping
@@ -16,20 +11,34 @@ from lt_tts.artifacts.registry import register_network
 from lt_tts.audio import MelConfig, MelTransform
 from lt_tts.audio.stft import STFT
 from lt_tts.errors import UserError, require_whole
-from lt_tts.models.vocos.generator import LOG_LOUDEST, VocosGenerator
+from lt_tts.models.vocos.generator import MAX_LOG_MAGNITUDE, VocosGenerator
 
-_USUAL_MEAN, _USUAL_STD = -5.0, 2.0  # of speech's natural log-mels
+# Typical statistics of the natural-log mels of speech.
+_LOG_MEL_MEAN = -5.0
+_LOG_MEL_STD = 2.0
 
 
 @register_network("refined_vocos")
 class RefinedVocosGenerator(VocosGenerator):
-    """`training_rounds` can be fewer than `rounds`, as they cost time and have no weights."""
+    """A Vocos that predicts phases and a correction to a spectrum interpolated from the mels.
+
+    Overlapping frames whose phases disagree partly cancel. So a few rounds of refinement, which
+    have no weights, measure the mels of the result and scale each band to match the input.
+
+    Args:
+        mel: The fields of the `MelConfig`. The mels must not be standardized.
+        channels: The number of channels between the blocks.
+        hidden: The number of channels inside a block's feed-forward layers.
+        layers: The number of blocks.
+        rounds: The number of refinement rounds in evaluation mode.
+        training_rounds: The number of rounds in training mode, where fewer save time.
+    """
 
     mel_settings = ("mel",)
-    filters: Tensor
-    spread: Tensor
-
     free_settings = ("rounds", "training_rounds")
+
+    filters: Tensor
+    interpolation: Tensor
 
     def __init__(
         self,
@@ -45,40 +54,59 @@ class RefinedVocosGenerator(VocosGenerator):
             raise UserError("it needs plain mels. Set data.mel.standardize=false.")
         require_whole("rounds", rounds, 0)
         require_whole("training_rounds", training_rounds, 0)
-        framing = config.n_fft, config.hop_length, config.centered
-        super().__init__(config.n_mels, *framing, channels, hidden, layers)
+        super().__init__(
+            config.n_mels,
+            config.n_fft,
+            config.hop_length,
+            config.centered,
+            channels,
+            hidden,
+            layers,
+        )
         self.stft = STFT(config.n_fft, config.hop_length, config.win_length)
         filters = MelTransform(config).filters
         self.register_buffer("filters", filters, persistent=False)
-        self.register_buffer("spread", _spread(filters), persistent=False)
-        self.output.weight.data[: filters.shape[1]] *= 0.1  # so it starts near the mels' spectrum
-        self._rounds, self._training_rounds, self._nats = rounds, training_rounds, config.nats
+        self.register_buffer("interpolation", _build_interpolation(filters), persistent=False)
+        # Small initial corrections make the network start near the mels' spectrum.
+        self.output.weight.data[: filters.shape[1]] *= 0.1
+        self._rounds = rounds
+        self._training_rounds = training_rounds
+        self._natural_log_scale = config.nats
         self.context_frames += rounds * math.ceil(config.n_fft / config.hop_length - 1)
 
     def forward(self, mel: Tensor) -> Tensor:
-        target = mel.mT * self._nats  # (batch, frames, bins)
-        hidden = self.encode((target - _USUAL_MEAN) / _USUAL_STD)
+        """Turn mels (batch, n_mels, frames) into audio (batch, frames * hop_length)."""
+        target = mel.mT * self._natural_log_scale  # (batch, frames, n_mels)
+        hidden = self._encode((target - _LOG_MEL_MEAN) / _LOG_MEL_STD)
         with torch.autocast(mel.device.type, enabled=False):
             correction, phase = self.output(hidden).chunk(2, dim=-1)
-            level = (target - self.filters.sum(dim=1).log()) @ self.spread
-            magnitude = (level + correction).clamp(max=LOG_LOUDEST).exp()
+            log_magnitude = (target - self.filters.sum(dim=1).log()) @ self.interpolation
+            magnitude = (log_magnitude + correction).clamp(max=MAX_LOG_MAGNITUDE).exp()
             # Alternating signs put a phase of zero in the middle of the window, not at its edge.
-            magnitude = magnitude * (1 - 2 * (torch.arange(phase.shape[-1], device=mel.device) % 2))
+            signs = 1 - 2 * (torch.arange(phase.shape[-1], device=mel.device) % 2)
+            magnitude = magnitude * signs
             audio = self.stft.inverse(magnitude * phase.cos(), magnitude * phase.sin())
             for _ in range(self._training_rounds if self.training else self._rounds):
-                audio = self._matched(audio, target)
-        return self.trimmed(audio)
+                audio = self._refine(audio, target)
+        return self._trim_padding(audio)
 
-    def _matched(self, audio: Tensor, target: Tensor) -> Tensor:
+    def _refine(self, audio: Tensor, target: Tensor) -> Tensor:
+        """Scale each band of `audio` so that its log-mels move toward `target`."""
         real, imaginary = self.stft(audio).unbind(dim=2)
-        made = (real.square() + imaginary.square() + 1e-10).sqrt() @ self.filters.T
-        gain = ((target - made.log()) @ self.spread).clamp(max=LOG_LOUDEST).exp()
+        predicted = (real.square() + imaginary.square() + 1e-10).sqrt() @ self.filters.T
+        log_gain = (target - predicted.log()) @ self.interpolation
+        gain = log_gain.clamp(max=MAX_LOG_MAGNITUDE).exp()
         return self.stft.inverse(real * gain, imaginary * gain)
 
 
-def _spread(filters: Tensor) -> Tensor:
-    """(bins, frequencies): each frequency's shares of the bins. Outside the band, the nearest."""
-    shares, outside = filters.clone(), filters.sum(dim=0) == 0
+def _build_interpolation(filters: Tensor) -> Tensor:
+    """Return the (n_mels, frequencies) matrix that interpolates mel bins to STFT frequencies.
+
+    A frequency that no mel filter covers takes the value of the nearest bin.
+    """
+    weights = filters.clone()
+    is_uncovered = filters.sum(dim=0) == 0
     is_low = torch.arange(filters.shape[1]) < filters[0].argmax()
-    shares[0, outside & is_low] = shares[-1, outside & ~is_low] = 1
-    return shares / shares.sum(dim=0)
+    weights[0, is_uncovered & is_low] = 1
+    weights[-1, is_uncovered & ~is_low] = 1
+    return weights / weights.sum(dim=0)

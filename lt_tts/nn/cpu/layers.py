@@ -1,145 +1,157 @@
-"""torch's layers, with the same weights and sums, laid out in memory as a CPU does them fastest.
+"""Drop-in replacements for torch's layers that run faster on a CPU.
 
-Shapes stay as they are, and only strides differ, so a run of these layers copies nothing between
-them. Other devices, torch.compile and ONNX get the plain layers, but see `convolve_by_shifts`.
+The convolutions keep the channels last in memory. Only the strides of their tensors differ from
+torch's, not the shapes, so a sequence of them copies nothing between layers. Other devices,
+`torch.compile` and ONNX export get plain torch operations.
 """
 
 import math
-from typing import cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from lt_tts.audio.stft import reflect
-from lt_tts.nn.activation import leaky_relu, leaky_relu_over
-from lt_tts.nn.cpu.processor import (
-    has_slow_products,
-    is_compiled_training,
-    is_eager_cpu,
-    is_plain_cpu,
+from lt_tts.nn.activation import leaky_relu
+from lt_tts.nn.cpu.switch import (
+    has_slow_matmul,
+    is_eager,
+    is_enabled,
+    is_full_precision,
+    uses_kernel,
 )
 from lt_tts.nn.cpu.winograd.convolution import Convolution
+from lt_tts.nn.shift_convolution import convolve_by_shifts, is_compiled_training
 
-_LEAST_ROWS = 16
-_LEAST_RANDOM_VALUES = 2**16
+# For smaller inputs, the plain layers are as fast.
+_MIN_LINEAR_ROWS = 16
+_MIN_DROPOUT_ELEMENTS = 2**16
 
 
 class Conv1d(nn.Conv1d):
+    """An `nn.Conv1d` that can apply a leaky ReLU to its input as it reads it."""
+
     def forward(self, x: Tensor, slope: float | None = None) -> Tensor:
-        """`slope` is that of a leaky ReLU on `x`."""
+        """Convolve `x` (batch, channels, time), after a leaky ReLU if `slope` is given."""
         padding = int(self.padding[0])
         if self.padding_mode == "reflect":
-            x, padding = _reflected(x, padding), 0
+            x = _pad_by_reflection(x, padding)
+            padding = 0
         elif self.padding_mode != "zeros":
-            return super().forward(_activated(x, slope))
-        sizes = self.stride[0], padding, self.dilation[0], self.groups
-        if _wants_channels_last(x):
-            return Convolution(*sizes, slope=slope)(x.mT, self.weight, self.bias).mT
-        return torch.conv1d(_activated(x, slope), self.weight, self.bias, *sizes)
+            return super().forward(_activate(x, slope))
+        stride = self.stride[0]
+        dilation = self.dilation[0]
+        if _runs_channels_last(x):
+            convolution = Convolution(stride, padding, dilation, self.groups, slope=slope)
+            return convolution(x.mT, self.weight, self.bias).mT
+        x = _activate(x, slope)
+        return torch.conv1d(x, self.weight, self.bias, stride, padding, dilation, self.groups)
 
 
 class ConvTranspose1d(nn.ConvTranspose1d):
+    """An `nn.ConvTranspose1d` that can apply a leaky ReLU to its input as it reads it."""
+
     def forward(self, x: Tensor, slope: float | None = None) -> Tensor:  # type: ignore[override]
-        if not _wants_channels_last(x):
-            return super().forward(_activated(x, slope))
-        sizes = self.stride[0], int(self.padding[0]), self.dilation[0], self.groups
-        return Convolution(*sizes, self.output_padding[0], slope)(x.mT, self.weight, self.bias).mT
-
-
-def _activated(x: Tensor, slope: float | None) -> Tensor:
-    return x if slope is None else leaky_relu(x, slope)
-
-
-def _reflected(x: Tensor, margin: int) -> Tensor:
-    """Padded at both ends, in the layout that `Conv1d` wants."""
-    if not _wants_channels_last(x):
-        return reflect(x, margin, margin)
-    if x.requires_grad:  # the backward of each slice below would fill a whole tensor
-        return functional.pad(
-            x.mT[:, None].permute(0, 3, 1, 2), (margin, margin, 0, 0), "reflect"
-        ).squeeze(2)
-    frames = x.mT
-    before, after = frames[:, 1 : margin + 1].flip(1), frames[:, -margin - 1 : -1].flip(1)
-    return torch.cat([before, frames, after], dim=1).mT
-
-
-def leaky_reflected(x: Tensor, margin: int, slope: float) -> Tensor:
-    """Padded by reflection, and through a leaky ReLU, in one copy."""
-    if not is_eager_cpu(x) or torch.is_grad_enabled():
-        return leaky_relu_over(_reflected(x, margin), slope)
-    frames = x.new_empty(len(x), x.shape[2] + 2 * margin, x.shape[1])
-    inner = torch.ops.aten.leaky_relu.out(x.mT, slope, out=frames[:, margin:-margin])
-    frames[:, :margin] = inner[:, 1 : margin + 1].flip(1)
-    frames[:, -margin:] = inner[:, -margin - 1 : -1].flip(1)
-    return frames.mT
-
-
-def pointwise_sum(first: nn.Conv1d, x: Tensor, second: nn.Conv1d, y: Tensor) -> Tensor:
-    """`first(x) + second(y)`, for kernels of one tap. A matrix product adds as it goes."""
-    if not is_plain_cpu(x) or not _wants_channels_last(x) or has_slow_products():
-        one, other = first(x), second(y)
-        return one + other if one.requires_grad else one.add_(other)
-    bias = cast(Tensor, first.bias) + cast(Tensor, second.bias)
-    total = torch.addmm(bias, x.mT.flatten(0, 1), first.weight[..., 0].T)
-    total.addmm_(y.mT.flatten(0, 1), second.weight[..., 0].T)
-    return total.unflatten(0, (len(x), -1)).mT
-
-
-def laid_out_for_training(x: Tensor) -> Tensor:
-    """With the channels last, where that is faster. The layers above keep this layout."""
-    return x.mT.contiguous().mT if is_plain_cpu(x) and not has_slow_products() else x
+        """Upsample `x` (batch, channels, time), after a leaky ReLU if `slope` is given."""
+        if not _runs_channels_last(x):
+            return super().forward(_activate(x, slope))
+        convolution = Convolution(
+            stride=self.stride[0],
+            padding=int(self.padding[0]),
+            dilation=self.dilation[0],
+            groups=self.groups,
+            output_padding=self.output_padding[0],
+            slope=slope,
+        )
+        return convolution(x.mT, self.weight, self.bias).mT
 
 
 class Linear(nn.Linear):
+    """An `nn.Linear` that runs as a 1x1 convolution on CPUs whose matrix products are slower."""
+
     def forward(self, x: Tensor) -> Tensor:
-        if not is_eager_cpu(x) or not has_slow_products() or math.prod(x.shape[:-1]) < _LEAST_ROWS:
+        is_faster = uses_kernel("linear", x) and has_slow_matmul()
+        if not is_faster or math.prod(x.shape[:-1]) < _MIN_LINEAR_ROWS:
             return super().forward(x)
-        result = convolve_frames(x.reshape(1, -1, x.shape[-1]), self.weight[..., None], self.bias)
-        return result.reshape(*x.shape[:-1], -1)
+        rows = x.reshape(1, -1, x.shape[-1])
+        output = Convolution().direct(rows, self.weight[..., None], self.bias)
+        return output.reshape(*x.shape[:-1], -1)
 
 
 class Dropout(nn.Dropout):
-    """A CPU draws one number at a time, so here each draw decides four values, by 16 bits each."""
+    """An `nn.Dropout` that needs a quarter as many random numbers.
+
+    A CPU draws random numbers one at a time, so each 64-bit draw here decides four elements, with
+    16 bits each. The probability is rounded to a multiple of 2**-16. For the same seed, the mask
+    differs from that of `nn.Dropout`.
+    """
 
     def forward(self, x: Tensor) -> Tensor:
-        dropped = round(self.p * 2**16)
-        is_large = is_eager_cpu(x) and x.numel() >= _LEAST_RANDOM_VALUES
-        if not self.training or not is_large or not 0 < dropped < 2**16:
+        threshold = round(self.p * 2**16)
+        is_faster = uses_kernel("dropout", x) and x.numel() >= _MIN_DROPOUT_ELEMENTS
+        if not self.training or not is_faster or not 0 < threshold < 2**16:
             return super().forward(x)
-        draws = torch.empty(-(-x.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
-        kept = draws.view(torch.int16)[: x.numel()].view(x.shape) >= dropped - 2**15
-        return x * kept.view(torch.uint8).to(x.dtype).mul_(2**16 / (2**16 - dropped))
+        draws = torch.empty(math.ceil(x.numel() / 4), dtype=torch.int64).random_(-(2**63), None)
+        values = draws.view(torch.int16)[: x.numel()].view(x.shape)
+        keep = values >= threshold - 2**15
+        scale = 2**16 / (2**16 - threshold)
+        return x * keep.view(torch.uint8).to(x.dtype).mul_(scale)
 
 
 def convolve_frames(x: Tensor, weight: Tensor, bias: Tensor | None, groups: int = 1) -> Tensor:
-    """(batch, frames, channels) to as many frames, with no transposed copy, on any device."""
+    """Convolve a sequence of frames with "same" padding, without making a transposed copy.
+
+    Args:
+        x: The input, of shape (batch, frames, in_channels), on any device.
+        weight: Shape (out_channels, in_channels / groups, kernel), with an odd kernel size.
+        bias: Shape (out_channels,), or None.
+        groups: The number of channel groups.
+
+    Returns:
+        A tensor of shape (batch, frames, out_channels).
+    """
     if is_compiled_training() and (groups == 1 or groups == x.shape[2] == len(weight)):
         return convolve_by_shifts(x, weight, bias)
-    if weight.shape[2] == groups == 1 and is_plain_cpu(x) and not has_slow_products():
+    padding = weight.shape[2] // 2
+    if is_eager() and not is_enabled("channels_last"):
+        return functional.conv1d(x.mT, weight, bias, padding=padding, groups=groups).mT
+    if weight.shape[2] == groups == 1 and _trains_channels_last(x):
         return functional.linear(x, weight.squeeze(2), bias)
-    return Convolution(padding=weight.shape[2] // 2, groups=groups)(x, weight, bias)
+    return Convolution(padding=padding, groups=groups)(x, weight, bias)
 
 
-def convolve_by_shifts(x: Tensor, weight: Tensor, bias: Tensor | None, dilation: int = 1) -> Tensor:
-    """`convolve_frames`, full or depthwise, for torch.compile. In torch 2.13 the backward of a real
-    convolution is compiled again for every length."""
-    length, kernel = x.shape[1], weight.shape[2]
-    margin = dilation * (kernel // 2)
-    padded = functional.pad(x, (0, 0, margin, margin))
-    shifts = [padded.narrow(1, tap * dilation, length) for tap in range(kernel)]
-    if weight.shape[1] == x.shape[2]:
-        return functional.linear(torch.cat(shifts, dim=2), weight.mT.flatten(1), bias)
-    total = shifts[0] * weight[:, 0, 0]
-    for tap in range(1, kernel):
-        total = total + shifts[tap] * weight[:, 0, tap]
-    return total if bias is None else total + bias
+def to_channels_last(x: Tensor) -> Tensor:
+    """Return `x` (batch, channels, time) with its channels last in memory, if that trains faster.
+
+    In training, `Conv1d` and `ConvTranspose1d` keep the layout of their input, so a network calls
+    this once to opt in. Without gradients, they always put the channels last.
+    """
+    return x.mT.contiguous().mT if _trains_channels_last(x) else x
 
 
-def _wants_channels_last(x: Tensor) -> bool:
-    if not is_eager_cpu(x):
+def _trains_channels_last(x: Tensor) -> bool:
+    """Return whether training is faster with the channels last, which relies on matrix products."""
+    return uses_kernel("channels_last", x) and is_full_precision(x) and not has_slow_matmul()
+
+
+def _runs_channels_last(x: Tensor) -> bool:
+    """Return whether to convolve `x` (batch, channels, time) with its channels last."""
+    if not uses_kernel("channels_last", x):
         return False
-    is_laid_out = (
-        x.stride(1) == 1 and x.shape[1] > 1 and is_plain_cpu(x) and not has_slow_products()
-    )
-    return is_laid_out or not torch.is_grad_enabled()
+    if not torch.is_grad_enabled():
+        return True
+    is_channels_last = x.stride(1) == 1 and x.shape[1] > 1
+    return is_channels_last and _trains_channels_last(x)
+
+
+def _activate(x: Tensor, slope: float | None) -> Tensor:
+    return x if slope is None else leaky_relu(x, slope)
+
+
+def _pad_by_reflection(x: Tensor, padding: int) -> Tensor:
+    """Pad both ends of `x` (batch, channels, time), keeping a channels-last layout."""
+    if not _runs_channels_last(x):
+        return reflect(x, padding, padding)
+    # Only 2D padding keeps that layout, so treat the signal as an image of one row.
+    image = x.mT[:, None].permute(0, 3, 1, 2)
+    return functional.pad(image, (padding, padding, 0, 0), "reflect").squeeze(2)

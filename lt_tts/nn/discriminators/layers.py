@@ -1,4 +1,4 @@
-"""What most discriminators are made of."""
+"""The building blocks of convolutional discriminators."""
 
 from collections.abc import Callable, Iterable
 
@@ -9,7 +9,14 @@ from lt_tts.nn.activation import leaky_relu
 
 
 class SubDiscriminator(nn.Module):
-    """Layers with leaky ReLUs, and a last one that scores. Returns what each of them gives."""
+    """A stack of layers with leaky ReLUs, followed by an output layer that gives the scores.
+
+    Args:
+        layers: The hidden layers, in order.
+        output: The output layer, which has no activation.
+        slope: The negative slope of the leaky ReLUs.
+        norm: The parametrization to apply to every layer.
+    """
 
     def __init__(
         self,
@@ -19,14 +26,18 @@ class SubDiscriminator(nn.Module):
         norm: Callable[[nn.Module], nn.Module] = weight_norm,
     ) -> None:
         super().__init__()
-        self.layers, self.output, self.slope = nn.ModuleList(map(norm, layers)), norm(output), slope
+        self.layers = nn.ModuleList(norm(layer) for layer in layers)
+        self.output = norm(output)
+        self.slope = slope
 
     def forward(self, hidden: Tensor) -> list[Tensor]:
-        features = feature_maps(self.layers, hidden, self.slope)
+        """Return `[*feature_maps, scores]` for an input of shape (batch, channels, ...)."""
+        features = compute_feature_maps(self.layers, hidden, self.slope)
         return [*features, self.output(features[-1])]
 
 
-def feature_maps(layers: Iterable[nn.Module], hidden: Tensor, slope: float) -> list[Tensor]:
+def compute_feature_maps(layers: Iterable[nn.Module], hidden: Tensor, slope: float) -> list[Tensor]:
+    """Apply each layer and a leaky ReLU in turn, and return every activation."""
     features = []
     for layer in layers:
         hidden = leaky_relu(layer(hidden), slope)
@@ -34,6 +45,12 @@ def feature_maps(layers: Iterable[nn.Module], hidden: Tensor, slope: float) -> l
     return features
 
 
-def with_scores_as_features(outputs: list[Tensor]) -> list[Tensor]:
-    """HiFi-GAN and its heirs count the scores among the feature maps."""
+def add_scores_to_features(outputs: list[Tensor]) -> list[Tensor]:
+    """Repeat the scores in `[*feature_maps, scores]`, so that feature matching includes them.
+
+    HiFi-GAN does this, as do the models that are derived from it.
+    """
     return [*outputs, outputs[-1]]
+
+
+with_scores_as_features = add_scores_to_features  # MOVED

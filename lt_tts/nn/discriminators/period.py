@@ -1,4 +1,4 @@
-"""HiFi-GAN's multi-period and multi-scale discriminators (Kong, Kim and Bae, 2020)."""
+"""HiFi-GAN's multi-period discriminator (Kong, Kim and Bae, 2020)."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -9,14 +9,22 @@ from lt_tts.artifacts.registry import register_network
 from lt_tts.audio.stft import reflect
 from lt_tts.errors import require_whole
 from lt_tts.nn.cpu.discriminator_layers import DiscriminatorConv2d
-from lt_tts.nn.discriminators.layers import SubDiscriminator, with_scores_as_features
+from lt_tts.nn.discriminators.layers import SubDiscriminator, add_scores_to_features
 
 _SLOPE = 0.1
 
 
 @register_network("multi_period")
 class MultiPeriodDiscriminator(nn.Module):
-    """Each network hears every p-th sample, at each of the p offsets."""
+    """Scores audio with one sub-discriminator per period.
+
+    The sub-discriminator for period p sees every p-th sample, at each of the p offsets.
+
+    Args:
+        periods: The period of each sub-discriminator, in samples.
+        channels: The number of output channels of each hidden layer.
+        match_first_layer: Whether feature matching includes the first layer's output.
+    """
 
     def __init__(
         self,
@@ -29,24 +37,25 @@ class MultiPeriodDiscriminator(nn.Module):
         require_whole("the number of channels", len(channels))
         for period in periods:
             require_whole("a period", period)
-        self._periods, self._first_matched = list(periods), 0 if match_first_layer else 1
-        self.judges = nn.ModuleList(_period_judge(channels) for _ in periods)
+        self._periods = list(periods)
+        self._first_feature = 0 if match_first_layer else 1
+        # Checkpoints store the sub-discriminators under this name.
+        self.judges = nn.ModuleList(_build_sub_discriminator(channels) for _ in periods)
 
     def forward(self, audio: Tensor) -> list[list[Tensor]]:
+        """Return `[*feature_maps, scores]` for each period, from audio (batch, samples)."""
         outputs = []
-        for period, judge in zip(self._periods, self.judges, strict=True):
-            whole = reflect(audio[:, None], 0, -audio.shape[1] % period)
-            maps = judge(whole.unflatten(2, (-1, period)))
-            outputs.append(with_scores_as_features(maps[self._first_matched :]))
+        for period, discriminator in zip(self._periods, self.judges, strict=True):
+            padded = reflect(audio[:, None], 0, -audio.shape[1] % period)
+            features = discriminator(padded.unflatten(2, (-1, period)))
+            outputs.append(add_scores_to_features(features[self._first_feature :]))
         return outputs
 
 
-def _period_judge(channels: Sequence[int]) -> SubDiscriminator:
-    strides = [3] * (len(channels) - 1) + [1]
-    layers = [
-        DiscriminatorConv2d(inputs, outputs, (5, 1), (stride, 1), (2, 0))
-        for (inputs, outputs), stride in zip(pairwise([1, *channels]), strides, strict=True)
-    ]
-    return SubDiscriminator(
-        layers, DiscriminatorConv2d(channels[-1], 1, (3, 1), padding=(1, 0)), _SLOPE
-    )
+def _build_sub_discriminator(channels: Sequence[int]) -> SubDiscriminator:
+    layers = []
+    for index, (in_channels, out_channels) in enumerate(pairwise([1, *channels])):
+        stride = 1 if index == len(channels) - 1 else 3
+        layers.append(DiscriminatorConv2d(in_channels, out_channels, (5, 1), (stride, 1), (2, 0)))
+    output = DiscriminatorConv2d(channels[-1], 1, (3, 1), padding=(1, 0))
+    return SubDiscriminator(layers, output, _SLOPE)

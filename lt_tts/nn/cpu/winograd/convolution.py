@@ -1,6 +1,10 @@
-"""A convolution over (batch, time, channels) and its gradients, each by the cheaper method."""
+"""A channels-last convolution that chooses between Winograd's method and the direct one.
 
-from dataclasses import dataclass
+The choice depends only on the shapes and the kind of CPU, never on timing, so results repeat.
+"""
+
+import math
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -8,27 +12,32 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from lt_tts.nn.cpu.processor import (
-    forcing_dilation,
-    has_slow_products,
-    is_eager_cpu,
-    is_plain_cpu,
-)
-from lt_tts.nn.cpu.winograd.rows import Layout, transposed
-from lt_tts.nn.cpu.winograd.sliding import Sliding
-from lt_tts.nn.cpu.winograd.transforms import TILES, count_points, transforms
+from lt_tts.nn.activation import leaky_relu
+from lt_tts.nn.cpu.switch import has_slow_matmul, is_full_precision, uses_kernel
+from lt_tts.nn.cpu.winograd.tiling import RowLayout, TiledConvolution, transpose_layouts
+from lt_tts.nn.cpu.winograd.transforms import TILE_SIZES, build_transforms, count_points
 
-# Costs besides the arithmetic, as the operations that would take as long. They were fitted to
-# timings, and decide only the speed. Each is for one call, one value of a signal, or one weight.
-_CALL, _VALUE, _WEIGHT, _DIRECT_WEIGHT = 3e7, 150, 120, 200
-_DIRECT_BACKWARD = 1.5  # oneDNN's backward is that much slower, for each operation
+# Overheads, as the number of floating-point operations that would take as long. They were fitted
+# to timings, and affect only the speed.
+_COST_PER_CALL = 3e7
+_COST_PER_SIGNAL_VALUE = 150
+_COST_PER_WINOGRAD_WEIGHT = 120
+_COST_PER_DIRECT_WEIGHT = 200
+# oneDNN's backward pass is this many times slower than its forward pass, per operation.
+_DIRECT_BACKWARD_FACTOR = 1.5
 
 
 @dataclass(frozen=True)
 class Convolution:
-    """The settings of `torch.conv1d`, or with an `output_padding` those of `conv_transpose1d`.
+    """A 1D convolution over (batch, time, channels). Call it with the input, weight and bias.
 
-    `slope` is that of a leaky ReLU on the input.
+    Args:
+        stride: As in `torch.conv1d`.
+        padding: The number of zeros at each end.
+        dilation: As in `torch.conv1d`.
+        groups: As in `torch.conv1d`.
+        output_padding: If not None, the convolution is transposed, as in `torch.conv_transpose1d`.
+        slope: If not None, a leaky ReLU with this slope is applied to the input.
     """
 
     stride: int = 1
@@ -39,127 +48,196 @@ class Convolution:
     slope: float | None = None
 
     def __call__(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        if not self.pays(x, weight) and not self._is_large(x, weight):
-            return self.direct(x, weight, bias)
-        return _Filtered.apply(x, weight, bias, self)
+        if self.prefers_winograd(x, weight) or self._prefers_winograd_backward(x, weight):
+            return _WinogradFunction.apply(x, weight, bias, self)
+        return self.direct(x, weight, bias)
 
-    def pays(self, x: Tensor, weight: Tensor) -> bool:
-        """Whether minimal filtering is expected to be faster."""
-        if not is_plain_cpu(x):
-            return False
-        factor = _DIRECT_BACKWARD if _is_learning(x, weight) else 1
-        return _plan(self, x.shape, weight.shape).cost < factor
+    @property
+    def is_transposed(self) -> bool:
+        """Whether this is a transposed convolution."""
+        return self.output_padding is not None
 
-    def _is_large(self, x: Tensor, weight: Tensor) -> bool:
-        """oneDNN's gradient of a weight is slow in this layout, even where its forward is not."""
-        if not is_plain_cpu(x) or not _is_learning(x, weight) or has_slow_products():
+    def prefers_winograd(self, x: Tensor, weight: Tensor) -> bool:
+        """Return whether Winograd's method is enabled and expected to be faster."""
+        if not _allows_winograd(x):
             return False
-        return _plan(self, x.shape, weight.shape).is_large
+        limit = _DIRECT_BACKWARD_FACTOR if _needs_gradients(x, weight) else 1
+        return _make_plan(self, x.shape, weight.shape).relative_cost < limit
 
     def direct(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        """As an image of one row, so that no transposed copy is made, on any device."""
-        x = x if self.slope is None else functional.leaky_relu(x, self.slope)
-        image, weight = x.contiguous()[:, None].permute(0, 3, 1, 2), weight[:, :, None]
-        sizes = (1, self.stride), (0, self.padding)
+        """Convolve `x` as a channels-last image of one row, which needs no copy on any device."""
+        if self.slope is not None:
+            x = leaky_relu(x, self.slope)
+        image = x.contiguous()[:, None].permute(0, 3, 1, 2)
+        weight = weight[:, :, None]
+        stride = (1, self.stride)
+        padding = (0, self.padding)
+        dilation = (1, self.dilation)
         if self.output_padding is None:
-            dilation = (forcing_dilation() if is_eager_cpu(x) else 1, self.dilation)
-            result = torch.conv2d(image, weight, bias, *sizes, dilation, self.groups)
+            output = torch.conv2d(image, weight, bias, stride, padding, dilation, self.groups)
         else:
-            more, spacing = (0, self.output_padding), (1, self.dilation)
-            result = torch.conv_transpose2d(image, weight, bias, *sizes, more, self.groups, spacing)
-        return result.permute(0, 2, 3, 1).squeeze(1)
+            output_padding = (0, self.output_padding)
+            output = torch.conv_transpose2d(
+                image, weight, bias, stride, padding, output_padding, self.groups, dilation
+            )
+        return output.permute(0, 2, 3, 1).squeeze(1)
+
+    def _prefers_winograd_backward(self, x: Tensor, weight: Tensor) -> bool:
+        """Return whether Winograd's method is faster for the backward pass alone.
+
+        In this layout, oneDNN computes a large layer's weight gradient slowly even where its
+        forward pass is fast.
+        """
+        if not _allows_winograd(x) or not _needs_gradients(x, weight) or has_slow_matmul():
+            return False
+        return _make_plan(self, x.shape, weight.shape).is_large
 
 
-def _is_learning(x: Tensor, weight: Tensor) -> bool:
+def _allows_winograd(x: Tensor) -> bool:
+    return uses_kernel("winograd", x) and is_full_precision(x)
+
+
+def _needs_gradients(x: Tensor, weight: Tensor) -> bool:
     return torch.is_grad_enabled() and (x.requires_grad or weight.requires_grad)
 
 
 @dataclass(frozen=True)
 class _Plan:
-    cost: float  # as a share of the direct method's
+    """The cheapest way to compute one convolution by Winograd's method."""
+
+    relative_cost: float  # as a fraction of the direct method's cost
     is_large: bool = False
-    tile: int = 0
-    taps: int = 0
-    layouts: tuple[Layout, ...] = ()  # the long side's and the short one's
+    tile_size: int = 0
+    taps: int = 0  # the kernel's length in rows
+    layouts: tuple[RowLayout, ...] = ()  # of the signals at the high rate and at the low rate
 
 
 @lru_cache(4096)
-def _plan(settings: Convolution, shape: torch.Size, weight: torch.Size) -> _Plan:
-    (batch, length, _), (channels, grouped, kernel) = shape, weight
-    stride, dilation, groups = settings.stride, settings.dilation, settings.groups
-    overhang = dilation * (kernel - 1) + 1 - 2 * settings.padding
+def _make_plan(settings: Convolution, input_shape: torch.Size, weight_shape: torch.Size) -> _Plan:
+    batch, length, _ = input_shape
+    channels, channels_per_group, kernel_size = weight_shape
+    stride = settings.stride
+    dilation = settings.dilation
+    # A plain convolution goes from the long signal to the short one, and a transposed one back.
+    overhang = dilation * (kernel_size - 1) + 1 - 2 * settings.padding
     if settings.output_padding is None:
-        long, short = length, (length - overhang) // stride + 1
+        long_length = length
+        short_length = (length - overhang) // stride + 1
     else:
-        long, short = (length - 1) * stride + overhang + settings.output_padding, length
-    taps, inputs, outputs = -(-kernel // stride), grouped * stride, channels // groups
-    tiles = [tile for tile in TILES if 1 < taps < tile]
-    if not tiles or min(stride, dilation) > 1 or min(batch, long, short) < 1:
-        return _Plan(torch.inf)
+        long_length = (length - 1) * stride + overhang + settings.output_padding
+        short_length = length
+    taps = math.ceil(kernel_size / stride)
+    inputs = channels_per_group * stride
+    outputs = channels // settings.groups
+    tile_sizes = [size for size in TILE_SIZES if 1 < taps < size]
+    if not tile_sizes or min(stride, dilation) > 1 or min(batch, long_length, short_length) < 1:
+        return _Plan(math.inf)
 
-    def cost(tile: int) -> float:
-        points, hop = count_points(tile), tile - taps + 1
-        products = 2 * points * (inputs * outputs + tile * inputs + hop * outputs) / hop
-        rows = batch * (short + dilation * (taps // 2))
-        work = rows * (products + _VALUE * (inputs + outputs)) + _WEIGHT * points * inputs * outputs
-        return groups * work * (2 if has_slow_products() else 1) + _CALL
+    def estimate_cost(tile_size: int) -> float:
+        points = count_points(tile_size)
+        hop = tile_size - taps + 1
+        operations = 2 * points * (inputs * outputs + tile_size * inputs + hop * outputs) / hop
+        rows = batch * (short_length + dilation * (taps // 2))
+        signal_cost = rows * (operations + _COST_PER_SIGNAL_VALUE * (inputs + outputs))
+        weight_cost = _COST_PER_WINOGRAD_WEIGHT * points * inputs * outputs
+        slowdown = 2 if has_slow_matmul() else 1
+        return settings.groups * (signal_cost + weight_cost) * slowdown + _COST_PER_CALL
 
-    direct, tile = weight.numel() * (2 * batch * short + _DIRECT_WEIGHT), min(tiles, key=cost)
-    if settings.output_padding is not None:
-        direct = int(direct * _DIRECT_BACKWARD)
-    layouts = Layout(long, settings.padding, stride, dilation), Layout(short, 0, 1, dilation)
-    is_large = direct > 4 * _CALL and min(inputs, outputs) >= 16
-    return _Plan(cost(tile) / direct, is_large, tile, taps, layouts)
+    tile_size = min(tile_sizes, key=estimate_cost)
+    direct_cost: float = weight_shape.numel() * (2 * batch * short_length + _COST_PER_DIRECT_WEIGHT)
+    if settings.is_transposed:
+        direct_cost *= _DIRECT_BACKWARD_FACTOR
+    return _Plan(
+        relative_cost=estimate_cost(tile_size) / direct_cost,
+        is_large=direct_cost > 4 * _COST_PER_CALL and min(inputs, outputs) >= 16,
+        tile_size=tile_size,
+        taps=taps,
+        layouts=(
+            RowLayout(long_length, settings.padding, stride, dilation),
+            RowLayout(short_length, 0, 1, dilation),
+        ),
+    )
 
 
-class _Filtered(torch.autograd.Function):
-    """A transposed convolution is the backward of a plain one, and the other way round."""
+class _WinogradFunction(torch.autograd.Function):
+    """The backward pass of a convolution is the transposed convolution, and vice versa."""
 
     @staticmethod
     def forward(
         ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, settings: Convolution
     ) -> Tensor:
         ctx.save_for_backward(x, weight)
-        ctx.settings, plan = settings, _plan(settings, x.shape, weight.shape)
-        if plan.cost > 1:
-            return settings.direct(x, weight, bias).detach()
-        sliding, _ = _sliding(plan, weight, settings.groups, settings.output_padding is not None)
-        return sliding.forward(x, bias, settings.slope)
+        ctx.settings = settings
+        plan = _make_plan(settings, x.shape, weight.shape)
+        if plan.relative_cost > 1:  # only the backward pass gains
+            return settings.direct(x.detach(), weight, bias).detach()
+        convolution = _transform_weight(plan, weight, settings.groups, settings.is_transposed)
+        return convolution.forward(x, bias, settings.slope)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        (x, weight), settings = ctx.saved_tensors, ctx.settings
-        wants_x, wants_weight, wants_bias, _ = ctx.needs_input_grad
-        of_bias = gradient.sum(dim=(0, 1)) if wants_bias else None
-        if torch.is_grad_enabled():  # the gradients are to have gradients, as in a penalty
-            pull_back = torch.func.vjp(lambda *pair: settings.direct(*pair, None), x, weight)[1]
-            return *pull_back(gradient), of_bias, None
-        plan, is_plain = _plan(settings, x.shape, weight.shape), settings.output_padding is None
-        sliding, evaluation = _sliding(plan, weight, settings.groups, is_plain)
-        of_x, of_kernel = sliding.backward(gradient, x, settings.slope, wants_x, wants_weight)
-        if of_kernel is None:
-            return of_x, None, of_bias, None
-        by_row = of_kernel.permute(2, 0, 1, 3).flatten(2)
-        by_tap = torch.bmm(evaluation.T.expand(len(by_row), -1, -1), by_row)
-        by_phase = by_tap.unflatten(2, (settings.groups, settings.stride, -1)).permute(
-            2, 0, 4, 1, 3
+    def backward(ctx: Any, grad_output: Tensor) -> tuple[Tensor | None, ...]:
+        x, weight = ctx.saved_tensors
+        settings = ctx.settings
+        needs_input_grad, needs_weight_grad, needs_bias_grad, _ = ctx.needs_input_grad
+        grad_bias = grad_output.sum(dim=(0, 1)) if needs_bias_grad else None
+        if torch.is_grad_enabled():
+            # The gradients must be differentiable themselves, as for a gradient penalty.
+            grad_input, grad_weight = _differentiate_directly(settings, x, weight, grad_output)
+            return grad_input, grad_weight, grad_bias, None
+        plan = _make_plan(settings, x.shape, weight.shape)
+        transpose = _transform_weight(plan, weight, settings.groups, not settings.is_transposed)
+        grad_input, grad_weight = transpose.backward(
+            grad_output, x, settings.slope, needs_input_grad, needs_weight_grad
         )
-        of_weight = by_phase.reshape(*weight.shape[:2], -1)[..., : weight.shape[2]]
-        return of_x, of_weight, of_bias, None
+        if grad_weight is not None:
+            grad_weight = _untransform_gradient(transpose, grad_weight, weight.shape, settings)
+        return grad_input, grad_weight, grad_bias, None
 
 
-def _sliding(
+def _differentiate_directly(
+    settings: Convolution, x: Tensor, weight: Tensor, grad_output: Tensor
+) -> tuple[Tensor | None, Tensor | None]:
+    """Return differentiable gradients of `x` and `weight`, by the direct method."""
+
+    def convolve(x: Tensor, weight: Tensor) -> Tensor:
+        # `torch.func` accepts only torch's own leaky ReLU.
+        if settings.slope is not None:
+            x = functional.leaky_relu(x, settings.slope)
+        return replace(settings, slope=None).direct(x, weight, None)
+
+    pull_back = torch.func.vjp(convolve, x, weight)[1]
+    return pull_back(grad_output)
+
+
+def _transform_weight(
     plan: _Plan, weight: Tensor, groups: int, is_transposed: bool
-) -> tuple[Sliding, Tensor]:
-    """Also gives the matrix that evaluated the kernel."""
-    matrices, (long, short) = transforms(plan.tile, plan.taps, weight.dtype), plan.layouts
-    if spare := plan.taps * long.stride - weight.shape[2]:
-        weight = functional.pad(weight, (0, spare))
-    # One small product for each output of a group: a single wide one is several times slower.
+) -> TiledConvolution:
+    """Apply the kernel transform to `weight`, for the convolution or for its transpose."""
+    transforms = build_transforms(plan.tile_size, plan.taps, weight.dtype)
+    source, target = plan.layouts
+    missing_taps = plan.taps * source.stride - weight.shape[2]
+    if missing_taps:
+        weight = functional.pad(weight, (0, missing_taps))
+    # One small product per output channel of a group is several times faster than one wide product.
     by_phase = weight.unflatten(2, (plan.taps, -1)).unflatten(0, (groups, -1))
-    by_row = by_phase.permute(1, 0, 4, 2, 3).flatten(1, 3).mT
-    evaluation = matrices.kernel.flip(1) if is_transposed else matrices.kernel
-    values = torch.bmm(evaluation.expand(len(by_row), -1, -1), by_row)
-    kernel = values.unflatten(2, (groups, -1)).permute(1, 2, 0, 3)
-    layouts = transposed(long, short, plan.taps) if is_transposed else (long, short)
-    return Sliding(kernel, is_transposed, matrices, *layouts), evaluation
+    by_output = by_phase.permute(1, 0, 4, 2, 3).flatten(1, 3).mT
+    matrix = transforms.kernel.flip(1) if is_transposed else transforms.kernel
+    values = torch.bmm(matrix.expand(len(by_output), -1, -1), by_output)
+    transformed = values.unflatten(2, (groups, -1)).permute(1, 2, 0, 3)
+    if is_transposed:
+        source, target = transpose_layouts(source, target, plan.taps)
+    return TiledConvolution(transformed, is_transposed, transforms, source, target)
+
+
+def _untransform_gradient(
+    convolution: TiledConvolution, gradient: Tensor, weight_shape: torch.Size, settings: Convolution
+) -> Tensor:
+    """Turn the gradient of `convolution.weight` into that of the original weight."""
+    matrix = convolution.transforms.kernel
+    if convolution.is_transposed:
+        matrix = matrix.flip(1)
+    by_output = gradient.permute(2, 0, 1, 3).flatten(2)
+    by_tap = torch.bmm(matrix.T.expand(len(by_output), -1, -1), by_output)
+    by_phase = by_tap.unflatten(2, (settings.groups, settings.stride, -1)).permute(2, 0, 4, 1, 3)
+    channels, channels_per_group, kernel_size = weight_shape
+    return by_phase.reshape(channels, channels_per_group, -1)[..., :kernel_size]
