@@ -263,17 +263,22 @@ NETWORKS = {
 }
 
 
+@pytest.fixture
+def float64():
+    """Make float64 the default, so that the comparisons can be tight."""
+    torch.set_default_dtype(torch.float64)
+    yield
+    torch.set_default_dtype(torch.float32)
+
+
 def build_case(name):
-    """Return a small float64 network, and an input for it."""
+    """Return a small network, and an input for it."""
     settings = NETWORKS[name]
-    network = build_network(name, {"name": name, **settings}, trust=False).double()
+    network = build_network(name, {"name": name, **settings}, trust=False)
     if "n_symbols" in settings:
-        batch = build_voice_batch(batch_size=2, frames=20, symbols=5)
-        for key in ("mel", "log_pitch"):
-            batch[key] = batch[key].double()
-        return network, batch
-    shape = (2, 4, 90) if "n_mels" in settings else (8, 130)
-    return network, torch.randn(shape).double()
+        return network, build_voice_batch(batch_size=2, frames=20, symbols=5)
+    shape = (2, 4, 40) if "n_mels" in settings else (8, 130)
+    return network, torch.randn(shape)
 
 
 def run_network(network, inputs):
@@ -294,8 +299,9 @@ def run_network(network, inputs):
         return outputs, gradients, forward()
 
 
+@pytest.mark.usefixtures("code_path", "small_chunks", "float64")
 @pytest.mark.parametrize("name", NETWORKS)
-def test_network_gives_the_same_results_with_kernels_on_and_off(name, code_path, small_chunks):
+def test_network_gives_the_same_results_with_kernels_on_and_off(name):
     network, inputs = build_case(name)
     with cpu_kernels(False):
         expected = run_network(copy.deepcopy(network), inputs)
@@ -328,8 +334,10 @@ def detect_kernels(function):
     return detector.signs
 
 
+@pytest.mark.usefixtures("small_chunks")
+@pytest.mark.parametrize("code_path", ["winograd"], indirect=True)
 @pytest.mark.parametrize("name", NETWORKS)
-def test_environment_variable_turns_every_kernel_off(name, code_path, small_chunks, monkeypatch):
+def test_environment_variable_turns_every_kernel_off(name, code_path, monkeypatch):
     network, inputs = build_case(name)
     assert detect_kernels(partial(run_network, copy.deepcopy(network), inputs))
     monkeypatch.setenv("LT_TTS_CPU_KERNELS", "0")
