@@ -319,7 +319,7 @@ class KernelDetector(TorchFunctionMode):
         name = getattr(function, "__name__", "")
         if name in ("conv2d", "conv_transpose2d") and args[1].shape[2:] not in ((5, 1), (3, 1)):
             self.signs.add(name)
-        if name in ("random_", "baddbmm_", "new_empty", "unfold"):
+        if name in ("random_", "baddbmm_", "new_empty"):
             self.signs.add(name)
         for value in tree_leaves(args):
             node = value.grad_fn if isinstance(value, torch.Tensor) else None

@@ -114,7 +114,9 @@ def convolve_frames(x: Tensor, weight: Tensor, bias: Tensor | None, groups: int 
         return convolve_by_shifts(x, weight, bias)
     padding = weight.shape[2] // 2
     if is_eager() and not is_enabled("channels_last"):
-        return functional.conv1d(x.mT, weight, bias, padding=padding, groups=groups).mT
+        output = functional.conv1d(x.mT, weight, bias, padding=padding, groups=groups)
+        # Dropout draws its mask in memory order, so the layout must not depend on the switch.
+        return output.mT.contiguous()
     if weight.shape[2] == groups == 1 and _trains_channels_last(x):
         return functional.linear(x, weight.squeeze(2), bias)
     return Convolution(padding=padding, groups=groups)(x, weight, bias)
