@@ -256,9 +256,8 @@ class GANModule(EngineModule):
             return False
         if has_hooks_between_updates(self, GANModule):
             return False
-        if may_have_running_statistics(self.discriminator):
-            return False
-        if isinstance(self._augment, nn.Module) and self._augment.state_dict():
+        # An adaptive augmentation may change from one call to the next.
+        if self._augment is not None or may_have_running_statistics(self.discriminator):
             return False
         generator_parameters = set(self._updates[0].parameters.values())
         return generator_parameters.isdisjoint(self.discriminator.parameters())

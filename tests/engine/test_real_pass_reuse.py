@@ -193,17 +193,19 @@ def test_a_layer_that_the_generator_updates_prevents_reuse():
     assert module.discriminator.calls == 4 * STEPS
 
 
-def test_dropout_and_augmentation_draw_the_same_numbers():
+def test_dropout_draws_the_same_masks():
     def build_module(module_class):
-        return build_gan(
-            module_class,
-            lambda: CountingDiscriminator(nn.Dropout(0.3)),
-            augment=lambda values: values + torch.randn_like(values),
-        )
+        return build_gan(module_class, lambda: CountingDiscriminator(nn.Dropout(0.3)))
 
     module = build_module(GAN)
     assert_close(train(module), train(build_module(OptedOut)))
     assert module.discriminator.calls == 3 * STEPS
+
+
+def test_an_augmentation_runs_in_every_pass():
+    module = build_gan(augment=lambda values: values + torch.randn_like(values))
+    train(module)
+    assert module.discriminator.calls == 4 * STEPS
 
 
 @pytest.mark.parametrize("initial_scale", [2.0**4, 2.0**20])
