@@ -13,7 +13,7 @@ DATA = lt_tts/data/demo
 SPEED = $(BIN)/python -m benchmarks.speed --device cuda --data $(DATA)
 TRAINING_CASES = melgan hifigan multiband_melgan fastspeech2 tacotron2
 
-.PHONY: demo install lock hooks test test-slow test-peers test-gpu lint format
+.PHONY: demo install lock hooks test-fast test test-slow test-peers test-gpu lint format
 
 demo: $(VENV)/.has-core
 	$(BIN)/python train.py experiment=demo
@@ -35,6 +35,10 @@ lock: $(VENV)/.has-uv
 		--output-file $(VENV)/resolved.txt
 	echo '# The versions that `make install` installs. Do not edit: `make lock` writes this file.' > $(LOCK)
 	grep -Ev '^(torch==|triton==|cuda-|nvidia-)' $(VENV)/resolved.txt >> $(LOCK)
+
+# A cross-section of `make test`. tests/conftest.py chooses it.
+test-fast: install
+	$(BIN)/pytest -n 2 -m fast
 
 # Files run in the order of their names, so that the long tests in tests/cli start first.
 test: install

@@ -3,6 +3,7 @@
 import logging
 import os
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -15,6 +16,7 @@ if sys.platform == "linux":
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
 
 import torch
+from hypothesis import is_hypothesis_test
 
 from tests.cli.commands import train
 from tests.ranks import Ranks
@@ -25,6 +27,38 @@ from tests.voices import tone_corpus, train_voice
 
 # A pytest plugin may have imported torch before the variable above was set.
 torch.set_num_threads(1)
+
+# `make test-fast` runs the first case of each test in these folders, unless the test is expensive.
+FAST_FOLDERS = {"engine", "networks", "text", "data", "inference"}
+EXPENSIVE_MARKERS = {"slow", "peers", "gpu"}
+# These fixtures start processes or train for many steps.
+EXPENSIVE_FIXTURES = {"two_ranks", "voices", "recognition", "vits"}
+# Tests with these words in their names start processes or run torch.compile.
+EXPENSIVE_WORDS = {"ranks", "compile", "compiled", "memory"}
+
+
+def is_expensive(item):
+    """Return whether a test probably takes several seconds."""
+    markers = {marker.name for marker in item.iter_markers()}
+    return bool(
+        EXPENSIVE_MARKERS.intersection(markers)
+        or EXPENSIVE_FIXTURES.intersection(item.fixturenames)
+        or EXPENSIVE_WORDS.intersection(item.originalname.split("_"))
+        or is_hypothesis_test(item.function)
+    )
+
+
+@pytest.hookimpl(tryfirst=True)  # The markers must be in place before `-m` is applied.
+def pytest_collection_modifyitems(items):
+    """Mark a cross-section of the tests `fast`, in addition to those that mark themselves."""
+    folders = [Path(__file__).parent / name for name in FAST_FOLDERS]
+    selected = set()
+    for item in items:
+        if item.function in selected or is_expensive(item):
+            continue
+        if any(item.path.is_relative_to(folder) for folder in folders):
+            selected.add(item.function)
+            item.add_marker("fast")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -7,6 +7,7 @@ import tomllib
 import zipfile
 from pathlib import Path
 
+import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
@@ -21,6 +22,7 @@ def copy_source(destination):
     return shutil.copytree(ROOT, destination, ignore=ignored)
 
 
+@pytest.mark.fast
 def test_wheel_holds_every_file_and_trains(tmp_path):
     source = copy_source(tmp_path / "source")
     # A new package must be found without being listed anywhere.
@@ -59,6 +61,7 @@ def read_locked_versions():
     return versions
 
 
+@pytest.mark.fast
 def test_lock_file_satisfies_every_requirement():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     lines = list(project["dependencies"])

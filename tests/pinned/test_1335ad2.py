@@ -38,6 +38,7 @@ def test_recording_is_unchanged():
     assert hashlib.sha256(content).hexdigest() == DIGEST
 
 
+@pytest.mark.fast
 @pytest.mark.parametrize("name", COMMANDS)
 def test_checkpoint_and_export_give_recorded_output(name):
     command("export", f"runs/{name}", "-o", "new_export")

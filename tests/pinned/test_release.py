@@ -62,6 +62,7 @@ def test_recording_is_unchanged():
     assert hashlib.sha256(content).hexdigest() == DIGEST
 
 
+@pytest.mark.fast
 @pytest.mark.parametrize("name", COMMANDS)
 def test_checkpoint_and_export_give_recorded_output(name):
     observe.run_cli("export", f"runs/{name}", "-o", "new_export", "--trust")
@@ -78,6 +79,7 @@ def test_run_resumes_with_recorded_losses(name):
     assert_losses(f"runs/{name}", expected)
 
 
+@pytest.mark.fast
 def test_refined_vocos_resumes_with_recorded_gradient_norms():
     overrides = ["trainer.max_steps=5", "model.loss_weights.log_magnitude=0"]
     observe.run_cli("train", *COMMANDS["refined_vocos"], *overrides)
