@@ -1,13 +1,14 @@
-"""Durations read off a trained voice's attention in a teacher-forced pass."""
+"""Durations that a trained voice, such as a Tacotron 2, extracts in a teacher-forced pass."""
 
 import json
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from lt_tts.artifacts.models import find_model
@@ -16,92 +17,139 @@ from lt_tts.audio import MelConfig, MelTransform
 from lt_tts.data.cache.audio import CachedAudio, Clip
 from lt_tts.data.cache.store import digest, locked
 from lt_tts.data.durations.source import Texts
-from lt_tts.errors import UserError, abridged
+from lt_tts.errors import UserError, format_list
 from lt_tts.files import write_text
 from lt_tts.inference.loading import network_of
 from lt_tts.text.symbol_types import symbol_types_of
 from lt_tts.text.symbols import END, START, name_of
 from lt_tts.text.tokenizer import Tokenizer
 
-_VERSION = 1
+_CACHE_VERSION = 1
 _BATCH_SIZE = 16
+# The mel settings that decide how many frames a recording has.
+_FRAMING_KEYS = ("sample_rate", "hop_length", "centered")
 
 log = logging.getLogger(__name__)
 
 
 class TeacherDurations:
+    """A source of durations that runs a trained voice over the corpus, and caches the results.
+
+    Args:
+        model: The run folder, checkpoint or export of a voice that has `teaches_durations`.
+        mel: This run's mel settings. They must give the same frames as the teacher's.
+        tokenizer: This run's tokenizer. It must have the same settings as the teacher's.
+    """
+
     def __init__(self, model: Path, mel: MelConfig, tokenizer: Tokenizer) -> None:
-        self._found, self._mel = find_model(model), mel
-        info, path = self._found.info, self._found.path
-        name = info.networks.get("network", {}).get("name")
-        teacher_class: Any = registered_networks().get(name)
+        self._model = find_model(model)
+        self._mel = mel
+        info = self._model.info
+        network_name = info.networks.get("network", {}).get("name")
+        teacher_class: Any = registered_networks().get(network_name)
         if not getattr(teacher_class, "teaches_durations", False):
             raise UserError(
-                f"data.durations: {path} is not a Tacotron 2 or another voice that can teach "
-                "durations. Give one that is, or leave data.durations out to learn them."
+                f"data.durations: {self._model.path} is not a Tacotron 2 or another voice that can "
+                "teach durations. Give one that is, or leave data.durations out to learn them."
             )
         self._frontend = teacher_class.frontend_class.from_header(info.text)
-        self._own_mel = info.mel_config
-        theirs = vars(self._frontend.tokenizer) | vars(self._own_mel)
-        ours = vars(tokenizer) | vars(mel)
-        sections = dict.fromkeys(vars(tokenizer), "text") | dict.fromkeys(
-            ("sample_rate", "hop_length", "centered"), "mel"
-        )
-        if needed := [
-            f"data.{section}.{key}={'null' if theirs[key] is None else str(theirs[key]).lower()}"
-            for key, section in sections.items()
-            if theirs[key] != ours[key]
-        ]:
+        self._teacher_mel = info.mel_config
+        self._symbol_ids = {
+            symbol: index for index, symbol in enumerate(self._frontend.table.symbols)
+        }
+
+        overrides = [
+            *_list_overrides("text", vars(tokenizer), vars(self._frontend.tokenizer)),
+            *_list_overrides("mel", _get_framing(mel), _get_framing(self._teacher_mel)),
+        ]
+        if overrides:
             raise UserError(
-                f"data.durations: {path} counts other symbols or frames than this run. To use it, "
-                f"set {' '.join(needed)}"
+                f"data.durations: {self._model.path} uses different symbols or frames from this "
+                f"run. To use it, set {' '.join(overrides)}"
             )
 
     def __call__(
         self, clips: Sequence[Clip], audio: CachedAudio, texts: Texts
     ) -> list[np.ndarray | str]:
-        status = self._found.path.stat()
-        inputs = [(c.checksum, c.utterance.speaker, texts.tokens[c.utterance.id]) for c in clips]
-        teacher = str(self._found.path.resolve()), status.st_size, status.st_mtime_ns
-        key = digest(_VERSION, teacher, audio.settings, inputs)
+        """Return, for each clip, the frames of each of its symbols or the reason there are none."""
+        model_path = self._model.path
+        status = model_path.stat()
+        teacher = (str(model_path.resolve()), status.st_size, status.st_mtime_ns)
+        inputs = [
+            (clip.checksum, clip.utterance.speaker, texts.tokens[clip.utterance.id])
+            for clip in clips
+        ]
+        key = digest(_CACHE_VERSION, teacher, audio.settings, inputs)
         path = audio.path.with_name(f"durations-{key}.json")
         with locked(path.parent):
             if not path.exists():
-                log.info("Reading the durations of %d clips off %s.", len(clips), self._found.path)
-                write_text(path, json.dumps(self._read_all(clips, audio, texts)))
+                log.info("Reading the durations of %d clips from %s.", len(clips), model_path)
+                write_text(path, json.dumps(self._extract_all(clips, audio, texts)))
             results = json.loads(path.read_text("utf-8"))
         return [result if isinstance(result, str) else np.array(result) for result in results]
 
-    def _read_all(
+    def _extract_all(
         self, clips: Sequence[Clip], audio: CachedAudio, texts: Texts
     ) -> list[list[int] | str]:
-        network = network_of(self._found, trust=False)
-        transform, speakers = MelTransform(self._own_mel), self._found.info.speakers
-        ids = {symbol: index for index, symbol in enumerate(self._frontend.table.symbols)}
         results: dict[Clip, list[int] | str] = {}
-        examples = {}
+        symbols_by_clip = {}
+        # Sorting by length keeps the padding in each batch small.
         for clip in sorted(clips, key=lambda clip: clip.length):
             symbols = [START, *texts.tokens[clip.utterance.id], END]
-            if unknown := sorted(set(symbols) - set(ids)):
-                listed = abridged(map(name_of, unknown))
-                results[clip] = f"holds symbols that the teacher never saw: {listed}."
+            unknown = sorted(set(symbols) - set(self._symbol_ids))
+            if unknown:
+                names = format_list(map(name_of, unknown))
+                results[clip] = f"holds symbols that the teacher never saw: {names}."
             else:
-                examples[clip] = symbols
-        waiting = list(examples)
-        for start in range(0, len(waiting), _BATCH_SIZE):
-            group = waiting[start : start + _BATCH_SIZE]
-            frames = [self._mel.frames_in(clip.length) for clip in group]
-            columns = {
-                "symbols": [torch.tensor([ids[s] for s in examples[clip]]) for clip in group],
-                "timing": [torch.tensor(symbol_types_of(examples[clip])) for clip in group],
-                "mel": [transform(torch.tensor(audio[clip])).T for clip in group],
-            }
-            batch = {key: pad_sequence(rows, batch_first=True) for key, rows in columns.items()}
-            names = [clip.utterance.speaker for clip in group]
-            known = [speakers.index(name) if name in speakers else 0 for name in names]
-            batch |= {"frames": torch.tensor(frames), "speaker": torch.tensor(known)}
+                symbols_by_clip[clip] = symbols
+
+        network = network_of(self._model, trust=False)
+        transform = MelTransform(self._teacher_mel)
+        usable_clips = list(symbols_by_clip)
+        for start in range(0, len(usable_clips), _BATCH_SIZE):
+            batch_clips = usable_clips[start : start + _BATCH_SIZE]
+            mels = [transform(torch.tensor(audio[clip])).T for clip in batch_clips]
+            batch_symbols = [symbols_by_clip[clip] for clip in batch_clips]
+            batch = self._build_batch(batch_clips, batch_symbols, mels)
             with torch.inference_mode():
-                durations = network.extract_durations(batch)
-            for clip, row in zip(group, durations, strict=True):
-                results[clip] = row if isinstance(row, str) else row[: len(examples[clip])]
+                rows = network.extract_durations(batch)
+            for clip, symbols, row in zip(batch_clips, batch_symbols, rows, strict=True):
+                results[clip] = row if isinstance(row, str) else row[: len(symbols)]
         return [results[clip] for clip in clips]
+
+    def _build_batch(
+        self, clips: Sequence[Clip], texts: Sequence[Sequence[str]], mels: list[Tensor]
+    ) -> dict[str, Tensor]:
+        """Collate a batch for the teacher. A speaker that it does not know becomes its first."""
+        speakers = self._model.info.speakers
+        ids = []
+        symbol_types = []
+        speaker_ids = []
+        for clip, symbols in zip(clips, texts, strict=True):
+            ids.append(torch.tensor([self._symbol_ids[symbol] for symbol in symbols]))
+            symbol_types.append(torch.tensor(symbol_types_of(symbols)))
+            speaker = clip.utterance.speaker
+            speaker_ids.append(speakers.index(speaker) if speaker in speakers else 0)
+        return {
+            "symbols": pad_sequence(ids, batch_first=True),
+            "timing": pad_sequence(symbol_types, batch_first=True),
+            "mel": pad_sequence(mels, batch_first=True),
+            "frames": torch.tensor([self._mel.frames_in(clip.length) for clip in clips]),
+            "speaker": torch.tensor(speaker_ids),
+        }
+
+
+def _get_framing(mel: MelConfig) -> dict[str, Any]:
+    return {key: getattr(mel, key) for key in _FRAMING_KEYS}
+
+
+def _list_overrides(
+    section: str, current: Mapping[str, Any], required: Mapping[str, Any]
+) -> list[str]:
+    """Return the command-line overrides that change `current` to `required` in `data.<section>`."""
+    overrides = []
+    for key, value in current.items():
+        if value != required[key]:
+            text = "null" if required[key] is None else str(required[key]).lower()
+            overrides.append(f"data.{section}.{key}={text}")
+    return overrides

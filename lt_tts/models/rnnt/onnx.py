@@ -13,7 +13,14 @@ if TYPE_CHECKING:
 
 
 class EncoderGraph(OnnxGraph):
-    """One encoder step, because the exporter would unroll an LSTM over the traced length."""
+    """One step of the encoder. The exporter would unroll a longer LSTM to the traced length.
+
+    It maps `mel`, of shape (1, bins, stride), and `state` to (1, joint_width) and the next state.
+
+    Args:
+        network: The transducer.
+        mel_config: The settings of its mels, for the example input.
+    """
 
     output_names = ("encoded", "next_state")
 
@@ -34,7 +41,13 @@ class EncoderGraph(OnnxGraph):
 
 
 class PredictorGraph(OnnxGraph):
-    """One step of the prediction network."""
+    """One step of the prediction network.
+
+    It maps `symbol`, of shape (1,), and `state` to (1, joint_width) and the next state.
+
+    Args:
+        network: The transducer.
+    """
 
     output_names = ("predicted", "next_state")
 
@@ -48,11 +61,17 @@ class PredictorGraph(OnnxGraph):
 
     def example_inputs(self, length: int) -> dict[str, Tensor]:
         symbol = torch.randint(self.predictor.symbols.num_embeddings, (1,))
-        return {"symbol": symbol, "state": self.predictor.start(1).uniform_(-1, 1)}
+        return {"symbol": symbol, "state": self.predictor.initial_state(1).uniform_(-1, 1)}
 
 
 class JointGraph(OnnxGraph):
-    """The joint network, for one encoder output and one predictor output."""
+    """The joint network, for one encoder output and one predictor output.
+
+    It maps two inputs of shape (1, joint_width) to logits of shape (1, symbols).
+
+    Args:
+        network: The transducer.
+    """
 
     output_names = ("logits",)
 

@@ -1,6 +1,7 @@
-"""Tacotron 2 (Shen and others, 2018), with guided attention (Tachibana and others, 2018).
+"""Tacotron 2 (Shen et al., 2018), with guided attention (Tachibana et al., 2018).
 
-Attention is drawn to the diagonal, and to the path that an aligner trained beside it finds.
+Two losses help attention to align. One pulls it toward the diagonal, and the other toward the path
+found by an aligner that is trained alongside the network.
 """
 
 import math
@@ -14,37 +15,67 @@ from lt_tts.artifacts.registry import register_network
 from lt_tts.audio.mel_config import MelConfig
 from lt_tts.errors import UserError, require_number, require_whole
 from lt_tts.models.tacotron2.attention import (
-    POOR_UTTERANCE,
-    Focus,
-    LocationAttention,
+    MIN_UTTERANCE_SCORE,
+    AttentionState,
+    LocationSensitiveAttention,
     alignment_score,
-    attention_durations,
+    attention_to_durations,
 )
-from lt_tts.networks.acoustic import AcousticNetwork, Batch, Reconstruction, Speech
-from lt_tts.nn.aligner import Aligner, owners_of
+from lt_tts.networks.acoustic import AcousticNetwork, Batch, Reconstruction
+from lt_tts.networks.voice import Speech
+from lt_tts.nn.aligner import Aligner, durations_to_indices
 from lt_tts.nn.cpu.layers import Dropout
 from lt_tts.nn.cpu.stepwise import for_one_sequence, times
 from lt_tts.nn.frames import full_precision, length_mask
-from lt_tts.nn.sequence import Convolution, ConvolutionStack
+from lt_tts.nn.sequence import ConvolutionStack, MaskedConv1d
 from lt_tts.runtime import left_out_of_graphs
 from lt_tts.text.symbol_types import SOUND
 
-_STOP_WEIGHT = 8.0  # one step in an utterance stops, against dozens that go on
-_SPARE_SECONDS = 1.0
-_MOST_SOUNDS_UNREAD = 2
+# An utterance has one step with a stop token and dozens without, so that step gets more weight.
+_STOP_WEIGHT = 8.0
+# Synthesis may last this much longer than `max_seconds_per_symbol` allows.
+_EXTRA_SECONDS = 1.0
+# The stop token is ignored until attention has come within this many sounds of the end. Otherwise
+# the decoder could mistake a pause for the end of the sentence.
+_MAX_SOUNDS_LEFT_AT_STOP = 2
 
-State = tuple[Tensor, Tensor] | None
+#: The hidden and cell states of an LSTM, or None before its first step.
+LSTMState = tuple[Tensor, Tensor] | None
 
 
 @register_network("tacotron2")
 class Tacotron2(AcousticNetwork):
-    frame_rate: Tensor
+    """An autoregressive sequence-to-sequence network with location-sensitive attention.
+
+    It maps symbol ids of shape (batch, symbols) to log-mels of shape (batch, frames, n_mels).
+
+    Args:
+        n_symbols: The size of the symbol table.
+        n_speakers: The number of speakers.
+        n_mels: The number of mel bins.
+        width: The number of channels in the encoder, which must be even.
+        encoder_layers: The number of convolutions before the encoder's LSTM.
+        prenet_width: The size of the pre-net's two layers.
+        decoder_width: The size of the decoder's two LSTMs.
+        attention_width: The size of the attention's hidden layer.
+        location_filters: The number of location filters.
+        location_kernel: The length of a location filter, in symbols.
+        postnet_width: The number of channels in the post-net.
+        postnet_layers: The number of convolutions in the post-net.
+        reduction: The reduction factor: the number of frames that one decoder step predicts.
+        dropout: The dropout probability in the encoder and the post-net.
+        prenet_dropout: The dropout probability in the pre-net, which also applies in synthesis.
+        decoder_dropout: The dropout probability after the decoder's LSTMs.
+        guide_width: The width of the guided attention loss's diagonal, as a fraction of the text.
+        max_seconds_per_symbol: Limits the length of synthesis if the decoder does not stop.
+    """
 
     task_class = "lt_tts.models.tacotron2.task.AttentionVoiceTask"
     uses_durations = False
     teaches_durations = True
-
     free_settings = ("guide_width", "max_seconds_per_symbol")
+
+    frame_rate: Tensor
 
     def __init__(
         self,
@@ -74,28 +105,40 @@ class Tacotron2(AcousticNetwork):
         require_number("max_seconds_per_symbol", max_seconds_per_symbol)
         if width % 2:
             raise UserError(f"width must be even; it is {width}.")
+
         self.aligner = Aligner(n_symbols, n_mels)
         self.encoder = ConvolutionStack(width, width, 5, encoder_layers, dropout)
         self.encoder_lstm = nn.LSTM(width, width // 2, batch_first=True, bidirectional=True)
         self.memory_norm = nn.LayerNorm(width)
-        self.prenet = nn.ModuleList(nn.Linear(n, prenet_width) for n in (n_mels, prenet_width))
+
+        self.prenet = nn.ModuleList(
+            [nn.Linear(n_mels, prenet_width), nn.Linear(prenet_width, prenet_width)]
+        )
         self.attention_lstm = nn.LSTMCell(prenet_width + width, decoder_width)
-        self.attention = LocationAttention(
+        self.attention = LocationSensitiveAttention(
             decoder_width, width, attention_width, location_filters, location_kernel
         )
         self.decoder_lstm = nn.LSTM(decoder_width + width, decoder_width, batch_first=True)
         self.decoder_dropout = Dropout(decoder_dropout)
         self.output = nn.Linear(decoder_width + width, reduction * n_mels)
         self.stop = nn.Linear(decoder_width + width, 1)
+
         self.postnet = ConvolutionStack(n_mels, postnet_width, 5, postnet_layers - 1, dropout)
-        self.postnet_output = Convolution(postnet_width, n_mels, 5)
+        self.postnet_output = MaskedConv1d(postnet_width, n_mels, 5)
         nn.init.zeros_(self.postnet_output.weight)
+
         self.register_buffer("frame_rate", torch.tensor(100.0))
-        self.reduction, self.prenet_dropout = reduction, prenet_dropout
-        self.guide_width, self.max_seconds_per_symbol = guide_width, max_seconds_per_symbol
+        self.reduction = reduction
+        self.prenet_dropout = prenet_dropout
+        self.guide_width = guide_width
+        self.max_seconds_per_symbol = max_seconds_per_symbol
         self.error_names = [
-            *("mel", "decoder_mel", "stop"),
-            *("guided_attention", "aligned_attention", "aligner"),
+            "mel",
+            "decoder_mel",
+            "stop",
+            "guided_attention",
+            "aligned_attention",
+            "aligner",
         ]
 
     def calibrate(self, config: MelConfig, mel: Tensor, log_pitch: Tensor) -> None:
@@ -103,139 +146,202 @@ class Tacotron2(AcousticNetwork):
         self.frame_rate.fill_(config.sample_rate / config.hop_length)
 
     def forward(self, batch: Batch) -> Reconstruction:
-        mel, frames, text_mask = batch["mel"], batch["frames"], batch["symbols"] > 0
-        size, reduction = mel.shape[1], self.reduction
-        previous = functional.pad(self.mel_scale(mel), (0, 0, 1, 0))[:, :size:reduction]
-        focus = self._encode(batch["symbols"], batch["speaker"])
-        attended, attention, _ = self._attend(self._prenet(previous), focus, None)
-        coarse, stop, _ = self._decode(attended, None)
-        mask = length_mask(frames, size)
-        rough, fine = self.mel_scale.undo(coarse[:, :size]), self._refine(coarse[:, :size], mask)
+        symbols = batch["symbols"]
+        mel = batch["mel"]
+        frames = batch["frames"]
+        n_frames = mel.shape[1]
+        frame_mask = length_mask(frames, n_frames)
 
-        steps = (frames + reduction - 1) // reduction
-        step_mask = length_mask(steps, stop.shape[1])
-        is_last = step_mask & ~length_mask(steps - 1, stop.shape[1])
-        stop_error = functional.softplus(torch.where(is_last, -stop, stop))
-        by_frame = attention.repeat_interleave(reduction, dim=1)[:, :size]
-        durations, cost = self.aligner(batch["symbols"], batch["timing"], mel, frames, None)
-        on_path = by_frame.gather(2, owners_of(durations, size)[..., None]).squeeze(2)
+        # With teacher forcing, a step's input is the last target frame of the step before it.
+        shifted = functional.pad(self.mel_scale(mel), (0, 0, 1, 0))
+        previous_frames = shifted[:, : n_frames : self.reduction]
+        attention_state = self._encode(symbols, batch["speaker"])
+        prenet_output = self._run_prenet(previous_frames)
+        attended, step_attention, _ = self._attend(prenet_output, attention_state, None)
+        decoded, stop_logits, _ = self._decode(attended, None)
+        decoder_mel = self.mel_scale.undo(decoded[:, :n_frames])
+        postnet_mel = self._run_postnet(decoded[:, :n_frames], frame_mask)
+
+        steps = (frames + self.reduction - 1) // self.reduction
+        step_mask = length_mask(steps, stop_logits.shape[1])
+        is_last = step_mask & ~length_mask(steps - 1, stop_logits.shape[1])
+        # This is the binary cross-entropy of the stop token.
+        stop_error = functional.softplus(torch.where(is_last, -stop_logits, stop_logits))
+
+        attention = step_attention.repeat_interleave(self.reduction, dim=1)[:, :n_frames]
+        durations, aligner_error = self.aligner(symbols, batch["timing"], mel, frames, None)
+        path = durations_to_indices(durations, n_frames)
+        weight_on_path = attention.gather(2, path[..., None]).squeeze(2)
+
         errors = {
-            "mel": ((fine - mel).abs().mean(dim=-1), mask),
-            "decoder_mel": ((rough - mel).abs().mean(dim=-1), mask),
+            "mel": ((postnet_mel - mel).abs().mean(dim=-1), frame_mask),
+            "decoder_mel": ((decoder_mel - mel).abs().mean(dim=-1), frame_mask),
             "stop": (stop_error * torch.where(is_last, _STOP_WEIGHT, 1.0), step_mask),
-            "guided_attention": (self._off_diagonal(attention, steps, text_mask), step_mask),
-            "aligned_attention": (-(on_path + 1e-6).log(), mask),
-            "aligner": (cost, mask),
+            "guided_attention": (self._guide_error(step_attention, steps, symbols > 0), step_mask),
+            "aligned_attention": (-(weight_on_path + 1e-6).log(), frame_mask),
+            "aligner": (aligner_error, frame_mask),
         }
-        return Reconstruction(fine, errors, durations, by_frame.detach())
+        return Reconstruction(postnet_mel, errors, durations, attention.detach())
 
     def extract_durations(self, batch: Batch) -> list[list[int] | str]:
         output: Any = self(batch)
-        durations = attention_durations(output.attention, batch["timing"], batch["frames"])
+        durations = attention_to_durations(output.attention, batch["timing"], batch["frames"])
         scores = alignment_score(output.attention, output.durations, batch["timing"])
         results: list[list[int] | str] = []
         for row, score in zip(durations.tolist(), scores.tolist(), strict=True):
-            if score >= POOR_UTTERANCE:
+            if score >= MIN_UTTERANCE_SCORE:
                 results.append(row)
             else:
                 results.append(
                     f"is not aligned by the Tacotron 2 (score {score:.2f}, under "
-                    f"{POOR_UTTERANCE}). Check its transcript, or train the Tacotron 2 further."
+                    f"{MIN_UTTERANCE_SCORE}). Check its transcript, or train the Tacotron 2 "
+                    "further."
                 )
         return results
 
     def synthesize(self, batch: Batch, generator: torch.Generator, **controls: float) -> Speech:
-        symbols, speed = batch["symbols"], controls["speed"]
-        seconds = _SPARE_SECONDS + self.max_seconds_per_symbol * symbols.shape[1]
-        focus = self._encode(symbols, batch["speaker"])
-        frame = self.output.weight.new_zeros(1, 1, len(self.mel_scale.mean))
-        attention_state = decoder_state = None
-        pieces, rows = [], []
-        fault: str | None = None
-        sounds = (batch["timing"][0] == SOUND).cumsum(dim=0)
-        unread = int(sounds[-1])
-        for _ in range(math.ceil(seconds * float(self.frame_rate) / self.reduction)):
-            # The prenet's dropout stays on: without it, the decoder trusts its own errors.
-            inputs, kept = frame, 1 - self.prenet_dropout
-            for layer in self.prenet:
-                inputs = layer(inputs).relu()
-                mask = torch.empty(inputs.shape).bernoulli_(kept, generator=generator)
-                inputs = inputs * (mask / kept).to(inputs)
-            attended, row, attention_state = self._attend(inputs, focus, attention_state)
-            coarse, stop, decoder_state = self._decode(attended, decoder_state)
-            pieces.append(coarse)
-            rows.append(row)
-            frame = coarse[:, -1:]
-            unread = min(unread, int(sounds[-1] - sounds[row.argmax()]))
-            if stop.item() > 0 and unread <= _MOST_SOUNDS_UNREAD:  # or a pause passes for the end
+        symbols = batch["symbols"]
+        max_seconds = _EXTRA_SECONDS + self.max_seconds_per_symbol * symbols.shape[1]
+        max_steps = math.ceil(max_seconds * float(self.frame_rate) / self.reduction)
+        sound_numbers = (batch["timing"][0] == SOUND).cumsum(dim=0)
+        sounds_left = int(sound_numbers[-1])
+
+        attention_state = self._encode(symbols, batch["speaker"])
+        previous_frame = self.output.weight.new_zeros(1, 1, len(self.mel_scale.mean))
+        attention_lstm_state = None
+        decoder_lstm_state = None
+        all_frames = []
+        all_weights = []
+        problem = None
+        for _ in range(max_steps):
+            prenet_output = self._sample_prenet(previous_frame, generator)
+            attended, weights, attention_lstm_state = self._attend(
+                prenet_output, attention_state, attention_lstm_state
+            )
+            frames, stop_logit, decoder_lstm_state = self._decode(attended, decoder_lstm_state)
+            all_frames.append(frames)
+            all_weights.append(weights)
+            previous_frame = frames[:, -1:]
+            sounds_left = min(sounds_left, int(sound_numbers[-1] - sound_numbers[weights.argmax()]))
+            if stop_logit.item() > 0 and sounds_left <= _MAX_SOUNDS_LEFT_AT_STOP:
                 break
         else:
-            fault = f"did not stop by itself, and was cut off at its bound of {seconds:.1f} seconds"
-        alignment = torch.cat(rows, dim=1)[0].repeat_interleave(self.reduction, dim=0)
-        coarse = torch.cat(pieces, dim=1)
-        mel = self._refine(coarse, torch.ones_like(coarse[..., 0], dtype=torch.bool))[0]
-        return Speech(_at_speed(mel, speed), _at_speed(alignment, speed), fault)
+            problem = (
+                f"did not stop by itself, and was cut off at its bound of {max_seconds:.1f} seconds"
+            )
 
-    def _encode(self, symbols: Tensor, speaker: Tensor) -> Focus:
+        alignment = torch.cat(all_weights, dim=1)[0].repeat_interleave(self.reduction, dim=0)
+        decoded = torch.cat(all_frames, dim=1)
+        mel = self._run_postnet(decoded, torch.ones_like(decoded[..., 0], dtype=torch.bool))[0]
+        speed = controls["speed"]
+        return Speech(_change_speed(mel, speed), _change_speed(alignment, speed), problem)
+
+    def _encode(self, symbols: Tensor, speaker: Tensor) -> AttentionState:
+        """Encode the text, and return the initial state of attention over it."""
         mask = symbols > 0
-        x = self.encoder(self.symbols(symbols), mask).to(self.output.weight.dtype)
-        in_context = self._in_context(x, mask)
-        # The LSTM alone starts so faint that the decoder learns to do without the text.
-        memory = x + in_context + self.symbols(symbols) + self.speakers(speaker)[:, None]
-        return self.attention.begin(self.memory_norm(memory), mask)
+        convolved = self.encoder(self.symbols(symbols), mask).to(self.output.weight.dtype)
+        recurrent = self._run_encoder_lstm(convolved, mask)
+        # The LSTM's output starts so small that, without these skip connections, the decoder would
+        # learn to ignore the text.
+        memory = convolved + recurrent + self.symbols(symbols) + self.speakers(speaker)[:, None]
+        return self.attention.initial_state(self.memory_norm(memory), mask)
 
-    @left_out_of_graphs  # or it is compiled again for every length
-    def _in_context(self, x: Tensor, mask: Tensor) -> Tensor:
-        """The backward direction reads a copy with the padding first. Packing would do as well, but
-        the host would have to wait for the lengths."""
+    @left_out_of_graphs  # It would be recompiled for every length.
+    def _run_encoder_lstm(self, x: Tensor, mask: Tensor) -> Tensor:
+        """Run the bidirectional LSTM over (batch, symbols, width) so that padding has no effect.
+
+        The backward direction reads a right-aligned copy of the batch, which has the padding first.
+        A packed sequence would give the same result, but the host would wait for the lengths.
+        """
         size = mask.shape[1]
-        places, lengths = torch.arange(size, device=x.device), mask.sum(dim=1, keepdim=True)
-        at_end = x.take_along_dim((places + lengths)[..., None] % size, dim=1)
+        positions = torch.arange(size, device=x.device)
+        lengths = mask.sum(dim=1, keepdim=True)
+        right_aligned = x.take_along_dim((positions + lengths)[..., None] % size, dim=1)
         with full_precision(x):
-            plain, moved = self.encoder_lstm(torch.cat([x, at_end]))[0].chunk(2)
-        moved = moved.take_along_dim((places - lengths)[..., None] % size, dim=1)
-        both = torch.cat([plain.chunk(2, dim=2)[0], moved.chunk(2, dim=2)[1]], dim=2)
-        return both * mask[..., None]
+            outputs, _ = self.encoder_lstm(torch.cat([x, right_aligned]))
+        left_outputs, right_outputs = outputs.chunk(2)
+        right_outputs = right_outputs.take_along_dim((positions - lengths)[..., None] % size, dim=1)
+        forward, _ = left_outputs.chunk(2, dim=2)
+        _, backward = right_outputs.chunk(2, dim=2)
+        return torch.cat([forward, backward], dim=2) * mask[..., None]
 
-    def _prenet(self, frames: Tensor) -> Tensor:
+    _in_context = _run_encoder_lstm  # MOVED
+
+    def _run_prenet(self, x: Tensor) -> Tensor:
         for layer in self.prenet:
-            frames = functional.dropout(layer(frames).relu(), self.prenet_dropout, self.training)
-        return frames
+            x = functional.dropout(layer(x).relu(), self.prenet_dropout, self.training)
+        return x
 
-    @left_out_of_graphs  # or it is unrolled, and compiled again for every length
-    def _attend(self, inputs: Tensor, focus: Focus, state: State) -> tuple[Tensor, Tensor, State]:
-        """The only part that must go step by step; nothing after it feeds back in training."""
-        outputs, rows, cell = [], [], for_one_sequence(self.attention_lstm)
-        times_memory = times(focus.memory)
-        for step in inputs.unbind(dim=1):
-            state = cell(torch.cat([step, focus.context], dim=1), state)
-            query = self.decoder_dropout(state[0])
-            self.attention(query, focus, times_memory)
-            outputs.append(torch.cat([query, focus.context], dim=1))
-            rows.append(focus.weights)
-        return torch.stack(outputs, dim=1), torch.stack(rows, dim=1), state
+    def _sample_prenet(self, x: Tensor, generator: torch.Generator) -> Tensor:
+        """Run the pre-net for synthesis, with dropout masks drawn from `generator`.
 
-    def _decode(self, attended: Tensor, state: State) -> tuple[Tensor, Tensor, State]:
-        """Standardized frames, and each step's stop logit."""
+        The dropout stays on, because without it the decoder would build on its own errors.
+        """
+        keep_probability = 1 - self.prenet_dropout
+        for layer in self.prenet:
+            x = layer(x).relu()
+            mask = torch.empty(x.shape).bernoulli_(keep_probability, generator=generator)
+            x = x * (mask / keep_probability).to(x)
+        return x
+
+    @left_out_of_graphs  # The loop would be unrolled, and recompiled for every length.
+    def _attend(
+        self, inputs: Tensor, attention_state: AttentionState, lstm_state: LSTMState
+    ) -> tuple[Tensor, Tensor, LSTMState]:
+        """Run the attention LSTM and attention over `inputs`, of shape (batch, steps, prenet).
+
+        Only this part needs a loop in training, where nothing after it feeds back.
+
+        Returns:
+            Each step's query and context, of shape (batch, steps, decoder_width + width), the
+            attention weights, of shape (batch, steps, symbols), and the LSTM's final state.
+        """
+        cell = for_one_sequence(self.attention_lstm)
+        times_memory = times(attention_state.memory)
+        outputs = []
+        weights = []
+        for step_input in inputs.unbind(dim=1):
+            lstm_state = cell(torch.cat([step_input, attention_state.context], dim=1), lstm_state)
+            query = self.decoder_dropout(lstm_state[0])
+            self.attention(query, attention_state, times_memory)
+            outputs.append(torch.cat([query, attention_state.context], dim=1))
+            weights.append(attention_state.weights)
+        return torch.stack(outputs, dim=1), torch.stack(weights, dim=1), lstm_state
+
+    def _decode(self, attended: Tensor, lstm_state: LSTMState) -> tuple[Tensor, Tensor, LSTMState]:
+        """Run the decoder LSTM and the output projections on the outputs of `_attend`.
+
+        Returns:
+            Standardized mels of shape (batch, steps * reduction, bins), the stop logits, of shape
+            (batch, steps), and the LSTM's final state.
+        """
+        dtype = self.output.weight.dtype
         with full_precision(attended):
-            hidden, state = self.decoder_lstm(attended.to(self.output.weight.dtype), state)
+            hidden, lstm_state = self.decoder_lstm(attended.to(dtype), lstm_state)
         context = attended[..., self.decoder_lstm.hidden_size :]
         x = torch.cat([self.decoder_dropout(hidden), context], dim=-1)
         frames = self.output(x).unflatten(2, (self.reduction, -1)).flatten(1, 2)
-        return frames, self.stop(x).squeeze(2).to(self.stop.weight.dtype), state
+        stop_logits = self.stop(x).squeeze(2).to(dtype)
+        return frames, stop_logits, lstm_state
 
-    def _refine(self, coarse: Tensor, mask: Tensor) -> Tensor:
-        return self.mel_scale.undo(coarse + self.postnet_output(self.postnet(coarse, mask), mask))
+    def _run_postnet(self, decoded: Tensor, mask: Tensor) -> Tensor:
+        """Add the post-net's residual to standardized mels, and return log-mels."""
+        residual = self.postnet_output(self.postnet(decoded, mask), mask)
+        return self.mel_scale.undo(decoded + residual)
 
-    def _off_diagonal(self, attention: Tensor, steps: Tensor, text_mask: Tensor) -> Tensor:
-        times, places = (torch.arange(n, device=steps.device) + 0.5 for n in attention.shape[1:])
-        through_audio = times / steps[:, None]
-        through_text = places / text_mask.sum(dim=1, keepdim=True)
-        distance = (through_audio[:, :, None] - through_text[:, None]) / self.guide_width
-        return (attention * (1 - torch.exp(-distance.square() / 2))).sum(dim=2)
+    def _guide_error(self, attention: Tensor, steps: Tensor, text_mask: Tensor) -> Tensor:
+        """Compute the guided attention loss of each step, with shape (batch, steps)."""
+        _, n_steps, n_symbols = attention.shape
+        step_centers = torch.arange(n_steps, device=steps.device) + 0.5
+        symbol_centers = torch.arange(n_symbols, device=steps.device) + 0.5
+        audio_progress = step_centers / steps[:, None]
+        text_progress = symbol_centers / text_mask.sum(dim=1, keepdim=True)
+        distance = (audio_progress[:, :, None] - text_progress[:, None]) / self.guide_width
+        penalty = 1 - torch.exp(-distance.square() / 2)
+        return (attention * penalty).sum(dim=2)
 
 
-def _at_speed(frames: Tensor, speed: float) -> Tensor:
-    """Tacotron 2 has no durations to scale, so its frames are resampled in time."""
+def _change_speed(frames: Tensor, speed: float) -> Tensor:
+    """Resample (frames, channels) in time, since Tacotron 2 has no durations to scale."""
     length = max(1, round(len(frames) / speed))
     return functional.interpolate(frames.T[None], length, mode="linear")[0].T

@@ -1,8 +1,8 @@
-"""Choosing the published voice to start from: in the corpus's accent, and near its pitch."""
+"""Choose the published Piper voice to start from, by the corpus's accent and pitch."""
 
 import logging
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 
@@ -29,136 +29,180 @@ from lt_tts.models.vits.piper.importer import read_voice
 from lt_tts.text.english import is_english
 from lt_tts.text.locales import family_of, named_region, region_of
 
-# A woman and a man for each accent. The first key that begins the language code applies.
-_ENGLISH = {
+# A female and a male voice for each accent. The first key that is a prefix of the code applies.
+_ENGLISH_VOICES = {
     "en-gb-scotland": ("en_GB-alba-medium", "en_GB-alan-medium"),
     "en-gb": ("en_GB-cori-high", "en_GB-alan-medium"),
     "en": ("en_US-ljspeech-medium", "en_US-john-medium"),
 }
-_MOST_CANDIDATES, _CLIPS_HEARD, _SECONDS_HEARD = 4, 12, 15
+# The UN M49 region code of Latin America, as in es-419.
 _LATIN_AMERICA = "419"
+_MAX_CANDIDATES = 4
+
+# The corpus's pitch is measured on about this many clips, and on so many seconds of each.
+_PITCH_CLIPS = 12
+_PITCH_SECONDS = 15
+# This stands in for the median pitch of audio that has no voiced frames.
+_FALLBACK_PITCH_HZ = 150.0
+# Each candidate reads at most this much of the transcripts, so that its pitch can be measured.
+_TRIAL_CHARACTERS = 200
 
 log = logging.getLogger(__name__)
 
 
-def choose_base(config: DataConfig) -> ModelFile:
+def choose_base_voice(config: DataConfig) -> ModelFile:
+    """Download the candidates for the corpus's language, and return the one nearest in pitch."""
     corpus = read_corpus(
         *config.corpus_paths, columns=config.columns, speaker_folders=config.speaker_folders
     )
     texts = required_texts(corpus, "a voice")
-    language = (config.text or {}).get("language")
-    if language is None and is_english(sample_of(texts)):
-        language = "en"
-    if language is None:
-        raise UserError(
-            "The transcripts do not look like English. Set data.text.language, such as de, or name "
-            "a voice to start from, such as init_from=piper:de_DE-thorsten-medium."
-        )
-    language = str(language).lower().replace("_", "-")
-    utterances = _without_test_set(config, corpus.utterances)
-    heard = utterances[:: 1 + len(utterances) // _CLIPS_HEARD]
-    text = " ".join(islice((each.text for each in utterances if each.text), 3))[:200]
-    wanted, pitches, errors = _median_hertz(_sounds(heard)), {}, []
-    for name in _candidates(language):
+    language = _detect_language(config, texts)
+    utterances = _exclude_test_set(config, corpus.utterances)
+    stride = 1 + len(utterances) // _PITCH_CLIPS
+    corpus_pitch = _measure_median_pitch(_read_recordings(utterances[::stride]))
+    transcripts = (utterance.text for utterance in utterances if utterance.text)
+    trial_text = (" ".join(islice(transcripts, 3)) or texts[0])[:_TRIAL_CHARACTERS]
+
+    pitches = {}
+    errors = []
+    for name in _list_candidates(language):
         try:
-            found = read_voice(hub.download(name)[0])
-            voice = from_checkpoint(found, "cpu", trust=False)
-            audio = voice.speak(text or texts[0][:200], speaker=voice.speakers[0])
-            pitches[name] = _median_hertz([Sound(audio, voice.sample_rate)])
+            pitches[name] = _measure_voice_pitch(name, trial_text)
         except UserError as error:
             errors.append(error)
     if not pitches:
         raise errors[0]
     for reason in errors:
         log.warning("A voice could not be tried: %s", reason)
-    name = min(pitches, key=lambda each: abs(math.log(pitches[each] / wanted)))
+
+    nearest = min(pitches, key=lambda name: abs(math.log(pitches[name] / corpus_pitch)))
     log.info(
         "Starting from piper:%s, whose pitch (%.0f Hz) is nearest to the corpus's (%.0f Hz). "
-        "init_from chooses another.",
-        *(name, pitches[name], wanted),
+        "Set init_from to choose another.",
+        nearest,
+        pitches[nearest],
+        corpus_pitch,
     )
-    return find_model(hub.SCHEME + name)
+    return find_model(hub.SCHEME + nearest)
 
 
-def language_to_read(asked: str, base: ModelInfo, can_learn: bool) -> str:
-    """The espeak-ng code for a run that starts from `base`, a voice that reads phonemes.
+def choose_phoneme_language(requested: str, base: ModelInfo, trains_encoder: bool) -> str:
+    """Return the espeak-ng language code for a run whose base voice reads phonemes.
 
-    Each accent has other phonemes, and a voice misreads those that it was not trained on. So the
-    base keeps its own, unless `asked` names another accent than the one it speaks.
+    Each accent has different phonemes, and a voice mispronounces those that it was not trained on.
+    The base therefore keeps its own code, unless another language is requested, or another accent
+    than the one that it speaks.
 
     Args:
-        asked: `data.text.language`.
-        base: The voice that the run starts from or continues.
-        can_learn: Whether the run trains the text encoder. If not, no accent can be learned.
+        requested: The value of `data.text.language`.
+        base: The voice that the run starts from or resumes.
+        trains_encoder: Whether the run trains the text encoder. If not, it cannot learn an accent.
     """
-    trained = base.text["language"]
-    if family_of(asked) != family_of(trained):
-        return asked
-    wanted, spoken = named_region(asked), locale_of(base)
-    if can_learn and wanted and named_region(spoken) and not _is_of_region(spoken, wanted):
-        return asked
-    if asked != trained:
-        log.info("The base voice was trained on the phonemes of %s, and keeps them.", trained)
-    return trained
+    base_language = base.text["language"]
+    if family_of(requested) != family_of(base_language):
+        return requested
+
+    requested_region = named_region(requested)
+    base_locale = locale_of(base)
+    accents_are_known = requested_region and named_region(base_locale)
+    if trains_encoder and accents_are_known and not _is_in_region(base_locale, requested_region):
+        return requested
+    if requested != base_language:
+        log.info("The base voice was trained on the phonemes of %s, and keeps them.", base_language)
+    return base_language
 
 
-def _without_test_set(config: DataConfig, utterances: Sequence[Utterance]) -> Sequence[Utterance]:
+def _detect_language(config: DataConfig, texts: Sequence[str]) -> str:
+    if config.text.language is not None:
+        return config.text.language.lower().replace("_", "-")
+    if is_english(sample_of(texts)):
+        return "en"
+    raise UserError(
+        "The transcripts do not look like English. Set data.text.language, such as de, or name "
+        "a voice to start from, such as init_from=piper:de_DE-thorsten-medium."
+    )
+
+
+def _exclude_test_set(config: DataConfig, utterances: Sequence[Utterance]) -> Sequence[Utterance]:
+    """Return the utterances outside the test set, which must not influence the choice."""
     test_list, _ = config.held_out_lists
     test_ids = read_test_ids(test_list, utterances) or own_test_ids(config.corpus_paths, utterances)
-    return [each for each in utterances if each.id not in test_ids] or utterances
+    remaining = [utterance for utterance in utterances if utterance.id not in test_ids]
+    return remaining or utterances
 
 
-def _candidates(language: str) -> Sequence[str]:
-    """Voices of the language's accent or, only if there are none, of its other accents."""
-    family, region = family_of(language), region_of(language)
-    names = _english_voices(language) if family == "en" else _published_voices(language)
+def _list_candidates(language: str) -> Sequence[str]:
+    """Return voices with the language's accent or, only if there are none, with other accents."""
+    family = family_of(language)
+    region = region_of(language)
+    names = _list_english_voices(language) if family == "en" else _list_published_voices(language)
     if region is None:
-        return names[:_MOST_CANDIDATES]
-    same_accent = [name for name in names if _is_of_region(name, region)]
-    if not same_accent and family == "es":  # such as es-co
-        same_accent = [name for name in names if _is_of_region(name, _LATIN_AMERICA)]
+        return names[:_MAX_CANDIDATES]
+
+    same_accent = [name for name in names if _is_in_region(name, region)]
+    if not same_accent and family == "es":
+        # For a country without a voice, such as in es-co, any Latin American voice will do.
+        same_accent = [name for name in names if _is_in_region(name, _LATIN_AMERICA)]
     if not same_accent:
         log.warning("Piper has no voice with the accent of %s, so another is used.", language)
-    return (same_accent or names)[:_MOST_CANDIDATES]
+    return (same_accent or names)[:_MAX_CANDIDATES]
 
 
-def _english_voices(language: str) -> Sequence[str]:
-    return next(names for accent, names in _ENGLISH.items() if language.startswith(accent))
+def _list_english_voices(language: str) -> Sequence[str]:
+    return next(names for accent, names in _ENGLISH_VOICES.items() if language.startswith(accent))
 
 
-def _published_voices(language: str) -> Sequence[str]:
-    """Those of all its accents, the most suitable first."""
+def _list_published_voices(language: str) -> Sequence[str]:
+    """Return the voices of all of a language's accents: medium quality and one speaker first."""
     family = family_of(language)
-    voices = {n: v for n, v in hub.catalogue().items() if v["language"]["family"] == family}
+    voices = {
+        name: entry
+        for name, entry in hub.catalogue().items()
+        if entry["language"]["family"] == family
+    }
     if not voices:
         raise UserError(
             f"Piper has no voice in the language {language}. Train model=vits_finetune with one of "
-            "a related language in init_from, or train from nothing with experiment=cpu_voice or "
+            "a related language in init_from, or train from scratch with experiment=cpu_voice or "
             "model=vits_medium."
         )
 
-    def drawbacks(name: str) -> tuple[bool, bool, str]:
+    def sort_key(name: str) -> tuple[bool, bool, str]:
         return voices[name]["quality"] != "medium", voices[name]["num_speakers"] > 1, name
 
-    return sorted(voices, key=drawbacks)
+    return sorted(voices, key=sort_key)
 
 
-def _is_of_region(name: str, region: str) -> bool:
-    own = region_of(name.partition("-")[0])
-    return own != "ES" if region == _LATIN_AMERICA else own == region
+def _is_in_region(name: str, region: str | None) -> bool:
+    """Return whether a locale, or a voice name that starts with one, belongs to `region`."""
+    voice_region = region_of(name.partition("-")[0])
+    if region == _LATIN_AMERICA:
+        return voice_region != "ES"
+    return voice_region == region
 
 
-def _sounds(utterances: Iterable[Utterance]) -> Iterable[Sound]:
+def _read_recordings(utterances: Iterable[Utterance]) -> Iterator[Sound]:
     for utterance in utterances:
-        with suppress(UnusableAudio):  # the corpus's own check reports it
+        # Unusable files are reported later, when the corpus is prepared.
+        with suppress(UnusableAudio):
             yield read_span(utterance.audio, utterance.span)
 
 
-def _median_hertz(sounds: Iterable[Sound]) -> float:
-    voiced = []
+def _measure_voice_pitch(name: str, text: str) -> float:
+    """Download a published voice, and return its median pitch when it reads `text`."""
+    model = read_voice(hub.download(name)[0])
+    voice = from_checkpoint(model, "cpu", trust=False)
+    audio = voice.speak(text, speaker=voice.speakers[0])
+    return _measure_median_pitch([Sound(audio, voice.sample_rate)])
+
+
+def _measure_median_pitch(sounds: Iterable[Sound]) -> float:
+    voiced_pitches = []
     for sound in sounds:
-        mel, samples = for_synthesis(sound.rate), sound.samples[: _SECONDS_HEARD * sound.rate]
-        if frames := mel.frames_in(len(samples)):
-            hertz = track_pitch(samples, mel, frames)
-            voiced += list(hertz[hertz > 0])
-    return float(np.median(voiced)) if voiced else 150.0
+        mel = for_synthesis(sound.rate)
+        samples = sound.samples[: _PITCH_SECONDS * sound.rate]
+        n_frames = mel.frames_in(len(samples))
+        if n_frames:
+            pitch = track_pitch(samples, mel, n_frames)
+            voiced_pitches += list(pitch[pitch > 0])
+    return float(np.median(voiced_pitches)) if voiced_pitches else _FALLBACK_PITCH_HZ

@@ -1,4 +1,8 @@
-"""The stochastic duration predictor: a flow over each symbol's log duration and a spare channel."""
+"""The stochastic duration predictor of VITS.
+
+It is a normalizing flow over two channels per symbol: the log duration, and an auxiliary variable
+that gives the coupling layers something to condition on (variational data augmentation).
+"""
 
 import math
 
@@ -6,139 +10,136 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from lt_tts.models.vits.layers import FrameConv, SeparableStack, speaker_projection
+from lt_tts.models.vits.layers import FrameConv, SeparableConvStack, build_speaker_projection
+from lt_tts.models.vits.spline import N_BINS, N_PARAMETERS, apply_spline, invert_spline
 
-_COUPLINGS, _DROPOUT = 4, 0.5
+_N_COUPLINGS = 4
+_DROPOUT = 0.5
 
 
-class _Stack(nn.Module):
-    def __init__(self, inputs: int, width: int, outputs: int, is_coupling: bool) -> None:
+class _ProjectedConvStack(nn.Module):
+    """Separable convolutions between two projections: a condition encoder, or a coupling layer."""
+
+    def __init__(
+        self, in_channels: int, width: int, out_channels: int, is_coupling: bool = False
+    ) -> None:
         super().__init__()
-        self.input = FrameConv(inputs, width)
-        self.layers = SeparableStack(width, 0.0 if is_coupling else _DROPOUT)
-        self.output = FrameConv(width, outputs, zero=is_coupling)
+        self.input = FrameConv(in_channels, width)
+        self.layers = SeparableConvStack(width, 0.0 if is_coupling else _DROPOUT)
+        self.output = FrameConv(width, out_channels, zero_init=is_coupling)
 
     def forward(self, x: Tensor, mask: Tensor, condition: Tensor | float = 0.0) -> Tensor:
         return self.output(self.layers(self.input(x) + condition, mask)) * mask
 
 
 class _SplineFlow(nn.Module):
-    """Over two channels. `couplings` are by position, since a published voice lacks the first."""
+    """An elementwise affine layer and spline coupling layers, over (batch, symbols, 2).
 
-    def __init__(self, width: int, first: int = 0) -> None:
+    Args:
+        width: The number of channels in the coupling layers and in their condition.
+        first_coupling: 1 leaves out the first coupling layer, which sampling does not use and
+            published voices lack. The layers are stored by number, so the others keep their names.
+    """
+
+    def __init__(self, width: int, first_coupling: int = 0) -> None:
         super().__init__()
-        self.shift, self.log_scale = (nn.Parameter(torch.zeros(2)) for _ in range(2))
-        self.couplings = nn.ModuleDict(
-            {str(at): _Stack(1, width, PARAMETERS, True) for at in range(first, _COUPLINGS)}
-        )
+        self.shift = nn.Parameter(torch.zeros(2))
+        self.log_scale = nn.Parameter(torch.zeros(2))
+        self.couplings = nn.ModuleDict()
+        for index in range(first_coupling, _N_COUPLINGS):
+            coupling = _ProjectedConvStack(1, width, N_PARAMETERS, is_coupling=True)
+            self.couplings[str(index)] = coupling
         self._width = width
 
     def forward(self, z: Tensor, mask: Tensor, condition: Tensor) -> tuple[Tensor, Tensor]:
-        """The result, and the log determinant for each symbol."""
-        kept, moved = (self.shift + self.log_scale.exp() * z).chunk(2, dim=-1)
+        """Return the transformed `z` and the log determinant, of shape (batch, symbols, 1)."""
+        first, second = (self.shift + self.log_scale.exp() * z).chunk(2, dim=-1)
         log_determinant = self.log_scale.sum()
-        for at in range(_COUPLINGS):
-            moved, log_slope = spline(moved, self._spline(at, kept, mask, condition))
-            kept, moved, log_determinant = moved, kept, log_determinant + log_slope
-        return torch.cat([kept, moved], dim=-1), log_determinant
+        for index in range(_N_COUPLINGS):
+            parameters = self._predict_spline(index, first, mask, condition)
+            second, log_derivative = apply_spline(second, parameters)
+            log_determinant = log_determinant + log_derivative
+            first, second = second, first
+        return torch.cat([first, second], dim=-1), log_determinant
 
-    def first_input(self, z: Tensor, mask: Tensor, condition: Tensor) -> Tensor:
-        """The first channel of the inverse, which the first coupling does not change."""
-        moved, kept = z.chunk(2, dim=-1)
-        for at in range(_COUPLINGS - 1, 0, -1):
-            moved, kept = kept, inverse_spline(moved, self._spline(at, kept, mask, condition))
-        return (kept - self.shift[0]) * (-self.log_scale[0]).exp()
+    def invert_first_channel(self, z: Tensor, mask: Tensor, condition: Tensor) -> Tensor:
+        """Return the first channel of the inverse flow, with shape (batch, symbols, 1).
 
-    def _spline(self, at: int, kept: Tensor, mask: Tensor, condition: Tensor) -> Tensor:
-        values = self.couplings[str(at)](kept, mask, condition)
-        return torch.cat([values[..., : 2 * BINS] * self._width**-0.5, values[..., 2 * BINS :]], -1)
+        The first coupling layer changes only the second channel, so it is skipped.
+        """
+        first, second = z.chunk(2, dim=-1)
+        for index in range(_N_COUPLINGS - 1, 0, -1):
+            first, second = second, first
+            second = invert_spline(second, self._predict_spline(index, first, mask, condition))
+        # The swap after the first coupling layer has not been undone, so `second` is the result.
+        return (second - self.shift[0]) * (-self.log_scale[0]).exp()
+
+    def _predict_spline(self, index: int, x: Tensor, mask: Tensor, condition: Tensor) -> Tensor:
+        parameters = self.couplings[str(index)](x, mask, condition)
+        bin_sizes = parameters[..., : 2 * N_BINS] * self._width**-0.5
+        derivatives = parameters[..., 2 * N_BINS :]
+        return torch.cat([bin_sizes, derivatives], dim=-1)
 
 
-class DurationPredictor(nn.Module):
-    """Call it outside autocast. Without `can_train`, it has only what `sample` needs."""
+class StochasticDurationPredictor(nn.Module):
+    """Models the distribution of each symbol's duration. Call it with autocast disabled.
 
-    def __init__(self, width: int, speaker_width: int, can_train: bool) -> None:
+    Its methods take `encoded`, the text encoder's output of shape (batch, symbols, width). No
+    gradient flows back into it, or into the speaker embedding.
+
+    Args:
+        width: The number of channels.
+        speaker_width: The size of the speaker embedding, or 0 for none.
+        trainable: Whether to include the layers that only `forward` needs, and `sample` does not.
+    """
+
+    def __init__(self, width: int, speaker_width: int, trainable: bool) -> None:
         super().__init__()
-        self.text = _Stack(width, width, width, False)
-        self.speaker = speaker_projection(speaker_width, width)
-        self.flow = _SplineFlow(width, first=0 if can_train else 1)
-        if can_train:
-            self.posterior, self.posterior_flow = _Stack(1, width, width, False), _SplineFlow(width)
+        self.text = _ProjectedConvStack(width, width, width)
+        self.speaker = build_speaker_projection(speaker_width, width)
+        self.flow = _SplineFlow(width, first_coupling=0 if trainable else 1)
+        if trainable:
+            self.posterior = _ProjectedConvStack(1, width, width)
+            self.posterior_flow = _SplineFlow(width)
 
     def forward(
         self, encoded: Tensor, mask: Tensor, speaker: Tensor | None, durations: Tensor
     ) -> Tensor:
-        """A bound on the negative log-likelihood of `durations`, both (batch, symbols)."""
-        text, frames = self._text(encoded, mask, speaker), durations[..., None].to(mask.dtype)
+        """Compute the negative variational lower bound on the log-likelihood of `durations`.
+
+        Both `durations` and the result have the shape (batch, symbols).
+        """
+        condition = self._encode_condition(encoded, mask, speaker)
+        frames = durations[..., None].to(mask.dtype)
+
+        # Variational dequantization makes the integer durations continuous, by subtracting a
+        # fraction that is sampled from the posterior.
         noise = torch.randn(*durations.shape, 2, device=mask.device, dtype=mask.dtype)
-        drawn, log_q = self.posterior_flow(noise, mask, text + self.posterior(frames, mask))
-        # Whole numbers become continuous by taking away a fraction, which the posterior draws.
-        fraction, spare = drawn.chunk(2, dim=-1)
-        log_q = log_q + functional.logsigmoid(fraction) + functional.logsigmoid(-fraction)
-        log_frames = (frames - fraction.sigmoid()).clamp(min=1e-5).log()
-        z, log_p = self.flow(torch.cat([log_frames, spare], dim=-1), mask, text)
+        posterior_condition = condition + self.posterior(frames, mask)
+        sample, log_det_q = self.posterior_flow(noise, mask, posterior_condition)
+        logit, auxiliary = sample.chunk(2, dim=-1)
+        log_det_q = log_det_q + functional.logsigmoid(logit) + functional.logsigmoid(-logit)
+        log_frames = (frames - logit.sigmoid()).clamp(min=1e-5).log()
+
+        z, log_det_p = self.flow(torch.cat([log_frames, auxiliary], dim=-1), mask, condition)
         squares = (z.square() - noise.square()).sum(dim=-1, keepdim=True)
-        return ((squares / 2 - log_p + log_frames - log_q) * mask)[..., 0]
+        loss = squares / 2 - log_det_p + log_frames - log_det_q
+        return (loss * mask)[..., 0]
 
     def sample(
         self, encoded: Tensor, mask: Tensor, speaker: Tensor | None, noise: Tensor
     ) -> Tensor:
-        """Lengths in frames (batch, symbols), not yet whole, from noise (batch, symbols, 2)."""
-        return self.flow.first_input(noise, mask, self._text(encoded, mask, speaker))[..., 0].exp()
+        """Convert `noise`, of shape (batch, symbols, 2), to unrounded durations in frames."""
+        condition = self._encode_condition(encoded, mask, speaker)
+        return self.flow.invert_first_channel(noise, mask, condition)[..., 0].exp()
 
     @torch.no_grad()
     def stretch(self, factor: float) -> None:
-        """Change the weights so that every sampled length is `factor` times as long."""
+        """Change the weights so that every sampled duration is `factor` times as long."""
         self.flow.shift[0] -= math.log(factor) * self.flow.log_scale[0].exp()
 
-    def _text(self, encoded: Tensor, mask: Tensor, speaker: Tensor | None) -> Tensor:
-        offset = self.speaker(speaker.detach()) if self.speaker and speaker is not None else 0.0
-        return self.text(encoded.detach().to(mask.dtype), mask, offset)
-
-
-# A monotonic rational-quadratic spline (Durkan and others, 2019), the identity beyond its ends.
-
-BINS = 10
-PARAMETERS = 3 * BINS - 1  # widths, heights, and the slopes at the inner knots
-_BOUND, _LEAST = 5.0, 1e-3
-
-
-def spline(x: Tensor, parameters: Tensor) -> tuple[Tensor, Tensor]:
-    """`x` (..., 1) through the splines of `parameters` (..., PARAMETERS), and the log slopes."""
-    inner = x.clamp(-_BOUND, _BOUND)
-    left, width, bottom, height, first, last = _bin_of(inner, parameters, by_height=False)
-    slope, along = height / width, (inner - left) / width
-    both = along * (1 - along)
-    divisor = slope + (first + last - 2 * slope) * both
-    y = bottom + height * (slope * along**2 + first * both) / divisor
-    steepness = last * along**2 + 2 * slope * both + first * (1 - along) ** 2
-    log_slope = steepness.log() + 2 * (slope / divisor).log()
-    return torch.where(inner == x, y, x), log_slope * (inner == x)
-
-
-def inverse_spline(y: Tensor, parameters: Tensor) -> Tensor:
-    inner = y.clamp(-_BOUND, _BOUND)
-    left, width, bottom, height, first, last = _bin_of(inner, parameters, by_height=True)
-    slope, rise = height / width, inner - bottom
-    bend = rise * (first + last - 2 * slope)
-    a, b, c = bend + height * (slope - first), height * first - bend, -slope * rise
-    along = 2 * c / (-b - (b**2 - 4 * a * c).clamp(min=0.0).sqrt())
-    return torch.where(inner == y, left + along * width, y)
-
-
-def _bin_of(value: Tensor, parameters: Tensor, by_height: bool) -> tuple[Tensor, ...]:
-    """The left edge, width, bottom, height and two end slopes of the bin that holds `value`."""
-    widths, heights, slopes = parameters.split([BINS, BINS, BINS - 1], dim=-1)
-    xs, ys = _knots(widths), _knots(heights)
-    unit_slope = math.log(math.expm1(1 - _LEAST))
-    slopes = _LEAST + functional.softplus(functional.pad(slopes, (1, 1), value=unit_slope))
-    index = (value >= (ys if by_height else xs)[..., 1:-1]).sum(dim=-1, keepdim=True)
-    (left, right), (bottom, top), (first, last) = (
-        (knots.gather(-1, index), knots.gather(-1, index + 1)) for knots in (xs, ys, slopes)
-    )
-    return left, right - left, bottom, top - bottom, first, last
-
-
-def _knots(sizes: Tensor) -> Tensor:
-    ends = (_LEAST + (1 - _LEAST * BINS) * sizes.softmax(dim=-1)).cumsum(dim=-1)[..., :-1]
-    return _BOUND * (2 * functional.pad(functional.pad(ends, (1, 0)), (0, 1), value=1.0) - 1)
+    def _encode_condition(self, encoded: Tensor, mask: Tensor, speaker: Tensor | None) -> Tensor:
+        speaker_bias: Tensor | float = 0.0
+        if self.speaker and speaker is not None:
+            speaker_bias = self.speaker(speaker.detach())
+        return self.text(encoded.detach().to(mask.dtype), mask, speaker_bias)

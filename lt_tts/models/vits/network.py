@@ -1,4 +1,4 @@
-"""The whole of VITS, from symbols to audio."""
+"""VITS (Kim et al., 2021): a conditional variational autoencoder from symbols to a waveform."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -11,50 +11,88 @@ from torch import Tensor, nn
 from lt_tts.artifacts.registry import register_network
 from lt_tts.errors import require_number, require_whole
 from lt_tts.models.hifigan.generator import HiFiGANGenerator
-from lt_tts.models.vits.durations import DurationPredictor
-from lt_tts.models.vits.layers import Flow, Projected, speaker_projection
+from lt_tts.models.vits.durations import StochasticDurationPredictor
+from lt_tts.models.vits.layers import CouplingFlow, ProjectedWaveNet, build_speaker_projection
 from lt_tts.models.vits.piper.exporter import PIPER_EXPORTER
 from lt_tts.models.vits.text_encoder import TextEncoder
 from lt_tts.models.vits.timbre import TimbreFilter
 from lt_tts.models.vits.tokenizer import PiperFrontend
-from lt_tts.networks.parallel import hard_alignment, repeat_by_duration
 from lt_tts.networks.voice import Control, Speech, VoiceNetwork, normal_like
-from lt_tts.nn.aligner import search_durations
+from lt_tts.nn.aligner import hard_alignment, repeat_by_duration, search_durations
 from lt_tts.nn.cpu.usual_lengths import at_usual_length
 from lt_tts.nn.frames import full_precision, length_mask
 
-_MOST_FRAMES_PER_SYMBOL = 200.0
+_MAX_FRAMES_PER_SYMBOL = 200.0
+
+#: The prefixes of the parameters that only training uses. Published voices do not have them.
+TRAINING_ONLY_PREFIXES = ("posterior.", "durations.posterior", "durations.flow.couplings.0.")
 
 
 @dataclass(frozen=True)
-class TrainingPass:
-    audio: Tensor  # (batch, samples), of the segment that was asked for
-    durations: Tensor  # (batch, symbols), found by alignment search
-    kl: Tensor  # (batch, frames), and 0 in the padding
-    duration_cost: Tensor  # (batch, symbols), likewise
+class VitsTrainingOutput:
+    """The result of a training pass. Both losses are 0 in the padding.
+
+    Args:
+        audio: The decoded segment, of shape (batch, samples).
+        durations: The result of monotonic alignment search, of shape (batch, symbols).
+        kl: The KL divergence of the posterior from the prior, of shape (batch, frames).
+        duration_loss: The duration predictor's loss, of shape (batch, symbols).
+    """
+
+    audio: Tensor
+    durations: Tensor
+    kl: Tensor
+    duration_loss: Tensor
 
 
 @dataclass(frozen=True)
 class VitsOutput:
-    audio: Tensor  # (1, samples)
-    durations: Tensor  # (1, symbols)
-    # Each frame's prior, and what was drawn from it: (1, frames, width).
-    mean: Tensor
-    log_std: Tensor
-    drawn: Tensor
+    """One synthesized sentence, before any timbre filter.
+
+    Args:
+        audio: The decoder's output, of shape (1, samples).
+        durations: The frames of each symbol, of shape (1, symbols).
+        prior_mean: The mean of each frame's prior, of shape (1, frames, width).
+        prior_log_std: Its log standard deviation, of the same shape.
+        prior_sample: The sample that was drawn from it, of the same shape.
+    """
+
+    audio: Tensor
+    durations: Tensor
+    prior_mean: Tensor
+    prior_log_std: Tensor
+    prior_sample: Tensor
 
 
 @register_network("vits")
 class Vits(VoiceNetwork):
-    """The defaults are the paper's.
+    """The generator of VITS, which maps symbol ids (batch, symbols) to audio (batch, samples).
+
+    The defaults are the paper's.
 
     Args:
-        n_fft: The posterior encoder takes magnitudes of shape (batch, frames, n_fft // 2 + 1).
-        speaker_width: Of the speaker embedding. With 0, there is none.
-        posterior_layers: With 0, the parts that only training uses are left out.
-        channels: This and the five after it are the decoder's, as in the `hifigan` generator.
-        noise, duration_noise: The defaults of those controls.
-        timbre: The settings of a `TimbreFilter`, which an adapted voice has.
+        n_symbols: The size of the symbol table.
+        n_speakers: The number of speakers.
+        n_fft: The FFT size of the linear spectrogram that the posterior encoder takes.
+        width: The number of latent channels, and of hidden channels outside the decoder.
+        hidden: The number of channels inside the text encoder's feed-forward layers.
+        heads: The number of attention heads in the text encoder.
+        encoder_layers: The number of transformer blocks in the text encoder.
+        couplings: The number of coupling layers in the flow.
+        coupling_layers: The number of WaveNet blocks in each coupling layer.
+        posterior_layers: The number of WaveNet blocks in the posterior encoder. With 0, all the
+            parts that only training uses are left out.
+        speaker_width: The size of the speaker embedding, or 0 for none.
+        channels: The number of channels at the start of the decoder, a `HiFiGANGenerator`.
+        upsample_factors: The decoder's upsampling factors, whose product is the hop length.
+        upsample_kernels: The kernel sizes of the decoder's upsampling layers.
+        kernels: The kernel sizes of the decoder's residual blocks.
+        dilations: The dilations of each of those blocks.
+        two_layer_blocks: Whether those blocks have two convolutions for each dilation.
+        dropout: The dropout probability in the text encoder.
+        noise: The default of the `noise` control, which scales the prior's standard deviation.
+        duration_noise: The default of the `duration_noise` control.
+        timbre: The arguments of a `TimbreFilter`, which only an adapted voice has.
     """
 
     gives_audio = True
@@ -96,96 +134,151 @@ class Vits(VoiceNetwork):
         require_number("noise", noise)
         require_number("duration_noise", duration_noise)
         self.controls = {"speed": 1.0, "noise": noise, "duration_noise": duration_noise}
+        #: Whether the network has the parts that only training uses.
+        self.has_posterior = posterior_layers > 0
+
         self.speakers = nn.Embedding(n_speakers, speaker_width) if speaker_width else None
         self.encoder = TextEncoder(n_symbols, width, hidden, heads, encoder_layers, dropout)
-        self.durations = DurationPredictor(width, speaker_width, can_train=posterior_layers > 0)
-        self.flow = Flow(width, couplings, coupling_layers, speaker_width)
-        sizes = upsample_factors, upsample_kernels, kernels, dilations, two_layer_blocks
-        self.decoder = HiFiGANGenerator(width, channels, *sizes)
+        self.durations = StochasticDurationPredictor(width, speaker_width, self.has_posterior)
+        self.flow = CouplingFlow(width, couplings, coupling_layers, speaker_width)
+        self.decoder = HiFiGANGenerator(
+            width,
+            channels,
+            upsample_factors,
+            upsample_kernels,
+            kernels,
+            dilations,
+            two_layer_blocks,
+        )
         self.decoder.output.bias = None
-        self.decoder_speaker = speaker_projection(speaker_width, channels)
-        hop = math.prod(upsample_factors)
-        self.timbre = TimbreFilter(width, hop, **timbre) if timbre else None
-        if posterior_layers:
-            bins = n_fft // 2 + 1
-            self.posterior = Projected(
-                bins, width, 2 * width, posterior_layers, speaker_width, False
+        self.decoder_speaker = build_speaker_projection(speaker_width, channels)
+        hop_length = math.prod(upsample_factors)
+        self.timbre = TimbreFilter(width, hop_length, **timbre) if timbre else None
+        if self.has_posterior:
+            self.posterior = ProjectedWaveNet(
+                n_fft // 2 + 1, width, 2 * width, posterior_layers, speaker_width
             )
 
-    def forward(self, batch: Mapping[str, Any], spectrum: Tensor, segment: Tensor) -> TrainingPass:
-        """`segment` (batch, length) holds the places of the frames to decode."""
-        text_mask, speaker = self._text_mask(batch), self._speaker(batch)
-        mask = length_mask(batch["frames"], spectrum.shape[1])[..., None].to(text_mask.dtype)
+    def forward(
+        self, batch: Mapping[str, Any], spectrogram: Tensor, segment: Tensor
+    ) -> VitsTrainingOutput:
+        """Run a training pass, which encodes whole utterances and decodes a segment of each.
+
+        Args:
+            batch: Holds `symbols` and `timing`, of shape (batch, symbols), and `speaker` and
+                `frames`, of shape (batch,).
+            spectrogram: Linear magnitudes of shape (batch, frames, n_fft // 2 + 1).
+            segment: The indices of the frames to decode, of shape (batch, segment_frames).
+        """
+        n_frames = spectrogram.shape[1]
+        text_mask = self._build_text_mask(batch)
+        dtype = text_mask.dtype
+        frame_mask = length_mask(batch["frames"], n_frames)[..., None].to(dtype)
+        speaker = self._embed_speaker(batch)
+
         encoded, prior = self.encoder(batch["symbols"], text_mask)
-        mean, log_std = self.posterior(spectrum, mask, speaker).to(mask.dtype).chunk(2, dim=-1)
-        z = (mean + torch.randn_like(mean) * log_std.exp()) * mask
-        flowed = self.flow(z, mask, speaker)
+        posterior = self.posterior(spectrogram, frame_mask, speaker).to(dtype)
+        mean, log_std = posterior.chunk(2, dim=-1)
+        z = (mean + torch.randn_like(mean) * log_std.exp()) * frame_mask
+        z_prior = self.flow(z, frame_mask, speaker)
+
         with full_precision(z):
-            prior = prior.to(mask.dtype)
-            durations = search_durations(
-                _log_density(flowed, prior), batch["timing"], batch["frames"]
-            )
-            duration_cost = self.durations(encoded, text_mask, speaker, durations)
-            prior_mean, prior_log_std = repeat_by_duration(prior, durations, z.shape[1]).chunk(
-                2, -1
-            )
-            distance = (flowed - prior_mean) * (-prior_log_std).exp()
-            kl = ((prior_log_std - log_std - 0.5 + distance.square() / 2) * mask).sum(dim=-1)
-        piece = z.gather(1, segment[..., None].expand(-1, -1, z.shape[2]))
-        return TrainingPass(self._decode(piece, speaker), durations, kl, duration_cost)
+            prior = prior.to(dtype)
+            log_likelihoods = _compute_log_likelihoods(z_prior.detach(), prior.detach())
+            durations = search_durations(log_likelihoods, batch["timing"], batch["frames"])
+            duration_loss = self.durations(encoded, text_mask, speaker, durations)
+
+            frame_prior = repeat_by_duration(prior, durations, n_frames)
+            prior_mean, prior_log_std = frame_prior.chunk(2, dim=-1)
+            standardized = (z_prior - prior_mean) * (-prior_log_std).exp()
+            kl = prior_log_std - log_std - 0.5 + standardized.square() / 2
+            kl = (kl * frame_mask).sum(dim=-1)
+
+        z_segment = z.gather(1, segment[..., None].expand(-1, -1, z.shape[2]))
+        return VitsTrainingOutput(self._decode(z_segment, speaker), durations, kl, duration_loss)
 
     def synthesize(
         self, batch: Mapping[str, Any], generator: torch.Generator, **controls: float
     ) -> Speech:
-        said = self.say(batch, controls, lambda like: normal_like(like, generator))
-        return Speech(audio=self._filtered(said)[0], alignment=hard_alignment(said.durations[0]))
+        output = self.infer(batch, controls, lambda like: normal_like(like, generator))
+        audio = self._apply_timbre(output)
+        return Speech(audio=audio[0], alignment=hard_alignment(output.durations[0]))
 
     def onnx_forward(self, inputs: Mapping[str, Tensor]) -> Tensor:
-        return self._filtered(self.say(inputs, inputs, torch.randn_like))
+        return self._apply_timbre(self.infer(inputs, inputs, torch.randn_like))
 
-    def say(
-        self, batch: Mapping[str, Any], controls: Mapping, draw: Callable[[Tensor], Tensor]
+    def infer(
+        self,
+        batch: Mapping[str, Any],
+        controls: Mapping[str, Any],
+        randn_like: Callable[[Tensor], Tensor],
     ) -> VitsOutput:
-        """A batch of one, up to the decoder's audio. `draw` gives noise of a tensor's shape."""
-        mask, speaker = self._text_mask(batch), self._speaker(batch)
-        noise = draw(mask.expand(-1, -1, 2)) * controls["duration_noise"]
-        count, (symbols, mask, noise) = (
-            mask.shape[1],
-            map(at_usual_length, (batch["symbols"], mask, noise)),
-        )
-        encoded, prior = self.encoder(symbols, mask)
-        with full_precision(mask):
-            lengths = self.durations.sample(encoded, mask, speaker, noise)[:, :count].nan_to_num()
-        durations = (lengths.clamp(1e-6, _MOST_FRAMES_PER_SYMBOL) / controls["speed"]).ceil().long()
-        frames: Any = durations.sum().item()  # a symbol, and no number, while it is exported
-        torch._check(frames >= 2 if torch.compiler.is_exporting() else True)
-        mean, log_std = repeat_by_duration(prior, durations, frames).chunk(2, dim=-1)
-        drawn = mean + draw(mean) * controls["noise"] * log_std.exp()
-        mask = at_usual_length(torch.ones_like(drawn[..., :1]))
-        z = self.flow.inverse(at_usual_length(drawn), mask, speaker)[:, :frames]
-        return VitsOutput(self._decode(z, speaker), durations, mean, log_std, drawn)
+        """Synthesize one sentence without the timbre filter, and return its latent variables too.
 
-    def _filtered(self, said: VitsOutput) -> Tensor:
-        with full_precision(said.audio):
-            return self.timbre(said.audio.float(), said.mean.float()) if self.timbre else said.audio
+        Args:
+            batch: As for `synthesize`.
+            controls: A value for each of `controls`.
+            randn_like: Returns standard normal noise with the shape of its argument.
+        """
+        text_mask = self._build_text_mask(batch)
+        speaker = self._embed_speaker(batch)
+        n_symbols = text_mask.shape[1]
+        duration_noise = randn_like(text_mask.expand(-1, -1, 2)) * controls["duration_noise"]
 
-    def _speaker(self, batch: Mapping[str, Any]) -> Tensor | None:
+        # Sequences may be padded to lengths that are faster on a CPU. The masks hide that padding.
+        symbols = at_usual_length(batch["symbols"])
+        text_mask = at_usual_length(text_mask)
+        duration_noise = at_usual_length(duration_noise)
+        encoded, prior = self.encoder(symbols, text_mask)
+        with full_precision(text_mask):
+            lengths = self.durations.sample(encoded, text_mask, speaker, duration_noise)
+        lengths = lengths[:, :n_symbols].nan_to_num().clamp(1e-6, _MAX_FRAMES_PER_SYMBOL)
+        durations = (lengths / controls["speed"]).ceil().long()
+
+        # During export this is a symbolic size, for which the exporter needs a lower bound.
+        n_frames: Any = durations.sum().item()
+        if torch.compiler.is_exporting():
+            torch._check(n_frames >= 2)
+        mean, log_std = repeat_by_duration(prior, durations, n_frames).chunk(2, dim=-1)
+        sample = mean + randn_like(mean) * controls["noise"] * log_std.exp()
+        frame_mask = at_usual_length(torch.ones_like(sample[..., :1]))
+        z = self.flow.inverse(at_usual_length(sample), frame_mask, speaker)[:, :n_frames]
+        return VitsOutput(self._decode(z, speaker), durations, mean, log_std, sample)
+
+    def _apply_timbre(self, output: VitsOutput) -> Tensor:
+        if not self.timbre:
+            return output.audio
+        with full_precision(output.audio):
+            return self.timbre(output.audio.float(), output.prior_mean.float())
+
+    def _embed_speaker(self, batch: Mapping[str, Any]) -> Tensor | None:
         return self.speakers(batch["speaker"])[:, None] if self.speakers else None
 
     def _decode(self, z: Tensor, speaker: Tensor | None) -> Tensor:
-        """(batch, frames, width) to (batch, samples)."""
-        return self.decoder(
-            z.mT, self.decoder_speaker(speaker).mT if self.decoder_speaker else None
-        )
+        """Decode latent frames of shape (batch, frames, width) to audio, (batch, samples)."""
+        latents = z.mT
+        condition = self.decoder_speaker(speaker).mT if self.decoder_speaker else None
+        return self.decoder(latents, condition)
 
-    def _text_mask(self, batch: Mapping[str, Any]) -> Tensor:
-        """The blank between symbols has the padding's id, so their types tell the two apart."""
+    def _build_text_mask(self, batch: Mapping[str, Any]) -> Tensor:
+        """Return a mask of shape (batch, symbols, 1), in the dtype of the weights.
+
+        The blank between symbols has the same id as padding, so the mask uses the symbol types.
+        """
         return (batch["timing"] > 0)[..., None].to(self.encoder.symbols.weight.dtype)
 
 
-def _log_density(z: Tensor, prior: Tensor) -> Tensor:
-    """Of each frame under each symbol's Gaussian, but for a constant: (batch, frames, symbols)."""
-    z, (mean, log_std) = z.detach(), prior.detach().chunk(2, dim=-1)
+def _compute_log_likelihoods(z: Tensor, prior: Tensor) -> Tensor:
+    """Compute the log-likelihood of each frame under each symbol's Gaussian, up to a constant.
+
+    Args:
+        z: Frames of shape (batch, frames, width).
+        prior: The means and log standard deviations, of shape (batch, symbols, 2 * width).
+
+    Returns:
+        A tensor of shape (batch, frames, symbols).
+    """
+    mean, log_std = prior.chunk(2, dim=-1)
     precision = (-2 * log_std).exp()
     constant = (log_std + mean.square() * precision / 2).sum(dim=-1)
     return z @ (mean * precision).mT - z.square() @ precision.mT / 2 - constant[:, None]

@@ -1,178 +1,262 @@
-"""The corpus and the network of a VITS run, which follow the voice that it starts from."""
+"""The spec of the `vits` task, and the setup steps that it shares with adaptation."""
 
 import logging
 import math
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 
 from lt_tts.artifacts.checkpoint import HEADER, weights_of
-from lt_tts.artifacts.registry import network_class
+from lt_tts.artifacts.registry import find_network_class
 from lt_tts.artifacts.run_folder import ModelFile
 from lt_tts.audio import MelTransform
+from lt_tts.data.config import DataConfig
 from lt_tts.data.voice_corpus import VoiceCorpus
 from lt_tts.engine.module import EngineModule
-from lt_tts.errors import UserError, require_whole
-from lt_tts.metrics.voice_scores import NAMES
-from lt_tts.models.vits.base_voice import choose_base, language_to_read
+from lt_tts.errors import UserError
+from lt_tts.metrics.voice_scores import VOICE_METRICS
+from lt_tts.models.vits.base_voice import choose_base_voice, choose_phoneme_language
 from lt_tts.models.vits.data import VitsData
-from lt_tts.models.vits.network import Vits
-from lt_tts.models.vits.task import READ_HERE, TRAINING_ONLY, VitsTask, known_warm_start_steps
-from lt_tts.networks.generator_settings import fitted_upsampling
+from lt_tts.models.vits.network import TRAINING_ONLY_PREFIXES, Vits
+from lt_tts.models.vits.task import (
+    CommonSettings,
+    VitsSettings,
+    VitsTask,
+    resolve_warm_start_steps,
+)
+from lt_tts.networks.generator_settings import fit_upsampling
 from lt_tts.tasks.initial_weights import load_initial_weights
 from lt_tts.tasks.spec import TaskRequest, TaskSetup
 from lt_tts.tasks.speech_scores import SpeechScores
 from lt_tts.tasks.vocoder.ensemble import build_ensemble
 
-_NOT_SIZES = ("n_symbols", "n_speakers", "n_fft", "dropout", "posterior_layers", "speaker_width")
-_NOISES = ("noise", "duration_noise")
+# A run that starts from another voice takes the network's arguments from it, except for these.
+_NOT_INHERITED = (
+    "n_symbols",
+    "n_speakers",
+    "n_fft",
+    "dropout",
+    "posterior_layers",
+    "speaker_width",
+)
+# These arguments are inherited only if the config leaves them null.
+_NOISE_DEFAULTS = ("noise", "duration_noise")
 
 log = logging.getLogger(__name__)
 
 
-class VitsParts:
-    """Prepares the corpus and builds the network.
+def set_up(request: TaskRequest) -> TaskSetup:
+    """Prepare the corpus, and build VITS, its discriminators, its module and its data module."""
+    settings = request.settings(VitsSettings)
+    builder = VitsBuilder(request, settings, "generator", settings.generator)
+    request = builder.request
+    if not builder.network.has_posterior:
+        raise UserError("Training needs a model.generator.posterior_layers above 0.")
+
+    module = request.module(
+        VitsTask,
+        generator=builder.network,
+        discriminator=build_ensemble(request, builder.mel),
+        mel=MelTransform(builder.mel),
+        segment_length=request.corpus.segment_length,
+        warm_start_steps=resolve_warm_start_steps(request, settings),
+    )
+    module.speech_scores = SpeechScores.from_request(request, builder.corpus)
+    module.recommends_best = str(request.checkpoint.monitor).removeprefix("val/") in VOICE_METRICS
+    builder.load_base_weights(
+        {"generator": module.generator, "discriminator": module.discriminator}
+    )
+    return builder.build_setup(module)
+
+
+class VitsBuilder:
+    """Prepares the corpus and builds a `Vits`, both to match the base voice if there is one.
+
+    The base voice is the one that the run starts from or resumes. If a published voice has to be
+    chosen, the `request` attribute is a copy of the request that has it as `initial`.
 
     Args:
         request: The run's settings.
+        settings: The parsed keys of `model`.
         role: The network's key under `model`.
+        description: The config's value for that key.
         trains_encoder: Whether the task trains the text encoder, which can then learn new phonemes.
     """
 
-    def __init__(self, request: TaskRequest, role: str, trains_encoder: bool = True) -> None:
-        if request.model.get("needs_base") and not (request.initial or request.resumed):
-            request = replace(request, initial=choose_base(request.corpus))
+    def __init__(
+        self,
+        request: TaskRequest,
+        settings: CommonSettings,
+        role: str,
+        description: Mapping[str, Any],
+        trains_encoder: bool = True,
+    ) -> None:
+        if settings.needs_base and not request.initial and not request.resumed:
+            request = replace(request, initial=choose_base_voice(request.corpus))
         request.require_initial("voice")
-        self.request, self._role, earlier = request, role, request.base_model
-        self._base = dict(earlier.networks.get(earlier.role, {}))
-        if self._base.pop("timbre", None) and request.initial:
-            log.info("%s is an adapted voice. Its timbre filter is left out.", request.initial.path)
-        if request.initial and "id_map" not in earlier.text:
-            raise UserError(f"init_from: {request.initial.path} is not a VITS. Give one that is.")
-        if request.initial and earlier.licence_at:
-            log.info("The licence of %s is stated in %s", earlier.imported_from, earlier.licence_at)
-        chosen_class = network_class(f"model.{role}", request.model[role], trust=True)
-        if not issubclass(chosen_class, Vits):
-            raise UserError(f"model.{role}: {chosen_class.__name__} is not a Vits.")
-        config = request.corpus
-        if not self._base:
-            if rate := request.model.get("sample_rate"):
-                require_whole("model.sample_rate", rate)
-                if "preset" not in config.given_mel:
-                    config = replace(config, mel={"sample_rate": rate} | config.given_mel)
-            if (text := config.text or {}).get("phonemes") is None:
-                config = replace(config, text={**text, "phonemes": True})
-        elif earlier.text.get("phonemes"):
-            text = config.text or {}
-            if isinstance(text.get("language"), str) and text.get("phonemes") is not False:
-                language = language_to_read(text["language"], earlier, trains_encoder)
-                config = replace(config, text={**text, "language": language})
-        self.corpus = VoiceCorpus(config, earlier, chosen_class.frontend_class)
-        self.mel = mel = self.corpus.recordings.mel
-        if mel.centered or config.segment_length % mel.hop_length:
+        self.request = request
+        self._role = role
+        self._base_arguments = self._read_base_arguments()
+
+        network_class = find_network_class(f"model.{role}", description, trust=True)
+        if not issubclass(network_class, Vits):
+            raise UserError(f"model.{role}: {network_class.__name__} is not a Vits.")
+
+        config = self._resolve_data_config(settings, trains_encoder)
+        self.corpus = VoiceCorpus(config, request.base_model, network_class.frontend_class)
+        self.mel = self.corpus.recordings.mel
+        if self.mel.centered or config.segment_length % self.mel.hop_length:
             raise UserError(
                 "VITS needs data.mel.centered=false, and a data.segment_length that is a multiple "
-                f"of the hop ({mel.hop_length})."
+                f"of the hop ({self.mel.hop_length})."
             )
         self.data = VitsData(self.corpus, config, request.seed)
-        self.network = self._network()
+        self.network = self._build_network(description)
 
-    def load_base(self, networks: Mapping[str, nn.Module]) -> None:
-        """What the base lacks, such as a posterior encoder, keeps its random weights."""
-        if not (base := self.request.initial):
+    def load_base_weights(self, networks: Mapping[str, nn.Module]) -> None:
+        """Load the weights of `init_from`, if it is set, into the networks given by role.
+
+        The parts that the base voice lacks, such as a posterior encoder, keep their random weights.
+        """
+        base = self.request.initial
+        if not base:
             return
-        offered = weights_of(base.checkpoint, base.info.role, prefer_average=True)
-        unused = ("timbre.", *(() if hasattr(self.network, "posterior") else TRAINING_ONLY))
-        offered = {name: w for name, w in offered.items() if not name.startswith(unused)}
-        has_posterior, has_speakers = map(self._base.get, ("posterior_layers", "speaker_width"))
-        for name, values in self.network.state_dict().items():
-            is_new = "speaker" in name and not has_speakers
-            if is_new or (name.startswith(TRAINING_ONLY) and not has_posterior):
-                offered[name] = values
-        weights = {f"{self._role}.{name}": values for name, values in offered.items()}
-        weights |= {
-            f"discriminator.{name}": values
-            for name, values in weights_of(base.checkpoint, "discriminator", False).items()
-        }
-        header = base.header | ({} if has_speakers else {"speakers": self.corpus.speakers})
-        fitted = ModelFile(base.path, {HEADER: header, "state_dict": weights})
-        tables = {"symbols": self.corpus.frontend.table.symbols, "speakers": self.corpus.speakers}
-        load_initial_weights(networks, fitted, tables, self.request.init_strict)
+        weights = {}
+        for name, tensor in self._adapt_generator_weights(base).items():
+            weights[f"{self._role}.{name}"] = tensor
+        discriminator_weights = weights_of(base.checkpoint, "discriminator", prefer_average=False)
+        for name, tensor in discriminator_weights.items():
+            weights[f"discriminator.{name}"] = tensor
 
-    def setup(self, module: EngineModule) -> TaskSetup:
-        corpus, earlier = self.corpus, self.request.base_model
-        source = {"imported_from": earlier.imported_from, "licence_at": earlier.licence_at}
-        info = replace(corpus.info(self.request.networks), **source)  # type: ignore[arg-type]
-        samples = self.data.named_samples(self.request.samples)
+        header = dict(base.header)
+        if not self._base_arguments.get("speaker_width"):
+            # The speaker embedding is the new network's own, so its rows are this corpus's.
+            header["speakers"] = self.corpus.speakers
+        adapted_base = ModelFile(base.path, {HEADER: header, "state_dict": weights})
+        tables = {"symbols": self.corpus.frontend.table.symbols, "speakers": self.corpus.speakers}
+        load_initial_weights(networks, adapted_base, tables, self.request.init_strict)
+
+    def build_setup(self, module: EngineModule) -> TaskSetup:
+        """Return the setup for `module`. The new voice keeps the provenance of its base."""
+        base_model = self.request.base_model
+        info = replace(
+            self.corpus.info(self.request.networks),
+            imported_from=base_model.imported_from,
+            licence_at=base_model.licence_at,
+        )
         return TaskSetup(
-            module, self.data, info, samples, corpus.recordings, corpus.identity(), corpus.usage()
+            module=module,
+            data=self.data,
+            info=info,
+            sample_batch=self.data.named_samples(self.request.samples),
+            recordings=self.corpus.recordings,
+            identity=self.corpus.identity(),
+            usage=self.corpus.usage(),
         )
 
-    def _network(self) -> Vits:
-        request, base, speakers = self.request, self._base, len(self.corpus.speakers)
-        section = dict(request.model[self._role])
-        noises = {key: value for key in _NOISES if (value := section.pop(key, None)) is not None}
-        if base and (request.init_strict or request.resumed):
-            sizes = {key: value for key, value in base.items() if key not in _NOT_SIZES}
-            section = {key: section[key] for key in _NOT_SIZES if key in section} | sizes
-            if section.get("posterior_layers") and base["posterior_layers"]:
-                section["posterior_layers"] = base["posterior_layers"]
-        section |= fitted_upsampling(section, self.mel)
-        usual_width = section.get("speaker_width", 0) if speakers > 1 else 0
-        section |= noises | {"speaker_width": base.get("speaker_width") or usual_width}
-        if speakers > 1 and not section["speaker_width"]:
-            raise UserError(f"{speakers} speakers need a model.{self._role}.speaker_width above 0.")
-        network = replace(request, model={self._role: section}).network(
-            self._role,
+    def _read_base_arguments(self) -> dict[str, Any]:
+        """Return the base voice's network arguments without `timbre`, or none if it has no base."""
+        base_model = self.request.base_model
+        arguments = dict(base_model.networks.get(base_model.role, {}))
+        timbre = arguments.pop("timbre", None)
+        initial = self.request.initial
+        if initial:
+            if "id_map" not in base_model.text:
+                raise UserError(f"init_from: {initial.path} is not a VITS. Give one that is.")
+            if timbre:
+                log.info("%s is an adapted voice. Its timbre filter is left out.", initial.path)
+            if base_model.licence_at:
+                source = base_model.imported_from
+                log.info("The license of %s is stated in %s", source, base_model.licence_at)
+        return arguments
+
+    def _resolve_data_config(self, settings: CommonSettings, trains_encoder: bool) -> DataConfig:
+        """Return the data settings with the defaults of VITS, or with its base's phonemes."""
+        config = self.request.corpus
+        base_model = self.request.base_model
+        if not self._base_arguments:
+            if settings.sample_rate and not config.mel.preset and not config.mel.sample_rate:
+                config = config.with_mel(sample_rate=settings.sample_rate)
+            if config.text.phonemes is None:
+                config = config.with_text(phonemes=True)
+            return config
+
+        uses_base_phonemes = base_model.text.get("phonemes") and config.text.phonemes is not False
+        if uses_base_phonemes and config.text.language is not None:
+            language = choose_phoneme_language(config.text.language, base_model, trains_encoder)
+            config = config.with_text(language=language)
+        return config
+
+    def _build_network(self, description: Mapping[str, Any]) -> Vits:
+        role = self._role
+        request = replace(self.request, model={role: self._resolve_arguments(description)})
+        network = request.network(
+            role,
             n_symbols=len(self.corpus.frontend.table.symbols),
-            n_speakers=speakers,
+            n_speakers=len(self.corpus.speakers),
             n_fft=self.mel.n_fft,
         )
-        factors = request.networks[self._role].get("upsample_factors") or [self.mel.hop_length]
-        if (made := math.prod(factors)) != self.mel.hop_length:
+        hop_length = self.mel.hop_length
+        upsampling = math.prod(request.networks[role].get("upsample_factors") or [hop_length])
+        if upsampling != hop_length:
             raise UserError(
-                f"model.{self._role}.upsample_factors make {made} samples a frame, and the hop is "
-                f"{self.mel.hop_length}. Set data.mel.hop_length={made}."
+                f"model.{role}.upsample_factors make {upsampling} samples per frame, but the hop "
+                f"is {hop_length}. Set data.mel.hop_length={upsampling}."
             )
         return network
 
+    def _resolve_arguments(self, description: Mapping[str, Any]) -> dict[str, Any]:
+        """Combine the config's description of the network with the base voice's."""
+        base = self._base_arguments
+        arguments = dict(description)
+        noise_defaults = {}
+        for key in _NOISE_DEFAULTS:
+            value = arguments.pop(key, None)
+            if value is not None:
+                noise_defaults[key] = value
 
-# The spec of VITS.
+        if base and (self.request.init_strict or self.request.resumed):
+            inherited = {key: value for key, value in base.items() if key not in _NOT_INHERITED}
+            configured = {key: arguments[key] for key in _NOT_INHERITED if key in arguments}
+            arguments = configured | inherited
+            # The config decides whether there is a posterior encoder, and the base its size.
+            if arguments.get("posterior_layers") and base["posterior_layers"]:
+                arguments["posterior_layers"] = base["posterior_layers"]
+        arguments |= fit_upsampling(arguments, self.mel)
+        arguments |= noise_defaults
 
-_WARM_START_STEPS = 2000
+        n_speakers = len(self.corpus.speakers)
+        if base.get("speaker_width"):
+            arguments["speaker_width"] = base["speaker_width"]
+        elif n_speakers <= 1:
+            arguments["speaker_width"] = 0
+        elif not arguments.get("speaker_width"):
+            raise UserError(
+                f"{n_speakers} speakers need a model.{self._role}.speaker_width above 0."
+            )
+        return arguments
 
+    def _adapt_generator_weights(self, base: ModelFile) -> dict[str, Tensor]:
+        """Return the base's weights without the parts that are unused here, and with the new parts.
 
-def set_up(request: TaskRequest) -> TaskSetup:
-    parts = VitsParts(request, "generator")
-    if not hasattr(parts.network, "posterior"):
-        raise UserError("Training needs a model.generator.posterior_layers above 0.")
-    module = parts.request.module(
-        VitsTask,
-        *(*READ_HERE, "discriminators"),
-        generator=parts.network,
-        discriminator=build_ensemble(parts.request, parts.mel),
-        mel=MelTransform(parts.mel),
-        segment_length=request.corpus.segment_length,
-        warm_start_steps=_warm_start_steps(parts.request),
-    )
-    module.speech_scores = SpeechScores.of(request, parts.corpus)
-    module.recommends_best = str(request.checkpoint["monitor"]).removeprefix("val/") in NAMES
-    parts.load_base({"generator": module.generator, "discriminator": module.discriminator})
-    return parts.setup(module)
+        Strict loading then reports only real mismatches.
+        """
+        unused_prefixes = ["timbre."]
+        if not self.network.has_posterior:
+            unused_prefixes += TRAINING_ONLY_PREFIXES
+        weights = {}
+        saved = weights_of(base.checkpoint, base.info.role, prefer_average=True)
+        for name, tensor in saved.items():
+            if not name.startswith(tuple(unused_prefixes)):
+                weights[name] = tensor
 
-
-def _warm_start_steps(request: TaskRequest) -> int:
-    """A new posterior encoder's first gradients would damage the voice, so it trains alone."""
-    if (steps := known_warm_start_steps(request)) is not None:
-        return steps
-    base = request.initial
-    if not base or base.info.networks[base.info.role].get("posterior_layers"):
-        return 0
-    log.info(
-        "%s has no posterior encoder, so only the missing parts train for the first %d steps "
-        "(model.warm_start_steps).",
-        base.path,
-        _WARM_START_STEPS,
-    )
-    return _WARM_START_STEPS
+        base_has_posterior = self._base_arguments.get("posterior_layers")
+        base_has_speakers = self._base_arguments.get("speaker_width")
+        for name, tensor in self.network.state_dict().items():
+            is_new_speaker_layer = "speaker" in name and not base_has_speakers
+            is_new_posterior = name.startswith(TRAINING_ONLY_PREFIXES) and not base_has_posterior
+            if is_new_speaker_layer or is_new_posterior:
+                weights[name] = tensor
+        return weights

@@ -1,56 +1,78 @@
-"""VITS's training: a variational autoencoder whose decoder also faces discriminators."""
+"""The Lightning module of VITS, which trains a variational autoencoder against discriminators."""
 
+import logging
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 
 from lt_tts.audio import MelTransform
-from lt_tts.engine import Audio, GANModule, Generated, Heatmaps, Losses
+from lt_tts.engine import Audio, GANModule, Generated, Losses
 from lt_tts.engine.media import Media
-from lt_tts.errors import require_whole
 from lt_tts.losses.spectral import MelLoss
-from lt_tts.models.vits.data import audio_of, random_segment
-from lt_tts.models.vits.network import Vits
-from lt_tts.networks.parallel import hard_alignment
-from lt_tts.networks.voice import Speech
-from lt_tts.tasks.restoring import RestorableTask, saved_network
+from lt_tts.models.vits.data import sample_segment, slice_audio
+from lt_tts.models.vits.network import TRAINING_ONLY_PREFIXES, Vits
+from lt_tts.networks.acoustic import Batch
+from lt_tts.nn.aligner import hard_alignment
+from lt_tts.settings import Arguments, NonNegativeInt, Settings
+from lt_tts.tasks.acoustic.module import build_heatmaps, synthesize_with_defaults
+from lt_tts.tasks.base import RestorableTask, build_saved_network, count_frames_and_seconds
 from lt_tts.tasks.spec import TaskRequest
-from lt_tts.tasks.speech_scores import FIGURES, SCORE_MODES, SpeechScores
-from lt_tts.tasks.throughput import frames_and_seconds
+from lt_tts.tasks.speech_scores import SCORE_MODES, SCORE_NAMES, SpeechScores
 from lt_tts.tasks.vocoder.ensemble import build_ensemble
 
-#: The keys of `model` that the spec reads, and that are no arguments of the module.
-READ_HERE = ("sample_rate", "needs_base")
-#: The parameters that a published voice lacks.
-TRAINING_ONLY = ("posterior.", "durations.posterior", "durations.flow.couplings.0.")
+_DEFAULT_WARM_START_STEPS = 2000
+
+log = logging.getLogger(__name__)
 
 
-Batch = Mapping[str, Any]
+class CommonSettings(Settings):
+    """The keys of `model` that VITS training and adaptation share.
+
+    Args:
+        sample_rate: The sample rate, unless `data.mel` or `init_from` sets it. With None, it is the
+            corpus's.
+        needs_base: Whether to start from a published voice if `init_from` is not set.
+    """
+
+    sample_rate: Annotated[int, Field(ge=1000)] | None = None
+    needs_base: bool = False
 
 
-def known_warm_start_steps(request: TaskRequest) -> int | None:
-    """The config's value, or else the one that a resumed run began with."""
-    steps = request.model.get("warm_start_steps")
-    if steps is None and request.resumed:
-        return request.resumed.checkpoint.get("warm_start_steps", 0)
-    return steps
+class VitsSettings(CommonSettings):
+    """The keys of `model` that the spec of VITS reads.
+
+    Args:
+        generator: The class of a `Vits`, and its arguments.
+        warm_start_steps: See `VitsTask`. With None, `resolve_warm_start_steps` chooses.
+    """
+
+    generator: Arguments
+    warm_start_steps: NonNegativeInt | None = None
 
 
 class VitsTask(RestorableTask, GANModule):
-    """Trains on batches of `lt_tts.models.vits.data.Waveforms`.
+    """Trains VITS with its reconstruction, KL, duration and adversarial losses.
+
+    It takes the batches of `VitsData`, whose `symbols` have the shape (batch, symbols) and whose
+    `context` is audio of shape (batch, samples).
 
     Args:
-        discriminator: Takes audio (batch, samples).
-        segment_length: How many samples of each utterance are decoded and judged.
-        warm_start_steps: Until then only the parts that a published voice lacks are trained, so
-            that their random first outputs do not undo what the rest has learned.
+        generator: The network to train.
+        discriminator: Takes audio of shape (batch, samples).
+        mel: The transform for the reconstruction loss and the samples. The posterior encoder's
+            spectrogram uses its STFT settings.
+        segment_length: How many samples of each utterance are decoded in a training step.
+        warm_start_steps: For this many steps, only the parts that a published voice lacks are
+            trained, so that their random initial outputs do not damage the pretrained parts.
+        engine_options: The other arguments of `GANModule`.
     """
 
     generator: Vits
     generator_loss_names = ("mel", "kl", "duration")
-    main_figures = ("mel", "kl", "duration", *FIGURES)
+    main_figures = ("mel", "kl", "duration", *SCORE_NAMES)
     score_modes = SCORE_MODES
     speech_scores: SpeechScores | None = None
 
@@ -63,97 +85,152 @@ class VitsTask(RestorableTask, GANModule):
         warm_start_steps: int = 0,
         **engine_options: Any,
     ) -> None:
-        require_whole("warm_start_steps", warm_start_steps, 0)
         super().__init__(generator, discriminator, **engine_options)
-        self.mel, self.mel_loss = mel, MelLoss(mel.config, full_band=True)
+        self.mel = mel
+        self.mel_loss = MelLoss(mel.config, full_band=True)
         self._segment_frames = segment_length // mel.config.hop_length
         self._warm_start_steps = warm_start_steps
-        for name, parameter in generator.named_parameters() if warm_start_steps else ():
-            if not name.startswith(TRAINING_ONLY) and "speaker" not in name:
-                parameter.register_hook(self._held_at_first)
+        if warm_start_steps:
+            for name, parameter in generator.named_parameters():
+                if not name.startswith(TRAINING_ONLY_PREFIXES) and "speaker" not in name:
+                    parameter.register_hook(self._zero_during_warm_start)
 
     @classmethod
     def _rebuild(cls, request: TaskRequest) -> Self:
+        settings = request.settings(VitsSettings)
         mel = request.base_model.mel_config
         return request.module(
             cls,
-            *(*READ_HERE, "discriminators"),
-            generator=saved_network(request),
+            generator=build_saved_network(request),
             discriminator=build_ensemble(request, mel),
             mel=MelTransform(mel),
             segment_length=request.data["segment_length"],
-            warm_start_steps=known_warm_start_steps(request),
+            warm_start_steps=resolve_warm_start_steps(request, settings),
         )
 
     def generate(self, batch: Batch) -> Generated:
-        segment = random_segment(batch["frames"], self._segment_frames)
-        made = self.generator(batch, self._spectrum(batch["context"]), segment)
-        real = audio_of(batch["context"], segment, self.mel)
-        return Generated(made.audio, real, extras=vars(made))
+        """Reconstruct a random segment of each utterance."""
+        segment = sample_segment(batch["frames"], self._segment_frames)
+        output = self.generator(batch, self._compute_spectrogram(batch["context"]), segment)
+        target = slice_audio(batch["context"], segment, self.mel.config)
+        return Generated(output.audio, target, extras=vars(output))
 
     def generator_losses(self, batch: Batch, generated: Generated) -> Losses:
+        n_symbols = (batch["timing"] > 0).sum()
         return {
             "mel": self.mel_loss(generated.fake, generated.real)["mel"],
             "kl": (generated.extras["kl"].sum(), batch["frames"].sum()),
-            "duration": (generated.extras["duration_cost"].sum(), (batch["timing"] > 0).sum()),
+            "duration": (generated.extras["duration_loss"].sum(), n_symbols),
         }
 
     def scores(self, batch: Batch) -> Losses:
         if not self.speech_scores:
             return None
-        return self.speech_scores(self, batch, lambda one: speak(self.generator, one).audio)
+        return self.speech_scores(
+            self, batch, lambda example: synthesize_with_defaults(self.generator, example).audio
+        )
 
     def sample(self, batch: Mapping[str, Batch]) -> dict[str, Media]:
+        """Return audio and plots for each named batch of one, as from `VitsData.named_samples`."""
         media: dict[str, Media] = {}
         for name, example in batch.items():
-            durations = None
-            if "context" in example:
-                segment = random_segment(example["frames"], 1)
-                spectrum = self._spectrum(example["context"])
-                durations = self.generator.forward(example, spectrum, segment).durations[0]
-            media |= show(name, example, speak(self.generator, example), durations, self.mel)
+            durations = self._align_recording(example) if "context" in example else None
+            media |= build_sample_media(self.generator, self.mel, name, example, durations)
         return media
 
     def throughput(self, batch: Batch) -> dict[str, Tensor]:
-        return frames_and_seconds(batch["frames"], self.mel.config)
+        return count_frames_and_seconds(batch["frames"], self.mel.config)
+
+    def on_train_start(self) -> None:
+        super().on_train_start()
+        last_step = self._lifecycle.last_step()
+        if last_step is not None and 0 < last_step <= self._warm_start_steps:
+            log.warning(
+                "This run ends at step %d, but model.warm_start_steps is %d. Until then only the "
+                "parts that a published voice lacks are trained, so the voice will not learn this "
+                "corpus. Train for more steps, or lower model.warm_start_steps.",
+                last_step,
+                self._warm_start_steps,
+            )
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)
         checkpoint["warm_start_steps"] = self._warm_start_steps
 
-    def _spectrum(self, context: Tensor) -> Tensor:
-        config, window = self.mel.config, self.mel.window
-        sizes = config.n_fft, config.hop_length, config.win_length
-        values = torch.stft(context, *sizes, window, center=False, return_complex=True).mT
-        return (values.real.square() + values.imag.square() + 1e-6).sqrt()
+    def _align_recording(self, example: Batch) -> Tensor:
+        """Return the durations that alignment search finds in a batch of one, as (symbols,)."""
+        segment = sample_segment(example["frames"], 1)
+        spectrogram = self._compute_spectrogram(example["context"])
+        # Calling `forward` directly avoids compiling the network for a shape that never recurs.
+        return self.generator.forward(example, spectrogram, segment).durations[0]
 
-    def _held_at_first(self, gradient: Tensor) -> Tensor:
-        return gradient if self._step >= self._warm_start_steps else torch.zeros_like(gradient)
+    def _compute_spectrogram(self, context: Tensor) -> Tensor:
+        """Return the linear magnitudes of padded audio, with shape (batch, frames, frequencies)."""
+        config = self.mel.config
+        stft = torch.stft(
+            context,
+            config.n_fft,
+            config.hop_length,
+            config.win_length,
+            self.mel.window,
+            center=False,
+            return_complex=True,
+        ).mT
+        return (stft.real.square() + stft.imag.square() + 1e-6).sqrt()
+
+    def _zero_during_warm_start(self, gradient: Tensor) -> Tensor:
+        if self._step < self._warm_start_steps:
+            return torch.zeros_like(gradient)
+        return gradient
 
 
-# What both ways of training VITS show and score at each validation.
+def resolve_warm_start_steps(request: TaskRequest, settings: VitsSettings) -> int:
+    """Return the length of the warm start.
+
+    Unless the config sets it, a resumed run keeps the one that it began with, and a new run has one
+    only if it starts from a voice without a posterior encoder.
+    """
+    if settings.warm_start_steps is not None:
+        return settings.warm_start_steps
+    if request.resumed:
+        return request.resumed.checkpoint.get("warm_start_steps", 0)
+    base = request.initial
+    if not base or base.info.networks[base.info.role].get("posterior_layers"):
+        return 0
+    log.info(
+        "%s has no posterior encoder, so only the missing parts train for the first %d steps "
+        "(model.warm_start_steps).",
+        base.path,
+        _DEFAULT_WARM_START_STEPS,
+    )
+    return _DEFAULT_WARM_START_STEPS
 
 
-def speak(network: Vits, example: Batch) -> Speech:
-    return network.synthesize(example, torch.default_generator, **network.controls)
-
-
-def show(
-    name: str, example: Batch, speech: Speech, durations: Tensor | None, mel: MelTransform
+def build_sample_media(
+    network: Vits, mel: MelTransform, name: str, example: Batch, durations: Tensor | None = None
 ) -> dict[str, Media]:
-    """`durations` are those found in the recording, if any were."""
-    rate, signals = mel.config.sample_rate, {"generated": speech.audio.float()}
-    alignments = {"from the text alone": speech.alignment}
+    """Synthesize one sample, and return its audio and plots under keys that start with `name`.
+
+    Args:
+        network: The voice.
+        mel: The transform for the spectrogram plot.
+        name: The sample's name.
+        example: A batch of one. If it has the recording's `audio`, that is included too.
+        durations: The durations found in the recording, of shape (symbols,), if there are any.
+    """
+    speech = synthesize_with_defaults(network, example)
+    waveforms = {}
     if "audio" in example:
-        signals = {"real": example["audio"]} | signals
+        waveforms["real"] = example["audio"]
+    waveforms["generated"] = speech.audio.float()
+    alignments = {}
     if durations is not None:
-        alignments = {"found in the recording": hard_alignment(durations)} | alignments
-    media: dict[str, Media] = {kind: Audio(audio, rate) for kind, audio in signals.items()}
-    for kind, panels, rows in (
-        ("spectrogram", {title: mel(audio) for title, audio in signals.items()}, "mel bin"),
-        ("alignment", {title: values.T for title, values in alignments.items()}, "symbol"),
-    ):
-        titled = {f"{name}, {title}": values for title, values in panels.items()}
-        names = example.get("names", ()) if kind == "alignment" else ()
-        media[kind] = Heatmaps(titled, "seconds", rows, mel.config.hop_length / rate, names)
-    return {f"{name}/{kind}": each for kind, each in media.items()}
+        alignments["found in the recording"] = hard_alignment(durations)
+    alignments["from the text alone"] = speech.alignment
+
+    media: dict[str, Media] = {}
+    mels = {}
+    for title, audio in waveforms.items():
+        media[f"{name}/{title}"] = Audio(audio, mel.config.sample_rate)
+        mels[title] = mel(audio).T
+    return media | build_heatmaps(name, mels, alignments, example.get("names", ()), mel.config)

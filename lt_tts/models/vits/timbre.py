@@ -1,6 +1,6 @@
-"""A filter after the decoder that gives its audio another speaker's timbre.
+"""A filter that follows the decoder of VITS and gives its audio another speaker's timbre.
 
-It changes only the spectral envelope, so the harmonics stay as the decoder made them.
+It changes only the spectral envelope, so the decoder's harmonics are preserved.
 """
 
 import math
@@ -15,65 +15,106 @@ from lt_tts.audio.stft import STFT
 from lt_tts.errors import require_number, require_whole
 from lt_tts.models.vits.layers import FrameConv
 
-_MELS, _OVERLAP, _FLOOR = 80, 4, -9.0
-_QUIET_FRAMES = 8  # at either end, since published voices begin on their first sound
+_N_MELS = 80
+_HOPS_PER_WINDOW = 4
+_LOG_MEL_FLOOR = -9.0
+# Published voices start right at their first sound, so this much silence is added at both ends.
+_SILENT_FRAMES = 8
 
 
-class Envelopes(nn.Module):
-    """Audio to spectra, and spectra to the first terms of the cosine transform of their log-mels.
+class EnvelopeAnalyzer(nn.Module):
+    """Converts audio to spectra and back, and spectra to mel-cepstral envelopes.
+
+    A spectrum has the shape (batch, frames, 2, frequencies), with real and imaginary parts.
 
     Args:
-        hop: The samples in a frame of the decoder's audio.
-        output_hop: Those in a frame of the result. Fewer raise the formants and the pitch.
-        band: The highest frequency that is measured. Those above it get its gain.
+        sample_rate: The sample rate of the audio.
+        hop: The number of samples in a frame of the decoder's audio.
+        output_hop: The number of samples in a frame of the filter's output. If it is less than
+            `hop`, the audio is shortened, which raises its formants and its pitch.
+        cepstra: The number of cepstral coefficients in an envelope.
+        band: The highest frequency that is analyzed, in hertz. Higher ones share its gain.
     """
 
+    #: The mel filterbank, of shape (frequencies, bins).
     filters: Tensor
+    #: An orthonormal cosine basis, of shape (bins, cepstra).
     basis: Tensor
-    spread: Tensor
+    #: Interpolates the gains of mel bins to those of frequencies. Its shape is (bins, frequencies).
+    interpolation: Tensor
 
     def __init__(
         self, sample_rate: int, hop: int, output_hop: int, cepstra: int, band: int
     ) -> None:
         super().__init__()
-        self.hop, self.output_hop, size = hop, output_hop, _OVERLAP * output_hop
-        self.input_stft, self.output_stft = STFT(_OVERLAP * hop, hop), STFT(size, output_hop)
-        sizes = {"n_fft": size, "win_length": size, "hop_length": output_hop, "f_max": band}
-        filters = MelTransform(MelConfig(sample_rate=sample_rate, **sizes)).filters  # type: ignore[arg-type]
-        basis = functional.normalize(cosine_basis(_MELS, cepstra), dim=0)
-        # Each frequency's gain lies between those of its two mel bins, or is that of an end bin.
-        spread, peaks = filters / filters.amax(dim=1, keepdim=True), filters.argmax(dim=1)
-        spread[0, : peaks[0]] = spread[-1, peaks[-1] :] = 1
+        self.hop = hop
+        self.output_hop = output_hop
+        n_fft = _HOPS_PER_WINDOW * output_hop
+        self.input_stft = STFT(_HOPS_PER_WINDOW * hop, hop)
+        self.output_stft = STFT(n_fft, output_hop)
+        mel_config = MelConfig(
+            sample_rate=sample_rate,
+            n_fft=n_fft,
+            win_length=n_fft,
+            hop_length=output_hop,
+            f_max=band,
+        )
+        filters = MelTransform(mel_config).filters
+        basis = functional.normalize(cosine_basis(_N_MELS, cepstra), dim=0)
+
+        # A frequency's gain is interpolated between the two mel bins that cover it. Below the first
+        # bin's peak and above the last one's, it is the gain of that bin.
+        weights = filters / filters.amax(dim=1, keepdim=True)
+        peaks = filters.argmax(dim=1)
+        weights[0, : peaks[0]] = 1
+        weights[-1, peaks[-1] :] = 1
         self.register_buffer("filters", filters.T, persistent=False)
         self.register_buffer("basis", basis, persistent=False)
-        self.register_buffer("spread", spread / spread.sum(dim=0), persistent=False)
+        self.register_buffer("interpolation", weights / weights.sum(dim=0), persistent=False)
 
-    def resampled(self, audio: Tensor) -> Tensor:
-        """The decoder's (batch, frames * hop) to a spectrum (batch, frames, 2, frequencies)."""
-        margin = (_OVERLAP - 1) * self.hop // 2
+    def to_spectrum(self, audio: Tensor) -> Tensor:
+        """Return the spectrum of the decoder's audio, (batch, frames * hop), at `output_hop`.
+
+        Frequencies are added or removed at the top, which resamples the audio.
+        """
+        margin = (_HOPS_PER_WINDOW - 1) * self.hop // 2
         spectrum = self.input_stft(functional.pad(audio, (margin, margin)))
-        more = _OVERLAP * (self.output_hop - self.hop) // 2
-        return functional.pad(spectrum, (0, more)) * (self.output_hop / self.hop)
+        extra_frequencies = _HOPS_PER_WINDOW * (self.output_hop - self.hop) // 2
+        return functional.pad(spectrum, (0, extra_frequencies)) * (self.output_hop / self.hop)
 
     def forward(self, spectrum: Tensor) -> Tensor:
-        """(batch, frames, cepstra)."""
-        mels = (spectrum.square().sum(dim=2) + 1e-14).sqrt() @ self.filters
-        return (mels + math.exp(_FLOOR)).log() @ self.basis
+        """Return the envelopes of a spectrum, with shape (batch, frames, cepstra)."""
+        magnitudes = (spectrum.square().sum(dim=2) + 1e-14).sqrt()
+        log_mel = (magnitudes @ self.filters + math.exp(_LOG_MEL_FLOOR)).log()
+        return log_mel @ self.basis
 
-    def audio(self, spectrum: Tensor) -> Tensor:
-        margin = (_OVERLAP - 1) * self.output_hop // 2
-        return self.output_stft.inverse(*spectrum.unbind(dim=2))[:, margin:-margin]
+    def to_audio(self, spectrum: Tensor) -> Tensor:
+        """Return the audio of a spectrum, with shape (batch, frames * output_hop)."""
+        margin = (_HOPS_PER_WINDOW - 1) * self.output_hop // 2
+        real, imaginary = spectrum.unbind(dim=2)
+        return self.output_stft.inverse(real, imaginary)[:, margin:-margin]
 
 
 class TimbreFilter(nn.Module):
-    """Predicts how to change each frame's envelope, from that envelope and the frame's symbol.
+    """A time-varying equalizer, predicted from each frame's envelope and its symbol's prior.
 
     Args:
-        cepstra: More follow the speaker more closely. Past about 24, they disturb the harmonics.
-        limit: The most that a frame's gain departs from the usual one, in nats.
+        prior_width: The number of channels in the prior's mean.
+        hop: See `EnvelopeAnalyzer`.
+        sample_rate: See `EnvelopeAnalyzer`.
+        output_hop: See `EnvelopeAnalyzer`.
+        band: See `EnvelopeAnalyzer`.
+        cepstra: The number of cepstral coefficients. More follow the speaker more closely, but
+            above about 24 they disturb the harmonics.
+        width: The number of hidden channels.
+        kernel: The kernel size of the hidden layers, in frames.
+        limit: The maximum difference of a frame's log gain from the average one, in nats.
+        dropout: The dropout probability after each hidden layer.
     """
 
+    #: The mean envelope of the decoder's audio, of shape (cepstra,).
     mean: Tensor
+    #: The speaker's mean envelope minus `mean`.
     offset: Tensor
 
     def __init__(
@@ -92,30 +133,41 @@ class TimbreFilter(nn.Module):
         super().__init__()
         require_whole("cepstra", cepstra)
         require_number("limit", limit, least=0.01)
-        self.envelopes, self.limit = Envelopes(sample_rate, hop, output_hop, cepstra, band), limit
+        self.limit = limit
+        self.envelopes = EnvelopeAnalyzer(sample_rate, hop, output_hop, cepstra, band)
         self.hidden = nn.ModuleList(
-            FrameConv(n, width, kernel) for n in (cepstra + prior_width, width)
+            [FrameConv(cepstra + prior_width, width, kernel), FrameConv(width, width, kernel)]
         )
-        self.output, self.dropout = FrameConv(width, cepstra, zero=True), nn.Dropout(dropout)
-        self.register_buffer("mean", torch.zeros(cepstra))  # of the decoder's envelopes
-        self.register_buffer("offset", torch.zeros(cepstra))  # from them to the speaker's
+        self.output = FrameConv(width, cepstra, zero_init=True)
+        self.dropout = nn.Dropout(dropout)
+        self.register_buffer("mean", torch.zeros(cepstra))
+        self.register_buffer("offset", torch.zeros(cepstra))
 
-    def gains(self, envelopes: Tensor, prior_mean: Tensor, mask: Tensor) -> Tensor:
-        """The log gain of each mel bin: (batch, frames, bins)."""
-        x, basis = (
-            torch.cat([(envelopes - self.mean) / 4, prior_mean], dim=-1),
-            self.envelopes.basis,
-        )
+    def predict_log_gains(self, envelopes: Tensor, prior_mean: Tensor, mask: Tensor) -> Tensor:
+        """Predict the log gain of each mel bin, with shape (batch, frames, bins).
+
+        Args:
+            envelopes: The envelopes of the decoder's audio, of shape (batch, frames, cepstra).
+            prior_mean: The mean of each frame's prior, of shape (batch, frames, prior_width).
+            mask: The frames that are not padding, of shape (batch, frames, 1).
+        """
+        basis = self.envelopes.basis
+        x = torch.cat([(envelopes - self.mean) / 4, prior_mean], dim=-1)
         for layer in self.hidden:
             x = self.dropout(functional.gelu(layer(x * mask)))
+
+        # The predicted change of the envelope is smoothed over time, and then softly limited.
         change = functional.pad(self.output(x).to(basis.dtype) * mask, (0, 0, 1, 1))
-        change = 0.75 * (change[:, :-2] + 2 * change[:, 1:-1] + change[:, 2:])  # smooth in time
+        change = 0.75 * (change[:, :-2] + 2 * change[:, 1:-1] + change[:, 2:])
         return self.offset @ basis.T + self.limit * (change @ basis.T / self.limit).tanh()
 
     def forward(self, audio: Tensor, prior_mean: Tensor) -> Tensor:
-        """The decoder's audio (batch, samples) to the voice's. Call it outside autocast."""
-        spectrum = self.envelopes.resampled(audio)
+        """Filter the decoder's audio, of shape (batch, samples). Call it with autocast disabled."""
+        analyzer = self.envelopes
+        spectrum = analyzer.to_spectrum(audio)
         mask = torch.ones_like(prior_mean[..., :1])
-        gains = self.gains(self.envelopes(spectrum), prior_mean, mask) @ self.envelopes.spread
-        filtered = self.envelopes.audio(spectrum * gains.exp()[:, :, None])
-        return functional.pad(filtered, (_QUIET_FRAMES * self.envelopes.output_hop,) * 2)
+        log_gains = self.predict_log_gains(analyzer(spectrum), prior_mean, mask)
+        gains = (log_gains @ analyzer.interpolation).exp()
+        filtered = analyzer.to_audio(spectrum * gains[:, :, None])
+        silence = _SILENT_FRAMES * analyzer.output_hop
+        return functional.pad(filtered, (silence, silence))

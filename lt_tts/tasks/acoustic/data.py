@@ -1,48 +1,60 @@
-"""Batches for a voice: whole utterances of similar length, as symbols and features."""
+"""The data module of a voice: batches of whole utterances, as symbols and acoustic features."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from lt_tts.audio.pitch import continuous_log_pitch
-from lt_tts.data.batching.utterances import UtteranceData, collate, sample_examples
 from lt_tts.data.cache.features import Features
 from lt_tts.data.config import DataConfig
+from lt_tts.data.datamodules import UtteranceData, collate, sample_examples
 from lt_tts.data.voice_corpus import Line, VoiceCorpus
 from lt_tts.errors import UserError, require_choice
+from lt_tts.settings import SamplesConfig
 from lt_tts.text.symbol_types import is_sound
 from lt_tts.text.symbols import SymbolTable
 
+# The number of training utterances from which normalization statistics are computed.
 _CALIBRATION_LINES = 256
-_MOST_NAMES = 400  # of symbols, on the axis of a picture
+# This stands in for the median pitch of a corpus that has no voiced frames.
+_FALLBACK_PITCH_HZ = 150.0
+# The axis of an alignment plot is labeled only if the text has fewer symbols than this.
+_MAX_AXIS_LABELS = 400
 
 
 @dataclass(frozen=True)
-class Examples:
-    """Collated, `symbols`, `timing` and any `durations` are (batch, symbols); `mel` is (batch,
-    frames, bins); `log_pitch` is (batch, frames); `speaker` and `frames` are (batch,)."""
+class MelDataset:
+    """A dataset of utterances with their symbols, mels and pitch.
+
+    In a collated batch, `symbols`, `timing` (the symbol types) and any `durations` have the shape
+    (batch, symbols). `mel` is (batch, frames, bins), `log_pitch` is (batch, frames), `speaker` and
+    `frames` are (batch,), and `id` is a list.
+
+    Args:
+        lines: The utterances.
+        features: The cached mels and pitch of their clips.
+        table: Converts tokens to ids.
+        default_pitch: The pitch, in hertz, of an utterance that has no voiced frames.
+    """
 
     lines: Sequence[Line]
     features: Features
     table: SymbolTable
-    usual_hertz: float
+    default_pitch: float
 
     def __len__(self) -> int:
         return len(self.lines)
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         line = self.lines[index]
-        mel, hertz = self.features[line.clip]
-        _, ids, symbol_types = self.table.sequence(line.tokens)
+        mel, pitch = self.features[line.clip]
         example = {
-            "id": line.clip.utterance.id,
-            "symbols": torch.tensor(ids, dtype=torch.long),
-            "timing": torch.tensor(symbol_types, dtype=torch.long),
-            "speaker": line.speaker,
+            **encode_line(line, self.table),
             "mel": torch.tensor(mel),
-            "log_pitch": torch.from_numpy(continuous_log_pitch(hertz, self.usual_hertz)),
+            "log_pitch": torch.from_numpy(continuous_log_pitch(pitch, self.default_pitch)),
             "frames": len(mel),
         }
         if line.durations is not None:
@@ -50,59 +62,113 @@ class Examples:
         return example
 
 
-def texts_by_name(examples: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    """What a voice's `sample` takes: each example's text alone, as a batch of one."""
+Examples = MelDataset  # MOVED
+
+
+def encode_line(line: Line, table: SymbolTable) -> dict[str, Any]:
+    """Return the entries that every voice's examples have: `id`, `symbols`, `timing`, `speaker`."""
+    _, ids, symbol_types = table.sequence(line.tokens)
     return {
-        example["id"]: collate([{key: example[key] for key in ("symbols", "timing", "speaker")}])
-        for example in examples
+        "id": line.clip.utterance.id,
+        "symbols": torch.tensor(ids, dtype=torch.long),
+        "timing": torch.tensor(symbol_types, dtype=torch.long),
+        "speaker": line.speaker,
     }
 
 
-class VoiceData(UtteranceData):
-    """A voice corpus in batches, whose keys `Examples` describes."""
+class SynthesisData(UtteranceData):
+    """Base class for the data modules of voices, whose examples include those of `encode_line`."""
+
+    def _to_sample(self, examples: list[Any]) -> Any:
+        """Return each example's text as a batch of one, by id, which a voice's `sample` takes."""
+        batches = {}
+        for example in examples:
+            text = {key: example[key] for key in ("symbols", "timing", "speaker")}
+            batches[example["id"]] = collate([text])
+        return batches
+
+
+class VoiceData(SynthesisData):
+    """The data module of a text-to-mel network. `MelDataset` describes its batches.
+
+    Args:
+        corpus: The prepared corpus.
+        config: The run's data settings, `TaskRequest.corpus`.
+        seed: The seed for shuffling.
+    """
 
     def __init__(self, corpus: VoiceCorpus, config: DataConfig, seed: int) -> None:
         self._corpus = corpus
-        # The split is in the order of the ids' hashes, so its beginning is a fair sample.
-        self._typical = corpus.train[:_CALIBRATION_LINES]
-        hertz = torch.cat([torch.tensor(corpus.features[line.clip][1]) for line in self._typical])
-        self._usual_hertz = float(hertz[hertz > 0].median()) if hertz.any() else 150.0
+        # The split is sorted by a hash of the ids, so its first lines are a random sample.
+        self._calibration_lines = corpus.train[:_CALIBRATION_LINES]
+        self._median_pitch = _measure_median_pitch(self._calibration_lines, corpus.features)
         super().__init__(corpus, config, seed)
 
     def examples(self, lines: Sequence[Line]) -> Any:
-        return Examples(
-            lines, self._corpus.features, self._corpus.frontend.table, self._usual_hertz
-        )
-
-    def _to_sample(self, examples: list[Any]) -> Any:
-        return texts_by_name(examples)
+        corpus = self._corpus
+        return MelDataset(lines, corpus.features, corpus.frontend.table, self._median_pitch)
 
     def frames_of(self, line: Line) -> int:
         return line.frames
 
-    def typical_frames(self) -> tuple[torch.Tensor, torch.Tensor]:
-        """Log-mels (frames, bins) and log pitch (frames,) from the training set."""
-        rows = list(self.examples(self._typical))
-        return torch.cat([r["mel"] for r in rows]), torch.cat([r["log_pitch"] for r in rows])
+    def typical_frames(self) -> tuple[Tensor, Tensor]:
+        """Return a sample of training frames: log-mels (frames, bins) and log pitch (frames,)."""
+        examples = list(self.examples(self._calibration_lines))
+        mel = torch.cat([example["mel"] for example in examples])
+        log_pitch = torch.cat([example["log_pitch"] for example in examples])
+        return mel, log_pitch
 
-    def named_samples(self, section: Mapping[str, Any]) -> dict[str, dict[str, Any]] | None:
-        """Batches of one, by name, for the config's `samples`: recordings, and then sentences."""
-        corpus, count, batches = self._corpus, section["count"], {}
-        lines = [*corpus.validation[:count], *corpus.train[:count]]
-        for line, row in zip(lines, sample_examples(corpus, count, self.examples), strict=False):
-            audio = torch.tensor(corpus.recordings.audio[line.clip])
-            batches[row["id"]] = collate([row]) | {"audio": audio}
-        texts, speaker = section.get("texts") or [], section.get("speaker")
-        speaker = corpus.speakers[0] if speaker is None else str(speaker)
-        require_choice("samples.speaker", speaker, corpus.speakers)
-        try:
-            texts = texts if isinstance(texts, list) else [texts]
-            sentences = [sentence for text in texts for sentence in corpus.frontend.read(str(text))]
-        except UserError as error:
-            raise UserError(f"samples.texts: {error}") from error
-        for number, sentence in enumerate(sentences, start=1):
-            batches[f"sentence_{number}"] = sentence.batch(corpus.speakers.index(speaker))
+    def named_samples(self, section: SamplesConfig) -> dict[str, dict[str, Any]] | None:
+        """Return the batches that the config's `samples` section asks for, or None for none.
+
+        Each is a batch of one, by name. The recordings come first, and also have their `audio`. The
+        sentences of `samples.texts` follow. Every batch has `names`, which labels its symbols.
+        """
+        batches = self._build_recording_samples(section.count)
+        batches |= self._build_sentence_samples(section)
         for batch in batches.values():
-            names = [corpus.frontend.table.symbols[at] for at in batch["symbols"][0]]
-            batch["names"] = [name * is_sound(name) * (len(names) < _MOST_NAMES) for name in names]
+            batch["names"] = self._label_symbols(batch["symbols"][0])
         return batches or None
+
+    def _build_recording_samples(self, count: int) -> dict[str, dict[str, Any]]:
+        corpus = self._corpus
+        lines = [*corpus.validation[:count], *corpus.train[:count]]
+        examples = sample_examples(corpus, count, self.examples)
+        batches = {}
+        for line, example in zip(lines, examples, strict=False):
+            audio = torch.tensor(corpus.recordings.audio[line.clip])
+            batches[example["id"]] = collate([example]) | {"audio": audio}
+        return batches
+
+    def _build_sentence_samples(self, section: SamplesConfig) -> dict[str, dict[str, Any]]:
+        speakers = self._corpus.speakers
+        speaker = speakers[0] if section.speaker is None else section.speaker
+        require_choice("samples.speaker", speaker, speakers)
+
+        texts = section.texts or []
+        if isinstance(texts, str):
+            texts = [texts]
+        sentences = []
+        for text in texts:
+            try:
+                sentences += list(self._corpus.frontend.read(text))
+            except UserError as error:
+                raise UserError(f"samples.texts: {error}") from error
+        return {
+            f"sentence_{number}": sentence.batch(speakers.index(speaker))
+            for number, sentence in enumerate(sentences, start=1)
+        }
+
+    def _label_symbols(self, ids: Tensor) -> list[str]:
+        """Return an axis label for each symbol id. Only sounds have one that is not empty."""
+        if len(ids) >= _MAX_AXIS_LABELS:
+            return [""] * len(ids)
+        symbols = [self._corpus.frontend.table.symbols[index] for index in ids]
+        return [symbol if is_sound(symbol) else "" for symbol in symbols]
+
+
+def _measure_median_pitch(lines: Sequence[Line], features: Features) -> float:
+    pitch = torch.cat([torch.tensor(features[line.clip][1]) for line in lines])
+    if not pitch.any():
+        return _FALLBACK_PITCH_HZ
+    return float(pitch[pitch > 0].median())

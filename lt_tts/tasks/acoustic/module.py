@@ -1,29 +1,42 @@
-"""Text to mel spectrogram, with any acoustic network."""
+"""The Lightning module that trains any text-to-mel network, and the plots that voices log."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import torch
 from torch import Tensor
 
 from lt_tts.artifacts.registry import import_object
-from lt_tts.audio import MelTransform
+from lt_tts.audio import MelConfig, MelTransform
 from lt_tts.audio.griffin_lim import griffin_lim
 from lt_tts.engine import Audio, Heatmaps, Losses, Seq2SeqModule
 from lt_tts.engine.media import Media
 from lt_tts.networks.acoustic import AcousticNetwork, Batch, Reconstruction
-from lt_tts.networks.parallel import hard_alignment
-from lt_tts.tasks.restoring import RestorableTask, saved_network
+from lt_tts.networks.voice import Speech, VoiceNetwork
+from lt_tts.nn.aligner import hard_alignment
+from lt_tts.settings import Settings
+from lt_tts.tasks.base import RestorableTask, build_saved_network, count_frames_and_seconds
 from lt_tts.tasks.spec import TaskRequest
 from lt_tts.tasks.speech_scores import SCORE_MODES, SpeechScores
-from lt_tts.tasks.throughput import frames_and_seconds
 
 log = logging.getLogger(__name__)
 
 
 class VoiceTask(RestorableTask, Seq2SeqModule):
-    """Trains `network` on the errors that its `forward` returns. `mel` is used for samples."""
+    """Trains a text-to-mel network on the errors that its `forward` returns.
+
+    It takes the batches of `VoiceData`, whose `symbols` have the shape (batch, symbols) and whose
+    `mel` has the shape (batch, frames, bins).
+
+    Args:
+        network: The network to train.
+        mel: The transform that computed the mels. Griffin-Lim inverts it for samples and scores.
+        engine_options: The arguments of `Seq2SeqModule`.
+    """
+
+    #: Declares the keys of `model` that a subclass adds to its constructor, to have them validated.
+    settings_class: type[Settings] = Settings
 
     network: AcousticNetwork
     score_modes = SCORE_MODES
@@ -36,74 +49,102 @@ class VoiceTask(RestorableTask, Seq2SeqModule):
 
     @classmethod
     def _rebuild(cls, request: TaskRequest) -> Self:
-        network = saved_network(request)
-        task = task_class_of(network) if cls is VoiceTask else cls
+        network = build_saved_network(request)
+        task_class = find_task_class(type(network)) if cls is VoiceTask else cls
+        options = request.settings(task_class.settings_class).model_dump(exclude_unset=True)
         mel = MelTransform(request.base_model.mel_config)
-        return request.module(task, network=network, mel=mel)
+        return request.module(task_class, network=network, mel=mel, **options)
 
     def losses(self, batch: Batch) -> Losses:
-        errors = self._reconstruct(batch).errors
-        return {
-            name: (error.masked_fill(~counted, 0).sum(), counted.sum())
-            for name, (error, counted) in errors.items()
-        }
+        losses = {}
+        for name, (error, mask) in self._reconstruct(batch).errors.items():
+            losses[name] = (error.masked_fill(~mask, 0).sum(), mask.sum())
+        return losses
 
     def _reconstruct(self, batch: Batch) -> Reconstruction:
+        """Run the teacher-forced pass of `losses`. A subclass may override this to keep it."""
         return self.network(batch)
 
     def scores(self, batch: Batch) -> Losses:
+        if not self.speech_scores:
+            return {}
+
         def speak(example: Batch) -> Tensor:
-            speech = self.network.synthesize(
-                example, torch.default_generator, **self.network.controls
-            )
+            speech = synthesize_with_defaults(self.network, example)
             return griffin_lim(speech.mel.T, self.mel)
 
-        return self.speech_scores(self, batch, speak) if self.speech_scores else {}
+        return self.speech_scores(self, batch, speak)
 
     def throughput(self, batch: Batch) -> dict[str, Tensor]:
-        return frames_and_seconds(batch["frames"], self.mel.config)
+        return count_frames_and_seconds(batch["frames"], self.mel.config)
 
     def sample(self, batch: Mapping[str, Batch]) -> dict[str, Media]:
-        """`batch` holds batches of one by name: recordings, and sentences that have none."""
-        return {
-            f"{name}/{kind}": media
-            for name, example in batch.items()
-            for kind, media in self._show(name, example).items()
-        }
-
-    def _show(self, name: str, example: Batch) -> dict[str, Media]:
-        config = self.mel.config
+        """Return audio and plots for each named batch of one, as from `VoiceData.named_samples`."""
         media: dict[str, Media] = {}
-        mels: dict[str, Tensor] = {}
-        alignments: dict[str, Tensor] = {}
-        if "mel" in example:
-            given = self.network.forward(example)  # uncompiled, for a shape that never recurs
-            mels = {"real": example["mel"][0], "predicted, given the recording": given.mel[0]}
-            alignments["found in the recording"] = hard_alignment(given.durations[0])
-            if given.attention is not None:
-                alignments["attention, given the recording"] = given.attention[0]
-            media["real"] = Audio(example["audio"], config.sample_rate)
-        speech = self.network.synthesize(example, torch.default_generator, **self.network.controls)
-        if speech.fault:
-            log.info("step %d: reading %s, the voice %s.", self.global_step, name, speech.fault)
-        mels["from the text alone"], alignments["from the text alone"] = (
-            speech.mel,
-            speech.alignment,
-        )
-        media["generated"] = Audio(griffin_lim(speech.mel.T, self.mel), config.sample_rate)
-        for kind, panels, rows in (
-            ("spectrogram", mels, "mel bin"),
-            ("alignment", alignments, "symbol"),
-        ):
-            titled = {f"{name}, {title}": values.T for title, values in panels.items()}
-            names = example.get("names", ()) if kind == "alignment" else ()
-            seconds = config.hop_length / config.sample_rate
-            media[kind] = Heatmaps(titled, "seconds", rows, seconds, names)
+        for name, example in batch.items():
+            media |= self._sample_example(name, example)
         return media
 
+    def _sample_example(self, name: str, example: Batch) -> dict[str, Media]:
+        config = self.mel.config
+        media: dict[str, Media] = {}
+        mels = {}
+        alignments = {}
+        if "mel" in example:
+            # Calling `forward` directly avoids compiling the network for a shape that never recurs.
+            output = self.network.forward(example)
+            mels["real"] = example["mel"][0]
+            mels["predicted, given the recording"] = output.mel[0]
+            alignments["found in the recording"] = hard_alignment(output.durations[0])
+            if output.attention is not None:
+                alignments["attention, given the recording"] = output.attention[0]
+            media[f"{name}/real"] = Audio(example["audio"], config.sample_rate)
 
-def task_class_of(network: AcousticNetwork) -> Any:
-    """Return the Lightning module class that trains `network` by default."""
-    if network.task_class is None:
+        speech = synthesize_with_defaults(self.network, example)
+        if speech.fault:
+            log.info("step %d: reading %s, the voice %s.", self.global_step, name, speech.fault)
+        mels["from the text alone"] = speech.mel
+        alignments["from the text alone"] = speech.alignment
+        media[f"{name}/generated"] = Audio(griffin_lim(speech.mel.T, self.mel), config.sample_rate)
+        return media | build_heatmaps(name, mels, alignments, example.get("names", ()), config)
+
+
+def find_task_class(network_class: type) -> Any:
+    """Return the Lightning module class that trains a network of this class by default."""
+    import_path = getattr(network_class, "task_class", None)
+    if import_path is None:
         return VoiceTask
-    return import_object(f"{type(network).__name__}.task_class", network.task_class)
+    return import_object(f"{network_class.__name__}.task_class", import_path)
+
+
+def synthesize_with_defaults(network: VoiceNetwork, example: Batch) -> Speech:
+    """Synthesize a batch of one with the default controls and the global random generator."""
+    return network.synthesize(example, torch.default_generator, **network.controls)
+
+
+def build_heatmaps(
+    name: str,
+    mels: Mapping[str, Tensor],
+    alignments: Mapping[str, Tensor],
+    symbol_labels: Sequence[str],
+    config: MelConfig,
+) -> dict[str, Media]:
+    """Return a sample's two plots, under the keys `<name>/spectrogram` and `<name>/alignment`.
+
+    Args:
+        name: The sample's name.
+        mels: Log-mels of shape (frames, bins), by the title of their panel.
+        alignments: Weights of shape (frames, symbols), by the title of their panel.
+        symbol_labels: The label of each symbol. If there are none, the symbols are numbered.
+        config: The mel settings, which give the duration of a frame.
+    """
+    frame_seconds = config.hop_length / config.sample_rate
+
+    def build_plot(panels: Mapping[str, Tensor], y_label: str, labels: Sequence[str]) -> Heatmaps:
+        titled_panels = {f"{name}, {title}": values.T for title, values in panels.items()}
+        return Heatmaps(titled_panels, "seconds", y_label, frame_seconds, labels)
+
+    return {
+        f"{name}/spectrogram": build_plot(mels, "mel bin", ()),
+        f"{name}/alignment": build_plot(alignments, "symbol", symbol_labels),
+    }

@@ -1,1 +1,1 @@
-"""Mels to text."""
+"""The task of speech recognizers: its data, its Lightning module and its spec."""

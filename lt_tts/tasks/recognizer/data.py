@@ -1,9 +1,8 @@
-"""A corpus made ready to train a recogniser: its transcripts and their alphabet."""
+"""The corpus of a recognizer: its recordings, its transcripts and their alphabet."""
 
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any
 
 import torch
@@ -15,7 +14,7 @@ from lt_tts.data.config import DataConfig
 from lt_tts.data.recordings import Recordings
 from lt_tts.data.transcripts import check_languages, choose_tokenizer, required_texts
 from lt_tts.data.utterance import Corpus, Utterance
-from lt_tts.errors import UserError, abridged
+from lt_tts.errors import UserError, format_list
 from lt_tts.text.alphabet import Alphabet, plain_words
 from lt_tts.text.symbols import name_of
 
@@ -24,7 +23,15 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class TranscriptTargets:
-    """Collated, `labels` is (batch, labels), `label_lengths` is (batch,) and `text` is a list."""
+    """Returns an utterance's targets, which `RecognitionData` adds to its example.
+
+    In a collated batch, `labels` has the shape (batch, labels), `label_lengths` has the shape
+    (batch,), and `text` is a list.
+
+    Args:
+        alphabet: Converts text to labels.
+        transcripts: The normalized transcripts, by utterance id.
+    """
 
     alphabet: Alphabet
     transcripts: dict[str, str]
@@ -36,47 +43,70 @@ class TranscriptTargets:
 
 
 class RecognizerCorpus:
-    """The alphabet comes from the training split. It is also an `UtteranceFilter`."""
+    """A corpus prepared for training a recognizer. The alphabet comes from the training split.
+
+    It implements `UtteranceFilter`, through which `Recordings.prepare` hands it the transcripts.
+
+    Args:
+        config: The run's data settings.
+        inherited_mel: The mel settings of the model that is fine-tuned, if there is one.
+        base_alphabet: The alphabet of that model.
+    """
 
     needs_text = True
 
     def __init__(
-        self, config: DataConfig, inherited_mel: MelConfig | None, earlier: Alphabet | None
+        self, config: DataConfig, inherited_mel: MelConfig | None, base_alphabet: Alphabet | None
     ) -> None:
-        if (config.text or {}).get("phonemes"):
-            raise UserError("A recogniser writes characters. Leave out data.text.phonemes.")
-        self._config, self._earlier = config, earlier
+        if config.text.phonemes:
+            raise UserError("A recognizer writes characters. Leave out data.text.phonemes.")
+        self._config = config
+        self._base_alphabet = base_alphabet
         self._transcripts: dict[str, str] = {}
         self.recordings = Recordings.prepare(config, inherited_mel, self, for_recognition)
-        split = self.recordings.split
-        # A short corpus may lack symbols that the model being fine-tuned can already write.
-        known = earlier.symbols[1:] if earlier else []
-        self.alphabet = Alphabet.of(self._tokenizer, chain(self._said(split.train), known))
-        if config._resumed_text:  # a corrected reading must not change the rows of a trained table
-            self.alphabet = Alphabet(self._tokenizer, config._resumed_text["symbols"])
+        self.alphabet = self._build_alphabet()
         self.targets = TranscriptTargets(self.alphabet, self._transcripts)
-        symbols = self.alphabet.symbols[1:]
-        log.info("%d symbols: %r.", len(symbols), "".join(symbols[:100]))
-        held_out = Alphabet.of(self._tokenizer, self._said([*split.validation, *split.test]))
-        if unknown := sorted(set(held_out.symbols) - set(self.alphabet.symbols)):
-            log.warning(
-                "Training lacks these symbols, so they count as errors in validation and test: %s.",
-                abridged(map(name_of, unknown)),
-            )
+
+        characters = self.alphabet.symbols[1:]  # The first symbol is the blank.
+        log.info("%d symbols: %r.", len(characters), "".join(characters[:100]))
+        self._warn_about_unknown_symbols()
 
     def begin(self, corpus: Corpus, mel: MelConfig) -> None:
-        texts = required_texts(corpus, "a recogniser")
-        self._tokenizer = choose_tokenizer(
-            self._config, texts, self._earlier.tokenizer if self._earlier else None
-        )
+        """Choose the tokenizer for the corpus, before its audio is decoded."""
+        texts = required_texts(corpus, "a recognizer")
+        base_tokenizer = self._base_alphabet.tokenizer if self._base_alphabet else None
+        self._tokenizer = choose_tokenizer(self._config, texts, base_tokenizer)
         check_languages(self._config, corpus, self._tokenizer)
 
     def faults(self, corpus: Corpus, clips: Sequence[Clip], audio: CachedAudio) -> dict[Clip, str]:
+        """Normalize the transcripts. A recognizer rejects no clip, so the result is empty."""
         texts = [utterance.text or "" for utterance in corpus.utterances]
         tokenized = tokenize_all(texts, self._tokenizer, audio.path.parent)
-        for each, (normalized, _) in zip(corpus.utterances, tokenized, strict=True):
-            self._transcripts[each.id] = plain_words(normalized)
+        for utterance, (normalized, _) in zip(corpus.utterances, tokenized, strict=True):
+            self._transcripts[utterance.id] = plain_words(normalized)
         return {}
 
-    def _said(self, clips: Sequence[Clip]) -> list[str]:
+    def _build_alphabet(self) -> Alphabet:
+        # Text normalization may have changed since a resumed run began, and that must not change
+        # the rows of its trained tables.
+        if self._config._resumed_text:
+            return Alphabet(self._tokenizer, self._config._resumed_text["symbols"])
+        texts = self._get_transcripts(self.recordings.split.train)
+        # A small corpus may lack symbols that the base model can already write.
+        if self._base_alphabet:
+            texts += self._base_alphabet.symbols[1:]
+        return Alphabet.of(self._tokenizer, texts)
+
+    def _warn_about_unknown_symbols(self) -> None:
+        split = self.recordings.split
+        held_out_texts = self._get_transcripts([*split.validation, *split.test])
+        held_out_symbols = Alphabet.of(self._tokenizer, held_out_texts).symbols
+        unknown = sorted(set(held_out_symbols) - set(self.alphabet.symbols))
+        if unknown:
+            log.warning(
+                "Training lacks these symbols, so they count as errors in validation and test: %s.",
+                format_list(map(name_of, unknown)),
+            )
+
+    def _get_transcripts(self, clips: Sequence[Clip]) -> list[str]:
         return [self._transcripts[clip.utterance.id] for clip in clips]

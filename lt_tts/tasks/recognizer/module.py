@@ -1,35 +1,51 @@
-"""Mel spectrogram to text, with a transducer."""
+"""The Lightning module that trains a transducer to transcribe mel spectrograms."""
 
 from collections.abc import Mapping
 from typing import Any, Self
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 from torchmetrics.text import CharErrorRate, WordErrorRate
 
 from lt_tts.audio.augment import SpecAugment
 from lt_tts.audio.mel_config import MelConfig
 from lt_tts.engine import Losses, Seq2SeqModule, Table
 from lt_tts.engine.terms import at_least_float32
-from lt_tts.errors import require_whole
 from lt_tts.losses import transducer_loss
 from lt_tts.networks.recognition import BLANK, TransducerNetwork
+from lt_tts.settings import NonNegativeInt, PositiveInt, Settings
+from lt_tts.tasks.base import RestorableTask, build_saved_network, count_frames_and_seconds
 from lt_tts.tasks.recognition import build_augment
-from lt_tts.tasks.restoring import RestorableTask, saved_network
 from lt_tts.tasks.spec import TaskRequest
-from lt_tts.tasks.throughput import frames_and_seconds
 from lt_tts.text.alphabet import Alphabet
 
-# The keys that MelExamples and TranscriptTargets document, in lt_tts.data.
+#: A batch of `RecognitionData`, with the entries of `TranscriptTargets`.
 Batch = Mapping[str, Any]
 
 
+class RecognizerSettings(Settings):
+    """The keys of `model` that are passed to `RecognizerTask`, which describes them."""
+
+    beam: PositiveInt = 1
+    score_every_n_steps: NonNegativeInt | None = None
+
+
 class RecognizerTask(RestorableTask, Seq2SeqModule):
-    """Trains a transducer on `mel` (batch, frames, bins) and `labels` (batch, labels).
+    """Trains a transducer with the RNN-T loss and, if the network has a CTC layer, a CTC loss.
+
+    A batch holds `mel`, of shape (batch, frames, bins), `labels`, of shape (batch, labels), their
+    lengths in `frames` and `label_lengths`, and the transcripts in `text`.
 
     Args:
-        alphabet: Turns labels into text, for the error rates.
-        beam: The width of the search in validation; 1 is greedy.
+        network: The network to train.
+        mel: The settings of the mels.
+        alphabet: Converts labels to text, for the error rates.
+        augment: Augments the mels in training.
+        beam: The beam width for the error rates and the samples. With 1, the search is greedy.
+        score_every_n_steps: How often to log the error rates of a training step. None is never.
+        loss_weights: The weights of the `transducer` and `ctc` losses.
+        engine_options: The other arguments of `Seq2SeqModule`.
     """
 
     network: TransducerNetwork
@@ -45,32 +61,41 @@ class RecognizerTask(RestorableTask, Seq2SeqModule):
         loss_weights: Mapping[str, float] | None = None,
         **engine_options: Any,
     ) -> None:
-        require_whole("beam", beam)
-        self.loss_names, weights = ["transducer", "ctc"], dict(loss_weights or {})
+        weights = dict(loss_weights or {})
         if network.ctc is None:
-            self.loss_names.remove("ctc")
+            self.loss_names = ["transducer"]
             weights.pop("ctc", None)
+        else:
+            self.loss_names = ["transducer", "ctc"]
         super().__init__(network, loss_weights=weights, **engine_options)
-        self._mel, self._alphabet, self._augment, self._beam = mel, alphabet, augment, beam
+        self._mel = mel
+        self._alphabet = alphabet
+        self._augment = augment
+        self._beam = beam
         self.score_every_n_steps = score_every_n_steps
         self.score_metrics.update({"wer": WordErrorRate(), "cer": CharErrorRate()})
 
     @classmethod
     def _rebuild(cls, request: TaskRequest) -> Self:
+        settings = request.settings(RecognizerSettings)
         return request.module(
             cls,
-            network=saved_network(request),
+            network=build_saved_network(request),
             mel=request.base_model.mel_config,
             alphabet=Alphabet.from_header(request.base_model.text),
             augment=build_augment(request),
+            **settings.model_dump(exclude_unset=True),
         )
 
     def losses(self, batch: Batch) -> Losses:
-        """Each is per symbol, the final blank included."""
-        mel, frames = batch["mel"], batch["frames"]
-        labels, lengths = batch["labels"], batch["label_lengths"]
+        """Return the losses per symbol, counting each utterance's final blank as a symbol."""
+        mel = batch["mel"]
+        frames = batch["frames"]
+        labels = batch["labels"]
+        lengths = batch["label_lengths"]
         if self.training and self._augment:
             mel, frames = self._augment(mel, frames, self._mel)
+
         logits, encoded, steps = self.network(mel, frames, labels)
         losses = {"transducer": transducer_loss(logits, labels, steps, lengths, BLANK)}
         if self.network.ctc is not None:
@@ -78,17 +103,19 @@ class RecognizerTask(RestorableTask, Seq2SeqModule):
         return {name: (loss.sum(), (lengths + 1).sum()) for name, loss in losses.items()}
 
     def scores(self, batch: Batch) -> Losses:
-        heard = self._transcribe(batch)
+        """Update the word and character error rates in `score_metrics`."""
+        predictions = self._transcribe(batch)
         for metric in self.score_metrics.values():
-            metric.update(heard, batch["text"])  # type: ignore[operator]
+            metric.update(predictions, batch["text"])  # type: ignore[operator]
         return None
 
     def sample(self, batch: Batch) -> dict[str, Table]:
+        """Return a table with each utterance's reference and predicted transcript."""
         rows = zip(batch["id"], batch["text"], self._transcribe(batch), strict=True)
         return {"transcripts": Table(["id", "said", "heard"], list(rows))}
 
     def throughput(self, batch: Batch) -> dict[str, Tensor]:
-        return frames_and_seconds(batch["frames"], self._mel)
+        return count_frames_and_seconds(batch["frames"], self._mel)
 
     def _transcribe(self, batch: Batch) -> list[str]:
         encoded, steps = self.network.encode(batch["mel"], batch["frames"])
@@ -101,14 +128,18 @@ class RecognizerTask(RestorableTask, Seq2SeqModule):
 
 
 def _ctc_loss(logits: Tensor, labels: Tensor, steps: Tensor, lengths: Tensor) -> Tensor:
-    """0 for speech with more symbols than steps, which the transducer alone can learn from."""
-    chances = at_least_float32(logits).log_softmax(-1).transpose(0, 1)
-    inputs = [chances, labels, steps, lengths]
-    # MPS has no such loss, and CUDA's backward is not deterministic.
+    """Compute each utterance's CTC loss, given logits of shape (batch, steps, symbols).
+
+    The loss is 0 for an utterance with more symbols than steps. Only the transducer learns from it.
+    """
+    log_probs = at_least_float32(logits).log_softmax(-1).transpose(0, 1)
+    # MPS has no CTC loss, and the backward pass of CUDA's is not deterministic.
     if logits.is_mps or torch.are_deterministic_algorithms_enabled():
-        inputs = [each.cpu() for each in inputs]
-    chances, labels, steps, lengths = inputs
-    losses = torch.nn.functional.ctc_loss(
-        chances, labels, steps, lengths, BLANK, reduction="none", zero_infinity=True
+        log_probs = log_probs.cpu()
+        labels = labels.cpu()
+        steps = steps.cpu()
+        lengths = lengths.cpu()
+    losses = functional.ctc_loss(
+        log_probs, labels, steps, lengths, BLANK, reduction="none", zero_infinity=True
     )
     return losses.to(logits.device)

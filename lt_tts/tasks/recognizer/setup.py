@@ -1,32 +1,49 @@
-"""The spec of a recogniser."""
+"""The spec of the `recognizer` task."""
 
 from lt_tts.artifacts.info import ModelInfo
-from lt_tts.data.batching.recognition import RecognitionData
+from lt_tts.data.datamodules import RecognitionData
 from lt_tts.errors import UserError
 from lt_tts.networks.recognition import TransducerNetwork
-from lt_tts.tasks.recognition import initialise, shared_arguments
+from lt_tts.tasks.recognition import build_recognition_parts, initialize_network
 from lt_tts.tasks.recognizer.data import RecognizerCorpus
-from lt_tts.tasks.recognizer.module import RecognizerTask
+from lt_tts.tasks.recognizer.module import RecognizerSettings, RecognizerTask
 from lt_tts.tasks.spec import TaskRequest, TaskSetup
 from lt_tts.text.alphabet import Alphabet
 
 
 def set_up(request: TaskRequest) -> TaskSetup:
+    """Prepare the corpus, and build the transducer, its Lightning module and its data module."""
+    settings = request.settings(RecognizerSettings)
     request.require_initial("recognizer")
-    earlier = Alphabet.from_header(request.inherited.text) if request.inherited.text else None
-    corpus = RecognizerCorpus(request.corpus, request.inherited.mel, earlier)
-    recordings, alphabet, mel = corpus.recordings, corpus.alphabet, corpus.recordings.mel
+    inherited = request.inherited
+    base_alphabet = Alphabet.from_header(inherited.text) if inherited.text else None
+    corpus = RecognizerCorpus(request.corpus, inherited.mel, base_alphabet)
+    recordings = corpus.recordings
+    alphabet = corpus.alphabet
+    mel = recordings.mel
     split = recordings.split
     data = RecognitionData(recordings, split, corpus.targets, request.corpus, request.seed)
-    arguments = shared_arguments(request, mel, n_symbols=len(alphabet.symbols))
-    if not isinstance(network := arguments["network"], TransducerNetwork):
-        raise UserError(f"model.network: {type(network).__name__} is not a transducer.")
-    module = request.module(RecognizerTask, alphabet=alphabet, **arguments)
-    initialise(request, module, mel, data, symbols=alphabet.symbols)
-    longest, text = max(c.length for c in split.train) / mel.sample_rate, alphabet.to_header()
+
+    parts = build_recognition_parts(request, mel, n_symbols=len(alphabet.symbols))
+    if not isinstance(parts["network"], TransducerNetwork):
+        raise UserError(f"model.network: {type(parts['network']).__name__} is not a transducer.")
+    options = settings.model_dump(exclude_unset=True)
+    module = request.module(RecognizerTask, alphabet=alphabet, **parts, **options)
+    initialize_network(request, module, mel, data, symbols=alphabet.symbols)
+
     info = ModelInfo(
-        kind="recognizer", networks=request.networks, mel=mel, text=text, longest_seconds=longest
+        kind="recognizer",
+        networks=request.networks,
+        mel=mel,
+        text=alphabet.to_header(),
+        longest_seconds=max(clip.length for clip in split.train) / mel.sample_rate,
     )
-    samples = data.sample_batch(request.samples["count"])
-    identity = recordings.identity(lambda utterance: utterance.text)
-    return TaskSetup(module, data, info, samples, recordings, identity, ["transcribe", "some.wav"])
+    return TaskSetup(
+        module=module,
+        data=data,
+        info=info,
+        sample_batch=data.sample_batch(request.samples.count),
+        recordings=recordings,
+        identity=recordings.identity(lambda utterance: utterance.text),
+        usage=["transcribe", "some.wav"],
+    )

@@ -1,4 +1,7 @@
-"""Setting a voice's pitch, pace and formants to a speaker's, by measuring both."""
+"""Set a voice's pitch, speaking rate and formants to a speaker's, by measuring both.
+
+Pitches in this module are natural logarithms of hertz, so a difference of two is a ratio.
+"""
 
 import logging
 import math
@@ -13,124 +16,213 @@ from lt_tts.audio.pitch import track_pitch
 from lt_tts.audio.scanning import scan
 from lt_tts.data.utterance import Utterance
 from lt_tts.data.voice_corpus import VoiceCorpus
-from lt_tts.models.vits.adaptation.data import (
+from lt_tts.models.vits.adaptation.pairs import (
+    N_MATCHED_CEPSTRA,
     ReferencePair,
-    first_seconds,
     match_frames,
-    read,
-    speech_power,
+    measure_speech_power,
+    synthesize_pair,
+    take_first_seconds,
 )
 from lt_tts.models.vits.network import Vits
-from lt_tts.models.vits.timbre import Envelopes
+from lt_tts.models.vits.timbre import EnvelopeAnalyzer
 
-_SECONDS_FOR_DIRECTION, _SECONDS_FOR_ROUNDS, _ROUNDS = 140, 50, 5
-_RIDGE, _OCTAVE_ERROR, _LEAST_VOICED_FRAMES = 0.01, 0.45, 50
-_LARGEST_STEER = 0.25  # further than this, the voice has no such speech to draw on
-_MOST_FORMANT_SHIFT, _FORMANT_STEPS = 0.12, 8
-_SLOWER = 1.05  # than the speaker, which raises the predicted quality
+# The first measurement uses more speech than each round of correction that follows it.
+_INITIAL_SECONDS = 140
+_SECONDS_PER_ROUND = 50
+_N_ROUNDS = 5
+
+_MIN_VOICED_FRAMES = 50
+# A pitch this far from the median is taken to be an octave error of the pitch tracker.
+_MAX_PITCH_DEVIATION = 0.45
+_RIDGE_PENALTY = 0.01
+# Beyond this shift, the voice has seen no such speech in its own training.
+_MAX_PITCH_SHIFT = 0.25
+# The run warns if the voice ends up farther than this from the speaker's pitch.
+_PITCH_TOLERANCE = 0.1
+
+# The formants are shifted by at most this log ratio, which is searched in so many steps each way.
+_MAX_FORMANT_SHIFT = 0.12
+_N_FORMANT_STEPS = 8
+
+# The voice is made slightly slower than the speaker, which raises its predicted quality.
+_SLOWDOWN = 1.05
 
 log = logging.getLogger(__name__)
 
 
-class _PitchSteering:
-    """Moves the prior in the direction in which the voice's own speech is higher or lower.
-
-    The decoder then gets latent frames of a kind that it was trained on, and keeps its quality.
-    """
-
-    def __init__(self, network: Vits, readings: Sequence[ReferencePair], mel: MelConfig) -> None:
-        saids = [reading.said for reading in readings]
-        pitch = torch.cat([_log_pitch(said.audio[0], mel) for said in saids])
-        usable = (pitch - pitch.nanmedian()).abs() < _OCTAVE_ERROR
-        drawn = torch.cat([said.drawn[0] for said in saids])[usable].double()
-        variance = torch.cat([said.log_std[0] for said in saids])[usable].mul(2).exp().mean(dim=0)
-        self._middle, pitch = drawn.mean(dim=0), pitch[usable].double()
-        drawn = drawn - self._middle
-        squares = drawn.T @ drawn / len(drawn) + _RIDGE * torch.eye(drawn.shape[1])
-        self._slopes = torch.linalg.solve(squares, drawn.T @ (pitch - pitch.mean()) / len(drawn))
-        # The likeliest change, under the prior, that raises the predicted log pitch by 1.
-        self._direction = variance * self._slopes / (variance * self._slopes.square()).sum()
-        weight, bias = network.encoder.prior.parameters()
-        self._weight, self._bias = weight[: len(variance), :, 0], bias[: len(variance)]
-        self._start = self._weight.double(), self._bias.double()
-
-    def set(self, shift: float, flattening: float) -> None:
-        """`flattening`, from 0 to 1, is how much of the text's own rise and fall is taken out."""
-        (weight, bias), slopes = self._start, flattening * self._slopes
-        self._weight.copy_(weight - self._direction[:, None] * (slopes @ weight))
-        self._bias.copy_(bias + self._direction * (shift - slopes @ (bias - self._middle)))
-
-
-def recorded_band(utterances: Sequence[Utterance], mel: MelConfig) -> int:
-    """Return the frequency, in hertz, up to which most of the recordings hold sound.
+def measure_bandwidth(utterances: Sequence[Utterance], mel: MelConfig) -> int:
+    """Return the frequency, in hertz, up to which most of the recordings have content.
 
     The voice must not learn the silence above a telephone's band, even from upsampled files.
     """
-    scans = [scan(each.audio, each.span) for each in utterances]
-    rate = min(median_low(each.upsampled_from or each.rate for each in scans), mel.sample_rate)
+    rates = []
+    for utterance in utterances:
+        summary = scan(utterance.audio, utterance.span)
+        rates.append(summary.upsampled_from or summary.rate)
+    rate = min(median_low(rates), mel.sample_rate)
     return 8000 if rate >= 16_000 else round(0.45 * rate)
 
 
 @torch.no_grad()
 def calibrate(network: Vits, corpus: VoiceCorpus, band: int) -> int:
-    """Changes the network's weights, and returns the `output_hop` for its timbre filter."""
+    """Change the network's weights so that it has the speaker's pitch and speaking rate.
+
+    Args:
+        network: The base voice, which is changed in place.
+        corpus: The speaker's corpus.
+        band: The result of `measure_bandwidth`.
+
+    Returns:
+        The `output_hop` with which a timbre filter moves the formants to the speaker's.
+    """
     mel = corpus.recordings.mel
 
-    def readings(seconds: float) -> list[ReferencePair]:
-        lines = first_seconds(corpus.train, seconds, mel.sample_rate)
-        return [read(network, corpus, line) for line in lines]
+    def synthesize_pairs(seconds: float) -> list[ReferencePair]:
+        lines = take_first_seconds(corpus.train, seconds, mel.sample_rate)
+        return [synthesize_pair(network, corpus, line) for line in lines]
 
-    heard = readings(_SECONDS_FOR_DIRECTION)
-    hop = _best_output_hop(heard, mel, band)
-    wanted, wanted_range = _pitch_of((each.recording for each in heard), mel)
-    reached, own_range = _pitch_of((each.said.audio[0] for each in heard), mel)
-    if math.isnan(wanted + reached):
+    pairs = synthesize_pairs(_INITIAL_SECONDS)
+    output_hop = _search_output_hop(pairs, mel, band)
+    # The resampling that moves the formants moves the pitch by the same ratio.
+    formant_shift = math.log(mel.hop_length / output_hop)
+
+    target_pitch, target_range = _measure_pitch((pair.recording for pair in pairs), mel)
+    voice_pitch, voice_range = _measure_voice_pitch(pairs, mel)
+    if math.isnan(target_pitch) or math.isnan(voice_pitch):
         log.warning("There is too little voiced speech to measure, so the pitch is left as it is.")
-    steering = None if math.isnan(wanted + reached) else _PitchSteering(network, heard, mel)
-    flattening = min(max(2 * (1 - wanted_range / (own_range + 1e-3)), 0), 1)
-    raised, shift = math.log(mel.hop_length / hop), 0.0  # the formants take the pitch with them
-    for _ in range(_ROUNDS):
-        if steering and not math.isnan(reached):
-            # A shift of every frame at once has about twice the effect that the slopes predict.
-            shift += (wanted - reached - raised) / 2
-            shift = min(max(shift, -_LARGEST_STEER), _LARGEST_STEER)
-            steering.set(shift, flattening)
-        made = sum(len(speech_power(each.said.audio[0], mel.hop_length)) for each in heard)
-        real = sum(len(speech_power(each.recording, hop)) for each in heard)
-        network.durations.stretch(min(max(_SLOWER * real / made, 0.8), 1.25))
-        heard = readings(_SECONDS_FOR_ROUNDS)
-        reached = _pitch_of((each.said.audio[0] for each in heard), mel)[0]
+        steering = None
+    else:
+        steering = _PitchSteering(network, pairs, mel)
+    flattening = _clamp(2 * (1 - target_range / (voice_range + 1e-3)), 0, 1)
+
+    pitch_shift = 0.0
+    for _ in range(_N_ROUNDS):
+        if steering and not math.isnan(voice_pitch):
+            # Shifting every frame at once has about twice the effect that the regression predicts.
+            pitch_shift += (target_pitch - voice_pitch - formant_shift) / 2
+            pitch_shift = _clamp(pitch_shift, -_MAX_PITCH_SHIFT, _MAX_PITCH_SHIFT)
+            steering.apply(pitch_shift, flattening)
+        _match_speaking_rate(network, pairs, mel.hop_length, output_hop)
+        pairs = synthesize_pairs(_SECONDS_PER_ROUND)
+        voice_pitch, _ = _measure_voice_pitch(pairs, mel)
+
     log.info(
         "The voice is now at %.0f Hz (the speaker: %.0f Hz), with its formants moved by %+.0f%%.",
-        *(math.exp(reached + raised), math.exp(wanted), 100 * math.expm1(raised)),
+        math.exp(voice_pitch + formant_shift),
+        math.exp(target_pitch),
+        100 * math.expm1(formant_shift),
     )
-    if abs(wanted - reached - raised) > 0.1:
-        log.warning("This base cannot reach the speaker's pitch. Give init_from a nearer voice.")
-    return hop
+    if abs(target_pitch - voice_pitch - formant_shift) > _PITCH_TOLERANCE:
+        log.warning(
+            "This base voice cannot reach the speaker's pitch. Set init_from to a voice whose "
+            "pitch is closer."
+        )
+    return output_hop
 
 
-def _best_output_hop(readings: Sequence[ReferencePair], mel: MelConfig, band: int) -> int:
-    def distance(hop: int) -> float:
-        analysis = Envelopes(mel.sample_rate, mel.hop_length, hop, 14, band)
-        return sum(match_frames(*each.envelopes(analysis))[1] for each in readings)
+class _PitchSteering:
+    """Changes a voice's pitch by moving its prior along a direction in the latent space.
 
-    steps = sorted(range(-_FORMANT_STEPS, _FORMANT_STEPS + 1), key=abs)
-    factors = [math.exp(_MOST_FORMANT_SHIFT * step / _FORMANT_STEPS) for step in steps]
-    return min(
-        dict.fromkeys(2 * round(mel.hop_length * each / 2) for each in factors), key=distance
-    )
+    The direction comes from a linear regression of the voice's own pitch on its latent frames. The
+    decoder therefore still gets latents like those that it was trained on, and keeps its quality.
+
+    Args:
+        network: The voice, whose prior projection `apply` changes.
+        pairs: Speech that the voice has synthesized.
+        mel: The voice's frame settings.
+    """
+
+    def __init__(self, network: Vits, pairs: Sequence[ReferencePair], mel: MelConfig) -> None:
+        outputs = [pair.synthesized for pair in pairs]
+        pitch = torch.cat([_track_log_pitch(output.audio[0], mel) for output in outputs])
+        is_usable = (pitch - pitch.nanmedian()).abs() < _MAX_PITCH_DEVIATION
+        pitch = pitch[is_usable].double()
+        latents = torch.cat([output.prior_sample[0] for output in outputs])[is_usable].double()
+        log_std = torch.cat([output.prior_log_std[0] for output in outputs])[is_usable]
+        variance = (2 * log_std).exp().mean(dim=0)
+        n_frames, width = latents.shape
+
+        self._latent_mean = latents.mean(dim=0)
+        centered = latents - self._latent_mean
+        covariance = centered.T @ centered / n_frames + _RIDGE_PENALTY * torch.eye(width)
+        cross_covariance = centered.T @ (pitch - pitch.mean()) / n_frames
+        self._slopes = torch.linalg.solve(covariance, cross_covariance)
+        # Under the prior, this is the most likely change that raises the predicted pitch by 1.
+        self._direction = variance * self._slopes / (variance * self._slopes.square()).sum()
+
+        # These are views of the half of the prior's projection that computes the means.
+        weight, bias = network.encoder.prior.parameters()
+        self._weight = weight[:width, :, 0]
+        self._bias = bias[:width]
+        self._original_weight = self._weight.double()
+        self._original_bias = self._bias.double()
+
+    def apply(self, shift: float, flattening: float) -> None:
+        """Rewrite the prior's projection, starting from its original weights.
+
+        Args:
+            shift: The amount to add to the predicted pitch.
+            flattening: The fraction, from 0 to 1, of the text-dependent intonation to remove.
+        """
+        slopes = flattening * self._slopes
+        weight = self._original_weight
+        bias = self._original_bias
+        self._weight.copy_(weight - self._direction[:, None] * (slopes @ weight))
+        self._bias.copy_(bias + self._direction * (shift - slopes @ (bias - self._latent_mean)))
 
 
-def _log_pitch(audio: Tensor, mel: MelConfig) -> Tensor:
-    """For each frame, and NaN where it is unvoiced."""
+def _search_output_hop(pairs: Sequence[ReferencePair], mel: MelConfig, band: int) -> int:
+    """Return the even hop at which the voice's envelopes are closest to the speaker's."""
+
+    def measure_distance(hop: int) -> float:
+        analyzer = EnvelopeAnalyzer(mel.sample_rate, mel.hop_length, hop, N_MATCHED_CEPSTRA, band)
+        distances = []
+        for pair in pairs:
+            _, distance = match_frames(*pair.compute_envelopes(analyzer))
+            distances.append(distance)
+        return sum(distances)
+
+    # The smallest shifts come first, so that they win ties.
+    candidates = []
+    for step in sorted(range(-_N_FORMANT_STEPS, _N_FORMANT_STEPS + 1), key=abs):
+        ratio = math.exp(_MAX_FORMANT_SHIFT * step / _N_FORMANT_STEPS)
+        hop = 2 * round(mel.hop_length * ratio / 2)
+        if hop not in candidates:
+            candidates.append(hop)
+    return min(candidates, key=measure_distance)
+
+
+def _match_speaking_rate(
+    network: Vits, pairs: Sequence[ReferencePair], hop: int, output_hop: int
+) -> None:
+    """Scale the voice's durations toward the speaker's, comparing speech time without pauses."""
+    synthesized_frames = 0
+    recorded_frames = 0
+    for pair in pairs:
+        synthesized_frames += len(measure_speech_power(pair.synthesized.audio[0], hop))
+        recorded_frames += len(measure_speech_power(pair.recording, output_hop))
+    network.durations.stretch(_clamp(_SLOWDOWN * recorded_frames / synthesized_frames, 0.8, 1.25))
+
+
+def _measure_voice_pitch(pairs: Sequence[ReferencePair], mel: MelConfig) -> tuple[float, float]:
+    return _measure_pitch((pair.synthesized.audio[0] for pair in pairs), mel)
+
+
+def _measure_pitch(waveforms: Iterable[Tensor], mel: MelConfig) -> tuple[float, float]:
+    """Return the median and the interquartile range of the pitch, or NaN if little is voiced."""
+    pitch = torch.cat([_track_log_pitch(audio, mel) for audio in waveforms])
+    if (~pitch.isnan()).sum() < _MIN_VOICED_FRAMES:
+        return math.nan, math.nan
+    lower, median, upper = pitch.nanquantile(torch.tensor([0.25, 0.5, 0.75])).tolist()
+    return median, upper - lower
+
+
+def _track_log_pitch(audio: Tensor, mel: MelConfig) -> Tensor:
+    """Return the pitch of each frame, with NaN where it is unvoiced."""
     hertz = torch.from_numpy(track_pitch(audio.numpy(), mel, len(audio) // mel.hop_length))
     return hertz.log().masked_fill(hertz == 0, math.nan)
 
 
-def _pitch_of(signals: Iterable[Tensor], mel: MelConfig) -> tuple[float, float]:
-    """The median log pitch, and the range of its middle half."""
-    pitch = torch.cat([_log_pitch(audio, mel) for audio in signals])
-    if (~pitch.isnan()).sum() < _LEAST_VOICED_FRAMES:
-        return math.nan, math.nan
-    low, middle, high = pitch.nanquantile(torch.tensor([0.25, 0.5, 0.75])).tolist()
-    return middle, high - low
+def _clamp(value: float, minimum: float, maximum: float) -> float:
+    return min(max(value, minimum), maximum)

@@ -1,10 +1,11 @@
-"""Training a VITS's timbre filter, with the rest of the network as it is."""
+"""The `adaptation` task, which trains a timbre filter on top of a frozen, calibrated VITS."""
 
 import logging
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
+from pydantic import Field
 from torch import Tensor
 
 from lt_tts.artifacts.checkpoint import weights_of
@@ -12,24 +13,62 @@ from lt_tts.artifacts.run_folder import ModelFile
 from lt_tts.audio import MelTransform
 from lt_tts.engine import Losses, Seq2SeqModule
 from lt_tts.engine.media import Media
-from lt_tts.errors import UserError, abridged, construct
-from lt_tts.models.vits.adaptation.calibration import calibrate, recorded_band
+from lt_tts.errors import UserError, construct, format_list
+from lt_tts.models.vits.adaptation.calibration import calibrate, measure_bandwidth
 from lt_tts.models.vits.adaptation.data import AdaptationData
 from lt_tts.models.vits.network import Vits
-from lt_tts.models.vits.setup import VitsParts
-from lt_tts.models.vits.task import READ_HERE, Batch, show, speak
+from lt_tts.models.vits.setup import VitsBuilder
+from lt_tts.models.vits.task import CommonSettings, build_sample_media
 from lt_tts.models.vits.timbre import TimbreFilter
+from lt_tts.networks.acoustic import Batch
 from lt_tts.nn.frames import length_mask
-from lt_tts.tasks.restoring import RestorableTask, saved_network
+from lt_tts.settings import Arguments, Number, PositiveInt, Settings
+from lt_tts.tasks.acoustic.module import synthesize_with_defaults
+from lt_tts.tasks.base import RestorableTask, build_saved_network, count_frames_and_seconds
 from lt_tts.tasks.spec import TaskRequest, TaskSetup
 from lt_tts.tasks.speech_scores import SCORE_MODES, SpeechScores
-from lt_tts.tasks.throughput import frames_and_seconds
 from lt_tts.text.locales import family_of
 from lt_tts.text.tokenizer import Tokenizer
 
+# The bandwidth of the corpus is measured on this many clips.
+_BANDWIDTH_CLIPS = 25
+
+log = logging.getLogger(__name__)
+
+
+class TimbreSettings(Settings):
+    """The `model.timbre` section. `TimbreFilter` describes each key, and has its default."""
+
+    cepstra: PositiveInt | None = None
+    width: PositiveInt | None = None
+    kernel: PositiveInt | None = None
+    limit: Annotated[Number, Field(ge=0.01)] | None = None
+    dropout: Annotated[Number, Field(ge=0, le=1)] | None = None
+
+
+class AdaptationSettings(CommonSettings):
+    """The keys of `model` that the spec of adaptation reads.
+
+    Args:
+        network: The class of a `Vits`, and the arguments that it does not take from its base.
+        timbre: The arguments of the timbre filter that are not measured.
+    """
+
+    network: Arguments
+    timbre: TimbreSettings = Field(default_factory=TimbreSettings)
+
 
 class AdaptationTask(RestorableTask, Seq2SeqModule):
-    """Trains on the batches of `AdaptationData`."""
+    """Trains a voice's timbre filter to turn its spectral envelopes into the speaker's.
+
+    It takes the batches of `AdaptationData`, whose `source` and `target` envelopes have the shape
+    (batch, frames, cepstra).
+
+    Args:
+        network: A voice that has a timbre filter.
+        mel: The transform for the samples' spectrograms.
+        engine_options: The arguments of `Seq2SeqModule`.
+    """
 
     network: Vits
     loss_names = ("envelope", "variance")
@@ -42,98 +81,127 @@ class AdaptationTask(RestorableTask, Seq2SeqModule):
 
     @classmethod
     def _rebuild(cls, request: TaskRequest) -> Self:
-        network, mel = saved_network(request), MelTransform(request.base_model.mel_config)
-        return request.module(cls, *READ_HERE, "timbre", network=network, mel=mel)
+        request.settings(AdaptationSettings)  # This keeps its keys out of the module's arguments.
+        network = build_saved_network(request)
+        return request.module(cls, network=network, mel=MelTransform(request.base_model.mel_config))
 
     def losses(self, batch: Batch) -> Losses:
         timbre = self.network.timbre
-        assert timbre
-        made, real, basis = batch["made"], batch["real"], timbre.envelopes.basis
-        mask = length_mask(batch["frames"], made.shape[1])[..., None].to(made.dtype)
-        changed = made + timbre.gains(made, batch["prior"], mask) @ basis
-        distances = ((changed - real) @ basis.T).abs() * mask
-        # The nearest envelope on average is a blurred one, so the variances must match too.
-        ratios = _log_variance(changed, mask) - _log_variance(real, mask)
+        assert timbre is not None
+        basis = timbre.envelopes.basis
+        source = batch["source"]
+        target = batch["target"]
+        mask = length_mask(batch["frames"], source.shape[1])[..., None].to(source.dtype)
+
+        predicted = source + timbre.predict_log_gains(source, batch["prior"], mask) @ basis
+        log_mel_errors = ((predicted - target) @ basis.T).abs() * mask
+        # The envelope with the lowest mean error is over-smoothed, so the variance must match too.
+        log_ratios = _compute_log_variance(predicted, mask) - _compute_log_variance(target, mask)
         return {
-            "envelope": (distances.float().mean(dim=-1).sum(), batch["frames"].sum()),
-            "variance": ratios.abs().mean(dim=-1) / 2,
+            "envelope": (log_mel_errors.float().mean(dim=-1).sum(), batch["frames"].sum()),
+            "variance": log_ratios.abs().mean(dim=-1) / 2,
         }
 
     def scores(self, batch: Batch) -> Losses:
         if not self.speech_scores:
             return None
-        return self.speech_scores(self, batch, lambda one: speak(self.network, one).audio)
+        return self.speech_scores(
+            self, batch, lambda example: synthesize_with_defaults(self.network, example).audio
+        )
 
     def sample(self, batch: Mapping[str, Batch]) -> dict[str, Media]:
+        """Return audio and plots for each named batch of one."""
         media: dict[str, Media] = {}
         for name, example in batch.items():
-            media |= show(name, example, speak(self.network, example), None, self.mel)
+            media |= build_sample_media(self.network, self.mel, name, example)
         return media
 
     def throughput(self, batch: Batch) -> dict[str, Tensor]:
-        return frames_and_seconds(batch["frames"], self.mel.config)
+        return count_frames_and_seconds(batch["frames"], self.mel.config)
 
 
-def _log_variance(values: Tensor, mask: Tensor) -> Tensor:
-    """Over each example's frames: (batch, cepstra)."""
-    shares = mask / mask.sum(dim=1, keepdim=True)
-    deviations = values - (values * shares).sum(dim=1, keepdim=True)
-    return ((deviations.square() * shares).sum(dim=1) + 1e-3).log()
-
-
-# The spec of an adapted voice.
-
-_CLIPS_SCANNED = 25
-
-log = logging.getLogger(__name__)
+def _compute_log_variance(envelopes: Tensor, mask: Tensor) -> Tensor:
+    """Return the log variance over each example's frames, with shape (batch, cepstra)."""
+    weights = mask / mask.sum(dim=1, keepdim=True)
+    deviations = envelopes - (envelopes * weights).sum(dim=1, keepdim=True)
+    return ((deviations.square() * weights).sum(dim=1) + 1e-3).log()
 
 
 def set_up(request: TaskRequest) -> TaskSetup:
-    parts = VitsParts(request, "network", trains_encoder=False)
-    network, corpus, mel = parts.network.eval(), parts.corpus, parts.mel
-    if len(corpus.speakers) > 1:
-        raise UserError(
-            f"Adaptation makes one voice, and the corpus has {abridged(corpus.speakers)}. "
-            "Give it one speaker's recordings, or train model=vits_finetune on a GPU."
-        )
-    if mel != parts.request.base_model.mel:
-        raise UserError("Adaptation keeps its base's sample rate and frames. Leave data.mel out.")
-    if base := parts.request.initial:
-        _require_known_symbols(base, corpus.frontend.tokenizer)
-    scores, settings = SpeechScores.of(request, corpus), dict(request.model["timbre"])
+    """Calibrate the base voice to the speaker, and prepare to train its timbre filter."""
+    settings = request.settings(AdaptationSettings)
+    builder = VitsBuilder(request, settings, "network", settings.network, trains_encoder=False)
+    request = builder.request
+    network = builder.network.eval()
+    corpus = builder.corpus
+    _check_adaptable(builder)
+    speech_scores = SpeechScores.from_request(request, corpus)
 
     if request.resumed:
-        band = request.base_model.networks["network"]["timbre"]["band"]
+        timbre_arguments = dict(request.base_model.networks["network"]["timbre"])
+        timbre = _build_timbre_filter(builder, timbre_arguments)
+        network.timbre = timbre
+        weights = weights_of(request.resumed.checkpoint, "network", prefer_average=False)
+        network.load_state_dict(weights)
     else:
-        band = recorded_band([line.clip.utterance for line in corpus.train[:_CLIPS_SCANNED]], mel)
+        timbre_arguments = _calibrate_base_voice(builder, settings.timbre)
+        timbre = _build_timbre_filter(builder, timbre_arguments)
+        network.timbre = timbre
+    request.networks["network"] = request.networks["network"] | {"timbre": timbre_arguments}
 
-    def timbre_filter(output_hop: int) -> TimbreFilter:
-        settings.update(sample_rate=mel.sample_rate, output_hop=output_hop, band=band)
-        sizes = {"prior_width": network.encoder.symbols.embedding_dim, "hop": mel.hop_length}
-        return construct("model.timbre", TimbreFilter, settings | sizes)
-
-    if request.resumed:
-        settings = dict(request.base_model.networks["network"]["timbre"])
-        network.timbre = timbre = timbre_filter(settings["output_hop"])
-        network.load_state_dict(weights_of(request.resumed.checkpoint, "network", False))
-    else:
-        timbre_filter(mel.hop_length)  # so that bad settings fail before the slow part
-        parts.load_base({"network": network})
-        log.info("Measuring the speaker's pitch, pace and formants.")
-        network.timbre = timbre = timbre_filter(calibrate(network, corpus, band))
     log.info("Reading the transcripts with that voice, to compare it with the recordings.")
     data = AdaptationData(network, timbre.envelopes, corpus, request.corpus, request.seed)
-    timbre.mean, timbre.offset = data.means[0], data.means[1] - data.means[0]
-    request.networks["network"] = request.networks["network"] | {"timbre": settings}
-    module = request.module(
-        AdaptationTask, *READ_HERE, "timbre", network=network.train(), mel=MelTransform(mel)
-    )
-    module.speech_scores = scores
-    return replace(parts.setup(module), data=data)
+    timbre.mean = data.source_mean
+    timbre.offset = data.target_mean - data.source_mean
+
+    module = request.module(AdaptationTask, network=network.train(), mel=MelTransform(builder.mel))
+    module.speech_scores = speech_scores
+    return replace(builder.build_setup(module), data=data)
 
 
-def _require_known_symbols(base: ModelFile, tokenizer: Tokenizer) -> None:
-    """Adaptation does not train the text encoder, so it cannot learn another way to read."""
+def _calibrate_base_voice(builder: VitsBuilder, settings: TimbreSettings) -> dict[str, Any]:
+    """Load and calibrate the base voice, and return the arguments of its timbre filter."""
+    corpus = builder.corpus
+    mel = builder.mel
+    utterances = [line.clip.utterance for line in corpus.train[:_BANDWIDTH_CLIPS]]
+    band = measure_bandwidth(utterances, mel)
+    arguments = settings.non_null()
+    arguments.update(sample_rate=mel.sample_rate, output_hop=mel.hop_length, band=band)
+    # A trial filter reports unusable settings before the slow part. It draws random numbers, so the
+    # real filter's initial weights depend on it.
+    _build_timbre_filter(builder, arguments)
+
+    builder.load_base_weights({"network": builder.network})
+    log.info("Measuring the speaker's pitch, pace and formants.")
+    arguments["output_hop"] = calibrate(builder.network, corpus, band)
+    return arguments
+
+
+def _build_timbre_filter(builder: VitsBuilder, arguments: Mapping[str, Any]) -> TimbreFilter:
+    sizes = {
+        "prior_width": builder.network.encoder.symbols.embedding_dim,
+        "hop": builder.mel.hop_length,
+    }
+    return construct("model.timbre", TimbreFilter, {**arguments, **sizes})
+
+
+def _check_adaptable(builder: VitsBuilder) -> None:
+    """Raise a `UserError` if the corpus needs a change that adaptation cannot make."""
+    request = builder.request
+    speakers = builder.corpus.speakers
+    if len(speakers) > 1:
+        raise UserError(
+            f"Adaptation makes one voice, but the corpus has {format_list(speakers)}. "
+            "Give it one speaker's recordings, or train model=vits_finetune on a GPU."
+        )
+    if builder.mel != request.base_model.mel:
+        raise UserError("Adaptation keeps its base's sample rate and frames. Leave data.mel out.")
+    if request.initial:
+        _check_same_symbols(request.initial, builder.corpus.frontend.tokenizer)
+
+
+def _check_same_symbols(base: ModelFile, tokenizer: Tokenizer) -> None:
+    """Refuse another language or kind of symbol, since the text encoder is not trained."""
     text = base.info.text
     base_reads_phonemes = bool(text["phonemes"] or text.get("as_written"))
     if base_reads_phonemes != (tokenizer.phonemes or tokenizer.as_written):
@@ -142,9 +210,10 @@ def _require_known_symbols(base: ModelFile, tokenizer: Tokenizer) -> None:
             f"{base.path} reads {kind}, and adaptation cannot change that. Leave out "
             "data.text.phonemes and data.text.as_written, or train model=vits_finetune."
         )
-    theirs, ours = text["language"], tokenizer.language
-    if theirs and ours and family_of(theirs) != family_of(ours):
+    base_language = text["language"]
+    language = tokenizer.language
+    if base_language and language and family_of(base_language) != family_of(language):
         raise UserError(
-            f"{base.path} speaks {theirs}, and adaptation cannot teach it {ours}. Leave out "
-            "init_from to start from a voice of that language, or train model=vits_finetune."
+            f"{base.path} speaks {base_language}, and adaptation cannot teach it {language}. Leave "
+            "out init_from to start from a voice of that language, or train model=vits_finetune."
         )
