@@ -1,94 +1,111 @@
+"""Tests of monotonic alignment search, the learned aligner and the attention's alignment score."""
+
 import itertools
 import random
 
 import pytest
 import torch
+from torch.nn import functional
+from torch.nn.utils.rnn import pad_sequence
 
-from lt_tts.models.tacotron2.attention import POOR_ALIGNMENT, alignment_score, attention_durations
-from lt_tts.networks.parallel import hard_alignment
-from lt_tts.nn.aligner import Aligner, search_durations
+from lt_tts.models.tacotron2.attention import (
+    MIN_MEAN_SCORE,
+    alignment_score,
+    attention_to_durations,
+)
+from lt_tts.nn.aligner import Aligner, hard_alignment, search_durations
 from lt_tts.text.symbol_types import MUTE, PAUSE, SOUND, symbol_types_of
 
 
-def best_by_brute_force(scores, symbol_types):
-    frames = len(scores)
-    choices = {MUTE: [0], SOUND: range(1, frames + 1), PAUSE: range(frames + 1)}
+def search_by_brute_force(scores, symbol_types):
+    n_frames = len(scores)
+    allowed = {MUTE: [0], SOUND: range(1, n_frames + 1), PAUSE: range(n_frames + 1)}
 
-    def total(durations):
-        owners = [place for place, count in enumerate(durations) for _ in range(count)]
-        return sum(scores[frame][owner] for frame, owner in enumerate(owners))
+    def total_score(durations):
+        path = []
+        for symbol, duration in enumerate(durations):
+            path += [symbol] * duration
+        return sum(scores[frame][symbol] for frame, symbol in enumerate(path))
 
-    every = itertools.product(*(choices[kind] for kind in symbol_types))
-    return list(max((durations for durations in every if sum(durations) == frames), key=total))
+    combinations = itertools.product(*(allowed[symbol_type] for symbol_type in symbol_types))
+    candidates = [durations for durations in combinations if sum(durations) == n_frames]
+    return list(max(candidates, key=total_score))
 
 
-def test_the_search_finds_what_brute_force_finds_in_padded_batches():
-    chance = random.Random(0)
+def pad_to_five(values, padding):
+    return values + [padding] * (5 - len(values))
+
+
+def test_search_matches_brute_force_on_padded_batches():
+    rng = random.Random(0)
     for _ in range(40):
-        texts = [chance.sample("ab,  \u02c8", chance.randint(0, 4)) for _ in range(4)]
+        texts = [rng.sample("ab,  \u02c8", rng.randint(0, 4)) for _ in range(4)]
         for text in texts:
-            text.insert(chance.randint(0, len(text)), "c")
-        timings = [symbol_types_of(text) for text in texts]
-        frames = [chance.randint(symbol_types.count(SOUND), 7) for symbol_types in timings]
+            text.insert(rng.randint(0, len(text)), "c")
+        all_types = [symbol_types_of(text) for text in texts]
+        frames = [rng.randint(symbol_types.count(SOUND), 7) for symbol_types in all_types]
         scores = torch.randn(4, 7, 5)
-        padded = torch.tensor(
-            [symbol_types + [MUTE] * (5 - len(symbol_types)) for symbol_types in timings]
-        )
-        found = search_durations(scores, padded, torch.tensor(frames)).tolist()
-        for row, symbol_types, count, values in zip(found, timings, frames, scores, strict=True):
-            expected = best_by_brute_force(values[:count].tolist(), symbol_types)
-            assert row == expected + [0] * (5 - len(symbol_types))
+        padded_types = torch.tensor([pad_to_five(symbol_types, MUTE) for symbol_types in all_types])
+
+        durations = search_durations(scores, padded_types, torch.tensor(frames)).tolist()
+        for row, symbol_types in enumerate(all_types):
+            expected = search_by_brute_force(scores[row, : frames[row]].tolist(), symbol_types)
+            assert durations[row] == pad_to_five(expected, 0)
 
 
-def test_scores_that_are_not_finite_still_share_out_every_frame():
+def test_search_assigns_every_frame_when_scores_are_nan():
+    scores = torch.full((1, 6, 4), torch.nan)
     symbol_types = torch.tensor([[PAUSE, SOUND, SOUND, PAUSE]])
-    assert (
-        search_durations(torch.full((1, 6, 4), torch.nan), symbol_types, torch.tensor([6])).sum()
-        == 6
-    )
+    assert search_durations(scores, symbol_types, torch.tensor([6])).sum() == 6
 
 
-def test_the_aligner_recovers_the_durations_of_made_up_speech():
+def test_aligner_recovers_the_durations_of_synthetic_speech():
     spectra = torch.randn(8, 4).repeat_interleave(5, dim=1)
-    spectra[0] = -4  # silence
+    spectra[0] = -4  # Symbol 0 is silence.
     symbols = torch.stack([torch.randperm(7) + 1 for _ in range(32)])
-    symbols = torch.nn.functional.pad(symbols, (1, 1))
-    truth = torch.randint(3, 12, symbols.shape)
-    rows = [spectra[s.repeat_interleave(d)] for s, d in zip(symbols, truth, strict=True)]
-    mel = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True)
+    symbols = functional.pad(symbols, (1, 1))
+    true_durations = torch.randint(3, 12, symbols.shape)
+    utterances = []
+    for text, durations in zip(symbols, true_durations, strict=True):
+        utterances.append(spectra[text.repeat_interleave(durations)])
+    mel = pad_sequence(utterances, batch_first=True)
     mel += 0.2 * torch.randn_like(mel)
-    symbol_types, frames = torch.where(symbols > 0, SOUND, PAUSE), truth.sum(dim=1)
-    real = torch.arange(mel.shape[1]) < frames[:, None]
+    symbol_types = torch.where(symbols > 0, SOUND, PAUSE)
+    frames = true_durations.sum(dim=1)
+    mask = torch.arange(mel.shape[1]) < frames[:, None]
+
     aligner = Aligner(8, 20)
     optimizer = torch.optim.Adam(aligner.parameters(), 2e-3)
-    errors = []
+    boundary_errors = []
     for _ in range(100):
-        durations, cost = aligner(symbols, symbol_types, mel, frames, None)
-        errors.append(float((durations.cumsum(1) - truth.cumsum(1)).abs().float().mean()))
+        durations, loss = aligner(symbols, symbol_types, mel, frames, None)
+        differences = durations.cumsum(1) - true_durations.cumsum(1)
+        boundary_errors.append(float(differences.abs().float().mean()))
         optimizer.zero_grad()
-        cost[real].mean().backward()
+        loss[mask].mean().backward()
         optimizer.step()
-    assert errors[0] > 1.5
-    assert errors[-1] < 0.7
+    assert boundary_errors[0] > 1.5
+    assert boundary_errors[-1] < 0.7
 
 
-@pytest.mark.parametrize("kind", ["clear", "spread", "stuck", "backwards", "even pace"])
-def test_only_attention_that_follows_the_text_scores_well(kind):
-    truth = torch.cat([torch.randint(2, 5, (20,)), torch.randint(5, 9, (20,))])
-    clear = hard_alignment(truth)
+@pytest.mark.parametrize("kind", ["aligned", "uniform", "stuck", "reversed", "constant rate"])
+def test_only_aligned_attention_scores_well(kind):
+    durations = torch.cat([torch.randint(2, 5, (20,)), torch.randint(5, 9, (20,))])
+    aligned = hard_alignment(durations)
+    n_frames = len(aligned)
     attention = {
-        "clear": clear,
-        "spread": torch.ones_like(clear) / 40,
-        "stuck": clear[:1].expand_as(clear),
-        "backwards": clear.flip(0),
-        "even pace": torch.eye(40)[torch.arange(len(clear)) * 40 // len(clear)],
+        "aligned": aligned,
+        "uniform": torch.ones_like(aligned) / 40,
+        "stuck": aligned[:1].expand_as(aligned),
+        "reversed": aligned.flip(0),
+        "constant rate": torch.eye(40)[torch.arange(n_frames) * 40 // n_frames],
     }[kind]
-    symbol_types, frames = torch.full((1, 40), SOUND), torch.tensor([len(attention)])
-    score = alignment_score(attention[None], truth[None], symbol_types)
-    if kind == "clear":
-        assert (
-            attention_durations(attention[None], symbol_types, frames)[0].tolist() == truth.tolist()
-        )
+    symbol_types = torch.full((1, 40), SOUND)
+
+    score = alignment_score(attention[None], durations[None], symbol_types)
+    if kind == "aligned":
+        extracted = attention_to_durations(attention[None], symbol_types, torch.tensor([n_frames]))
+        assert extracted[0].tolist() == durations.tolist()
         assert score == pytest.approx(1)
     else:
-        assert score < POOR_ALIGNMENT
+        assert score < MIN_MEAN_SCORE

@@ -1,3 +1,5 @@
+"""Tests of the RNN-Transducer, its searches, and the x-vector classifier."""
+
 import math
 from itertools import product
 
@@ -5,102 +7,118 @@ import pytest
 import torch
 
 from lt_tts.losses import transducer_loss
-from lt_tts.models.rnnt.decoding import MOST_SYMBOLS_A_STEP, BeamSearch, new_search
+from lt_tts.models.rnnt.decoding import MAX_SYMBOLS_PER_STEP, BeamSearch
 from lt_tts.models.rnnt.network import Transducer
 from lt_tts.models.x_vector.network import XVector
+from lt_tts.networks.recognition import BLANK
 
 SMALL = {"width": 12, "predictor_width": 8, "joint_width": 8, "upper_layers": 2, "tail_frames": 3}
 
 
 @pytest.fixture(autouse=True)
-def _without_gradients():
+def _disable_gradients():
     with torch.no_grad():
         yield
 
 
-def transducer(symbols=4, blank_bias=0.0, **options):
-    network = Transducer(5, symbols, **SMALL | options).double().eval()
+def build_transducer(n_symbols=4, blank_bias=0.0, **options):
+    network = Transducer(5, n_symbols, **SMALL, **options).double().eval()
     network.joint.symbols.weight.mul_(6)
-    network.joint.symbols.bias[0] += blank_bias
+    network.joint.symbols.bias[BLANK] += blank_bias
     network.silence.fill_(-2)
     return network
 
 
-def encoded(network, frames):
-    return network.encode(torch.randn(1, frames, 5).double(), torch.tensor([frames]))[0][0]
+def encode_noise(network, frames):
+    encoded, _ = network.encode(torch.randn(1, frames, 5).double(), torch.tensor([frames]))
+    return encoded[0]
 
 
-def logits_for(network, steps, labels):
-    history = torch.tensor([[0, *labels]])
-    predicted, _ = network.predictor(history, network.predictor.start(1))
-    return network.joint(steps[:, None], predicted)
+def compute_logits(network, encoded, labels):
+    history = torch.tensor([[BLANK, *labels]])
+    predicted, _ = network.predictor(history, network.predictor.initial_state(1))
+    return network.joint(encoded[:, None], predicted)
 
 
-@pytest.mark.parametrize(("stacked", "reduction"), [(2, 2), (1, 1), (3, 2)])
-def test_an_utterance_is_encoded_alike_alone_in_a_batch_and_in_chunks(stacked, reduction):
-    network = transducer(stacked_frames=stacked, reduction=reduction)
-    mel, frames = torch.randn(3, 30, 5).double(), torch.tensor([30, 13, 1])
-    together, steps = network.encode(mel, frames)
+@pytest.mark.parametrize(("stacked_frames", "reduction"), [(2, 2), (1, 1), (3, 2)])
+def test_chunked_encoding_matches_batched_encoding(stacked_frames, reduction):
+    network = build_transducer(stacked_frames=stacked_frames, reduction=reduction)
+    stride = stacked_frames * reduction
+    mel = torch.randn(3, 30, 5).double()
+    frames = torch.tensor([30, 13, 1])
+    batched, steps = network.encode(mel, frames)
     for row, length in enumerate(frames.tolist()):
-        closing = torch.full((1, network.closing_frames(length), 5), -2.0)
-        whole = torch.cat([mel[row : row + 1, :length], closing], dim=1)
-        state, pieces = network.encoder.start(1), []
-        for chunk in whole.split(stacked * reduction, dim=1):
-            piece, state = network.encode_chunk(chunk, state)
-            pieces.append(piece[0])
-        assert len(pieces) == steps[row] == math.ceil((length + 3) / (stacked * reduction))
-        torch.testing.assert_close(torch.cat(pieces), together[row, : steps[row]])
+        silence = torch.full((1, network.closing_frames(length), 5), -2.0)
+        utterance = torch.cat([mel[row : row + 1, :length], silence], dim=1)
+        state = network.initial_state(1)
+        outputs = []
+        for chunk in utterance.split(stride, dim=1):
+            output, state = network.encode_chunk(chunk, state)
+            outputs.append(output[0])
+        assert len(outputs) == steps[row] == math.ceil((length + 3) / stride)
+        torch.testing.assert_close(torch.cat(outputs), batched[row, : steps[row]])
 
 
 @pytest.mark.parametrize("blank_bias", [-50, 0, 0.5, 50])
-def test_greedy_search_is_the_plain_loop(blank_bias):
-    network = transducer(blank_bias=blank_bias)
-    steps, written = encoded(network, 160 if blank_bias >= 0 else 8), []
-    for step in steps:
-        for _ in range(MOST_SYMBOLS_A_STEP):
-            if not (symbol := int(logits_for(network, step[None], written)[0, -1].argmax())):
+def test_greedy_search_matches_a_plain_loop(blank_bias):
+    network = build_transducer(blank_bias=blank_bias)
+    encoded = encode_noise(network, 160 if blank_bias >= 0 else 8)
+    expected = []
+    for step in encoded:
+        for _ in range(MAX_SYMBOLS_PER_STEP):
+            symbol = int(compute_logits(network, step[None], expected)[0, -1].argmax())
+            if symbol == BLANK:
                 break
-            written.append(symbol)
-    search = new_search(network, 1)
-    search.advance(steps)
-    assert search.best == written
-    assert bool(written) == (blank_bias < 50)
+            expected.append(symbol)
+
+    search = network.create_search(1)
+    search.advance(encoded)
+    assert search.best == expected
+    assert bool(expected) == (blank_bias < 50)
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_a_wide_beam_gives_each_transcript_its_whole_probability(seed):
+def test_wide_beam_computes_exact_transcript_probabilities(seed):
     torch.manual_seed(seed)
-    network = transducer(symbols=3, blank_bias=1)
-    steps = encoded(network, 5)
-    search = BeamSearch(network, width=10_000, most_symbols=4)
-    search.advance(steps)
-    exact = {}
+    network = build_transducer(n_symbols=3, blank_bias=1)
+    encoded = encode_noise(network, 5)
+    steps = torch.tensor([len(encoded)])
+    expected = {}
     for length in range(5):
         for labels in product((1, 2), repeat=length):
-            sizes = torch.tensor([len(steps)]), torch.tensor([length])
-            logits = logits_for(network, steps, labels)[None]
-            exact[labels] = -float(transducer_loss(logits, torch.tensor([labels]), *sizes))
-    found = {labels: search.scores["".join(map(chr, labels))] for labels in exact}
-    assert found == pytest.approx(exact, abs=1e-5)
-    narrow = new_search(network, 8)
-    narrow.advance(steps)
-    assert tuple(narrow.best) == tuple(search.best) == max(exact, key=exact.get)
+            logits = compute_logits(network, encoded, labels)[None]
+            loss = transducer_loss(logits, torch.tensor([labels]), steps, torch.tensor([length]))
+            expected[labels] = -float(loss)
+
+    wide = BeamSearch(network, width=10_000, max_symbols=4)
+    wide.advance(encoded)
+    scores = {labels: wide.scores["".join(map(chr, labels))] for labels in expected}
+    assert scores == pytest.approx(expected, abs=1e-5)
+
+    narrow = network.create_search(8)
+    narrow.advance(encoded)
+    assert tuple(narrow.best) == tuple(wide.best) == max(expected, key=expected.get)
 
 
 @pytest.mark.parametrize("beam", [1, 4])
-@pytest.mark.parametrize("size", [1, 7])
-def test_searching_in_chunks_is_searching_whole(beam, size):
-    network = transducer()
-    steps = 5 * torch.randn(30, SMALL["joint_width"]).double()
-    whole, chunked = new_search(network, beam), new_search(network, beam)
-    whole.advance(steps)
-    for chunk in steps.split(size):
+@pytest.mark.parametrize("chunk_size", [1, 7])
+def test_chunked_search_matches_whole_search(beam, chunk_size):
+    network = build_transducer()
+    encoded = 5 * torch.randn(30, SMALL["joint_width"]).double()
+    whole = network.create_search(beam)
+    whole.advance(encoded)
+    chunked = network.create_search(beam)
+    for chunk in encoded.split(chunk_size):
         chunked.advance(chunk)
-    assert chunked.best == whole.best != []
+    assert whole.best
+    assert chunked.best == whole.best
 
 
-def test_padding_and_company_do_not_change_a_classifiers_logits():
+def test_x_vector_logits_do_not_depend_on_padding_or_the_batch():
     network = XVector(5, 3, width=8, pooled_width=6).double().eval()
-    mel, frames = torch.randn(3, 20, 5).double(), torch.tensor([20, 7, 1])
-    alone = [network(mel[at : at + 1, :n], frames[at : at + 1]) for at, n in enumerate(frames)]
-    torch.testing.assert_close(network(mel, frames), torch.cat(alone))
+    mel = torch.randn(3, 20, 5).double()
+    frames = torch.tensor([20, 7, 1])
+    expected = []
+    for row, length in enumerate(frames):
+        expected.append(network(mel[row : row + 1, :length], frames[row : row + 1]))
+    torch.testing.assert_close(network(mel, frames), torch.cat(expected))

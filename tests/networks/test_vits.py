@@ -1,9 +1,12 @@
+"""Tests of the parts of the VITS network: its splines, flows, masking and timbre filter."""
+
 import pytest
 import torch
 
-from lt_tts.models.vits.durations import PARAMETERS, DurationPredictor, inverse_spline, spline
-from lt_tts.models.vits.layers import Flow
+from lt_tts.models.vits.durations import StochasticDurationPredictor
+from lt_tts.models.vits.layers import CouplingFlow
 from lt_tts.models.vits.network import Vits
+from lt_tts.models.vits.spline import N_PARAMETERS, apply_spline, invert_spline
 from lt_tts.models.vits.timbre import TimbreFilter
 from tests.speech import strongest_hz, tone
 
@@ -11,63 +14,77 @@ SMALL = {"width": 8, "hidden": 16, "encoder_layers": 2, "posterior_layers": 2, "
 
 
 @torch.no_grad()
-def stirred(network):
+def perturb(network):
+    """Add noise to all parameters, since the layers that start at zero would do nothing."""
     for parameter in network.parameters():
         parameter.add_(0.2 * torch.randn_like(parameter))
     return network.eval()
 
 
-def test_the_splines_slope_is_autograds_and_its_inverse_undoes_it():
+def test_spline_derivative_matches_autograd_and_spline_inverts():
     x = torch.linspace(-7, 7, 201, dtype=torch.float64)[:, None].requires_grad_()
-    parameters = 2 * torch.randn(201, PARAMETERS, dtype=torch.float64)
-    y, log_slope = spline(x, parameters)
-    torch.testing.assert_close(log_slope.exp(), torch.autograd.grad(y.sum(), x)[0])
-    torch.testing.assert_close(inverse_spline(y, parameters), x)
+    parameters = 2 * torch.randn(201, N_PARAMETERS, dtype=torch.float64)
+    y, log_derivative = apply_spline(x, parameters)
+    torch.testing.assert_close(log_derivative.exp(), torch.autograd.grad(y.sum(), x)[0])
+    torch.testing.assert_close(invert_spline(y, parameters), x)
 
 
-def test_the_flows_invert_and_count_their_volume():
-    flow, z, mask = stirred(Flow(8, 3, 2, 4)), torch.randn(2, 9, 8), torch.ones(2, 9, 1)
+def test_coupling_flow_inverts():
+    flow = perturb(CouplingFlow(width=8, couplings=3, layers=2, speaker_width=4))
+    z = torch.randn(2, 9, 8)
+    mask = torch.ones(2, 9, 1)
     speaker = torch.randn(2, 1, 4)
     torch.testing.assert_close(flow.inverse(flow(z, mask, speaker), mask, speaker), z)
-    flow = stirred(DurationPredictor(8, 0, can_train=True)).flow.double()
-    z, mask, text = (
-        torch.randn(1, 3, 2).double(),
-        mask[:1, :3].double(),
-        torch.randn(1, 3, 8).double(),
-    )
-    flowed, log_determinant = flow(z, mask, text)
-    jacobian = torch.autograd.functional.jacobian(lambda x: flow(x, mask, text)[0], z)
+
+
+def test_duration_flow_inverts_and_its_log_determinant_matches_autograd():
+    flow = perturb(StochasticDurationPredictor(8, 0, trainable=True)).flow.double()
+    z = torch.randn(1, 3, 2).double()
+    mask = torch.ones(1, 3, 1).double()
+    condition = torch.randn(1, 3, 8).double()
+    transformed, log_determinant = flow(z, mask, condition)
+    jacobian = torch.autograd.functional.jacobian(lambda x: flow(x, mask, condition)[0], z)
     torch.testing.assert_close(jacobian.reshape(6, 6).slogdet()[1], log_determinant.sum())
-    torch.testing.assert_close(flow.first_input(flowed, mask, text), z[..., :1])
+    torch.testing.assert_close(flow.invert_first_channel(transformed, mask, condition), z[..., :1])
 
 
-def test_padding_changes_nothing(monkeypatch):
+def test_padding_does_not_change_the_training_pass(monkeypatch):
+    network = perturb(Vits(9, n_fft=30, **SMALL)).double()
+    spectrogram = torch.rand(1, 30, 16).double()
+    symbols = torch.randint(9, (1, 11))
+    segment = torch.arange(4)[None]
+    # The noise is made constant, because its values would depend on the padded shapes.
     monkeypatch.setattr(torch, "randn", lambda *shape, **options: torch.zeros(shape, **options))
     monkeypatch.setattr(torch, "randn_like", torch.ones_like)
-    network, spectrum = stirred(Vits(9, n_fft=30, **SMALL)).double(), torch.rand(1, 30, 16).double()
-    symbols, segment = torch.randint(9, (1, 11)), torch.arange(4)[None]
 
-    def run(length, frames):
-        timing = (torch.arange(length) < 7).long()[None]
-        batch = {"symbols": symbols[:, :length], "timing": timing, "frames": torch.tensor([20])}
-        made = network(batch, spectrum[:, :frames], segment)
-        return made.audio, made.kl.sum(), made.duration_cost.sum(), made.durations[:, :7]
+    def run(n_symbols, n_frames):
+        batch = {
+            "symbols": symbols[:, :n_symbols],
+            "timing": (torch.arange(n_symbols) < 7).long()[None],
+            "frames": torch.tensor([20]),
+        }
+        output = network(batch, spectrogram[:, :n_frames], segment)
+        return output.audio, output.kl.sum(), output.duration_loss.sum(), output.durations[:, :7]
 
     torch.testing.assert_close(run(11, 30), run(7, 20))
 
 
-def test_stretching_scales_every_length():
-    predictor = stirred(DurationPredictor(8, 0, can_train=False))
-    inputs = torch.randn(1, 5, 8), torch.ones(1, 5, 1), None, torch.randn(1, 5, 2)
-    before = predictor.sample(*inputs)
+def test_stretch_scales_every_duration():
+    predictor = perturb(StochasticDurationPredictor(8, 0, trainable=False))
+    encoded = torch.randn(1, 5, 8)
+    mask = torch.ones(1, 5, 1)
+    noise = torch.randn(1, 5, 2)
+    before = predictor.sample(encoded, mask, None, noise)
     predictor.stretch(1.3)
-    torch.testing.assert_close(predictor.sample(*inputs), 1.3 * before)
+    torch.testing.assert_close(predictor.sample(encoded, mask, None, noise), 1.3 * before)
 
 
-@pytest.mark.parametrize("hop", [230, 256, 280])
-def test_an_untrained_timbre_filter_only_resamples(hop):
+@pytest.mark.parametrize("output_hop", [230, 256, 280])
+def test_untrained_timbre_filter_only_resamples(output_hop):
     audio = torch.tensor(tone(1000, 1, 25_600))[None]
-    made = TimbreFilter(4, 256, 25_600, hop, 8000).eval()(audio, torch.zeros(1, 100, 4))[0].detach()
-    assert len(made) == 116 * hop
-    assert strongest_hz(made.numpy(), 25_600) == pytest.approx(1000 * 256 / hop, abs=2)
-    assert made[20 * hop : -20 * hop].std() == pytest.approx(float(audio.std()), rel=0.01)
+    timbre = TimbreFilter(4, hop=256, sample_rate=25_600, output_hop=output_hop, band=8000).eval()
+    filtered = timbre(audio, torch.zeros(1, 100, 4))[0].detach()
+    assert len(filtered) == 116 * output_hop
+    assert strongest_hz(filtered.numpy(), 25_600) == pytest.approx(1000 * 256 / output_hop, abs=2)
+    middle = filtered[20 * output_hop : -20 * output_hop]
+    assert middle.std() == pytest.approx(float(audio.std()), rel=0.01)

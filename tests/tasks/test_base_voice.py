@@ -1,29 +1,29 @@
-"""Which recipe and which published voices a clone starts from."""
+"""Tests of the recipe, the published voices and the phonemes that cloning starts from."""
 
 import pytest
 
 from lt_tts import UserError
 from lt_tts.artifacts.info import ModelInfo
-from lt_tts.models.vits.base_voice import _candidates, language_to_read
+from lt_tts.models.vits.base_voice import _list_candidates, choose_phoneme_language
 from tests.cli.test_configs import composed
 
-PUBLISHED = """
+PUBLISHED_VOICES = """
     es_AR-a-high es_ES-b-medium es_ES-c-low es_MX-d-medium nl_BE-e-medium nl_NL-f-low no_NO-g-medium
     pt_BR-h-medium pt_BR-i-medium pt_BR-j-medium pt_BR-k-medium pt_PT-l-low zh_CN-m-medium
 """
 
 
 @pytest.fixture(autouse=True)
-def _catalogue(monkeypatch):
+def _mock_catalog(monkeypatch):
     voices = {
         name: {"language": {"family": name[:2]}, "quality": name.split("-")[2], "num_speakers": 1}
-        for name in PUBLISHED.split()
+        for name in PUBLISHED_VOICES.split()
     }
     monkeypatch.setattr("lt_tts.models.vits.piper.hub.catalogue", lambda: voices)
 
 
-def locales(language):
-    return {name.partition("-")[0] for name in _candidates(language)}
+def list_candidate_locales(language):
+    return {name.partition("-")[0] for name in _list_candidates(language)}
 
 
 @pytest.mark.parametrize(
@@ -46,20 +46,20 @@ def locales(language):
         ("nb", "no_NO"),
     ],
 )
-def test_only_voices_of_the_accent_are_tried(language, expected, caplog):
-    assert locales(language) == set(expected.split())
+def test_candidates_have_the_requested_accent(language, expected, caplog):
+    assert list_candidate_locales(language) == set(expected.split())
     assert not caplog.text
 
 
-def test_another_accent_serves_only_where_there_is_none(caplog):
-    assert locales("en-029") == {"en_US"}
+def test_other_accents_are_the_fallback(caplog):
+    assert list_candidate_locales("en-029") == {"en_US"}
     assert "no voice with the accent of en-029" in caplog.text
     with pytest.raises(UserError, match="no voice in the language eo"):
-        _candidates("eo")
+        _list_candidates("eo")
 
 
 @pytest.mark.parametrize(
-    ("source", "trained", "asked", "adapted", "fine_tuned"),
+    ("source", "base_language", "requested", "in_adaptation", "in_fine_tuning"),
     [
         ("piper:en_US-john-medium", "en", "en-us", "en", "en"),
         ("piper:en_US-john-medium", "en", "en_US", "en", "en"),
@@ -73,14 +73,14 @@ def test_another_accent_serves_only_where_there_is_none(caplog):
         (None, "pt-br", "pt-pt", "pt-br", "pt-pt"),
     ],
 )
-def test_a_base_keeps_its_phonemes(source, trained, asked, adapted, fine_tuned):
-    base = ModelInfo(text={"language": trained, "phonemes": True}, imported_from=source)
-    assert language_to_read(asked, base, can_learn=False) == adapted
-    assert language_to_read(asked, base, can_learn=True) == fine_tuned
+def test_base_voice_keeps_its_phonemes(source, base_language, requested, in_adaptation, in_fine_tuning):
+    base = ModelInfo(text={"language": base_language, "phonemes": True}, imported_from=source)
+    assert choose_phoneme_language(requested, base, trains_encoder=False) == in_adaptation
+    assert choose_phoneme_language(requested, base, trains_encoder=True) == in_fine_tuning
 
 
 @pytest.mark.parametrize("has_gpu", [False, True])
-def test_a_clone_is_an_adaptation_on_any_device(has_gpu, monkeypatch):
+def test_clone_recipe_uses_adaptation_on_any_device(has_gpu, monkeypatch):
     monkeypatch.setattr("torch.cuda.is_available", lambda: has_gpu)
     assert composed("experiment=clone")[0]["model"]["task"] == "adaptation"
     assert composed("experiment=clone", "model=vits_finetune")[0]["model"]["task"] == "vits"
