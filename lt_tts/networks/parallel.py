@@ -12,7 +12,7 @@ from lt_tts.networks.acoustic import AcousticNetwork, Batch, Reconstruction
 from lt_tts.networks.voice import Speech
 from lt_tts.nn.aligner import Aligner, hard_alignment
 from lt_tts.nn.frames import Scale, length_mask
-from lt_tts.text.symbol_types import MUTE, SOUND
+from lt_tts.text.symbols import MUTE, SOUND
 
 _MAX_FRAMES_PER_SYMBOL = 200
 

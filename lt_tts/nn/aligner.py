@@ -11,8 +11,8 @@ from torch.nn import functional
 
 from lt_tts.audio.mel import cosine_basis
 from lt_tts.nn.frames import full_precision, length_mask
-from lt_tts.runtime import compiled, left_out_of_graphs
-from lt_tts.text.symbol_types import PAUSE, SOUND
+from lt_tts.runtime import disable_compile, numba_jit
+from lt_tts.text.symbols import PAUSE, SOUND
 
 _N_CEPSTRA = 12
 # Adam moves a weight by about the learning rate per step. A rate that suits the rest of a network
@@ -132,7 +132,7 @@ def _compute_diagonal_prior(symbol_types: Tensor, frames: Tensor, n_frames: int)
     return -_DIAGONAL_PRIOR_WEIGHT * n_sounds[..., None] * distance.square()
 
 
-@left_out_of_graphs
+@disable_compile
 def search_durations(scores: Tensor, symbol_types: Tensor, frames: Tensor) -> Tensor:
     """Find the alignment with the highest total score, by monotonic alignment search.
 
@@ -159,7 +159,7 @@ def search_durations(scores: Tensor, symbol_types: Tensor, frames: Tensor) -> Te
     return torch.from_numpy(durations).to(scores.device)
 
 
-@compiled
+@numba_jit
 def _run_viterbi(scores: np.ndarray, symbol_types: np.ndarray, frames: np.ndarray) -> np.ndarray:
     durations = np.zeros(symbol_types.shape, np.int64)
     for example in range(len(scores)):

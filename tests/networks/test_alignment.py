@@ -14,7 +14,7 @@ from lt_tts.models.tacotron2.attention import (
     attention_to_durations,
 )
 from lt_tts.nn.aligner import Aligner, hard_alignment, search_durations
-from lt_tts.text.symbol_types import MUTE, PAUSE, SOUND, symbol_types_of
+from lt_tts.text.symbols import MUTE, PAUSE, SOUND, classify_symbols
 
 
 def search_by_brute_force(scores, symbol_types):
@@ -42,7 +42,7 @@ def test_search_matches_brute_force_on_padded_batches():
         texts = [rng.sample("ab,  \u02c8", rng.randint(0, 4)) for _ in range(4)]
         for text in texts:
             text.insert(rng.randint(0, len(text)), "c")
-        all_types = [symbol_types_of(text) for text in texts]
+        all_types = [classify_symbols(text) for text in texts]
         frames = [rng.randint(symbol_types.count(SOUND), 7) for symbol_types in all_types]
         scores = torch.randn(4, 7, 5)
         padded_types = torch.tensor([pad_to_five(symbol_types, MUTE) for symbol_types in all_types])

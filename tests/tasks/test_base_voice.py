@@ -73,7 +73,9 @@ def test_other_accents_are_the_fallback(caplog):
         (None, "pt-br", "pt-pt", "pt-br", "pt-pt"),
     ],
 )
-def test_base_voice_keeps_its_phonemes(source, base_language, requested, in_adaptation, in_fine_tuning):
+def test_base_voice_keeps_its_phonemes(
+    source, base_language, requested, in_adaptation, in_fine_tuning
+):
     base = ModelInfo(text={"language": base_language, "phonemes": True}, imported_from=source)
     assert choose_phoneme_language(requested, base, trains_encoder=False) == in_adaptation
     assert choose_phoneme_language(requested, base, trains_encoder=True) == in_fine_tuning

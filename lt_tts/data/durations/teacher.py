@@ -19,9 +19,8 @@ from lt_tts.data.cache.store import digest, locked
 from lt_tts.data.durations.source import Texts
 from lt_tts.errors import UserError, format_list
 from lt_tts.files import write_text
-from lt_tts.inference.loading import network_of
-from lt_tts.text.symbol_types import symbol_types_of
-from lt_tts.text.symbols import END, START, name_of
+from lt_tts.inference.loading import load_network
+from lt_tts.text.symbols import END, START, classify_symbols, describe_symbol
 from lt_tts.text.tokenizer import Tokenizer
 
 _CACHE_VERSION = 1
@@ -98,12 +97,12 @@ class TeacherDurations:
             symbols = [START, *texts.tokens[clip.utterance.id], END]
             unknown = sorted(set(symbols) - set(self._symbol_ids))
             if unknown:
-                names = format_list(map(name_of, unknown))
+                names = format_list(map(describe_symbol, unknown))
                 results[clip] = f"holds symbols that the teacher never saw: {names}."
             else:
                 symbols_by_clip[clip] = symbols
 
-        network = network_of(self._model, trust=False)
+        network = load_network(self._model, trust=False)
         transform = MelTransform(self._teacher_mel)
         usable_clips = list(symbols_by_clip)
         for start in range(0, len(usable_clips), _BATCH_SIZE):
@@ -127,7 +126,7 @@ class TeacherDurations:
         speaker_ids = []
         for clip, symbols in zip(clips, texts, strict=True):
             ids.append(torch.tensor([self._symbol_ids[symbol] for symbol in symbols]))
-            symbol_types.append(torch.tensor(symbol_types_of(symbols)))
+            symbol_types.append(torch.tensor(classify_symbols(symbols)))
             speaker = clip.utterance.speaker
             speaker_ids.append(speakers.index(speaker) if speaker in speakers else 0)
         return {

@@ -10,7 +10,7 @@ from lt_tts.errors import require_odd
 from lt_tts.nn.aligner import durations_to_indices, search_durations
 from lt_tts.nn.cpu.stepwise import Product
 from lt_tts.nn.frames import length_mask
-from lt_tts.text.symbol_types import SOUND
+from lt_tts.text.symbols import SOUND
 
 #: The lowest acceptable mean of `alignment_score`. Attention that follows real speech averages 0.9.
 #: Attention that only advances at a constant rate, and so babbles, reaches up to 0.7.

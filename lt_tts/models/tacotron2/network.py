@@ -28,8 +28,8 @@ from lt_tts.nn.cpu.layers import Dropout
 from lt_tts.nn.cpu.stepwise import for_one_sequence, times
 from lt_tts.nn.frames import full_precision, length_mask
 from lt_tts.nn.sequence import ConvolutionStack, MaskedConv1d
-from lt_tts.runtime import left_out_of_graphs
-from lt_tts.text.symbol_types import SOUND
+from lt_tts.runtime import disable_compile
+from lt_tts.text.symbols import SOUND
 
 # An utterance has one step with a stop token and dozens without, so that step gets more weight.
 _STOP_WEIGHT = 8.0
@@ -246,7 +246,7 @@ class Tacotron2(AcousticNetwork):
         memory = convolved + recurrent + self.symbols(symbols) + self.speakers(speaker)[:, None]
         return self.attention.initial_state(self.memory_norm(memory), mask)
 
-    @left_out_of_graphs  # It would be recompiled for every length.
+    @disable_compile  # It would be recompiled for every length.
     def _run_encoder_lstm(self, x: Tensor, mask: Tensor) -> Tensor:
         """Run the bidirectional LSTM over (batch, symbols, width) so that padding has no effect.
 
@@ -284,7 +284,7 @@ class Tacotron2(AcousticNetwork):
             x = x * (mask / keep_probability).to(x)
         return x
 
-    @left_out_of_graphs  # The loop would be unrolled, and recompiled for every length.
+    @disable_compile  # The loop would be unrolled, and recompiled for every length.
     def _attend(
         self, inputs: Tensor, attention_state: AttentionState, lstm_state: LSTMState
     ) -> tuple[Tensor, Tensor, LSTMState]:

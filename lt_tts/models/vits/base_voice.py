@@ -9,25 +9,24 @@ from itertools import islice
 import numpy as np
 
 from lt_tts.artifacts.info import ModelInfo
-from lt_tts.artifacts.locale import locale_of
+from lt_tts.artifacts.locale import voice_locale
 from lt_tts.artifacts.models import find_model
 from lt_tts.artifacts.run_folder import ModelFile
 from lt_tts.audio.files import Sound, UnusableAudio
-from lt_tts.audio.mel_config import for_synthesis
+from lt_tts.audio.mel_config import synthesis_mel_config
 from lt_tts.audio.pitch import track_pitch
 from lt_tts.audio.scanning import read_span
 from lt_tts.data.config import DataConfig
-from lt_tts.data.held_out import read_test_ids
-from lt_tts.data.leaks import own_test_ids
 from lt_tts.data.readers import read_corpus
+from lt_tts.data.split import own_test_ids, read_test_ids
 from lt_tts.data.transcripts import required_texts
 from lt_tts.data.utterance import Utterance, sample_of
 from lt_tts.errors import UserError
-from lt_tts.inference.loading import from_checkpoint
+from lt_tts.inference.loading import build_model
 from lt_tts.models.vits.piper import hub
 from lt_tts.models.vits.piper.importer import read_voice
 from lt_tts.text.english import is_english
-from lt_tts.text.locales import family_of, named_region, region_of
+from lt_tts.text.locales import explicit_region, language_family, language_region
 
 # A female and a male voice for each accent. The first key that is a prefix of the code applies.
 _ENGLISH_VOICES = {
@@ -99,12 +98,12 @@ def choose_phoneme_language(requested: str, base: ModelInfo, trains_encoder: boo
         trains_encoder: Whether the run trains the text encoder. If not, it cannot learn an accent.
     """
     base_language = base.text["language"]
-    if family_of(requested) != family_of(base_language):
+    if language_family(requested) != language_family(base_language):
         return requested
 
-    requested_region = named_region(requested)
-    base_locale = locale_of(base)
-    accents_are_known = requested_region and named_region(base_locale)
+    requested_region = explicit_region(requested)
+    base_locale = voice_locale(base)
+    accents_are_known = requested_region and explicit_region(base_locale)
     if trains_encoder and accents_are_known and not _is_in_region(base_locale, requested_region):
         return requested
     if requested != base_language:
@@ -133,8 +132,8 @@ def _exclude_test_set(config: DataConfig, utterances: Sequence[Utterance]) -> Se
 
 def _list_candidates(language: str) -> Sequence[str]:
     """Return voices with the language's accent or, only if there are none, with other accents."""
-    family = family_of(language)
-    region = region_of(language)
+    family = language_family(language)
+    region = language_region(language)
     names = _list_english_voices(language) if family == "en" else _list_published_voices(language)
     if region is None:
         return names[:_MAX_CANDIDATES]
@@ -154,7 +153,7 @@ def _list_english_voices(language: str) -> Sequence[str]:
 
 def _list_published_voices(language: str) -> Sequence[str]:
     """Return the voices of all of a language's accents: medium quality and one speaker first."""
-    family = family_of(language)
+    family = language_family(language)
     voices = {
         name: entry
         for name, entry in hub.catalogue().items()
@@ -175,7 +174,7 @@ def _list_published_voices(language: str) -> Sequence[str]:
 
 def _is_in_region(name: str, region: str | None) -> bool:
     """Return whether a locale, or a voice name that starts with one, belongs to `region`."""
-    voice_region = region_of(name.partition("-")[0])
+    voice_region = language_region(name.partition("-")[0])
     if region == _LATIN_AMERICA:
         return voice_region != "ES"
     return voice_region == region
@@ -191,7 +190,7 @@ def _read_recordings(utterances: Iterable[Utterance]) -> Iterator[Sound]:
 def _measure_voice_pitch(name: str, text: str) -> float:
     """Download a published voice, and return its median pitch when it reads `text`."""
     model = read_voice(hub.download(name)[0])
-    voice = from_checkpoint(model, "cpu", trust=False)
+    voice = build_model(model, "cpu", trust=False)
     audio = voice.speak(text, speaker=voice.speakers[0])
     return _measure_median_pitch([Sound(audio, voice.sample_rate)])
 
@@ -199,7 +198,7 @@ def _measure_voice_pitch(name: str, text: str) -> float:
 def _measure_median_pitch(sounds: Iterable[Sound]) -> float:
     voiced_pitches = []
     for sound in sounds:
-        mel = for_synthesis(sound.rate)
+        mel = synthesis_mel_config(sound.rate)
         samples = sound.samples[: _PITCH_SECONDS * sound.rate]
         n_frames = mel.frames_in(len(samples))
         if n_frames:

@@ -8,7 +8,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from lt_tts.artifacts.checkpoint import HEADER, weights_of
+from lt_tts.artifacts.checkpoint import HEADER, extract_weights
 from lt_tts.artifacts.registry import find_network_class
 from lt_tts.artifacts.run_folder import ModelFile
 from lt_tts.audio import MelTransform
@@ -126,7 +126,9 @@ class VitsBuilder:
         weights = {}
         for name, tensor in self._adapt_generator_weights(base).items():
             weights[f"{self._role}.{name}"] = tensor
-        discriminator_weights = weights_of(base.checkpoint, "discriminator", prefer_average=False)
+        discriminator_weights = extract_weights(
+            base.checkpoint, "discriminator", prefer_average=False
+        )
         for name, tensor in discriminator_weights.items():
             weights[f"discriminator.{name}"] = tensor
 
@@ -247,7 +249,7 @@ class VitsBuilder:
         if not self.network.has_posterior:
             unused_prefixes += TRAINING_ONLY_PREFIXES
         weights = {}
-        saved = weights_of(base.checkpoint, base.info.role, prefer_average=True)
+        saved = extract_weights(base.checkpoint, base.info.role, prefer_average=True)
         for name, tensor in saved.items():
             if not name.startswith(tuple(unused_prefixes)):
                 weights[name] = tensor

@@ -7,8 +7,7 @@ from typing import Any
 
 from lt_tts.text.espeak import piper_phonemes, require_voice
 from lt_tts.text.frontend import TextFrontend
-from lt_tts.text.symbol_types import SOUND
-from lt_tts.text.symbols import SymbolTable
+from lt_tts.text.symbols import SOUND, SymbolTable
 from lt_tts.text.tokenizer import Tokenizer
 
 _BLANK = "_"

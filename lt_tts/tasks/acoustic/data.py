@@ -14,8 +14,7 @@ from lt_tts.data.datamodules import UtteranceData, collate, sample_examples
 from lt_tts.data.voice_corpus import Line, VoiceCorpus
 from lt_tts.errors import UserError, require_choice
 from lt_tts.settings import SamplesConfig
-from lt_tts.text.symbol_types import is_sound
-from lt_tts.text.symbols import SymbolTable
+from lt_tts.text.symbols import SymbolTable, is_sound
 
 # The number of training utterances from which normalization statistics are computed.
 _CALIBRATION_LINES = 256

@@ -7,16 +7,16 @@ from typing import Any
 
 import torch
 
-from lt_tts.audio.mel_config import MelConfig, for_recognition
+from lt_tts.audio.mel_config import MelConfig, recognition_mel_config
 from lt_tts.data.cache.audio import CachedAudio, Clip
-from lt_tts.data.cache.tokens import tokenize_all
+from lt_tts.data.cache.features import tokenize_all
 from lt_tts.data.config import DataConfig
 from lt_tts.data.recordings import Recordings
 from lt_tts.data.transcripts import check_languages, choose_tokenizer, required_texts
 from lt_tts.data.utterance import Corpus, Utterance
 from lt_tts.errors import UserError, format_list
 from lt_tts.text.alphabet import Alphabet, plain_words
-from lt_tts.text.symbols import name_of
+from lt_tts.text.symbols import describe_symbol
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +63,7 @@ class RecognizerCorpus:
         self._config = config
         self._base_alphabet = base_alphabet
         self._transcripts: dict[str, str] = {}
-        self.recordings = Recordings.prepare(config, inherited_mel, self, for_recognition)
+        self.recordings = Recordings.prepare(config, inherited_mel, self, recognition_mel_config)
         self.alphabet = self._build_alphabet()
         self.targets = TranscriptTargets(self.alphabet, self._transcripts)
 
@@ -105,7 +105,7 @@ class RecognizerCorpus:
         if unknown:
             log.warning(
                 "Training lacks these symbols, so they count as errors in validation and test: %s.",
-                format_list(map(name_of, unknown)),
+                format_list(map(describe_symbol, unknown)),
             )
 
     def _get_transcripts(self, clips: Sequence[Clip]) -> list[str]:

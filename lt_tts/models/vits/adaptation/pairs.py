@@ -13,7 +13,7 @@ from lt_tts.data.voice_corpus import Line, VoiceCorpus
 from lt_tts.models.vits.network import Vits, VitsOutput
 from lt_tts.models.vits.timbre import EnvelopeAnalyzer
 from lt_tts.networks.voice import normal_like
-from lt_tts.runtime import compiled
+from lt_tts.runtime import numba_jit
 
 #: The number of cepstral coefficients by which frames are matched.
 N_MATCHED_CEPSTRA = 14
@@ -108,7 +108,7 @@ def _normalize_cepstra(envelopes: Tensor) -> Tensor:
     return (cepstra - cepstra.mean(dim=0)) / scale
 
 
-@compiled
+@numba_jit
 def _run_dtw(distances: np.ndarray) -> tuple[np.ndarray, float]:
     """Return the mean column of the cheapest path in each row, and the path's normalized cost."""
     n_rows, n_columns = distances.shape

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field
 from torch import Tensor
 
-from lt_tts.artifacts.checkpoint import weights_of
+from lt_tts.artifacts.checkpoint import extract_weights
 from lt_tts.artifacts.run_folder import ModelFile
 from lt_tts.audio import MelTransform
 from lt_tts.engine import Losses, Seq2SeqModule
@@ -27,7 +27,7 @@ from lt_tts.tasks.acoustic.module import synthesize_with_defaults
 from lt_tts.tasks.base import RestorableTask, build_saved_network, count_frames_and_seconds
 from lt_tts.tasks.spec import TaskRequest, TaskSetup
 from lt_tts.tasks.speech_scores import SCORE_MODES, SpeechScores
-from lt_tts.text.locales import family_of
+from lt_tts.text.locales import language_family
 from lt_tts.text.tokenizer import Tokenizer
 
 # The bandwidth of the corpus is measured on this many clips.
@@ -141,7 +141,7 @@ def set_up(request: TaskRequest) -> TaskSetup:
         timbre_arguments = dict(request.base_model.networks["network"]["timbre"])
         timbre = _build_timbre_filter(builder, timbre_arguments)
         network.timbre = timbre
-        weights = weights_of(request.resumed.checkpoint, "network", prefer_average=False)
+        weights = extract_weights(request.resumed.checkpoint, "network", prefer_average=False)
         network.load_state_dict(weights)
     else:
         timbre_arguments = _calibrate_base_voice(builder, settings.timbre)
@@ -212,7 +212,7 @@ def _check_same_symbols(base: ModelFile, tokenizer: Tokenizer) -> None:
         )
     base_language = text["language"]
     language = tokenizer.language
-    if base_language and language and family_of(base_language) != family_of(language):
+    if base_language and language and language_family(base_language) != language_family(language):
         raise UserError(
             f"{base.path} speaks {base_language}, and adaptation cannot teach it {language}. Leave "
             "out init_from to start from a voice of that language, or train model=vits_finetune."
