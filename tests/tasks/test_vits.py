@@ -115,9 +115,9 @@ def test_fine_tuning_inherits_sizes_and_freezes_the_base_during_warm_start(vits)
         "model.generator_optimizer.weight_decay=0",
         "scores.names=[]",
     ]
-    output = train_vits(*overrides).out
-    assert "New: 'z'" in output
-    assert "ends at step 2, but model.warm_start_steps is 2" in output
+    result = train_vits(*overrides)
+    assert "New: 'z'" in result.out
+    assert "ends at step 2, but model.warm_start_steps is 2" in result.err
     base_ids = find_model(vits).info.text["id_map"]
     assert find_model("new").info.text["id_map"].items() > base_ids.items()
 
@@ -133,7 +133,7 @@ def test_fine_tuning_inherits_sizes_and_freezes_the_base_during_warm_start(vits)
     assert changed
     assert all(name.startswith(TRAINING_ONLY_PREFIXES) for name in changed)
 
-    assert "but model.warm_start_steps" not in train_vits(*overrides, "trainer.max_steps=3").out
+    assert "but model.warm_start_steps" not in train_vits(*overrides, "trainer.max_steps=3").err
     assert not torch.equal(weights_in("new")[PRETRAINED_WEIGHT], base_weights[PRETRAINED_WEIGHT])
 
 
@@ -149,8 +149,8 @@ def test_base_without_posterior_encoder_gets_a_warm_start_by_default(vits, tones
     ]
     expected = weights_in(vits)[PRETRAINED_WEIGHT]
     for steps in (1, 2):  # The second command resumes, and no longer reads init_from.
-        output = train_vits(*overrides, f"trainer.max_steps={steps}").out
-        assert f"ends at step {steps}, but model.warm_start_steps is 2000" in output
+        result = train_vits(*overrides, f"trainer.max_steps={steps}")
+        assert f"ends at step {steps}, but model.warm_start_steps is 2000" in result.err
         assert torch.equal(weights_in("new")[PRETRAINED_WEIGHT], expected)
 
 
