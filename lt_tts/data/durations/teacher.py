@@ -15,7 +15,7 @@ from lt_tts.artifacts.models import find_model
 from lt_tts.artifacts.registry import registered_networks
 from lt_tts.audio import MelConfig, MelTransform
 from lt_tts.data.cache.audio import CachedAudio, Clip
-from lt_tts.data.cache.store import digest, locked
+from lt_tts.data.cache.store import digest, lock_folder
 from lt_tts.data.durations.source import Texts
 from lt_tts.errors import UserError, format_list
 from lt_tts.files import write_text
@@ -80,7 +80,7 @@ class TeacherDurations:
         ]
         key = digest(_CACHE_VERSION, teacher, audio.settings, inputs)
         path = audio.path.with_name(f"durations-{key}.json")
-        with locked(path.parent):
+        with lock_folder(path.parent):
             if not path.exists():
                 log.info("Reading the durations of %d clips from %s.", len(clips), model_path)
                 write_text(path, json.dumps(self._extract_all(clips, audio, texts)))

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from lt_tts.errors import require_odd
 from lt_tts.nn.aligner import durations_to_indices, search_durations
-from lt_tts.nn.cpu.stepwise import Product
+from lt_tts.nn.cpu.stepwise import MatmulStep
 from lt_tts.nn.frames import length_mask
 from lt_tts.text.symbols import SOUND
 
@@ -87,7 +87,7 @@ class LocationSensitiveAttention(nn.Module):
             context=memory[:, 0],
         )
 
-    def forward(self, query: Tensor, state: AttentionState, times_memory: Product) -> None:
+    def forward(self, query: Tensor, state: AttentionState, times_memory: MatmulStep) -> None:
         """Attend for one decoder step, and store the weights and the context in `state`.
 
         Args:

@@ -25,7 +25,7 @@ from lt_tts.networks.acoustic import AcousticNetwork, Batch, Reconstruction
 from lt_tts.networks.voice import Speech
 from lt_tts.nn.aligner import Aligner, durations_to_indices
 from lt_tts.nn.cpu.layers import Dropout
-from lt_tts.nn.cpu.stepwise import for_one_sequence, times
+from lt_tts.nn.cpu.stepwise import build_lstm_step, build_matmul_step
 from lt_tts.nn.frames import full_precision, length_mask
 from lt_tts.nn.sequence import ConvolutionStack, MaskedConv1d
 from lt_tts.runtime import disable_compile
@@ -296,8 +296,8 @@ class Tacotron2(AcousticNetwork):
             Each step's query and context, of shape (batch, steps, decoder_width + width), the
             attention weights, of shape (batch, steps, symbols), and the LSTM's final state.
         """
-        cell = for_one_sequence(self.attention_lstm)
-        times_memory = times(attention_state.memory)
+        cell = build_lstm_step(self.attention_lstm)
+        times_memory = build_matmul_step(attention_state.memory)
         outputs = []
         weights = []
         for step_input in inputs.unbind(dim=1):

@@ -18,9 +18,9 @@ from lt_tts.audio.pitch import track_pitch
 from lt_tts.audio.scanning import read_span
 from lt_tts.data.config import DataConfig
 from lt_tts.data.readers import read_corpus
-from lt_tts.data.split import own_test_ids, read_test_ids
-from lt_tts.data.transcripts import required_texts
-from lt_tts.data.utterance import Utterance, sample_of
+from lt_tts.data.split import detect_test_ids, read_test_ids
+from lt_tts.data.transcripts import require_texts
+from lt_tts.data.utterance import Utterance, sample_texts
 from lt_tts.errors import UserError
 from lt_tts.inference.loading import build_model
 from lt_tts.models.vits.piper import hub
@@ -54,7 +54,7 @@ def choose_base_voice(config: DataConfig) -> ModelFile:
     corpus = read_corpus(
         *config.corpus_paths, columns=config.columns, speaker_folders=config.speaker_folders
     )
-    texts = required_texts(corpus, "a voice")
+    texts = require_texts(corpus, "a voice")
     language = _detect_language(config, texts)
     utterances = _exclude_test_set(config, corpus.utterances)
     stride = 1 + len(utterances) // _PITCH_CLIPS
@@ -114,7 +114,7 @@ def choose_phoneme_language(requested: str, base: ModelInfo, trains_encoder: boo
 def _detect_language(config: DataConfig, texts: Sequence[str]) -> str:
     if config.text.language is not None:
         return config.text.language.lower().replace("_", "-")
-    if is_english(sample_of(texts)):
+    if is_english(sample_texts(texts)):
         return "en"
     raise UserError(
         "The transcripts do not look like English. Set data.text.language, such as de, or name "
@@ -125,7 +125,9 @@ def _detect_language(config: DataConfig, texts: Sequence[str]) -> str:
 def _exclude_test_set(config: DataConfig, utterances: Sequence[Utterance]) -> Sequence[Utterance]:
     """Return the utterances outside the test set, which must not influence the choice."""
     test_list, _ = config.held_out_lists
-    test_ids = read_test_ids(test_list, utterances) or own_test_ids(config.corpus_paths, utterances)
+    test_ids = read_test_ids(test_list, utterances) or detect_test_ids(
+        config.corpus_paths, utterances
+    )
     remaining = [utterance for utterance in utterances if utterance.id not in test_ids]
     return remaining or utterances
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from lt_tts.artifacts.registry import register_network
 from lt_tts.errors import require_whole
 from lt_tts.nn.cpu.discriminator_layers import DiscriminatorConv1d
-from lt_tts.nn.discriminators.layers import SubDiscriminator, with_scores_as_features
+from lt_tts.nn.discriminators.layers import SubDiscriminator, add_scores_to_features
 
 _LEAKY_RELU_SLOPE = 0.1
 
@@ -37,4 +37,4 @@ class VitsScaleDiscriminator(nn.Module):
 
     def forward(self, audio: Tensor) -> list[list[Tensor]]:
         """Return one list of feature maps, ending with the scores, for audio (batch, samples)."""
-        return [with_scores_as_features(self.judge(audio[:, None]))]
+        return [add_scores_to_features(self.judge(audio[:, None]))]

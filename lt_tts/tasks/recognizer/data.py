@@ -12,7 +12,7 @@ from lt_tts.data.cache.audio import CachedAudio, Clip
 from lt_tts.data.cache.features import tokenize_all
 from lt_tts.data.config import DataConfig
 from lt_tts.data.recordings import Recordings
-from lt_tts.data.transcripts import check_languages, choose_tokenizer, required_texts
+from lt_tts.data.transcripts import check_languages, choose_tokenizer, require_texts
 from lt_tts.data.utterance import Corpus, Utterance
 from lt_tts.errors import UserError, format_list
 from lt_tts.text.alphabet import Alphabet, plain_words
@@ -73,7 +73,7 @@ class RecognizerCorpus:
 
     def begin(self, corpus: Corpus, mel: MelConfig) -> None:
         """Choose the tokenizer for the corpus, before its audio is decoded."""
-        texts = required_texts(corpus, "a recognizer")
+        texts = require_texts(corpus, "a recognizer")
         base_tokenizer = self._base_alphabet.tokenizer if self._base_alphabet else None
         self._tokenizer = choose_tokenizer(self._config, texts, base_tokenizer)
         check_languages(self._config, corpus, self._tokenizer)
