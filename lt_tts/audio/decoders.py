@@ -27,6 +27,8 @@ _WARM_UP_SECONDS = 0.3
 # The most that an encoder's delay and padding add to the length in the header.
 _MAX_PADDING_FRAMES = 3 * 1152
 _MAX_BIT_RATE_RATIO = 20
+# This is more than that padding at any sample rate.
+_MAX_EXCESS_SECONDS = 0.5
 
 # How libsndfile logs a chunk whose declared size differs from the bytes that are present.
 _DECLARED_SIZE = re.compile(r"(?:data|SSND|Riff size|riff) *: (\d+) \(should be (\d+)\)")
@@ -103,9 +105,11 @@ class SndFile(soundfile.SoundFile):
                 reason = error.error_string.removeprefix("Error : ").rstrip(".")
                 raise _damage_error(self.path, reason) from error
             if not len(block):
-                return
+                break
             remaining -= len(block)
             yield _check_finite(self.path, block)
+        if max_frames is None and self.format == "MP3" and self.knows_length:
+            _check_mp3_ends_with_header(self.path, self.seconds)
 
 
 class MediaFile:
@@ -265,6 +269,23 @@ def _has_length_header(path: Path) -> bool:
             return bool(container.streams.audio[0].start_time)
     except (av.FFmpegError, OSError):
         return False
+
+
+def _check_mp3_ends_with_header(path: Path, header_seconds: float) -> None:
+    """Refuse MP3s that were concatenated, because libsndfile stops at the end of the first."""
+    import av
+
+    with path.open("rb") as file, av.open(file, "r", "mp3", metadata_errors="ignore") as container:
+        track = container.streams.audio[0]
+        ticks = sum(packet.duration or 0 for packet in container.demux(track))
+        seconds = float(ticks * (track.time_base or 0))
+    if seconds > header_seconds + _MAX_EXCESS_SECONDS:
+        raise UnusableAudio(
+            path,
+            f"holds {seconds:.1f} seconds of audio, but its header says {header_seconds:.1f}. It "
+            "may be several MP3 files joined into one. Give them separately, or convert it with "
+            "`ffmpeg -i joined.mp3 joined.wav`.",
+        )
 
 
 class _PaddedMp3(io.FileIO):

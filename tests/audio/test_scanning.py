@@ -71,6 +71,16 @@ def test_untagged_vbr_mp3_is_read_to_its_end():
     assert 0 <= len(read_audio(Path("a.mp3"))[0]) - len(samples) < 2000
 
 
+@pytest.mark.parametrize("rate", [8000, 22_050, 48_000])
+def test_concatenated_mp3s_are_not_read_only_in_part(rate):
+    path = write(Path("a.mp3"), speech(), rate)
+    assert len(read_audio(path)[0]) == len(speech())
+    path.write_bytes(path.read_bytes() + write(Path("b.mp3"), speech()[:rate], rate).read_bytes())
+    for read in (scan, read_audio):
+        with pytest.raises(UnusableAudio, match="several MP3 files joined"):
+            read(path)
+
+
 @pytest.mark.parametrize("tag_count", [1, 2])
 def test_mp3_length_header_is_found_after_id3_tags(tag_count):
     tag = b"ID3\3\0\0\0\0\2\0" + bytes(256)

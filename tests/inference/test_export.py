@@ -84,7 +84,7 @@ class DiffersWhenExported(nn.Module):
 
 
 def test_a_graph_that_differs_is_not_written():
-    train("run_dir=run", f"model.generator.name={__name__}.DiffersWhenExported")
+    train("run_dir=run", f"model.generator._target_={__name__}.DiffersWhenExported")
     assert "--trust" in command("export", "run", "-o", "out", status=2).err
     err = command("export", "run", "-o", "out", "--trust", "--onnx", status=2).err
     assert "differs from PyTorch by 0.1" in err

@@ -63,7 +63,7 @@ class OneLayer(nn.Module):
 
 
 def test_a_network_from_outside_needs_trust():
-    train("run_dir=run", f"model.generator.name={__name__}.OneLayer")
+    train("run_dir=run", f"model.generator._target_={__name__}.OneLayer")
     with pytest.raises(UserError, match="trust=True"):
         lt_tts.load("run")
     command("vocode", "run", DEMO_CLIPS[0], "-o", "out", "--trust")
