@@ -9,7 +9,6 @@ from markdown_it import MarkdownIt
 from tests.cli.commands import ROOT
 
 MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-MANUAL.remove(ROOT / "docs/development.md")  # CONTRIBUTING.md is about to replace it.
 
 
 @dataclass(frozen=True)

@@ -122,6 +122,7 @@ def test_engine_examples_learn(runner):
         ("bash", "lt-tts chekc ~/my_voice", "chekc"),
         ("bash", "lt-tts train model=hifigan data.pth=~/my_voice", "data.pth"),
         ("bash", "lt-tts train -m model=melgan,hifgan", "hifgan"),
+        ("bash", "lt-tts train -m hydra/launcher=submitit_slurm hydra.launcher.gpu=4", "gpu"),
         ("bash", "srun --nodes=2 python train.py trainer.device=8", "trainer.device"),
         ("bash", "torchrun --nodes=2 train.py", "--nodes"),
         ("bash", "python benchmarks/scale.py corpus --distict", "--distict"),
