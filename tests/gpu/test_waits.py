@@ -15,7 +15,7 @@ from tests.vocoders import DISTINCT
 
 MICRO_BATCHES = 2
 UPDATE_FILE = "engine/gradients.py"
-SEARCH_FILE = "networks/acoustic/search.py"
+SEARCH_FILE = "nn/aligner.py"
 CTC_FILE = "tasks/recognizer/module.py"
 
 

@@ -55,10 +55,10 @@ def test_wav2vec_distances_grow_with_noise():
 
 
 def test_validation_on_two_ranks_matches_evaluate():
-    options = "model.scores=[mel_l1,frechet_w2v,kernel_w2v]", "data.validation_size=3"
+    options = ["model.scores=[mel_l1,frechet_w2v,kernel_w2v]", "data.validation_size=3"]
     run([*TRAIN, *tiny(*options, "run_dir=run", "trainer.devices=2")])
     assert all(name.startswith(("generator.", "discriminator.")) for name in weights_in("run"))
-    arguments = "--scores", "frechet_w2v,kernel_w2v", "--max-seconds", 0.5, "--json"
+    arguments = ["--scores", "frechet_w2v,kernel_w2v", "--max-seconds", 0.5, "--json"]
     [model] = json.loads(command("evaluate", "run", *arguments).out)["models"]
     for name in ("frechet_w2v", "kernel_w2v"):
         assert model["scores"][name] == pytest.approx(metric("run", f"val/{name}")[4], rel=0.01)
@@ -80,7 +80,7 @@ def test_distilbert_example_learns_and_saves(level):
 
 
 def test_image_gan_example_learns_and_logs_samples():
-    options = "--steps", "300", "--sample-mode", "train", "-o", "out"
+    options = ["--steps", "300", "--sample-mode", "train", "-o", "out"]
     out = run([sys.executable, ROOT / "examples/digits_gan.py", *options])
     first, best = map(float, re.search(r"from ([\d.]+) to ([\d.]+)\.", out).groups())
     assert best < first / 4
@@ -110,7 +110,7 @@ def test_pretrained_model_as_network_trains_in_train_mode():
     }.items():
         Path("conf", group).mkdir(parents=True)
         Path("conf", group, "mine.yaml").write_text(text)
-    settings = "run_dir=run", "logger=none", "trainer.max_steps=3", "trainer.log_every_n_steps=1"
+    settings = ["run_dir=run", "logger=none", "trainer.max_steps=3", "trainer.log_every_n_steps=1"]
     command("train", "--config-dir", "conf", "model=mine", "data=mine", *settings)
     losses = metric("run", "train/tokens")
     assert losses[3] < losses[1]
