@@ -1,1 +1,1 @@
-"""Hydra configs, installed as `lt_tts.conf`."""
+"""The Hydra configs, which are installed as `lt_tts.conf`."""

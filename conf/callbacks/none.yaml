@@ -1,2 +1,2 @@
-# Extra Lightning callbacks by name, each with a _target_.
+# No extra callbacks. Add Lightning callbacks by name, each with a _target_.
 {}

@@ -1,5 +1,5 @@
 # @package _global_
-# Ten steps on the CPU with anomaly detection, in a new folder and with no dashboard.
+# Trains ten steps on the CPU with anomaly detection, in a new folder and with no dashboard.
 defaults:
   - override /logger: none
 

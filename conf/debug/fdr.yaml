@@ -1,5 +1,5 @@
 # @package _global_
-# One step, one validation batch and one test batch, in a temporary folder.
+# A fast dev run: one step, one validation batch and one test batch, in a temporary folder.
 defaults:
   - default
   - _self_

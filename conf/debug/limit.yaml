@@ -1,5 +1,5 @@
 # @package _global_
-# Three epochs of five batches each.
+# Trains three epochs of five batches each.
 defaults:
   - default
   - _self_

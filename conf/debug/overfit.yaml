@@ -1,5 +1,5 @@
 # @package _global_
-# Twenty epochs of the same three batches. The training losses should fall.
+# Trains twenty epochs on the same three batches. The training losses should fall.
 defaults:
   - default
   - _self_

@@ -1,5 +1,5 @@
 # @package _global_
-# Twenty steps, with a table of where the time went in <run_dir>/profile.
+# Trains twenty steps, and writes a table of where the time went to <run_dir>/profile.
 defaults:
   - default
   - _self_

@@ -1,5 +1,5 @@
 # @package _global_
-# A voice like the corpus's speaker, from minutes of speech and one of Piper's published voices.
-# Needs the `clone` extra. Add model=vits_finetune to train the whole voice; see docs/vits.md.
+# Clones the corpus's speaker from minutes of speech, starting from one of Piper's published voices.
+# It needs the `clone` extra. Add model=vits_finetune to train the whole voice. See docs/vits.md.
 defaults:
   - override /model: vits_adapt

@@ -1,6 +1,7 @@
 # @package _global_
-# A small recogniser, within half an hour on two cores: enough for commands and digits.
-# On a slow machine it stops at the time limit, and the same command finishes it.
+# Trains a small recognizer, which is enough for commands and digits, within half an hour on two
+# cores. On a slow machine it stops at the time limit, and running the same command again finishes
+# it.
 defaults:
   - override /model: rnnt
 

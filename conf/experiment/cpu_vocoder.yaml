@@ -1,6 +1,7 @@
 # @package _global_
-# A vocoder from about an hour of speech, within half an hour on two cores. It pairs with cpu_voice.
-# On a slow machine it stops at the time limit, and the same command finishes it.
+# Trains a vocoder on about an hour of speech, within half an hour on two cores. It pairs with
+# cpu_voice. On a slow machine it stops at the time limit, and running the same command again
+# finishes it.
 defaults:
   - override /model: refined_vocos
 

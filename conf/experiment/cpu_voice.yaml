@@ -1,6 +1,7 @@
 # @package _global_
-# A voice from about an hour of speech, within half an hour on two cores. Needs the `phonemes` extra.
-# On a slow machine it stops at the time limit, and the same command finishes it.
+# Trains a voice on about an hour of speech, within half an hour on two cores. It needs the
+# `phonemes` extra. On a slow machine it stops at the time limit, and running the same command again
+# finishes it.
 defaults:
   - override /model: conv_voice
 

@@ -1,6 +1,7 @@
 # @package _global_
-# What `make demo` runs: a small Vocos and a spectrogram discriminator, for about two minutes on two
-# cores. The generator learns from the STFT loss alone until the discriminator joins.
+# `make demo` runs this. It trains a small Vocos against a spectrogram discriminator, for about two
+# minutes on two cores. The generator learns from the STFT loss alone until the discriminator
+# starts.
 defaults:
   - override /model: refined_vocos
 

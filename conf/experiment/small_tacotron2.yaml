@@ -1,6 +1,6 @@
 # @package _global_
-# A Tacotron 2 shrunk until it aligns on two cores. Needs the `phonemes` extra. For a voice to
-# listen to, experiment=cpu_voice is better in less time.
+# A Tacotron 2 that is small enough to learn its alignment on two cores. It needs the `phonemes`
+# extra. experiment=cpu_voice gives a better voice in less time.
 defaults:
   - override /model: tacotron2
 

@@ -1,2 +1,2 @@
-# metrics.csv, train.log and samples/ are written with any logger.
+# No dashboard. metrics.csv, train.log and samples/ are written with any logger.
 kind: none

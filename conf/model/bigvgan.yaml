@@ -1,9 +1,11 @@
 # @package _global_
-# BigVGAN-base (Lee and others, 2023): HiFi-GAN V1 with anti-aliased periodic activations, 14.0 M
-# parameters, against period and spectrogram discriminators. The paper trains 1 M steps.
+# BigVGAN-base (Lee and others, 2023) is HiFi-GAN V1 with anti-aliased periodic activations. It has
+# 14.0 M parameters, and trains against period and spectrogram discriminators. The paper trains for
+# 1 M steps.
 #
-# Departures: the mels are data.mel's; data.mel.preset=bigvgan_24k gives the paper's. The learning
-# rate decays by the step, as in the authors' later code. Recordings are not scaled to a peak.
+# Departures from the paper: the mels follow data.mel, and data.mel.preset=bigvgan_24k gives the
+# paper's. The learning rate decays at each step, as in the authors' later code. Recordings are not
+# peak-normalized.
 defaults:
   - /task/vocoder@_global_
   - _self_
@@ -13,7 +15,7 @@ model:
     _target_: lt_tts.models.bigvgan.BigVGANGenerator
     channels: 512
     upsample_factors: [8, 8, 2, 2]
-    upsample_kernels: null # twice the factors
+    upsample_kernels: null # null is twice the factors.
     kernels: [3, 7, 11]
     dilations: [[1, 3, 5], [1, 3, 5], [1, 3, 5]]
     two_layer_blocks: true

@@ -1,6 +1,6 @@
 # @package _global_
-# FastSpeech 2's aligner and predictors round ConvNeXt blocks, with a decoder that draws harmonics
-# from the pitch. It is small enough for a CPU; experiment=cpu_voice is this with phonemes.
+# FastSpeech 2's aligner and predictors around ConvNeXt blocks, with a decoder that draws harmonics
+# from the pitch. It is small enough for a CPU. experiment=cpu_voice trains it on phonemes.
 defaults:
   - /task/voice@_global_
   - _self_
@@ -17,7 +17,7 @@ model:
     predictor_width: 64
     dropout: 0.3
     decoder_dropout: 0.1
-    sharpening: 0.0 # these two act only when speaking
+    sharpening: 0.0 # This and grain apply only at inference.
     grain: 0.0
   loss_weights: { mel: 1.0, duration: 0.1, pitch: 0.1, energy: 0.1, contour: 0.1, aligner: 0.1 }
   optimizer:
@@ -32,7 +32,7 @@ model:
     no_weight_decay: [aligner, "*.bias", "*norm*"]
 
 data:
-  # A step costs the same at any sample rate and length of utterance.
+  # With a limit in frames, a step costs the same at any sample rate and utterance length.
   batch_size: 64
   batch_frames: 2000
 

@@ -1,9 +1,10 @@
 # @package _global_
 # FastSpeech (Ren and others, 2019) with the paper's layer sizes, which come to 51 M parameters, and
-# its 80,000 steps on a GPU. It predicts durations, but neither pitch nor energy.
+# the paper's 80,000 steps. It needs a GPU. It predicts durations, but neither pitch nor energy.
 #
-# Departures: it learns from the recordings and not from a teacher's mels, and durations are learned
-# too, unless data.durations gives them. Blocks normalise their input, and the rate falls linearly.
+# Departures from the paper: it learns from the recordings and not from a teacher's mels. Durations
+# are learned too, unless data.durations gives them. The blocks are pre-norm, and the learning rate
+# decays linearly.
 defaults:
   - /task/voice@_global_
   - _self_

@@ -1,9 +1,10 @@
 # @package _global_
-# FastSpeech 2 (Ren and others, 2020): 27 M parameters, and 160,000 steps on a GPU.
+# FastSpeech 2 (Ren and others, 2020) has 27 M parameters, and trains for 160,000 steps on a GPU.
 #
-# Departures: durations are learned, unless data.durations gives them. Pitch and energy are one
-# continuous value for each symbol, from five-layer predictors, where the paper has quantised values
-# for each frame and a wavelet transform. Blocks normalise their input, and the rate falls linearly.
+# Departures from the paper: durations are learned, unless data.durations gives them. Pitch and
+# energy are one continuous value for each symbol, from five-layer predictors, where the paper has
+# quantized values for each frame and a wavelet transform. The blocks are pre-norm, and the learning
+# rate decays linearly.
 defaults:
   - /task/voice@_global_
   - _self_

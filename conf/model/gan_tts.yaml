@@ -1,11 +1,12 @@
 # @package _global_
-# GAN-TTS (Binkowski and others, 2020): a generator with noise-conditioned batch norm, against ten
-# random-window discriminators, on the hinge loss alone. The paper trains 1 M steps of 1,024 clips.
+# GAN-TTS (Binkowski and others, 2020) has a generator with noise-conditioned batch norm. It trains
+# against ten random-window discriminators, with the hinge loss alone. The paper trains for 1 M
+# steps of 1,024 clips.
 #
-# Departures: it is given mels, not linguistic features, at a hop of 256 and not 120, so its factors
-# and windows are larger. The batch is 32, and batch norm sees one device's share of it. Audio is
-# not mu-law, and there is no orthogonal regularisation. The weight average warms up, or early
-# samples would come from untrained weights.
+# Departures from the paper: its input is mels and not linguistic features, at a hop of 256 and not
+# 120, so its factors and windows are larger. The batch size is 32, and batch norm sees only one
+# device's share of it. Audio is not mu-law encoded, and there is no orthogonal regularization. The
+# weight average warms up, so that early samples do not come from untrained weights.
 defaults:
   - /task/vocoder@_global_
   - _self_
@@ -14,13 +15,14 @@ model:
   generator:
     _target_: lt_tts.models.gan_tts.GANTTSGenerator
     channels: [768, 768, 384, 384, 384, 192, 96]
-    upsample_factors: [2, 2, 4, 4, 4] # of the last blocks; the paper's are [2, 2, 2, 3, 5]
+    upsample_factors: [2, 2, 4, 4, 4] # For the last blocks. The paper's are [2, 2, 2, 3, 5].
     noise_channels: 128
   discriminators:
     windows:
       _target_: lt_tts.models.gan_tts.RandomWindowDiscriminator
       weight: 1.0
-      folds: null # a window is twice so many frames; null is near the paper's [1, 2, 4, 8, 15]
+      # A window is twice this many frames. null is close to the paper's [1, 2, 4, 8, 15].
+      folds: null
       channels: 64
       max_channels: 512
   standardize_mels: true

@@ -1,9 +1,11 @@
 # @package _global_
-# HiFi-GAN V1 (Kong, Kim and Bae, 2020): a 13.9 M generator against period (41.1 M) and scale
-# (29.6 M) discriminators, with a mel loss and feature matching. The paper trains 2.5 M steps.
+# HiFi-GAN V1 (Kong, Kim and Bae, 2020) has a generator of 13.9 M parameters. It trains against
+# period (41.1 M) and scale (29.6 M) discriminators, with a mel loss and feature matching. The paper
+# trains for 2.5 M steps.
 #
-# Departures: the learning rate decays every 810 steps, which is the paper's epoch on LJSpeech; by
-# the epoch, it would soon be gone on a small corpus. Recordings are not scaled to a peak of 0.95.
+# Departures from the paper: the learning rate decays every 810 steps, which is the paper's epoch on
+# LJSpeech. Decaying at each epoch would soon bring it to zero on a small corpus. Recordings are not
+# normalized to a peak of 0.95.
 defaults:
   - /task/vocoder@_global_
   - _self_
@@ -13,7 +15,7 @@ model:
     _target_: lt_tts.models.hifigan.HiFiGANGenerator
     channels: 512
     upsample_factors: [8, 8, 2, 2]
-    upsample_kernels: null # twice the factors
+    upsample_kernels: null # null is twice the factors.
     kernels: [3, 7, 11]
     dilations: [[1, 3, 5], [1, 3, 5], [1, 3, 5]]
     two_layer_blocks: true

@@ -1,7 +1,7 @@
 # @package _global_
-# HiFi-GAN V2 (Kong, Kim and Bae, 2020): V1 at a quarter of the width, 0.93 M parameters.
+# HiFi-GAN V2 (Kong, Kim and Bae, 2020) is V1 at a quarter of the width, with 0.93 M parameters.
 #
-# Departures: those of hifigan.yaml.
+# Departures from the paper: see hifigan.yaml.
 defaults:
   - hifigan
   - _self_

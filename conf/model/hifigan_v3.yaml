@@ -1,7 +1,8 @@
 # @package _global_
-# HiFi-GAN V3 (Kong, Kim and Bae, 2020): 1.5 M parameters in few layers, the fastest of the three.
+# HiFi-GAN V3 (Kong, Kim and Bae, 2020) has 1.5 M parameters in few layers, and is the fastest of
+# the three.
 #
-# Departures: those of hifigan.yaml.
+# Departures from the paper: see hifigan.yaml.
 defaults:
   - hifigan
   - _self_

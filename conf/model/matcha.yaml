@@ -1,10 +1,10 @@
 # @package _global_
-# Matcha-TTS (Mehta and others, 2024): 18 M parameters, and 500,000 steps on a GPU.
+# Matcha-TTS (Mehta and others, 2024) has 18 M parameters, and trains for 500,000 steps on a GPU.
 #
-# Departures: durations come from the aligner that all these voices share, with no blanks between
-# symbols, and the average mel is learned by its absolute error. The encoder has absolute positions.
-# The decoder normalises each frame, so that padding changes nothing, and it learns only what the
-# velocity of a Gaussian round the average mel lacks.
+# Departures from the paper: durations come from the aligner that the text-to-mel models share, with
+# no blanks between symbols. The mean mel is trained with an L1 loss. The encoder has absolute
+# positions. The decoder normalizes each frame separately, so that padding changes nothing, and it
+# predicts only a correction to the velocity of a Gaussian around the mean mel.
 defaults:
   - /task/voice@_global_
   - _self_
@@ -22,7 +22,8 @@ model:
     head_width: 64
     dropout: 0.1
     decoder_dropout: 0.05
-    steps: 10 # the defaults when speaking; an ONNX graph has this many steps
+    # This and temperature are the defaults at inference. An ONNX graph has this many steps.
+    steps: 10
     temperature: 0.667
   loss_weights: { flow: 1.0, mel: 0.5, duration: 1.0, aligner: 0.1 }
   optimizer:
@@ -38,4 +39,4 @@ trainer:
   max_steps: ${unless:${.max_epochs},500000}
 
 checkpoint:
-  monitor: val/flow # val/mel is of the average mel alone
+  monitor: val/flow # val/mel measures only the mean mel.

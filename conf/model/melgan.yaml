@@ -1,10 +1,11 @@
 # @package _global_
-# MelGAN (Kumar and others, 2019): a 4.3 M generator against a 16.9 M three-scale discriminator,
-# on hinge and feature-matching losses alone. It needs hundreds of thousands of steps on a GPU.
+# MelGAN (Kumar and others, 2019) has a generator of 4.3 M parameters. It trains against a
+# three-scale discriminator of 16.9 M, with only hinge and feature-matching losses. It needs
+# hundreds of thousands of steps on a GPU.
 #
-# Departures: the generator is updated first, where the authors' code starts with the discriminator,
-# and the mels are data.mel's. Feature matching has the paper's weight, 10, on the sum over all
-# feature maps; the authors' code comes to 2.67.
+# Departures from the paper: the generator is updated first, where the authors' code starts with the
+# discriminator, and the mels follow data.mel. Feature matching has the paper's weight of 10 on the
+# sum over all feature maps. The authors' code is equivalent to 2.67.
 defaults:
   - /task/vocoder@_global_
   - _self_

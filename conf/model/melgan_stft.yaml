@@ -1,9 +1,9 @@
 # @package _global_
-# MelGAN's networks with a multi-resolution STFT loss. The generator learns from that alone until
-# the discriminator joins, so speech comes out much sooner than from model=melgan.
+# MelGAN's networks with a multi-resolution STFT loss. The generator learns from that loss alone
+# until the discriminator starts, so it produces speech much sooner than model=melgan.
 #
-# The losses weigh what they do in TensorFlowTTS's recipe of this name. That averages over the
-# 3 scales and 18 feature maps where lt_tts sums, hence 4/3, 40/18 and 1/3.
+# The loss weights are those of TensorFlowTTS's recipe of this name. That recipe averages over the 3
+# scales and 18 feature maps where lt_tts sums, which gives 4/3, 40/18 and 1/3.
 defaults:
   - melgan
   - _self_

@@ -1,10 +1,11 @@
 # @package _global_
-# Multi-band MelGAN (Yang and others, 2021): a 2.5 M MelGAN makes four sub-bands, which a fixed
-# filter bank merges. It learns from STFT losses on both, and then against a 4.4 M discriminator.
+# Multi-band MelGAN (Yang and others, 2021) is a MelGAN of 2.5 M parameters that generates four
+# sub-bands, which a fixed filter bank merges. It learns from STFT losses on the sub-bands and the
+# full band, and later also against a discriminator of 4.4 M.
 #
-# Departures: sizes, optimizers and schedule are those of ParallelWaveGAN's v2 recipe, where the
-# paper has 1.9 M parameters and a learning rate of 1e-4. The mels are data.mel's. That recipe
-# averages over the 3 scales where lt_tts sums, hence the weight of 1/3.
+# Departures from the paper: the sizes, optimizers and schedule are those of ParallelWaveGAN's v2
+# recipe, where the paper has 1.9 M parameters and a learning rate of 1e-4. The mels follow
+# data.mel. That recipe averages over the 3 scales where lt_tts sums, which gives the weight of 1/3.
 defaults:
   - /task/vocoder@_global_
   - _self_
@@ -13,12 +14,12 @@ model:
   generator:
     _target_: lt_tts.models.melgan.MultiBandMelGANGenerator
     channels: 384
-    upsample_factors: [8, 4, 2] # with the bands, they multiply to the hop
+    upsample_factors: [8, 4, 2] # Their product, times the bands, must equal the hop.
     dilations: [1, 3, 9, 27]
     identity_shortcuts: false
     bands: 4
     pqmf_taps: 62
-    pqmf_cutoff: null # null is the one that reconstructs best
+    pqmf_cutoff: null # null chooses the cutoff with the smallest reconstruction error.
     pqmf_beta: 9.0
   discriminators:
     multiscale:

@@ -1,10 +1,11 @@
 # @package _global_
-# Parallel WaveGAN (Yamamoto, Song and Kim, 2020): a 1.3 M WaveNet shapes noise, on a
-# multi-resolution STFT loss, and later against a 0.1 M discriminator. Small, but slow on a CPU.
+# Parallel WaveGAN (Yamamoto, Song and Kim, 2020) is a WaveNet of 1.3 M parameters that turns noise
+# into speech. It learns from a multi-resolution STFT loss, and later also against a discriminator
+# of 0.1 M. It is small, but slow on a CPU.
 #
-# Departures: the hop is 256 where the paper has 300, and the batch, crops and clipping are those of
-# ParallelWaveGAN's v1 recipe. A crop's mels are padded with their ends, as at inference, and not
-# with their neighbours. The mels are data.mel's.
+# Departures from the paper: the hop is 256 where the paper has 300, and the batch size, crops and
+# clipping are those of ParallelWaveGAN's v1 recipe. A crop's mels are padded by repeating their end
+# frames, as at inference, and not with their neighbors. The mels follow data.mel.
 defaults:
   - /task/vocoder@_global_
   - _self_

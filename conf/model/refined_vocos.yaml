@@ -1,7 +1,8 @@
 # @package _global_
-# A 1.2 M Vocos for CPUs. It starts from the spectrum that its mels imply, and ends with fixed rounds
-# that match its output's mels to them. Spectral losses come first; two small discriminators are
-# in for nearly the last half of the time. It is lt_tts's own, and follows no paper.
+# A Vocos of 1.2 M parameters for CPUs. It starts from the spectrum that its mels imply, and ends
+# with refinement rounds, which have no weights, that match the mels of its output to its input. It
+# learns from spectral losses first. Two small discriminators train for nearly the last half of the
+# time. This model is lt_tts's own, and follows no paper.
 defaults:
   - /task/vocoder@_global_
   - _self_

@@ -1,10 +1,10 @@
 # @package _global_
-# A streaming RNN-Transducer over characters (He and others, 2019): one-way LSTMs with a time
-# reduction, a prediction network and a joint network. It needs a GPU and tens of hours of speech;
-# experiment=cpu_recognizer is a small one.
+# A streaming RNN-Transducer over characters (He and others, 2019). It has unidirectional LSTMs with
+# a time reduction, a prediction network and a joint network. It needs a GPU and tens of hours of
+# speech. experiment=cpu_recognizer is a small version.
 #
-# Departures: it is a fifth of the paper's size, its LSTMs have shortcuts in place of projections,
-# and a CTC loss on the encoder helps it to start.
+# Departures from the paper: it is a fifth of the size, its LSTMs have residual connections in place
+# of projections, and a CTC loss on the encoder helps early training.
 defaults:
   - /task/recognizer@_global_
   - _self_
@@ -13,9 +13,9 @@ model:
   network:
     _target_: lt_tts.models.rnnt.Transducer
     width: 640
-    stacked_frames: 2 # mel frames to one input
+    stacked_frames: 2 # This many mel frames make one input.
     lower_layers: 2
-    reduction: 2 # the time reduction, between the lower and the upper layers
+    reduction: 2 # The time reduction between the lower and the upper layers.
     upper_layers: 4
     predictor_width: 320
     predictor_layers: 1

@@ -1,6 +1,6 @@
 # @package _global_
-# Which of a corpus's speakers is talking: a small x-vector network (Snyder and others, 2018).
-# A handful of speakers take a minute or two on a CPU.
+# A small x-vector network (Snyder and others, 2018) that identifies which of a corpus's speakers is
+# talking. With a handful of speakers, it trains in a minute or two on a CPU.
 defaults:
   - /task/classifier@_global_
   - _self_

@@ -1,9 +1,11 @@
 # @package _global_
-# Tacotron 2 (Shen and others, 2018): 28 M parameters, and about 100,000 steps on a GPU.
+# Tacotron 2 (Shen and others, 2018) has 28 M parameters, and trains for about 100,000 steps on a
+# GPU.
 #
-# Departures: two frames a step, two losses on the attention and a shortcut round the encoder, which
-# all help it align; L1 losses; dropout for zoneout; and layer norms with ReLUs for batch norms, so
-# that neither padding nor the division of a batch changes a loss.
+# Departures from the paper: it predicts two frames at each step, and has two attention losses and a
+# residual connection around the encoder, all of which help it to align. The mel losses are L1.
+# Dropout replaces zoneout. Layer norms with ReLUs replace batch norms, so that a loss depends
+# neither on padding nor on how a batch is split.
 defaults:
   - /task/voice@_global_
   - _self_
@@ -20,19 +22,20 @@ model:
     location_kernel: 31
     postnet_width: 512
     postnet_layers: 5
-    reduction: 2 # frames made at each step
+    reduction: 2 # The number of frames predicted at each step.
     dropout: 0.5
     prenet_dropout: 0.5
     decoder_dropout: 0.1
-    guide_width: 0.2 # how far attention may stray from the diagonal, as a share of the text
-    max_seconds_per_symbol: 0.2 # decoding is cut off at this, plus a second
-  align_by_step: 5000 # from here on, a validation with poor attention gives a warning
+    guide_width: 0.2 # How far attention may stray from the diagonal, as a share of the text.
+    max_seconds_per_symbol: 0.2 # Decoding is cut off at this length, plus one second.
+  align_by_step: 5000 # From this step on, a validation with poor attention logs a warning.
   loss_weights:
     mel: 1.0
     decoder_mel: 1.0
     stop: 1.0
-    guided_attention: 0.1 # towards the diagonal; at 1.0 it can follow that instead of the speech
-    aligned_attention: 0.1 # towards the aligner's path
+    # Pulls attention toward the diagonal. At 1.0, attention may follow that instead of the speech.
+    guided_attention: 0.1
+    aligned_attention: 0.1 # Pulls attention toward the aligner's path.
     aligner: 0.1
   optimizer:
     _target_: torch.optim.Adam

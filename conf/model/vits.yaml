@@ -1,9 +1,10 @@
 # @package _global_
-# VITS (Kim, Kong and Son, 2021), at the paper's size. The paper trains 800 k steps of 256 utterances.
-# With init_from, the sizes, the sample rate and the symbols are that voice's. See docs/vits.md.
+# VITS (Kim, Kong and Son, 2021) at the paper's size. The paper trains for 800,000 steps of 256
+# utterances. With init_from, the sizes, the sample rate and the symbols come from that voice. See
+# docs/vits.md.
 #
-# Departures: both networks learn from one pass of the discriminators, as in Piper. The learning rate
-# decays every 50 steps, which is the paper's epoch on LJSpeech.
+# Departures from the paper: both networks learn from one pass of the discriminators, as in Piper.
+# The learning rate decays every 50 steps, which is the paper's epoch on LJSpeech.
 defaults:
   - /task/speech@_global_
   - /update@model.generator_update: default
@@ -12,9 +13,11 @@ defaults:
 
 model:
   task: vits
-  sample_rate: null # unless data.mel or init_from says otherwise; null is the corpus's
-  needs_base: false # true chooses a published voice if init_from names none
-  warm_start_steps: null # only new parts train at first; null is 2000 if init_from has no posterior encoder
+  sample_rate: null # null is the corpus's rate. data.mel or init_from overrides this.
+  needs_base: false # true chooses a published voice to start from if init_from is not set.
+  # For this many steps, only new parts are trained. null is 2000 if the voice in init_from has no
+  # posterior encoder.
+  warm_start_steps: null
   generator:
     _target_: lt_tts.models.vits.Vits
     width: 192
@@ -24,14 +27,16 @@ model:
     couplings: 4
     coupling_layers: 4
     posterior_layers: 16
-    speaker_width: 256 # if the corpus has several speakers
+    speaker_width: 256 # This applies only if the corpus has several speakers.
     channels: 512
     upsample_factors: [8, 8, 2, 2]
     kernels: [3, 7, 11]
     dilations: [[1, 3, 5], [1, 3, 5], [1, 3, 5]]
     two_layer_blocks: true
     dropout: 0.1
-    noise: null # the defaults when speaking; null is init_from's, or 0.667 and 0.8
+    # This and duration_noise are the defaults at inference. null takes them from init_from, or else
+    # uses 0.667 and 0.8.
+    noise: null
     duration_noise: null
   discriminators:
     scale:
@@ -70,4 +75,6 @@ trainer:
   max_steps: ${unless:${.max_epochs},800000}
 
 checkpoint:
-  monitor: val/mel # with val/quality, val/likeness or val/wer, the run folder means the best
+  # With val/quality, val/likeness or val/wer, the run folder stands for its best checkpoint and not
+  # its newest.
+  monitor: val/mel

@@ -1,6 +1,7 @@
 # @package _global_
-# A published voice with the speaker's pitch, pace and formants, and a trained filter for their
-# timbre: experiment=clone. It is lt_tts's own, and follows no paper. See docs/vits.md.
+# Adapts a published voice to the speaker's pitch, pace and formants, and trains a filter for their
+# timbre. experiment=clone selects it. This method is lt_tts's own, and follows no paper. See
+# docs/vits.md.
 defaults:
   - /task/speech@_global_
   - /update@model.update: default
@@ -9,10 +10,10 @@ defaults:
 model:
   task: adaptation
   needs_base: true
-  network: # its sizes are the base's
+  network: # Its sizes come from the base voice.
     _target_: lt_tts.models.vits.Vits
     posterior_layers: 0
-    noise: 0.4 # the defaults when speaking; null is the base's
+    noise: 0.4 # This and duration_noise are the defaults at inference. null keeps the base voice's.
     duration_noise: null
   timbre: { cepstra: 20, width: 128, kernel: 5, limit: 1.2, dropout: 0.2 }
   loss_weights: { envelope: 1.0, variance: 0.5 }

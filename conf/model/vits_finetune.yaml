@@ -1,5 +1,5 @@
 # @package _global_
-# All of a published voice, trained further against new discriminators. It needs a GPU.
+# Fine-tunes all of a published voice against new discriminators. It needs a GPU.
 defaults:
   - vits_medium
   - _self_

@@ -1,5 +1,5 @@
 # @package _global_
-# Piper's high quality: the paper's VITS at 22,050 Hz.
+# Piper's high quality, which is the paper's VITS at 22,050 Hz.
 defaults:
   - vits
   - _self_

@@ -1,5 +1,5 @@
 # @package _global_
-# Piper's low quality: the medium network at 16,000 Hz.
+# Piper's low quality, which is the medium network at 16,000 Hz.
 defaults:
   - vits_medium
   - _self_

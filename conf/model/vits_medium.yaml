@@ -1,5 +1,5 @@
 # @package _global_
-# Piper's medium quality: VITS with a decoder of 1.7 M parameters in place of 14.3 M.
+# Piper's medium quality, which is VITS with a decoder of 1.7 M parameters in place of 14.3 M.
 defaults:
   - vits_high
   - _self_

@@ -1,10 +1,12 @@
 # @package _global_
-# Vocos (Siuzdak, 2024): 13.5 M parameters at the frame rate and one inverse STFT, so it is fast and
-# fits any hop. It learns against period and spectrogram discriminators, for 1 M steps.
+# Vocos (Siuzdak, 2024) has 13.5 M parameters that run at the frame rate, followed by one inverse
+# STFT, so it is fast and fits any hop. It trains against period and spectrogram discriminators for
+# 1 M steps.
 #
-# Departures: the mels are data.mel's; data.mel.preset=vocos gives the paper's. The spectrogram
-# discriminator, its weight and the optimizers are those of the authors' release 0.1.0, which came
-# after the paper. That averages where lt_tts sums, hence 1/5 and 0.1/3. Gain is not augmented.
+# Departures from the paper: the mels follow data.mel, and data.mel.preset=vocos gives the paper's.
+# The spectrogram discriminator, its weight and the optimizers are those of the authors' release
+# 0.1.0, which came after the paper. That code averages where lt_tts sums, which gives the weights
+# 1/5 and 0.1/3. There is no gain augmentation.
 defaults:
   - /task/vocoder@_global_
   - _self_

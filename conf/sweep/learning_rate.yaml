@@ -1,13 +1,13 @@
 # @package _global_
-# An Optuna search over a GAN's two learning rates, by checkpoint.monitor. Needs the `sweep` extra.
-# The sampler is seeded, so the same command replays the trials and resumes each of them.
+# An Optuna search over a GAN's two learning rates, ranked by checkpoint.monitor. It needs the
+# `sweep` extra. The sampler is seeded, so the same command repeats the trials and resumes each.
 defaults:
   - override /hydra/sweeper: optuna
 
 hydra:
   mode: MULTIRUN
   sweeper:
-    direction: minimize # a score that is better when higher is negated
+    direction: minimize # A metric for which higher is better is negated.
     n_trials: 20
     n_jobs: 1
     sampler:

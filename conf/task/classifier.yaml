@@ -1,20 +1,20 @@
 # @package _global_
-# What every classifier's recipe starts from; see docs/classifiers.md.
+# The settings that all classifier recipes share. See docs/classifiers.md.
 defaults:
   - /update@model.update: default
   - _self_
 
 model:
   task: classifier
-  loss: # of torch.nn, or a path
+  loss: # A class that takes logits and labels.
     _target_: torch.nn.CrossEntropyLoss
     label_smoothing: null
     weight: null
-  metrics: # of torchmetrics: +model.metrics.f1={name:F1Score,average:macro}
+  metrics: # Add one with '+model.metrics.f1={_target_:torchmetrics.F1Score,average:macro}'.
     accuracy:
       _target_: torchmetrics.Accuracy
       average: micro
-  score_every_n_steps: 50 # the metrics on that step's batches; null is never
+  score_every_n_steps: 50 # How often to log the metrics of training batches. null is never.
   augment:
     frequency_masks: 1
     frequency_share: 0.15
@@ -25,7 +25,7 @@ model:
     gain_db: 10
 
 data:
-  label: speaker # or text, which makes each distinct transcript a class
-  crop_seconds: null # training hears a random part of a longer recording
-  batch_size: 32 # with batch_frames, the most utterances in a batch
-  batch_frames: null # the most mel frames in a batch, padding included
+  label: speaker # speaker, or text to make each distinct transcript a class.
+  crop_seconds: null # Training uses a random part of this length from a longer recording.
+  batch_size: 32 # With batch_frames, this is the maximum number of utterances in a batch.
+  batch_frames: null # The maximum number of mel frames in a batch, including padding.

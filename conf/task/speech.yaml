@@ -1,22 +1,28 @@
 # @package _global_
-# What every text-to-speech recipe shares. Recipes include it themselves; see docs/voices.md.
+# The settings that all text-to-speech recipes share. See docs/voices.md.
 data:
-  batch_size: 32 # with batch_frames, the most utterances in a batch
-  batch_frames: null # the most mel frames in a batch, padding included
-  max_seconds: 30 # longer utterances are left out
+  batch_size: 32 # With batch_frames, this is the maximum number of utterances in a batch.
+  batch_frames: null # The maximum number of mel frames in a batch, including padding.
+  max_seconds: 30 # Longer utterances are left out.
   text:
-    language: null # an espeak-ng code; null is en-us if the transcripts look like English
-    phonemes: null # true needs the `phonemes` extra; null is as init_from's model, or true for VITS alone
-    as_written: null # the transcripts are phonemes already; null is true if most have IPA's stress mark
-    lexicon: null # a file of word|respelling or word|/phonemes/; the voice keeps it
+    language: null # An espeak-ng code. null is en-us if the transcripts look like English.
+    # true needs the `phonemes` extra. null follows the model in init_from; without one it is true
+    # for VITS and false for the others.
+    phonemes: null
+    # Whether the transcripts are already phonemes. null is true if most of them have IPA's stress
+    # mark.
+    as_written: null
+    lexicon: null # A file of word|respelling or word|/phonemes/ lines. The voice stores it.
 
 samples:
-  texts: [] # sentences to read at each validation: 'samples.texts=["Hello, you.","Goodbye."]'
-  speaker: null # who reads them; null is the first by name
+  texts: [] # Sentences to speak at each validation: 'samples.texts=["Hello, you.","Goodbye."]'
+  speaker: null # Who speaks them. null is the first speaker in alphabetical order.
 
-scores: # of speech made from validation texts; they need the `metrics` extra and a download
-  names: [] # any of wer, quality and likeness; null is all whose models can be had
-  count: 16 # how many utterances
-  whisper: null # each is a Hub id or a folder; see docs/evaluation.md for the defaults
+# Perceptual metrics of the speech that is made from validation texts. They need the `metrics`
+# extra, and download their models.
+scores:
+  names: [] # Any of wer, quality and likeness. null is all those whose models can be loaded.
+  count: 16 # How many utterances are scored.
+  whisper: null # Each of these three is a Hub id or a folder. docs/evaluation.md has the defaults.
   quality_model: null
   speaker_model: null

@@ -1,5 +1,5 @@
 # @package _global_
-# What every vocoder's recipe starts from.
+# The settings that all vocoder recipes share. See docs/vocoders.md.
 defaults:
   - /update@model.generator_update: default
   - /update@model.discriminator_update: default
@@ -7,20 +7,21 @@ defaults:
 
 model:
   task: vocoder
-  losses: {} # any of stft, mel and subband_stft, each with its settings
-  scores: null # a list, such as [mel_l1,stoi]; null is all that are installed and need no download
-  wav2vec: # for the scores frechet_w2v and kernel_w2v
-    model: facebook/wav2vec2-base-960h # a Hub id or a folder
-    samples: 10000 # the most clips of two seconds
+  losses: {} # Any of stft, mel and subband_stft, each with its settings.
+  scores: null # A list, such as [mel_l1,stoi]. null is all that are installed and need no download.
+  wav2vec: # The settings of the metrics frechet_w2v and kernel_w2v.
+    model: facebook/wav2vec2-base-960h # A Hub id or a folder.
+    samples: 10000 # The maximum number of two-second clips.
     subset_size: 1000
     subsets: 100
-  standardize_mels: false # unless data.mel or init_from says otherwise
-  adversarial: least_squares # or hinge, clipped_hinge, non_saturating
+  # The default for data.mel.standardize. A preset or init_from overrides it.
+  standardize_mels: false
+  adversarial: least_squares # Or hinge, clipped_hinge or non_saturating.
   relativistic: false
   discriminator_start_step: 0
 
 data:
-  mels_from: null # a voice, whose own mels of each recording the vocoder then learns from
+  mels_from: null # A voice. The vocoder then learns from the voice's mels of each recording.
 
 checkpoint:
   monitor: val/mel_l1

@@ -1,5 +1,5 @@
 # @package _global_
-# What every text-to-mel recipe starts from.
+# The settings that all text-to-mel recipes share.
 defaults:
   - /task/speech@_global_
   - /update@model.update: default
@@ -9,8 +9,9 @@ model:
   task: voice
 
 data:
-  durations: null # a folder of TextGrids, or a trained Tacotron 2; null learns them
+  durations: null # A folder of TextGrids, or a trained Tacotron 2. With null, they are learned.
 
 checkpoint:
-  # Not val/loss: the duration and pitch predictors overfit long before the sound stops improving.
+  # val/loss is a poor guide, because the duration and pitch predictors overfit long before the
+  # sound stops improving.
   monitor: val/mel

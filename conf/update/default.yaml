@@ -1,16 +1,16 @@
-# How one network is updated. Models include this once for each network; see docs/engine.md.
+# How one network is updated. A recipe includes this once for each network. See docs/engine.md.
 schedule:
-  kind: constant # or exponential, piecewise, polynomial, cosine
-  unit: step # or epoch
+  kind: constant # Or exponential, piecewise, polynomial or cosine.
+  unit: step # Or epoch.
   warmup_steps: 0
   gamma: null
   every: 1
   milestones: null
-  length: null # of a polynomial or cosine schedule; null ends it where the run ends
-  default_length: null # for a run with neither max_steps nor max_epochs
+  length: null # The length of a polynomial or cosine schedule. null ends it where the run ends.
+  default_length: null # The length if the run has neither max_steps nor max_epochs.
   final: 0.0
   power: 1.0
-clip_norm: null # with both null, trainer.gradient_clip_val applies
+clip_norm: null # If this and clip_value are null, trainer.gradient_clip_val applies.
 clip_value: null
 skip_above_norm: null
 train_only: null
