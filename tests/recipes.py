@@ -1,18 +1,23 @@
-"""Every model, shrunk, by its name."""
+"""A tiny version of every model's recipe, by the model's name."""
 
 from tests import recognition, vocoders, voices
 from tests.networks.test_matcha import tiny_matcha
 from tests.vits import tiny_vits
 
 SEQUENCE_MODELS = [*voices.NETWORKS, *recognition.NETWORKS]
-MODELS = [*vocoders.DISTINCT, *SEQUENCE_MODELS]
+MODELS = [*vocoders.DISTINCT_VOCODERS, *SEQUENCE_MODELS]
 EVERY_MODEL = [*MODELS, "matcha", "vits", "adaptation"]
 
 
 def tiny_recipe(model, tones, *overrides):
-    if model in vocoders.SHRUNK:
+    """Return the arguments that train a tiny `model`. All but the vocoders train on `tones`."""
+    if model in vocoders.TINY_VOCODERS:
         return vocoders.tiny_vocoder(model, *overrides)
-    if tiny := {"vits": tiny_vits, "matcha": tiny_matcha}.get(model):
-        return tiny(f"data.path={tones}", *overrides)
-    tiny = voices.tiny_voice if model in voices.NETWORKS else recognition.tiny_recognition
-    return tiny(model, f"data.path={tones}", *overrides)
+    overrides = (f"data.path={tones}", *overrides)
+    if model == "vits":
+        return tiny_vits(*overrides)
+    if model == "matcha":
+        return tiny_matcha(*overrides)
+    if model in voices.NETWORKS:
+        return voices.tiny_voice(model, *overrides)
+    return recognition.tiny_recognition(model, *overrides)

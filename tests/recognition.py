@@ -1,18 +1,18 @@
-"""A very small recogniser and classifier, for the corpus of tones in tests/voices.py."""
+"""A tiny recognizer and a tiny classifier, for the corpus of tones in tests/voices.py."""
 
 import csv
 
 import soundfile
 
-from tests.cli.commands import command, overridden
+from tests.cli.commands import command, merge_overrides
 
 NETWORKS = {
     "rnnt": "{width:32,lower_layers:1,upper_layers:1,predictor_width:16,joint_width:32,"
     "tail_frames:8,dropout:0.05}",
     "speaker_id": "{width:16,dilations:[1,2],pooled_width:16}",
 }
-# Enough to learn the tones. A mask could hide a whole letter.
-LESSONS = {
+# These are enough to learn the tones. The recognizer has no masks, which could hide a whole letter.
+LEARNING_OVERRIDES = {
     "rnnt": [
         "trainer.max_steps=400",
         "model.update.schedule.length=400",
@@ -24,12 +24,13 @@ LESSONS = {
         "trainer.max_steps=60",
         "model.update.schedule.length=60",
         "trainer.val_check_interval=30",
-        "+model.metrics.f1={name:F1Score,average:macro}",
+        "+model.metrics.f1={_target_:torchmetrics.F1Score,average:macro}",
     ],
 }
 
 
 def tiny_recognition(model, *overrides):
+    """Return the arguments that train a tiny version of a recipe for two steps."""
     defaults = [
         f"model={model}",
         f"model.network={NETWORKS[model]}",
@@ -41,15 +42,16 @@ def tiny_recognition(model, *overrides):
         "samples.count=0",
         "logger=none",
     ]
-    return overridden(defaults, overrides)
+    return merge_overrides(defaults, overrides)
 
 
 def train_recognition(model, *overrides, status=0):
+    """Train a tiny version of a recipe in this process."""
     return command("train", *tiny_recognition(model, *overrides), status=status)
 
 
-def held_out(run):
-    """The rows of the `recognition` fixture's test split, each with its `path` and `audio`."""
+def read_test_rows(run):
+    """Return the test split of the `recognition` fixture, with each row's `path` and `audio`."""
     corpus = run.parent / "tones"
     with (corpus / "metadata.csv").open() as file:
         rows = list(csv.DictReader(file, delimiter="|"))[:12]
@@ -57,3 +59,7 @@ def held_out(run):
         row["path"] = corpus / f"wavs/{row['id']}.wav"
         row["audio"] = soundfile.read(row["path"], dtype="float32")[0]
     return rows
+
+
+LESSONS = LEARNING_OVERRIDES  # MOVED
+held_out = read_test_rows  # MOVED

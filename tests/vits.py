@@ -1,6 +1,6 @@
-"""A very small VITS."""
+"""A tiny VITS, and a short adaptation of one."""
 
-from tests.cli.commands import command, overridden
+from tests.cli.commands import command, merge_overrides
 from tests.voices import HOP
 
 NETWORK = (
@@ -10,6 +10,7 @@ NETWORK = (
 
 
 def tiny_vits(*overrides):
+    """Return the arguments that train a tiny VITS for two steps."""
     defaults = [
         "model=vits",
         f"model.generator={NETWORK}",
@@ -23,14 +24,23 @@ def tiny_vits(*overrides):
         "samples.count=0",
         "logger=none",
     ]
-    return overridden(defaults, overrides)
+    return merge_overrides(defaults, overrides)
 
 
 def train_vits(*overrides, status=0):
+    """Train a tiny VITS in this process."""
     return command("train", *tiny_vits(*overrides), status=status)
 
 
 def adapt(*overrides, status=0):
-    defaults = ["experiment=clone", "trainer.accelerator=cpu", "trainer.max_steps=4"]
-    defaults += ["scores.names=[]", "samples.count=0", "logger=none", "model.timbre.width=16"]
-    return command("train", *overridden(defaults, overrides), status=status)
+    """Run `experiment=clone` for four steps in this process. It needs an `init_from`."""
+    defaults = [
+        "experiment=clone",
+        "trainer.accelerator=cpu",
+        "trainer.max_steps=4",
+        "scores.names=[]",
+        "samples.count=0",
+        "logger=none",
+        "model.timbre.width=16",
+    ]
+    return command("train", *merge_overrides(defaults, overrides), status=status)

@@ -1,14 +1,18 @@
-"""Very small voices, and a corpus in which each letter is a tone, so that speech can be checked."""
+"""Tiny voices, and a corpus in which each letter is a tone, so that speech can be checked."""
 
 import random
+from itertools import groupby
 
 import numpy as np
 
-from tests.cli.commands import command, overridden
+from tests.cli.commands import command, merge_overrides
 from tests.speech import write
 
-RATE, HOP = 8000, 128
+RATE = 8000
+HOP = 128
+#: The frequency at which each letter is strongest.
 HERTZ = {"a": 500, "b": 1000, "c": 1600, "d": 2300, "e": 3100}
+#: Each speaker's average pitch, in hertz.
 PITCHES = {"high": 250, "low": 125}
 
 NETWORKS = {
@@ -24,6 +28,7 @@ NETWORKS = {
 
 
 def tiny_voice(model, *overrides):
+    """Return the arguments that train a tiny version of a recipe for two steps."""
     defaults = [
         f"model={model}",
         f"model.network={NETWORKS[model]}",
@@ -36,47 +41,64 @@ def tiny_voice(model, *overrides):
         "samples.count=0",
         "logger=none",
     ]
-    return overridden(defaults, overrides)
+    return merge_overrides(defaults, overrides)
 
 
 def train_voice(model, *overrides, status=0):
+    """Train a tiny version of a recipe in this process."""
     return command("train", *tiny_voice(model, *overrides), status=status)
 
 
-def sing(letter, frames, pitch):
-    """Harmonics of `pitch`, strongest round the letter's own frequency."""
+def synthesize_letter(letter, frames, pitch):
+    """Return harmonics of `pitch` that are strongest around the letter's frequency."""
     seconds = np.arange(frames * HOP) / RATE
-    overtones = np.arange(pitch, RATE / 2, pitch)[:, None]
     if letter == " ":
-        return 0 * seconds
-    levels = 0.02 + 0.15 * np.exp(-(((overtones - HERTZ[letter]) / 150) ** 2))
-    return (levels * np.sin(2 * np.pi * overtones * seconds + overtones**2)).sum(axis=0)
+        return np.zeros_like(seconds)
+    harmonics = np.arange(pitch, RATE / 2, pitch)[:, None]
+    levels = 0.02 + 0.15 * np.exp(-(((harmonics - HERTZ[letter]) / 150) ** 2))
+    return (levels * np.sin(2 * np.pi * harmonics * seconds + harmonics**2)).sum(axis=0)
 
 
-def frames_of(letter):
+def count_frames(letter):
+    """Return a letter's duration in the corpus, in frames."""
     return {"a": 9, "b": 5, "c": 7, "d": 5, "e": 8, " ": 4}[letter]
 
 
 def tone_corpus(folder, count=40, speakers=("high", "low"), letters="abcde", words=2):
-    chance, rows = random.Random(0), ["id|speaker|text"]
-    hiss = np.random.default_rng(0)
+    """Write a corpus of random words to `folder`, the same on every call, and return the folder."""
+    rng = random.Random(0)
+    noise_rng = np.random.default_rng(0)
+    rows = ["id|speaker|text"]
     for number in range(count):
-        text = " ".join("".join(chance.sample(letters, chance.randint(2, 4))) for _ in range(words))
+        text = " ".join("".join(rng.sample(letters, rng.randint(2, 4))) for _ in range(words))
         speaker = speakers[number % len(speakers)]
-        pitch = PITCHES.get(speaker, 190) * chance.uniform(0.85, 1.15)
-        samples = np.concatenate([sing(c, frames_of(c), pitch) for c in f" {text} "])
-        write(folder / f"wavs/u{number}.wav", samples + hiss.normal(0, 1e-3, len(samples)), RATE)
+        pitch = PITCHES.get(speaker, 190) * rng.uniform(0.85, 1.15)
+        tones = [synthesize_letter(letter, count_frames(letter), pitch) for letter in f" {text} "]
+        samples = np.concatenate(tones)
+        samples += noise_rng.normal(0, 1e-3, len(samples))
+        write(folder / f"wavs/u{number}.wav", samples, RATE)
         rows.append(f"u{number}|{speaker}|{text}")
     (folder / "metadata.csv").write_text("\n".join(rows) + "\n")
     return folder
 
 
-def heard(samples):
-    """The letters in `samples`, by the strongest band of each frame, with no part of lt_tts."""
+def recognize_tones(samples):
+    """Return the letters in audio, by the strongest band of each frame. It uses none of lt_tts."""
     windows = np.lib.stride_tricks.sliding_window_view(samples, 256)[::HOP] * np.hanning(256)
-    power, hertz = np.abs(np.fft.rfft(windows)) ** 2, np.fft.rfftfreq(256, 1 / RATE)
-    bands = np.stack([power[:, abs(hertz - at) < 200].sum(axis=1) for at in HERTZ.values()], axis=1)
-    loud = bands.max(axis=1) > 0.1 * np.median(bands.max(axis=1))
-    letters = [list(HERTZ)[band] for band in bands.argmax(axis=1)[loud]]
-    steady = [a for a, b, c in zip(letters, letters[1:], letters[2:], strict=False) if a == b == c]
-    return "".join(a for a, before in zip(steady, ["", *steady], strict=False) if a != before)
+    power = np.abs(np.fft.rfft(windows)) ** 2
+    frequencies = np.fft.rfftfreq(256, 1 / RATE)
+    band_powers = [power[:, abs(frequencies - hertz) < 200].sum(axis=1) for hertz in HERTZ.values()]
+    bands = np.stack(band_powers, axis=1)
+    is_loud = bands.max(axis=1) > 0.1 * np.median(bands.max(axis=1))
+    frame_letters = [list(HERTZ)[band] for band in bands.argmax(axis=1)[is_loud]]
+
+    # A letter counts if it lasts three frames, and if it differs from the one before it.
+    text = ""
+    for letter, run in groupby(frame_letters):
+        if len(list(run)) >= 3 and not text.endswith(letter):
+            text += letter
+    return text
+
+
+heard = recognize_tones  # MOVED
+frames_of = count_frames  # MOVED

@@ -1,3 +1,5 @@
+"""Every shipped config composes and builds."""
+
 from pathlib import Path
 
 import pytest
@@ -15,39 +17,42 @@ from lt_tts.training.config import parse_config
 from lt_tts.training.plan import plan_run
 from lt_tts.training.recipes import flatten
 
-# Models include these groups themselves.
+# Recipes include the groups `update` and `task` themselves, so those are not choices.
 CHOICES = [
-    f"{p.parent.name}={p.stem}"
-    for p in sorted(Path(CONFIGS).glob("*/*.yaml"))
-    if p.parent.name not in ("update", "task")
+    f"{path.parent.name}={path.stem}"
+    for path in sorted(Path(CONFIGS).glob("*/*.yaml"))
+    if path.parent.name not in ("update", "task")
 ]
 
 
-def composed(*overrides):
-    """The job's config as plain data, and Hydra's own."""
+def compose_config(*overrides):
+    """Return the job's config as plain data, and Hydra's own config."""
     with initialize_config_dir(CONFIGS, version_base="1.3"):
         job = compose("config", ["run_dir=run", *overrides])
         whole = compose("config", list(overrides), return_hydra_config=True)
     return OmegaConf.to_container(job, resolve=True), whole.hydra
 
 
-def planned(config):
+def plan_config(config):
+    """Build everything for a run from its config as plain data, without training."""
     return plan_run(parse_config(config), MemoryWatch(config["data"]))
 
 
 @pytest.mark.parametrize("choice", CHOICES)
-def test_every_file_composes_and_builds(choice, tones, offline):
-    needs_speakers = choice == "model=speaker_id"
-    config, hydra = composed(choice, *[f"data.path={tones}"] * needs_speakers)
-    if config["model"].get("needs_base"):  # test_vits.py and test_adaptation.py give them one
+def test_every_config_file_composes_and_builds(choice, tones, offline):
+    overrides = [choice]
+    if choice == "model=speaker_id":  # The demo corpus has only one speaker.
+        overrides.append(f"data.path={tones}")
+    config, hydra = compose_config(*overrides)
+    if config["model"].get("needs_base"):  # The base voice cannot be downloaded here.
         with pytest.raises(UserError, match="Check the network"):
-            planned(config)
+            plan_config(config)
         return
     if choice in ("trainer=gpu", "trainer=mps") and not torch.accelerator.is_available():
         with pytest.raises(UserError, match=r"(?i)gpu|mps"):
-            planned(config)
+            plan_config(config)
         return
-    plan = planned(config)
+    plan = plan_config(config)
     assert plan.trainer.max_steps > 0 or plan.trainer.max_epochs > 0
     assert all(optimizer.param_groups for optimizer in plan.setup.module.configure_optimizers())
     if choice.startswith("sweep="):
@@ -55,8 +60,8 @@ def test_every_file_composes_and_builds(choice, tones, offline):
         assert instantiate(hydra.sweeper)
 
 
-def test_the_default_is_the_papers_melgan():
-    task = planned(composed()[0]).setup.module
+def test_default_model_is_the_papers_melgan():
+    task = plan_config(compose_config()[0]).setup.module
     sizes = [
         sum(p.numel() for p in network.parameters())
         for network in (task.generator, task.discriminator)
@@ -65,28 +70,32 @@ def test_the_default_is_the_papers_melgan():
     assert task._update_order == "generator_first"
 
 
-def test_adam_is_fused_unless_told_otherwise():
-    task = planned(composed("+model.discriminator_optimizer.fused=false")[0]).setup.module
+def test_adam_is_fused_by_default():
+    task = plan_config(compose_config("+model.discriminator_optimizer.fused=false")[0]).setup.module
     fused = [optimizer.defaults["fused"] for optimizer in task.configure_optimizers()]
     assert fused == [True, False]
 
 
-def test_the_update_section_lists_the_engines_defaults():
+def test_update_section_lists_the_engines_defaults():
     section = OmegaConf.to_container(OmegaConf.load(Path(CONFIGS, "update/default.yaml")))
     assert build_update_config("update", section) == UpdateConfig()
     assert set(section) == set(vars(UpdateConfig()))
 
 
-def test_asking_for_epochs_turns_the_defaults_in_steps_off():
+def test_limits_in_epochs_turn_off_the_defaults_in_steps():
     epochs = [
         "trainer.max_epochs=2",
         "trainer.check_val_every_n_epoch=1",
         "checkpoint.every_n_epochs=1",
     ]
-    config = flatten(composed("experiment=demo", *epochs)[0])
+    config = flatten(compose_config("experiment=demo", *epochs)[0])
     for key in (
         "trainer.max_steps",
         "trainer.val_check_interval",
         "checkpoint.every_n_train_steps",
     ):
         assert config[key] is None
+
+
+composed = compose_config  # MOVED
+planned = plan_config  # MOVED

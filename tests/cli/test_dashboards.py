@@ -1,3 +1,5 @@
+"""What a run logs to wandb, always offline, and to TensorBoard."""
+
 import csv
 from pathlib import Path
 from types import SimpleNamespace
@@ -12,7 +14,7 @@ from lt_tts.training import dashboards
 from tests.cli.commands import TRAIN, metric, run, saved_steps, tiny, train
 from tests.cli.wandb_file import offline_runs
 
-WATCHED = (
+FREQUENT_LOGGING = (
     "run_dir=run",
     "trainer.log_every_n_steps=2",
     "trainer.val_check_interval=3",
@@ -20,39 +22,44 @@ WATCHED = (
     "samples.count=1",
     "data.batch_size=4",
 )
-FIGURES = [
-    *(
-        f"{stage}/{loss}"
-        for stage in ("train", "val")
-        for loss in ("log_magnitude", "adversarial", "discriminator_real")
-    ),
-    *(
-        f"optim/{role}_{what}"
-        for role in ("generator", "discriminator")
-        for what in ("lr", "grad_norm", "loss_scale", "skipped")
-    ),
+EXPECTED_METRICS = [
+    "train/log_magnitude",
+    "train/adversarial",
+    "train/discriminator_real",
+    "val/log_magnitude",
+    "val/adversarial",
+    "val/discriminator_real",
+    "val/mel_l1_best",
+    "optim/generator_lr",
+    "optim/generator_grad_norm",
+    "optim/generator_loss_scale",
+    "optim/generator_skipped",
+    "optim/discriminator_lr",
+    "optim/discriminator_grad_norm",
+    "optim/discriminator_loss_scale",
+    "optim/discriminator_skipped",
     "time/step_seconds",
     "time/epoch_seconds",
     "time/audio_seconds_per_second",
-    "val/mel_l1_best",
 ]
 
 
-def columns():
+def read_metric_names():
+    """Return the columns of metrics.csv, after checking that it has the expected ones."""
     with Path("run/metrics.csv").open() as file:
         names = next(csv.reader(file))[1:]
-    assert set(FIGURES) <= set(names)
+    assert set(EXPECTED_METRICS) <= set(names)
     return names
 
 
-def test_wandb_holds_everything_on_the_right_steps_across_a_resume():
+def test_wandb_has_every_metric_at_the_right_step_across_a_resume():
     for limit, devices in [(6, 2), (10, 1)]:
         limits = (f"trainer.max_steps={limit}", f"trainer.devices={devices}")
-        output = run([*TRAIN, *tiny("logger=wandb", *WATCHED, *limits)])
+        output = run([*TRAIN, *tiny("logger=wandb", *FREQUENT_LOGGING, *limits)])
         assert len([line for line in output.splitlines() if "wandb" in line]) == 1
     first, second = offline_runs("run")
     assert first.run.run_id == second.run.run_id
-    assert second.run.resume  # or syncing it would replace the first part
+    assert second.run.resume  # Otherwise syncing it would replace the first part.
     assert second.config["data"]["mel"]["f_max"] == 8000
     assert second.config["trainer"]["max_steps"] == 10
     assert (first.config["effective_batch_size"], second.config["effective_batch_size"]) == (16, 8)
@@ -64,7 +71,7 @@ def test_wandb_holds_everything_on_the_right_steps_across_a_resume():
         assert part.command[-1] == f"trainer.devices={devices}"
     assert list(first.series("train/log_magnitude")) == [2, 4, 6]
     assert list(second.series("val/mel_l1")) == [9, 10]
-    for name in columns():
+    for name in read_metric_names():
         assert first.series(name) | second.series(name) == pytest.approx(metric("run", name))
     seconds = (
         first.series("time/audio_seconds_per_second")[4] * first.series("time/step_seconds")[4]
@@ -81,30 +88,35 @@ def test_wandb_holds_everything_on_the_right_steps_across_a_resume():
     assert soundfile.info("run/samples/step-00000003/demo_11_generated.wav").duration == 0.5
 
 
-def test_a_sweep_records_the_users_command_and_any_logger_argument():
-    own = (
+def test_sweep_records_the_users_command_and_logger_arguments():
+    logger_settings = (
         "logger.notes=a note",
         "logger.job_type=trial",
         "+logger.prefix=mine",
         "+logger.version=v1",
     )
-    arguments = ["-m", *tiny("logger=wandb", "run_dir=sweep", "trainer.max_steps=1", *own)]
+    arguments = [
+        "-m",
+        *tiny("logger=wandb", "run_dir=sweep", "trainer.max_steps=1", *logger_settings),
+    ]
     arguments.append("logger.log_model=all")
     run([*TRAIN, *arguments])
     (job,) = offline_runs("sweep/job")
     assert job.command == [TRAIN[1], *arguments]
     assert (job.run.notes, job.run.job_type, job.run.run_id) == ("a note", "trial", "v1")
-    uploaded = [entry.path for each in job.artifacts for entry in each.manifest.contents]
-    assert {"model.ckpt", "model.safetensors"} <= set(uploaded)
+    uploaded = set()
+    for artifact in job.artifacts:
+        uploaded.update(entry.path for entry in artifact.manifest.contents)
+    assert {"model.ckpt", "model.safetensors"} <= uploaded
     assert list(job.series("mine-val/mel_l1")) == [1]
     assert "Did you mean notes" in train("logger=wandb", "+logger.note=x", status=2).err
 
 
-def test_tensorboard_holds_the_same():
+def test_tensorboard_has_every_metric_across_a_resume():
     for limit in (6, 10):
-        train("logger=tensorboard", *WATCHED, f"trainer.max_steps={limit}")
+        train("logger=tensorboard", *FREQUENT_LOGGING, f"trainer.max_steps={limit}")
     board = EventAccumulator("run/tensorboard", size_guidance={"images": 0, "audio": 0}).Reload()
-    for name in columns():
+    for name in read_metric_names():
         assert {event.step: event.value for event in board.Scalars(name)} == pytest.approx(
             metric("run", name)
         )
@@ -114,9 +126,11 @@ def test_tensorboard_holds_the_same():
 
 
 @pytest.fixture
-def asked_modes(monkeypatch, tmp_path):
-    """wandb believes that it may go online, but any attempt fails here, before any connection."""
-    modes, offline_init, real_setup = [], wandb.init, wandb.setup
+def requested_modes(monkeypatch, tmp_path):
+    """Record the modes of `wandb.init`. An online one fails here, before anything connects."""
+    modes = []
+    real_init = wandb.init
+    real_setup = wandb.setup
     settings = SimpleNamespace(
         mode="online", api_key=None, identity_token_file=None, base_url="https://wandb.invalid"
     )
@@ -125,7 +139,7 @@ def asked_modes(monkeypatch, tmp_path):
         modes.append(mode)
         if mode != "offline":
             raise wandb.errors.CommError("timed out")
-        return offline_init(mode=mode, **options)
+        return real_init(mode=mode, **options)
 
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.delenv("NETRC", raising=False)
@@ -136,20 +150,20 @@ def asked_modes(monkeypatch, tmp_path):
     wandb.teardown()
 
 
-def test_with_no_login_wandb_is_offline(asked_modes):
+def test_wandb_is_offline_without_a_login(requested_modes):
     assert "wandb is offline (nobody is logged in)" in train("run_dir=run", "logger=wandb").out
-    assert asked_modes == ["offline"]
+    assert requested_modes == ["offline"]
 
 
-def test_with_a_login_but_no_network_wandb_is_offline(asked_modes):
+def test_wandb_is_offline_without_a_network(requested_modes):
     Path(".netrc").write_text(f"machine wandb.invalid login user password {'0' * 40}\n")
     assert "wandb is offline (it could not connect" in train("run_dir=run", "logger=wandb").out
-    assert asked_modes == ["online", "offline"]
+    assert requested_modes == ["online", "offline"]
     assert list(offline_runs("run")[0].series("val/mel_l1")) == [4]
 
 
-def test_a_login_under_wandbs_earlier_host_counts(monkeypatch, tmp_path):
-    """Only the file is read: nothing connects."""
+def test_login_under_wandbs_previous_host_is_found(monkeypatch, tmp_path):
+    """This only reads the file, and connects to nothing."""
     monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
     settings = SimpleNamespace(
         api_key=None, identity_token_file=None, base_url=wandb.Settings().base_url
@@ -159,7 +173,7 @@ def test_a_login_under_wandbs_earlier_host_counts(monkeypatch, tmp_path):
     assert dashboards._find_reason_to_stay_offline(False, settings) is None
 
 
-def test_a_broken_wandb_does_not_cost_the_run(asked_modes, monkeypatch):
+def test_run_continues_when_wandb_fails(requested_modes, monkeypatch):
     monkeypatch.setattr(dashboards, "_find_reason_to_stay_offline", lambda *_: 1 / 0)
     assert "goes on without it" in train("run_dir=run", "logger=wandb").err
     assert saved_steps("run") == [4]

@@ -1,4 +1,4 @@
-"""Real processes: signals, several devices, several machines."""
+"""Training in real processes: signals, several devices and several nodes."""
 
 import os
 import pty
@@ -10,7 +10,7 @@ from contextlib import ExitStack, suppress
 
 import pytest
 
-from tests.cli.commands import TRAIN, Process, metric, run, saved_steps, tiny, train, weights_in
+from tests.cli.commands import TRAIN, Process, load_weights, metric, run, saved_steps, tiny, train
 from tests.engine.toys import assert_close, assert_identical
 from tests.ranks import free_port
 
@@ -20,11 +20,11 @@ ENDLESS = (
     "checkpoint.every_n_train_steps=5",
     "trainer.val_check_interval=7",
 )
-EXACT = ("trainer.precision=64-true", "data.validation_size=3")
+DOUBLE_PRECISION = ("trainer.precision=64-true", "data.validation_size=3")
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_to_the_whole_group_saves_and_stops(number):
+def test_signal_to_the_process_group_saves_and_stops(number):
     with Process([*TRAIN, *tiny(*ENDLESS, "data.num_workers=2")]) as process:
         process.wait_for_checkpoint("run")
         assert "Another run is using run" in train(*ENDLESS, status=2).err
@@ -35,7 +35,7 @@ def test_a_signal_to_the_whole_group_saves_and_stops(number):
     assert "Traceback" not in output
     for folder in ("run", "undisturbed"):
         train(f"run_dir={folder}", f"trainer.max_steps={step + 3}")
-    assert_identical(weights_in("run"), weights_in("undisturbed"))
+    assert_identical(load_weights("run"), load_weights("undisturbed"))
 
 
 @pytest.mark.parametrize("target", [0, 2], ids=["the launcher", "the second rank"])
@@ -48,7 +48,7 @@ def test_sigterm_stops_both_ranks(target):
 
 
 @pytest.mark.parametrize(("target", "status"), [(0, -9), (2, 137)], ids=["the launcher", "a rank"])
-def test_when_one_process_is_killed_the_rest_end(target, status):
+def test_killing_one_process_ends_the_others(target, status):
     with Process([*TRAIN, *tiny(*ENDLESS, "trainer.devices=2")]) as process:
         process.wait_for_checkpoint("run")
         os.kill(process.members()[target], signal.SIGKILL)
@@ -59,49 +59,54 @@ def test_when_one_process_is_killed_the_rest_end(target, status):
     assert f"Resuming from step {step}" in train("run_dir=run", f"trainer.max_steps={step + 1}").out
 
 
-def test_a_terminal_gets_a_bar_with_the_time_left():
+def test_terminal_shows_a_bar_with_the_time_left():
     screen, terminal = pty.openpty()
     environment = os.environ | {"TERM": "xterm", "COLUMNS": "120"}
     with subprocess.Popen(
         [*TRAIN, *tiny()], stdout=terminal, stderr=terminal, env=environment
-    ) as p:
+    ) as process:
         os.close(terminal)
-        shown = b""
-        with suppress(OSError):  # how Linux says that the other end has closed
+        output = b""
+        with suppress(OSError):  # Linux raises this when the other end has closed.
             while chunk := os.read(screen, 4096):
-                shown += chunk
+                output += chunk
     os.close(screen)
-    assert p.returncode == 0, shown.decode()
-    assert re.search(r"━.* step 4/4, 0:00:00 left, .* discriminator loss \d", shown.decode())
+    assert process.returncode == 0, output.decode()
+    assert re.search(r"━.* step 4/4, 0:00:00 left, .* discriminator loss \d", output.decode())
 
 
-def test_a_mistake_is_reported_once_for_all_ranks():
+def test_mistake_is_reported_once_for_all_ranks():
     output = run([*TRAIN, *tiny("trainer.devices=2", "data.path=nowhere")], status=2)
     assert output.count("There is no corpus") == len(output.splitlines()) == 1
 
 
 def assert_same_as_one_process(folder):
-    train("run_dir=single", "data.batch_size=4", *EXACT)
-    assert_close(weights_in(folder), weights_in("single"))
+    train("run_dir=single", "data.batch_size=4", *DOUBLE_PRECISION)
+    assert_close(load_weights(folder), load_weights("single"))
     for name in ("train/generator_loss", "val/mel_l1", "val/adversarial"):
         assert metric(folder, name) == pytest.approx(metric("single", name))
 
 
-def run_nodes(command_of, environment_of=lambda node: {}):
+def run_nodes(make_command, make_environment=lambda node: {}):
+    """Run two nodes at the same time on this machine, and return the output of each."""
     with ExitStack() as stack:
-        nodes = [
-            stack.enter_context(Process(command_of(n), f"node{n}", **environment_of(n)))
-            for n in (0, 1)
-        ]
-        return [node.finish() for node in nodes]
+        processes = []
+        for node in (0, 1):
+            process = Process(make_command(node), f"node{node}", **make_environment(node))
+            processes.append(stack.enter_context(process))
+        return [process.finish() for process in processes]
 
 
-TWO_NODES = tiny("run_dir=run", "trainer.num_nodes=2", *EXACT)
+TWO_NODES = tiny("run_dir=run", "trainer.num_nodes=2", *DOUBLE_PRECISION)
 
 
-def test_two_nodes_under_torchrun():
-    launcher = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", "--nproc-per-node=1"]
-    launcher += [
+def test_two_nodes_under_torchrun_match_one_process():
+    launcher = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--nnodes=2",
+        "--nproc-per-node=1",
         "--master-addr=127.0.0.1",
         "--local-addr=127.0.0.1",
         f"--master-port={free_port()}",
@@ -112,18 +117,26 @@ def test_two_nodes_under_torchrun():
     assert_same_as_one_process("run")
 
 
-def test_two_nodes_with_the_variables_that_srun_sets():
-    job = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port()), "SLURM_JOB_ID": "7"}
-    job |= {"SLURM_NTASKS": "2", "SLURM_NNODES": "2", "SLURM_NTASKS_PER_NODE": "1"}
-    job |= {"SLURM_STEP_ID": "0", "SLURM_LOCALID": "0", "SLURM_JOB_NAME": "melgan"}
+def test_two_nodes_with_sruns_variables_match_one_process():
+    job = {
+        "MASTER_ADDR": "127.0.0.1",
+        "MASTER_PORT": str(free_port()),
+        "SLURM_JOB_ID": "7",
+        "SLURM_NTASKS": "2",
+        "SLURM_NNODES": "2",
+        "SLURM_NTASKS_PER_NODE": "1",
+        "SLURM_STEP_ID": "0",
+        "SLURM_LOCALID": "0",
+        "SLURM_JOB_NAME": "melgan",
+    }
     run_nodes(
         lambda _: [*TRAIN, *TWO_NODES],
-        lambda n: job | {"SLURM_PROCID": str(n), "SLURM_NODEID": str(n)},
+        lambda node: job | {"SLURM_PROCID": str(node), "SLURM_NODEID": str(node)},
     )
     assert_same_as_one_process("run")
 
 
-def test_a_launcher_that_disagrees_with_the_config_is_refused(monkeypatch):
+def test_launcher_that_disagrees_with_the_config_is_refused(monkeypatch):
     monkeypatch.setenv("LOCAL_RANK", "0")
     monkeypatch.setenv("WORLD_SIZE", "4")
     assert "started 4 processes, but trainer.devices=1" in train(status=2).err

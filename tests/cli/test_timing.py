@@ -1,3 +1,5 @@
+"""Timing the parts of a step, and the profilers."""
+
 import csv
 import json
 from pathlib import Path
@@ -10,40 +12,41 @@ from tests.voices import train_voice
 EVERY_STEP = "run_dir=run", "trainer.log_every_n_steps=1"
 
 
-def parts_of_last_step():
-    *_, row = (
-        row
-        for row in csv.DictReader(Path("run/metrics.csv").read_text().splitlines())
-        if row["time/step_seconds"]
-    )
-    times = {n: float(v) for n, v in row.items() if v and n.endswith("_seconds")}
-    times.pop("time/epoch_seconds", None)
-    return {name[len("time/") : -len("_seconds")]: value for name, value in times.items()}
+def read_last_step_times():
+    """Return the seconds that the last step and each of its parts took, by short name."""
+    rows = csv.DictReader(Path("run/metrics.csv").read_text().splitlines())
+    last_row = [row for row in rows if row["time/step_seconds"]][-1]
+    times = {}
+    for name, value in last_row.items():
+        if value and name.endswith("_seconds") and name != "time/epoch_seconds":
+            times[name.removeprefix("time/").removesuffix("_seconds")] = float(value)
+    return times
 
 
-def test_a_gans_parts_add_up_to_its_step():
+def test_gan_step_parts_add_up_to_the_step():
     train(*EVERY_STEP, "log_time_parts=true", "model.generator_update.average_decay=0.9")
-    parts = parts_of_last_step()
+    parts = read_last_step_times()
     step = parts.pop("step")
-    assert set(parts) == {"data_wait", "other", "generator_averaging"} | {
-        f"{network}_{part}"
-        for network in ("generator", "discriminator")
-        for part in ("forward", "loss", "backward", "optimizer")
-    }
+    expected = {"data_wait", "other", "generator_averaging"}
+    for network in ("generator", "discriminator"):
+        expected.update(
+            f"{network}_{part}" for part in ("forward", "loss", "backward", "optimizer")
+        )
+    assert set(parts) == expected
     assert min(parts.values()) > 0
     assert sum(parts.values()) == pytest.approx(step, abs=0.1)
 
 
-def test_one_networks_parts_have_no_prefix_and_timing_changes_nothing(tones):
+def test_single_network_parts_have_no_prefix_and_timing_changes_no_loss(tones):
     train_voice("conv_voice", f"data.path={tones}", *EVERY_STEP, "log_time_parts=true")
     expected = {"step", "data_wait", "other", "forward", "loss", "backward", "optimizer"}
-    assert set(parts_of_last_step()) - {"averaging"} == expected
+    assert set(read_last_step_times()) - {"averaging"} == expected
     train_voice("conv_voice", f"data.path={tones}", "run_dir=plain", EVERY_STEP[1])
     assert metric("plain", "train/loss") == metric("run", "train/loss")
     assert not metric("plain", "time/forward_seconds")
 
 
-def test_the_profiler_writes_a_trace_of_three_steps():
+def test_pytorch_profiler_traces_three_steps():
     train("run_dir=run", "trainer.profiler=pytorch", "trainer.max_steps=14", "log_time_parts=true")
     [trace] = Path("run/profile").glob("*.json")
     names = [event.get("name") for event in json.loads(trace.read_text())["traceEvents"]]
@@ -51,7 +54,7 @@ def test_the_profiler_writes_a_trace_of_three_steps():
     assert names.count("discriminator_backward") == 3
 
 
-def test_the_other_profilers_write_tables():
+def test_simple_profiler_writes_a_table():
     train("run_dir=run", "trainer.profiler=simple")
     assert "training_step" in Path("run/profile/fit-simple.txt").read_text()
     assert "pytorch" in train("trainer.profiler=pytorh", status=2).err

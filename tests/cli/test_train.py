@@ -1,3 +1,5 @@
+"""`lt-tts train` from start to finish, on a tiny MelGAN."""
+
 import math
 from pathlib import Path
 
@@ -8,12 +10,12 @@ import yaml
 
 from lt_tts import load
 from lt_tts.artifacts.models import find_model
-from tests.cli.commands import command, metric, saved_steps, train, weights_in
+from tests.cli.commands import command, load_weights, metric, saved_steps, train
 from tests.engine.toys import assert_close, assert_identical
 from tests.speech import DEMO_CLIPS, folder_of_speech
 
 
-def test_a_run_ends_with_a_command_that_works():
+def test_run_writes_its_files_and_suggests_a_working_command():
     out = train("trainer.val_check_interval=3", "samples.count=2").out
     folder = Path("runs/melgan_stft-demo")
     assert "embedded demo corpus" in out
@@ -27,12 +29,12 @@ def test_a_run_ends_with_a_command_that_works():
     assert len(list(folder.glob("samples/step-0000000[34]/*"))) == 2 * 2 * 3
     assert {path.name for path in Path().iterdir()} == {"runs"}
 
-    advice = out.splitlines()[-1].partition("lt-tts ")[2].split()
-    command(*(DEMO_CLIPS[0] if word == "some.wav" else word for word in advice))
+    suggested = out.splitlines()[-1].partition("lt-tts ")[2].split()
+    command(*(DEMO_CLIPS[0] if word == "some.wav" else word for word in suggested))
     assert soundfile.info("out/demo_01.wav").frames == soundfile.info(DEMO_CLIPS[0]).frames
 
 
-def test_melgan_learns_to_follow_the_mels_of_speech_it_has_not_heard():
+def test_melgan_learns_to_follow_the_mels_of_held_out_speech():
     Path("test.txt").write_text(DEMO_CLIPS[0].stem)
     train(
         "run_dir=run",
@@ -49,26 +51,27 @@ def test_melgan_learns_to_follow_the_mels_of_speech_it_has_not_heard():
     )
     vocoder = load("run")
     audio, rate = soundfile.read(DEMO_CLIPS[0])
-    real, made = vocoder.mel(audio, rate), vocoder.mel(vocoder.vocode(audio, rate), rate)
-    best_steady_sound = np.median(real, axis=1, keepdims=True)
-    assert np.abs(made - real).mean() < 0.75 * np.abs(best_steady_sound - real).mean()
+    target = vocoder.mel(audio, rate)
+    predicted = vocoder.mel(vocoder.vocode(audio, rate), rate)
+    best_constant = np.median(target, axis=1, keepdims=True)
+    assert np.abs(predicted - target).mean() < 0.75 * np.abs(best_constant - target).mean()
 
 
-def test_the_seed_decides_the_run():
+def test_seed_determines_the_run():
     for name, seed in [("first", 0), ("again", 0), ("other", 1)]:
         train(f"run_dir={name}", f"seed={seed}")
-    assert_identical(weights_in("first"), weights_in("again"))
+    assert_identical(load_weights("first"), load_weights("again"))
     assert metric("first", "train/log_magnitude") != metric("other", "train/log_magnitude")
 
 
-def test_accumulation_is_a_larger_batch():
+def test_accumulation_equals_a_larger_batch():
     train("run_dir=one", "data.batch_size=4", "trainer.precision=64-true")
     train("run_dir=two", "trainer.accumulate_grad_batches=2", "trainer.precision=64-true")
-    assert_close(weights_in("one"), weights_in("two"))
+    assert_close(load_weights("one"), load_weights("two"))
 
 
 @pytest.mark.parametrize("precision", ["bf16-mixed", "16-mixed"])
-def test_mixed_precision(precision):
+def test_mixed_precision_trains(precision):
     train(
         "run_dir=run",
         f"trainer.precision={precision}",
@@ -80,7 +83,7 @@ def test_mixed_precision(precision):
     assert (metric("run", "optim/discriminator_loss_scale")[4] > 1) == (precision == "16-mixed")
 
 
-def test_everything_by_epochs():
+def test_intervals_and_limits_in_epochs():
     folder_of_speech(Path("corpus"), 7)
     by_epochs = [
         "trainer.check_val_every_n_epoch=2",
@@ -99,7 +102,7 @@ def test_everything_by_epochs():
     assert list(metric("run", "val/mel_l1")) == [6, 9]
 
 
-def test_a_time_limit_counts_from_each_start():
+def test_time_limit_counts_from_each_start():
     for _ in range(2):
         train(
             "run_dir=run", "trainer.max_steps=-1", "trainer.max_time=1s", "checkpoint.keep_last=-1"
@@ -109,15 +112,15 @@ def test_a_time_limit_counts_from_each_start():
     assert list(metric("run", "val/mel_l1")) == [first, second]
 
 
-@pytest.mark.parametrize("off", ["trainer.limit_val_batches=0", "data.validation_size=0"])
-def test_without_validation(off):
-    train("run_dir=run", off, "samples.count=1")
+@pytest.mark.parametrize("override", ["trainer.limit_val_batches=0", "data.validation_size=0"])
+def test_run_without_validation(override):
+    train("run_dir=run", override, "samples.count=1")
     assert not metric("run", "val/mel_l1")
     assert find_model("run").path.name == "step-00000004.ckpt"
     assert Path("run/samples/step-00000004").is_dir()
 
 
-def test_a_test_split_is_scored_at_the_end():
+def test_test_split_is_scored_at_the_end():
     Path("test.txt").write_text("demo_01|Text.\ndemo_02|Text.\n")
     out = train("run_dir=run", "data.test_ids=test.txt", "data.validation_batch_size=5").out
     assert "21 training, 1 validation, 2 test" in out
@@ -126,14 +129,14 @@ def test_a_test_split_is_scored_at_the_end():
 
 
 @pytest.mark.parametrize("count", [1, 3])
-def test_a_tiny_corpus_at_an_awkward_path(count, monkeypatch, tmp_path):
+def test_tiny_corpus_at_a_path_with_special_characters(count, monkeypatch, tmp_path):
     monkeypatch.setenv("HOME", str(tmp_path))
     folder_of_speech(Path("mes données (v=2), final"), count)
     train("data.path=~/mes données (v=2), final", "data.batch_size=8")
     assert saved_steps("runs/melgan_stft-mes_données_v_2_final") == [4]
 
 
-def test_early_stopping():
+def test_early_stopping_ends_the_run():
     train(
         "run_dir=run",
         "callbacks=early_stopping",
@@ -146,7 +149,7 @@ def test_early_stopping():
 
 
 @pytest.mark.parametrize(
-    ("override", "complaint"),
+    ("override", "message"),
     [
         ("model=melgen", "Did you mean melgan?"),
         ("trainer.max_step=5", "Did you mean trainer.max_steps?"),
@@ -173,14 +176,14 @@ def test_early_stopping():
         ("melgan", "Write key=value"),
     ],
 )
-def test_a_mistake_gets_a_few_lines_and_leaves_nothing_behind(override, complaint):
+def test_mistake_gets_a_short_message_and_leaves_no_folder(override, message):
     err = train("run_dir=run", override, status=2).err
-    assert complaint in err
+    assert message in err
     assert len(err.splitlines()) <= 6
     assert not Path("run").exists()
 
 
-def test_a_mistyped_monitor_is_caught_before_the_first_step():
+def test_mistyped_monitor_is_caught_before_the_first_step():
     assert (
         "Did you mean val/mel_l1?"
         in train("run_dir=run", "checkpoint.monitor=val/mel", status=2).err
@@ -190,7 +193,7 @@ def test_a_mistyped_monitor_is_caught_before_the_first_step():
     assert list(metric("run", "val/adversarial_best")) == [3, 4]
 
 
-def test_a_folder_of_someone_elses_files_is_refused():
+def test_folder_with_other_files_is_refused():
     Path("config.yaml").write_text("mine")
     assert "would be lost" in train("run_dir=.", status=2).err
     assert Path("config.yaml").read_text() == "mine"

@@ -6,43 +6,62 @@ from pathlib import Path
 
 from wandb.proto.wandb_internal_pb2 import Record
 
-# The file is a LevelDB log: a header, then chunks that never cross a block's edge.
-_FILE_HEADER, _CHUNK_HEADER, _BLOCK = 7, 7, 32_768
-_WHOLE, _LAST = 1, 4
+# The file is a LevelDB log: a header, and then chunks that never cross the edge of a block.
+_FILE_HEADER_BYTES = 7
+_CHUNK_HEADER_BYTES = 7
+_BLOCK_BYTES = 32_768
+# A chunk of either of these types completes a record.
+_FULL_CHUNK = 1
+_LAST_CHUNK = 4
 
 
-def _records(path):
-    content, at, pieces = path.read_bytes(), _FILE_HEADER, b""
-    while at + _CHUNK_HEADER <= len(content):
-        if (room := _BLOCK - at % _BLOCK) < _CHUNK_HEADER:
-            at += room
+def _read_records(path):
+    content = path.read_bytes()
+    offset = _FILE_HEADER_BYTES
+    record = b""
+    while offset + _CHUNK_HEADER_BYTES <= len(content):
+        left_in_block = _BLOCK_BYTES - offset % _BLOCK_BYTES
+        if left_in_block < _CHUNK_HEADER_BYTES:  # The rest of the block is padding.
+            offset += left_in_block
             continue
-        _checksum, length, kind = struct.unpack_from("<IHB", content, at)
-        pieces += content[at + _CHUNK_HEADER :][:length]
-        at += _CHUNK_HEADER + length
-        if kind in (_WHOLE, _LAST):
-            yield Record.FromString(pieces)
-            pieces = b""
+        _checksum, length, chunk_type = struct.unpack_from("<IHB", content, offset)
+        offset += _CHUNK_HEADER_BYTES
+        record += content[offset : offset + length]
+        offset += length
+        if chunk_type in (_FULL_CHUNK, _LAST_CHUNK):
+            yield Record.FromString(record)
+            record = b""
 
 
-def _values(items):
+def _parse_items(items):
     return {".".join(item.nested_key) or item.key: json.loads(item.value_json) for item in items}
 
 
 class OfflineRun:
+    """What one start of a run has logged to wandb."""
+
     def __init__(self, path):
-        records = list(_records(path))
+        records = list(_read_records(path))
         self.files = path.parent / "files"
         self.run = next(record.run for record in records if record.HasField("run"))
-        self.rows = [_values(r.history.item) for r in records if r.HasField("history")]
-        self.artifacts = [r.artifact for r in records if r.artifact.type == "model"]
-        self.config = _values(item for record in records for item in record.config.update)
-        environments = (r.environment for r in records if r.environment.program)
-        self.command = next(([each.program, *each.args] for each in environments), None)
+        self.rows = []
+        self.artifacts = []
+        self.config = {}
+        self.command = None
+        for record in records:
+            self.config |= _parse_items(record.config.update)
+            if record.HasField("history"):
+                self.rows.append(_parse_items(record.history.item))
+            if record.artifact.type == "model":
+                self.artifacts.append(record.artifact)
+            if record.environment.program and self.command is None:
+                self.command = [record.environment.program, *record.environment.args]
 
     def series(self, name):
+        """Return the logged values of one metric, by step."""
         return {row["trainer/global_step"]: row[name] for row in self.rows if name in row}
 
 
 def offline_runs(folder):
+    """Return the offline wandb runs in a run folder, oldest first."""
     return [OfflineRun(path) for path in sorted(Path(folder).glob("wandb/offline-run-*/*.wandb"))]

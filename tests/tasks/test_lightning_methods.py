@@ -23,7 +23,7 @@ from tests.voices import tiny_voice, tone_corpus
 
 
 class OwnSGD(torch.optim.SGD):
-    pass
+    """An optimizer from outside torch and lt_tts."""
 
 
 TASKS = {
@@ -37,9 +37,11 @@ TASKS = {
 
 
 @pytest.mark.parametrize("name", TASKS)
-def test_a_loaded_task_predicts_what_the_trained_one_does(name, tones):
+def test_loaded_task_predicts_the_same_as_the_trained_one(name, tones):
     task, arguments = TASKS[name]
-    setup = lt_tts.build(*arguments, *([] if name == "vocoder" else [f"data.path={tones}"]))
+    if name != "vocoder":
+        arguments = [*arguments, f"data.path={tones}"]
+    setup = lt_tts.build(*arguments)
     trainer = make_trainer(max_steps=1, limit_val_batches=0, limit_predict_batches=1)
     trainer.fit(setup.module, datamodule=setup.data)
     trainer.save_checkpoint("task.ckpt")
@@ -47,18 +49,20 @@ def test_a_loaded_task_predicts_what_the_trained_one_does(name, tones):
     assert type(loaded) is type(setup.module)
     assert_identical(loaded.state_dict(), setup.module.state_dict())
 
-    (expected,), (found,) = (trainer.predict(m, setup.data) for m in (setup.module, loaded))
+    (expected,) = trainer.predict(setup.module, setup.data)
+    (actual,) = trainer.predict(loaded, setup.data)
     if name == "classifier":
-        assert_identical(found, expected)
+        assert_identical(actual, expected)
     elif name == "recognizer":
-        assert found == expected
+        assert actual == expected
     else:
         clips = [key for key, item in expected.items() if isinstance(item, Audio)]
         assert any(key.endswith("/generated") for key in clips)
-        assert_identical(*([media[key].samples for key in clips] for media in (found, expected)))
+        for key in clips:
+            assert_identical(actual[key].samples, expected[key].samples)
 
 
-def test_an_adapted_voice_loads_without_its_corpus(vits):
+def test_adapted_voice_loads_without_its_corpus(vits):
     tone_corpus(Path("me"), 6, ("me",))
     adapt("data.path=me", f"init_from={vits}", "run_dir=run", "trainer.max_steps=1")
     shutil.rmtree("me")

@@ -1,3 +1,5 @@
+"""`lt_tts.train`, `lt_tts.build`, and the Trainer's debugging options."""
+
 from pathlib import Path
 
 import lightning
@@ -26,30 +28,31 @@ def test_train_returns_its_result_and_resumes():
         lt_tts.train("data.pth=x")
 
 
-def test_a_built_task_trains_under_any_trainer_as_under_ours():
+def test_built_task_trains_the_same_under_any_trainer():
     setup = lt_tts.build(*tiny())
     trainer = lightning.Trainer(max_steps=4, accelerator="cpu", **QUIET)
     trainer.fit(setup.module, datamodule=setup.data)
     trainer.save_checkpoint("own.ckpt")
     audio = np.sin(np.arange(3000, dtype=np.float32))
-    models = "own.ckpt", lt_tts.train(*tiny()).run_dir
-    assert np.array_equal(*(lt_tts.load(model).vocode(audio, 22_050) for model in models))
+    expected = lt_tts.load(lt_tts.train(*tiny()).run_dir).vocode(audio, 22_050)
+    assert np.array_equal(lt_tts.load("own.ckpt").vocode(audio, 22_050), expected)
 
 
-def test_a_vocoder_task_takes_plain_batches_of_audio():
-    class Critic(torch.nn.Linear):
+def test_vocoder_task_takes_plain_batches_of_audio():
+    class Discriminator(torch.nn.Linear):
         def forward(self, audio, mel):
             return super().forward(audio)
 
-    mel, generator = MelConfig(), MelGANGenerator(80, channels=16)
-    task = VocoderTask(generator, Critic(2048, 1), MelTransform(mel), [MelLoss(mel)])
+    mel = MelConfig()
+    generator = MelGANGenerator(80, channels=16)
+    task = VocoderTask(generator, Discriminator(2048, 1), MelTransform(mel), [MelLoss(mel)])
     trainer = lightning.Trainer(max_steps=2, accelerator="cpu", **QUIET)
     batches = torch.utils.data.DataLoader([{"audio": torch.randn(2048)}] * 4, batch_size=2)
     trainer.fit(task, batches, batches)
     assert trainer.callback_metrics["val/mel"] > 0
 
 
-def test_a_fast_dev_run_leaves_the_real_run_alone():
+def test_fast_dev_run_leaves_the_real_run_alone():
     train("run_dir=run")
     assert "Finished at step 1." in train("run_dir=run", "trainer.fast_dev_run=true").out
     assert "Finished at step 3." in train("+trainer.fast_dev_run=3").out
@@ -60,7 +63,7 @@ def test_a_fast_dev_run_leaves_the_real_run_alone():
 @pytest.mark.parametrize(
     ("switch", "distinct"), [("overfit_batches", 2), ("limit_train_batches", 6)]
 )
-def test_a_few_batches_an_epoch(switch, distinct):
+def test_epoch_limited_to_a_few_batches(switch, distinct):
     frozen = "model.generator_optimizer.lr=0", "model.discriminator_start_step=99"
     every_step = "trainer.log_every_n_steps=1", "trainer.max_steps=6", "run_dir=run"
     train(f"trainer.{switch}=2", *frozen, *every_step)
@@ -75,10 +78,11 @@ def test_detect_anomaly_names_the_operation():
 
 
 def bad_loss(fake, real):
+    """Return zeros whose gradient is NaN."""
     return (0 * fake).sqrt() * 0
 
 
-def test_a_default_added_to_a_recipe_does_not_block_a_resume(tones):
+def test_explicit_default_does_not_block_a_resume(tones):
     command = f"data.path={tones}", "run_dir=run"
     train_voice("fastspeech", *command)
     added = "+model.network.prosody_layers=0", "+model.optimizer.amsgrad=false"
@@ -95,5 +99,5 @@ def test_a_default_added_to_a_recipe_does_not_block_a_resume(tones):
         ("data.path=~nobody9", "~/name"),
     ],
 )
-def test_doubtful_values_are_refused(override, message):
+def test_ambiguous_value_is_refused(override, message):
     assert message in train(override, status=2).err

@@ -16,7 +16,7 @@ from lt_tts.models.melgan import MelGANGenerator
 from lt_tts.tasks import VocoderTask
 from lt_tts.training.compose import for_each_job, prepare_arguments
 from lt_tts.training.recipes import CONFIGS, flatten, load_recipe
-from tests.cli.commands import train
+from tests.cli.commands import command, train
 from tests.vocoders import train_vocoder
 
 VOCOS = "lt_tts.models.vocos.VocosGenerator"
@@ -34,10 +34,10 @@ def compose_model(*arguments):
     return configs[0]["model"]
 
 
-def write_experiments(**models):
+def write_experiments(**experiments):
     """Write an experiment file for each name, and return the arguments that find them."""
     Path("conf/experiment").mkdir(parents=True)
-    for name, content in models.items():
+    for name, content in experiments.items():
         text = f"# @package _global_\n{yaml.safe_dump(content)}"
         Path(f"conf/experiment/{name}.yaml").write_text(text)
     return ["--config-dir", "conf"]
@@ -108,9 +108,7 @@ def test_name_in_an_included_file_replaces_the_recipes_class():
     ],
 )
 def test_overriding_name_gets_the_replacement(arguments, message):
-    with pytest.raises(lt_tts.UserError) as raised:
-        compose_model(*arguments)
-    assert message in str(raised.value)
+    assert message in command("train", *arguments, status=2).err
 
 
 def test_checkpoint_stores_short_names_and_config_file_has_targets(trained):

@@ -1,3 +1,5 @@
+"""Sweeps under Hydra's parallel launchers and under a wandb agent."""
+
 import os
 import signal
 import threading
@@ -8,15 +10,17 @@ import pytest
 import yaml
 
 import lt_tts
+from lt_tts.training.config import TrainerConfig
+from lt_tts.training.sweep import reserve_gpus
 from tests.cli.commands import ROOT, TRAIN, Process, run, saved_steps, tiny
-from tests.cli.test_sweep import LR, table
+from tests.cli.test_sweep import LR, read_sweep_table
 from tests.cli.wandb_file import offline_runs
 
 ENDLESS = ("run_dir=sweep", "trainer.max_steps=-1", "checkpoint.every_n_train_steps=5")
 
 
 def wait_for_the_other_job(folder):
-    """Used as a callback's _target_. Jobs that ran in turn would never both get past it."""
+    """Block until two jobs have called this, as a callback's `_target_`, at the same time."""
     Path(folder).mkdir(exist_ok=True)
     Path(folder, f"gpu-{os.environ.get('CUDA_VISIBLE_DEVICES')}-{os.getpid()}").touch()
     while len(list(Path(folder).iterdir())) < 2:
@@ -30,18 +34,20 @@ def wait_for_the_other_job(folder):
         pytest.param(["hydra/launcher=submitit_local"], marks=pytest.mark.slow),
     ],
 )
-def test_jobs_run_at_once_each_with_its_own_folder_gpu_and_dashboard(launcher):
-    meet = f"+callbacks.meet={{_target_:{__name__}.wait_for_the_other_job,folder:met}}"
+def test_parallel_jobs_each_have_a_folder_a_gpu_and_a_dashboard(launcher):
+    barrier = f"+callbacks.barrier={{_target_:{__name__}.wait_for_the_other_job,folder:met}}"
     jobs = tiny(
-        f"{LR}=1e-3,2e-3", "run_dir=sweep", "logger=wandb", "trainer.accelerator=auto", meet
+        f"{LR}=1e-3,2e-3", "run_dir=sweep", "logger=wandb", "trainer.accelerator=auto", barrier
     )
     run([*TRAIN, "-m", *launcher, *jobs], CUDA_VISIBLE_DEVICES="3,5")
     assert sorted(path.name[:5] for path in Path("met").iterdir()) == ["gpu-3", "gpu-5"]
-    assert [(job[LR], job["state"]) for job in table("sweep")] == [
+    assert [(job[LR], job["state"]) for job in read_sweep_table("sweep")] == [
         ("0.001", "done"),
         ("0.002", "done"),
     ]
-    (first,), (second,) = (offline_runs(job["run_dir"]) for job in table("sweep"))
+    rows = read_sweep_table("sweep")
+    (first,) = offline_runs(rows[0]["run_dir"])
+    (second,) = offline_runs(rows[1]["run_dir"])
     assert first.run.run_id != second.run.run_id
     assert first.run.run_group == second.run.run_group != ""
 
@@ -54,11 +60,11 @@ def test_sigterm_saves_every_parallel_job():
             process.wait_for_checkpoint(f"sweep/seed-{seed}")
         os.kill(process.popen.pid, signal.SIGTERM)
         assert process.finish(143).count("Stopped and saved") == 2
-    assert [job["state"] for job in table("sweep")] == ["stopped"] * 3
+    assert [job["state"] for job in read_sweep_table("sweep")] == ["stopped"] * 3
 
 
 @pytest.mark.slow
-def test_a_requeued_job_resumes():
+def test_requeued_job_resumes():
     """submitit's own local scheduler starts the job again after the signal that SLURM sends."""
     pid = f"+callbacks.pid={{_target_:{__name__}.write_launchers_pid}}"
     jobs = tiny("seed=0", *ENDLESS, "trainer.max_time=15s", pid)
@@ -73,15 +79,14 @@ def test_a_requeued_job_resumes():
 
 
 def write_launchers_pid():
+    """Write the id of the rank's parent to `pid`. It is used as a callback's `_target_`."""
     Path("pid").write_text(str(os.getppid()))
 
 
-def test_a_job_waits_for_a_free_gpu(tmp_path, monkeypatch):
-    from lt_tts.training.config import TrainerConfig
-    from lt_tts.training.sweep import reserve_gpus
-
+def test_job_waits_for_a_free_gpu(tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    order, trainer = [], TrainerConfig(accelerator="auto", devices=2)
+    order = []
+    trainer = TrainerConfig(accelerator="auto", devices=2)
 
     def second():
         with reserve_gpus(trainer, "0,1,2", tmp_path):
@@ -89,21 +94,22 @@ def test_a_job_waits_for_a_free_gpu(tmp_path, monkeypatch):
 
     with reserve_gpus(trainer, "0,1,2", tmp_path):
         assert os.environ["CUDA_VISIBLE_DEVICES"] == "0,1"
-        (thread := threading.Thread(target=second)).start()
+        thread = threading.Thread(target=second)
+        thread.start()
         thread.join(0.5)
         order.append("first")
     thread.join()
     assert order == ["first", "second"]
 
 
-def test_a_wandb_agents_trial_has_its_id_its_folder_and_its_model():
+def test_wandb_agent_trial_has_its_id_folder_and_model():
     """The command is built by the agent's own code."""
     from wandb.sdk.launch.sweeps.utils import create_sweep_command, create_sweep_command_args
 
     sweep = yaml.safe_load((ROOT / "examples/wandb_sweep.yaml").read_text())
-    values = {name: {"value": each["max"]} for name, each in sweep["parameters"].items()}
+    values = {name: {"value": bounds["max"]} for name, bounds in sweep["parameters"].items()}
     arguments = create_sweep_command_args({"args": values})["args_no_hyphens"]
-    fixed = [each for each in create_sweep_command(sweep["command"]) if "=" in each]
+    fixed = [word for word in create_sweep_command(sweep["command"]) if "=" in word]
     small = (
         "trainer.max_steps=1",
         "samples.count=0",

@@ -1,4 +1,4 @@
-"""What clusters, Windows and Macs do differently, each by the nearest thing on Linux."""
+"""The ways in which clusters, Windows and Macs differ, tensor simulated on Linux."""
 
 import atexit
 import os
@@ -13,14 +13,14 @@ from lightning.pytorch import Callback
 
 from lt_tts.tasks.recognizer.module import _ctc_loss
 from tests.cli.commands import TRAIN, Process, run, saved_steps, tiny, train
-from tests.gpu.pretend import DEVICE, PretendGpu, is_there
+from tests.gpu.simulated import DEVICE, SimulatedGpu, is_on_device
 from tests.ranks import free_port
 
 ENDLESS = ("run_dir=run", "trainer.max_steps=-1", "checkpoint.every_n_train_steps=5")
 
 
 class FailsAlone(Callback):
-    """Closing NCCL's group at exit waits for ranks that never come. So does this."""
+    """Fails on rank 1, whose exit then hangs as it would while closing NCCL's process group."""
 
     def on_train_batch_start(self, trainer, *_):
         if trainer.global_step == 1 and trainer.global_rank == 1:
@@ -31,14 +31,15 @@ class FailsAlone(Callback):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("launcher", ["ours", "torchrun"])
-def test_a_rank_that_fails_alone_ends_the_job(launcher):
+@pytest.mark.parametrize("launcher", ["lt_tts", "torchrun"])
+def test_failure_of_one_rank_ends_the_job(launcher):
     settings = tiny("trainer.devices=2", f"+callbacks.fail._target_={__name__}.FailsAlone")
-    command = TRAIN if launcher == "ours" else [*torchrun("--shutdown-timeout=2"), TRAIN[1]]
+    command = TRAIN if launcher == "lt_tts" else [*torchrun("--shutdown-timeout=2"), TRAIN[1]]
     assert "This rank fails alone." in run([*command, *settings], status=1)
 
 
 def torchrun(*options):
+    """Return the command that starts two ranks with torchrun, on the loopback address."""
     addresses = "--master-addr=127.0.0.1", "--local-addr=127.0.0.1", f"--master-port={free_port()}"
     return [
         sys.executable,
@@ -51,7 +52,7 @@ def torchrun(*options):
 
 
 @pytest.mark.slow
-def test_torchrun_passes_slurms_warning_on_with_the_documented_option():
+def test_torchrun_forwards_slurms_warning_signal():
     launcher = torchrun("--signals-to-handle=SIGTERM,SIGINT,SIGUSR1")
     with Process([*launcher, TRAIN[1], *tiny(*ENDLESS, "trainer.devices=2")]) as process:
         process.wait_for_checkpoint("run")
@@ -60,7 +61,7 @@ def test_torchrun_passes_slurms_warning_on_with_the_documented_option():
         assert f"Stopped and saved at step {saved_steps('run')[-1]}." in process.output
 
 
-def test_a_batch_script_without_srun_is_one_process(monkeypatch):
+def test_batch_script_without_srun_is_one_process(monkeypatch):
     for name, value in {"NTASKS": "4", "JOB_ID": "7", "JOB_NAME": "job", "PROCID": "0"}.items():
         monkeypatch.setenv(f"SLURM_{name}", value)
     train("run_dir=run", "trainer.precision=16-mixed", "trainer.accelerator=auto")
@@ -73,8 +74,10 @@ def test_ranks_behind_a_wrapper_train_and_end_with_their_launcher():
     wrapper = Path("python").absolute()
     wrapper.write_text(f'#!/bin/sh\n"{sys.executable}" "$@"\nexit $?\n')
     wrapper.chmod(0o755)
-    program = "import sys; from lt_tts.cli.main import main; sys.executable = sys.argv[1]; "
-    program += "sys.exit(main(sys.argv[2:]))"
+    program = (
+        "import sys; from lt_tts.cli.main import main; sys.executable = sys.argv[1]; "
+        "sys.exit(main(sys.argv[2:]))"
+    )
     arguments = str(wrapper), "train", *tiny(*ENDLESS, "trainer.devices=2")
     with Process([sys.executable, "-c", program, *arguments]) as process:
         process.wait_for_checkpoint("run")
@@ -83,32 +86,36 @@ def test_ranks_behind_a_wrapper_train_and_end_with_their_launcher():
         process.finish(-signal.SIGKILL)
 
 
-class WithoutCtc(PretendGpu):
-    """As MPS, and as CUDA in deterministic mode."""
+class WithoutCtc(SimulatedGpu):
+    """A device without a CTC loss, like MPS, or CUDA in deterministic mode."""
 
     def __torch_function__(self, call, types, arguments=(), options=None):
-        if getattr(call, "__name__", "") == "ctc_loss" and is_there(arguments[0]):
+        if getattr(call, "__name__", "") == "ctc_loss" and is_on_device(arguments[0]):
             raise NotImplementedError("ctc_loss")
         return super().__torch_function__(call, types, arguments, options)
 
 
 @pytest.mark.parametrize("reason", ["is_mps", "deterministic"])
-def test_ctc_runs_on_the_host_where_the_device_has_none(reason, monkeypatch):
+def test_ctc_runs_on_the_cpu_if_the_device_lacks_it(reason, monkeypatch):
     logits = torch.randn(2, 9, 5, requires_grad=True)
-    rest = torch.tensor([[1, 2, 3], [4, 4, 0]]), torch.tensor([9, 6]), torch.tensor([3, 2])
+    labels_and_lengths = (
+        torch.tensor([[1, 2, 3], [4, 4, 0]]),
+        torch.tensor([9, 6]),
+        torch.tensor([3, 2]),
+    )
 
-    def result(device):
-        losses = _ctc_loss(*(each.to(device) for each in (logits, *rest)))
+    def compute_losses_and_gradients(device):
+        losses = _ctc_loss(*(tensor.to(device) for tensor in (logits, *labels_and_lengths)))
         assert losses.device == torch.device(device)
         return losses, torch.autograd.grad(losses.sum(), logits)
 
-    expected = result("cpu")
+    expected = compute_losses_and_gradients("cpu")
     with WithoutCtc(), pytest.raises(NotImplementedError):
-        result(DEVICE)
+        compute_losses_and_gradients(DEVICE)
     if reason == "is_mps":
         monkeypatch.setattr(torch.Tensor, "is_mps", True, raising=False)
     else:
         monkeypatch.setattr(torch, "are_deterministic_algorithms_enabled", lambda: True)
     with WithoutCtc():
-        found = result(DEVICE)
-    torch.testing.assert_close(found, expected)
+        actual = compute_losses_and_gradients(DEVICE)
+    torch.testing.assert_close(actual, expected)
