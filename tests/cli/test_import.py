@@ -71,7 +71,7 @@ def test_the_printed_command_fine_tunes_those_weights_with_their_mels():
 
 
 @pytest.mark.parametrize(
-    ("config", "changed", "complaint"),
+    ("config", "changed", "message"),
     [
         (CONFIG | {"upsample_initial_channel": 8}, {}, "conv_pre.bias is [4], not [8]"),
         (CONFIG | {"resblock": "1"}, {}, "is missing"),

@@ -27,7 +27,7 @@ def test_moved_checkpoint_reproduces_validation_sample_and_metric(trained):
 
 
 @pytest.mark.parametrize(
-    ("audio", "complaint"),
+    ("audio", "message"),
     [
         (np.zeros(500, "int16"), "Give floats"),
         (np.zeros((500, 2)), "Mix it down"),
