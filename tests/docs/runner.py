@@ -323,9 +323,9 @@ def check_benchmark(arguments):
 
     with mock.patch.object(sys, "argv", [module, *rest]):
         if module == "benchmarks.speed":  # it checks the names of its cases after argparse is done
-            from benchmarks.speed.__main__ import parse
+            from benchmarks.speed.__main__ import parse_arguments
 
-            parse()
+            parse_arguments()
             return
         with (
             mock.patch.object(argparse.ArgumentParser, "parse_args", parse_and_stop),
