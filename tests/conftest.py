@@ -20,7 +20,7 @@ from hypothesis import is_hypothesis_test
 
 from tests.cli.commands import train
 from tests.ranks import Ranks
-from tests.recognition import LESSONS, train_recognition
+from tests.recognition import LEARNING_OVERRIDES, train_recognition
 from tests.vits import train_vits
 from tests.vocoders import train_vocoder
 from tests.voices import tone_corpus, train_voice
@@ -159,7 +159,7 @@ def recognition(tmp_path_factory):
     def get_run(model):
         if not (home / model).exists():
             data = f"data.path={corpus}", f"data.test_ids={home / 'test.txt'}"
-            train_recognition(model, *data, f"run_dir={home / model}", *LESSONS[model])
+            train_recognition(model, *data, f"run_dir={home / model}", *LEARNING_OVERRIDES[model])
         return home / model
 
     return get_run

@@ -11,10 +11,10 @@ import torch
 
 import lt_tts
 from lt_tts.training.compose import CONFIGS
-from tests.cli.commands import metric, weights_in
-from tests.cli.test_configs import composed, planned
+from tests.cli.commands import load_weights, metric
+from tests.cli.test_configs import compose_config, plan_config
 from tests.speech import speech
-from tests.vocoders import DISTINCT, SHRUNK, tiny_vocoder, train_vocoder
+from tests.vocoders import DISTINCT_VOCODERS, TINY_VOCODERS, tiny_vocoder, train_vocoder
 
 # MelGAN and GAN-TTS have no reconstruction loss. With only a tiny discriminator to learn from, they
 # would need hundreds of steps, so their learning tests add this one.
@@ -27,8 +27,8 @@ def count_parameters(network):
 
 def build_task(*overrides):
     """Return the module that these arguments of train.py would train."""
-    config, _ = composed(*overrides)
-    return planned(config).setup.module
+    config, _ = compose_config(*overrides)
+    return plan_config(config).setup.module
 
 
 def test_every_recipe_is_tested_and_describes_its_source():
@@ -37,7 +37,7 @@ def test_every_recipe_is_tested_and_describes_its_source():
         text = path.read_text()
         if "generator" in text and "vits" not in path.stem:
             recipes[path.stem] = text
-    assert set(recipes) == set(SHRUNK)
+    assert set(recipes) == set(TINY_VOCODERS)
     for name, text in recipes.items():
         header = text.partition("defaults:")[0]
         assert re.search("Departures|no paper|TensorFlowTTS's", header), name
@@ -83,7 +83,7 @@ def assert_improved(run, name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("model", [name for name in SHRUNK if name != "melgan"])
+@pytest.mark.parametrize("model", [name for name in TINY_VOCODERS if name != "melgan"])
 def test_vocoder_learns_real_speech(model):
     overrides = []
     if model == "gan_tts":
@@ -116,16 +116,16 @@ def test_melgan_learns_real_speech_and_to_fool_its_discriminator():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("model", SHRUNK)
+@pytest.mark.parametrize("model", TINY_VOCODERS)
 def test_resume_is_exact(model, vocoders):
     for steps in (2, 4):
         train_vocoder(model, "run_dir=run", f"trainer.max_steps={steps}")
-    torch.testing.assert_close(weights_in("run"), weights_in(vocoders(model)), rtol=0, atol=0)
+    torch.testing.assert_close(load_weights("run"), load_weights(vocoders(model)), rtol=0, atol=0)
 
 
 def train_on_rank(config, folder):
     """Return this rank's trained weights, the names of the updated networks, and its metrics."""
-    plan = planned(config | {"run_dir": str(folder)})
+    plan = plan_config(config | {"run_dir": str(folder)})
     module = plan.setup.module
     initial = {}
     for name, parameter in module.named_parameters():
@@ -144,10 +144,10 @@ trained_on_a_rank = train_on_rank  # MOVED
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("model", SHRUNK)
+@pytest.mark.parametrize("model", TINY_VOCODERS)
 def test_two_ranks_in_bf16_stay_equal(model, two_ranks, tmp_path):
     options = ("trainer.devices=2", "trainer.precision=bf16-mixed", "trainer.max_steps=3")
-    config, _ = composed(*tiny_vocoder(model, *options, f"data.cache_dir={tmp_path}"))
+    config, _ = compose_config(*tiny_vocoder(model, *options, f"data.cache_dir={tmp_path}"))
     first_rank, second_rank = two_ranks.run(train_on_rank, config, tmp_path)
     weights, updated, metrics = first_rank
     torch.testing.assert_close(weights, second_rank[0], rtol=0, atol=0)
@@ -156,7 +156,7 @@ def test_two_ranks_in_bf16_stay_equal(model, two_ranks, tmp_path):
     assert all(math.isfinite(value) for value in metrics.values())
 
 
-@pytest.mark.parametrize("model", DISTINCT)
+@pytest.mark.parametrize("model", DISTINCT_VOCODERS)
 def test_losses_and_gradients_are_finite_on_silence_and_full_scale(model):
     task = build_task(*tiny_vocoder(model))
     square_wave = torch.sign(torch.sin(torch.arange(2048 + 768) / 9.0))
@@ -189,18 +189,21 @@ def test_losses_and_gradients_are_finite_on_silence_and_full_scale(model):
         assert all(leaf.grad.isfinite().all() for leaf in leaves if leaf.grad is not None)
 
 
-@pytest.mark.parametrize("model", DISTINCT)
+@pytest.mark.parametrize("model", DISTINCT_VOCODERS)
 def test_any_generator_trains_against_all_discriminators(model):
     discriminators = {
-        "a": "{name:melgan_multiscale,scales:1,channels:4,max_channels:4}",
-        "b": "{name:multi_period,periods:[2],channels:[2]}",
-        "c": "{name:hifigan_multiscale,scales:1,channels:1}",
-        "d": "{name:dilated,layers:2,channels:2}",
-        "e": "{name:multi_resolution,resolutions:[[64,64,64]],channels:1}",
-        "f": "{name:multi_band,fft_sizes:[64],channels:1}",
-        "g": "{name:random_windows,folds:[4],channels:2,max_channels:2}",
+        "models.melgan.MelGANDiscriminator": "scales:1,channels:4,max_channels:4",
+        "nn.discriminators.MultiPeriodDiscriminator": "periods:[2],channels:[2]",
+        "models.hifigan.HiFiGANScaleDiscriminator": "scales:1,channels:1",
+        "models.parallel_wavegan.DilatedDiscriminator": "layers:2,channels:2",
+        "nn.discriminators.MultiResolutionDiscriminator": "resolutions:[[64,64,64]],channels:1",
+        "nn.discriminators.MultiBandDiscriminator": "fft_sizes:[64],channels:1",
+        "models.gan_tts.RandomWindowDiscriminator": "folds:[4],channels:2,max_channels:2",
     }
-    overrides = [f"+model.discriminators.{key}={value}" for key, value in discriminators.items()]
+    overrides = []
+    for index, (path, arguments) in enumerate(discriminators.items()):
+        section = f"{{_target_:lt_tts.{path},{arguments}}}"
+        overrides.append(f"+model.discriminators.extra_{index}={section}")
     train_vocoder(model, "run_dir=run", "++model.loss_weights.feature_matching=1", *overrides)
     assert metric("run", "train/feature_matching")[2] > 0
     assert metric("run", "optim/discriminator_skipped")[2] == 0
@@ -209,7 +212,12 @@ def test_any_generator_trains_against_all_discriminators(model):
 @pytest.mark.parametrize(
     ("model", "rate", "hop"),
     [
-        *zip(DISTINCT, [16_000, 24_000, 44_100, 48_000] * 2, [200, 300, 512, 480] * 2, strict=True),
+        *zip(
+            DISTINCT_VOCODERS,
+            [16_000, 24_000, 44_100, 48_000] * 2,
+            [200, 300, 512, 480] * 2,
+            strict=True,
+        ),
         ("hifigan_v3", 44_100, 441),
     ],
 )
