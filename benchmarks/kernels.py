@@ -25,7 +25,7 @@ class Comparison:
         kernel: The kernel to measure, or "all" to compare every kernel with plain torch.
         workload: A key of `WORKLOADS` in `benchmarks.speed.runners.kernel_workloads`.
         rounds: The default number of timed rounds.
-        also_off: Kernels that depend on `kernel`, and are therefore off on both sides.
+        also_off: Kernels that are off on both sides, because they depend on `kernel`.
     """
 
     kernel: str
@@ -37,10 +37,11 @@ class Comparison:
 COMPARISONS = (
     Comparison("winograd", "hifigan_vocoding", 7),
     Comparison("channels_last", "melgan_vocoding", 15, also_off=["winograd"]),
+    Comparison("melgan_block", "melgan_step", 5),
     Comparison("batch_last", "melgan_step", 5),
     Comparison("stepwise", "tacotron2_step", 5),
     Comparison("dropout", "conv_voice_step", 21),
-    Comparison("leaky_relu", "melgan_step", 5),
+    Comparison("leaky_relu", "hifigan_step", 3),
     Comparison("chunks", "vits_speech", 15),
     Comparison("linear", "vocos_vocoding", 15),
     Comparison("all", "hifigan_vocoding", 7),

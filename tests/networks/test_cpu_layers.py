@@ -16,9 +16,18 @@ from lt_tts import UserError
 from lt_tts.artifacts.registry import build_network
 from lt_tts.models.bigvgan.generator import BigVGANGenerator
 from lt_tts.models.hifigan.generator import HiFiGANGenerator
+from lt_tts.models.melgan import MelGANGenerator
 from lt_tts.models.tacotron2.network import Tacotron2
 from lt_tts.nn.activation import leaky_relu
-from lt_tts.nn.cpu import KERNELS, chunks, cpu_kernels, discriminator_layers, layers, switch
+from lt_tts.nn.cpu import (
+    KERNELS,
+    chunks,
+    cpu_kernels,
+    discriminator_layers,
+    layers,
+    melgan_block,
+    switch,
+)
 from lt_tts.nn.cpu.discriminator_layers import DiscriminatorConv1d, DiscriminatorConv2d
 from lt_tts.nn.cpu.stepwise import build_lstm_step, build_matmul_step
 from lt_tts.nn.cpu.winograd import convolution
@@ -41,10 +50,12 @@ def threads(request):
 @pytest.fixture(params=["default", "slow matmul", "winograd"])
 def code_path(request, monkeypatch):
     """Simulate each kind of CPU. "winograd" makes small layers take the path of large ones."""
-    for module in (layers, discriminator_layers, convolution):
+    for module in (layers, discriminator_layers, melgan_block, convolution):
         monkeypatch.setattr(module, "has_slow_matmul", lambda: request.param == "slow matmul")
     if request.param == "winograd":
         monkeypatch.setattr(convolution, "_COST_PER_DIRECT_WEIGHT", 1e12)
+        monkeypatch.setattr(melgan_block, "_MIN_CHANNELS", 1)
+        monkeypatch.setattr(melgan_block, "_MIN_ELEMENTS", 1)
     convolution._make_plan.cache_clear()
     yield
     convolution._make_plan.cache_clear()
@@ -124,6 +135,27 @@ def test_discriminator_conv1d(sizes, length, code_path):
 def test_discriminator_conv2d(stride, code_path):
     sizes = (3, 8, (5, 1), (stride, 1), (2, 0))
     assert_matches(DiscriminatorConv2d(*sizes), nn.Conv2d(*sizes), torch.randn(2, 3, 17, 5))
+
+
+@pytest.mark.parametrize(("dilation", "length"), [(1, 2), (3, 4), (3, 7), (9, 64), (27, 4096)])
+def test_fused_melgan_block_has_exact_first_and_second_gradients(dilation, length, monkeypatch):
+    monkeypatch.setattr(melgan_block, "_MIN_ELEMENTS", 1)
+    monkeypatch.setattr(melgan_block, "has_slow_matmul", lambda: False)
+    block = MelGANGenerator(4, 32, [2], [dilation]).stages[0].blocks[0].double()
+    x = torch.randn(2, 16, length).double().requires_grad_()
+    inputs = [x, *block.parameters()]
+    assert melgan_block.can_fuse_block(x, dilation)
+
+    def run():
+        output = block(x)
+        loss = output.sin().sum()
+        first = torch.autograd.grad(loss, inputs, retain_graph=True)
+        [gradient] = torch.autograd.grad(loss, x, create_graph=True)
+        return output, first, torch.autograd.grad(gradient.square().sum(), x)
+
+    with cpu_kernels(False):
+        expected = run()
+    torch.testing.assert_close(run(), expected)
 
 
 @pytest.mark.parametrize("shape", [(6,), (20, 6), (3, 20, 6)])

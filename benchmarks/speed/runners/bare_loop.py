@@ -13,17 +13,23 @@ from lt_tts.models.melgan import MelGANDiscriminator, MelGANGenerator
 from lt_tts.runtime import keep_freed_memory
 
 
-def build_melgan_step(mel: Tensor, audio: Tensor) -> tuple[Callable[[], None], nn.Module]:
-    """Return a function that takes one training step on this batch, and the two networks."""
-    networks = nn.ModuleList([MelGANGenerator(), MelGANDiscriminator()]).to(mel.device)
-    generator, discriminator = networks
+def build_gan_step(networks: nn.ModuleList, mel: Tensor, audio: Tensor) -> Callable[[], None]:
+    """Return a function that takes one step with MelGAN's losses on this batch.
+
+    `networks` holds the generator, and then the discriminators.
+    """
+    generator, *discriminators = networks
+    discriminator_parameters = list(networks[1:].parameters())
     optimizer = torch.optim.Adam(networks.parameters(), 1e-4, (0.5, 0.9), fused=True)
 
     def step() -> None:
         predicted = generator(mel)
+        fake_outputs = []
+        real_outputs = []
         with parametrize.cached():
-            fake_outputs = discriminator(predicted)
-            real_outputs = discriminator(audio)
+            for discriminator in discriminators:
+                fake_outputs.extend(discriminator(predicted))
+                real_outputs.extend(discriminator(audio))
         generator_loss = mel.new_zeros(())
         discriminator_loss = mel.new_zeros(())
         for fake, real in zip(fake_outputs, real_outputs, strict=True):
@@ -34,11 +40,11 @@ def build_melgan_step(mel: Tensor, audio: Tensor) -> tuple[Callable[[], None], n
             hinge = (1 - real[-1]).relu().mean() + (1 + fake[-1]).relu().mean()
             discriminator_loss = discriminator_loss + hinge
         generator_loss.backward(inputs=list(generator.parameters()), retain_graph=True)
-        discriminator_loss.backward(inputs=list(discriminator.parameters()))
+        discriminator_loss.backward(inputs=discriminator_parameters)
         optimizer.step()
         optimizer.zero_grad()
 
-    return step, networks
+    return step
 
 
 def main() -> None:
@@ -46,7 +52,8 @@ def main() -> None:
     keep_freed_memory()
     settings = read_settings()
     mel, audio = load_crops(settings, 16, 8192)
-    step, networks = build_melgan_step(mel.to(settings.device), audio[:, 0].to(settings.device))
+    networks = nn.ModuleList([MelGANGenerator(), MelGANDiscriminator()]).to(settings.device)
+    step = build_gan_step(networks, mel.to(settings.device), audio[:, 0].to(settings.device))
 
     def work() -> float:
         for _ in range(settings.steps):

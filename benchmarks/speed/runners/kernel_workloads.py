@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from benchmarks.speed.rounds import serve
-from benchmarks.speed.runners.bare_loop import build_melgan_step
+from benchmarks.speed.runners.bare_loop import build_gan_step
 from lt_tts.artifacts.registry import build_network
 from lt_tts.artifacts.weights import fold_parametrizations
 from lt_tts.nn.cpu import cpu_kernels
@@ -53,9 +53,11 @@ def _build_vocoding(name: str, n_mels: int = 80) -> Work:
     return torch.inference_mode()(lambda: generator(mel).numel())
 
 
-def _build_melgan_training() -> Work:
-    """A round is one simultaneous update, on the recipe's 16 crops of 8,192 samples."""
-    step, _ = build_melgan_step(torch.randn(16, 80, 32), 0.1 * torch.randn(16, 8192))
+def _build_gan_training(names: list[str], batch_size: int) -> Work:
+    """A round is one simultaneous update, on crops of 8,192 samples."""
+    networks = torch.nn.ModuleList(_build(name) for name in names)
+    mel = torch.randn(batch_size, 80, 32)
+    step = build_gan_step(networks, mel, 0.1 * torch.randn(batch_size, 8192))
 
     def work() -> float:
         step()
@@ -103,7 +105,10 @@ WORKLOADS: dict[str, Callable[[], Work]] = {
     "hifigan_vocoding": partial(_build_vocoding, "hifigan"),
     "melgan_vocoding": partial(_build_vocoding, "melgan"),
     "vocos_vocoding": partial(_build_vocoding, "vocos", n_mels=100),
-    "melgan_step": _build_melgan_training,
+    "melgan_step": partial(_build_gan_training, ["melgan", "melgan_multiscale"], 16),
+    "hifigan_step": partial(
+        _build_gan_training, ["hifigan", "multi_period", "hifigan_multiscale"], 16
+    ),
     "tacotron2_step": partial(_build_voice_training, "tacotron2", 16, frames=180, steps=1),
     # The recipe's dropout rates, and its 2,000 frames per batch.
     "conv_voice_step": partial(

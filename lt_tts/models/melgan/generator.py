@@ -12,6 +12,7 @@ from lt_tts.audio.pqmf import PQMF
 from lt_tts.networks.generator import Generator
 from lt_tts.nn.convolutions import build_upsampler, build_weight_norm_conv, check_upsample_factors
 from lt_tts.nn.cpu.layers import to_channels_last
+from lt_tts.nn.cpu.melgan_block import can_fuse_block, run_fused_block
 
 _SLOPE = 0.2
 _KERNEL_SIZE = 7
@@ -164,5 +165,7 @@ class _ResidualBlock(nn.Module):
         nn.init.zeros_(self.shortcut.get_parameter("bias"))
 
     def forward(self, hidden: Tensor) -> Tensor:
+        if can_fuse_block(hidden, self.dilated.dilation[0]):
+            return run_fused_block(hidden, self.dilated, self.mix, self.shortcut, _SLOPE)
         residual = self.mix(self.dilated(hidden, _SLOPE), _SLOPE)
         return residual + self.shortcut(hidden)

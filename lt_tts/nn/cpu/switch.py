@@ -18,6 +18,7 @@ KERNELS = (
     "winograd",  # convolution with fewer multiplications
     "channels_last",  # convolution with the channels last in memory
     "batch_last",  # convolution with the batch last in memory, in discriminators
+    "melgan_block",  # MelGAN's residual block as one operation
     "stepwise",  # one weight gradient for all steps of a recurrent loop
     "dropout",  # four mask values from each random number
     "leaky_relu",  # a leaky ReLU that saves its output instead of its input

@@ -82,6 +82,24 @@ class Convolution:
             )
         return output.permute(0, 2, 3, 1).squeeze(1)
 
+    def winograd_backward(
+        self,
+        x: Tensor,
+        weight: Tensor,
+        grad_output: Tensor,
+        needs_input_grad: bool = True,
+        needs_weight_grad: bool = True,
+    ) -> tuple[Tensor | None, Tensor | None]:
+        """Return the gradients of `x` and `weight`, computed by Winograd's method."""
+        plan = _make_plan(self, x.shape, weight.shape)
+        transpose = _transform_weight(plan, weight, self.groups, not self.is_transposed)
+        grad_input, grad_weight = transpose.backward(
+            grad_output, x, self.slope, needs_input_grad, needs_weight_grad
+        )
+        if grad_weight is not None:
+            grad_weight = _untransform_gradient(transpose, grad_weight, weight.shape, self)
+        return grad_input, grad_weight
+
     def _prefers_winograd_backward(self, x: Tensor, weight: Tensor) -> bool:
         """Return whether Winograd's method is faster for the backward pass alone.
 
@@ -184,13 +202,9 @@ class _WinogradFunction(torch.autograd.Function):
             # The gradients must be differentiable themselves, as for a gradient penalty.
             grad_input, grad_weight = _differentiate_directly(settings, x, weight, grad_output)
             return grad_input, grad_weight, grad_bias, None
-        plan = _make_plan(settings, x.shape, weight.shape)
-        transpose = _transform_weight(plan, weight, settings.groups, not settings.is_transposed)
-        grad_input, grad_weight = transpose.backward(
-            grad_output, x, settings.slope, needs_input_grad, needs_weight_grad
+        grad_input, grad_weight = settings.winograd_backward(
+            x, weight, grad_output, needs_input_grad, needs_weight_grad
         )
-        if grad_weight is not None:
-            grad_weight = _untransform_gradient(transpose, grad_weight, weight.shape, settings)
         return grad_input, grad_weight, grad_bias, None
 
 
