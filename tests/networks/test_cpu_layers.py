@@ -216,7 +216,8 @@ def test_tacotron_encoder_matches_a_packed_lstm():
     lengths = torch.tensor([4, 7, 1])
     packed, _ = network.encoder_lstm(pack_padded_sequence(x, lengths, True, enforce_sorted=False))
     expected, _ = pad_packed_sequence(packed, True)
-    torch.testing.assert_close(network._in_context(x, torch.arange(7) < lengths[:, None]), expected)
+    mask = torch.arange(7) < lengths[:, None]
+    torch.testing.assert_close(network._run_encoder_lstm(x, mask), expected)
 
 
 def test_lstm_step_matches_the_cell():

@@ -7,7 +7,7 @@ into their results, in both the forward and the backward pass.
 
 import math
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -34,7 +34,6 @@ def run_fused_block(
     x: Tensor, dilated: nn.Conv1d, mix: nn.Conv1d, shortcut: nn.Conv1d, slope: float
 ) -> Tensor:
     """Apply the block to `x` (batch, channels, time). `dilated` has three taps, the others one."""
-    assert mix.bias is not None
     dilation = dilated.dilation[0]
     output = _FusedBlock.apply(
         Convolution(padding=dilation, dilation=dilation, slope=slope),
@@ -43,7 +42,7 @@ def run_fused_block(
         dilated.bias,
         mix.weight.squeeze(2),
         shortcut.weight.squeeze(2),
-        mix.bias + shortcut.bias,
+        cast(Tensor, mix.bias) + cast(Tensor, shortcut.bias),
     )
     return output.mT
 

@@ -111,8 +111,3 @@ class _MatrixGradient(torch.autograd.Function):
         gradients = torch.cat([gradient for _, gradient in ctx.saved_steps], dim=-2)
         ctx.saved_steps.clear()
         return (gradients.mT @ inputs).mT, None
-
-
-Product = MatmulStep  # MOVED
-for_one_sequence = build_lstm_step  # MOVED
-times = build_matmul_step  # MOVED

@@ -51,6 +51,3 @@ def add_scores_to_features(outputs: list[Tensor]) -> list[Tensor]:
     HiFi-GAN does this, as do the models that are derived from it.
     """
     return [*outputs, outputs[-1]]
-
-
-with_scores_as_features = add_scores_to_features  # MOVED
