@@ -143,7 +143,7 @@ ODD = {"channels": 320, "upsample_scales": [5, 5, 4, 3], "out_channels": 1}
 
 
 @pytest.mark.parametrize(
-    ("kind", "settings", "more", "recipe"),
+    ("kind", "settings", "extra_config", "recipe"),
     [
         ("ParallelWaveGAN", {"out_channels": 1}, {}, "parallel_wavegan"),
         ("MelGAN", {"out_channels": 1}, {"format": "npy"}, "melgan"),
