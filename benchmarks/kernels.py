@@ -36,12 +36,12 @@ class Comparison:
 
 COMPARISONS = (
     Comparison("winograd", "hifigan_vocoding", 7),
+    Comparison("winograd", "hifigan_step", 3),
     Comparison("channels_last", "melgan_vocoding", 15, also_off=["winograd"]),
     Comparison("melgan_block", "melgan_step", 5),
     Comparison("batch_last", "melgan_step", 5),
     Comparison("stepwise", "tacotron2_step", 5),
     Comparison("dropout", "conv_voice_step", 21),
-    Comparison("leaky_relu", "hifigan_step", 3),
     Comparison("chunks", "vits_speech", 15),
     Comparison("linear", "vocos_vocoding", 15),
     Comparison("all", "hifigan_vocoding", 7),

@@ -1,4 +1,4 @@
-"""Activations: a leaky ReLU that saves memory in training, and a GELU that exports well."""
+"""Activations: a leaky ReLU that saves GPU memory, and a GELU that exports well."""
 
 import math
 from typing import Any
@@ -7,17 +7,15 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from lt_tts.nn.cpu.switch import is_eager, is_enabled
-
 
 def leaky_relu(x: Tensor, slope: float) -> Tensor:
     """Apply a leaky ReLU whose backward pass reads its output instead of its input.
 
     The next layer saves that output anyway, so the input can be freed. The in-place leaky ReLU does
     the same, but on a view, which our convolutions return, autograd then copies the gradient.
-    This saves memory on every device, and follows the switch for the CPU kernels.
+    On a CPU this is slower than torch's own, so it is used only on other devices.
     """
-    if x.requires_grad and is_eager() and is_enabled("leaky_relu"):
+    if x.requires_grad and not x.is_cpu and not torch.compiler.is_compiling():
         return _LeakyReLUFromOutput.apply(x, slope)
     return functional.leaky_relu(x, slope)
 

@@ -18,7 +18,7 @@ from lt_tts.models.bigvgan.generator import BigVGANGenerator
 from lt_tts.models.hifigan.generator import HiFiGANGenerator
 from lt_tts.models.melgan import MelGANGenerator
 from lt_tts.models.tacotron2.network import Tacotron2
-from lt_tts.nn.activation import leaky_relu
+from lt_tts.nn.activation import _LeakyReLUFromOutput
 from lt_tts.nn.cpu import (
     KERNELS,
     chunks,
@@ -200,10 +200,10 @@ def test_dropout_is_independent_and_preserves_the_mean(probability):
     assert layer.eval()(x) is x
 
 
-def test_leaky_relu():
+def test_leaky_relu_from_output():
     class Activation(nn.Module):
         def forward(self, x):
-            return leaky_relu(x, 0.2)
+            return _LeakyReLUFromOutput.apply(x, 0.2)
 
     assert_matches(Activation(), nn.LeakyReLU(0.2), torch.tensor([-2.0, -1e-3, 0.0, 1e-3, 3.0]))
 

@@ -21,7 +21,6 @@ KERNELS = (
     "melgan_block",  # MelGAN's residual block as one operation
     "stepwise",  # one weight gradient for all steps of a recurrent loop
     "dropout",  # four mask values from each random number
-    "leaky_relu",  # a leaky ReLU that saves its output instead of its input
     "chunks",  # inference over chunks of one length
     "linear",  # a linear layer computed as a convolution, where `has_slow_matmul` is true
 )
