@@ -76,6 +76,7 @@ def test_unsupported_requests_are_refused(vits, tones, voices):
         ),
         (["data.path=me"], "Set data.text.language"),
         ([*valid, "model.timbre.limit=0"], "model.timbre.limit must be a number, at least 0.01"),
+        ([*valid, "model.timbre.kernel=4"], "kernel must be odd"),
         ([*valid, "+model.timbre.cepstrum=8"], "Did you mean cepstra?"),
     ]:
         assert message in adapt(*overrides, status=2).err

@@ -125,9 +125,9 @@ def _detect_language(config: DataConfig, texts: Sequence[str]) -> str:
 def _exclude_test_set(config: DataConfig, utterances: Sequence[Utterance]) -> Sequence[Utterance]:
     """Return the utterances outside the test set, which must not influence the choice."""
     test_list, _ = config.held_out_lists
-    test_ids = read_test_ids(test_list, utterances) or detect_test_ids(
-        config.corpus_paths, utterances
-    )
+    test_ids = read_test_ids(test_list, utterances)
+    if not test_ids:
+        test_ids = detect_test_ids(config.corpus_paths, utterances)
     remaining = [utterance for utterance in utterances if utterance.id not in test_ids]
     return remaining or utterances
 

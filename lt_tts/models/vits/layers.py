@@ -10,7 +10,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.parametrizations import weight_norm
 
-from lt_tts.nn.cpu.layers import Dropout, convolve_by_shifts, convolve_frames
+from lt_tts.nn.cpu.layers import Dropout, convolve_frames
+from lt_tts.nn.shift_convolution import convolve_by_shifts
 
 _WAVENET_KERNEL = 5
 _SEPARABLE_KERNEL = 3

@@ -19,7 +19,6 @@ from lt_tts.models.vits.timbre import TimbreFilter
 from lt_tts.models.vits.tokenizer import PiperFrontend
 from lt_tts.networks.voice import Control, Speech, VoiceNetwork, normal_like
 from lt_tts.nn.aligner import hard_alignment, repeat_by_duration, search_durations
-from lt_tts.nn.cpu.usual_lengths import at_usual_length
 from lt_tts.nn.frames import full_precision, length_mask
 
 _MAX_FRAMES_PER_SYMBOL = 200.0
@@ -222,17 +221,12 @@ class Vits(VoiceNetwork):
         """
         text_mask = self._build_text_mask(batch)
         speaker = self._embed_speaker(batch)
-        n_symbols = text_mask.shape[1]
         duration_noise = randn_like(text_mask.expand(-1, -1, 2)) * controls["duration_noise"]
 
-        # Sequences may be padded to lengths that are faster on a CPU. The masks hide that padding.
-        symbols = at_usual_length(batch["symbols"])
-        text_mask = at_usual_length(text_mask)
-        duration_noise = at_usual_length(duration_noise)
-        encoded, prior = self.encoder(symbols, text_mask)
+        encoded, prior = self.encoder(batch["symbols"], text_mask)
         with full_precision(text_mask):
             lengths = self.durations.sample(encoded, text_mask, speaker, duration_noise)
-        lengths = lengths[:, :n_symbols].nan_to_num().clamp(1e-6, _MAX_FRAMES_PER_SYMBOL)
+        lengths = lengths.nan_to_num().clamp(1e-6, _MAX_FRAMES_PER_SYMBOL)
         durations = (lengths / controls["speed"]).ceil().long()
 
         # During export this is a symbolic size, for which the exporter needs a lower bound.
@@ -241,8 +235,8 @@ class Vits(VoiceNetwork):
             torch._check(n_frames >= 2)
         mean, log_std = repeat_by_duration(prior, durations, n_frames).chunk(2, dim=-1)
         sample = mean + randn_like(mean) * controls["noise"] * log_std.exp()
-        frame_mask = at_usual_length(torch.ones_like(sample[..., :1]))
-        z = self.flow.inverse(at_usual_length(sample), frame_mask, speaker)[:, :n_frames]
+        frame_mask = torch.ones_like(sample[..., :1])
+        z = self.flow.inverse(sample, frame_mask, speaker)
         return VitsOutput(self._decode(z, speaker), durations, mean, log_std, sample)
 
     def _apply_timbre(self, output: VitsOutput) -> Tensor:

@@ -12,7 +12,7 @@ from torch.nn import functional
 from lt_tts.audio import MelConfig, MelTransform
 from lt_tts.audio.mel import cosine_basis
 from lt_tts.audio.stft import STFT
-from lt_tts.errors import require_number, require_whole
+from lt_tts.errors import require_number, require_odd, require_whole
 from lt_tts.models.vits.layers import FrameConv
 
 _N_MELS = 80
@@ -107,7 +107,7 @@ class TimbreFilter(nn.Module):
         cepstra: The number of cepstral coefficients. More follow the speaker more closely, but
             above about 24 they disturb the harmonics.
         width: The number of hidden channels.
-        kernel: The kernel size of the hidden layers, in frames.
+        kernel: The kernel size of the hidden layers, in frames. It must be odd.
         limit: The maximum difference of a frame's log gain from the average one, in nats.
         dropout: The dropout probability after each hidden layer.
     """
@@ -132,6 +132,7 @@ class TimbreFilter(nn.Module):
     ) -> None:
         super().__init__()
         require_whole("cepstra", cepstra)
+        require_odd("kernel", kernel)
         require_number("limit", limit, least=0.01)
         self.limit = limit
         self.envelopes = EnvelopeAnalyzer(sample_rate, hop, output_hop, cepstra, band)

@@ -8,9 +8,8 @@ from torch import Tensor, nn
 from lt_tts.artifacts.registry import register_network
 from lt_tts.errors import require_number, require_odd, require_whole
 from lt_tts.networks.recognition import RecognitionNetwork
-from lt_tts.nn.cpu.layers import convolve_by_shifts
 from lt_tts.nn.frames import length_mask
-from lt_tts.nn.shift_convolution import is_compiled_training
+from lt_tts.nn.shift_convolution import convolve_by_shifts, is_compiled_training
 
 
 class _ChannelsLastConv1d(nn.Conv1d):
