@@ -5,14 +5,14 @@ import torch
 from torch.nn import functional
 
 from lt_tts.data.datamodules import collate
-from tests.cli.commands import weights_in
-from tests.cli.test_configs import composed, planned
+from tests.cli.commands import load_weights
+from tests.cli.test_configs import compose_config, plan_config
 from tests.voices import NETWORKS, tiny_voice
 
 
 def build_setup(*overrides):
-    config, _ = composed(*overrides)
-    return planned(config).setup
+    config, _ = compose_config(*overrides)
+    return plan_config(config).setup
 
 
 @pytest.fixture(params=NETWORKS)
@@ -80,4 +80,4 @@ def test_fine_tuning_recalibrates_only_if_a_calibration_setting_changes(
     fine_tuning = [f"init_from={base}", "init_strict=false", "data.loudness=-40"]
     setup = build_setup(*tiny_voice("fastspeech2", f"data.path={tones}", *fine_tuning, override))
     mean = setup.module.network.mel_scale.mean
-    assert torch.equal(mean, weights_in(base)["network.mel_scale.mean"]) != is_recalibrated
+    assert torch.equal(mean, load_weights(base)["network.mel_scale.mean"]) != is_recalibrated

@@ -16,7 +16,7 @@ from lt_tts.models.matcha.unet import UNet
 from tests.cli.commands import command, metric
 from tests.cli.test_voice_training import last_weights
 from tests.peers.packages import peer
-from tests.voices import heard, tiny_voice
+from tests.voices import recognize_tones, tiny_voice
 
 SMALL_NETWORK = (
     "{width:32,hidden:48,encoder_layers:1,predictor_width:16,decoder_width:32,middle_levels:0,"
@@ -78,7 +78,7 @@ def test_trained_voice_speaks_new_words_and_follows_its_controls(matcha):
     def speak(**controls):
         return voice.speak("ecbad cdeb", speaker="low", **controls)
 
-    assert heard(speak(steps=6, temperature=0.3)) == "ecbadcdeb"
+    assert recognize_tones(speak(steps=6, temperature=0.3)) == "ecbadcdeb"
     assert np.array_equal(speak(), speak())
     assert not np.array_equal(speak(), speak(steps=3))
     assert not np.array_equal(speak(), speak(temperature=0))

@@ -13,7 +13,7 @@ from lt_tts.audio import MelConfig
 from lt_tts.data.utterance import Utterance
 from lt_tts.models.vits.adaptation.calibration import measure_bandwidth
 from lt_tts.models.vits.adaptation.pairs import _run_dtw
-from tests.cli.commands import command, metric, weights_in
+from tests.cli.commands import command, load_weights, metric
 from tests.vits import adapt
 from tests.voices import tone_corpus
 
@@ -55,7 +55,7 @@ def test_adaptation_learns_resumes_exactly_and_exports(vits):
     adapt(*common, "run_dir=whole", "trainer.max_steps=40", "samples.count=1")
     for steps in (10, 40):
         adapt(*common, "run_dir=parts", f"trainer.max_steps={steps}")
-    torch.testing.assert_close(weights_in("parts"), weights_in("whole"), rtol=0, atol=0)
+    torch.testing.assert_close(load_weights("parts"), load_weights("whole"), rtol=0, atol=0)
     assert metric("whole", "val/envelope")[40] < metric("whole", "val/envelope")[10]
 
     command("export", "whole", "-o", "exported")

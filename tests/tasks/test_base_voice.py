@@ -5,7 +5,7 @@ import pytest
 from lt_tts import UserError
 from lt_tts.artifacts.info import ModelInfo
 from lt_tts.models.vits.base_voice import _list_candidates, choose_phoneme_language
-from tests.cli.test_configs import composed
+from tests.cli.test_configs import compose_config
 
 PUBLISHED_VOICES = """
     es_AR-a-high es_ES-b-medium es_ES-c-low es_MX-d-medium nl_BE-e-medium nl_NL-f-low no_NO-g-medium
@@ -84,5 +84,5 @@ def test_base_voice_keeps_its_phonemes(
 @pytest.mark.parametrize("has_gpu", [False, True])
 def test_clone_recipe_uses_adaptation_on_any_device(has_gpu, monkeypatch):
     monkeypatch.setattr("torch.cuda.is_available", lambda: has_gpu)
-    assert composed("experiment=clone")[0]["model"]["task"] == "adaptation"
-    assert composed("experiment=clone", "model=vits_finetune")[0]["model"]["task"] == "vits"
+    assert compose_config("experiment=clone")[0]["model"]["task"] == "adaptation"
+    assert compose_config("experiment=clone", "model=vits_finetune")[0]["model"]["task"] == "vits"

@@ -12,8 +12,8 @@ from lt_tts import load
 from lt_tts.artifacts.checkpoint import HEADER
 from lt_tts.artifacts.models import find_model
 from lt_tts.models.vits.network import TRAINING_ONLY_PREFIXES
-from tests.cli.commands import TRAIN, command, metric, run, weights_in
-from tests.cli.test_configs import composed, planned
+from tests.cli.commands import TRAIN, command, load_weights, metric, run
+from tests.cli.test_configs import compose_config, plan_config
 from tests.vits import tiny_vits, train_vits
 from tests.voices import tone_corpus
 
@@ -24,7 +24,7 @@ PRETRAINED_WEIGHT = "generator.encoder.prior.bias"
 def test_resumed_run_equals_uninterrupted_run(vits, tones):
     for steps in (3, 6):
         train_vits(f"data.path={tones}", "run_dir=parts", f"trainer.max_steps={steps}")
-    torch.testing.assert_close(weights_in("parts"), weights_in(vits), rtol=0, atol=0)
+    torch.testing.assert_close(load_weights("parts"), load_weights(vits), rtol=0, atol=0)
 
 
 def test_samples_include_audio_and_plots(vits):
@@ -37,7 +37,7 @@ def test_two_ranks_with_accumulation_resume_exactly(tones):
     common = [f"data.path={tones}", "trainer.devices=2", "trainer.accumulate_grad_batches=2"]
     for folder, steps in (("whole", 4), ("parts", 2), ("parts", 4)):
         run([*TRAIN, *tiny_vits(*common, f"run_dir={folder}", f"trainer.max_steps={steps}")])
-    torch.testing.assert_close(weights_in("parts"), weights_in("whole"), rtol=0, atol=0)
+    torch.testing.assert_close(load_weights("parts"), load_weights("whole"), rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("precision", ["bf16-mixed", "16-mixed"])
@@ -63,8 +63,8 @@ def test_training_reduces_every_loss(tones):
     [("vits_low", 16_000, 1.66), ("vits_high", 22_050, 14.34)],
 )
 def test_recipes_match_piper_sizes(model, sample_rate, decoder_millions):
-    config, _ = composed(f"model={model}")
-    setup = planned(config).setup
+    config, _ = compose_config(f"model={model}")
+    setup = plan_config(config).setup
     decoder = setup.module.generator.decoder
     n_parameters = sum(parameter.numel() for parameter in decoder.parameters())
     assert setup.info.mel.sample_rate == sample_rate
@@ -121,8 +121,8 @@ def test_fine_tuning_inherits_sizes_and_freezes_the_base_during_warm_start(vits)
     base_ids = find_model(vits).info.text["id_map"]
     assert find_model("new").info.text["id_map"].items() > base_ids.items()
 
-    base_weights = weights_in(vits)
-    weights = weights_in("new")
+    base_weights = load_weights(vits)
+    weights = load_weights("new")
     changed = []
     for name, tensor in base_weights.items():
         is_resized = "speaker" in name or "symbols" in name
@@ -134,7 +134,7 @@ def test_fine_tuning_inherits_sizes_and_freezes_the_base_during_warm_start(vits)
     assert all(name.startswith(TRAINING_ONLY_PREFIXES) for name in changed)
 
     assert "but model.warm_start_steps" not in train_vits(*overrides, "trainer.max_steps=3").err
-    assert not torch.equal(weights_in("new")[PRETRAINED_WEIGHT], base_weights[PRETRAINED_WEIGHT])
+    assert not torch.equal(load_weights("new")[PRETRAINED_WEIGHT], base_weights[PRETRAINED_WEIGHT])
 
 
 def test_base_without_posterior_encoder_gets_a_warm_start_by_default(vits, tones):
@@ -147,11 +147,11 @@ def test_base_without_posterior_encoder_gets_a_warm_start_by_default(vits, tones
         "run_dir=new",
         "model.generator_optimizer.weight_decay=0",
     ]
-    expected = weights_in(vits)[PRETRAINED_WEIGHT]
+    expected = load_weights(vits)[PRETRAINED_WEIGHT]
     for steps in (1, 2):  # The second command resumes, and no longer reads init_from.
         result = train_vits(*overrides, f"trainer.max_steps={steps}")
         assert f"ends at step {steps}, but model.warm_start_steps is 2000" in result.err
-        assert torch.equal(weights_in("new")[PRETRAINED_WEIGHT], expected)
+        assert torch.equal(load_weights("new")[PRETRAINED_WEIGHT], expected)
 
 
 @pytest.mark.parametrize(
