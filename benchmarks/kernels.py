@@ -14,7 +14,7 @@ import torch
 from benchmarks.speed.driver import Runner, compute_ratios, format_spread, run_case
 from lt_tts.nn.cpu import KERNELS
 from lt_tts.nn.cpu.switch import has_slow_matmul
-from lt_tts.terminal import aligned
+from lt_tts.terminal import format_table
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ def main() -> None:
         else:
             rows.append(measure(comparison, options.rounds or comparison.rounds, options.threads))
     header = ["kernel", "workload", "speed, on / off", "peak MB, on", "peak MB, off"]
-    print(aligned(header, rows))
+    print(format_table(header, rows))
 
 
 if __name__ == "__main__":

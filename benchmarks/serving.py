@@ -16,7 +16,7 @@ from pathlib import Path
 from benchmarks.speed.driver import ROOT
 from benchmarks.speed.preparation import install_peer
 from lt_tts.artifacts.models import find_model
-from lt_tts.terminal import aligned
+from lt_tts.terminal import format_table
 
 HOST = "127.0.0.1"
 CLIENTS = 8
@@ -96,7 +96,7 @@ def main() -> None:
         "five sentences",
         f"audio seconds/s, {CLIENTS} clients",
     ]
-    print(aligned(header, rows))
+    print(format_table(header, rows))
 
 
 if __name__ == "__main__":

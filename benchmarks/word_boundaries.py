@@ -20,7 +20,7 @@ from lt_tts.data.readers import read_corpus
 from lt_tts.inference.loading import load_network
 from lt_tts.networks.parallel import ParallelNetwork
 from lt_tts.text.frontend import TextFrontend
-from lt_tts.text.symbol_types import SOUND
+from lt_tts.text.symbols import SOUND
 
 
 def compute_word_times(symbols: list[str], durations: np.ndarray, mel: MelConfig) -> np.ndarray:

@@ -53,10 +53,10 @@ def require_choice(what: str, value: object, choices: Iterable[str]) -> None:
         raise UserError(f"{what} cannot be {value!r}. {suggest_choice(value, choices)}")
 
 
-def require_whole(what: str, value: object, least: int = 1) -> None:
+def require_whole(what: str, value: object, minimum: int = 1) -> None:
     """Raise a `UserError` unless `value` is an int (not a bool) at or above the minimum."""
-    if isinstance(value, bool) or not isinstance(value, int) or value < least:
-        raise UserError(f"{what} must be a whole number, at least {least}; it is {value!r}.")
+    if isinstance(value, bool) or not isinstance(value, int) or value < minimum:
+        raise UserError(f"{what} must be a whole number, at least {minimum}; it is {value!r}.")
 
 
 def require_odd(what: str, value: int) -> None:
@@ -66,10 +66,14 @@ def require_odd(what: str, value: int) -> None:
         raise UserError(f"{what} must be odd; it is {value}.")
 
 
-def require_number(what: str, value: object, least: float = 0, most: float = math.inf) -> None:
+def require_number(what: str, value: object, minimum: float = 0, maximum: float = math.inf) -> None:
     """Raise a `UserError` unless `value` is a number (not a bool) within the inclusive bounds."""
-    if isinstance(value, bool) or not isinstance(value, int | float) or not least <= value <= most:
-        bounds = f"at least {least}" if most == math.inf else f"from {least} to {most}"
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, int | float)
+        or not minimum <= value <= maximum
+    ):
+        bounds = f"at least {minimum}" if maximum == math.inf else f"from {minimum} to {maximum}"
         raise UserError(f"{what} must be a number, {bounds}; it is {value!r}.")
 
 
@@ -139,8 +143,3 @@ def construct(where: str, factory: Callable[..., T], settings: Mapping[str, Any]
         return factory(**settings)
     except (UserError, TypeError, ValueError) as error:
         raise UserError(f"{where}: {error}") from error
-
-
-suggestion = suggest_choice  # MOVED
-abridged = format_list  # MOVED
-path_advice = suggest_path  # MOVED

@@ -122,9 +122,3 @@ def disable_compile(function: Callable[P, T]) -> Callable[P, T]:
         return target(*args, **kwargs)
 
     return wrapper
-
-
-lasting_imports = freeze_imports  # MOVED
-handling_stop_signals = handle_stop_signals  # MOVED
-compiled = numba_jit  # MOVED
-left_out_of_graphs = disable_compile  # MOVED

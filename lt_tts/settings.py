@@ -90,18 +90,6 @@ class Settings(BaseModel):
         """Return the settings whose values are not None."""
         return {key: value for key, value in self if value is not None}
 
-    def __getitem__(self, key: str) -> Any:  # MOVED
-        return dict(iter(self))[key]
-
-    def get(self, key: str, default: Any = None) -> Any:  # MOVED
-        return self.non_null().get(key, default)
-
-    def keys(self) -> Any:  # MOVED
-        return self.non_null().keys()
-
-    def items(self) -> Any:  # MOVED
-        return self.non_null().items()
-
 
 class CheckpointConfig(Settings):
     """The `checkpoint` section: the arguments of `lt_tts.engine.Checkpoints`, or of a subclass."""

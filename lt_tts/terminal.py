@@ -126,9 +126,3 @@ class _TerminalHandler(logging.Handler):
             print(message, file=stream, flush=True)
         except (OSError, UnicodeError):
             self.handleError(record)  # A closed terminal must not end a run.
-
-
-print_log = log_to_terminal  # MOVED
-reporting_errors = run_reporting_errors  # MOVED
-aligned = format_table  # MOVED
-as_text_cell = escape_formula  # MOVED

@@ -59,7 +59,3 @@ def read_test_rows(run):
         row["path"] = corpus / f"wavs/{row['id']}.wav"
         row["audio"] = soundfile.read(row["path"], dtype="float32")[0]
     return rows
-
-
-LESSONS = LEARNING_OVERRIDES  # MOVED
-held_out = read_test_rows  # MOVED

@@ -75,7 +75,3 @@ def tiny_vocoder(model, *overrides):
 def train_vocoder(model, *overrides, status=0):
     """Train a tiny version of a recipe in this process."""
     return command("train", *tiny_vocoder(model, *overrides), status=status)
-
-
-SHRUNK = TINY_VOCODERS  # MOVED
-DISTINCT = DISTINCT_VOCODERS  # MOVED

@@ -98,7 +98,3 @@ def recognize_tones(samples):
         if len(list(run)) >= 3 and not text.endswith(letter):
             text += letter
     return text
-
-
-heard = recognize_tones  # MOVED
-frames_of = count_frames  # MOVED

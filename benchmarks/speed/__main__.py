@@ -17,7 +17,7 @@ from benchmarks.speed.operations import measure_matmul_rate
 from benchmarks.speed.preparation import prepare_inputs
 from lt_tts.audio.files import Sound
 from lt_tts.metrics.whisper import DEFAULT_MODEL, Whisper
-from lt_tts.terminal import aligned
+from lt_tts.terminal import format_table
 
 DTYPES = {"32-true": torch.float32, "bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
 
@@ -40,7 +40,7 @@ def main() -> None:
             runners = [runner for runner in case.runners if not (runner.peer and options.alone)]
             rounds = options.rounds or case.rounds
             results = run_case(runners, rounds, settings, count_operations=not options.compile)
-            print(f"\n{name}\n{format_table(case, results, matmul_rate)}", flush=True)
+            print(f"\n{name}\n{format_results(case, results, matmul_rate)}", flush=True)
             if name == "speak" and options.voice:
                 for toolkit in results:
                     print(f"{toolkit}: {score_speech(Path(inputs, toolkit), settings['texts'])}")
@@ -92,7 +92,7 @@ def build_settings(options: argparse.Namespace, inputs: str) -> dict[str, Any]:
     }
 
 
-def format_table(case: Case, results: Mapping[str, Results], matmul_rate: float) -> str:
+def format_results(case: Case, results: Mapping[str, Results], matmul_rate: float) -> str:
     """Format one row per runner. Ratios are relative to the last runner."""
     reference = list(results.values())[-1]
     rows = []
@@ -111,7 +111,7 @@ def format_table(case: Case, results: Mapping[str, Results], matmul_rate: float)
             ]
         )
     header = ["", f"{case.unit}/s", "ratio", "peak MB", "parameters", "GFLOP each", "of the rate"]
-    return aligned(header, rows)
+    return format_table(header, rows)
 
 
 def score_speech(folder: Path, texts: Sequence[str]) -> str:
@@ -121,8 +121,8 @@ def score_speech(folder: Path, texts: Sequence[str]) -> str:
     transcripts = []
     for index, text in enumerate(texts):
         sounds.append(Sound(*soundfile.read(folder / f"{index}.wav", dtype="float32")))
-        transcripts.append(whisper.hear(sounds[-1], "en", text))
-    error_rate = word_error_rate(transcripts, [whisper.plain(text, "en") for text in texts])
+        transcripts.append(whisper.transcribe_normalized(sounds[-1], "en", text))
+    error_rate = word_error_rate(transcripts, [whisper.normalize(text, "en") for text in texts])
     seconds = sum(sound.seconds for sound in sounds)
     return (
         f"{seconds:.0f} s of audio at {sounds[0].rate} Hz, WER {error_rate:.1%} by {DEFAULT_MODEL}"

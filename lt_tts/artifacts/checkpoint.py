@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from lt_tts.errors import UserError
-from lt_tts.files import replacing, safe_name
+from lt_tts.files import atomic_write, safe_name
 
 FORMAT_VERSION = 1
 #: The key of the entry that lt_tts adds to a Lightning checkpoint.
@@ -51,7 +51,7 @@ def list_checkpoints(folder: Path) -> list[tuple[int, Path]]:
 
 def write_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
     """Write a checkpoint atomically."""
-    with replacing(path) as file:
+    with atomic_write(path) as file:
         try:
             torch.save(checkpoint, file)
         except RuntimeError as error:
@@ -123,9 +123,6 @@ def extract_weights(checkpoint: Checkpoint, role: str, prefer_average: bool) -> 
         if weights:
             return weights
     return {}
-
-
-weights_of = extract_weights  # MOVED
 
 
 def weights_digest(checkpoint: Checkpoint, role: str) -> str:

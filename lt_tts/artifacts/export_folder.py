@@ -20,9 +20,9 @@ from lt_tts.artifacts.export import (
     voice_name,
 )
 from lt_tts.artifacts.info import ModelInfo
-from lt_tts.errors import UserError, abridged
+from lt_tts.errors import UserError, format_list
 from lt_tts.files import Transaction, remove_partial_files
-from lt_tts.files.ownership import Owner, file_digest, is_vacant, seal, sealed_by
+from lt_tts.files.ownership import Owner, file_digest, is_vacant, read_seal, seal
 
 # For each additional file, by name: its own `sha256`, and that of the `weights` it was made from.
 _FileIndex = dict[str, dict[str, str]]
@@ -107,7 +107,7 @@ class ExportFolder:
 
     def _read_existing_export(self) -> None:
         self._existing = read_config(self._path) or {}
-        self._is_unedited = bool(self._existing and sealed_by(self._path / CONFIG))
+        self._is_unedited = bool(self._existing and read_seal(self._path / CONFIG))
         self._existing_index: _FileIndex = {}
         if self._is_unedited:
             for name, entry in self._existing["graphs"].items():
@@ -161,10 +161,10 @@ class ExportFolder:
         paths = [self._path / name for name in names]
         if paths and self._contains_input and not self._existing:
             raise UserError(
-                f"{abridged(paths, 3)} would be overwritten, in the folder of the model that is "
+                f"{format_list(paths, 3)} would be overwritten, in the folder of the model that is "
                 "being read. Choose another -o."
             )
-        self._owner.refuse(paths)
+        self._owner.check_overwrite(paths)
 
 
 def _serialize_weights(network: nn.Module, info: ModelInfo) -> bytes:

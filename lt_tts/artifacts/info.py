@@ -6,7 +6,7 @@ from typing import Any
 
 from lt_tts.audio.mel import MelStatistics
 from lt_tts.audio.mel_config import MelConfig
-from lt_tts.text.lexicon import without_comments
+from lt_tts.text.lexicon import migrate_lexicon
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +51,7 @@ class ModelInfo:
         if "lexicon" in values.get("text", {}):
             # A stored lexicon may contain the comment lines of its file as entries.
             text = dict(values["text"])
-            lexicon = without_comments(text.pop("lexicon"))
+            lexicon = migrate_lexicon(text.pop("lexicon"))
             if lexicon:
                 text["lexicon"] = lexicon
             values["text"] = text

@@ -3,7 +3,7 @@
 import re
 
 from lt_tts.artifacts.info import ModelInfo
-from lt_tts.text.locales import family_of, named_region, region_of
+from lt_tts.text.locales import explicit_region, language_family, language_region
 
 #: The ISO 639 code for a language that is not known.
 UNDETERMINED = "und"
@@ -22,19 +22,16 @@ def voice_locale(info: ModelInfo) -> str:
     base_locale = source_locales[-1] if source_locales else None
     if language is None:
         # English transcripts always get a language, so an English base says nothing about these.
-        if base_locale and family_of(base_locale) != "en":
+        if base_locale and language_family(base_locale) != "en":
             return base_locale
         return UNDETERMINED
 
-    family = family_of(language)
-    names_country = (named_region(language) or "").isalpha()
-    if base_locale and family_of(base_locale) == family and not names_country:
+    family = language_family(language)
+    names_country = (explicit_region(language) or "").isalpha()
+    if base_locale and language_family(base_locale) == family and not names_country:
         return base_locale
-    region = region_of(language)
+    region = language_region(language)
     return f"{family}_{region}" if region else family
-
-
-locale_of = voice_locale  # MOVED
 
 
 def append_locale(source: str, locale: str | None) -> str:

@@ -10,7 +10,7 @@ from lt_tts.artifacts import export
 from lt_tts.artifacts.checkpoint import read_checkpoint
 from lt_tts.artifacts.registry import registered_networks
 from lt_tts.artifacts.run_folder import ModelFile, RunFolder
-from lt_tts.errors import UserError, first_sentence, path_advice, require_path
+from lt_tts.errors import UserError, first_sentence, require_path, suggest_path
 
 _HUB_ID = re.compile(
     r"(?P<scheme>hf://)?(?P<id>(?P<owner>\w[\w.-]*)/[\w.-]+)(@(?P<revision>.+))?", re.ASCII
@@ -135,7 +135,7 @@ def _download_export(model: str) -> ModelFile:
         try:
             return Path(hf_hub_download(match["id"], file_name, revision=revision))
         except Exception as error:  # The error classes differ between releases of the client.
-            advice = "" if match["scheme"] else path_advice(Path(model))
+            advice = "" if match["scheme"] else suggest_path(Path(model))
             raise UserError(
                 f"{model} is not a file or folder here, and its {file_name} did not come from the "
                 f"Hugging Face Hub ({first_sentence(error)}). A private model needs HF_TOKEN. "

@@ -180,7 +180,3 @@ def require_trust(trust: bool, reason: str) -> None:
             f"{reason}, and building it would run its code. If you trust the file, pass "
             "trust=True (--trust on the command line, or trust=true when training)."
         )
-
-
-name_key = get_class_key  # MOVED
-network_class = find_network_class  # MOVED

@@ -18,7 +18,7 @@ from lt_tts.artifacts.checkpoint import (
 from lt_tts.artifacts.info import ModelInfo
 from lt_tts.errors import UserError
 from lt_tts.files import write_text
-from lt_tts.files.ownership import Owner, is_vacant, sealed_by
+from lt_tts.files.ownership import Owner, is_vacant, read_seal
 
 FORMAT_VERSION = 1
 
@@ -103,7 +103,7 @@ class RunFolder:
         """Return whether config.yaml has changed since `write_config` wrote it."""
         if not self.read_record().get("config_is_sealed") or is_vacant(self.config):
             return False
-        return sealed_by(self.config) is None
+        return read_seal(self.config) is None
 
     def read_record(self) -> dict:
         """Return run.json: the format version, the dashboard id, and a finished run's result."""

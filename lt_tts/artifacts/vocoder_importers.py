@@ -23,7 +23,7 @@ from lt_tts.artifacts.checkpoint import HEADER, refused_class_name
 from lt_tts.artifacts.registry import registered_networks
 from lt_tts.audio.mel import MelStatistics
 from lt_tts.audio.mel_config import MelConfig
-from lt_tts.errors import UserError, abridged, require_path
+from lt_tts.errors import UserError, format_list, require_path
 
 #: Maps a pattern for the start of one of our weight names to the start of the source's name. A
 #: function receives the pattern's groups as integers.
@@ -136,8 +136,8 @@ class VocoderSource:
         ]
         if unknown:
             raise UserError(
-                f"{self.config_path} has {abridged(unknown)}, which lt_tts does not know. If that "
-                "changes neither the mels nor the generator, remove it from a copy of the file, "
+                f"{self.config_path} has {format_list(unknown)}, which lt_tts does not know. If "
+                "that changes neither the mels nor the generator, remove it from a copy of the file, "
                 "and give the copy with --config."
             )
 

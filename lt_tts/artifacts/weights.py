@@ -38,10 +38,6 @@ def unfold_weights(weights: Mapping[str, Tensor], network: nn.Module) -> dict[st
     return result
 
 
-fold = fold_parametrizations  # MOVED
-unfolded = unfold_weights  # MOVED
-
-
 @torch.no_grad()
 def refresh_spectral_norm(network: nn.Module) -> None:
     """Update spectral norm's singular vector estimates after the weights have been replaced."""

@@ -48,7 +48,7 @@ class UnusableAudio(UserError):
 
     def __init__(self, path: Path, reason: str) -> None:
         super().__init__(f"{path} {reason}")
-        self.fault = reason
+        self.reason = reason
 
 
 class SndFile(soundfile.SoundFile):

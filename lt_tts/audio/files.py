@@ -40,7 +40,7 @@ class Sound:
         """Return the duration in seconds."""
         return len(self.samples) / self.rate
 
-    def at(self, rate: int) -> np.ndarray:
+    def at_rate(self, rate: int) -> np.ndarray:
         """Return the waveform resampled to `rate`."""
         return resample(self.samples, self.rate, rate)
 

@@ -69,6 +69,3 @@ def _split_frames(blocks: Iterable[np.ndarray], frame_size: int) -> Iterator[np.
         buffer = buffer[end:]
     if len(buffer):
         yield np.pad(buffer, (0, frame_size - len(buffer)))[None]
-
-
-sounding_span = find_nonsilent_span  # MOVED

@@ -153,6 +153,3 @@ _PRESETS = {
     "parallel_wavegan": _PARALLEL_WAVEGAN,
     "tensorflow_tts": _PARALLEL_WAVEGAN,
 }
-
-for_synthesis = synthesis_mel_config  # MOVED
-for_recognition = recognition_mel_config  # MOVED

@@ -111,7 +111,3 @@ def _is_valid_resolution(resolution: Sequence[int]) -> bool:
         return False
     n_fft, hop_length, win_length = resolution
     return 0 < hop_length <= win_length <= n_fft
-
-
-USUAL_RESOLUTIONS = DEFAULT_RESOLUTIONS  # MOVED
-reflect = reflect_pad  # MOVED

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from lt_tts.audio.files import RECORDING_SUFFIXES
-from lt_tts.errors import UserError, abridged
+from lt_tts.errors import UserError, format_list
 from lt_tts.files.ownership import Owner, read_seal
 
 FORMATS = ("wav", "flac", "mp3", "opus", "ogg", "m4a")
@@ -134,8 +134,8 @@ def check_no_shadowed_recordings(files: Iterable[Path], owner: Owner) -> None:
     recordings = [path for path in files if not read_seal(path)]
     if recordings:
         raise UserError(
-            f"The new files would have the names of {abridged(recordings, 3)}, and a corpus could "
-            "use them in place of those recordings. Choose another -o, or add --overwrite."
+            f"The new files would have the names of {format_list(recordings, 3)}, and a corpus "
+            "could use them in place of those recordings. Choose another -o, or add --overwrite."
         )
 
 
@@ -147,8 +147,3 @@ def _append_software_tag(file: BinaryIO, text: str) -> None:
     riff_size = file.tell() - 8
     file.seek(4)
     file.write(struct.pack("<I", riff_size))
-
-
-as_pcm = to_pcm16  # MOVED
-in_other_formats = find_in_other_formats  # MOVED
-refuse_to_hide = check_no_shadowed_recordings  # MOVED

@@ -6,7 +6,7 @@ from typing import Any
 
 from lt_tts.artifacts.registry import registered_networks
 from lt_tts.cli.main import known_flags, unknown_flags
-from lt_tts.errors import UserError, suggestion
+from lt_tts.errors import UserError, suggest_choice
 from lt_tts.inference import Voice
 from lt_tts.networks.voice import STANDARD_CONTROLS
 
@@ -28,8 +28,8 @@ class _StoreControl(argparse.Action):
             if self.help is argparse.SUPPRESS:
                 other_flags = set(known_flags(parser)) - {flag}
                 raise UserError(
-                    f"There is no option {flag}. {suggestion(flag, other_flags)} If it is one of "
-                    "this voice's controls, give it a number."
+                    f"There is no option {flag}. {suggest_choice(flag, other_flags)} If it is one "
+                    "of this voice's controls, give it a number."
                 ) from None
             raise UserError(f"{flag} takes a number, not {values!r}.") from None
         namespace.controls = {**namespace.controls, _from_flag(flag): number}

@@ -11,14 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from lt_tts.artifacts.run_folder import ModelFile
-from lt_tts.cli.main import add_overwrite_option, parser_for, user_path
+from lt_tts.cli.main import add_overwrite_option, build_parser, user_path
 from lt_tts.errors import UserError, require_number, require_whole
 from lt_tts.evaluation.page import write_page
 from lt_tts.evaluation.report import RECORDINGS, Report, Score, Scorer, evaluate
 from lt_tts.evaluation.scorers import ClassifierScorer, RecognizerScorer, VocoderScorer, VoiceScorer
 from lt_tts.evaluation.selection import DataOptions, select_utterances
 from lt_tts.files.ownership import Owner
-from lt_tts.inference.loading import find_usable, from_checkpoint, load_vocoder, usable_device
+from lt_tts.inference.loading import build_model, find_usable_model, load_vocoder, resolve_device
 from lt_tts.metrics import wav2vec, whisper
 from lt_tts.metrics.vocoder_scores import check_vocoder_metrics
 from lt_tts.metrics.voice_scores import (
@@ -27,7 +27,7 @@ from lt_tts.metrics.voice_scores import (
     VoiceMetrics,
     check_voice_metrics,
 )
-from lt_tts.terminal import aligned
+from lt_tts.terminal import format_table
 
 log = logging.getLogger(__name__)
 
@@ -73,7 +73,7 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _build_parser() -> argparse.ArgumentParser:
-    parser = parser_for("evaluate", models="+")
+    parser = build_parser("evaluate", models="+")
     parser.add_argument(
         "--data",
         metavar="PATH",
@@ -182,7 +182,7 @@ def _parse_arguments(arguments: Sequence[str]) -> argparse.Namespace:
 
 def _find_models(options: argparse.Namespace) -> tuple[dict[str, ModelFile], str]:
     """Return the file of each model, and the kind that all of them must share."""
-    model_files = {name: find_usable(name) for name in options.models}
+    model_files = {name: find_usable_model(name) for name in options.models}
     first_model_by_kind: dict[str, str] = {}
     for name, model_file in model_files.items():
         first_model_by_kind.setdefault(str(model_file.info.kind), name)
@@ -226,12 +226,12 @@ def _build_scorer(
     kind: str, model_files: Mapping[str, ModelFile], options: argparse.Namespace
 ) -> Scorer:
     """Load the models, and return the scorer for their kind."""
-    device = usable_device(options.device)
+    device = resolve_device(options.device)
     vocoder = None
     if options.vocoder is not None:
         vocoder = load_vocoder(options.vocoder, device, options.trust)
     models = {
-        name: from_checkpoint(model_file, device, options.trust, vocoder)
+        name: build_model(model_file, device, options.trust, vocoder)
         for name, model_file in model_files.items()
     }
 
@@ -251,7 +251,9 @@ def _build_scorer(
             device=device,
             metrics=metrics,
         )
-        if any(voice._render for voice in models.values()):  # Some voice outputs mel spectrograms.
+        if any(
+            not voice.gives_audio for voice in models.values()
+        ):  # Some voice outputs mel spectrograms.
             log.info("The audio is made by %s", vocoder.path if vocoder else "Griffin-Lim")
             scorer.description += f" The audio is made by {options.vocoder or 'Griffin-Lim'}."
         return scorer
@@ -278,7 +280,7 @@ def _to_table(report: Report) -> str:
     for name in report.metric_names:
         cells = [_format_cell(scores.get(name)) for scores in report.scores.values()]
         rows.append([name, *cells])
-    return f"{report.summary}\n{aligned(['', *report.scores], rows)}"
+    return f"{report.summary}\n{format_table(['', *report.scores], rows)}"
 
 
 def _format_cell(score: Score | None) -> str:

@@ -12,7 +12,7 @@ from lt_tts.errors import UserError
 from lt_tts.files.ownership import Owner
 from lt_tts.inference.exporting import export_model
 from lt_tts.inference.importing import import_vocoder, importable_projects
-from lt_tts.training.recipes import nearest_recipe
+from lt_tts.training.recipes import find_nearest_recipe
 
 log = logging.getLogger(__name__)
 
@@ -78,7 +78,7 @@ def _import_vocoder(options: argparse.Namespace, owner: Owner) -> None:
         info.mel_config.n_mels,
         info.mel_config.sample_rate,
     )
-    overrides = nearest_recipe(description, info.mel_config.hop_length)
+    overrides = find_nearest_recipe(description, info.mel_config.hop_length)
     fine_tuning = shlex.join([*overrides, f"init_from={options.output}"])
     log.info("To use it: lt-tts vocode %s some.wav -o out", shlex.quote(str(options.output)))
     log.info("To fine-tune it: lt-tts train %s data.path=FOLDER", fine_tuning)

@@ -7,9 +7,9 @@ from argparse import ArgumentParser
 from collections.abc import Sequence
 from pathlib import Path
 
-from lt_tts.errors import UserError, suggestion
-from lt_tts.runtime import keep_freed_memory, lasting_imports
-from lt_tts.terminal import reporting_errors
+from lt_tts.errors import UserError, suggest_choice
+from lt_tts.runtime import freeze_imports, keep_freed_memory
+from lt_tts.terminal import run_reporting_errors
 
 COMMANDS = {
     "prepare": "cut long recordings into a corpus of clips with their text",
@@ -47,15 +47,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
         for name, summary in COMMANDS.items():
             print(f"  {name:12}{summary}")
         return 0
-    return reporting_errors(lambda: _run_command(arguments[0], arguments[1:]))
+    return run_reporting_errors(lambda: _run_command(arguments[0], arguments[1:]))
 
 
 def _run_command(name: str, arguments: Sequence[str]) -> int:
     if name not in COMMANDS:
-        raise UserError(f"There is no command {name!r}. {suggestion(name, COMMANDS)}")
+        raise UserError(f"There is no command {name!r}. {suggest_choice(name, COMMANDS)}")
     keep_freed_memory()
     # Only the chosen command is imported, so that inference starts without Lightning.
-    with lasting_imports():
+    with freeze_imports():
         run = pkgutil.resolve_name(_ENTRY_POINTS.get(name, f"lt_tts.cli.{name}:run"))
     return run(list(arguments))
 
@@ -75,9 +75,6 @@ def build_parser(command: str, models: str | None = None, device: bool = True) -
     if device:
         parser.add_argument("--device", default="cpu", help="such as cpu (the default) or cuda")
     return parser
-
-
-parser_for = build_parser  # MOVED
 
 
 def add_overwrite_option(parser: ArgumentParser) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from lt_tts.audio.decoders import is_truncated
 from lt_tts.audio.files import (
     RECORDING_SUFFIXES,
     AudioFile,
@@ -19,7 +20,6 @@ from lt_tts.audio.files import (
     open_audio,
     to_mono,
 )
-from lt_tts.audio.truncation import is_truncated
 from lt_tts.cli.main import build_parser, user_path
 from lt_tts.errors import UserError, require_path, require_whole
 from lt_tts.inference import Classifier, Recognizer

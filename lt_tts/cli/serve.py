@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from lt_tts.cli.main import LEXICON_HELP, build_parser
-from lt_tts.errors import UserError, abridged, import_extra, require_whole
+from lt_tts.errors import UserError, format_list, import_extra, require_whole
 from lt_tts.inference import Voice
 from lt_tts.inference.loading import build_model, find_usable_model, load_vocoder
 from lt_tts.serving.origins import parse_origin
@@ -38,7 +38,7 @@ def run(arguments: Sequence[str]) -> int:
             flags = "--wyoming-host or --wyoming-port"
             wyoming_socket = stack.enter_context(server.listen(host, options.wyoming_port, flags))
         service = Service(_load_voices(options), options.max_characters, options.max_requests)
-        log.info("Voices: %s.", abridged(service.speakers, 20))
+        log.info("Voices: %s.", format_list(service.speakers, 20))
         log.info(
             "The limits are %d characters in a request, and %d requests at once.",
             options.max_characters,

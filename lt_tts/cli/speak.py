@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from lt_tts.audio.writing import FORMATS, is_audio_name, refuse_to_hide, write_audio
+from lt_tts.audio.writing import FORMATS, check_no_shadowed_recordings, is_audio_name, write_audio
 from lt_tts.cli.control_flags import add_control_flags, convert_controls, describe_controls
 from lt_tts.cli.main import LEXICON_HELP, add_overwrite_option, build_parser, user_path
 from lt_tts.cli.speak_list import read_list, recordings_at_risk, speak_list
@@ -132,7 +132,7 @@ def _print_sentences(options: argparse.Namespace) -> None:
 def _speak_rows(options: argparse.Namespace, owner: Owner) -> int:
     rows = read_list(options.file, options.output, f".{options.format}")
     owner.claim(rows)
-    refuse_to_hide(recordings_at_risk(options.file, rows, options.output), owner)
+    check_no_shadowed_recordings(recordings_at_risk(options.file, rows, options.output), owner)
     voice, controls = _load_voice(options)
     return speak_list(voice, rows, controls, options, owner)
 

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from lt_tts.audio.writing import in_other_formats, write_audio
-from lt_tts.data.readers.finder import AUDIO_FOLDERS, AudioFinder, without_audio_suffix
-from lt_tts.data.readers.listed import read_listing
+from lt_tts.audio.writing import find_in_other_formats, write_audio
+from lt_tts.data.readers.finder import AUDIO_FOLDERS, AudioFinder, strip_audio_suffix
+from lt_tts.data.readers.lists import read_listing
 from lt_tts.data.readers.rows import Row
 from lt_tts.errors import UserError
 from lt_tts.files.ownership import Owner
@@ -32,8 +32,8 @@ def read_list(path: Path, output: Path, suffix: str) -> dict[Path, Row]:
     # On macOS and Windows, names that differ only in letter case are the same file.
     rows_by_folded_name: dict[str, Row] = {}
     for row in listing.rows:
-        if row.fault:
-            raise UserError(f"{row.where}: {row.fault}")
+        if row.error:
+            raise UserError(f"{row.where}: {row.error}")
         name = row.id or row.name
         target = _output_path(output, name, suffix)
         if target is None:
@@ -53,12 +53,12 @@ def read_list(path: Path, output: Path, suffix: str) -> dict[Path, Row]:
 
 def recordings_at_risk(path: Path, rows: dict[Path, Row], output: Path) -> list[Path]:
     """Return the audio that the new files could be mistaken for, if `path` is a corpus's list."""
-    files = in_other_formats(rows)
+    files = find_in_other_formats(rows)
     is_next_to_list = output.parent.resolve() == path.parent.resolve()
     if is_next_to_list and output.name.lower() in AUDIO_FOLDERS:
         finder = AudioFinder(path.parent)
         for row in rows.values():
-            recording = finder.nearby(row.name)
+            recording = finder.find_nearby(row.name)
             if recording:
                 files.append(Path(recording))
     return list({file.resolve(): file for file in files}.values())
@@ -104,7 +104,7 @@ def speak_list(
 
 def _output_path(output: Path, name: str, suffix: str) -> Path | None:
     """Return the file for an id, or None if `..`, a root, a drive or a link leaves `output`."""
-    relative = PurePosixPath(without_audio_suffix(name).replace("\\", "/"))
+    relative = PurePosixPath(strip_audio_suffix(name).replace("\\", "/"))
     parts = [part.encode(errors="replace") for part in relative.parts]
     if not parts or relative.is_absolute() or b".." in parts or b":" in parts[0]:
         return None

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from lt_tts.audio.decoders import is_truncated
 from lt_tts.audio.files import (
     RECORDING_SUFFIXES,
     AudioFile,
@@ -15,12 +16,11 @@ from lt_tts.audio.files import (
     open_audio,
     to_mono,
 )
-from lt_tts.audio.truncation import is_truncated
 from lt_tts.audio.writing import (
     FORMATS,
-    in_other_formats,
+    check_no_shadowed_recordings,
+    find_in_other_formats,
     is_audio_name,
-    refuse_to_hide,
     write_audio,
 )
 from lt_tts.cli.main import add_overwrite_option, build_parser, user_path
@@ -45,7 +45,7 @@ def run(arguments: Sequence[str]) -> int:
     owner = Owner("vocode", options.overwrite)
     owner.claim(jobs)
     if not is_audio_name(options.output):
-        refuse_to_hide(in_other_formats(jobs), owner)
+        check_no_shadowed_recordings(find_in_other_formats(jobs), owner)
     vocoder = load_vocoder(options.model, options.device, options.trust)
     log.info("Using %s", vocoder.path)
 

@@ -63,7 +63,7 @@ def map_audio_files(
         try:
             return function(item)
         except UnusableAudio as error:
-            return error.fault
+            return error.reason
 
     num_workers = min(16, os.cpu_count() or 1)
     pending: deque[Future] = deque()
@@ -165,9 +165,6 @@ def format_problems(problems: Sequence[Problem], full_list_location: str, most: 
     return "\n".join(lines)
 
 
-list_problems = format_problems  # MOVED
-
-
 def require_enough_utterances(corpus: Corpus, max_left_out: float) -> None:
     """Raise an error if nothing is usable, or if the fraction left out exceeds `max_left_out`."""
     left_out = [problem for problem in corpus.problems if problem.left_out]
@@ -186,9 +183,6 @@ def require_enough_utterances(corpus: Corpus, max_left_out: float) -> None:
         f"{len(left_out)} of the {total} utterances in {corpus.name} cannot be used:\n"
         f"{details}\nFix them, or train on the rest with data.max_left_out=1."
     )
-
-
-require_enough = require_enough_utterances  # MOVED
 
 
 class _WarningLimiter:

@@ -10,7 +10,7 @@ from pydantic import Field, InstanceOf, ValidationError, field_validator, model_
 from pydantic.dataclasses import dataclass
 
 from lt_tts.artifacts.run_folder import ModelFile
-from lt_tts.audio.mel_config import MelConfig, default_rate, for_synthesis
+from lt_tts.audio.mel_config import MelConfig, default_rate, synthesis_mel_config
 from lt_tts.data.cache.audio import default_cache_folder
 from lt_tts.data.checks import DEFAULT_MAX_SECONDS
 from lt_tts.data.readers import DEMO_CORPUS
@@ -165,10 +165,6 @@ class DataConfig:
         return replace(self, text=text)
 
     @property
-    def given_mel(self) -> dict[str, Any]:  # MOVED
-        return self.mel.non_null()
-
-    @property
     def loader_settings(self) -> dict[str, Any]:
         """The batch sizes and the number of workers, as arguments of `DatasetsModule`."""
         return {
@@ -201,7 +197,7 @@ class DataConfig:
         self,
         rates: Counter[int],
         inherited: MelConfig | None,
-        make_default: Callable[[int], MelConfig] = for_synthesis,
+        make_default: Callable[[int], MelConfig] = synthesis_mel_config,
     ) -> MelConfig:
         """Return the run's complete mel settings.
 
@@ -222,7 +218,7 @@ class DataConfig:
         else:
             rate = self.mel.sample_rate or default_rate(rates)
             base = construct("data.mel", make_default, {"sample_rate": rate})
-            if make_default is for_synthesis and self._keeps_full_size_frames():
+            if make_default is synthesis_mel_config and self._keeps_full_size_frames():
                 base = MelConfig().at_rate(rate)
         if self.mel.sample_rate:
             base = construct("data.mel", base.at_rate, {"sample_rate": self.mel.sample_rate})

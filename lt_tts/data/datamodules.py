@@ -101,7 +101,7 @@ class DatasetsModule(LightningDataModule):
     def predict_dataloader(self) -> EvaluationLoader:
         """Return a loader of the test examples, or of the validation examples if there are none."""
         split = "test" if len(self.test) else "validation"
-        return self._build_evaluation_loader(split, self._to_sample)
+        return self._build_evaluation_loader(split, self._collate_for_sampling)
 
     def sample_batch(self, count: int) -> Any:
         """Collate the first `count` validation examples, or training examples if there are none."""
@@ -110,7 +110,7 @@ class DatasetsModule(LightningDataModule):
         dataset = self.validation if len(self.validation) else self.train
         return self._collate(read_examples(dataset, count))
 
-    def _to_sample(self, examples: list[Any]) -> Any:
+    def _collate_for_sampling(self, examples: list[Any]) -> Any:
         """Collate examples into the batch that the task's `sample` method expects."""
         return self._collate(examples)
 
@@ -135,8 +135,8 @@ class UtteranceData(DatasetsModule):
     """
 
     def __init__(self, split: Any, config: DataConfig, seed: int) -> None:
-        validation = sorted(split.validation, key=self.frames_of)
-        test = sorted(split.test, key=self.frames_of)
+        validation = sorted(split.validation, key=self.count_frames)
+        test = sorted(split.test, key=self.count_frames)
         super().__init__(
             self.examples(split.train),
             self.examples(validation),
@@ -145,18 +145,18 @@ class UtteranceData(DatasetsModule):
             seed=seed,
             **config.loader_settings,
         )
-        self._lengths = [self.frames_of(line) for line in split.train]
+        self._lengths = [self.count_frames(line) for line in split.train]
         self._max_padded_length = config.batch_frames
         for name, lines in (("validation", validation), ("test", test)):
             if lines and config.batch_frames:
-                max_batch_size = max(1, config.batch_frames // self.frames_of(lines[-1]))
+                max_batch_size = max(1, config.batch_frames // self.count_frames(lines[-1]))
                 self._batch_sizes[name] = min(self._batch_sizes[name], max_batch_size)
 
     def examples(self, lines: Sequence[Any]) -> Any:
         """Return a map-style dataset with one example for each of `lines`."""
         raise NotImplementedError
 
-    def frames_of(self, line: Any) -> int:
+    def count_frames(self, line: Any) -> int:
         """Return the length of an utterance, in frames."""
         raise NotImplementedError
 
@@ -217,7 +217,7 @@ class RecognitionData(UtteranceData):
         if config.crop_seconds is not None:
             crop_frames = round(config.crop_seconds * self._mel.sample_rate / self._mel.hop_length)
             self.train = MelExamples(split.train, self._mels, targets, crop_frames)
-            self._lengths = [min(crop_frames, self.frames_of(clip)) for clip in split.train]
+            self._lengths = [min(crop_frames, self.count_frames(clip)) for clip in split.train]
         if config.trim_db is not None or config.loudness is not None:
             log.warning(
                 "data.trim_db and data.loudness change only the corpus. At inference, this model "
@@ -228,7 +228,7 @@ class RecognitionData(UtteranceData):
         """Return a dataset of the uncropped spectrograms of some clips."""
         return MelExamples(lines, self._mels, self._targets)
 
-    def frames_of(self, line: Clip) -> int:
+    def count_frames(self, line: Clip) -> int:
         """Return the number of frames that cover every sample of a clip."""
         hop_length = self._mel.hop_length
         frames = (line.length + hop_length - 1) // hop_length
@@ -240,7 +240,7 @@ class RecognitionData(UtteranceData):
             return None
         return collate(sample_examples(self._split, count, self.examples))
 
-    def typical_frames(self) -> torch.Tensor:
+    def calibration_frames(self) -> torch.Tensor:
         """Return a sample of training frames, (frames, bins), for calibrating a network."""
         # The split is ordered by the hashes of the ids, so its first clips are a random sample.
         clips = self._split.train[:_CALIBRATION_CLIPS]

@@ -55,9 +55,6 @@ def convert_datasets_to_corpus(section: Mapping[str, Any], seed: int) -> dict[st
     return settings
 
 
-with_datasets_as_corpus = convert_datasets_to_corpus  # MOVED
-
-
 def _save_example(example: Any, path: Path) -> dict[str, str]:
     """Write an example's audio to `path`, and return its manifest entry."""
     if not isinstance(example, Mapping) or not {"audio", "sample_rate"} <= set(example):

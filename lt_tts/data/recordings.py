@@ -57,7 +57,9 @@ class UtteranceFilter(Protocol):
     def begin(self, corpus: Corpus, mel: MelConfig) -> None:
         """Validate the settings. This is called before any slow work, so that errors come early."""
 
-    def faults(self, corpus: Corpus, clips: Sequence[Clip], audio: CachedAudio) -> dict[Clip, str]:
+    def find_errors(
+        self, corpus: Corpus, clips: Sequence[Clip], audio: CachedAudio
+    ) -> dict[Clip, str]:
         """Return a message for each unusable clip. `clips` has one for each of the utterances."""
 
 
@@ -81,7 +83,7 @@ class Recordings:
         config: DataConfig,
         inherited_mel: MelConfig | None = None,
         utterance_filter: UtteranceFilter | None = None,
-        usual_mel: Callable[[int], MelConfig] = synthesis_mel_config,
+        default_mel: Callable[[int], MelConfig] = synthesis_mel_config,
     ) -> "Recordings":
         """Read, check, cache and split a corpus, and log what was left out.
 
@@ -89,7 +91,7 @@ class Recordings:
             config: The `data` section of the config.
             inherited_mel: The mel settings of the model that is being fine-tuned, if any.
             utterance_filter: The model's own requirements for utterances.
-            usual_mel: Returns the default mel settings for a sample rate.
+            default_mel: Returns the default mel settings for a sample rate.
         """
         needs_text = utterance_filter is not None and utterance_filter.needs_text
         if config.path is None:
@@ -108,7 +110,7 @@ class Recordings:
         files = index_files(corpus, folder)
         require_enough_utterances(corpus, config.max_left_out)
 
-        mel = config.mel_config(files.rates, inherited_mel, usual_mel)
+        mel = config.mel_config(files.rates, inherited_mel, default_mel)
         # Building the transform reports invalid mel settings before any audio is decoded.
         construct("data.mel", MelTransform, {"config": mel})
         if utterance_filter:
@@ -123,7 +125,7 @@ class Recordings:
         require_enough_utterances(corpus, config.max_left_out)
 
         if utterance_filter:
-            clips = _drop_clips(corpus, clips, utterance_filter.faults(corpus, clips, audio))
+            clips = _drop_clips(corpus, clips, utterance_filter.find_errors(corpus, clips, audio))
             require_enough_utterances(corpus, config.max_left_out)
 
         cut_at_rate = None if needs_text else rate

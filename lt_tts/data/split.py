@@ -154,7 +154,7 @@ def read_test_ids(path: Path | None, utterances: Sequence[Utterance]) -> set[str
     text = read_lines(path)
     lookup = _UtteranceLookup(utterances)
     rows = {row.where: row for row in read_listing(text, lookup.find).rows}
-    lines = text.filled()
+    lines = text.nonblank_lines()
     # In a file of several lines, a line with two ids is more likely to be an id and its text.
     min_ids_per_line = 2 if len(lines) == 1 else 3
 
@@ -287,9 +287,6 @@ def detect_test_ids(paths: Sequence[Path], utterances: Sequence[Utterance]) -> s
 
     ids = {utterance.id for utterance in utterances if is_test(utterance)}
     return ids if len(ids) < len(utterances) else set()
-
-
-own_test_ids = detect_test_ids  # MOVED
 
 
 def remove_leaked_copies(split: Split, has_explicit_validation: bool) -> Split:

@@ -79,7 +79,9 @@ class Transcripts:
             is_trimmed = self._config.trim_db is not None
             self._duration_source = open_durations(path, mel, self.tokenizer, is_trimmed)
 
-    def faults(self, corpus: Corpus, clips: Sequence[Clip], audio: CachedAudio) -> dict[Clip, str]:
+    def find_errors(
+        self, corpus: Corpus, clips: Sequence[Clip], audio: CachedAudio
+    ) -> dict[Clip, str]:
         """Compute every clip's tokens and durations, and return a message for each unusable one."""
         texts = [utterance.text or "" for utterance in corpus.utterances]
         tokenized = tokenize_all(texts, self.tokenizer, audio.path.parent)
@@ -156,7 +158,7 @@ class Transcripts:
         if not any(map(is_sound, tokens)):
             return "has no words in its transcript. Write them, or remove it."
         frames = self._mel.frames_in(clip.length)
-        min_frames = self.tokenizer.least_frames(tokens)
+        min_frames = self.tokenizer.min_frames(tokens)
         if min_frames > frames:
             return (
                 f"has {min_frames} sounds in its transcript and only {frames} frames of audio. "
@@ -175,9 +177,6 @@ def require_texts(corpus: Corpus, model: str) -> list[str]:
             "subtitles or no text at all, run `lt-tts prepare` first."
         )
     return texts
-
-
-required_texts = require_texts  # MOVED
 
 
 def check_languages(config: DataConfig, corpus: Corpus, tokenizer: Tokenizer) -> None:

@@ -88,6 +88,3 @@ def sample_texts(texts: Sequence[str]) -> Sequence[str]:
     """Return an evenly spaced sample of transcripts that is enough to identify their language."""
     stride = 1 + len(texts) // _TEXT_SAMPLE_SIZE
     return texts[::stride]
-
-
-sample_of = sample_texts  # MOVED

@@ -233,6 +233,3 @@ def _unpack_line(
 def speaker_name(clip: Clip) -> str:
     """Return the name of a clip's speaker, or `UNNAMED_SPEAKER` if the corpus gives none."""
     return clip.utterance.speaker or UNNAMED_SPEAKER
-
-
-speaker_of = speaker_name  # MOVED

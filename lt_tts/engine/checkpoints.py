@@ -15,7 +15,7 @@ from lt_tts.artifacts.checkpoint import HEADER, checkpoint_name, list_checkpoint
 from lt_tts.engine.compatibility import is_checkpoint_due
 from lt_tts.engine.module import as_engine
 from lt_tts.engine.report import log_metrics
-from lt_tts.errors import UserError, require_choice, require_whole, suggestion
+from lt_tts.errors import UserError, require_choice, require_whole, suggest_choice
 
 log = logging.getLogger(__name__)
 
@@ -109,7 +109,7 @@ class Checkpoints(ModelCheckpoint):
             self._mode_is_known = higher_is_better is not None
             self.mode = "max" if higher_is_better else "min"
 
-    def recommended(self, module: LightningModule) -> str | None:
+    def get_recommended_name(self, module: LightningModule) -> str | None:
         """Return the file name of the checkpoint that a run folder loads. None means the newest."""
         if self.best_k_models and as_engine(module).recommends_best and not self._recommends_newest:
             return Path(self.best_model_path).name
@@ -190,7 +190,7 @@ class Checkpoints(ModelCheckpoint):
             if module._is_loss(_strip_stage(self.monitor)):
                 return None  # This loss is not computed until the discriminator starts.
             logged = [name for name in trainer.callback_metrics if name.startswith("val/")]
-            problem = f"which is not logged. {suggestion(self.monitor, logged)}"
+            problem = f"which is not logged. {suggest_choice(self.monitor, logged)}"
         elif not self._mode_is_known:
             problem = "which does not say whether higher is better. Set checkpoint.mode=min or max."
         else:
@@ -331,7 +331,7 @@ class Checkpoints(ModelCheckpoint):
         self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
     ) -> None:
         """Record which checkpoint `lt_tts.load` should choose from the run folder."""
-        checkpoint.setdefault(HEADER, {})["recommended"] = self.recommended(pl_module)
+        checkpoint.setdefault(HEADER, {})["recommended"] = self.get_recommended_name(pl_module)
 
     def state_dict(self) -> dict[str, Any]:
         """Return the ranking of the checkpoints."""

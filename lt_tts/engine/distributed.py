@@ -44,8 +44,6 @@ class Ranks:
             dist.all_gather_object(values, value)
         return values
 
-    gathered = all_gather  # MOVED
-
     def gather_unique(self, names: Iterable[str]) -> list[str]:
         """Return the distinct `names` of all ranks, in order of first appearance."""
         names_by_rank = self.all_gather(list(names))

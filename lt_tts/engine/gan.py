@@ -21,8 +21,8 @@ from lt_tts.engine.adversarial import (
     feature_matching,
 )
 from lt_tts.engine.module import EngineModule
-from lt_tts.engine.module_state import Snapshot, frozen
-from lt_tts.engine.optimizer import Named
+from lt_tts.engine.module_state import Snapshot, freeze_temporarily
+from lt_tts.engine.optimizer import NamedParameters
 from lt_tts.engine.real_pass import (
     RealPassCache,
     has_hooks_between_updates,
@@ -33,7 +33,7 @@ from lt_tts.engine.step import GradientAccumulator, MicroBatch, Step
 from lt_tts.engine.terms import Losses, LossTable, check_weights
 from lt_tts.engine.update import Update
 from lt_tts.engine.update_config import OptimizerFactory, UpdateConfig
-from lt_tts.errors import UserError, abridged, require_choice, require_whole
+from lt_tts.errors import UserError, format_list, require_choice, require_whole
 
 UPDATE_ORDERS = ("generator_first", "discriminator_first", "simultaneous")
 GENERATOR = "generator"
@@ -305,7 +305,7 @@ class GANModule(EngineModule):
 
     def _generate(self, batch: Any, seed: int) -> Generated | None:
         reseed(seed, self.device)
-        with self._timed(self._updates[0], "forward"), self._precision_of(self._updates[0]):
+        with self._timed(self._updates[0], "forward"), self._autocast_for(self._updates[0]):
             generated = self.generate(batch)
         if not isinstance(generated, Generated | None):
             raise UserError("generate() must return lt_tts.engine.Generated(fake, real), or None.")
@@ -333,7 +333,7 @@ class GANModule(EngineModule):
         if GENERATOR in roles:
             reseed(derive_seed(seed, "generator losses"), self.device)
             with self._timed(self._updates[0], "loss"):
-                with self._precision_of(self._updates[0]):
+                with self._autocast_for(self._updates[0]):
                     task_losses = self.generator_losses(batch, generated)
                 adversarial_losses = self._adversarial_losses(real, fake)
             if task_losses is None:
@@ -342,7 +342,7 @@ class GANModule(EngineModule):
                 losses[GENERATOR] = {**task_losses, **adversarial_losses}
         if DISCRIMINATOR in roles and real is not None and fake is not None:
             reseed(derive_seed(seed, "discriminator losses"), self.device)
-            with self._timed(self._updates[1], "loss"), self._precision_of(self._updates[1]):
+            with self._timed(self._updates[1], "loss"), self._autocast_for(self._updates[1]):
                 losses[DISCRIMINATOR] = self.discriminator_losses(batch, generated, real, fake)
         return losses
 
@@ -367,7 +367,7 @@ class GANModule(EngineModule):
         if real_pass is not None and not real_pass.accepts(real_inputs):
             real_pass = None
         # The weights are frozen because a compiled backward pass computes every gradient it can.
-        with frozen(self.discriminator, self.generator), parametrize.cached():
+        with freeze_temporarily(self.discriminator, self.generator), parametrize.cached():
             # The fake goes first, because weights cached under no_grad would get no gradient.
             fake = self._discriminate(generated.fake, generated.condition, seed)
             if not needs_real:
@@ -389,7 +389,7 @@ class GANModule(EngineModule):
         inputs, condition = apply_to_collection(
             (inputs, condition), Tensor, self._to_discriminator_dtype
         )
-        with self._timed(self._updates[1], "forward"), self._precision_of(self._updates[1]):
+        with self._timed(self._updates[1], "forward"), self._autocast_for(self._updates[1]):
             if self._augment:
                 inputs = self._augment(inputs)
             if condition is None:
@@ -424,10 +424,10 @@ class GANModule(EngineModule):
         losses = self._losses((GENERATOR, DISCRIMINATOR), batch, generated, seed, use_discriminator)
         return list(losses.values())
 
-    def _owned_parameters(self, role: str) -> Named:
+    def _owned_parameters(self, role: str) -> NamedParameters:
         return dict(self.get_submodule(role).named_parameters(prefix=role))
 
-    def _check_parameters(self, named: Named) -> None:
+    def _check_parameters(self, named: NamedParameters) -> None:
         optimized_as_generator = set(self._updates[0].managed.parameters)
         optimized_as_discriminator = set(self._updates[1].managed.parameters)
         generator = set(self.generator.parameters())
@@ -447,8 +447,8 @@ class GANModule(EngineModule):
         ]
         if unassigned:
             raise UserError(
-                f"Neither the generator nor the discriminator holds {abridged(unassigned)}, so no "
-                "optimizer would train them. Move them into one of the two, give them to one "
+                f"Neither the generator nor the discriminator holds {format_list(unassigned)}, so "
+                "no optimizer would train them. Move them into one of the two, give them to one "
                 "optimizer in configure_optimizers, or freeze them with requires_grad_(False)."
             )
 

@@ -19,8 +19,8 @@ from torch import Tensor
 
 from lt_tts import pictures
 from lt_tts.errors import UserError
-from lt_tts.files import replacing, safe_name
-from lt_tts.terminal import aligned, as_text_cell
+from lt_tts.files import atomic_write, safe_name
+from lt_tts.terminal import escape_formula, format_table
 
 
 @dataclass
@@ -104,7 +104,7 @@ class Table:
     rows: Sequence[Sequence[str | float]]
 
     def __str__(self) -> str:
-        return aligned(self.columns, self.rows)
+        return format_table(self.columns, self.rows)
 
 
 Media = Audio | Image | Heatmaps | Histogram | ConfusionMatrix | Table
@@ -139,7 +139,7 @@ def log_media(
         key = "/".join([section, *map(safe_name, name.split("/"))])
         suffix, content, array = _encode(item)
         path = folder / (safe_name(name) + suffix)
-        with replacing(path) as file:
+        with atomic_write(path) as file:
             file.write(content)
         if logged_audio is not None and isinstance(item, Audio):
             if logged_audio.get(key) == hash(content):
@@ -156,16 +156,13 @@ def log_media(
             logger.log_metrics(values, step=step)
 
 
-publish_media = log_media  # MOVED
-
-
 def _encode(item: Media) -> tuple[str, bytes, Any]:
     """Return the item's file suffix, its file content, and its waveform or image as an array."""
     if isinstance(item, Table):
         text = io.StringIO()
         writer = csv.writer(text, lineterminator="\n")
         for row in [item.columns, *item.rows]:
-            writer.writerow([as_text_cell(cell) for cell in row])
+            writer.writerow([escape_formula(cell) for cell in row])
         return ".csv", text.getvalue().encode(errors="backslashreplace"), None
     if isinstance(item, Audio):
         samples = np.nan_to_num(_to_numpy(item.samples)).reshape(-1).clip(-1, 1)

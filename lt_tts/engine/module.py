@@ -60,7 +60,7 @@ class EngineModule(LightningModule):
     #: Whether loading a run folder gives its best checkpoint instead of its newest.
     recommends_best: bool = True
     #: If not empty, validation prints only these metrics and the monitored one.
-    main_figures: Sequence[str] = ()
+    main_metrics: Sequence[str] = ()
     #: Maps the names that `scores` returns to "min" if lower is better, or "max" if higher is.
     score_modes: Mapping[str, str] = {}
 
@@ -78,7 +78,7 @@ class EngineModule(LightningModule):
         #: between the two updates of a GAN's step.
         self._step = 0
         #: The config from which `lt_tts.build` built this module, for `load_from_checkpoint`.
-        self._built_from: Mapping[str, Any] | None = None
+        self._source_config: Mapping[str, Any] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         # A copy of the module, such as the one that Lightning's weight averaging makes, must not
@@ -267,7 +267,7 @@ class EngineModule(LightningModule):
         # The cache is disabled because a cached cast of a weight is stale after an optimizer step.
         return torch.autocast(self.device.type, dtype, enabled=enabled, cache_enabled=False)
 
-    def _precision_of(self, update: Update) -> AbstractContextManager:
+    def _autocast_for(self, update: Update) -> AbstractContextManager:
         """Return the autocast context for one network, which respects its `full_precision`."""
         return self._autocast(enabled=not update.config.full_precision)
 
@@ -320,7 +320,7 @@ class EngineModule(LightningModule):
             averaged_weights,
             preserve_modes(self),
             preserve_random_state(self.device),
-            self._precision_of(self._updates[0]),
+            self._autocast_for(self._updates[0]),
             cpu_precision_context(self.device, self._autocast_dtype),
         ):
             self.train(train_mode)
@@ -335,7 +335,7 @@ class EngineModule(LightningModule):
     def _refresh_average(self) -> None:
         """Bring the buffers of the weight average up to date, if there is an average."""
         if self._average:
-            with preserve_random_state(self.device), self._precision_of(self._updates[0]):
+            with preserve_random_state(self.device), self._autocast_for(self._updates[0]):
                 reseed(self._engine_state.seed, self.device)
                 self._average.refresh(self._run_main_network)
 
@@ -370,8 +370,8 @@ class EngineModule(LightningModule):
         if self.model_info:
             header.update(self.model_info.to_header())
         header["format"] = FORMAT_VERSION
-        if self._built_from is not None:
-            header["built_from"] = self._built_from
+        if self._source_config is not None:
+            header["built_from"] = self._source_config
         header["engine"] = {
             "seed": self._engine_state.seed,
             "position": asdict(self._engine_state.position),

@@ -15,7 +15,7 @@ from torch.nn.utils.parametrize import ParametrizationList
 from torchmetrics import Metric
 
 from lt_tts.engine.distributed import Ranks
-from lt_tts.errors import abridged
+from lt_tts.errors import format_list
 
 log = logging.getLogger(__name__)
 
@@ -80,9 +80,6 @@ def freeze_temporarily(network: nn.Module, except_in: nn.Module) -> Iterator[Non
             parameter.requires_grad_(True)
 
 
-frozen = freeze_temporarily  # MOVED
-
-
 # Train and eval mode
 
 
@@ -95,9 +92,6 @@ def preserve_modes(root: nn.Module) -> Iterator[None]:
     finally:
         for module, training in modes:
             module.training = training
-
-
-modes_kept = preserve_modes  # MOVED
 
 
 def find_batch_norms(network: nn.Module) -> list[Any]:
@@ -159,7 +153,7 @@ def warn_about_eval_mode(modules: dict[str, nn.Module]) -> None:
         log.warning(
             "These modules are trained in eval mode, with no dropout and with fixed statistics: "
             "%s. If that is not intended, call train() on them.",
-            abridged(names),
+            format_list(names),
         )
 
 

@@ -24,7 +24,7 @@ from lt_tts.engine.module_state import (
     warn_about_eval_mode,
 )
 from lt_tts.engine.update import LossScale, Update
-from lt_tts.errors import UserError, suggestion
+from lt_tts.errors import UserError, suggest_choice
 
 if TYPE_CHECKING:
     from lt_tts.engine.module import EngineModule
@@ -264,7 +264,7 @@ class SchedulerStepper:
         if config.strict:
             raise UserError(
                 f"{subject} has not been logged. "
-                f"{suggestion(config.monitor, self._trainer.callback_metrics)} To skip the "
+                f"{suggest_choice(config.monitor, self._trainer.callback_metrics)} To skip the "
                 'scheduler until it has been, add "strict": False to its dict.'
             )
         log.warning("%s has not been logged yet, so it is skipped.", subject)

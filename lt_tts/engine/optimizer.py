@@ -11,11 +11,9 @@ from torch.optim import Optimizer
 
 from lt_tts.engine.module_state import NamedParameters
 from lt_tts.engine.update_config import OptimizerFactory, UpdateConfig
-from lt_tts.errors import UserError, abridged
+from lt_tts.errors import UserError, format_list
 
 log = logging.getLogger(__name__)
-
-Named = NamedParameters  # MOVED
 
 
 class ManagedOptimizer:
@@ -263,7 +261,7 @@ def _match_names(
             examples = list(short_names.values())[::stride]
             raise UserError(
                 f"The {role}'s {setting} pattern {pattern!r} matches no parameter. "
-                f"They have names such as {abridged(examples)}."
+                f"They have names such as {format_list(examples)}."
             )
         all_matches |= matches
     return all_matches

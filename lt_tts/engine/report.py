@@ -17,7 +17,7 @@ from lt_tts.engine.distributed import Ranks
 from lt_tts.engine.terms import Losses, to_term
 from lt_tts.engine.update import Outcome, Update
 from lt_tts.errors import UserError
-from lt_tts.runtime import left_out_of_graphs
+from lt_tts.runtime import disable_compile
 
 
 class RunningMeans:
@@ -77,8 +77,8 @@ class Stopwatch:
             yield
             return
         with (
-            network.register_forward_pre_hook(left_out_of_graphs(lambda *_: self._enter(name))),
-            network.register_forward_hook(left_out_of_graphs(lambda *_: self._exit(name))),
+            network.register_forward_pre_hook(disable_compile(lambda *_: self._enter(name))),
+            network.register_forward_hook(disable_compile(lambda *_: self._exit(name))),
         ):
             yield
 

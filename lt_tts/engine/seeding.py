@@ -45,6 +45,3 @@ def preserve_random_state(device: torch.device) -> Iterator[None]:
     finally:
         random.setstate(python_state)
         np.random.set_state(numpy_state)
-
-
-preserved_random_state = preserve_random_state  # MOVED

@@ -111,7 +111,7 @@ class Seq2SeqModule(EngineModule):
         with (
             self._timed(self._updates[0], "loss"),
             self._stopwatch.measure_forward(self.network, "forward"),
-            self._precision_of(self._updates[0]),
+            self._autocast_for(self._updates[0]),
         ):
             return {"network": self.losses(micro_batch.batch)}
 

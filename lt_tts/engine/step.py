@@ -21,7 +21,7 @@ from lt_tts.engine.module_state import Snapshot
 from lt_tts.engine.seeding import derive_seed
 from lt_tts.engine.terms import Losses
 from lt_tts.engine.update import Outcome, Update
-from lt_tts.errors import UserError, abridged
+from lt_tts.errors import UserError, format_list
 
 if TYPE_CHECKING:
     from lt_tts.engine.module import EngineModule
@@ -163,7 +163,7 @@ class Step:
     def _report_skip(self, update: Update, reason: str) -> None:
         """Warn about a skipped update, or stop training after `max_skips` consecutive skips."""
         ids = self._gather_example_ids()
-        examples = f" The batch held {abridged(ids, 64)}." if ids else ""
+        examples = f" The batch held {format_list(ids, 64)}." if ids else ""
         if update.consecutive_skips >= update.config.max_skips:
             raise TrainingStalled(
                 f"Stopped at step {self.number + 1}: {update.consecutive_skips} updates of the "

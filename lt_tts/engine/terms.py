@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from lt_tts.engine.distributed import Ranks
-from lt_tts.errors import UserError, require_number, suggestion
+from lt_tts.errors import UserError, require_number, suggest_choice
 
 #: Maps the name of each loss to a tensor of shape (batch,), or to a `(sum, count)` pair of scalars.
 #: None skips the update on all ranks.
@@ -60,7 +60,7 @@ def check_weights(weights: Mapping[str, float], names: Sequence[str]) -> None:
         if name not in names:
             raise UserError(
                 f"loss_weights names {name!r}, which is not a loss of this task. "
-                + suggestion(name, names)
+                + suggest_choice(name, names)
             )
         require_number(f"loss_weights.{name}", weight, -float("inf"))
 

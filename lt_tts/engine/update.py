@@ -16,7 +16,7 @@ from lt_tts.engine.module_state import NamedParameters
 from lt_tts.engine.optimizer import ManagedOptimizer
 from lt_tts.engine.terms import LossTable
 from lt_tts.engine.update_config import OptimizerFactory, UpdateConfig
-from lt_tts.errors import UserError, abridged
+from lt_tts.errors import UserError, format_list
 
 log = logging.getLogger(__name__)
 
@@ -183,7 +183,7 @@ class Update:
             return
         unused = [name for name, parameter in self.parameters.items() if parameter.grad is None]
         message = (
-            f"Parameters of the {self.role} got no gradient: {abridged(unused) or 'various'}. "
+            f"Parameters of the {self.role} got no gradient: {format_list(unused) or 'various'}. "
             "Freeze those that should not train. If some batches do not use them, set "
             f"unused_parameters in the {self.role}'s update settings."
         )
@@ -210,7 +210,7 @@ class Update:
         if stats.skip_requested:
             return Outcome(stats, "the task returned no losses")
         if non_finite:
-            return Outcome(stats, f"the loss {abridged(map(repr, non_finite))} is not finite")
+            return Outcome(stats, f"the loss {format_list(map(repr, non_finite))} is not finite")
         if not any(stats.counts[name] for name in weighted):
             return Outcome(stats, "no loss has both a weight and a count above 0")
         if not math.isfinite(stats.norm):

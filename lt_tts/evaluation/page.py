@@ -16,7 +16,7 @@ from jinja2 import Environment, PackageLoader
 from lt_tts import pictures
 from lt_tts.audio import MelTransform
 from lt_tts.audio.files import Sound, resample
-from lt_tts.audio.mel_config import for_recognition
+from lt_tts.audio.mel_config import recognition_mel_config
 from lt_tts.evaluation.report import RECORDINGS, Report, ScoredUtterance, format_metric
 from lt_tts.files.ownership import Owner
 from lt_tts.metrics.confusion import COLUMNS, Confusion
@@ -97,7 +97,7 @@ def _draw_spectrograms(item: ScoredUtterance) -> dict[str, tuple[str, float]]:
 def _compute_log_mel(sound: Sound, rate: int) -> np.ndarray:
     """Compute a full-band log-mel spectrogram with enough resolution to show the harmonics."""
     rate = max(rate, _PLAYABLE_RATES.start)
-    base = for_recognition(rate)
+    base = recognition_mel_config(rate)
     config = replace(
         base, n_fft=4 * base.n_fft, win_length=2 * base.win_length, n_mels=144, f_max=rate // 2
     )

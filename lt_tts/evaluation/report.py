@@ -11,7 +11,7 @@ import numpy as np
 
 from lt_tts.audio.files import Sound, UnusableAudio
 from lt_tts.audio.scanning import read_span
-from lt_tts.data.checks import list_problems
+from lt_tts.data.checks import format_problems
 from lt_tts.data.utterance import Problem, Utterance
 from lt_tts.errors import UserError
 from lt_tts.evaluation.selection import Selection
@@ -186,13 +186,13 @@ def evaluate(kind: str, scorer: Scorer, selection: Selection, num_with_audio: in
     corpus = selection.corpus
     scored, problems = _score_utterances(scorer, selection.utterances, num_with_audio)
     if not scored:
-        listing = list_problems(problems, "`lt-tts check`")
+        listing = format_problems(problems, "`lt-tts check`")
         raise UserError(f"Nothing in {corpus.name} can be scored:\n{listing}")
 
     warnings = selection.warnings + scorer.get_warnings()
     problems = [problem for problem in corpus.problems if problem.left_out] + problems
     if problems:
-        listing = list_problems(problems, "`lt-tts check`", 5)
+        listing = format_problems(problems, "`lt-tts check`", 5)
         warnings.append(f"{len(problems)} utterances could not be scored:\n{listing}")
 
     scores = _aggregate(scored)
@@ -227,7 +227,7 @@ def _score_utterances(
         try:
             results = scorer.score(utterance, read_span(utterance.audio, utterance.span))
         except UnusableAudio as error:
-            problems.append(Problem(utterance.where, f"{utterance.id} {error.fault}"))
+            problems.append(Problem(utterance.where, f"{utterance.id} {error.reason}"))
             continue
         except UnscorableUtterance as error:
             problems.append(Problem(utterance.where, f"{utterance.id} {error}."))

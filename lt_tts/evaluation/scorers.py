@@ -12,9 +12,9 @@ import torch
 from torchmetrics.functional.text import char_error_rate, word_error_rate
 
 from lt_tts.audio.files import Sound, resample
-from lt_tts.audio.mel_config import MelConfig, for_synthesis
+from lt_tts.audio.mel_config import MelConfig, synthesis_mel_config
 from lt_tts.data.utterance import Utterance
-from lt_tts.errors import UserError, abridged, construct
+from lt_tts.errors import UserError, construct, format_list
 from lt_tts.evaluation.report import RECORDINGS, Scorer, UnscorableUtterance, UtteranceResult
 from lt_tts.inference import Classifier, Recognizer, Vocoder, Voice
 from lt_tts.metrics.confusion import Confusion
@@ -145,7 +145,7 @@ class VocoderScorer(Scorer):
             "These vocoders have different mel settings. All are measured with HiFi-GAN's at "
             f"{sample_rate} Hz, so the metrics differ from those of their validation."
         )
-        return for_synthesis(sample_rate)
+        return synthesis_mel_config(sample_rate)
 
 
 class VoiceScorer(Scorer):
@@ -176,14 +176,14 @@ class VoiceScorer(Scorer):
     ) -> None:
         if speaker is not None:
             for voice in voices.values():
-                voice._check(speaker, seed)
+                voice.check_options(speaker, seed)
         self._voices = voices
         self._speaker = speaker
         self._seed = seed
         self._metrics = metrics
         self._whisper = Whisper(whisper, device)
-        language = language or next(iter(voices.values()))._frontend.tokenizer.language
-        self._language = self._whisper.code_of(language) if language else None
+        language = language or next(iter(voices.values())).frontend.tokenizer.language
+        self._language = self._whisper.get_language_code(language) if language else None
         self._language_counts: Counter[str] = Counter()
         self._num_truncated = 0
         self._reference_recordings: dict[str | None, Sound] = {}
@@ -201,8 +201,8 @@ class VoiceScorer(Scorer):
             raise UnscorableUtterance(f"is longer than Whisper's limit of {WINDOW_SECONDS} seconds")
         speakers = {name: self._choose_speaker(utterance, name) for name in self._voices}
         # The language is detected in the recording, as unintelligible output could pass for any.
-        language = self._language or self._whisper.language_of(recording)
-        reference_text = self._whisper.plain(utterance.text, language)
+        language = self._language or self._whisper.detect_language(recording)
+        reference_text = self._whisper.normalize(utterance.text, language)
         if not reference_text:
             raise UnscorableUtterance("has no words in its transcript")
         self._language_counts[language] += 1
@@ -221,7 +221,7 @@ class VoiceScorer(Scorer):
 
         results = {}
         for name, sound in sounds.items():
-            hypothesis = self._whisper.hear(sound, language, utterance.text)
+            hypothesis = self._whisper.transcribe_normalized(sound, language, utterance.text)
             result = _score_transcript(reference_text, hypothesis, sound)
             for metric_name, value in self._metrics(sound, reference).items():
                 result.sums_and_counts[metric_name] = (value, 1)
@@ -233,7 +233,7 @@ class VoiceScorer(Scorer):
         warnings = []
         if not self._language:
             counts = self._language_counts.most_common()
-            languages = abridged(f"{code} ({count})" for code, count in counts)
+            languages = format_list(f"{code} ({count})" for code, count in counts)
             warnings.append(
                 f"Whisper detected these languages: {languages}. Use --language to set one."
             )
@@ -359,7 +359,7 @@ class ClassifierScorer(Scorer):
             unknown = sorted(targets - set(classifier.classes))
             if unknown:
                 warnings.append(
-                    f"{name} never learned {abridged(unknown)}, so those count as errors."
+                    f"{name} never learned {format_list(unknown)}, so those count as errors."
                 )
         return warnings
 

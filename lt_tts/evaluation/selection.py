@@ -8,14 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from lt_tts.artifacts.run_folder import ModelFile
-from lt_tts.data.cache.audio import folder_for
+from lt_tts.data.cache.audio import corpus_cache_folder, default_cache_folder
 from lt_tts.data.cache.file_index import index_files
-from lt_tts.data.checks import drop_repeated_ids, require_enough
-from lt_tts.data.config import DataConfig
+from lt_tts.data.checks import drop_repeated_ids, require_enough_utterances
 from lt_tts.data.readers import read_corpus
 from lt_tts.data.split import read_test_ids
 from lt_tts.data.utterance import Corpus, Utterance
-from lt_tts.errors import UserError, abridged
+from lt_tts.errors import UserError, format_list
 
 
 @dataclass(frozen=True)
@@ -103,7 +102,7 @@ def select_utterances(models: Mapping[str, ModelFile], options: DataOptions) -> 
     without_record = [name for name, model in models.items() if "checksums" not in model.header]
     if without_record and not options.ids:
         warnings.append(
-            f"There is no record of what {abridged(without_record)} was trained on, so these "
+            f"There is no record of what {format_list(without_record)} was trained on, so these "
             "utterances may not be new to it. Use --ids to name those that are."
         )
     return Selection(corpus, list(compress(corpus.utterances, selected)), description, warnings)
@@ -145,7 +144,8 @@ def _load_corpus(
     columns = options.columns or defaults.get("columns")
     corpus = read_corpus(*paths, columns=columns, speaker_folders=speaker_folders)
     drop_repeated_ids(corpus)
-    cache_path = DataConfig(cache_dir=defaults.get("cache_dir")).cache_path
-    checksums = index_files(corpus, folder_for(paths, cache_path)).checksums
-    require_enough(corpus, max_left_out=1)
+    cache_dir = defaults.get("cache_dir")
+    cache_path = Path(cache_dir).expanduser() if cache_dir else default_cache_folder()
+    checksums = index_files(corpus, corpus_cache_folder(paths, cache_path)).checksums
+    require_enough_utterances(corpus, max_left_out=1)
     return corpus, checksums

@@ -184,7 +184,3 @@ def _remove_if_possible(path: Path) -> None:
 def _remove_if_empty(folder: Path) -> None:
     with suppress(OSError):
         folder.rmdir()
-
-
-replacing = atomic_write  # MOVED
-cannot_write = write_error  # MOVED

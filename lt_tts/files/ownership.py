@@ -16,7 +16,7 @@ from itertools import count
 from pathlib import Path
 from typing import BinaryIO
 
-from lt_tts.errors import UserError, abridged
+from lt_tts.errors import UserError, format_list
 from lt_tts.files import Transaction, atomic_write, remove_partial_files
 
 _BLANK_DIGEST = b"0" * 32
@@ -59,18 +59,18 @@ class Owner:
             seal(file)
             self._require_replaceable([path])  # It may have changed during the work.
 
-    def refuse(self, paths: Iterable[Path]) -> None:
+    def check_overwrite(self, paths: Iterable[Path]) -> None:
         """Raise an error that names `paths`, unless there are none or `overwrite` is set."""
         paths = list(paths)
         if paths and not self.overwrite:
             raise UserError(
-                f"{abridged(paths, 3)} would be overwritten, and `lt-tts {self.command}` replaces "
-                "only its own unmodified output. Choose another -o, or add --overwrite."
+                f"{format_list(paths, 3)} would be overwritten, and `lt-tts {self.command}` "
+                "replaces only its own unmodified output. Choose another -o, or add --overwrite."
             )
 
     def _require_replaceable(self, paths: Iterable[Path]) -> None:
         if not self.overwrite:
-            self.refuse(
+            self.check_overwrite(
                 path for path in paths if not is_vacant(path) and read_seal(path) != self.command
             )
 
@@ -187,6 +187,3 @@ def _update_ogg_checksum(content: bytearray, position: int) -> None:
             if checksum >> 32:
                 checksum ^= _OGG_CRC_POLYNOMIAL
     content[field] = checksum.to_bytes(4, "little")
-
-
-sealed_by = read_seal  # MOVED

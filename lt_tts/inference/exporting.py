@@ -13,7 +13,7 @@ from lt_tts.artifacts.export_folder import ExportFolder
 from lt_tts.artifacts.info import ModelInfo
 from lt_tts.artifacts.registry import registered_networks, with_defaults
 from lt_tts.artifacts.run_folder import ModelFile, RunFolder
-from lt_tts.errors import UserError, abridged, suggestion
+from lt_tts.errors import UserError, format_list, suggest_choice
 from lt_tts.files.ownership import Owner
 from lt_tts.inference.loading import find_usable_model, load_network
 from lt_tts.inference.onnx_export import ONNX_EXPORTER
@@ -29,7 +29,6 @@ def export_model(
     *,
     formats: Sequence[str] = (),
     trust: bool,
-    onnx: bool = False,  # MOVED
 ) -> None:
     """Write `model` to `folder` as safetensors and a JSON config.
 
@@ -48,7 +47,7 @@ def export_model(
     non_finite = [key for key, value in network.state_dict().items() if not value.isfinite().all()]
     if non_finite:
         raise UserError(
-            f"{model_file.path} holds NaN in {abridged(non_finite, 3)}. Export an earlier one."
+            f"{model_file.path} holds NaN in {format_list(non_finite, 3)}. Export an earlier one."
         )
 
     role = model_file.info.role
@@ -81,9 +80,9 @@ def _find_exporter(network: nn.Module, name: str) -> Exporter:
         if name in available_exporters(network_class)
     ]
     if supporting:
-        advice = f"It is for {abridged(supporting)} models. Leave it out."
+        advice = f"It is for {format_list(supporting)} models. Leave it out."
     else:
-        advice = suggestion(flag, [f"--{known}" for known in exporters])
+        advice = suggest_choice(flag, [f"--{known}" for known in exporters])
     raise UserError(f"A {type(network).__name__} cannot be exported with {flag}. {advice}")
 
 

@@ -15,7 +15,7 @@ from lt_tts.artifacts.vocoder_importers import (
 )
 from lt_tts.artifacts.weights import fold_parametrizations
 from lt_tts.audio import MelTransform
-from lt_tts.errors import UserError, abridged
+from lt_tts.errors import UserError, format_list
 
 
 def import_vocoder(
@@ -67,7 +67,7 @@ def _choose_importer(source: VocoderSource) -> VocoderImporter:
             return importer
     raise UserError(
         f"{source.path} is not a generator of {importable_projects()}: it holds "
-        f"{abridged(source.weights, 4) or 'no weights'}. If the generator and the discriminator "
+        f"{format_list(source.weights, 4) or 'no weights'}. If the generator and the discriminator "
         "were saved separately, give the generator's file, such as g_02500000."
     )
 
@@ -91,12 +91,12 @@ def _load_weights(generator: nn.Module, conversion: Conversion, source: VocoderS
             mismatches.append(f"{source_name} is unexpected")
     if mismatches:
         raise UserError(
-            f"{source.path} does not fit {source.config_path}: {abridged(mismatches, 3)}. Give the "
-            "config that it was trained with."
+            f"{source.path} does not fit {source.config_path}: {format_list(mismatches, 3)}. Give "
+            "the config that it was trained with."
         )
 
     non_finite = [name for name, value in weights.items() if not value.isfinite().all()]
     if non_finite:
-        names = abridged(map(conversion.source_name, non_finite), 3)
+        names = format_list(map(conversion.source_name, non_finite), 3)
         raise UserError(f"{source.path} holds NaN in {names}. Try an earlier one.")
     generator.load_state_dict(weights)

@@ -143,9 +143,3 @@ def resolve_device(device: str | torch.device) -> torch.device:
     except (RuntimeError, AssertionError) as error:
         reason = str(error).splitlines()[0]
         raise UserError(f"Cannot use the device {device} ({reason}). Try cpu.") from error
-
-
-find_usable = find_usable_model  # MOVED
-from_checkpoint = build_model  # MOVED
-network_of = load_network  # MOVED
-usable_device = resolve_device  # MOVED

@@ -33,8 +33,6 @@ def build_onnx_files(network: nn.Module, info: ModelInfo, name: str = "") -> dic
     return {file: export_graph(file, graph, "--onnx") for file, graph in graphs.items()}
 
 
-checked_graphs = build_onnx_files  # MOVED
-
 ONNX_EXPORTER = Exporter("also write and check ONNX graphs", build_onnx_files)
 
 

@@ -10,7 +10,7 @@ from lt_tts.audio import MelTransform
 from lt_tts.errors import UserError
 from lt_tts.networks.export import OnnxGraph, example_mel
 from lt_tts.networks.voice import VoiceNetwork
-from lt_tts.text.symbol_types import is_sound
+from lt_tts.text.symbols import is_sound
 
 
 def build_graphs(network: Any, info: ModelInfo) -> dict[str, OnnxGraph]:

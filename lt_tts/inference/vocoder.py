@@ -126,9 +126,6 @@ def describe_mel_mismatches(voice: MelConfig, vocoder: MelConfig) -> str:
     )
 
 
-mel_mismatches = describe_mel_mismatches  # MOVED
-
-
 def _mismatched_settings(voice: MelConfig, vocoder: MelConfig) -> list[str]:
     return [
         key

@@ -14,7 +14,7 @@ from lt_tts.artifacts.info import ModelInfo
 from lt_tts.artifacts.locale import voice_locale
 from lt_tts.audio import MelTransform
 from lt_tts.audio.griffin_lim import griffin_lim
-from lt_tts.errors import UserError, abridged, require_whole, suggestion
+from lt_tts.errors import UserError, format_list, require_whole, suggest_choice
 from lt_tts.inference.vocoder import Vocoder, check_vocoder_fits
 from lt_tts.networks.voice import STANDARD_CONTROLS, Control, VoiceNetwork
 from lt_tts.text.frontend import Sentence
@@ -58,12 +58,6 @@ class Voice:
         self._mel_transform = None if self.gives_audio else MelTransform(self.mel_config).to(device)
         if vocoder:
             self.use_vocoder(vocoder)
-
-    _frontend = property(lambda self: self.frontend)  # MOVED
-    _render = property(lambda self: not self.gives_audio)  # MOVED
-
-    def _check(self, speaker: str | None, seed: int) -> None:  # MOVED
-        self.check_options(speaker, seed)  # MOVED
 
     def use_vocoder(self, vocoder: Vocoder) -> None:
         """Convert this voice's mels to audio with `vocoder` instead of Griffin-Lim."""
@@ -192,7 +186,7 @@ class Voice:
             if not is_neutral:
                 raise UserError(
                     f"This voice has no {name} control. Leave it out. It has: "
-                    f"{abridged(self.controls) or 'none'}."
+                    f"{format_list(self.controls) or 'none'}."
                 )
         return values
 
@@ -201,12 +195,12 @@ class Voice:
             if len(self.speakers) > 1:
                 raise UserError(
                     "This voice has several speakers. Choose one with --speaker (speaker= in "
-                    f"Python): {abridged(self.speakers, 20)}."
+                    f"Python): {format_list(self.speakers, 20)}."
                 )
             return 0
         if speaker not in self.speakers:
             raise UserError(
-                f"This voice has no speaker {speaker!r}. {suggestion(speaker, self.speakers)}"
+                f"This voice has no speaker {speaker!r}. {suggest_choice(speaker, self.speakers)}"
             )
         return self.speakers.index(speaker)
 

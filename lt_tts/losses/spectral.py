@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from lt_tts.audio import MelConfig, MelTransform
 from lt_tts.audio.pqmf import PQMF
-from lt_tts.audio.stft import USUAL_RESOLUTIONS, reflect, require_resolutions
+from lt_tts.audio.stft import DEFAULT_RESOLUTIONS, reflect_pad, require_resolutions
 from lt_tts.errors import require_number
 
 # The power spectrum is clamped to this value, which keeps its root and logarithm differentiable.
@@ -55,7 +55,7 @@ class MultiResolutionSTFTLoss(nn.Module):
 
     def __init__(
         self,
-        resolutions: Sequence[Sequence[int]] = USUAL_RESOLUTIONS,
+        resolutions: Sequence[Sequence[int]] = DEFAULT_RESOLUTIONS,
         quietest_rms: float = 0.003,
     ) -> None:
         super().__init__()
@@ -123,7 +123,7 @@ def _compute_magnitude(audio: Tensor, n_fft: int, hop_length: int, win_length: i
     """Return the STFT magnitude, of shape (batch, bands * bins, frames), in at least float32."""
     audio = audio.to(torch.promote_types(audio.dtype, torch.float32))
     window = torch.hann_window(win_length, dtype=audio.dtype, device=audio.device)
-    padded = reflect(audio.flatten(0, -2), n_fft // 2, n_fft // 2)
+    padded = reflect_pad(audio.flatten(0, -2), n_fft // 2, n_fft // 2)
     spectrum = torch.stft(
         padded, n_fft, hop_length, win_length, window, center=False, return_complex=True
     )

@@ -331,9 +331,3 @@ def check_vocoder_metrics(setting: str, names: Sequence[str]) -> None:
         raise UserError(f"{setting} must be a list, such as [mel_l1,stoi].")
     for name in names:
         require_choice(f"An entry of {setting}", name, VOCODER_METRICS)
-
-
-PAIRED = PAIRED_METRICS  # MOVED
-OF_SETS = DISTRIBUTION_METRICS  # MOVED
-installed = filter_installed  # MOVED
-require_scores = check_vocoder_metrics  # MOVED

@@ -147,7 +147,7 @@ class SpeakerEncoder:
 
     def __call__(self, sound: Sound) -> np.ndarray:
         """Return an embedding with norm 1, so that a dot product gives the cosine similarity."""
-        samples = sound.at(SAMPLE_RATE)[:_MAX_SPEAKER_LENGTH]
+        samples = sound.at_rate(SAMPLE_RATE)[:_MAX_SPEAKER_LENGTH]
         samples = np.resize(samples, max(len(samples), _MIN_SPEAKER_LENGTH))  # Repeat a short clip.
         inputs = self._processor(samples, sampling_rate=SAMPLE_RATE, return_tensors="pt")
         embedding = self._model(inputs.input_values.to(self._device)).embeddings[0]
@@ -184,7 +184,7 @@ class QualityPredictor:
     @torch.no_grad()
     def __call__(self, sound: Sound) -> float:
         """Return the mean score of ten-second windows, weighted by their lengths."""
-        samples = torch.tensor(sound.at(SAMPLE_RATE), device=self._device)
+        samples = torch.tensor(sound.at_rate(SAMPLE_RATE), device=self._device)
         windows = samples.split(_QUALITY_WINDOW_LENGTH)
         mean = sum(self._score_window(window) * len(window) for window in windows) / len(samples)
         return mean * self._target_statistics["std"] + self._target_statistics["mean"]
@@ -248,9 +248,3 @@ def _extract_weights(weights: dict[str, Tensor], prefix: str) -> dict[str, Tenso
                 new_name = re.sub(pattern, replacement, new_name)
             extracted[new_name] = tensor
     return extracted
-
-
-NAMES = VOICE_METRICS  # MOVED
-require_names = check_voice_metrics  # MOVED
-optional = load_metric_model  # MOVED
-SoundScores = VoiceMetrics  # MOVED

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from lt_tts.audio.files import Sound
-from lt_tts.errors import UserError, suggestion
+from lt_tts.errors import UserError, suggest_choice
 from lt_tts.metrics.pretrained import SAMPLE_RATE, load_pretrained, quiet_transformers
 from lt_tts.text.alphabet import plain_words
 
@@ -43,25 +43,25 @@ class Whisper:
                 token_id: token.strip("<|>") for token, token_id in language_ids.items()
             }
 
-    def code_of(self, language: str) -> str:
+    def get_language_code(self, language: str) -> str:
         """Convert a language name such as "en-us" to Whisper's code, if the model supports it."""
         code = language.lower().replace("_", "-").partition("-")[0]
         code = _WHISPER_CODES.get(code, code)
         if code not in self._codes_by_id.values():
             raise UserError(
                 f"{self._name} does not know the language {language}. Choose another --whisper or "
-                f"--language. {suggestion(code, self._codes_by_id.values())}"
+                f"--language. {suggest_choice(code, self._codes_by_id.values())}"
             )
         return code
 
-    def language_of(self, sound: Sound) -> str:
+    def detect_language(self, sound: Sound) -> str:
         """Detect the language of `sound`, and return its code."""
         if not self._is_multilingual:
             return "en"
         token_id = self._model.detect_language(self._compute_features(sound))[0]
         return self._codes_by_id[int(token_id)]
 
-    def plain(self, text: str, language: str) -> str:
+    def normalize(self, text: str, language: str) -> str:
         """Normalize `text` for a word error rate, by removing case and punctuation.
 
         English uses Whisper's own normalizer, which also turns "twenty-one" into "21".
@@ -70,13 +70,13 @@ class Whisper:
             return self._processor.tokenizer.normalize(text)
         return plain_words(text)
 
-    def hear(self, sound: Sound, language: str, expected: str) -> str:
+    def transcribe_normalized(self, sound: Sound, language: str, expected: str) -> str:
         """Return the normalized transcript of `sound`.
 
         The `expected` text only limits the length, because Whisper can repeat itself endlessly.
         """
         max_tokens = 2 * len(self._processor.tokenizer(expected).input_ids) + 8
-        return self.plain(self.transcribe(sound, language, max_tokens), language)
+        return self.normalize(self.transcribe(sound, language, max_tokens), language)
 
     def transcribe(self, sound: Sound, language: str, max_tokens: int | None = None) -> str:
         """Return the transcript of `sound`, with case and punctuation.
@@ -102,6 +102,6 @@ class Whisper:
         return " ".join(text.split())
 
     def _compute_features(self, sound: Sound) -> torch.Tensor:
-        samples = sound.at(SAMPLE_RATE)
+        samples = sound.at_rate(SAMPLE_RATE)
         inputs = self._processor(samples, sampling_rate=SAMPLE_RATE, return_tensors="pt")
         return inputs.input_features.to(self._device)

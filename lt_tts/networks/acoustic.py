@@ -1,7 +1,7 @@
 """The base class of text-to-mel networks."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -62,6 +62,8 @@ class AcousticNetwork(VoiceNetwork):
     uses_durations = True
     #: Whether the network implements `extract_durations`, so that `data.durations` can name it.
     teaches_durations = False
+    #: The constructor arguments that change which statistics `calibrate` fits.
+    calibration_settings: Sequence[str] = ()
 
     def __init__(self, n_symbols: int, n_speakers: int, n_mels: int, width: int) -> None:
         super().__init__()

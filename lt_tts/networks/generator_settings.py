@@ -8,7 +8,7 @@ from typing import Any
 
 from lt_tts.artifacts.class_names import convert_description, known_networks
 from lt_tts.artifacts.registry import get_class_key, get_free_settings, with_defaults
-from lt_tts.audio.mel_config import MelConfig, for_synthesis
+from lt_tts.audio.mel_config import MelConfig, synthesis_mel_config
 
 # A generator is given these from data.mel, so its section of the config does not set them.
 _MEL_ARGUMENTS = ("n_mels", "n_fft", "hop_length", "centered", "mel")
@@ -24,7 +24,7 @@ def fit_upsampling(description: Mapping[str, Any], mel: MelConfig) -> dict[str, 
     to report.
     """
     recipe_hop = MelConfig().hop_length
-    default_hop = for_synthesis(mel.sample_rate).hop_length
+    default_hop = synthesis_mel_config(mel.sample_rate).hop_length
     if mel.hop_length == recipe_hop or mel.hop_length != default_hop:
         return {}
 
@@ -59,7 +59,6 @@ def list_matching_overrides(configured: Mapping[str, Any], saved: Mapping[str, A
     is_same_class = configured[get_class_key(configured)] == saved[class_key]
 
     ignored = {*_MEL_ARGUMENTS, *get_free_settings(saved, trust=is_same_class)}
-    ignored.add("identity_shortcuts")  # MOVED
     saved = with_defaults(saved, trust=is_same_class)
     wanted = {key: value for key, value in saved.items() if key not in ignored}
     if not is_same_class:
@@ -99,6 +98,3 @@ def balanced_factors(number: int, count: int) -> list[int]:
     for prime in prime_factors(number):
         factors[factors.index(min(factors))] *= prime
     return sorted((factor for factor in factors if factor > 1), reverse=True)
-
-
-fitted_upsampling = fit_upsampling  # MOVED

@@ -53,7 +53,7 @@ class Pipeline:
         """
         transcripts = {path: read_transcript(path) for path in groups if path}
         if self._language:
-            self._language = self._load_whisper().code_of(self._language)
+            self._language = self._load_whisper().get_language_code(self._language)
         clips_by_file = {}
         for transcript_path, files in groups.items():
             usable = []
@@ -121,7 +121,7 @@ class Pipeline:
         """Return the language that Whisper detects most often in a recording's longest clips."""
         longest = sorted(clips, key=lambda clip: -clip.seconds)[:_LANGUAGE_DETECTION_CLIPS]
         sounds = read_spans(clips[0].file, sorted(clip.span for clip in longest))
-        votes = Counter(map(self._load_whisper().language_of, sounds))
+        votes = Counter(map(self._load_whisper().detect_language, sounds))
         return votes.most_common(1)[0][0]
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import soxr
 
-from lt_tts.audio.encoders import as_pcm, encode
+from lt_tts.audio.writing import encode, to_pcm16
 
 MEDIA_TYPES = {
     "mp3": "audio/mpeg",
@@ -44,11 +44,11 @@ def encode_stream(
     """Yield the encoded bytes of each block of mono audio, and then any that the encoder held."""
     if audio_format == "pcm":
         for block in blocks:
-            yield as_pcm(soxr.resample(block, sample_rate, _PCM_SAMPLE_RATE)).tobytes()
+            yield to_pcm16(soxr.resample(block, sample_rate, _PCM_SAMPLE_RATE)).tobytes()
     elif audio_format == "wav":
         header = _wav_header(sample_rate)
         for block in blocks:
-            yield header + as_pcm(block).tobytes()
+            yield header + to_pcm16(block).tobytes()
             header = b""
     else:
         buffer = _WriteBuffer()

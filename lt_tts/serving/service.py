@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from lt_tts.errors import UserError, suggestion
+from lt_tts.errors import UserError, suggest_choice
 from lt_tts.inference import Voice
 
 T = TypeVar("T")
@@ -93,7 +93,7 @@ class Service:
         if name is None:
             return next(iter(self.speakers.values()))
         if name not in self.speakers:
-            message = f"There is no voice {name[:80]!r}. {suggestion(name[:80], self.speakers)}"
+            message = f"There is no voice {name[:80]!r}. {suggest_choice(name[:80], self.speakers)}"
             raise RequestError(message, "unknown_voice", "voice")
         return self.speakers[name]
 

@@ -12,9 +12,9 @@ from wyoming.event import Eventable, async_read_event, async_write_event
 from wyoming.info import Attribution, Describe, Info, TtsProgram, TtsVoice, TtsVoiceSpeaker
 from wyoming.tts import Synthesize
 
-from lt_tts.audio.encoders import as_pcm
+from lt_tts.audio.writing import to_pcm16
 from lt_tts.serving.service import SEND_TIMEOUT_SECONDS, RequestError, Service, Speaker
-from lt_tts.text.locales import family_of, named_region
+from lt_tts.text.locales import explicit_region, language_family
 
 _CHUNK_SAMPLES = 4096
 # This matches a language code such as `en` or `en_US`, but not a name such as `en_US-amy-medium`.
@@ -76,7 +76,7 @@ async def _synthesize(
                 await send(AudioStart(**audio_format))
                 has_started = True
             for start in range(0, len(block), _CHUNK_SAMPLES):
-                samples = as_pcm(block[start : start + _CHUNK_SAMPLES])
+                samples = to_pcm16(block[start : start + _CHUNK_SAMPLES])
                 await send(AudioChunk(audio=samples.tobytes(), **audio_format))
     await send(AudioStop())
 
@@ -97,8 +97,8 @@ def choose_speaker(service: Service, request: Synthesize) -> Speaker:
 
 def _find_voice_by_language(service: Service, code: str) -> str | None:
     """Return the first voice with that accent, or else the first in that language."""
-    family = family_of(code)
-    for language in (f"{family}_{named_region(code)}", family):
+    family = language_family(code)
+    for language in (f"{family}_{explicit_region(code)}", family):
         for name in service.voices:
             if language in _voice_languages(service, name):
                 return name

@@ -55,7 +55,7 @@ class RestorableTask(EngineModule):
         with torch.random.fork_rng(devices=[]):
             module = cls._rebuild(_build_request(saved, kwargs, trust))
         module.model_info = saved.info
-        module._built_from = _get_stored_config(saved)
+        module._source_config = _get_stored_config(saved)
         module.on_load_checkpoint(saved.checkpoint)
         module.load_state_dict(saved.checkpoint["state_dict"], strict=strict is not False)
         return module.to(map_location) if map_location else module

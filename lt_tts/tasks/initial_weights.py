@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 
 from torch import Tensor, nn
 
-from lt_tts.artifacts.checkpoint import weights_of
+from lt_tts.artifacts.checkpoint import extract_weights
 from lt_tts.artifacts.run_folder import ModelFile
-from lt_tts.artifacts.weights import unfolded
+from lt_tts.artifacts.weights import unfold_weights
 from lt_tts.engine.module import EngineModule
-from lt_tts.engine.parameters import named_parameters
+from lt_tts.engine.module_state import named_parameters
 from lt_tts.errors import UserError, format_list
-from lt_tts.text.symbols import name_of
+from lt_tts.text.symbols import describe_symbol
 
 StateDict = Mapping[str, Tensor]
 
@@ -35,12 +35,12 @@ def load_initial_weights(
     """
     main_role = next(iter(networks))
     for role, network in networks.items():
-        saved = weights_of(source.checkpoint, role, prefer_average=True)
+        saved = extract_weights(source.checkpoint, role, prefer_average=True)
         if role == main_role:
             for table, names in tables.items():
                 saved_names = _get_row_names(source, table)
                 saved |= _reorder_rows(saved, network.state_dict(), table, saved_names, names)
-        saved = unfolded(saved, network)
+        saved = unfold_weights(saved, network)
         if not saved and role != main_role:
             log.info("%s has no %s, so that starts from random weights.", source.path, role)
             continue
@@ -139,7 +139,7 @@ def _reorder_rows(
                 reordered[key][:] = weight.mean(dim=0)
             reordered[key][list(kept_rows)] = weight[list(kept_rows.values())]
 
-    display = name_of if table == "symbols" else str
+    display = describe_symbol if table == "symbols" else str
     added = [display(name) for name in names if name not in saved_rows]
     dropped = [display(name) for name in saved_rows if name not in names]
     message = f"Kept {len(kept_rows)} {table} by name. New: {format_list(added, 200) or 'none'}."

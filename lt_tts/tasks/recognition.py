@@ -51,8 +51,4 @@ def initialize_network(
     request.load_initial(module, **tables)
     # Weights that were trained on the same mels keep the scale that they were trained with.
     if request.base_model.mel != mel and isinstance(module.network, RecognitionNetwork):
-        module.network.calibrate(mel, data.typical_frames())
-
-
-shared_arguments = build_recognition_parts  # MOVED
-initialise = initialize_network  # MOVED
+        module.network.calibrate(mel, data.calibration_frames())

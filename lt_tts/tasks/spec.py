@@ -18,7 +18,7 @@ from lt_tts.artifacts.info import ModelInfo
 from lt_tts.artifacts.run_folder import ModelFile
 from lt_tts.audio import MelConfig
 from lt_tts.data.config import DATASET_KEYS, DataConfig, parse_data_config
-from lt_tts.data.from_datasets import with_datasets_as_corpus
+from lt_tts.data.from_datasets import convert_datasets_to_corpus
 from lt_tts.data.recordings import Recordings
 from lt_tts.engine.module import EngineModule
 from lt_tts.engine.seeding import derive_seed, reseed
@@ -91,7 +91,7 @@ class TaskRequest:
         """
         config = self.data_config or parse_data_config(self.data)
         if any(self.data.get(key) for key in DATASET_KEYS):
-            config = parse_data_config(with_datasets_as_corpus(self.data, self.seed))
+            config = parse_data_config(convert_datasets_to_corpus(self.data, self.seed))
         return config.for_resumed_run(self.resumed)
 
     @property

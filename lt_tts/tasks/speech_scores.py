@@ -12,7 +12,7 @@ from torchmetrics.functional.text import word_error_rate
 from lt_tts.audio.files import Sound
 from lt_tts.data.voice_corpus import Line, VoiceCorpus
 from lt_tts.engine.module import EngineModule
-from lt_tts.metrics.voice_scores import NAMES, SoundScores, optional
+from lt_tts.metrics.voice_scores import VOICE_METRICS, VoiceMetrics, load_metric_model
 from lt_tts.metrics.whisper import DEFAULT_MODEL, Whisper
 from lt_tts.nn.frames import full_precision
 from lt_tts.settings import ScoresConfig
@@ -24,7 +24,7 @@ SumsAndCounts = dict[str, tuple[float, float]]
 
 def _list_score_modes() -> dict[str, str]:
     modes = {}
-    for name in NAMES:
+    for name in VOICE_METRICS:
         mode = "min" if name == "wer" else "max"
         modes[name] = mode
         modes[f"recorded_{name}"] = mode
@@ -34,7 +34,6 @@ def _list_score_modes() -> dict[str, str]:
 #: Whether each metric that `SpeechScores` logs is best at its "min" or its "max".
 SCORE_MODES = _list_score_modes()
 SCORE_NAMES = list(SCORE_MODES)
-FIGURES = SCORE_NAMES  # MOVED
 
 
 class SpeechScores:
@@ -65,14 +64,12 @@ class SpeechScores:
         """
         config = request.scores
         monitored = str(request.checkpoint.monitor).removeprefix("val/")
-        if monitored in NAMES:
+        if monitored in VOICE_METRICS:
             names = list(dict.fromkeys([*(config.names or ()), monitored]))
             config = config.model_copy(update={"names": names})
         if config.names == []:
             return None
         return cls(config, corpus)
-
-    of = from_request  # MOVED
 
     def __call__(
         self, module: EngineModule, batch: Mapping[str, Any], speak: Callable[[Any], Tensor]
@@ -102,13 +99,17 @@ class SpeechScores:
             name: (torch.tensor(total), float(count)) for name, (total, count) in totals.items()
         }
 
-    def _load_models(self, device: torch.device) -> tuple[SoundScores, Whisper | None]:
+    def _load_models(self, device: torch.device) -> tuple[VoiceMetrics, Whisper | None]:
         config = self._config
-        sound_scores = SoundScores(config.names, device, config.quality_model, config.speaker_model)
+        sound_scores = VoiceMetrics(
+            config.names, device, config.quality_model, config.speaker_model
+        )
         if config.names is not None and "wer" not in config.names:
             return sound_scores, None
         is_required = config.names is not None or config.whisper is not None
-        whisper = optional("wer", is_required, Whisper, config.whisper or DEFAULT_MODEL, device)
+        whisper = load_metric_model(
+            "wer", is_required, Whisper, config.whisper or DEFAULT_MODEL, device
+        )
         return sound_scores, whisper
 
     def _score(self, sound: Sound, line: Line, device: torch.device) -> SumsAndCounts:
@@ -121,13 +122,15 @@ class SpeechScores:
             text = str(line.clip.utterance.text)
             language = self._corpus.frontend.tokenizer.language
             if language:
-                code = whisper.code_of(language)
+                code = whisper.get_language_code(language)
             else:
-                code = whisper.language_of(self._read_recording(line))
-            expected = whisper.plain(text, code)
+                code = whisper.detect_language(self._read_recording(line))
+            expected = whisper.normalize(text, code)
             word_count = len(expected.split())
             if word_count:
-                error_rate = float(word_error_rate(whisper.hear(sound, code, text), expected))
+                error_rate = float(
+                    word_error_rate(whisper.transcribe_normalized(sound, code, text), expected)
+                )
                 scores["wer"] = (error_rate * word_count, word_count)
         return scores
 

@@ -40,7 +40,7 @@ class Alphabet:
     symbols: Sequence[str]
 
     @classmethod
-    def of(cls, tokenizer: Tokenizer, transcripts: Iterable[str]) -> "Alphabet":
+    def from_transcripts(cls, tokenizer: Tokenizer, transcripts: Iterable[str]) -> "Alphabet":
         """Build the alphabet of every character in `transcripts`."""
         used = set[str]().union(*map(tokenizer.tokenize, transcripts))
         return cls(tokenizer, [BLANK, *sorted(used)])

@@ -8,14 +8,19 @@ from typing import Any, ClassVar, Self
 
 import torch
 
-from lt_tts.errors import UserError, abridged
-from lt_tts.text.lexicon_matching import overridden
+from lt_tts.errors import UserError, format_list
+from lt_tts.text.lexicon import merge_lexicons
 from lt_tts.text.markdown import markdown_paragraphs
-from lt_tts.text.prose import SENTENCE_PAUSE, Paragraph, plain_paragraphs, verbatim_paragraphs
-from lt_tts.text.sentences import sentences
+from lt_tts.text.phonemes import is_unreadable, script_name
+from lt_tts.text.prose import (
+    SENTENCE_PAUSE,
+    Paragraph,
+    plain_paragraphs,
+    split_sentences,
+    verbatim_paragraphs,
+)
 from lt_tts.text.symbols import Encoded, SymbolTable, describe_unknown
 from lt_tts.text.tokenizer import Tokenizer
-from lt_tts.text.unreadable import is_unreadable, script_of
 
 # Sentences are split at the length of the longest training text, clamped to these bounds.
 _MIN_SPLIT_CHARACTERS = 40
@@ -86,7 +91,7 @@ class TextFrontend:
         """
         if base_table:
             symbols = symbols | {symbol for symbol in base_table.known if len(symbol) == 1}
-        return SymbolTable.of(symbols)
+        return SymbolTable.from_tokens(symbols)
 
     @classmethod
     def load_table(cls, entry: Mapping[str, Any]) -> SymbolTable:
@@ -120,7 +125,7 @@ class TextFrontend:
                 "This voice takes phonemes as they are written, so it cannot use a lexicon. "
                 "Leave the lexicon out."
             )
-        lexicon = overridden(self.tokenizer.lexicon, entries)
+        lexicon = merge_lexicons(self.tokenizer.lexicon, entries)
         return replace(self, tokenizer=replace(self.tokenizer, lexicon=lexicon))
 
     def read(self, text: str, markdown: bool = False) -> Iterator[Sentence]:
@@ -147,7 +152,7 @@ class TextFrontend:
         pause = 0.0
         for paragraph in paragraphs:
             normalized = self.tokenizer.normalize(paragraph.text, self.locale)
-            pieces = list(sentences(normalized, max_characters, self.tokenizer.language))
+            pieces = list(split_sentences(normalized, max_characters, self.tokenizer.language))
             pause = max(pause, paragraph.pause)
             for number, piece in enumerate(pieces, start=1):
                 foreign = self._find_foreign_symbols(piece)
@@ -159,7 +164,7 @@ class TextFrontend:
                 reported_count = _warn_about_unknown(unknown, reported_count)
                 position = characters_read + len(paragraph.text) * number / len(pieces)
                 yield Sentence(
-                    text=self.tokenizer.words.shown(readable),
+                    text=self.tokenizer.lexicon_matcher.display(readable),
                     encoded=encoded,
                     pause=pause if has_spoken else 0.0,
                     progress=position / total_characters,
@@ -195,7 +200,7 @@ class TextFrontend:
         if unreadable:
             raise UserError(
                 f"This voice reads characters, and never saw the digits of: "
-                f"{abridged(dict.fromkeys(unreadable))}. Write these numbers as words, "
+                f"{format_list(dict.fromkeys(unreadable))}. Write these numbers as words, "
                 "in the text or in a lexicon."
             )
 
@@ -208,7 +213,7 @@ class TextFrontend:
             return {}
         foreign = {}
         for symbol in text:
-            if self.tokenizer.words.is_mark(symbol):
+            if self.tokenizer.lexicon_matcher.is_placeholder(symbol):
                 continue
             if is_unreadable(symbol, str(self.tokenizer.language)) or self._has_new_script(symbol):
                 foreign[symbol] = ""
@@ -217,12 +222,12 @@ class TextFrontend:
     def _has_new_script(self, symbol: str) -> bool:
         if not self.scripts or symbol == "°":
             return False
-        return script_of(symbol) not in ("", *self.scripts)
+        return script_name(symbol) not in ("", *self.scripts)
 
 
 def scripts_in(texts: Iterable[str]) -> list[str]:
     """Return the names of the Unicode scripts that occur in `texts`."""
-    return sorted({script_of(symbol) for symbol in set().union(*texts)} - {""})
+    return sorted({script_name(symbol) for symbol in set().union(*texts)} - {""})
 
 
 def _warn_about_unknown(unknown: dict[str, str], reported_count: int) -> int:

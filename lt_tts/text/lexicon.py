@@ -112,16 +112,16 @@ class Lexicon:
             pieces.append(f"{punctuation} {phonemes}".rstrip())
         return " ".join("".join(pieces).split())
 
-    def shown(self, text: str) -> str:
+    def display(self, text: str) -> str:
         """Return `text` for display, with each placeholder as its phonemes between slashes."""
         return _PLACEHOLDER.sub(lambda match: f"/{self._look_up(match[0])}/", text)
 
-    def is_mark(self, symbol: str) -> bool:
+    def is_placeholder(self, symbol: str) -> bool:
         """Return whether a character is one of this lexicon's placeholders."""
         return 0 <= ord(symbol) - _FIRST_PLACEHOLDER < len(self.phonemes)
 
     def _look_up(self, placeholder: str) -> str:
-        if not self.is_mark(placeholder):
+        if not self.is_placeholder(placeholder):
             return ""
         return self.phonemes[ord(placeholder) - _FIRST_PLACEHOLDER]
 
@@ -245,7 +245,3 @@ def _parse_header(cells: list[str]) -> tuple[int, int] | None:
             if spoken_column != word_column and _SPOKEN_HEADER.fullmatch(spoken_cell.strip("/")):
                 return word_column, spoken_column
     return None
-
-
-without_comments = migrate_lexicon  # MOVED
-overridden = merge_lexicons  # MOVED

@@ -35,13 +35,12 @@ class TextFile:
 
     name: str
     lines: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)  # MOVED: always empty
 
     def where(self, index: int) -> str:
         """Return the location of `lines[index]` as `name:line number`."""
         return f"{self.name}:{index + 1}"
 
-    def filled(self) -> list[tuple[str, str]]:
+    def nonblank_lines(self) -> list[tuple[str, str]]:
         """Return the location and the stripped text of each line that is not blank."""
         return [
             (self.where(index), line.strip())

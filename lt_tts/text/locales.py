@@ -45,8 +45,3 @@ def explicit_region(code: str) -> str | None:
 
 def _normalize_code(code: str) -> str:
     return code.lower().replace("_", "-")
-
-
-family_of = language_family  # MOVED
-region_of = language_region  # MOVED
-named_region = explicit_region  # MOVED

@@ -7,7 +7,7 @@ import unicodedata
 from functools import cache, lru_cache
 from typing import Any
 
-from lt_tts.errors import UserError, suggestion
+from lt_tts.errors import UserError, suggest_choice
 from lt_tts.text.espeak import raw_phonemes
 
 # In these languages, espeak-ng's IPA keeps only the first level of a tone, so two tones can look
@@ -68,7 +68,9 @@ def load_backend(language: str) -> Any:
     known = EspeakBackend.supported_languages()
     language = _LANGUAGE_ALIASES.get(language, language)
     if language not in known:
-        raise UserError(f"espeak-ng has no language {language!r}. {suggestion(language, known)}")
+        raise UserError(
+            f"espeak-ng has no language {language!r}. {suggest_choice(language, known)}"
+        )
     # phonemizer would warn whenever espeak-ng joins two words.
     silent = logging.Logger("phonemizer", logging.ERROR)
     return EspeakBackend(language, with_stress=True, language_switch="remove-flags", logger=silent)
@@ -109,6 +111,3 @@ def is_unreadable(symbol: str, language: str) -> bool:
 def reads_latin_as_english(language: str) -> bool:
     """Return whether espeak-ng switches from `language` to English for Latin letters."""
     return "(" in raw_phonemes("table", language)
-
-
-script_of = script_name  # MOVED

@@ -192,6 +192,3 @@ def _strip_decoration(text: str) -> str:
     text = _PRODUCT.sub(" \u00d7 ", rewrite_star_powers(text))
     text = _BACKTICK_APOSTROPHE.sub("'", text)
     return " ".join(_DECORATION.sub(replacement, text).split())
-
-
-sentences = split_sentences  # MOVED

@@ -53,7 +53,7 @@ class SymbolTable:
         self._ids = {symbol: index for index, symbol in enumerate(symbols)}
 
     @classmethod
-    def of(cls, tokens: Iterable[str]) -> "SymbolTable":
+    def from_tokens(cls, tokens: Iterable[str]) -> "SymbolTable":
         """Build a table of the special symbols and every symbol in some tokenized texts."""
         symbols: set[str] = set()
         for text in tokens:
@@ -138,7 +138,3 @@ def describe_unknown(unknown: dict[str, str]) -> str:
         outcome = f"read as {substitute!r}" if substitute else "left out"
         descriptions.append(f"{describe_symbol(symbol)}, {outcome}")
     return "; ".join(descriptions)
-
-
-symbol_types_of = classify_symbols  # MOVED
-name_of = describe_symbol  # MOVED

@@ -64,7 +64,7 @@ class Tokenizer:
                 )
 
     @cached_property
-    def words(self) -> Lexicon:
+    def lexicon_matcher(self) -> Lexicon:
         """Return the `Lexicon` that applies the entries of `lexicon`."""
         return Lexicon(self.lexicon)
 
@@ -90,7 +90,7 @@ class Tokenizer:
         """
         if self.as_written:
             return " ".join(text.split())
-        text = self.words.apply(" ".join(unicodedata.normalize("NFC", text).split()))
+        text = self.lexicon_matcher.apply(" ".join(unicodedata.normalize("NFC", text).split()))
         if self.is_english:
             text = re.sub(r"(?<=\d)º", "°", text).replace("№", "No.")
         if self.is_english or self.phonemes:
@@ -110,14 +110,14 @@ class Tokenizer:
         """Phonemize text that has no lexicon placeholders."""
         return " ".join(to_phonemes(text, str(self.language)).split())
 
-    def least_frames(self, tokens: str) -> int:
+    def min_frames(self, tokens: str) -> int:
         """Return the minimum number of frames that `tokens` can be aligned to."""
         return sum(map(is_sound, tokens))
 
     def tokenize(self, normalized: str) -> str:
         """Convert normalized text to a string in which each character is one token."""
         if self.phonemes:
-            return self.words.phonemize(normalized, self._to_phonemes)
+            return self.lexicon_matcher.phonemize(normalized, self._to_phonemes)
         if self.as_written:
             return normalized
         if self._family in ("tr", "az"):  # Their capital I has a dotless lowercase form.

@@ -15,7 +15,7 @@ from hydra.types import RunMode
 from lt_tts.artifacts.run_folder import RunFolder
 from lt_tts.errors import UserError
 from lt_tts.files import safe_name
-from lt_tts.terminal import print_log
+from lt_tts.terminal import log_to_terminal
 from lt_tts.training.compose import for_each_job, prepare_arguments
 from lt_tts.training.config import parse_config
 from lt_tts.training.launch import STOPPED_STATUSES, run_job
@@ -53,7 +53,7 @@ def train(*overrides: str) -> TrainResult:
         overrides: The arguments of `lt-tts train`, such as "model=hifigan".
     """
     if not log.hasHandlers():
-        print_log()
+        log_to_terminal()
     status, folders = run_command([str(override) for override in overrides])
     if status == 128 + signal.SIGINT:
         raise KeyboardInterrupt
@@ -83,7 +83,7 @@ def build(*overrides: str) -> "TaskSetup":
     for_each_job(prepare_arguments(overrides), lambda config, _: composed.append(config))
     config = parse_config(composed[0] | {"run_dir": "."})
     setup, _ = set_up_task(config, resumed=None)
-    setup.module._built_from = config.to_stored()
+    setup.module._source_config = config.to_stored()
     return setup
 
 

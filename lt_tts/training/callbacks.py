@@ -15,8 +15,8 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
 from lt_tts.artifacts.checkpoint import HEADER
-from lt_tts.engine.callbacks.base import as_engine
 from lt_tts.engine.lifecycle import StepObserver
+from lt_tts.engine.module import as_engine
 from lt_tts.errors import UserError
 
 # When the output is not a terminal there is no progress bar, but a line this often.
@@ -130,7 +130,7 @@ class ProgressReport(StepObserver):
             for name, value in trainer.callback_metrics.items()
             if name.startswith(prefix)
         }
-        main_names = [prefix + name for name in as_engine(pl_module).main_figures]
+        main_names = [prefix + name for name in as_engine(pl_module).main_metrics]
         monitored = [getattr(c, "monitor", None) for c in trainer.checkpoint_callbacks]
         brief = [texts[name] for name in dict.fromkeys([*monitored, *main_names]) if name in texts]
 

@@ -12,7 +12,7 @@ from lt_tts.artifacts.class_names import convert_config, iter_descriptions
 from lt_tts.artifacts.registry import has_target, import_object
 from lt_tts.data.config import DataConfig, parse_data_config
 from lt_tts.errors import UserError, check_argument_names, suggest_choice
-from lt_tts.runtime import lasting_imports
+from lt_tts.runtime import freeze_imports
 from lt_tts.settings import (
     Arguments,
     CheckpointConfig,
@@ -88,7 +88,7 @@ class TrainerConfig(Settings):
         if self.max_time == timedelta(0):
             raise UserError("trainer.max_time is 0, so nothing would train. Set null for no limit.")
         if self.model_extra:
-            with lasting_imports():
+            with freeze_imports():
                 trainer_class = import_object("trainer", self.target)
             check_argument_names("trainer", trainer_class, self.model_extra)
         return self
@@ -133,7 +133,7 @@ class LoggerConfig(Settings):
             if self.kind != "wandb":
                 raise UserError(explain_unknown_key("logger", type(self), name))
             # Lightning and wandb are slow to import, so this waits until there is a key to check.
-            with lasting_imports():
+            with freeze_imports():
                 from lt_tts.training.dashboards import list_wandb_arguments
 
             known = list_wandb_arguments()

@@ -58,7 +58,7 @@ def log_model(loggers: Sequence[Logger], folder: RunFolder) -> None:
         if isinstance(logger, WandbLogger):
             run = logger.experiment
             with tempfile.TemporaryDirectory() as scratch:
-                export_model(folder.path, Path(scratch), onnx=False, trust=True)
+                export_model(folder.path, Path(scratch), trust=True)
                 run.log_artifact(scratch, name=f"model-{run.id}", type="model", aliases=["best"])
 
 

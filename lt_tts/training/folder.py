@@ -20,7 +20,7 @@ from lt_tts import pictures
 from lt_tts.artifacts.checkpoint import list_checkpoints
 from lt_tts.artifacts.run_folder import RunFolder, new_run_id
 from lt_tts.errors import UserError, format_list
-from lt_tts.files import cannot_write, remove_partial_files, replacing, write_text
+from lt_tts.files import atomic_write, remove_partial_files, write_error, write_text
 from lt_tts.training.plan import Plan
 
 #: One row of metrics.csv, by column.
@@ -56,7 +56,7 @@ def lock_run_folder(folder: RunFolder) -> Iterator[None]:
             "with run_dir=..."
         ) from None
     except OSError as error:
-        raise cannot_write(folder.path, error) from error
+        raise write_error(folder.path, error) from error
 
     try:
         _check_config_unedited(folder)
@@ -213,7 +213,7 @@ class MetricsFile(Logger):
                 file.write(self._format([self._last_row]).encode())
                 file.truncate()
         except OSError as error:
-            raise cannot_write(self._path, error) from error
+            raise write_error(self._path, error) from error
 
     def _read(self) -> list[Row]:
         return [row for row in _read_rows(self._path) if _has_step(row)]
@@ -261,5 +261,5 @@ def plot_losses(metrics_path: Path) -> None:
                 points[int(row["step"])] = float(value)
     if curves:
         picture = pictures.curves(dict(list(curves.items())[:_MAX_PLOTS]))
-        with replacing(metrics_path.with_name("losses.png")) as file:
+        with atomic_write(metrics_path.with_name("losses.png")) as file:
             file.write(pictures.encode(picture))

@@ -16,7 +16,7 @@ from lt_tts.artifacts.run_folder import RunFolder
 from lt_tts.engine.module import EngineModule
 from lt_tts.errors import UserError, format_list
 from lt_tts.runtime import keep_freed_memory
-from lt_tts.terminal import aligned
+from lt_tts.terminal import format_table
 from lt_tts.training.callbacks import MemoryWatch, OutOfMemory
 from lt_tts.training.config import RunConfig
 from lt_tts.training.dashboards import log_model, open_dashboards
@@ -129,7 +129,7 @@ def _fit_and_test(plan: Plan) -> int:
 
 def _load_best_weights(plan: Plan) -> None:
     """Load the checkpoint that the run recommends, if that is not simply its newest."""
-    name = plan.checkpoints.recommended(plan.setup.module)
+    name = plan.checkpoints.get_recommended_name(plan.setup.module)
     if not name:
         return
     try:
@@ -205,7 +205,7 @@ def _log_score_comparison(plan: Plan, initial_scores: Mapping[str, float]) -> No
     """Log a table of the validation scores at step 0 and at the current step."""
     trainer = plan.trainer
     module = plan.setup.module
-    main_names = [f"val/{name}" for name in module.main_figures if f"val/{name}" in initial_scores]
+    main_names = [f"val/{name}" for name in module.main_metrics if f"val/{name}" in initial_scores]
     rows = []
     for name in main_names or initial_scores:
         if name in trainer.callback_metrics:
@@ -213,7 +213,9 @@ def _log_score_comparison(plan: Plan, initial_scores: Mapping[str, float]) -> No
             higher_is_better = module.higher_is_better(name.removeprefix("val/"))
             direction = {True: "higher", False: "lower", None: ""}[higher_is_better]
             rows.append([name, f"{initial_scores[name]:.4f}", f"{final_score:.4f}", direction])
-    log.info("\n%s\n", aligned(["score", "step 0", f"step {trainer.global_step}", "better"], rows))
+    log.info(
+        "\n%s\n", format_table(["score", "step 0", f"step {trainer.global_step}", "better"], rows)
+    )
 
 
 def _measure_sizes(plan: Plan) -> dict[str, Any]:

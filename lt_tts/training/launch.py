@@ -21,7 +21,7 @@ from pathlib import Path
 from torch import distributed
 
 from lt_tts.errors import UserError
-from lt_tts.runtime import STOP_SIGNALS, handling_stop_signals, lasting_imports
+from lt_tts.runtime import STOP_SIGNALS, freeze_imports, handle_stop_signals
 from lt_tts.terminal import USER_ERROR
 from lt_tts.training.config import RunConfig, TrainerConfig
 
@@ -72,7 +72,7 @@ def run_job(config: RunConfig, stop_file: Path | None = None, argv: Sequence[str
     elif devices > 1 or stop_file:
         return _Supervisor(config, stop_file).run(devices, argv or sys.argv)
 
-    with lasting_imports():
+    with freeze_imports():
         from lt_tts.training.job import train
 
     with _exit_at_once_on_failure():
@@ -135,7 +135,7 @@ class _Supervisor:
 
     def run(self, world_size: int, argv: Sequence[str]) -> int:
         """Start the ranks, wait for them, and return the job's exit status."""
-        with handling_stop_signals(self._forward, *self._requeue_signals), ExitStack() as stack:
+        with handle_stop_signals(self._forward, *self._requeue_signals), ExitStack() as stack:
             job_file = Path(stack.enter_context(tempfile.TemporaryDirectory()), "job.pickle")
             job_file.write_bytes(pickle.dumps((self._config, list(argv))))
             command = [sys.executable, "-P", "-m", "lt_tts.training.rank", str(job_file)]

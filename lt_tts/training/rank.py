@@ -10,8 +10,8 @@ import threading
 import traceback
 from pathlib import Path
 
-from lt_tts.runtime import lasting_imports
-from lt_tts.terminal import USER_ERROR, reporting_errors
+from lt_tts.runtime import freeze_imports
+from lt_tts.terminal import USER_ERROR, run_reporting_errors
 
 
 def _exit_with_launcher() -> None:
@@ -23,7 +23,7 @@ def _exit_with_launcher() -> None:
 def _run() -> int:
     threading.Thread(target=_exit_with_launcher, daemon=True).start()
     job = Path(sys.argv[1]).read_bytes()
-    with lasting_imports():
+    with freeze_imports():
         from lt_tts.training.job import train
 
     # Dashboards record the command from `sys.argv`.
@@ -33,7 +33,7 @@ def _run() -> int:
 
 if __name__ == "__main__":
     try:
-        status = reporting_errors(_run)
+        status = run_reporting_errors(_run)
     except Exception:
         traceback.print_exc()
         status = 1

@@ -131,6 +131,3 @@ def flatten(section: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
         else:
             flat[f"{prefix}{key}"] = value
     return flat
-
-
-nearest_recipe = find_nearest_recipe  # MOVED

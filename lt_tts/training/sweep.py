@@ -29,8 +29,8 @@ from lt_tts.artifacts.run_folder import RunFolder
 from lt_tts.errors import UserError
 from lt_tts.files import safe_name, write_text
 from lt_tts.files.ownership import write_under_free_name
-from lt_tts.runtime import handling_stop_signals
-from lt_tts.terminal import USER_ERROR, aligned, print_log
+from lt_tts.runtime import handle_stop_signals
+from lt_tts.terminal import USER_ERROR, format_table, log_to_terminal
 from lt_tts.training.compose import parse_overrides
 from lt_tts.training.config import TrainerConfig, parse_config
 from lt_tts.training.launch import STOPPED_STATUSES, get_global_rank, has_external_launcher, run_job
@@ -115,7 +115,7 @@ class Sweep:
             self._is_local = launcher.endswith("LocalLauncher")
             log.info("The jobs' output goes to %s", self._folder)
         if self._is_local:
-            self._cleanup.enter_context(handling_stop_signals(self._request_stop))
+            self._cleanup.enter_context(handle_stop_signals(self._request_stop))
         return str(self._folder)
 
     def _request_stop(self, number: int, _frame: object) -> None:
@@ -169,7 +169,7 @@ class Sweep:
 
     def _set_up_worker(self) -> None:
         """Prepare a process that Hydra's launcher has started."""
-        print_log()
+        log_to_terminal()
         sys.path += [entry for entry in self._import_path if entry not in sys.path]
         os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # The jobs may share cores.
 
@@ -201,7 +201,9 @@ class Sweep:
         self.exit_status = [*stopped, *failed, 0][0]
 
         header, rows = _build_table(jobs)
-        print("\n" + aligned(header[:-1], [row[:-1] for row in rows]))  # The paths are too wide.
+        print(
+            "\n" + format_table(header[:-1], [row[:-1] for row in rows])
+        )  # The paths are too wide.
         best = ranked[0]
         if best.score is not None and all(job.monitor == best.monitor for job in jobs):
             log.info("Best: job %d, in %s", jobs.index(best), best.folder)

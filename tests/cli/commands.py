@@ -154,7 +154,3 @@ def metric(folder, name):
     """Return one column of a run's metrics.csv, by step."""
     with Path(folder, "metrics.csv").open() as file:
         return {int(row["step"]): float(row[name]) for row in csv.DictReader(file) if row.get(name)}
-
-
-overridden = merge_overrides  # MOVED
-weights_in = load_weights  # MOVED

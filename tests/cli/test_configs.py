@@ -95,7 +95,3 @@ def test_limits_in_epochs_turn_off_the_defaults_in_steps():
         "checkpoint.every_n_train_steps",
     ):
         assert config[key] is None
-
-
-composed = compose_config  # MOVED
-planned = plan_config  # MOVED

@@ -14,7 +14,7 @@ import soundfile
 
 import lt_tts
 from tests.cli.commands import ROOT, command, metric, train
-from tests.recognition import held_out, train_recognition
+from tests.recognition import read_test_rows, train_recognition
 
 DEMO = ROOT / "lt_tts/data/demo"
 
@@ -62,7 +62,7 @@ def test_compares_recognizers_on_test_split(recognition):
     report = evaluate_json(good, "poor")
     assert report["summary"].startswith("12 utterances")
     assert report["cautions"] == []
-    references = {row["id"]: row["text"] for row in held_out(good)}
+    references = {row["id"]: row["text"] for row in read_test_rows(good)}
     for model in report["models"]:
         hypotheses = {item["id"]: item["heard"] for item in model["utterances"]}
         for name, tokenize in (("wer", str.split), ("cer", list)):
@@ -97,7 +97,7 @@ def test_training_utterances_are_excluded_or_reported(recognition):
 
 
 def test_page_is_self_contained_and_escapes_text(recognition):
-    rows = held_out(recognition("rnnt"))[:3]
+    rows = read_test_rows(recognition("rnnt"))[:3]
     markup = "<script>bad()</script> <img src=x> & <b>"
     Path("corpus").mkdir()
     for row in rows:

@@ -9,7 +9,7 @@ import pytest
 import torch
 import yaml
 
-from tests.cli.commands import command, weights_in
+from tests.cli.commands import command, load_weights
 from tests.vocoders import tiny_vocoder
 
 CONFIG = {
@@ -60,7 +60,7 @@ def test_the_printed_command_fine_tunes_those_weights_with_their_mels():
     small = [o for o in small if not o.startswith(("model.generator=", "data.segment_length"))]
     command("train", *small, *printed, "model.generator_optimizer.lr=0")
     command("export", "run", "-o", "again")
-    torch.testing.assert_close(weights_in("again"), weights_in("out"))
+    torch.testing.assert_close(load_weights("again"), load_weights("out"))
     mel = yaml.safe_load(Path("run/config.yaml").read_text())["data"]["mel"]
     assert (mel["sample_rate"], mel["win_length"], mel["f_min"], mel["f_max"]) == (
         16e3,

@@ -10,8 +10,8 @@ import soxr
 import torch
 
 import lt_tts
-from tests.cli.commands import TRAIN, command, metric, run, saved_steps, train, weights_in
-from tests.recognition import held_out, tiny_recognition, train_recognition
+from tests.cli.commands import TRAIN, command, load_weights, metric, run, saved_steps, train
+from tests.recognition import read_test_rows, tiny_recognition, train_recognition
 from tests.speech import write
 from tests.voices import RATE, tone_corpus
 
@@ -44,7 +44,7 @@ def test_a_classifier_learns_and_reports_each_class(recognition):
 @pytest.mark.parametrize("beam", [1, 4])
 def test_transcribe_prints_a_line_for_each_file(recognition, beam):
     folder = recognition("rnnt")
-    rows = held_out(folder)
+    rows = read_test_rows(folder)
     out = command("transcribe", folder, *(row["path"] for row in rows), "--beam", beam).out
     transcripts = dict(line.split("\t") for line in out.splitlines())
     assert list(transcripts) == [row["id"] for row in rows]
@@ -53,7 +53,7 @@ def test_transcribe_prints_a_line_for_each_file(recognition, beam):
 
 def test_classify_takes_folders_and_goes_on_past_a_bad_file(recognition):
     folder = recognition("speaker_id")
-    for row in held_out(folder)[:2]:
+    for row in read_test_rows(folder)[:2]:
         write(
             Path(f"takes/{row['speaker']}/a.flac"),
             soxr.resample(row["audio"], RATE, 44_100),
@@ -72,7 +72,7 @@ def test_classify_takes_folders_and_goes_on_past_a_bad_file(recognition):
 def test_streamed_transcript_ends_equal_to_the_offline_one(recognition, beam, chunk, rate):
     folder = recognition("rnnt")
     recognizer = lt_tts.load(folder)
-    for row in held_out(folder)[:3]:
+    for row in read_test_rows(folder)[:3]:
         audio = soxr.resample(row["audio"], RATE, rate)
         chunks = (audio[start : start + chunk] for start in range(0, len(audio), chunk))
         partial = list(recognizer.transcribe_stream(chunks, rate, beam=beam))
@@ -83,7 +83,7 @@ def test_streamed_transcript_ends_equal_to_the_offline_one(recognition, beam, ch
 
 def test_a_model_of_another_kind_is_named(recognition, trained):
     recognizer, classifier = map(recognition, MODELS)
-    wav = held_out(recognizer)[0]["path"]
+    wav = read_test_rows(recognizer)[0]["path"]
     assert "classifier" in command("transcribe", classifier, wav, status=2).err
     assert "recognizer" in command("vocode", recognizer, wav, "-o", "out", status=2).err
     assert "not a vocoder" in train(f"init_from={recognizer}", status=2).err
@@ -99,7 +99,7 @@ def test_a_resumed_run_has_the_same_weights(model, tones):
     for steps in (3, 7):
         train_recognition(model, *options, "run_dir=parts", f"trainer.max_steps={steps}")
     whole, parts = (next(Path(n).glob("checkpoints/step-00000007*")) for n in ("whole", "parts"))
-    torch.testing.assert_close(weights_in(whole), weights_in(parts), rtol=0, atol=0)
+    torch.testing.assert_close(load_weights(whole), load_weights(parts), rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("precision", ["bf16-mixed", "16-mixed"])
@@ -125,7 +125,7 @@ def test_fine_tuning_matches_symbols_and_classes_by_name(recognition):
     for model in MODELS:
         options = f"data.path={corpus}", f"init_from={recognition(model)}", "model.optimizer.lr=0"
         train_recognition(model, *options, f"run_dir={model}")
-    audio = held_out(recognition("rnnt"))[0]["audio"]
+    audio = read_test_rows(recognition("rnnt"))[0]["audio"]
     before, after = (lt_tts.load(item) for item in (recognition("rnnt"), "rnnt"))
     assert after.transcribe(audio, RATE) == before.transcribe(audio, RATE)
     before, after = (
@@ -137,7 +137,7 @@ def test_fine_tuning_matches_symbols_and_classes_by_name(recognition):
 
 
 def test_exports_give_the_same_predictions_as_their_runs(recognition):
-    audio = held_out(recognition("rnnt"))[0]["audio"]
+    audio = read_test_rows(recognition("rnnt"))[0]["audio"]
     for model, method in zip(MODELS, ("transcribe", "probabilities"), strict=True):
         command("export", recognition(model), "-o", model)
         answers = [
@@ -150,7 +150,7 @@ def test_exports_give_the_same_predictions_as_their_runs(recognition):
 def test_a_classifiers_graph_gives_its_probabilities(recognition):
     command("export", recognition("speaker_id"), "-o", "out", "--onnx")
     classifier, graph = lt_tts.load("out"), onnxruntime.InferenceSession("out/model.onnx")
-    for audio in (held_out(recognition("speaker_id"))[0]["audio"], np.full(10, 0.1)):
+    for audio in (read_test_rows(recognition("speaker_id"))[0]["audio"], np.full(10, 0.1)):
         [[probabilities]] = graph.run(None, {"mel": classifier.mel(audio, RATE)[None]})
         expected = classifier.probabilities(audio, RATE)
         assert dict(zip(classifier.classes, probabilities, strict=True)) == pytest.approx(
@@ -167,7 +167,7 @@ def test_a_plain_loop_over_a_recognizers_graphs_transcribes(recognition):
         for name in ("encoder", "predictor", "joint")
     )
     stride = encoder.get_inputs()[0].shape[2]
-    for row in held_out(recognition("rnnt"))[:3]:
+    for row in read_test_rows(recognition("rnnt"))[:3]:
         state, history = (
             np.zeros(g.get_inputs()[1].shape, "float32") for g in (encoder, predictor)
         )

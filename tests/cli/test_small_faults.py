@@ -5,11 +5,11 @@ from pathlib import Path
 import pytest
 import torch
 
-from lt_tts.audio.stft import reflect
-from lt_tts.data.held_out import read_test_ids
+from lt_tts.audio.stft import reflect_pad
 from lt_tts.data.readers import read_corpus
+from lt_tts.data.split import read_test_ids
 from lt_tts.engine import Table
-from lt_tts.engine.publishing import publish_media
+from lt_tts.engine.media import log_media
 from tests.cli.commands import command, load_weights, metric, train
 from tests.engine.toys import build, examples, fit
 from tests.voices import tone_corpus
@@ -41,7 +41,7 @@ def test_ids_on_one_line_are_all_held_out(line, tones):
 
 
 def test_table_cell_is_not_saved_as_a_formula():
-    publish_media({"a": Table(["name", "x"], [["=1+1", -2]])}, Path(), [], 0)
+    log_media({"a": Table(["name", "x"], [["=1+1", -2]])}, Path(), [], 0)
     assert Path("a.csv").read_text() == "name,x\n'=1+1,-2\n"
 
 
@@ -82,7 +82,7 @@ def test_deterministic_mode_avoids_reflection_pad_and_trains_the_same():
         with torch.profiler.profile() as profile:
             train("run_dir=strict", "trainer.deterministic=true", "trainer.max_steps=4")
         for sizes in ((0, 3), (2, 0), (8, 8)):
-            assert torch.equal(reflect(x, *sizes), torch.nn.functional.pad(x, sizes, "reflect"))
+            assert torch.equal(reflect_pad(x, *sizes), torch.nn.functional.pad(x, sizes, "reflect"))
     finally:
         torch.use_deterministic_algorithms(False)
     assert not [

@@ -6,7 +6,7 @@ from torch import nn
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn, update_bn
 from torch.utils.data import DataLoader, default_collate
 
-from lt_tts.artifacts.checkpoint import read_checkpoint, weights_of
+from lt_tts.artifacts.checkpoint import extract_weights, read_checkpoint
 from lt_tts.engine import Checkpoints, UpdateConfig
 from tests.engine.toys import (
     Recorder,
@@ -42,7 +42,7 @@ def test_average_matches_torch_and_is_validated_saved_and_sampled(tmp_path):
     logger = Recorder()
     module, reference = train(averaged=True, logger=logger, callbacks=[Checkpoints(tmp_path)])
     checkpoint = read_checkpoint(tmp_path / "step-00000006.ckpt")
-    saved = weights_of(checkpoint, "generator", prefer_average=True)
+    saved = extract_weights(checkpoint, "generator", prefer_average=True)
     assert_close(saved, weights(reference))
     batch = default_collate(DATA[:4])
     error = (reference(batch["x"]) - batch["y"])[batch["mask"].bool()]

@@ -11,12 +11,12 @@ import pytest
 import torch
 
 import lt_tts
-from lt_tts.training.devices import allow_tf32
-from tests.cli.commands import TRAIN, command, metric, run, tiny, weights_in
+from lt_tts.training.trainer import allow_tf32
+from tests.cli.commands import TRAIN, command, load_weights, metric, run, tiny
 from tests.cli.test_compile import check_compiled_once
 from tests.engine.toys import ORDERS, assert_close, build, examples, fit, weights
 from tests.recipes import EVERY_MODEL, MODELS
-from tests.vocoders import DISTINCT
+from tests.vocoders import DISTINCT_VOCODERS
 
 DEVICE = os.environ.get("TEST_DEVICE", "cuda")
 NUM_GPUS = torch.cuda.device_count()
@@ -60,7 +60,7 @@ def test_model_compiles_once(model, tones):
     check_compiled_once(model, tones, ON_DEVICE)
 
 
-@pytest.mark.parametrize("model", DISTINCT)
+@pytest.mark.parametrize("model", DISTINCT_VOCODERS)
 def test_vocoder_output_matches_cpu(model, vocoders):
     on_device = lt_tts.load(vocoders(model), device=DEVICE)
     on_cpu = lt_tts.load(vocoders(model), device="cpu")
@@ -73,4 +73,4 @@ def test_vocoder_output_matches_cpu(model, vocoders):
 def test_two_devices_match_two_micro_batches():
     for name, setting in (("two", "devices"), ("one", "accumulate_grad_batches")):
         run([*TRAIN, *tiny(ON_DEVICE, "tf32=false", f"run_dir={name}", f"trainer.{setting}=2")])
-    assert_close(weights_in("two"), weights_in("one"), tolerance=1e-3)
+    assert_close(load_weights("two"), load_weights("one"), tolerance=1e-3)

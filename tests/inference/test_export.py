@@ -13,10 +13,10 @@ from torch import nn
 
 import lt_tts
 from lt_tts import UserError
-from tests.cli.commands import ROOT, command, train, weights_in
+from tests.cli.commands import ROOT, command, load_weights, train
 from tests.inference.test_streaming import noise_for
 from tests.speech import speech
-from tests.vocoders import DISTINCT, train_vocoder
+from tests.vocoders import DISTINCT_VOCODERS, train_vocoder
 from tests.voices import train_voice
 
 
@@ -25,7 +25,7 @@ def run_graph(inputs):
 
 
 @pytest.mark.peers
-@pytest.mark.parametrize("model", DISTINCT)
+@pytest.mark.parametrize("model", DISTINCT_VOCODERS)
 def test_exported_vocoder_and_its_graph_match_the_run(model, vocoders):
     out = command("export", vocoders(model), "-o", "out", "--onnx").out
     assert "ONNX Runtime agrees" in out
@@ -98,7 +98,7 @@ def test_a_run_starts_from_an_export(model, vocoders):
     assert "has no discriminator" in out
     command("export", "run", "-o", "again")
     before, after = (
-        {name: w for name, w in weights_in(folder).items() if ".norm." not in name}
+        {name: w for name, w in load_weights(folder).items() if ".norm." not in name}
         for folder in ("out", "again")
     )
     torch.testing.assert_close(before, after, atol=0.02 if model == "gan_tts" else 1e-6, rtol=0)

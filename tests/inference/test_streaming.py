@@ -16,7 +16,7 @@ from lt_tts.audio import MelConfig, MelTransform
 from lt_tts.inference import streaming
 from tests.cli.commands import ROOT
 from tests.speech import speech
-from tests.vocoders import DISTINCT
+from tests.vocoders import DISTINCT_VOCODERS
 
 
 def split_randomly(values, max_size):
@@ -41,7 +41,7 @@ def one_pass(vocoder, mel, seed=0):
     return generator(mel[None], *noise_for(generator, mel.shape[1], seed))[0].numpy()
 
 
-@pytest.mark.parametrize("model", DISTINCT)
+@pytest.mark.parametrize("model", DISTINCT_VOCODERS)
 def test_streams_and_long_inputs_equal_one_pass(model, vocoders, monkeypatch):
     monkeypatch.setattr(streaming, "MAX_FRAMES_PER_PASS", 40)
     vocoder, audio = lt_tts.load(vocoders(model)), speech()[:33_333]

@@ -15,7 +15,7 @@ import torch
 from lt_tts import UserError, load
 from lt_tts.artifacts.models import find_model
 from tests.cli.commands import command, metric, train
-from tests.voices import HOP, NETWORKS, PITCHES, RATE, frames_of, heard, train_voice
+from tests.voices import HOP, NETWORKS, PITCHES, RATE, count_frames, recognize_tones, train_voice
 
 UNSEEN_TEXT = "ecbad cdeb"
 
@@ -39,7 +39,7 @@ def test_model_learns_to_say_its_training_texts(voices, tones, model, caplog):
     rows = [line.split("|") for line in (tones / "metadata.csv").read_text().splitlines()[1:]]
     rows = [row for row in rows if " " in row[2] and not any(f"{c} {c}" in row[2] for c in "abcde")]
     is_correct = [
-        heard(voice.speak(text, speaker=speaker)) == text.replace(" ", "")
+        recognize_tones(voice.speak(text, speaker=speaker)) == text.replace(" ", "")
         for _, speaker, text in rows
     ]
     assert np.mean(is_correct) > 0.8
@@ -49,8 +49,8 @@ def test_model_learns_to_say_its_training_texts(voices, tones, model, caplog):
 @pytest.mark.parametrize("model", ["fastspeech", "fastspeech2", "conv_voice"])
 def test_new_text_is_read_at_the_learned_pace(voices, model):
     audio = load(voices(model)).speak(UNSEEN_TEXT, speaker="low")
-    assert heard(audio) == UNSEEN_TEXT.replace(" ", "")
-    assert len(audio) / HOP == pytest.approx(sum(map(frames_of, f" {UNSEEN_TEXT} ")), rel=0.15)
+    assert recognize_tones(audio) == UNSEEN_TEXT.replace(" ", "")
+    assert len(audio) / HOP == pytest.approx(sum(map(count_frames, f" {UNSEEN_TEXT} ")), rel=0.15)
 
 
 @pytest.mark.parametrize("model", NETWORKS)
@@ -90,7 +90,7 @@ def test_stream_synthesizes_sentences_lazily(voices):
     first = next(stream)
     assert len(outputs) == 1
     pieces = [first, *stream]
-    assert [heard(piece) for piece in pieces] == ["abc", "edba", "ce"]
+    assert [recognize_tones(piece) for piece in pieces] == ["abc", "edba", "ce"]
     np.testing.assert_array_equal(np.concatenate(pieces), voice.speak(text, speaker="low"))
     with pytest.raises(UserError, match="nothing to say"):
         voice.stream("...", speaker="low")
@@ -117,7 +117,7 @@ def test_tacotron_that_never_stops_is_cut_off_with_a_warning(voices, caplog):
 def test_tacotron_does_not_stop_before_it_nears_the_end_of_the_text(voices):
     voice = load(voices("tacotron2"))
     voice._network.stop.bias.fill_(1e4)
-    assert heard(voice.speak("abcd ebad", speaker="low")).startswith("abcde")
+    assert recognize_tones(voice.speak("abcd ebad", speaker="low")).startswith("abcde")
 
 
 def test_validation_shows_spectrograms_alignments_and_the_users_sentences(voices):
@@ -127,14 +127,16 @@ def test_validation_shows_spectrograms_alignments_and_the_users_sentences(voices
         kinds = sorted(path.name.rpartition("_")[2] for path in folder.glob("u*"))
         assert kinds == ["alignment.png", "generated.wav", "real.wav", "spectrogram.png"]
     (path,) = (voices("conv_voice") / "samples").glob("*/sentence_1_generated.wav")
-    assert heard(soundfile.read(path)[0]) == "badcab"
+    assert recognize_tones(soundfile.read(path)[0]) == "badcab"
 
 
 def test_a_tacotron_teaches_its_durations_to_a_fastspeech(voices, tones):
     teacher = f"data.durations={voices('tacotron2')}"
     arguments = f"data.path={tones}", teacher, "run_dir=run", "trainer.max_steps=150"
     assert "Reading the durations of 40 clips" in train_voice("fastspeech", *arguments).out
-    assert heard(load("run").speak(UNSEEN_TEXT, speaker="low")) == UNSEEN_TEXT.replace(" ", "")
+    assert recognize_tones(load("run").speak(UNSEEN_TEXT, speaker="low")) == UNSEEN_TEXT.replace(
+        " ", ""
+    )
     assert "Reading the durations" not in train_voice("fastspeech", *arguments).out
 
 
@@ -188,7 +190,7 @@ def test_a_checkpoint_speaks_alone_without_the_training_libraries(voices):
         "assert not {'lightning', 'hydra', 'wandb', 'numba', 'torch._dynamo'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], input=b"bead", check=True)
-    assert heard(soundfile.read("out.wav")[0]) == "bead"
+    assert recognize_tones(soundfile.read("out.wav")[0]) == "bead"
 
 
 def test_list_gives_a_file_per_row_and_skips_bad_rows(voices):
@@ -196,7 +198,7 @@ def test_list_gives_a_file_per_row_and_skips_bad_rows(voices):
     result = command("speak", voices("conv_voice"), "--file", "list.txt", "-o", "out", status=2)
     assert "list.txt:3: There is nothing to say" in result.err
     audio = {p.as_posix(): soundfile.read(p)[0] for p in Path("out").rglob("*.wav")}
-    assert {name: heard(a) for name, a in audio.items()} == {
+    assert {name: recognize_tones(a) for name, a in audio.items()} == {
         "out/one.wav": "abc",
         "out/in/two.wav": "ed",
     }

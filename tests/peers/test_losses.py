@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 from lt_tts.artifacts.registry import build_network
-from lt_tts.artifacts.weights import fold
+from lt_tts.artifacts.weights import fold_parametrizations
 from lt_tts.audio import MelConfig
 from lt_tts.audio.pqmf import PQMF
 from lt_tts.engine.adversarial import AdversarialLoss, feature_matching
@@ -54,7 +54,7 @@ def discriminate(reference, weight=1.0, **description):
 
     Call `reference` first, so that its normalized weights are up to date.
     """
-    network = fold(build_network("", description, trust=False))
+    network = fold_parametrizations(build_network("", description, trust=False))
     for layer, reference_layer in zip(
         find_convolutions(network), find_convolutions(reference), strict=True
     ):

@@ -12,16 +12,15 @@ import pytest
 import torch
 
 from lt_tts import load
-from lt_tts.artifacts.checkpoint import weights_of
+from lt_tts.artifacts.checkpoint import extract_weights
 from lt_tts.artifacts.models import find_model
-from lt_tts.artifacts.weights import fold
+from lt_tts.artifacts.weights import fold_parametrizations
 from lt_tts.audio import MelConfig
 from lt_tts.audio.pitch import track_pitch
 from lt_tts.data.readers import DEMO_CORPUS, read_corpus
 from lt_tts.models.vits.discriminator import VitsScaleDiscriminator
 from lt_tts.models.vits.tokenizer import PiperTable, PiperTokenizer
-from lt_tts.networks.parallel import hard_alignment
-from lt_tts.nn.aligner import search_durations
+from lt_tts.nn.aligner import hard_alignment, search_durations
 from lt_tts.nn.discriminators.period import MultiPeriodDiscriminator
 from lt_tts.text import espeak
 from lt_tts.text.frontend import TextFrontend
@@ -252,9 +251,9 @@ def test_a_training_checkpoint_is_read_whole_without_running_its_code():
         [output.kl.mean(), output.audio], [kl, audio[0]], atol=1e-4, rtol=1e-4
     )
 
-    weights = weights_of(find_model("epoch=1.ckpt").checkpoint, "discriminator", False)
+    weights = extract_weights(find_model("epoch=1.ckpt").checkpoint, "discriminator", False)
     discriminators = {"scale": VitsScaleDiscriminator(), "period": MultiPeriodDiscriminator()}
-    fold(torch.nn.ModuleDict(discriminators)).load_state_dict(weights)
+    fold_parametrizations(torch.nn.ModuleDict(discriminators)).load_state_dict(weights)
     audio = torch.randn(1, 2310)
     scores = [
         item[-1].flatten()

@@ -13,7 +13,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from lt_tts import Seq2SeqModule, UserError
 from lt_tts.metrics import Wav2VecDistances
-from tests.cli.commands import ROOT, TRAIN, command, metric, run, tiny, weights_in
+from tests.cli.commands import ROOT, TRAIN, command, load_weights, metric, run, tiny
 from tests.voices import train_voice
 
 pytestmark = [pytest.mark.peers, pytest.mark.usefixtures("online")]
@@ -57,7 +57,7 @@ def test_wav2vec_distances_grow_with_noise():
 def test_validation_on_two_ranks_matches_evaluate():
     options = ["model.scores=[mel_l1,frechet_w2v,kernel_w2v]", "data.validation_size=3"]
     run([*TRAIN, *tiny(*options, "run_dir=run", "trainer.devices=2")])
-    assert all(name.startswith(("generator.", "discriminator.")) for name in weights_in("run"))
+    assert all(name.startswith(("generator.", "discriminator.")) for name in load_weights("run"))
     arguments = ["--scores", "frechet_w2v,kernel_w2v", "--max-seconds", 0.5, "--json"]
     [model] = json.loads(command("evaluate", "run", *arguments).out)["models"]
     for name in ("frechet_w2v", "kernel_w2v"):

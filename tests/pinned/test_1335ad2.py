@@ -87,8 +87,8 @@ def scripted_whisper(monkeypatch):
     [left_out] = csv.DictReader(Path("prepared/left_out.csv").read_text().splitlines())
     transcripts = iter([first, left_out["heard"], last])
     monkeypatch.setattr(Whisper, "__init__", lambda *_, **__: None)
-    monkeypatch.setattr(Whisper, "code_of", lambda *_: "en")
-    monkeypatch.setattr(Whisper, "language_of", lambda *_: "en")
+    monkeypatch.setattr(Whisper, "get_language_code", lambda *_: "en")
+    monkeypatch.setattr(Whisper, "detect_language", lambda *_: "en")
     monkeypatch.setattr(Whisper, "transcribe", lambda *_, **__: next(transcripts))
 
 

@@ -49,8 +49,8 @@ def transcribe(_whisper, sound, *_):
 def replace_whisper(monkeypatch):
     """Replace Whisper with a fake that needs no download."""
     monkeypatch.setattr(Whisper, "__init__", lambda *_, **__: None)
-    monkeypatch.setattr(Whisper, "code_of", lambda *_: "en")
-    monkeypatch.setattr(Whisper, "language_of", lambda *_: "en")
+    monkeypatch.setattr(Whisper, "get_language_code", lambda *_: "en")
+    monkeypatch.setattr(Whisper, "detect_language", lambda *_: "en")
     monkeypatch.setattr(Whisper, "transcribe", transcribe)
 
 

@@ -23,7 +23,7 @@ from wyoming.info import Describe, Info
 from wyoming.tts import Synthesize, SynthesizeVoice
 
 from lt_tts import load
-from lt_tts.audio.encoders import as_pcm
+from lt_tts.audio.writing import to_pcm16
 from tests.cli.commands import Process, command
 
 KEY = "secret"
@@ -53,7 +53,7 @@ def speech(server, text="Bad cab. Ace.", client=None, **options):
 
 
 def expected_pcm(server, text, **options):
-    return as_pcm(server.voice.speak(text, speaker="low", **options)).tobytes()
+    return to_pcm16(server.voice.speak(text, speaker="low", **options)).tobytes()
 
 
 @pytest.mark.parametrize("name", ["mp3", "opus", "aac", "flac", "wav", "pcm"])

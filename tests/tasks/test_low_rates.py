@@ -8,7 +8,7 @@ import pytest
 
 from lt_tts import load
 from lt_tts.artifacts.models import find_model
-from lt_tts.audio.mel_config import MelConfig, for_recognition
+from lt_tts.audio.mel_config import MelConfig, recognition_mel_config
 from lt_tts.data.config import DataConfig
 from lt_tts.networks.generator_settings import fit_upsampling
 from lt_tts.training.recipes import load_recipe
@@ -45,7 +45,9 @@ def test_default_frame_sizes(rate, settings, expected):
 
 
 def test_recognizers_keep_their_own_frame_sizes():
-    mel = DataConfig(mel={"hop_length": 64}).mel_config(Counter([8000]), None, for_recognition)
+    mel = DataConfig(mel={"hop_length": 64}).mel_config(
+        Counter([8000]), None, recognition_mel_config
+    )
     assert frame_sizes(mel) == (256, 200, 64)
 
 

@@ -9,7 +9,7 @@ import torch
 
 import lt_tts
 from lt_tts.audio import MelTransform
-from lt_tts.data.batching.utterances import collate
+from lt_tts.data.datamodules import collate
 from tests.cli.commands import command, load_weights, metric
 from tests.cli.test_configs import compose_config, plan_config
 from tests.vocoders import tiny_vocoder, train_vocoder

@@ -140,9 +140,6 @@ def train_on_rank(config, folder):
     return weights, updated, metrics
 
 
-trained_on_a_rank = train_on_rank  # MOVED
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("model", TINY_VOCODERS)
 def test_two_ranks_in_bf16_stay_equal(model, two_ranks, tmp_path):

@@ -5,17 +5,17 @@ from pathlib import Path
 
 import pytest
 
-from lt_tts.metrics.vocoder_scores import PAIRED
+from lt_tts.metrics.vocoder_scores import PAIRED_METRICS
 from tests.cli.commands import metric
 from tests.cli.test_configs import compose_config, plan_config
 from tests.speech import DEMO_CLIPS, speech, write
-from tests.tasks.test_vocoder_recipes import trained_on_a_rank
+from tests.tasks.test_vocoder_recipes import train_on_rank
 from tests.vocoders import tiny_vocoder, train_vocoder
 
 ALL_METRICS = ("model.scores=null", "data.max_evaluation_seconds=2", "data.validation_size=3")
 
 
-@pytest.mark.parametrize("name", PAIRED)
+@pytest.mark.parametrize("name", PAIRED_METRICS)
 def test_each_metric_is_ranked_in_its_own_direction(name):
     plan = plan_config(compose_config(*tiny_vocoder("melgan", f"checkpoint.monitor=val/{name}"))[0])
     plan.checkpoints.choose_mode(plan.setup.module)
@@ -43,8 +43,8 @@ def test_two_ranks_report_the_same_metrics_as_one(two_ranks, tmp_path):
     train_vocoder("refined_vocos", "run_dir=one", *frozen)
     options = (*frozen, "trainer.devices=2", f"data.cache_dir={tmp_path}")
     config, _ = compose_config(*tiny_vocoder("refined_vocos", *options))
-    for _, _, metrics in two_ranks.run(trained_on_a_rank, config, tmp_path / "two"):
-        for name in PAIRED:
+    for _, _, metrics in two_ranks.run(train_on_rank, config, tmp_path / "two"):
+        for name in PAIRED_METRICS:
             assert metrics[f"val/{name}"] == pytest.approx(
                 metric("one", f"val/{name}")[1], rel=1e-4
             )

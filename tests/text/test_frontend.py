@@ -17,7 +17,7 @@ PANGRAM = "The quick brown fox, jumps over the lazy dog."
 def frontend(corpus=PANGRAM, **settings):
     """Build the frontend of a voice that was trained on the text `corpus`."""
     tokenizer = Tokenizer(**{"language": "en-us"} | settings)
-    table = SymbolTable.of([tokenizer.tokenize(tokenizer.normalize(corpus))])
+    table = SymbolTable.from_tokens([tokenizer.tokenize(tokenizer.normalize(corpus))])
     return TextFrontend(tokenizer, table, scripts_in([corpus]), longest=100)
 
 

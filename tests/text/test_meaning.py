@@ -94,4 +94,4 @@ def test_voice_locale_decides_date_order(source, date, voices):
     text = frontend(language="en").to_header()
     info = replace(info, text=text, imported_from=f"piper:{source}")
     voice = Voice(load(path)._network, info, torch.device("cpu"), path, None)
-    assert next(voice._frontend.read("3/5/2024")).text.startswith(date)
+    assert next(voice.frontend.read("3/5/2024")).text.startswith(date)

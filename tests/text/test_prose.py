@@ -14,7 +14,7 @@ from lt_tts.text.markdown import markdown_paragraphs
 from lt_tts.text.prose import plain_paragraphs
 from tests.cli.commands import command
 from tests.text.test_frontend import frontend
-from tests.voices import heard
+from tests.voices import recognize_tones
 
 
 def texts(paragraphs):
@@ -147,11 +147,13 @@ def test_markdown_needs_its_suffix_or_flag(voices, monkeypatch):
     assert [read_transcript(Path(name)) for name in ("a.txt", "a.MD")] == [text, "bad"]
 
     voice = load(model)
-    assert "cab" in heard(voice.speak(text, speaker="low"))
-    assert heard(voice.speak(text, speaker="low", markdown=True)) == "bad"
+    assert "cab" in recognize_tones(voice.speak(text, speaker="low"))
+    assert recognize_tones(voice.speak(text, speaker="low", markdown=True)) == "bad"
     command("speak", model, "--text-file", "a.MD", "-o", "a.wav", "--speaker", "low")
     command("speak", model, "--file", "list.csv", "--markdown", "-o", "out", "--speaker", "low")
-    assert [heard(soundfile.read(name)[0]) for name in ("a.wav", "out/one.wav")] == ["bad"] * 2
+    assert [recognize_tones(soundfile.read(name)[0]) for name in ("a.wav", "out/one.wav")] == [
+        "bad"
+    ] * 2
 
 
 def test_chapter_has_longer_pauses_and_is_decoded_like_any_text(voices, monkeypatch):
@@ -163,7 +165,7 @@ def test_chapter_has_longer_pauses_and_is_decoded_like_any_text(voices, monkeypa
     assert [paragraph - sentence, heading - sentence] == [4000, 8000]
     Path("chapter.md").write_bytes("# B\u00e9d\r\n\r\n*cab*".encode("utf-8-sig"))
     command(*speak, "--text-file", "chapter.md", "-o", "book.flac")
-    assert heard(soundfile.read("book.flac")[0]) == "bedcab"
+    assert recognize_tones(soundfile.read("book.flac")[0]) == "bedcab"
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO("B\u00e9d. Cab".encode("utf-16"))))
     assert command(*speak, "-", "--dry-run").out == "B\u00e9d.\nCab\n"
     assert "--text-file" in command(*speak, "chapter.md", "-o", "a.wav", status=2).err

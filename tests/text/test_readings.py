@@ -67,7 +67,7 @@ def test_minus_sign_is_spoken(language, word):
 
 def test_kanji_are_reported_and_not_described(caplog):
     tokenizer = Tokenizer(language="ja", phonemes=True)
-    table = SymbolTable.of([tokenizer.tokenize("あい")])
+    table = SymbolTable.from_tokens([tokenizer.tokenize("あい")])
     [sentence] = TextFrontend(tokenizer, table, ["HIRAGANA", "CJK"], 99).read("あ漢い")
     assert "漢" not in sentence.text
     assert "CJK UNIFIED IDEOGRAPH-6F22" in caplog.text
@@ -98,13 +98,13 @@ def test_training_reports_what_espeak_cannot_read(language, text, status, messag
 
 def test_phoneme_transcripts_train_as_written():
     train_voice("conv_voice", *write_corpus("tʰˈa T*", "kʷˈa t"), "data.text.phonemes=true")  # noqa: RUF001
-    [sentence] = load("run")._frontend.read("Ttʰ*kʷ")
+    [sentence] = load("run").frontend.read("Ttʰ*kʷ")
     assert sentence.encoded.symbols[1:-1] == list("Ttʰ*kʷ")
 
 
 def test_turkish_capitals_are_lowercased():
     train_voice("conv_voice", *write_corpus("ışık iş", "kış şiş"))  # noqa: RUF001
-    assert load("run")._frontend.tokenizer.tokenize("IŞIK İŞ") == "ışık iş"  # noqa: RUF001
+    assert load("run").frontend.tokenizer.tokenize("IŞIK İŞ") == "ışık iş"  # noqa: RUF001
 
 
 def test_run_resumes_after_normalization_changes(monkeypatch):

@@ -10,7 +10,7 @@ import torch
 
 import lt_tts
 from lt_tts.artifacts.models import find_model
-from tests.cli.commands import ROOT, command, metric, weights_in
+from tests.cli.commands import ROOT, command, load_weights, metric
 from tests.engine.toys import assert_close
 
 DENOISER = ("model=denoiser", "data=noisy")
@@ -34,7 +34,7 @@ def assert_resumes_exactly(*overrides, steps):
     train(*overrides, "run_dir=whole", steps=steps)
     for limit in (3, steps):
         train(*overrides, "run_dir=run", steps=limit)
-    whole, resumed = weights_in("whole"), weights_in("run")
+    whole, resumed = load_weights("whole"), load_weights("run")
     assert all(torch.equal(whole[name], resumed[name]) for name in whole)
 
 
@@ -63,7 +63,7 @@ def test_two_devices_take_the_same_steps():
         "trainer.devices=2",
         "data.batch_size=2",
     )
-    assert_close(weights_in("one"), weights_in("two"))
+    assert_close(load_weights("one"), load_weights("two"))
 
 
 def test_a_module_that_makes_its_own_networks_and_a_data_module():
@@ -88,7 +88,7 @@ class Data(lightning.LightningDataModule):
     logger = "+logger._target_=lightning.pytorch.loggers.CSVLogger", "+logger.save_dir=csv"
     assert "The best val/generator_loss" in train("model=gan", "data=ones", *logger).out
     weight = lt_tts.load("runs/gan-ones", trust=True).weight
-    assert torch.equal(weight, weights_in("runs/gan-ones")["generator.weight"])
+    assert torch.equal(weight, load_weights("runs/gan-ones")["generator.weight"])
     assert "val/generator_loss" in next(Path("csv").rglob("metrics.csv")).read_text()
 
 

@@ -13,9 +13,9 @@ import pytest
 import soundfile
 
 import lt_tts
-from lt_tts.audio.encoders import as_pcm
+from lt_tts.audio.writing import to_pcm16
 from tests.cli.commands import ROOT, Process, command, train
-from tests.voices import heard
+from tests.voices import recognize_tones
 
 MEL = "data.mel={n_fft:512,hop_length:128,n_mels:64}"
 TEXT = "bad ace"
@@ -87,14 +87,14 @@ def high_frequency_share(samples):
 def test_controls_become_flags(project):
     model = project / "even"
     plain = speak(model)
-    assert heard(plain) == "badace"
+    assert recognize_tones(plain) == "badace"
     brighter = speak(model, "--brightness", "1.5")
     darker = speak(model, "--brightness=-1.5")
     assert high_frequency_share(darker) < high_frequency_share(plain)
     assert high_frequency_share(plain) < high_frequency_share(brighter)
 
     voice = lt_tts.load(model, trust=True)
-    assert np.array_equal(brighter, as_pcm(voice.speak(TEXT, speaker="low", brightness=1.5)))
+    assert np.array_equal(brighter, to_pcm16(voice.speak(TEXT, speaker="low", brightness=1.5)))
     flags_first = ["--brightness", "1.5", "--trust", model, "--speaker=low", TEXT]
     command("speak", *flags_first, "-o", "again.wav")
     assert np.array_equal(brighter, soundfile.read("again.wav", dtype="int16")[0])
@@ -201,6 +201,6 @@ def test_server_gives_its_vocoder_only_to_the_voice_that_needs_one(project, tone
             )
             served, _ = soundfile.read(io.BytesIO(response.content), dtype="int16")
             voice = lt_tts.load(project / name, vocoder=vocoder, trust=True)
-            assert np.array_equal(served, as_pcm(voice.speak(TEXT, speaker="low")))
+            assert np.array_equal(served, to_pcm16(voice.speak(TEXT, speaker="low")))
         server.popen.send_signal(signal.SIGTERM)
         assert "Traceback" not in server.finish(-signal.SIGTERM)

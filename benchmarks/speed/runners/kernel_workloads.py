@@ -15,7 +15,7 @@ from lt_tts.artifacts.registry import build_network
 from lt_tts.artifacts.weights import fold_parametrizations
 from lt_tts.nn.cpu import cpu_kernels
 from lt_tts.runtime import keep_freed_memory
-from lt_tts.text.symbol_types import SOUND
+from lt_tts.text.symbols import SOUND
 
 #: Does one round of work, and returns its amount.
 Work = Callable[[], float]

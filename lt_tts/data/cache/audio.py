@@ -113,9 +113,6 @@ def corpus_cache_folder(paths: Sequence[Path], root: Path) -> Path:
     return root / digest(*(str(path.resolve()) for path in paths))
 
 
-folder_for = corpus_cache_folder  # MOVED
-
-
 def cache_audio(
     corpus: Corpus, checksums: np.ndarray, settings: AudioPreprocessing, folder: Path
 ) -> tuple[CachedAudio, Packed[Clip], Iterator[Scan]]:

@@ -80,9 +80,6 @@ def lock_folder(folder: Path) -> Iterator[None]:
         ) from error
 
 
-locked = lock_folder  # MOVED
-
-
 class Records:
     """A table whose rows are looked up by key, as in `records[keys]`. The keys must be present.
 

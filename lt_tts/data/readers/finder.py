@@ -44,9 +44,6 @@ def strip_audio_suffix(name: str) -> str:
     return name
 
 
-without_audio_suffix = strip_audio_suffix  # MOVED
-
-
 def file_stem(file: str) -> str:
     """Return the decoded name of an audio file, without its folder or suffix."""
     return strip_audio_suffix(decode_file_name(file.rpartition(os.sep)[2]))
@@ -105,8 +102,6 @@ class AudioFinder:
             if file:
                 return file
         return None
-
-    nearby = find_nearby  # MOVED
 
     def find_anywhere(self, name: str) -> str | None:
         """Find a file nearby, or else at any depth, preferring the best match of its folders."""

@@ -117,7 +117,7 @@ def is_prompts(text: TextFile) -> bool:
 def read_prompts(text: TextFile) -> Listing:
     """Parse Festival prompts, which CMU ARCTIC uses. Each row has the form `( id "text" )`."""
     rows = []
-    for where, line in text.filled():
+    for where, line in text.nonblank_lines():
         match = _PROMPT.fullmatch(line)
         if match:
             rows.append(Row(where, match["id"], match["text"].replace('\\"', '"').strip()))
@@ -178,7 +178,7 @@ def _read_kaldi_table(path: Path, duplicates: list[Row]) -> _KaldiTable | None:
     if not path.is_file():
         return None
     table: _KaldiTable = {}
-    for where, line in read_lines(path).filled():
+    for where, line in read_lines(path).nonblank_lines():
         key, *rest = line.split(maxsplit=1)
         if key in table:
             message = f"the id {key!r} was used at {table[key].where}. Rename or remove one."

@@ -29,8 +29,6 @@ class Row:
     span: Span | None = None
     error: str | None = None
 
-    fault = property(lambda self: self.error)  # MOVED
-
 
 @dataclass
 class Listing:

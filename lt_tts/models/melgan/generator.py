@@ -21,6 +21,9 @@ _KERNEL_SIZE = 7
 class _MelGANBase(Generator):
     """A stack of stages that upsample, halve the channels and apply dilated residual blocks."""
 
+    # This argument affects only the initial weights.
+    free_settings = ("identity_shortcuts",)
+
     def __init__(
         self,
         n_mels: int,

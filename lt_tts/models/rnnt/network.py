@@ -193,8 +193,8 @@ class Transducer(TransducerNetwork):
         require_whole("predictor_layers", predictor_layers)
         require_whole("joint_width", joint_width)
         require_whole("tail_frames", tail_frames, 0)
-        require_number("dropout", dropout, most=0.9)
-        require_number("predictor_dropout", predictor_dropout, most=0.9)
+        require_number("dropout", dropout, maximum=0.9)
+        require_number("predictor_dropout", predictor_dropout, maximum=0.9)
 
         self._tail_frames = tail_frames
         encoder_layers = (lower_layers, upper_layers)

@@ -101,7 +101,7 @@ class Tacotron2(AcousticNetwork):
         super().__init__(n_symbols, n_speakers, n_mels, width)
         require_whole("reduction", reduction)
         require_whole("postnet_layers", postnet_layers, 2)
-        require_number("guide_width", guide_width, least=0.01)
+        require_number("guide_width", guide_width, minimum=0.01)
         require_number("max_seconds_per_symbol", max_seconds_per_symbol)
         if width % 2:
             raise UserError(f"width must be even; it is {width}.")
@@ -264,8 +264,6 @@ class Tacotron2(AcousticNetwork):
         forward, _ = left_outputs.chunk(2, dim=2)
         _, backward = right_outputs.chunk(2, dim=2)
         return torch.cat([forward, backward], dim=2) * mask[..., None]
-
-    _in_context = _run_encoder_lstm  # MOVED
 
     def _run_prenet(self, x: Tensor) -> Tensor:
         for layer in self.prenet:

@@ -72,7 +72,7 @@ class VitsTask(RestorableTask, GANModule):
 
     generator: Vits
     generator_loss_names = ("mel", "kl", "duration")
-    main_figures = ("mel", "kl", "duration", *SCORE_NAMES)
+    main_metrics = ("mel", "kl", "duration", *SCORE_NAMES)
     score_modes = SCORE_MODES
     speech_scores: SpeechScores | None = None
 

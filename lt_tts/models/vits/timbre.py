@@ -133,7 +133,7 @@ class TimbreFilter(nn.Module):
         super().__init__()
         require_whole("cepstra", cepstra)
         require_odd("kernel", kernel)
-        require_number("limit", limit, least=0.01)
+        require_number("limit", limit, minimum=0.01)
         self.limit = limit
         self.envelopes = EnvelopeAnalyzer(sample_rate, hop, output_hop, cepstra, band)
         self.hidden = nn.ModuleList(

@@ -23,7 +23,7 @@ class PiperTokenizer(Tokenizer):
             normalized = super().tokenize(normalized)
         return unicodedata.normalize("NFD", normalized)
 
-    def least_frames(self, tokens: str) -> int:
+    def min_frames(self, tokens: str) -> int:
         # Every id of `PiperTable.sequence` needs a frame, including the blanks, start and end.
         return 2 * len(tokens) + 3
 

@@ -74,6 +74,11 @@ class RefinedVocosGenerator(VocosGenerator):
         self._natural_log_scale = config.nats
         self.context_frames += rounds * math.ceil(config.n_fft / config.hop_length - 1)
 
+    @property
+    def matches_input_mels(self) -> bool:
+        """Whether the output is forced to have the input's mels, including any errors in them."""
+        return self._rounds > 0
+
     def forward(self, mel: Tensor) -> Tensor:
         """Turn mels (batch, n_mels, frames) into audio (batch, frames * hop_length)."""
         target = mel.mT * self._natural_log_scale  # (batch, frames, n_mels)

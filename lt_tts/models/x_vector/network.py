@@ -54,7 +54,7 @@ class XVector(RecognitionNetwork):
         for dilation in dilations:
             require_whole("a dilation", dilation)
         require_odd("kernel", kernel)
-        require_number("dropout", dropout, most=0.9)
+        require_number("dropout", dropout, maximum=0.9)
 
         self.input = nn.Linear(n_mels, width)
         self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in dilations)

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from lt_tts.audio.stft import reflect
+from lt_tts.audio.stft import reflect_pad
 from lt_tts.nn.activation import leaky_relu
 from lt_tts.nn.cpu.switch import (
     has_slow_matmul,
@@ -153,7 +153,7 @@ def _activate(x: Tensor, slope: float | None) -> Tensor:
 def _pad_by_reflection(x: Tensor, padding: int) -> Tensor:
     """Pad both ends of `x` (batch, channels, time), keeping a channels-last layout."""
     if not _runs_channels_last(x):
-        return reflect(x, padding, padding)
+        return reflect_pad(x, padding, padding)
     # Only 2D padding keeps that layout, so treat the signal as an image of one row.
     image = x.mT[:, None].permute(0, 3, 1, 2)
     return functional.pad(image, (padding, padding, 0, 0), "reflect").squeeze(2)

@@ -6,7 +6,7 @@ from itertools import pairwise
 from torch import Tensor, nn
 
 from lt_tts.artifacts.registry import register_network
-from lt_tts.audio.stft import reflect
+from lt_tts.audio.stft import reflect_pad
 from lt_tts.errors import require_whole
 from lt_tts.nn.cpu.discriminator_layers import DiscriminatorConv2d
 from lt_tts.nn.discriminators.layers import SubDiscriminator, add_scores_to_features
@@ -46,7 +46,7 @@ class MultiPeriodDiscriminator(nn.Module):
         """Return `[*feature_maps, scores]` for each period, from audio (batch, samples)."""
         outputs = []
         for period, discriminator in zip(self._periods, self.judges, strict=True):
-            padded = reflect(audio[:, None], 0, -audio.shape[1] % period)
+            padded = reflect_pad(audio[:, None], 0, -audio.shape[1] % period)
             features = discriminator(padded.unflatten(2, (-1, period)))
             outputs.append(add_scores_to_features(features[self._first_feature :]))
         return outputs

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.utils.parametrizations import weight_norm
 
 from lt_tts.artifacts.registry import register_network
-from lt_tts.audio.stft import USUAL_RESOLUTIONS, reflect, require_resolutions
+from lt_tts.audio.stft import DEFAULT_RESOLUTIONS, reflect_pad, require_resolutions
 from lt_tts.errors import require_whole
 from lt_tts.nn.discriminators.layers import (
     SubDiscriminator,
@@ -34,7 +34,7 @@ class MultiResolutionDiscriminator(nn.Module):
 
     def __init__(
         self,
-        resolutions: Sequence[Sequence[int]] = USUAL_RESOLUTIONS,
+        resolutions: Sequence[Sequence[int]] = DEFAULT_RESOLUTIONS,
         channels: int = 32,
     ) -> None:
         super().__init__()
@@ -123,7 +123,7 @@ def _compute_stft(
 ) -> Tensor:
     """Return the complex spectrogram (batch, frequencies, frames), without autocast."""
     with torch.autocast(audio.device.type, enabled=False):
-        padded = reflect(audio, padding, padding)
+        padded = reflect_pad(audio, padding, padding)
         return torch.stft(
             padded, n_fft, hop_length, len(window), window, center=False, return_complex=True
         )

@@ -61,9 +61,6 @@ class MelDataset:
         return example
 
 
-Examples = MelDataset  # MOVED
-
-
 def encode_line(line: Line, table: SymbolTable) -> dict[str, Any]:
     """Return the entries that every voice's examples have: `id`, `symbols`, `timing`, `speaker`."""
     _, ids, symbol_types = table.sequence(line.tokens)
@@ -78,7 +75,7 @@ def encode_line(line: Line, table: SymbolTable) -> dict[str, Any]:
 class SynthesisData(UtteranceData):
     """Base class for the data modules of voices, whose examples include those of `encode_line`."""
 
-    def _to_sample(self, examples: list[Any]) -> Any:
+    def _collate_for_sampling(self, examples: list[Any]) -> Any:
         """Return each example's text as a batch of one, by id, which a voice's `sample` takes."""
         batches = {}
         for example in examples:
@@ -107,10 +104,10 @@ class VoiceData(SynthesisData):
         corpus = self._corpus
         return MelDataset(lines, corpus.features, corpus.frontend.table, self._median_pitch)
 
-    def frames_of(self, line: Line) -> int:
+    def count_frames(self, line: Line) -> int:
         return line.frames
 
-    def typical_frames(self) -> tuple[Tensor, Tensor]:
+    def calibration_frames(self) -> tuple[Tensor, Tensor]:
         """Return a sample of training frames: log-mels (frames, bins) and log pitch (frames,)."""
         examples = list(self.examples(self._calibration_lines))
         mel = torch.cat([example["mel"] for example in examples])

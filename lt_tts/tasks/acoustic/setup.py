@@ -48,7 +48,7 @@ def set_up(request: TaskRequest) -> TaskSetup:
     module.speech_scores = SpeechScores.from_request(request, corpus)
     request.load_initial(module, symbols=symbols, speakers=corpus.speakers)
     if _needs_calibration(request, network, mel):
-        network.calibrate(mel, *data.typical_frames())
+        network.calibrate(mel, *data.calibration_frames())
 
     return TaskSetup(
         module=module,
@@ -75,6 +75,6 @@ def _needs_calibration(request: TaskRequest, network: AcousticNetwork, mel: MelC
         return True
     saved = base_model.networks.get("network", {})
     current = request.networks["network"]
-    keys = ("name", *getattr(network, "calibration_settings", ()))
+    keys = ("name", *network.calibration_settings)
     # A setting that is absent, null or 0 means in each case that the part is left out.
     return any((saved.get(key) or None) != (current.get(key) or None) for key in keys)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from lt_tts.audio.mel_config import MelConfig, for_recognition
+from lt_tts.audio.mel_config import MelConfig, recognition_mel_config
 from lt_tts.data.cache.audio import CachedAudio, Clip
 from lt_tts.data.config import DataConfig
 from lt_tts.data.recordings import Recordings
@@ -51,7 +51,7 @@ class ClassifierCorpus:
 
     def __init__(self, config: DataConfig, inherited_mel: MelConfig | None) -> None:
         self._label = config.label
-        self.recordings = Recordings.prepare(config, inherited_mel, self, for_recognition)
+        self.recordings = Recordings.prepare(config, inherited_mel, self, recognition_mel_config)
         split = self.recordings.split
 
         counts = Counter(self.get_label(clip.utterance) for clip in split.train)
@@ -85,7 +85,9 @@ class ClassifierCorpus:
                 self._label,
             )
 
-    def faults(self, corpus: Corpus, clips: Sequence[Clip], audio: CachedAudio) -> dict[Clip, str]:
+    def find_errors(
+        self, corpus: Corpus, clips: Sequence[Clip], audio: CachedAudio
+    ) -> dict[Clip, str]:
         """Return a message for each clip that has no label."""
         return {
             clip: f"{clip.utterance.id} has no {self._label}. Fill it in, or remove it."

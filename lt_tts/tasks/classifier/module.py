@@ -12,8 +12,7 @@ from torchmetrics import Metric
 from torchmetrics.classification import MulticlassAccuracy
 
 from lt_tts.engine import ConfusionMatrix, Losses, Seq2SeqModule, Table
-from lt_tts.engine.media import Media
-from lt_tts.engine.publishing import publish_media
+from lt_tts.engine.media import Media, log_media
 from lt_tts.engine.seq2seq import DEFAULT_OPTIMIZER
 from lt_tts.engine.terms import at_least_float32
 from lt_tts.engine.update_config import OptimizerFactory
@@ -130,7 +129,7 @@ class ClassifierTask(Seq2SeqModule):
 
     def on_test_end(self) -> None:
         """Set `report`, and save and log it with the confusion matrix."""
-        counts = self._lifecycle.ranks.gathered(self._confusion_counts)
+        counts = self._lifecycle.ranks.all_gather(self._confusion_counts)
         confusion = Confusion(self.classes, counts)
         self._confusion_counts = Counter()
         self.report = Table(COLUMNS, confusion.rows())
@@ -143,7 +142,7 @@ class ClassifierTask(Seq2SeqModule):
             "classes": self.report,
             "confusion": ConfusionMatrix(*confusion.matrix()),
         }
-        publish_media(media, folder, self.trainer.loggers, self.global_step, "test")
+        log_media(media, folder, self.trainer.loggers, self.global_step, "test")
         rows = self.report.rows
         if len(rows) > _MAX_PRINTED_ROWS:
             rows = rows[-1:]  # The last row is the average.

@@ -78,7 +78,9 @@ class RecognizerCorpus:
         self._tokenizer = choose_tokenizer(self._config, texts, base_tokenizer)
         check_languages(self._config, corpus, self._tokenizer)
 
-    def faults(self, corpus: Corpus, clips: Sequence[Clip], audio: CachedAudio) -> dict[Clip, str]:
+    def find_errors(
+        self, corpus: Corpus, clips: Sequence[Clip], audio: CachedAudio
+    ) -> dict[Clip, str]:
         """Normalize the transcripts. A recognizer rejects no clip, so the result is empty."""
         texts = [utterance.text or "" for utterance in corpus.utterances]
         tokenized = tokenize_all(texts, self._tokenizer, audio.path.parent)
@@ -95,12 +97,12 @@ class RecognizerCorpus:
         # A small corpus may lack symbols that the base model can already write.
         if self._base_alphabet:
             texts += self._base_alphabet.symbols[1:]
-        return Alphabet.of(self._tokenizer, texts)
+        return Alphabet.from_transcripts(self._tokenizer, texts)
 
     def _warn_about_unknown_symbols(self) -> None:
         split = self.recordings.split
         held_out_texts = self._get_transcripts([*split.validation, *split.test])
-        held_out_symbols = Alphabet.of(self._tokenizer, held_out_texts).symbols
+        held_out_symbols = Alphabet.from_transcripts(self._tokenizer, held_out_texts).symbols
         unknown = sorted(set(held_out_symbols) - set(self.alphabet.symbols))
         if unknown:
             log.warning(

@@ -8,11 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from lt_tts.audio import MelTransform
-from lt_tts.engine import Audio, GANModule, Generated, Heatmaps, Losses, scoring
+from lt_tts.engine import Audio, GANModule, Generated, Heatmaps, Losses, report
 from lt_tts.losses.spectral import SubBandLoss
 from lt_tts.metrics import Wav2VecDistances
-from lt_tts.metrics.base import AudioMetric
-from lt_tts.metrics.vocoder_scores import OF_SETS
+from lt_tts.metrics.vocoder_scores import DISTRIBUTION_METRICS, AudioMetric
 from lt_tts.tasks.base import RestorableTask, build_saved_network
 from lt_tts.tasks.spec import TaskRequest
 
@@ -58,7 +57,7 @@ class VocoderTask(RestorableTask, GANModule):
         engine_options: More arguments of `GANModule`.
     """
 
-    main_figures = ("mel_l1", "stoi", "pesq", "pitch_error")
+    main_metrics = ("mel_l1", "stoi", "pesq", "pitch_error")
 
     def __init__(
         self,
@@ -81,6 +80,7 @@ class VocoderTask(RestorableTask, GANModule):
         if distances is not None:
             self.score_metrics["distances"] = distances
         self._needs_bands = any(isinstance(loss, SubBandLoss) for loss in losses)
+        self._last_input_mel: tuple[Tensor, tuple[int, int], Tensor] | None = None
 
     @classmethod
     def _rebuild(cls, request: TaskRequest) -> Self:
@@ -92,18 +92,37 @@ class VocoderTask(RestorableTask, GANModule):
 
     def generate(self, batch: Batch) -> Generated:
         """Generate audio, (batch, samples), from the mels of the batch's crops."""
-        if "mel" in batch:
-            mel = batch["mel"]
-        elif "context" in batch:
-            mel = self.mel.without_padding(batch["context"])
-        else:
-            frames = batch["audio"].shape[1] // self.mel.config.hop_length
-            mel = self.mel(batch["audio"])[..., :frames]
-        mel = self.mel.standardized(mel)  # (batch, bins, frames)
+        mel = self._input_mel(batch)
         if not self._needs_bands:
             return Generated(self.generator(mel), batch["audio"], mel)
         fake, bands = self.generator(mel, with_bands=True)
         return Generated(fake, batch["audio"], mel, {"bands": bands})
+
+    def _input_mel(self, batch: Batch) -> Tensor:
+        """Return the generator's input, (batch, bins, frames).
+
+        A step may generate twice from one batch. Both calls get the same tensor, which is how the
+        engine knows on a GPU that the discriminator's pass over the real audio can be reused.
+        """
+        key = next(key for key in ("mel", "context", "audio") if key in batch)
+        source = batch[key]
+        is_cacheable = self.training and not source.is_inference() and not source.requires_grad
+        if is_cacheable and self._last_input_mel:
+            last_source, last_version, last_mel = self._last_input_mel
+            if last_source is source and last_version == (source._version, last_mel._version):
+                return last_mel
+
+        if key == "mel":
+            mel = source
+        elif key == "context":
+            mel = self.mel.without_padding(source)
+        else:
+            mel = self.mel(source)[..., : source.shape[1] // self.mel.config.hop_length]
+        mel = self.mel.standardized(mel)
+        self._last_input_mel = None
+        if is_cacheable and not mel.is_inference():
+            self._last_input_mel = (source, (source._version, mel._version), mel)
+        return mel
 
     def generator_losses(self, batch: Batch, generated: Generated) -> Losses:
         """Return the losses that compare the generated audio with the real audio."""
@@ -138,8 +157,8 @@ class VocoderTask(RestorableTask, GANModule):
     def higher_is_better(self, name: str) -> bool | None:
         """Return whether a higher value of the metric `name` is better, or None if unknown."""
         if name in self.metrics:
-            return scoring.higher_is_better(self.metrics, name)
-        if name in OF_SETS:
+            return report.higher_is_better(self.metrics, name)
+        if name in DISTRIBUTION_METRICS:
             return False
         return super().higher_is_better(name)
 

@@ -15,21 +15,20 @@ from lt_tts.artifacts.models import find_model
 from lt_tts.audio import MelConfig
 from lt_tts.data.cache.audio import CachedAudio, Clip
 from lt_tts.data.cache.features import cache_features
-from lt_tts.data.cache.store import Entry, Records, Store, Values, digest, locked
+from lt_tts.data.cache.store import Entry, Records, Store, Values, digest, lock_folder
 from lt_tts.data.config import DataConfig, TextSettings
 from lt_tts.data.datamodules import collate
 from lt_tts.data.recordings import Recordings
 from lt_tts.data.transcripts import Transcripts
 from lt_tts.data.utterance import Corpus
-from lt_tts.data.voice_corpus import Line, speaker_of
-from lt_tts.engine.seeding import preserved_random_state, reseed
+from lt_tts.data.voice_corpus import Line, speaker_name
+from lt_tts.engine.seeding import preserve_random_state, reseed
 from lt_tts.errors import UserError, format_list
-from lt_tts.inference.loading import network_of
-from lt_tts.inference.pairing import mel_mismatches
+from lt_tts.inference.loading import load_network
+from lt_tts.inference.vocoder import describe_mel_mismatches
 from lt_tts.networks.acoustic import AcousticNetwork
-from lt_tts.tasks.acoustic.data import Examples
-from lt_tts.text.frontend import TextFrontend
-from lt_tts.text.symbols import name_of
+from lt_tts.tasks.acoustic.data import MelDataset
+from lt_tts.text.symbols import describe_symbol
 
 _CACHE_VERSION = 1
 _BATCH_SIZE = 16
@@ -76,14 +75,14 @@ class MelPredictor:
         voice = find_model(str(config.mels_from))
         if voice.info.kind != "voice":
             raise UserError(f"data.mels_from: {voice.path} is not a voice. Give one that is.")
-        self._network = network_of(voice, trust)
+        self._network = load_network(voice, trust)
         if not isinstance(self._network, AcousticNetwork):
             raise UserError(f"data.mels_from: {voice.path} gives audio, and needs no vocoder.")
         self.mel = voice.info.mel_config
         self.fingerprint = weights_digest(voice.checkpoint, "network")
         self._path = voice.path
         self._speakers = voice.info.speakers
-        self._frontend = TextFrontend.from_header(voice.info.text)
+        self._frontend = self._network.frontend_class.from_header(voice.info.text)
 
         # The transcripts are tokenized as the voice's own were.
         tokenizer = self._frontend.tokenizer
@@ -96,7 +95,7 @@ class MelPredictor:
 
     def begin(self, corpus: Corpus, mel: MelConfig) -> None:
         """Check the mel settings and the transcripts before any audio is read."""
-        mismatches = mel_mismatches(self.mel, mel)
+        mismatches = describe_mel_mismatches(self.mel, mel)
         if mismatches:
             raise UserError(
                 f"data.mels_from: {self._path} makes other mels than this vocoder takes:\n"
@@ -105,9 +104,11 @@ class MelPredictor:
             )
         self._transcripts.begin(corpus, mel)
 
-    def faults(self, corpus: Corpus, clips: Sequence[Clip], audio: CachedAudio) -> dict[Clip, str]:
+    def find_errors(
+        self, corpus: Corpus, clips: Sequence[Clip], audio: CachedAudio
+    ) -> dict[Clip, str]:
         """Return a message for each clip whose text or speaker the voice cannot use."""
-        problems = self._transcripts.faults(corpus, clips, audio)
+        problems = self._transcripts.find_errors(corpus, clips, audio)
         known_symbols = set(self._frontend.table.symbols)
         for clip in clips:
             if clip in problems:
@@ -115,9 +116,9 @@ class MelPredictor:
             name = clip.utterance.id
             unknown_symbols = sorted(set(self._transcripts.tokens[name]) - known_symbols)
             if unknown_symbols:
-                symbols = format_list(map(name_of, unknown_symbols))
+                symbols = format_list(map(describe_symbol, unknown_symbols))
                 problems[clip] = f"{name} holds symbols that the voice never saw: {symbols}."
-            elif len(self._speakers) > 1 and speaker_of(clip) not in self._speakers:
+            elif len(self._speakers) > 1 and speaker_name(clip) not in self._speakers:
                 problems[clip] = f"{name} has a speaker whom the voice lacks."
         return problems
 
@@ -129,7 +130,7 @@ class MelPredictor:
         }
         clips = sorted(clips_by_key.values(), key=lambda clip: (clip.length, _cache_key(clip)))
         keys = np.array([_cache_key(clip) for clip in clips], np.uint64)
-        examples = Examples(
+        examples = MelDataset(
             [self._make_line(clip) for clip in clips],
             cache_features(recordings.audio, clips, self.mel),
             self._frontend.table,
@@ -138,7 +139,7 @@ class MelPredictor:
 
         folder = recordings.audio.path.parent
         settings_digest = digest(_CACHE_VERSION, self.fingerprint, recordings.audio.settings)
-        with locked(folder):
+        with lock_folder(folder):
             store = Store(folder, f"predicted-{settings_digest}", keys)
             is_missing = ~store.records.has(keys)
             if is_missing.any():
@@ -148,12 +149,12 @@ class MelPredictor:
             return PredictedMels(Values(store.path), store.records, self.mel.n_mels, log_scale)
 
     def _make_line(self, clip: Clip) -> Line:
-        speaker = self._speakers.index(speaker_of(clip)) if len(self._speakers) > 1 else 0
+        speaker = self._speakers.index(speaker_name(clip)) if len(self._speakers) > 1 else 0
         tokens = self._transcripts.tokens[clip.utterance.id]
         return Line(clip, tokens, speaker, self.mel.frames_in(clip.length), None)
 
     def _predict_missing(
-        self, examples: Examples, is_missing: np.ndarray, device: torch.device
+        self, examples: MelDataset, is_missing: np.ndarray, device: torch.device
     ) -> Iterator[Entry]:
         """Yield a cache entry for each missing example.
 
@@ -166,7 +167,7 @@ class MelPredictor:
                 continue
             batch = collate([examples[index] for index in indices])
             inputs = {key: value.to(device) for key, value in batch.items() if key != "id"}
-            with torch.inference_mode(), preserved_random_state(device):
+            with torch.inference_mode(), preserve_random_state(device):
                 reseed(start, device)  # Some networks keep their dropout in eval mode.
                 mels = network(inputs).mel.cpu()
             if not mels.isfinite().all():

@@ -16,11 +16,16 @@ from lt_tts.artifacts.registry import find_network_class, instantiate
 from lt_tts.audio import MelConfig, MelTransform
 from lt_tts.data.config import DataConfig
 from lt_tts.data.recordings import Recordings
-from lt_tts.engine.modes import modes_kept
+from lt_tts.engine.module_state import preserve_modes
 from lt_tts.errors import UserError, construct, require_choice
 from lt_tts.losses.spectral import MelLoss, MultiResolutionSTFTLoss, SubBandLoss
 from lt_tts.metrics import Wav2VecDistances
-from lt_tts.metrics.vocoder_scores import OF_SETS, PAIRED, installed, require_scores
+from lt_tts.metrics.vocoder_scores import (
+    DISTRIBUTION_METRICS,
+    PAIRED_METRICS,
+    check_vocoder_metrics,
+    filter_installed,
+)
 from lt_tts.networks.generator_settings import (
     balanced_factors,
     fit_upsampling,
@@ -62,7 +67,7 @@ class VocoderSettings(EnsembleSettings):
     @field_validator("scores")
     @classmethod
     def _check_scores(cls, names: list[str] | None) -> list[str] | None:
-        require_scores("model.scores", names or [])
+        check_vocoder_metrics("model.scores", names or [])
         return names
 
 
@@ -130,9 +135,9 @@ def build_task(
     loss_weights = {name: weight for name, weight in all_weights.items() if weight is not None}
 
     score_names = _list_score_names(settings, request.checkpoint.monitor)
-    scores = {name: PAIRED[name](mel) for name in score_names if name in PAIRED}
+    scores = {name: PAIRED_METRICS[name](mel) for name in score_names if name in PAIRED_METRICS}
     distances = None
-    if any(name in OF_SETS for name in score_names):
+    if any(name in DISTRIBUTION_METRICS for name in score_names):
         arguments = {"sample_rate": mel.sample_rate, **settings.wav2vec.non_null()}
         distances = construct("model.wav2vec", Wav2VecDistances, arguments)
 
@@ -189,8 +194,10 @@ def _list_score_names(settings: VocoderSettings, monitor: str | None) -> list[st
     """Return the metrics to compute. The monitored one is always included, and comes first."""
     names = settings.scores
     if names is None:  # Every metric that is installed and needs no download.
-        names = installed(list(PAIRED))
-    monitored = [name for name in (*PAIRED, *OF_SETS) if monitor == f"val/{name}"]
+        names = filter_installed(list(PAIRED_METRICS))
+    monitored = [
+        name for name in (*PAIRED_METRICS, *DISTRIBUTION_METRICS) if monitor == f"val/{name}"
+    ]
     return list(dict.fromkeys([*monitored, *names]))
 
 
@@ -252,7 +259,7 @@ def _check_shapes(task: VocoderTask, description: Mapping[str, Any], segment_len
     """
     hop_length = task.mel.config.hop_length
     mel = torch.zeros(1, task.mel.config.n_mels, segment_length // hop_length)
-    with modes_kept(task):
+    with preserve_modes(task):
         task.eval()
         generated = task.generate({"mel": mel, "audio": torch.zeros(1, segment_length)})
         audio = generated.fake

@@ -69,7 +69,7 @@ class AdaptationData(SynthesisData):
     def examples(self, lines: Sequence[Example]) -> Any:
         return lines
 
-    def frames_of(self, line: Example) -> int:
+    def count_frames(self, line: Example) -> int:
         return line["frames"]
 
 

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from lt_tts.errors import UserError, first_sentence, suggestion
+from lt_tts.errors import UserError, first_sentence, suggest_choice
 
 SCHEME = "piper:"
 REPOSITORY = "rhasspy/piper-voices"
@@ -19,7 +19,7 @@ def download(name: str) -> tuple[Path, str]:
     """Download a voice with its config. Return the path of its .onnx and its model card's URL."""
     voices = catalogue()
     if name not in voices:
-        raise UserError(f"Piper has no voice called {name!r}. {suggestion(name, voices)}")
+        raise UserError(f"Piper has no voice called {name!r}. {suggest_choice(name, voices)}")
     graph_file = next(file for file in voices[name]["files"] if file.endswith(".onnx"))
     _download_file(f"{graph_file}.json")
     folder = graph_file.rpartition("/")[0]

@@ -13,7 +13,7 @@ from lt_tts.artifacts.locale import append_locale
 from lt_tts.artifacts.models import ModelFormat
 from lt_tts.artifacts.run_folder import ModelFile
 from lt_tts.audio.mel_config import MelConfig
-from lt_tts.errors import UserError, abridged
+from lt_tts.errors import UserError, format_list
 from lt_tts.models.vits.piper import files, hub
 from lt_tts.models.vits.piper.weights import infer_network_settings, rename_weights
 from lt_tts.models.vits.tokenizer import PiperTable
@@ -63,7 +63,7 @@ def read_voice(path: Path, source: str | None = None, model_card: str | None = N
     non_finite = [name for name, value in weights.items() if not value.isfinite().all()]
     if non_finite:
         raise UserError(
-            f"{path} holds NaN in {abridged(non_finite, 3)}. Download or copy it again."
+            f"{path} holds NaN in {format_list(non_finite, 3)}. Download or copy it again."
         )
 
     table = PiperTable(config.text["id_map"], network["n_symbols"])

@@ -1,1 +1,0 @@
-"""This package only forwards to the new modules."""  # MOVED

@@ -1,3 +1,0 @@
-"""Moved to lt_tts.engine.report."""
-
-from lt_tts.engine.report import higher_is_better  # noqa: F401  # MOVED
