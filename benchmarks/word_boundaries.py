@@ -19,7 +19,6 @@ from lt_tts.data.durations.textgrids import read_textgrid
 from lt_tts.data.readers import read_corpus
 from lt_tts.inference.loading import load_network
 from lt_tts.networks.parallel import ParallelNetwork
-from lt_tts.text.frontend import TextFrontend
 from lt_tts.text.symbols import SOUND
 
 
@@ -40,7 +39,7 @@ def main() -> None:
     model_file = find_model(options.model)
     network = load_network(model_file, trust=False)
     assert isinstance(network, ParallelNetwork), "Tacotron 2 learns no durations."
-    frontend = TextFrontend.from_header(model_file.info.text)
+    frontend = network.frontend_class.from_header(model_file.info.text)
     mel = model_file.info.mel_config
     errors: dict[str, list[np.ndarray]] = {"learned": [], "even pace": []}
     for utterance in read_corpus(options.corpus).utterances:

@@ -137,8 +137,8 @@ class VocoderSource:
         if unknown:
             raise UserError(
                 f"{self.config_path} has {format_list(unknown)}, which lt_tts does not know. If "
-                "that changes neither the mels nor the generator, remove it from a copy of the file, "
-                "and give the copy with --config."
+                "that changes neither the mels nor the generator, remove it from a copy of the "
+                "file, and give the copy with --config."
             )
 
     def require_hop(self, upsample_factors: Sequence[int], hop_length: int) -> None:
