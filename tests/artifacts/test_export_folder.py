@@ -46,7 +46,7 @@ def test_a_run_replaces_its_earlier_export_and_names_stale_graphs(fake_graphs):
 
 
 def test_a_different_model_is_refused_before_the_slow_part(fake_graphs, monkeypatch):
-    monkeypatch.setattr("lt_tts.cli.import_.nearest_recipe", lambda *_: [])
+    monkeypatch.setattr("lt_tts.cli.import_.find_nearest_recipe", lambda *_: [])
     save_hifigan()
     command("export", RUNS / "melgan", "-o", "out")
     before = snapshot()

@@ -66,7 +66,7 @@ def case(request, monkeypatch):
     Path("list.txt").write_text("a|ab\nin/b|ba\n")
     save_hifigan()
     # Only a hint depends on this, and it composes every recipe.
-    monkeypatch.setattr("lt_tts.cli.import_.nearest_recipe", lambda *_: [])
+    monkeypatch.setattr("lt_tts.cli.import_.find_nearest_recipe", lambda *_: [])
     return WRITERS[request.param]
 
 
