@@ -9,12 +9,13 @@ from torch.nn.utils import parametrize
 
 from benchmarks.speed.rounds import read_settings, serve
 from benchmarks.speed.runners.inputs import load_crops
+from lt_tts.audio import MelConfig, MelTransform
 from lt_tts.models.melgan import MelGANDiscriminator, MelGANGenerator
 from lt_tts.runtime import keep_freed_memory
 
 
-def build_gan_step(networks: nn.ModuleList, mel: Tensor, audio: Tensor) -> Callable[[], None]:
-    """Return a function that takes one step with MelGAN's losses on this batch.
+def build_gan_step(networks: nn.ModuleList) -> Callable[[Tensor, Tensor], None]:
+    """Return a function that takes one step with MelGAN's losses on mels and their audio.
 
     `networks` holds the generator, and then the discriminators.
     """
@@ -22,7 +23,7 @@ def build_gan_step(networks: nn.ModuleList, mel: Tensor, audio: Tensor) -> Calla
     discriminator_parameters = list(networks[1:].parameters())
     optimizer = torch.optim.Adam(networks.parameters(), 1e-4, (0.5, 0.9), fused=True)
 
-    def step() -> None:
+    def step(mel: Tensor, audio: Tensor) -> None:
         predicted = generator(mel)
         fake_outputs = []
         real_outputs = []
@@ -51,13 +52,14 @@ def main() -> None:
     """Serve rounds of training steps."""
     keep_freed_memory()
     settings = read_settings()
-    mel, audio = load_crops(settings, 16, 8192)
+    audio = load_crops(settings, 16, 8192)[1][:, 0].to(settings.device)
+    transform = MelTransform(MelConfig()).to(settings.device)
     networks = nn.ModuleList([MelGANGenerator(), MelGANDiscriminator()]).to(settings.device)
-    step = build_gan_step(networks, mel.to(settings.device), audio[:, 0].to(settings.device))
+    step = build_gan_step(networks)
 
     def work() -> float:
         for _ in range(settings.steps):
-            step()
+            step(transform(audio), audio)  # The vocoder task also computes its mels in each step.
         return settings.steps
 
     serve(work, networks.parameters())

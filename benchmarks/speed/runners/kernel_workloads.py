@@ -57,10 +57,11 @@ def _build_gan_training(names: list[str], batch_size: int) -> Work:
     """A round is one simultaneous update, on crops of 8,192 samples."""
     networks = torch.nn.ModuleList(_build(name) for name in names)
     mel = torch.randn(batch_size, 80, 32)
-    step = build_gan_step(networks, mel, 0.1 * torch.randn(batch_size, 8192))
+    audio = 0.1 * torch.randn(batch_size, 8192)
+    step = build_gan_step(networks)
 
     def work() -> float:
-        step()
+        step(mel, audio)
         return 1
 
     return work
