@@ -19,11 +19,10 @@ from lt_tts.audio import MelConfig
 from lt_tts.audio.pitch import track_pitch
 from lt_tts.data.readers import DEMO_CORPUS, read_corpus
 from lt_tts.models.vits.discriminator import VitsScaleDiscriminator
-from lt_tts.models.vits.tokenizer import PiperTable, PiperTokenizer
+from lt_tts.models.vits.tokenizer import PiperFrontend, PiperTable, PiperTokenizer
 from lt_tts.nn.aligner import hard_alignment, search_durations
 from lt_tts.nn.discriminators.period import MultiPeriodDiscriminator
 from lt_tts.text import espeak
-from lt_tts.text.frontend import TextFrontend
 from tests.cli.commands import command, metric
 from tests.folders import snapshot
 from tests.peers.packages import marks, peer, save_speaker_model, stirred
@@ -169,7 +168,7 @@ def test_the_language_chooses_the_base_which_keeps_its_phonemes(language, locale
     info = find_model("run").info
     assert info.imported_from.startswith(f"piper:{locale}")
     piper = peer("piper").PiperVoice.load(find_model(info.imported_from).path)
-    tokenizer = TextFrontend.from_header(info.text).tokenizer
+    tokenizer = PiperFrontend.from_header(info.text).tokenizer
     assert [list(tokenizer.tokenize(TEXT))] == piper.phonemize(TEXT)
 
 
