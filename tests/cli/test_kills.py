@@ -91,6 +91,7 @@ def kill_run(start, command, moment, rng):
     return False
 
 
+@pytest.mark.slow
 def test_twenty_kills_do_not_change_the_result(start, corpus):
     settings = (
         *corpus,

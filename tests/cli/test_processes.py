@@ -39,6 +39,7 @@ def test_signal_to_the_process_group_saves_and_stops(number):
 
 
 @pytest.mark.parametrize("target", [0, 2], ids=["the launcher", "the second rank"])
+@pytest.mark.slow
 def test_sigterm_stops_both_ranks(target):
     with Process([*TRAIN, *tiny(*ENDLESS, "trainer.devices=2")]) as process:
         process.wait_for_checkpoint("run")

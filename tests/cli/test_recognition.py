@@ -113,6 +113,7 @@ def test_mixed_precision_gives_nearly_the_same_loss(model, precision, tones):
     assert mixed == pytest.approx(exact, rel=0.1)
 
 
+@pytest.mark.slow
 def test_two_ranks_train_a_recognizer(tones):
     options = f"data.path={tones}", "data.validation_size=1", "model.score_every_n_steps=1"
     run([*TRAIN, *tiny_recognition("rnnt", *options, "run_dir=run", "trainer.devices=2")])

@@ -62,6 +62,7 @@ def test_sweep_continues_after_a_failed_job_but_stops_on_sigterm():
     assert f"Stopped and saved at step {saved_steps('sweep/data.batch_size-2')[-1]}." in output
 
 
+@pytest.mark.slow
 def test_optuna_search_runs_and_resumes():
     search = [*TRAIN, *tiny("sweep=learning_rate", "run_dir=search")]
     run([*search, "hydra.sweeper.n_trials=1"])

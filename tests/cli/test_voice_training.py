@@ -46,6 +46,7 @@ def test_resumed_run_equals_an_uninterrupted_one(model, tones):
         ("tacotron2", ["dropout", "prenet_dropout", "decoder_dropout"]),
     ],
 )
+@pytest.mark.slow
 def test_two_ranks_equal_accumulation_and_resume_exactly(model, dropouts, tones):
     common = [
         f"data.path={tones}",

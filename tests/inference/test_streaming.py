@@ -90,6 +90,7 @@ def test_an_array_is_not_a_stream(vocoders):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the units of ru_maxrss differ")
+@pytest.mark.slow
 def test_an_hour_takes_no_more_memory_than_a_minute(vocoders):
     peaks, minute = [], np.resize(speech(), 60 * 8000)
     for minutes in (1, 60):

@@ -185,6 +185,7 @@ def test_spec_that_ignores_the_declared_tokenizer_is_refused(project, tones):
     assert "reads text with BackwardsFrontend" in error
 
 
+@pytest.mark.slow
 def test_server_gives_its_vocoder_only_to_the_voice_that_needs_one(project, tones):
     generator = "model.generator.upsample_factors=[8,4,4]"
     train(f"data.path={tones}", MEL, generator, "run_dir=vocoder", "trainer.max_steps=1")
