@@ -8,7 +8,7 @@ from pathlib import Path
 
 from lt_tts.artifacts import export
 from lt_tts.artifacts.checkpoint import read_checkpoint
-from lt_tts.artifacts.registry import registered_networks
+from lt_tts.artifacts.registry import import_model_families
 from lt_tts.artifacts.run_folder import ModelFile, RunFolder
 from lt_tts.errors import UserError, first_sentence, require_path, suggest_path
 
@@ -48,7 +48,7 @@ def register_model_format(model_format: ModelFormat) -> None:
 
 def model_formats() -> list[ModelFormat]:
     """Return the formats that the model families have registered."""
-    registered_networks()  # This imports the families.
+    import_model_families()
     return list(_FORMATS)
 
 

@@ -45,18 +45,18 @@ def register_task(name: str, spec: str) -> None:
 
 def registered_networks() -> Mapping[str, type[nn.Module]]:
     """Return every registered network class by name."""
-    _import_families()
+    import_model_families()
     return _NETWORKS
 
 
 def registered_tasks() -> Mapping[str, str]:
     """Return the import path of each spec that a model family has registered, by name."""
-    _import_families()
+    import_model_families()
     return _TASKS
 
 
 @cache
-def _import_families() -> None:
+def import_model_families() -> None:
     """Import each folder of `lt_tts.models`, which registers what it defines."""
     import_module("lt_tts.nn.discriminators")
     models = import_module("lt_tts.models")

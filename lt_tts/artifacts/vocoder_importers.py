@@ -20,7 +20,7 @@ import yaml
 from torch import Tensor
 
 from lt_tts.artifacts.checkpoint import HEADER, refused_class_name
-from lt_tts.artifacts.registry import registered_networks
+from lt_tts.artifacts.registry import import_model_families
 from lt_tts.audio.mel import MelStatistics
 from lt_tts.audio.mel_config import MelConfig
 from lt_tts.errors import UserError, format_list, require_path
@@ -175,7 +175,7 @@ def register_vocoder_importer(importer: VocoderImporter) -> None:
 
 def vocoder_importers() -> list[VocoderImporter]:
     """Return the importers that the model families have registered."""
-    registered_networks()  # This imports the families.
+    import_model_families()
     return list(_IMPORTERS)
 
 

@@ -1,4 +1,4 @@
-"""Fold weight norm and spectral norm into plain weights for inference, and unfold them to train."""
+"""Check a network's weights, and fold or unfold its weight norm and spectral norm."""
 
 from collections.abc import Iterator, Mapping
 
@@ -52,6 +52,11 @@ def refresh_spectral_norm(network: nn.Module) -> None:
             for _ in range(_POWER_ITERATIONS):
                 module()
             module.train(was_training)
+
+
+def find_non_finite(weights: Mapping[str, Tensor]) -> list[str]:
+    """Return the names of the weights that contain NaN or an infinite value."""
+    return [name for name, value in weights.items() if not value.isfinite().all()]
 
 
 def _fix_zero_directions(parametrization: nn.Module) -> None:

@@ -13,6 +13,7 @@ from lt_tts.artifacts.export_folder import ExportFolder
 from lt_tts.artifacts.info import ModelInfo
 from lt_tts.artifacts.registry import registered_networks, with_defaults
 from lt_tts.artifacts.run_folder import ModelFile, RunFolder
+from lt_tts.artifacts.weights import find_non_finite
 from lt_tts.errors import UserError, format_list, suggest_choice
 from lt_tts.files.ownership import Owner
 from lt_tts.inference.loading import find_usable_model, load_network
@@ -44,7 +45,7 @@ def export_model(
     log.info("Using %s", model_file.path)
     network = load_network(model_file, trust)
     exporters = {name: _find_exporter(network, name) for name in formats}
-    non_finite = [key for key, value in network.state_dict().items() if not value.isfinite().all()]
+    non_finite = find_non_finite(network.state_dict())
     if non_finite:
         raise UserError(
             f"{model_file.path} holds NaN in {format_list(non_finite, 3)}. Export an earlier one."

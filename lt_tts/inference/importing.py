@@ -13,7 +13,7 @@ from lt_tts.artifacts.vocoder_importers import (
     VocoderSource,
     vocoder_importers,
 )
-from lt_tts.artifacts.weights import fold_parametrizations
+from lt_tts.artifacts.weights import find_non_finite, fold_parametrizations
 from lt_tts.audio import MelTransform
 from lt_tts.errors import UserError, format_list
 
@@ -95,7 +95,7 @@ def _load_weights(generator: nn.Module, conversion: Conversion, source: VocoderS
             "the config that it was trained with."
         )
 
-    non_finite = [name for name, value in weights.items() if not value.isfinite().all()]
+    non_finite = find_non_finite(weights)
     if non_finite:
         names = format_list(map(conversion.source_name, non_finite), 3)
         raise UserError(f"{source.path} holds NaN in {names}. Try an earlier one.")

@@ -12,6 +12,7 @@ from lt_tts.artifacts.info import ModelInfo
 from lt_tts.artifacts.locale import append_locale
 from lt_tts.artifacts.models import ModelFormat
 from lt_tts.artifacts.run_folder import ModelFile
+from lt_tts.artifacts.weights import find_non_finite
 from lt_tts.audio.mel_config import MelConfig
 from lt_tts.errors import UserError, format_list
 from lt_tts.models.vits.piper import files, hub
@@ -60,7 +61,7 @@ def read_voice(path: Path, source: str | None = None, model_card: str | None = N
         weights["generator.durations.flow.shift"][0] -= config.log_length_scale * duration_scale
     except (KeyError, IndexError) as error:
         raise files.not_vits_error(path) from error
-    non_finite = [name for name, value in weights.items() if not value.isfinite().all()]
+    non_finite = find_non_finite(weights)
     if non_finite:
         raise UserError(
             f"{path} holds NaN in {format_list(non_finite, 3)}. Download or copy it again."
