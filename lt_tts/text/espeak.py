@@ -64,6 +64,16 @@ def raw_phonemes(text: str, voice: str) -> str:
     return " ".join(phonemes for phonemes, _ in clauses).replace(_SEPARATOR, "")
 
 
+def word_phonemes(text: str, voice: str) -> list[list[str]]:
+    """Return the IPA phonemes of each word. A stress mark is part of the vowel that it precedes."""
+    encoded = text.encode(errors="replace").replace(b"\0", b" ")
+    with _LOCK:
+        _select_voice(voice)
+        clauses = [phonemes for phonemes, _ in _phonemize_clauses(encoded, _PHONEMES_AS_IPA)]
+    words = _LANGUAGE_SWITCH.sub("", " ".join(clauses)).split(" ")
+    return [word.split() for word in words if word.strip()]
+
+
 def require_voice(voice: str) -> None:
     """Raise a `UserError` unless espeak-ng has a voice with this name or language."""
     with _LOCK:

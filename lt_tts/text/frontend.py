@@ -60,6 +60,7 @@ class TextFrontend:
 
     A network that tokenizes differently names a subclass in its `frontend_class`. The subclass sets
     `tokenizer_class`, and overrides `build_table` and `load_table` to number symbols its own way.
+    If the network limits the length of its input, the subclass also sets `max_tokens`.
 
     Args:
         tokenizer: Normalizes text, and converts it to characters or phonemes.
@@ -70,6 +71,7 @@ class TextFrontend:
     """
 
     tokenizer_class: ClassVar[type[Tokenizer]] = Tokenizer
+    max_tokens: ClassVar[int | None] = None
 
     tokenizer: Tokenizer
     table: SymbolTable
@@ -152,7 +154,7 @@ class TextFrontend:
         pause = 0.0
         for paragraph in paragraphs:
             normalized = self.tokenizer.normalize(paragraph.text, self.locale)
-            pieces = list(split_sentences(normalized, max_characters, self.tokenizer.language))
+            pieces = list(self._split_sentences(normalized, max_characters))
             pause = max(pause, paragraph.pause)
             for number, piece in enumerate(pieces, start=1):
                 foreign = self._find_foreign_symbols(piece)
@@ -186,6 +188,19 @@ class TextFrontend:
         if markdown:
             return markdown_paragraphs(text)
         return plain_paragraphs(text)
+
+    def _split_sentences(self, normalized: str, max_characters: int) -> Iterator[str]:
+        """Split text into sentences, and split again any that has more than `max_tokens` tokens."""
+        for piece in split_sentences(normalized, max_characters, self.tokenizer.language):
+            if self.max_tokens is None or len(self.tokenizer.tokenize(piece)) <= self.max_tokens:
+                yield piece
+            elif len(piece) > 1:
+                yield from self._split_sentences(piece, 2 * len(piece) // 3)
+            else:
+                raise UserError(
+                    f"A lexicon entry has more than the {self.max_tokens} phonemes that this voice "
+                    f"can say at once: {self.tokenizer.tokenize(piece)[:40]}... Shorten it."
+                )
 
     def _check_numbers_are_readable(self, paragraphs: Sequence[Paragraph]) -> None:
         """Fail before any audio is generated, because a skipped digit changes the meaning."""

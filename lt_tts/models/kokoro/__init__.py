@@ -1,0 +1,1 @@
+"""Kokoro, with its published voices and export to kokoro-onnx."""

@@ -1,0 +1,154 @@
+"""English phonemes in the conventions of misaki, the dictionary that Kokoro was trained with.
+
+misaki looks up one word at a time, so words are never joined or linked as in espeak-ng's clauses.
+Its capital letters are diphthongs (A as in "day", I "my", W "how", Y "boy", O and Q the American
+and British "go") and the flap T. A stress mark stands directly before its vowel.
+"""
+
+# ruff: noqa: RUF001
+
+import re
+from functools import lru_cache
+
+from lt_tts.text.espeak import word_phonemes
+
+VOWELS = "AIOQWYaiuæɐɑɒɔəɛɜɪʊʌᵻ"
+
+_WORD = re.compile(r"(?:[^\W\d_]\.){2,}|[^\s-]+")
+# espeak-ng tells "to record" from "the record" by this many preceding words.
+_CONTEXT_WORDS = 3
+
+_COMMON_PHONEMES = {
+    "aɪ": "I",
+    "aʊ": "W",
+    "eɪ": "A",
+    "ɔɪ": "Y",
+    "dʒ": "ʤ",
+    "tʃ": "ʧ",
+    "əl": "ᵊl",
+    "l̩": "ᵊl",
+    "m̩": "ᵊm",
+    "ɐ": "ə",
+    "e": "A",
+    "r": "ɹ",
+    "x": "k",
+    "ç": "k",
+    "ɬ": "l",
+    "ʲ": "",
+    "̃": "",
+}
+_AMERICAN_PHONEMES = _COMMON_PHONEMES | {
+    "oʊ": "O",
+    "oːɹ": "ɔɹ",
+    "oː": "ɔ",
+    "o": "O",
+    "ɜː": "ɜɹ",
+    "ɚ": "əɹ",
+    "n̩": "n",
+    "ɾ": "T",
+    "ʔ": "t",
+    "ː": "",
+}
+_BRITISH_PHONEMES = _COMMON_PHONEMES | {
+    "əʊ": "Q",
+    "o": "ɔ",
+    "eə": "ɛː",
+    "iə": "ɪə",
+    "n̩": "ᵊn",
+    "ʔ": "t",
+}
+
+# These rules are applied to each word in order, as (pattern, replacement).
+_AMERICAN_RULES = [("ɹɹ", "ɹ")]
+_BRITISH_RULES: list[tuple[str, str]] = []
+
+# Every other word has a primary stress.
+_UNSTRESSED = """
+    am an and are as at be been by can could could've doth for from get gone got had has hath have
+    he he'd he'll he's her hers his if in is it it's its my of or per she she'd she'll she's than
+    that thee their there there's these they they'd they'll they're they've thine this those
+    through to was we we'd we'll we're we've were will with won't would ye you you'd you'll you're
+    you've your
+"""
+_WEAKLY_STRESSED = """
+    aren't but couldn't down go him how i i'd i'll i'm i've made make me might near not on our put
+    shall shalt shan't should sir so some them though thy up us weren't what when where which while
+    whilst who who'd who's whose why
+"""
+# These gain stress before a punctuation mark.
+_WEAKLY_STRESSED_AT_END = "been had her his"
+_STRESSED_AT_END = """
+    be by can could could've couldn't doth get gone got has have hers in my that thee there there's
+    these thine this those through will won't would ye
+"""
+_STRESS_MARKS = {
+    **dict.fromkeys(_UNSTRESSED.split(), ""),
+    **dict.fromkeys(_WEAKLY_STRESSED.split(), "ˌ"),
+}
+_FINAL_STRESS_MARKS = {
+    **dict.fromkeys(_WEAKLY_STRESSED_AT_END.split(), "ˌ"),
+    **dict.fromkeys(_STRESSED_AT_END.split(), "ˈ"),
+}
+
+
+def english_phonemes(phrase: str, language: str) -> str:
+    """Convert a phrase without punctuation to misaki's phonemes for `en-us` or `en-gb`."""
+    words = _WORD.findall(phrase)
+    spoken: list[str] = []
+    following = ""
+    # A few words depend on the next sound, so the phrase is read from its end.
+    for index in reversed(range(len(words))):
+        context = " ".join(words[max(index - _CONTEXT_WORDS, 0) : index])
+        phonemes = _read_word(words[index], context, following, language)
+        if phonemes:
+            spoken.append(phonemes)
+            following = phonemes.lstrip("ˈˌ")[0]
+    return " ".join(reversed(spoken))
+
+
+def _read_word(word: str, context: str, following: str, language: str) -> str:
+    """Return a word's phonemes. `following` is the next sound, or "" at the end of a phrase."""
+    lowercase = word.lower()
+    if lowercase == "the":
+        return "ði" if following and following in VOWELS else "ðə"
+    if following and lowercase == "to":
+        return "tʊ" if following in VOWELS else "tə"
+    if following and lowercase in ("a", "an", "am"):
+        return "ɐ" + lowercase[1:]
+    # A word in capitals is emphasized, or is an abbreviation such as "US".
+    if lowercase not in _STRESS_MARKS or (word.isupper() and len(word) > 1):
+        return _look_up(word, context, language)
+    mark = _STRESS_MARKS[lowercase]
+    if not following:
+        mark = _FINAL_STRESS_MARKS.get(lowercase, mark)
+    if word[0].isupper() and lowercase != "in":
+        mark = mark or "ˌ"
+    return _restress(_look_up(lowercase, "", language), mark)
+
+
+def _restress(phonemes: str, mark: str) -> str:
+    """Replace a word's stress marks with `mark` on its first vowel."""
+    return re.sub(f"(?=[{VOWELS}])", mark, re.sub("[ˈˌ]", "", phonemes), count=1)
+
+
+@lru_cache(maxsize=1 << 14)
+def _look_up(word: str, context: str, language: str) -> str:
+    """Return a word's phonemes as espeak-ng reads it at the end of a clause, after `context`."""
+    parts = word_phonemes(word, language)
+    if context and len(parts) == 1:
+        in_context = word_phonemes(f"{context} {word}", language)
+        # espeak-ng joins set phrases into one word, and then the last word cannot be told apart.
+        if len(in_context) == len(word_phonemes(context, language)) + 1:
+            parts = in_context[-1:]
+    return " ".join(_convert(part, language) for part in parts)
+
+
+def _convert(phonemes: list[str], language: str) -> str:
+    """Convert the phonemes of one of espeak-ng's words to misaki's."""
+    is_british = language == "en-gb"
+    table = _BRITISH_PHONEMES if is_british else _AMERICAN_PHONEMES
+    pattern = "|".join(sorted(table, key=len, reverse=True))
+    word = "".join(re.sub(pattern, lambda match: table[match[0]], phoneme) for phoneme in phonemes)
+    for rule, replacement in _BRITISH_RULES if is_british else _AMERICAN_RULES:
+        word = re.sub(rule, replacement, word)
+    return word
