@@ -22,6 +22,7 @@ KERNELS = (
     "stepwise",  # one weight gradient for all steps of a recurrent loop
     "dropout",  # four mask values from each random number
     "chunks",  # inference over chunks of one length
+    "snake",  # instance normalization and the Snake activation as one operation
     "linear",  # a linear layer computed as a convolution, where `has_slow_matmul` is true
 )
 
