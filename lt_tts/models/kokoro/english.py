@@ -14,6 +14,8 @@ from lt_tts.text.espeak import word_phonemes
 
 VOWELS = "AIOQWYaiuæɐɑɒɔəɛɜɪʊʌᵻ"
 
+# espeak-ng's plain en-gb has a northern vowel in "class" and "after".
+_ESPEAK_VOICES = {"en-us": "en-us", "en-gb": "en-gb-x-rp"}
 _WORD = re.compile(r"(?:[^\W\d_]\.){2,}|[^\s-]+")
 # espeak-ng tells "to record" from "the record" by this many preceding words.
 _CONTEXT_WORDS = 3
@@ -52,15 +54,48 @@ _AMERICAN_PHONEMES = _COMMON_PHONEMES | {
 _BRITISH_PHONEMES = _COMMON_PHONEMES | {
     "əʊ": "Q",
     "o": "ɔ",
+    "æ": "a",
     "eə": "ɛː",
     "iə": "ɪə",
     "n̩": "ᵊn",
     "ʔ": "t",
 }
 
-# These rules are applied to each word in order, as (pattern, replacement).
-_AMERICAN_RULES = [("ɹɹ", "ɹ")]
-_BRITISH_RULES: list[tuple[str, str]] = []
+_VOWEL = f"[{VOWELS}]"
+_CONSONANT = f"[^{VOWELS}ˈˌːᵊ]"
+# Where the two dictionaries differ by habit, these (pattern, replacement) pairs apply in order.
+_COMMON_RULES = [
+    ("^(ˌ?[ɪʌ])ŋ(?=k.*ˈ)", r"\1n"),  # include
+    ("(?<=ɹ)ᵊl", "əl"),  # general
+    ("ᵊl(?=i$)", "əl"),  # locally
+]
+_AMERICAN_RULES = [
+    ("^ʌ(?=n.*ˈ)", "ˌʌ"),  # unknown
+    *_COMMON_RULES,
+    ("^ɛ(?=ks|ɡz|n)(?=.*ˈ)", "ɪ"),  # except
+    ("ɹɹ", "ɹ"),  # hurry
+    ("æɹ", "ɛɹ"),  # carry
+    (f"iəɹ(?=.*{_VOWEL})", "ɪɹ"),  # zero
+    (f"(?<![ˈˌ])ɪ(?=[ˈˌ]?{_VOWEL})", "i"),  # audio
+    ("(?<=j)ʊ(?!ɹ)", "ə"),  # regular
+    ("ᵻ(?![dz]$)", "ə"),  # return
+    (f"(?<={_CONSONANT})ɪ(?=[stTdnlmfvbpzɹ]|k.*{_VOWEL})(?![dzv]$)", "ə"),  # notice
+    ("(?<=[tdsz])ən(?=[tdsz]*$)", "ᵊn"),  # license
+    (f"(ˈ.*{_CONSONANT})(?=[AIWYæɛɑɔʊʌ]{_CONSONANT}+$)", r"\1ˌ"),  # format
+]
+_BRITISH_RULES = [
+    *_COMMON_RULES,
+    ("ɪ$", "i"),  # copy
+    ("(?<=[ʃʒʤʧtdszvfk])ən(?=[tdsz]*$)", "ᵊn"),  # person
+    ("mən(?=ts?$)", "mᵊn"),  # alignment
+    (f"(ˈ[^ˌ]*)ˌ(?={_VOWEL}{_CONSONANT}*$)", r"\1"),  # tabulate
+    ("uːᵊl", "ʊəl"),  # usual
+]
+# espeak-ng's forms of these common words are reduced or regional.
+_EXCEPTIONS = {
+    "en-us": {"into": "ˈɪntu", "your": "jʊɹ", "cannot": "kənˈɑt"},
+    "en-gb": {"into": "ˈɪntuː", "one": "wˈʌn", "once": "wˈʌns", "none": "nˈʌn"},
+}
 
 # Every other word has a primary stress.
 _UNSTRESSED = """
@@ -134,11 +169,14 @@ def _restress(phonemes: str, mark: str) -> str:
 @lru_cache(maxsize=1 << 14)
 def _look_up(word: str, context: str, language: str) -> str:
     """Return a word's phonemes as espeak-ng reads it at the end of a clause, after `context`."""
-    parts = word_phonemes(word, language)
+    if word.lower() in _EXCEPTIONS[language]:
+        return _EXCEPTIONS[language][word.lower()]
+    voice = _ESPEAK_VOICES[language]
+    parts = word_phonemes(word, voice)
     if context and len(parts) == 1:
-        in_context = word_phonemes(f"{context} {word}", language)
+        in_context = word_phonemes(f"{context} {word}", voice)
         # espeak-ng joins set phrases into one word, and then the last word cannot be told apart.
-        if len(in_context) == len(word_phonemes(context, language)) + 1:
+        if len(in_context) == len(word_phonemes(context, voice)) + 1:
             parts = in_context[-1:]
     return " ".join(_convert(part, language) for part in parts)
 
@@ -149,6 +187,8 @@ def _convert(phonemes: list[str], language: str) -> str:
     table = _BRITISH_PHONEMES if is_british else _AMERICAN_PHONEMES
     pattern = "|".join(sorted(table, key=len, reverse=True))
     word = "".join(re.sub(pattern, lambda match: table[match[0]], phoneme) for phoneme in phonemes)
+    if "ˈ" not in word:
+        word = word.replace("ˌ", "ˈ", 1)
     for rule, replacement in _BRITISH_RULES if is_british else _AMERICAN_RULES:
         word = re.sub(rule, replacement, word)
     return word
