@@ -63,7 +63,7 @@ def write_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
 
 def read_checkpoint(path: Path) -> Checkpoint:
     """Read and verify a checkpoint without running any code from it."""
-    _verify_checksums(path)
+    verify_checksums(path)
     try:
         checkpoint = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
     except pickle.UnpicklingError as error:
@@ -133,7 +133,7 @@ def weights_digest(checkpoint: Checkpoint, role: str) -> str:
     return hasher.hexdigest()
 
 
-def _verify_checksums(path: Path) -> None:
+def verify_checksums(path: Path) -> None:
     """Compare the checksums in the checkpoint's zip archive, which `torch.load` does not do."""
     try:
         with zipfile.ZipFile(path) as archive:

@@ -35,6 +35,14 @@ def is_part_of_export(graph: Path) -> bool:
     return read_config(graph.parent, f"{graph.name}.json") is not None
 
 
+def find_export_of(file: Path) -> Path | None:
+    """Return the exported folder that lists `file` in one of its subfolders, if there is one."""
+    file = file.absolute()
+    folder = file.parent.parent
+    listed = (read_config(folder) or {}).get("graphs", {})
+    return folder if file.relative_to(folder).as_posix() in listed else None
+
+
 def check_graph_is_current(graph: Path) -> None:
     """Refuse a graph that is older than the folder's weights, which would be used in its place."""
     config = read_config(graph.parent) or {}

@@ -28,6 +28,8 @@ class ModelFormat:
         matches: Returns whether a local path is in this format.
         read: Takes a path that `matches`, and returns the model.
         fine_tuning_recipe: The override of `lt-tts train` that fine-tunes such a model.
+        is_fallback: Whether `matches` accepts files by their suffix alone, so that the other
+            formats are tried first.
     """
 
     description: str
@@ -36,6 +38,7 @@ class ModelFormat:
     matches: Callable[[Path], bool]
     read: Callable[[Path], ModelFile]
     fine_tuning_recipe: str
+    is_fallback: bool = False
 
 
 _FORMATS: list[ModelFormat] = []
@@ -49,7 +52,7 @@ def register_model_format(model_format: ModelFormat) -> None:
 def model_formats() -> list[ModelFormat]:
     """Return the formats that the model families have registered."""
     import_model_families()
-    return list(_FORMATS)
+    return sorted(_FORMATS, key=lambda model_format: model_format.is_fallback)
 
 
 def find_model(model: str | Path) -> ModelFile:

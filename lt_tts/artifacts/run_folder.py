@@ -39,10 +39,12 @@ class ModelFile:
     Args:
         path: The file or folder that it was read from.
         checkpoint: Its content, in the structure of a checkpoint.
+        name: What to call the model, if its path does not say, as for a blend of voices.
     """
 
     path: Path
     checkpoint: Checkpoint
+    name: str | None = None
 
     @property
     def step(self) -> int:

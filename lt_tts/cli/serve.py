@@ -108,16 +108,18 @@ def _load_voices(options: argparse.Namespace) -> dict[str, Voice]:
     if options.vocoder is not None:
         vocoder = load_vocoder(options.vocoder, options.device, options.trust)
     lexicon = {} if options.lexicon is None else read_lexicon(options.lexicon)
-    voices = {}
+    voices: dict[str, Voice] = {}
     for model in options.models:
         model_file = find_usable_model(model, "voice")
-        name = _voice_name(model, model_file.path)
+        name = model_file.name or _voice_name(model, model_file.path)
         if name in voices:
             raise UserError(f"Two voices would be called {name}. Rename one's folder.")
         voice = build_model(model_file, options.device, options.trust)
         if vocoder and not voice.gives_audio:
             voice.use_vocoder(vocoder)
         voice.add_lexicon(lexicon)
+        for other in voices.values():
+            voice.share_weights(other)
         voices[name] = voice
     return voices
 

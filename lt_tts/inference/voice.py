@@ -70,6 +70,16 @@ class Voice:
         """Add pronunciations, which take priority over those that the voice was trained with."""
         self.frontend = self.frontend.with_lexicon(entries)
 
+    def share_weights(self, other: "Voice") -> None:
+        """Save memory by using `other`'s copy of each weight that is equal in the two voices."""
+        if self._device != other._device:
+            return
+        candidates = dict(other._network.named_parameters())
+        for name, parameter in self._network.named_parameters():
+            twin = candidates.get(name)
+            if twin is not None and twin.dtype == parameter.dtype and twin.equal(parameter):
+                parameter.data = twin.data
+
     def speak(
         self,
         text: str,

@@ -108,19 +108,20 @@ class Lexicon:
             words = part.lstrip(".,;:!?")
             punctuation = part.removesuffix(words)
             is_placeholder = index % 2 == 1
-            phonemes = self._look_up(part) if is_placeholder else to_phonemes(words.strip())
+            phonemes = self.look_up(part) if is_placeholder else to_phonemes(words.strip())
             pieces.append(f"{punctuation} {phonemes}".rstrip())
         return " ".join("".join(pieces).split())
 
     def display(self, text: str) -> str:
         """Return `text` for display, with each placeholder as its phonemes between slashes."""
-        return _PLACEHOLDER.sub(lambda match: f"/{self._look_up(match[0])}/", text)
+        return _PLACEHOLDER.sub(lambda match: f"/{self.look_up(match[0])}/", text)
 
     def is_placeholder(self, symbol: str) -> bool:
         """Return whether a character is one of this lexicon's placeholders."""
         return 0 <= ord(symbol) - _FIRST_PLACEHOLDER < len(self.phonemes)
 
-    def _look_up(self, placeholder: str) -> str:
+    def look_up(self, placeholder: str) -> str:
+        """Return the phonemes that a placeholder stands for."""
         if not self.is_placeholder(placeholder):
             return ""
         return self.phonemes[ord(placeholder) - _FIRST_PLACEHOLDER]
@@ -205,7 +206,7 @@ def _straighten_apostrophes(text: str) -> str:
 
 def _possessive_ending(phonemes: str) -> str:
     """Return the phonemes of an English 's after `phonemes`."""
-    if phonemes[-1] in "szʃʒ":
+    if phonemes[-1] in "szʃʒʧʤ":
         return "\u026az"
     return "s" if phonemes[-1] in "ptkfθ" else "z"
 

@@ -8,6 +8,7 @@ and British "go") and the flap T. A stress mark stands directly before its vowel
 # ruff: noqa: RUF001
 
 import re
+from collections.abc import Mapping
 from functools import lru_cache
 
 from lt_tts.text.espeak import word_phonemes
@@ -37,7 +38,7 @@ _COMMON_PHONEMES = {
     "ç": "k",
     "ɬ": "l",
     "ʲ": "",
-    "̃": "",
+    "\u0303": "",
 }
 _AMERICAN_PHONEMES = _COMMON_PHONEMES | {
     "oʊ": "O",
@@ -60,6 +61,9 @@ _BRITISH_PHONEMES = _COMMON_PHONEMES | {
     "n̩": "ᵊn",
     "ʔ": "t",
 }
+_PHONEMES = {"en-us": _AMERICAN_PHONEMES, "en-gb": _BRITISH_PHONEMES}
+# Syllable dots and tie bars are not sounds.
+_DICTIONARY_FORMS = str.maketrans({".": "", "\u0361": "", "ɝ": "ɜɹ", "ɫ": "l"})
 
 _VOWEL = f"[{VOWELS}]"
 _CONSONANT = f"[^{VOWELS}ˈˌːᵊ]"
@@ -91,6 +95,7 @@ _BRITISH_RULES = [
     (f"(ˈ[^ˌ]*)ˌ(?={_VOWEL}{_CONSONANT}*$)", r"\1"),  # tabulate
     ("uːᵊl", "ʊəl"),  # usual
 ]
+_RULES = {"en-us": _AMERICAN_RULES, "en-gb": _BRITISH_RULES}
 # espeak-ng's forms of these common words are reduced or regional.
 _EXCEPTIONS = {
     "en-us": {"into": "ˈɪntu", "your": "jʊɹ", "cannot": "kənˈɑt"},
@@ -126,19 +131,51 @@ _FINAL_STRESS_MARKS = {
 }
 
 
-def english_phonemes(phrase: str, language: str) -> str:
-    """Convert a phrase without punctuation to misaki's phonemes for `en-us` or `en-gb`."""
+def english_phonemes(phrase: str, language: str, given: Mapping[str, str], following: str) -> str:
+    """Convert a phrase without punctuation to misaki's phonemes.
+
+    Args:
+        phrase: The words.
+        language: `en-us` or `en-gb`.
+        given: The phonemes of the words that are not to be looked up.
+        following: The sound after the phrase, or "" if a pause follows.
+    """
     words = _WORD.findall(phrase)
     spoken: list[str] = []
-    following = ""
     # A few words depend on the next sound, so the phrase is read from its end.
-    for index in reversed(range(len(words))):
-        context = " ".join(words[max(index - _CONTEXT_WORDS, 0) : index])
-        phonemes = _read_word(words[index], context, following, language)
+    for index, word in reversed(list(enumerate(words))):
+        if word in given:
+            phonemes = given[word]
+        elif word == "A" and _is_letter_name(words, index):
+            phonemes = "ˈA"
+        else:
+            preceding = words[max(index - _CONTEXT_WORDS, 0) : index]
+            context = " ".join(other for other in preceding if other not in given)
+            phonemes = _read_word(word, context, following, language)
         if phonemes:
             spoken.append(phonemes)
-            following = phonemes.lstrip("ˈˌ")[0]
+            following = phonemes.lstrip("ˈˌ")[:1]
     return " ".join(reversed(spoken))
+
+
+def convert_ipa(ipa: str, language: str) -> str:
+    """Convert a dictionary's IPA to misaki's symbols. Those symbols themselves are unchanged."""
+    ipa = ipa.translate(_DICTIONARY_FORMS)
+    # Many dictionaries write the vowel of "bed" as e.
+    ipa = re.sub("e(?![ɪə])", "ɛ", ipa)
+    ipa = re.sub("oʊ|əʊ", "Q" if language == "en-gb" else "O", ipa)
+    ipa = re.sub("ɜː?[rɹ]", "ɜɹ", ipa)
+    # In a dictionary, these sequences are not the single phonemes that espeak-ng means by them.
+    table = {old: new for old, new in _PHONEMES[language].items() if old not in ("əl", "iə", "ɐ")}
+    return re.sub(f"([ˈˌ])([^{VOWELS} ]+)(?={_VOWEL})", r"\2\1", _substitute(ipa, table))
+
+
+def _is_letter_name(words: list[str], index: int) -> bool:
+    """Tell the letter in "plan A is" and "A I" from the article in "A man" and "Upon A Time"."""
+    next_word = "".join(words[index + 1 : index + 2])
+    if len(next_word) == 1 and next_word.isalpha():
+        return True
+    return index > 0 and not next_word[:1].isupper()
 
 
 def _read_word(word: str, context: str, following: str, language: str) -> str:
@@ -183,12 +220,15 @@ def _look_up(word: str, context: str, language: str) -> str:
 
 def _convert(phonemes: list[str], language: str) -> str:
     """Convert the phonemes of one of espeak-ng's words to misaki's."""
-    is_british = language == "en-gb"
-    table = _BRITISH_PHONEMES if is_british else _AMERICAN_PHONEMES
-    pattern = "|".join(sorted(table, key=len, reverse=True))
-    word = "".join(re.sub(pattern, lambda match: table[match[0]], phoneme) for phoneme in phonemes)
+    word = "".join(_substitute(phoneme, _PHONEMES[language]) for phoneme in phonemes)
     if "ˈ" not in word:
         word = word.replace("ˌ", "ˈ", 1)
-    for rule, replacement in _BRITISH_RULES if is_british else _AMERICAN_RULES:
-        word = re.sub(rule, replacement, word)
+    for pattern, replacement in _RULES[language]:
+        word = re.sub(pattern, replacement, word)
     return word
+
+
+def _substitute(ipa: str, table: Mapping[str, str]) -> str:
+    """Replace the keys of `table` in one pass, preferring the longest."""
+    pattern = "|".join(sorted(table, key=len, reverse=True))
+    return re.sub(pattern, lambda match: table[match[0]], ipa)

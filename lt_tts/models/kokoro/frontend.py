@@ -15,6 +15,8 @@ from lt_tts.text.tokenizer import Tokenizer
 
 # The text encoder has 512 positions, of which two hold the boundaries.
 MAX_PHONEMES = 510
+#: In place of a language, this says that the text is already Kokoro's phonemes.
+AS_WRITTEN = "phonemes"
 
 _BOUNDARY = "<boundary>"
 # The symbols of ids 1 to 177. An underscore stands for an id that Kokoro does not use.
@@ -41,8 +43,13 @@ class KokoroTokenizer(Tokenizer):
         # Every id of `KokoroTable.sequence` needs a frame, including the boundaries.
         return len(tokens) + 2
 
-    def _to_phonemes(self, text: str) -> str:
-        return kokoro_phonemes(text, resolve_language(str(self.language)))
+    def tokenize(self, normalized: str) -> str:
+        if self.as_written:
+            return normalized
+        # A word with its own phonemes stays in its phrase, because its neighbors depend on it.
+        lexicon = self.lexicon_matcher
+        given = {sign: lexicon.look_up(sign) for sign in normalized if lexicon.is_placeholder(sign)}
+        return kokoro_phonemes(normalized, resolve_language(str(self.language)), given)
 
     def _require_language(self) -> None:
         require_voice(resolve_language(str(self.language)))
@@ -70,7 +77,10 @@ class KokoroFrontend(TextFrontend):
 
     @classmethod
     def for_language(cls, language: str) -> Self:
-        """Return the frontend of a published voice that speaks `language`."""
+        """Return the frontend of a published voice that reads `language`, or `AS_WRITTEN`."""
+        if language == AS_WRITTEN:
+            tokenizer = KokoroTokenizer(language=None, phonemes=False, as_written=True)
+            return cls(tokenizer, KokoroTable(), [], MAX_PHONEMES)
         language = resolve_language(language)
         scripts = ["DEVANAGARI", "LATIN"] if language == "hi" else ["LATIN"]
         return cls(KokoroTokenizer(language=language), KokoroTable(), scripts, _LONGEST_TEXT)

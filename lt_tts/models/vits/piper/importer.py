@@ -107,6 +107,7 @@ PIPER_FORMAT = ModelFormat(
     matches=_is_piper_voice,
     read=read_voice,
     fine_tuning_recipe="experiment=clone",
+    is_fallback=True,
 )
 
 
