@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from lt_tts.artifacts.info import ModelInfo
 from lt_tts.errors import UserError, import_extra
-from lt_tts.inference.onnx_graphs import build_graphs
+from lt_tts.inference.onnx_graphs import NoisyAudioGraph, build_graphs
 from lt_tts.networks.export import Exporter, OnnxGraph
 
 _TRACED_LENGTH = 24
@@ -22,6 +22,9 @@ _SHORT_LENGTH = 7
 _LONG_LENGTH = 83
 # The tolerance is relative to the largest output value, or to 1 if that is larger.
 _TOLERANCE = 1e-3
+# Spectra may differ this many times as much as those of two runs in PyTorch, plus the tolerance.
+_NOISE_FACTOR = 2
+_SPECTRAL_TOLERANCE = 0.02
 _OPSET_VERSION = 18
 
 log = logging.getLogger(__name__)
@@ -66,7 +69,10 @@ def export_graph(
     lengths = ""
     if graph.dynamic_axes():
         lengths = f", at {_SHORT_LENGTH} and {_LONG_LENGTH} {graph.length_unit}"
-    log.info("ONNX Runtime agrees with PyTorch on %s to %.1e%s.", file_name, difference, lengths)
+    closeness = f"to {difference:.1e}"
+    if isinstance(graph, NoisyAudioGraph):
+        closeness = f"to {difference:.1%} in spectra, which vary with the noise"
+    log.info("ONNX Runtime agrees with PyTorch on %s %s%s.", file_name, closeness, lengths)
     return content
 
 
@@ -105,9 +111,7 @@ def _trace(graph: OnnxGraph) -> Any:
 def _compare_outputs(graph: OnnxGraph, session: Any, length: int) -> float:
     """Return the largest difference between ONNX Runtime and PyTorch, or fail if too large."""
     inputs = graph.example_inputs(length)
-    torch_outputs = graph(*inputs.values())
-    if not isinstance(torch_outputs, tuple):
-        torch_outputs = (torch_outputs,)
+    torch_outputs = _run_in_pytorch(graph, inputs)
     error_prefix = f"Nothing was written: at {length} {graph.length_unit}, the ONNX graph"
     try:
         onnx_outputs = session.run(None, {name: value.numpy() for name, value in inputs.items()})
@@ -116,16 +120,26 @@ def _compare_outputs(graph: OnnxGraph, session: Any, length: int) -> float:
         raise UserError(f"{error_prefix} fails ({reason}).") from error
 
     largest_difference = 0.0
-    for actual, torch_output in zip(onnx_outputs, torch_outputs, strict=True):
-        expected = torch_output.numpy()
-        difference = np.inf
-        if actual.shape == expected.shape:
-            difference = float(np.abs(actual - expected).max())
+    for index, (actual, expected) in enumerate(zip(onnx_outputs, torch_outputs, strict=True)):
+        limit = _TOLERANCE * max(1.0, float(expected.abs().max()))
+        if actual.shape != expected.shape:
+            difference = np.inf
+        elif index == 0 and isinstance(graph, NoisyAudioGraph):
+            difference = graph.spectral_distance(torch.from_numpy(actual), expected)
+            between_runs = graph.spectral_distance(_run_in_pytorch(graph, inputs)[0], expected)
+            limit = _NOISE_FACTOR * between_runs + _SPECTRAL_TOLERANCE
+        else:
+            difference = float(np.abs(actual - expected.numpy()).max())
         # The comparison is negated so that NaN fails it too.
-        if not difference <= _TOLERANCE * max(1.0, np.abs(expected).max()):
+        if not difference <= limit:
             raise UserError(f"{error_prefix} differs from PyTorch by {difference:.2g}.")
         largest_difference = max(largest_difference, difference)
     return largest_difference
+
+
+def _run_in_pytorch(graph: OnnxGraph, inputs: dict[str, Tensor]) -> tuple[Tensor, ...]:
+    outputs = graph(*inputs.values())
+    return outputs if isinstance(outputs, tuple) else (outputs,)
 
 
 @contextmanager

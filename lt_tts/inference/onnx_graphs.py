@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from lt_tts.artifacts.info import ModelInfo
-from lt_tts.audio import MelTransform
+from lt_tts.audio import MelConfig, MelTransform
 from lt_tts.errors import UserError
 from lt_tts.networks.export import OnnxGraph, example_mel
 from lt_tts.networks.voice import VoiceNetwork
@@ -27,6 +27,33 @@ def build_graphs(network: Any, info: ModelInfo) -> dict[str, OnnxGraph]:
             "give the result of lt_tts.load to torch.onnx.export."
         )
     return {"model.onnx": graph_classes[info.kind](network, info)}
+
+
+class NoisyAudioGraph(OnnxGraph):
+    """A graph whose first output is audio that depends on noise which cannot be turned off.
+
+    No two runs give the same samples, so the export compares spectra instead.
+
+    Args:
+        mel_config: The settings of the spectra.
+    """
+
+    def __init__(self, mel_config: MelConfig) -> None:
+        super().__init__()
+        self._mel_config = mel_config
+
+    def spectral_distance(self, first: Tensor, second: Tensor) -> float:
+        """Return the difference of two mel spectrograms, relative to the size of the second.
+
+        Args:
+            first: Audio of shape (1, samples).
+            second: Audio of the same shape.
+        """
+        transform = MelTransform(self._mel_config)
+        # Padding with silence lets audio be shorter than a window.
+        audio = nn.functional.pad(torch.cat([first, second]), (0, self._mel_config.n_fft))
+        mels = (self._mel_config.nats * transform(audio)).exp()
+        return float((mels[0] - mels[1]).abs().sum() / mels[1].sum())
 
 
 class _VocoderGraph(OnnxGraph):

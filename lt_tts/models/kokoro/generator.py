@@ -58,7 +58,14 @@ class HarmonicSource(nn.Module):
             waveform = self._synthesize(pitch, noise)
             real, imaginary = self.stft(reflect_pad(waveform, _N_FFT // 2, _N_FFT // 2)).unbind(2)
             magnitude = (real.square() + imaginary.square()).sqrt()
-            return torch.cat([magnitude, torch.atan2(imaginary, real)], dim=2)
+            phase = torch.atan2(imaginary, real)
+            if torch.compiler.is_exporting():
+                # The first and last bins are real. Where they are negative, the network has learned
+                # a phase of pi, and the exported atan2 would give -pi.
+                phase = torch.cat(
+                    [phase[..., :1].abs(), phase[..., 1:-1], phase[..., -1:].abs()], 2
+                )
+            return torch.cat([magnitude, phase], dim=2)
 
     def _synthesize(self, pitch: Tensor, noise: Tensor) -> Tensor:
         # The phase is interpolated linearly between the centers of the frames. Whole cycles are

@@ -53,8 +53,33 @@ class BidirectionalLSTM(nn.LSTM):
         super().__init__(input_width, width // 2, batch_first=True, bidirectional=True)
 
     def forward(self, x: Tensor) -> Tensor:  # type: ignore[override]
+        if torch.onnx.is_in_onnx_export():
+            return self._trace_as_one_node(x)
         with full_precision(x):
             return super().forward(x.float())[0]
+
+    def _trace_as_one_node(self, x: Tensor) -> Tensor:
+        """Emit ONNX's LSTM operator, because the exporter would unroll to the traced length."""
+
+        def stack_directions(name: str) -> Tensor:
+            both = torch.stack([getattr(self, f"{name}_l0"), getattr(self, f"{name}_l0_reverse")])
+            input_gate, forget_gate, cell_gate, output_gate = both.chunk(4, dim=1)
+            return torch.cat([input_gate, output_gate, forget_gate, cell_gate], dim=1)
+
+        biases = torch.cat([stack_directions("bias_ih"), stack_directions("bias_hh")], dim=1)
+        outputs = torch.onnx.ops.symbolic(
+            "LSTM",
+            (
+                x.transpose(0, 1),
+                stack_directions("weight_ih"),
+                stack_directions("weight_hh"),
+                biases,
+            ),
+            {"hidden_size": self.hidden_size, "direction": "bidirectional"},
+            dtype=x.dtype,
+            shape=(x.shape[1], 2, x.shape[0], self.hidden_size),
+        )
+        return outputs.permute(2, 0, 1, 3).flatten(2)
 
 
 class StyleProjection(nn.Linear):

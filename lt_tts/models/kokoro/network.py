@@ -7,12 +7,15 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from lt_tts.artifacts.info import ModelInfo
 from lt_tts.artifacts.registry import register_network
 from lt_tts.models.kokoro.decoder import Decoder
 from lt_tts.models.kokoro.encoders import PhonemeBert, TextEncoder
+from lt_tts.models.kokoro.exporter import KOKORO_EXPORTER, VoiceGraph
 from lt_tts.models.kokoro.frontend import KokoroFrontend
 from lt_tts.models.kokoro.generator import FRAME_LENGTH, Generator
 from lt_tts.models.kokoro.prosody import ProsodyPredictor
+from lt_tts.networks.export import OnnxGraph
 from lt_tts.networks.voice import Control, Speech, VoiceNetwork, normal_like
 
 #: Durations are counted in units of this many frames.
@@ -63,6 +66,7 @@ class Kokoro(VoiceNetwork):
     control_specs: Mapping[str, Control] = {
         "noise": Control("how much the sound varies", 0, 2, scales_noise=True)
     }
+    exporters = {"kokoro": KOKORO_EXPORTER}  # noqa: RUF012
 
     def __init__(
         self,
@@ -147,6 +151,10 @@ class Kokoro(VoiceNetwork):
         identity = torch.eye(symbols.shape[1], device=symbols.device)
         alignment = identity.repeat_interleave(FRAMES_PER_UNIT * output.durations, dim=0)
         return Speech(audio=output.audio[0], alignment=alignment)
+
+    def onnx_graphs(self, info: ModelInfo) -> dict[str, OnnxGraph]:
+        """Return the graph that `lt-tts export --onnx` writes."""
+        return {"model.onnx": VoiceGraph(self, info)}
 
 
 def expand(encoded: Tensor, durations: Tensor) -> Tensor:
