@@ -64,12 +64,19 @@ def raw_phonemes(text: str, voice: str) -> str:
     return " ".join(phonemes for phonemes, _ in clauses).replace(_SEPARATOR, "")
 
 
-def word_phonemes(text: str, voice: str) -> list[list[str]]:
-    """Return the IPA phonemes of each word. A stress mark is part of the vowel that it precedes."""
+def word_phonemes(text: str, voice: str, as_names: bool = False) -> list[list[str]]:
+    """Return the phonemes of each word. A stress mark is part of the vowel that it precedes.
+
+    Args:
+        text: Text whose punctuation is not needed.
+        voice: The name or the language of an espeak-ng voice.
+        as_names: Whether to return espeak-ng's own ASCII names of the phonemes instead of IPA.
+    """
+    mode = _PHONEMES_AS_NAMES if as_names else _PHONEMES_AS_IPA
     encoded = text.encode(errors="replace").replace(b"\0", b" ")
     with _LOCK:
         _select_voice(voice)
-        clauses = [phonemes for phonemes, _ in _phonemize_clauses(encoded, _PHONEMES_AS_IPA)]
+        clauses = [phonemes for phonemes, _ in _phonemize_clauses(encoded, mode)]
     words = _LANGUAGE_SWITCH.sub("", " ".join(clauses)).split(" ")
     return [word.split() for word in words if word.strip()]
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from lt_tts.errors import UserError, format_list
+from lt_tts.models.kokoro.mandarin import OWN_READINGS
 from lt_tts.models.kokoro.phonemes import kokoro_phonemes, resolve_language
 from lt_tts.text.espeak import require_voice
 from lt_tts.text.frontend import TextFrontend
@@ -25,6 +26,7 @@ _VOCABULARY = (
     "ɟ_ɡ______ɥ_ɨɪʝ______ɯɰŋɳɲɴø_ɸθœ__ɹ_ɾɻ_ʁɽʂʃʈʧ_ʊʋ_ʌɣɤ_χʎ___ʒʔ_______ˈˌː___ʰ_ʲ____↓_→↗↘___ᵻ"
 )
 _LONGEST_TEXT = 300
+_OTHER_SCRIPTS = {"hi": ["DEVANAGARI"], "cmn": ["CJK"]}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,7 +84,7 @@ class KokoroFrontend(TextFrontend):
             tokenizer = KokoroTokenizer(language=None, phonemes=False, as_written=True)
             return cls(tokenizer, KokoroTable(), [], MAX_PHONEMES)
         language = resolve_language(language)
-        scripts = ["DEVANAGARI", "LATIN"] if language == "hi" else ["LATIN"]
+        scripts = [*_OTHER_SCRIPTS.get(language, ()), "LATIN"]
         return cls(KokoroTokenizer(language=language), KokoroTable(), scripts, _LONGEST_TEXT)
 
     @classmethod
@@ -102,3 +104,8 @@ class KokoroFrontend(TextFrontend):
                 "words in data.text.lexicon."
             )
         return table
+
+    def _find_foreign_symbols(self, text: str) -> dict[str, str]:
+        if self.tokenizer.language == "cmn":
+            text = text.translate(dict.fromkeys(map(ord, OWN_READINGS)))
+        return super()._find_foreign_symbols(text)

@@ -8,17 +8,20 @@ from itertools import groupby, pairwise
 
 from lt_tts.errors import UserError
 from lt_tts.models.kokoro.english import convert_ipa, english_phonemes
+from lt_tts.models.kokoro.mandarin import mandarin_phonemes
 from lt_tts.text.espeak import word_phonemes
 
-LANGUAGES = ("en-us", "en-gb", "es", "fr-fr", "hi", "it", "pt-br")
+LANGUAGES = ("en-us", "en-gb", "es", "fr-fr", "hi", "it", "pt-br", "cmn")
 
-_ALIASES = {"en": "en-us", "es-es": "es", "fr": "fr-fr", "pt": "pt-br"}
+_ALIASES = {"en": "en-us", "es-es": "es", "fr": "fr-fr", "pt": "pt-br", "zh": "cmn", "zh-cn": "cmn"}
 # A mark inside a word or a number does not match, and neither does the last dot of "U.S.".
 _PUNCTUATION = re.compile(
     r"""(\s*(?:(?:[,;:!?](?!\w)|(?<!\.[^\W\d_])\.(?!\w)|\.+$|["()—…¡¿।॥]"""
     r"""|(?<!\w)'|'(?!\w)|(?<!\w)-(?!\w))\s*)+)"""
 )
 _MARKS = str.maketrans({"।": ".", "॥": ".", "-": "—", "¡": "", "¿": "", "'": ""})
+_CHINESE_MARKS = str.maketrans("。、《》〈〉【】·", '.,""""() ')
+_CHINESE_MARK = re.compile(r'(?:[;:!?]|(?<!\d)[.,]|[.,](?!\d))+(?![")])')
 # Kokoro has one symbol for each of these phonemes, in every language.
 _LIGATURES = {
     "aɪ": "I",
@@ -63,6 +66,8 @@ def kokoro_phonemes(text: str, language: str, given: Mapping[str, str]) -> str:
         language: One of `LANGUAGES`.
         given: The phonemes of each placeholder, in IPA or in Kokoro's own symbols.
     """
+    if language == "cmn":
+        text = _space_chinese_marks(text)
     is_english = language.startswith("en-")
     if is_english:
         given = {sign: convert_ipa(ipa, language) for sign, ipa in given.items()}
@@ -80,6 +85,13 @@ def kokoro_phonemes(text: str, language: str, given: Mapping[str, str]) -> str:
         phonemes = spoken + phonemes
     phonemes = " ".join(phonemes.split())
     return re.sub(r'(?<![^\s(—])"(?=\S)', "“", phonemes).replace('"', "”")
+
+
+def _space_chinese_marks(text: str) -> str:
+    """Write Chinese punctuation as in English, with the spaces that Kokoro expects around it."""
+    text = re.sub('"[^"]*"', r" \g<0> ", text.translate(_CHINESE_MARKS))
+    text = re.sub(" (?=[,.;:!?])", "", text)
+    return _CHINESE_MARK.sub(r"\g<0> ", text)
 
 
 def _find_first_sound(phonemes: str) -> str:
@@ -103,9 +115,11 @@ def _read_phrase(phrase: str, language: str, given: Mapping[str, str]) -> str:
     for is_given, characters in groupby(phrase, given.__contains__):
         if is_given:
             words += [_join_ligatures(given[sign]) for sign in characters]
-            continue
-        for phonemes in word_phonemes("".join(characters), language):
-            words.append("".join(map(_join_ligatures, phonemes)).translate(_NEAREST_SYMBOLS))
+        elif language == "cmn":
+            words.append(mandarin_phonemes("".join(characters)))
+        else:
+            for phonemes in word_phonemes("".join(characters), language):
+                words.append("".join(map(_join_ligatures, phonemes)).translate(_NEAREST_SYMBOLS))
     return " ".join(words)
 
 
