@@ -150,10 +150,10 @@ class SamplesConfig(Settings):
 class ScoresConfig(Settings):
     """The `scores` section: perceptual metrics of a voice's speech.
 
-    With `names` set to None, every metric whose model can be loaded is computed.
+    With `names` set to None, the default metrics are computed, if their models can be loaded.
     """
 
-    names: list[Literal["wer", "quality", "likeness"]] | None = []
+    names: list[Literal["identity", "intonation", "pace", "wer", "quality", "likeness"]] | None = []
     count: PositiveInt = 16
     whisper: Text | None = None
     quality_model: Text | None = None

@@ -18,10 +18,12 @@ samples:
   texts: [] # Sentences to speak at each validation: 'samples.texts=["Hello, you.","Goodbye."]'
   speaker: null # Who speaks them. null is the first speaker in alphabetical order.
 
-# Perceptual metrics of the speech that is made from validation texts. They need the `metrics`
-# extra, and download their models.
+# Metrics of the speech that is made from validation texts. See docs/evaluation.md.
 scores:
-  names: [] # Any of wer, quality and likeness. null is all those whose models can be loaded.
+  # Any of identity, intonation and pace, which are quick and need no download, and of wer, quality
+  # and likeness, which need the `metrics` extra and download a model each. null is the first three,
+  # wer and quality if their models can be loaded, and likeness if speaker_model is set.
+  names: []
   count: 16 # How many utterances are scored.
   whisper: null # Each of these three is a Hub id or a folder. docs/evaluation.md has the defaults.
   quality_model: null

@@ -4,7 +4,9 @@ import argparse
 import json
 import logging
 import math
+import shutil
 import sys
+import textwrap
 from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -13,20 +15,19 @@ from typing import Any
 from lt_tts.artifacts.run_folder import ModelFile
 from lt_tts.cli.main import add_overwrite_option, build_parser, user_path
 from lt_tts.errors import UserError, require_number, require_whole
+from lt_tts.evaluation.bases import Base, load_bases
 from lt_tts.evaluation.page import write_page
 from lt_tts.evaluation.report import RECORDINGS, Report, Score, Scorer, evaluate
-from lt_tts.evaluation.scorers import ClassifierScorer, RecognizerScorer, VocoderScorer, VoiceScorer
-from lt_tts.evaluation.selection import DataOptions, select_utterances
+from lt_tts.evaluation.scorers import ClassifierScorer, RecognizerScorer, VocoderScorer
+from lt_tts.evaluation.selection import DataOptions, Selection, select_utterances
+from lt_tts.evaluation.voice_scorer import Listener, VoiceScorer
 from lt_tts.files.ownership import Owner
+from lt_tts.inference import Vocoder
 from lt_tts.inference.loading import build_model, find_usable_model, load_vocoder, resolve_device
 from lt_tts.metrics import wav2vec, whisper
 from lt_tts.metrics.vocoder_scores import check_vocoder_metrics
-from lt_tts.metrics.voice_scores import (
-    DEFAULT_QUALITY_MODEL,
-    DEFAULT_SPEAKER_MODEL,
-    VoiceMetrics,
-    check_voice_metrics,
-)
+from lt_tts.metrics.voice_models import DEFAULT_QUALITY_MODEL, DEFAULT_SPEAKER_MODEL
+from lt_tts.metrics.voice_scores import VoiceMetrics, check_voice_metrics, load_metric_model
 from lt_tts.terminal import format_table
 
 log = logging.getLogger(__name__)
@@ -34,10 +35,20 @@ log = logging.getLogger(__name__)
 # The options that apply to only one kind of model.
 _OPTIONS_BY_KIND = {
     "vocoder": ("max_seconds", "wav2vec", "samples", "subset_size", "subsets"),
-    "voice": ("vocoder", "whisper", "language", "speaker", "quality_model", "speaker_model"),
+    "voice": (
+        "base",
+        "no_base",
+        "vocoder",
+        "whisper",
+        "language",
+        "speaker",
+        "quality_model",
+        "speaker_model",
+    ),
     "recognizer": ("beam",),
 }
 _DEFAULT_MAX_SECONDS = 20
+_TEXT_WIDTH = 100
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -55,12 +66,17 @@ def run(arguments: Sequence[str]) -> int:
             options.data, options.ids, options.limit, options.columns, options.speaker_folders
         )
         selection = select_utterances(model_files, data_options)
-        scorer = _build_scorer(kind, model_files, options)
+        scorer: Scorer
+        bases: list[Base] = []
+        if kind == "voice":
+            scorer, bases = _build_voice_scorer(model_files, selection, options)
+        else:
+            scorer = _build_scorer(kind, model_files, options)
         report = evaluate(kind, scorer, selection, options.players)
 
     # The scores are printed first, so that they are not lost if writing the page fails.
     if options.json:
-        print(json.dumps(_to_json(report, model_files)), flush=True)
+        print(json.dumps(_to_json(report, model_files, bases)), flush=True)
     else:
         print(_to_table(report), flush=True)
 
@@ -116,7 +132,8 @@ def _build_parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--scores",
         metavar="NAMES",
-        help="the metrics, such as mel_l1,stoi or wer,quality (default: all that are available)",
+        help="the metrics, such as mel_l1,stoi, or identity,intonation,pace, which download "
+        "nothing (default: all that are available, except likeness)",
     )
 
     vocoders = parser.add_argument_group("vocoders")
@@ -143,6 +160,15 @@ def _build_parser() -> argparse.ArgumentParser:
     )
 
     voices = parser.add_argument_group("voices")
+    base_options = voices.add_mutually_exclusive_group()
+    base_options.add_argument(
+        "--base",
+        metavar="MODEL",
+        help="the voice to compare with (default: the one that each model's training started from)",
+    )
+    base_options.add_argument(
+        "--no-base", action="store_true", default=None, help="do not add a base voice"
+    )
     voices.add_argument("--vocoder", metavar="MODEL", help="the vocoder (default: Griffin-Lim)")
     _add_model_option(voices, "--whisper", "wer and cer", whisper.DEFAULT_MODEL)
     _add_model_option(voices, "--quality-model", "predicted quality", DEFAULT_QUALITY_MODEL)
@@ -222,16 +248,64 @@ def _check_options_apply(options: argparse.Namespace, kind: str, model_name: str
         raise UserError(f"--scores is for a vocoder or a voice, not a {kind}. Leave it out.")
 
 
+def _build_voice_scorer(
+    model_files: Mapping[str, ModelFile], selection: Selection, options: argparse.Namespace
+) -> tuple[VoiceScorer, list[Base]]:
+    """Load the voices, their bases and the pretrained models. Return the scorer and the bases."""
+    device = resolve_device(options.device)
+    vocoder: Vocoder | None = None
+    if options.vocoder is not None:
+        vocoder = load_vocoder(options.vocoder, device, options.trust)
+    voices = {
+        name: build_model(model_file, device, options.trust, vocoder)
+        for name, model_file in model_files.items()
+    }
+    if options.speaker is not None:
+        for voice in voices.values():
+            voice.check_options(options.speaker, options.seed)
+
+    bases: list[Base] = []
+    notes: list[str] = []
+    if not options.no_base:
+        bases, notes = load_bases(model_files, options.base, device, options.trust, vocoder)
+
+    language = options.language or next(iter(voices.values())).frontend.tokenizer.language
+    listener = load_metric_model(
+        "wer",
+        options.scores,
+        options.whisper or options.language,
+        lambda: Listener(options.whisper or whisper.DEFAULT_MODEL, language, device),
+    )
+    metrics = VoiceMetrics(options.scores, device, options.quality_model, options.speaker_model)
+    if options.scores is None:
+        if not listener:
+            notes.append("wer and cer are left out, because Whisper could not be used.")
+        if "quality" not in metrics.names:
+            notes.append("quality is left out, because its model could not be loaded.")
+
+    scorer = VoiceScorer(
+        voices,
+        bases=bases,
+        references=selection.references,
+        metrics=metrics,
+        listener=listener,
+        speaker=options.speaker,
+        seed=options.seed,
+        notes=notes,
+    )
+    if not all(voice.gives_audio for voice in voices.values()):
+        log.info("The audio is made by %s", vocoder.path if vocoder else "Griffin-Lim")
+        scorer.description += f" The audio is made by {options.vocoder or 'Griffin-Lim'}."
+    return scorer, bases
+
+
 def _build_scorer(
     kind: str, model_files: Mapping[str, ModelFile], options: argparse.Namespace
 ) -> Scorer:
-    """Load the models, and return the scorer for their kind."""
+    """Load vocoders, recognizers or classifiers, and return their scorer."""
     device = resolve_device(options.device)
-    vocoder = None
-    if options.vocoder is not None:
-        vocoder = load_vocoder(options.vocoder, device, options.trust)
     models = {
-        name: build_model(model_file, device, options.trust, vocoder)
+        name: build_model(model_file, device, options.trust)
         for name, model_file in model_files.items()
     }
 
@@ -240,23 +314,6 @@ def _build_scorer(
     if kind == "classifier":
         labels = {str(model_file.info.label) for model_file in model_files.values()}
         return ClassifierScorer(models, labels)
-    if kind == "voice":
-        metrics = VoiceMetrics(options.scores, device, options.quality_model, options.speaker_model)
-        scorer = VoiceScorer(
-            models,
-            whisper=options.whisper or whisper.DEFAULT_MODEL,
-            language=options.language,
-            speaker=options.speaker,
-            seed=options.seed,
-            device=device,
-            metrics=metrics,
-        )
-        if any(
-            not voice.gives_audio for voice in models.values()
-        ):  # Some voice outputs mel spectrograms.
-            log.info("The audio is made by %s", vocoder.path if vocoder else "Griffin-Lim")
-            scorer.description += f" The audio is made by {options.vocoder or 'Griffin-Lim'}."
-        return scorer
 
     wav2vec_options = {
         "samples": options.samples,
@@ -275,12 +332,31 @@ def _build_scorer(
 
 
 def _to_table(report: Report) -> str:
-    """Format the summary, and a table with one row per metric and one column per model."""
+    """Format a table with one row per metric and one column per model, and what it means."""
     rows = []
     for name in report.metric_names:
         cells = [_format_cell(scores.get(name)) for scores in report.scores.values()]
         rows.append([name, *cells])
-    return f"{report.summary}\n{format_table(['', *report.scores], rows)}"
+    sections = [f"{report.summary}\n{format_table(['', *report.scores], rows)}"]
+    if report.findings:
+        sections.append("\n".join(_wrap(finding) for finding in report.findings))
+    if report.scales and rows:
+        indent = max(len(name) for name in report.metric_names) + 2
+        lines = [_wrap(report.scales[name], name.ljust(indent)) for name in report.metric_names]
+        sections.append("\n".join([*lines, "The ranges are 95% confidence intervals."]))
+    return "\n\n".join(sections)
+
+
+def _wrap(text: str, label: str = "") -> str:
+    """Wrap `text` to the width of the terminal, in a column to the right of `label`."""
+    return textwrap.fill(
+        text,
+        width=min(_TEXT_WIDTH, shutil.get_terminal_size((_TEXT_WIDTH, 0)).columns),
+        initial_indent=label,
+        subsequent_indent=" " * len(label),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
 
 
 def _format_cell(score: Score | None) -> str:
@@ -291,17 +367,31 @@ def _format_cell(score: Score | None) -> str:
     return f"{score.format_value()} ({score.format_interval()})"
 
 
-def _to_json(report: Report, model_files: Mapping[str, ModelFile]) -> dict[str, Any]:
+def _to_json(
+    report: Report, model_files: Mapping[str, ModelFile], bases: Sequence[Base]
+) -> dict[str, Any]:
     """Return the object that `--json` prints."""
     models = [
         {"name": name, "path": str(model_file.path), **_model_to_json(report, name)}
         for name, model_file in model_files.items()
     ]
+    base_entries = [
+        {
+            "name": base.name,
+            "path": str(base.path),
+            "base_of": base.base_of,
+            **_model_to_json(report, base.column),
+        }
+        for base in bases
+    ]
     return {
         "kind": report.kind,
         "summary": report.summary,
+        "findings": report.findings,
+        "scales": {name: report.scales[name] for name in report.metric_names if report.scales},
         "cautions": report.warnings,
         "models": models,
+        "bases": base_entries,
         "recordings": _model_to_json(report, RECORDINGS) if RECORDINGS in report.scores else None,
     }
 
@@ -318,7 +408,7 @@ def _model_to_json(report: Report, model_name: str) -> dict[str, Any]:
             entry["expected"] = result.reference
             entry["heard"] = result.hypothesis
         utterances.append(entry)
-    scores = report.scores[model_name].values()
+    scores = report.scores.get(model_name, {}).values()
     return {
         "scores": {score.name: _finite_or_none(score.value) for score in scores},
         "intervals": {score.name: score.interval for score in scores if score.interval},

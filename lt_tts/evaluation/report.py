@@ -25,6 +25,7 @@ RECORDINGS = "(the recordings)"
 _BOOTSTRAP_SAMPLES = 1000
 _PROGRESS_INTERVAL_SECONDS = 30
 _PERCENTAGE_METRICS = ("wer", "cer", "accuracy", "f1")
+_TWO_DECIMAL_METRICS = ("identity", "intonation", "pace", "quality", "likeness")
 
 
 class UnscorableUtterance(Exception):
@@ -82,6 +83,14 @@ class Scorer:
         """Return what the user should know in order to interpret the metrics."""
         return []
 
+    def get_scales(self) -> dict[str, str]:
+        """Return what each metric means and what its scale is, in plain words."""
+        return {}
+
+    def summarize(self, scored: "list[ScoredUtterance]") -> list[str]:
+        """Return the conclusions that can be drawn from all results, as sentences."""
+        return []
+
 
 @dataclass(frozen=True)
 class Score:
@@ -107,11 +116,13 @@ class Score:
 
 
 def format_metric(name: str, value: float) -> str:
-    """Format a value of the metric `name` as a percentage, or with about three digits."""
+    """Format a value of the metric `name` as a percentage, or with two or three digits."""
     if math.isnan(value):
         return "n/a"
     if name in _PERCENTAGE_METRICS:
         return f"{value:.1%}"
+    if name in _TWO_DECIMAL_METRICS:
+        return f"{value:z.2f}"
     if abs(value) >= 10:
         return f"{value:.1f}"
     if abs(value) > 0.1:
@@ -152,7 +163,9 @@ class Report:
         summary: A sentence that says which utterances were used.
         description: The scorer's description of its method.
         warnings: What the user should know in order to interpret the metrics.
-        scores: The scores, by model and then by metric.
+        scores: The scores, by model and then by metric. The recordings come last.
+        scales: What each metric means, in plain words, if the scorer says.
+        findings: The scorer's conclusions, as sentences.
         confusions: The confusion matrix of each classifier.
         utterances: The results for each utterance, worst first. Only the first ones have audio.
     """
@@ -162,6 +175,8 @@ class Report:
     description: str
     warnings: list[str]
     scores: dict[str, dict[str, Score]]
+    scales: dict[str, str]
+    findings: list[str]
     confusions: dict[str, Confusion]
     utterances: list[ScoredUtterance]
 
@@ -199,12 +214,16 @@ def evaluate(kind: str, scorer: Scorer, selection: Selection, num_with_audio: in
     for model, metrics in scorer.compute_set_metrics().items():
         for name, value in metrics.items():
             scores[model][name] = Score(name, value)
+    if RECORDINGS in scores:
+        scores[RECORDINGS] = scores.pop(RECORDINGS)
     return Report(
         kind=kind,
         summary=f"{len(scored)} utterances of {corpus.name}: {selection.description}.",
         description=scorer.description,
         warnings=warnings,
         scores=scores,
+        scales=scorer.get_scales(),
+        findings=scorer.summarize(scored),
         confusions=scorer.compute_confusions(),
         utterances=sorted(scored, key=lambda item: -item.error),
     )

@@ -1,4 +1,4 @@
-"""The scorer for each kind of model: vocoders, voices, recognizers and classifiers."""
+"""The scorers of vocoders, recognizers and classifiers."""
 
 import copy
 import math
@@ -16,7 +16,7 @@ from lt_tts.audio.mel_config import MelConfig, synthesis_mel_config
 from lt_tts.data.utterance import Utterance
 from lt_tts.errors import UserError, construct, format_list
 from lt_tts.evaluation.report import RECORDINGS, Scorer, UnscorableUtterance, UtteranceResult
-from lt_tts.inference import Classifier, Recognizer, Vocoder, Voice
+from lt_tts.inference import Classifier, Recognizer, Vocoder
 from lt_tts.metrics.confusion import Confusion
 from lt_tts.metrics.vocoder_scores import (
     DISTRIBUTION_METRICS,
@@ -24,17 +24,7 @@ from lt_tts.metrics.vocoder_scores import (
     VOCODER_METRICS,
     filter_installed,
 )
-from lt_tts.metrics.voice_scores import VoiceMetrics
 from lt_tts.metrics.wav2vec import Wav2VecDistances
-from lt_tts.metrics.whisper import WINDOW_SECONDS, Whisper
-
-# A speaker's reference recording is replaced by a longer one until it has this duration.
-_REFERENCE_SECONDS = 8
-_VOICE_METRIC_DESCRIPTIONS = {
-    "quality": " Quality, from 1 to 10, is predicted by a model and not rated by listeners.",
-    "likeness": " Likeness is the cosine similarity, in a speaker model, to another recording of "
-    "the speaker.",
-}
 
 
 class VocoderScorer(Scorer):
@@ -148,121 +138,6 @@ class VocoderScorer(Scorer):
         return synthesis_mel_config(sample_rate)
 
 
-class VoiceScorer(Scorer):
-    """Scores voices by Whisper's error rate, by predicted quality and by speaker similarity.
-
-    The recordings are scored in the same way, as a baseline.
-
-    Args:
-        voices: The voices, by name.
-        whisper: The Hub id or the folder of the Whisper model.
-        language: The language of the texts. If None, it is that of the first voice, or is detected
-            if that voice has none.
-        speaker: The speaker for all utterances. If None, each utterance's own speaker is used.
-        seed: The seed for synthesis.
-        device: The device for Whisper.
-        metrics: The models for predicted quality and speaker similarity.
-    """
-
-    def __init__(
-        self,
-        voices: Mapping[str, Voice],
-        whisper: str,
-        language: str | None,
-        speaker: str | None,
-        seed: int,
-        device: torch.device,
-        metrics: VoiceMetrics,
-    ) -> None:
-        if speaker is not None:
-            for voice in voices.values():
-                voice.check_options(speaker, seed)
-        self._voices = voices
-        self._speaker = speaker
-        self._seed = seed
-        self._metrics = metrics
-        self._whisper = Whisper(whisper, device)
-        language = language or next(iter(voices.values())).frontend.tokenizer.language
-        self._language = self._whisper.get_language_code(language) if language else None
-        self._language_counts: Counter[str] = Counter()
-        self._num_truncated = 0
-        self._reference_recordings: dict[str | None, Sound] = {}
-
-        self.description = (
-            f"Each voice speaks each transcript, and {whisper} transcribes the result. Its error "
-            "rate on the recordings is the baseline. Utterances are sorted by wer, worst first."
-        ) + "".join(_VOICE_METRIC_DESCRIPTIONS[name] for name in metrics.models)
-
-    def score(self, utterance: Utterance, recording: Sound) -> dict[str, UtteranceResult]:
-        """Synthesize the transcript with each voice, and score the outputs and the recording."""
-        if not utterance.text:
-            raise UnscorableUtterance("has no transcript")
-        if recording.seconds > WINDOW_SECONDS:
-            raise UnscorableUtterance(f"is longer than Whisper's limit of {WINDOW_SECONDS} seconds")
-        speakers = {name: self._choose_speaker(utterance, name) for name in self._voices}
-        # The language is detected in the recording, as unintelligible output could pass for any.
-        language = self._language or self._whisper.detect_language(recording)
-        reference_text = self._whisper.normalize(utterance.text, language)
-        if not reference_text:
-            raise UnscorableUtterance("has no words in its transcript")
-        self._language_counts[language] += 1
-
-        sounds = {RECORDINGS: recording}
-        for name, voice in self._voices.items():
-            sounds[name] = self._synthesize(voice, utterance.text, speakers[name])
-            if sounds[name].seconds > WINDOW_SECONDS:
-                self._num_truncated += 1
-
-        # Likeness is measured against a previous recording of the speaker, and not this one, so
-        # that it is also meaningful for the recordings.
-        reference = self._reference_recordings.get(utterance.speaker)
-        if not reference or reference.seconds < min(recording.seconds, _REFERENCE_SECONDS):
-            self._reference_recordings[utterance.speaker] = recording
-
-        results = {}
-        for name, sound in sounds.items():
-            hypothesis = self._whisper.transcribe_normalized(sound, language, utterance.text)
-            result = _score_transcript(reference_text, hypothesis, sound)
-            for metric_name, value in self._metrics(sound, reference).items():
-                result.sums_and_counts[metric_name] = (value, 1)
-            results[name] = result
-        return results
-
-    def get_warnings(self) -> list[str]:
-        """Report the detected languages, and outputs that were too long for Whisper."""
-        warnings = []
-        if not self._language:
-            counts = self._language_counts.most_common()
-            languages = format_list(f"{code} ({count})" for code, count in counts)
-            warnings.append(
-                f"Whisper detected these languages: {languages}. Use --language to set one."
-            )
-        if self._num_truncated:
-            warnings.append(
-                f"{self._num_truncated} synthesized utterances were longer than Whisper's limit of "
-                f"{WINDOW_SECONDS} seconds."
-            )
-        return warnings
-
-    def _choose_speaker(self, utterance: Utterance, voice_name: str) -> str | None:
-        speakers = self._voices[voice_name].speakers
-        if self._speaker is not None or len(speakers) == 1:
-            return self._speaker
-        if utterance.speaker not in speakers:
-            raise UnscorableUtterance(
-                f"has a speaker that {voice_name} lacks; --speaker chooses one for all"
-            )
-        return utterance.speaker
-
-    def _synthesize(self, voice: Voice, text: str, speaker: str | None) -> Sound:
-        try:
-            samples = voice.speak(text, speaker=speaker, seed=self._seed)
-        except UserError:
-            # The voice knows none of the symbols. Silence makes that count against it.
-            samples = np.zeros(voice.sample_rate // 10, np.float32)
-        return Sound(samples, voice.sample_rate)
-
-
 class RecognizerScorer(Scorer):
     """Scores speech recognizers by their word and character error rates.
 
@@ -288,7 +163,7 @@ class RecognizerScorer(Scorer):
         for name, recognizer in self._recognizers.items():
             hypothesis = recognizer.transcribe(recording.samples, recording.rate, beam=self._beam)
             reference = recognizer._alphabet.transcript(utterance.text)
-            results[name] = _score_transcript(reference, hypothesis)
+            results[name] = score_transcript(reference, hypothesis)
         return results
 
 
@@ -364,9 +239,7 @@ class ClassifierScorer(Scorer):
         return warnings
 
 
-def _score_transcript(
-    reference: str, hypothesis: str, sound: Sound | None = None
-) -> UtteranceResult:
+def score_transcript(reference: str, hypothesis: str) -> UtteranceResult:
     """Count the word and character errors of `hypothesis`. Both texts must be normalized."""
     num_words = len(reference.split())
     num_characters = len(reference)
@@ -380,7 +253,6 @@ def _score_transcript(
             "cer": (round(cer * num_characters), num_characters),
         },
         error=wer + cer / 1000,  # The character error rate only breaks ties.
-        sound=sound,
         reference=reference,
         hypothesis=hypothesis,
     )

@@ -43,12 +43,15 @@ class Selection:
     Args:
         corpus: The whole corpus.
         utterances: The selected utterances.
+        references: The utterances that show what each speaker sounds like. They are the training
+            split if it is known, as in validation, and otherwise the whole corpus.
         description: A phrase that says how they were selected, such as "the test split".
         warnings: Reasons why results on these utterances may be too optimistic.
     """
 
     corpus: Corpus
     utterances: list[Utterance]
+    references: list[Utterance]
     description: str
     warnings: list[str]
 
@@ -105,7 +108,18 @@ def select_utterances(models: Mapping[str, ModelFile], options: DataOptions) -> 
             f"There is no record of what {format_list(without_record)} was trained on, so these "
             "utterances may not be new to it. Use --ids to name those that are."
         )
-    return Selection(corpus, list(compress(corpus.utterances, selected)), description, warnings)
+    utterances = list(compress(corpus.utterances, selected))
+    return Selection(
+        corpus, utterances, _choose_references(corpus, in_train), description, warnings
+    )
+
+
+def _choose_references(corpus: Corpus, in_train: np.ndarray) -> list[Utterance]:
+    """Return the training utterances, and all those of speakers who have none among them."""
+    references = list(compress(corpus.utterances, in_train))
+    trained_speakers = {utterance.speaker for utterance in references}
+    others = [item for item in corpus.utterances if item.speaker not in trained_speakers]
+    return references + others
 
 
 def _find_in_split(

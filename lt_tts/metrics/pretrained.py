@@ -1,7 +1,8 @@
 """Loading the pretrained models that some metrics use, from a folder or the Hugging Face Hub."""
 
+import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +10,13 @@ import torch
 
 from lt_tts.errors import UserError, first_sentence, import_extra
 
+log = logging.getLogger(__name__)
+
 #: The sample rate that all of these models expect.
 SAMPLE_RATE = 16_000
+
+# The names under which a model may keep its weights, in the order that transformers prefers.
+_WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 
 
 @contextmanager
@@ -21,17 +27,17 @@ def quiet_transformers(purpose: str) -> Iterator[Any]:
         purpose: What the package is needed for. It appears in the error if the package is missing.
     """
     transformers = import_extra("transformers", "metrics", purpose)
-    logging = transformers.utils.logging
-    verbosity = logging.get_verbosity()
-    progress_bars_enabled = logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
+    settings = transformers.utils.logging
+    verbosity = settings.get_verbosity()
+    progress_bars_enabled = settings.is_progress_bar_enabled()
+    settings.set_verbosity_error()
+    settings.disable_progress_bar()
     try:
         yield transformers
     finally:
-        logging.set_verbosity(verbosity)
+        settings.set_verbosity(verbosity)
         if progress_bars_enabled:
-            logging.enable_progress_bar()
+            settings.enable_progress_bar()
 
 
 def load_pretrained(
@@ -46,17 +52,69 @@ def load_pretrained(
         processor_class: The name of the processor's class in `transformers`.
     """
     source = str(Path(name).expanduser()) if name.startswith("~") else name
-    # Building a model draws random numbers, which must not affect training.
-    with quiet_transformers(f"Scoring with {name}") as transformers, torch.random.fork_rng([]):
+    purpose = f"Scoring with {name}"
+    with quiet_transformers(purpose) as transformers:
+        missing_file = announce_download(name)
         try:
             actual_type = transformers.AutoConfig.from_pretrained(source).model_type
-            if actual_type != model_type:
-                raise UserError(f"{name} is a {actual_type} model. Give a {model_type} one.")
+        except (OSError, ValueError) as error:
+            raise make_load_error(name, error) from error
+    if actual_type != model_type:
+        raise UserError(f"{name} is a {actual_type} model. Give a {model_type} one.")
+    if missing_file:
+        find_file(name, missing_file)  # Outside of `quiet_transformers`, this shows its progress.
+
+    # Building a model draws random numbers, which must not affect training.
+    with quiet_transformers(purpose) as transformers, torch.random.fork_rng([]):
+        try:
             model = getattr(transformers, model_class).from_pretrained(source, dtype=torch.float32)
             processor = getattr(transformers, processor_class).from_pretrained(source)
         except (OSError, ValueError) as error:
             raise make_load_error(name, error) from error
     return model.eval().requires_grad_(False), processor
+
+
+def announce_download(name: str) -> str | None:
+    """Log the name and the size of the model `name`, unless its weights are on this machine.
+
+    Returns:
+        The name of the file of weights that has to be downloaded, if there is a single one.
+
+    Raises:
+        UserError: If the model is not on this machine, and the Hub does not offer it.
+    """
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
+    from huggingface_hub.errors import EntryNotFoundError
+
+    if Path(name).expanduser().is_dir():
+        return None
+    try:
+        for file in (*_WEIGHT_FILES, "model.safetensors.index.json"):
+            if isinstance(try_to_load_from_cache(name, file), str):
+                return None
+        for file in _WEIGHT_FILES:
+            with suppress(EntryNotFoundError):
+                megabytes = (get_hf_file_metadata(hf_hub_url(name, file)).size or 0) / 1e6
+                log.info("Downloading %s (%.0f MB) from the Hugging Face Hub.", name, megabytes)
+                return file
+    except Exception as error:  # The error classes differ between releases of the client.
+        raise make_load_error(name, error) from error
+    # Only models of several gigabytes split their weights.
+    log.info("Downloading %s, which may be several gigabytes, from the Hugging Face Hub.", name)
+    return None
+
+
+def find_file(name: str, file: str) -> Path:
+    """Return the path of a file of the model `name`, which is a folder or a Hub id."""
+    from huggingface_hub import hf_hub_download
+
+    folder = Path(name).expanduser()
+    if folder.is_dir():
+        return folder / file
+    try:
+        return Path(hf_hub_download(name, file))
+    except Exception as error:  # The error classes differ between releases of the client.
+        raise make_load_error(name, error) from error
 
 
 def make_load_error(name: str, error: Exception) -> UserError:

@@ -1,7 +1,8 @@
-"""Perceptual metrics for a voice: pretrained models score its speech of held-out texts."""
+"""Perceptual metrics for a voice: scores of its speech of held-out texts."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+import logging
+from collections.abc import Callable, Mapping
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -12,38 +13,51 @@ from torchmetrics.functional.text import word_error_rate
 from lt_tts.audio.files import Sound
 from lt_tts.data.voice_corpus import Line, VoiceCorpus
 from lt_tts.engine.module import EngineModule
-from lt_tts.metrics.voice_scores import VOICE_METRICS, VoiceMetrics, load_metric_model
+from lt_tts.errors import UserError
+from lt_tts.metrics.identity import MIN_TEXTS, Reference, SpeakerProfile, sample_references
+from lt_tts.metrics.voice_scores import (
+    DELIVERY_METRICS,
+    VOICE_METRICS,
+    VoiceMetrics,
+    load_metric_model,
+)
 from lt_tts.metrics.whisper import DEFAULT_MODEL, Whisper
 from lt_tts.nn.frames import full_precision
 from lt_tts.settings import ScoresConfig
 from lt_tts.tasks.spec import TaskRequest
 
+log = logging.getLogger(__name__)
+
 #: By metric name: a sum and the count to divide it by.
 SumsAndCounts = dict[str, tuple[float, float]]
 
 
-def _list_score_modes() -> dict[str, str]:
-    modes = {}
+def _list_score_names() -> list[str]:
+    names = []
     for name in VOICE_METRICS:
-        mode = "min" if name == "wer" else "max"
-        modes[name] = mode
-        modes[f"recorded_{name}"] = mode
-    return modes
+        names.append(name)
+        if name not in DELIVERY_METRICS:
+            names.append(f"recorded_{name}")
+    return names
 
 
-#: Whether each metric that `SpeechScores` logs is best at its "min" or its "max".
-SCORE_MODES = _list_score_modes()
-SCORE_NAMES = list(SCORE_MODES)
+#: The metrics that `SpeechScores` logs.
+SCORE_NAMES = _list_score_names()
+#: Whether each of them is best at its "min" or its "max". `pace` has no entry: it is best at 1.
+SCORE_MODES = {
+    name: "min" if name.endswith("wer") else "max" for name in SCORE_NAMES if name != "pace"
+}
 
 
 class SpeechScores:
     """Scores a voice's speech during validation and testing.
 
     Each metric comes with `recorded_<name>`, the same metric on the corpus's own recordings.
+    `intonation` and `pace` do not, because theirs is always 1.
 
     Args:
         config: Which metrics to compute, on how many utterances, and with which models.
-        corpus: Provides the texts, and a reference recording of each speaker.
+        corpus: Provides the texts, their recordings, and other recordings of each speaker.
     """
 
     def __init__(self, config: ScoresConfig, corpus: VoiceCorpus) -> None:
@@ -51,10 +65,10 @@ class SpeechScores:
         self._corpus = corpus
         lines = [*corpus.validation[: config.count], *corpus.test[: config.count]]
         self._lines = {line.clip.utterance.id: line for line in lines}
-        self._references = _find_longest_by_speaker(corpus.train) if lines else {}
         self._recording_scores: dict[str, SumsAndCounts] = {}
         # The models are loaded when they are first needed, on that rank's own device.
         self._get_models = cache(self._load_models)
+        self._get_profile = cache(self._build_profile)
 
     @classmethod
     def from_request(cls, request: TaskRequest, corpus: VoiceCorpus) -> "SpeechScores | None":
@@ -64,6 +78,11 @@ class SpeechScores:
         """
         config = request.scores
         monitored = str(request.checkpoint.monitor).removeprefix("val/")
+        if monitored == "pace":
+            raise UserError(
+                "checkpoint.monitor cannot be val/pace, which is best at 1 and not at its highest "
+                "or lowest. Choose another, such as val/identity."
+            )
         if monitored in VOICE_METRICS:
             names = list(dict.fromkeys([*(config.names or ()), monitored]))
             config = config.model_copy(update={"names": names})
@@ -104,27 +123,30 @@ class SpeechScores:
         sound_scores = VoiceMetrics(
             config.names, device, config.quality_model, config.speaker_model
         )
-        if config.names is not None and "wer" not in config.names:
-            return sound_scores, None
-        is_required = config.names is not None or config.whisper is not None
         whisper = load_metric_model(
-            "wer", is_required, Whisper, config.whisper or DEFAULT_MODEL, device
+            "wer",
+            config.names,
+            config.whisper,
+            lambda: Whisper(config.whisper or DEFAULT_MODEL, device),
         )
         return sound_scores, whisper
 
+    def _build_profile(self, speaker: int) -> SpeakerProfile:
+        lines = [line for line in self._corpus.train if line.speaker == speaker]
+        return SpeakerProfile(sample_references(lines, self._read_reference))
+
     def _score(self, sound: Sound, line: Line, device: torch.device) -> SumsAndCounts:
         sound_scores, whisper = self._get_models(device)
-        reference = self._read_recording(self._references[line.speaker])
-        scores: SumsAndCounts = {
-            name: (value, 1) for name, value in sound_scores(sound, reference).items()
-        }
+        target = self._read_reference(line)
+        values = sound_scores(sound, target, partial(self._get_profile, line.speaker))
+        scores: SumsAndCounts = {name: (value, 1) for name, value in values.items()}
         if whisper:
-            text = str(line.clip.utterance.text)
+            text = target.text
             language = self._corpus.frontend.tokenizer.language
             if language:
                 code = whisper.get_language_code(language)
             else:
-                code = whisper.detect_language(self._read_recording(line))
+                code = whisper.detect_language(target.sound)
             expected = whisper.normalize(text, code)
             word_count = len(expected.split())
             if word_count:
@@ -138,21 +160,27 @@ class SpeechScores:
         """Score the line's own recording. The result never changes, so it is computed once."""
         key = line.clip.utterance.id
         if key not in self._recording_scores:
-            scores = self._score(self._read_recording(line), line, device)
-            self._recording_scores[key] = {f"recorded_{name}": scores[name] for name in scores}
+            scores = self._score(self._read_reference(line).sound, line, device)
+            is_first = not self._recording_scores
+            self._recording_scores[key] = {
+                f"recorded_{name}": sum_and_count
+                for name, sum_and_count in scores.items()
+                if name not in DELIVERY_METRICS
+            }
+            sound_scores, _ = self._get_models(device)
+            if is_first and "identity" in sound_scores.names and "identity" not in scores:
+                log.warning(
+                    "%s has no identity score, which needs training recordings of its speaker "
+                    "with at least %d different texts.",
+                    key,
+                    MIN_TEXTS,
+                )
         return self._recording_scores[key]
 
-    def _read_recording(self, line: Line) -> Sound:
+    def _read_reference(self, line: Line) -> Reference:
         recordings = self._corpus.recordings
-        return Sound(np.array(recordings.audio[line.clip]), recordings.mel.sample_rate)
-
-
-def _find_longest_by_speaker(lines: Sequence[Line]) -> dict[int, Line]:
-    longest: dict[int, Line] = {}
-    for line in lines:
-        if line.speaker not in longest or line.frames > longest[line.speaker].frames:
-            longest[line.speaker] = line
-    return longest
+        sound = Sound(np.array(recordings.audio[line.clip]), recordings.mel.sample_rate)
+        return Reference(str(line.clip.utterance.text), sound)
 
 
 def _select_example(batch: Mapping[str, Any], row: int) -> dict[str, Tensor]:

@@ -1,0 +1,161 @@
+"""Tests for identity, intonation and pace, on synthetic vowels whose answers are known."""
+
+import math
+
+import numpy as np
+import pytest
+import scipy.signal
+import torch
+
+from lt_tts.audio.files import Sound
+from lt_tts.metrics.delivery import measure_intonation, measure_pace
+from lt_tts.metrics.identity import Reference, SpeakerProfile, sample_references
+from lt_tts.metrics.voice_scores import VoiceMetrics
+from tests.speech import DEMO_CLIPS, speech
+
+RATE = 16_000
+#: The first three formants of each vowel, in hertz.
+FORMANTS = {
+    "a": (730, 1090, 2440),
+    "e": (530, 1840, 2480),
+    "i": (270, 2290, 3010),
+    "o": (570, 840, 2410),
+    "u": (300, 870, 2240),
+}
+TEXT = "aiouea"
+EVEN = [0.2] * len(TEXT)
+
+
+def one_wave(position):
+    return 0.2 * np.sin(2 * np.pi * position)
+
+
+def say(seconds=EVEN, melody=one_wave, hertz=120, rate=RATE):
+    """Synthesize `TEXT`, with a duration for each vowel.
+
+    `melody` maps the position in the text, from 0 to 1, to the log of a factor of the pitch.
+    """
+    boundaries = np.round(np.cumsum([0, *seconds]) * rate).astype(int)
+    positions = np.interp(np.arange(boundaries[-1]), boundaries, np.linspace(0, 1, len(boundaries)))
+    source = scipy.signal.sawtooth(2 * np.pi * np.cumsum(hertz * np.exp(melody(positions))) / rate)
+    vowels = []
+    for vowel, samples in zip(TEXT, np.split(source, boundaries[1:-1]), strict=True):
+        filters = [scipy.signal.iirpeak(peak, peak / 100, rate) for peak in FORMANTS[vowel]]
+        filtered = sum(scipy.signal.lfilter(*coefficients, samples) for coefficients in filters)
+        vowels.append(0.1 * filtered / filtered.std())
+    return Sound(np.concatenate(vowels).astype(np.float32), rate)
+
+
+def pad(sound, before, after, noise=0.0):
+    samples = np.pad(sound.samples, (round(before * sound.rate), round(after * sound.rate)))
+    samples += np.random.default_rng(0).normal(0, noise, len(samples))
+    return Sound(samples, sound.rate)
+
+
+@pytest.mark.parametrize("phase", [0, 60, 90, 180])
+def test_intonation_of_two_waves_is_the_cosine_of_their_phase(phase):
+    def melody(position):
+        return 0.5 * one_wave(position + phase / 360)
+
+    # The rhythm, the pitch, its range, the sample rate and the silence must not matter.
+    other = pad(say([0.3, 0.15, 0.3, 0.15, 0.3, 0.15], melody, 170, 22_050), 0.5, 0.1)
+    assert measure_intonation(other, say()) == pytest.approx(math.cos(math.radians(phase)), abs=0.1)
+
+
+def test_intonation_follows_the_words_and_not_the_clock():
+    def melody(position):
+        return 0.15 * np.sin(6 * np.pi * position)
+
+    uneven = say([0.4, 0.4, 0.4, 0.1, 0.1, 0.1], melody)
+    assert measure_intonation(uneven, say(melody=melody)) > 0.8
+
+
+def test_intonation_without_a_melody():
+    monotone = say(melody=np.zeros_like)
+    silence = Sound(np.zeros(800, np.float32), RATE)
+    noise = Sound(np.random.default_rng(0).normal(0, 0.1, RATE).astype(np.float32), RATE)
+    for sound in (monotone, silence, noise):
+        assert measure_intonation(sound, say()) == 0
+        assert measure_intonation(say(), sound) is None
+
+
+def test_long_audio_is_aligned_at_a_coarser_step(monkeypatch):
+    monkeypatch.setattr("lt_tts.metrics.delivery._MAX_ALIGNED_FRAMES", 60)
+    assert measure_intonation(say([0.3] * 6), say()) > 0.95
+
+
+def test_pace_ignores_silence_noise_and_clicks_at_the_ends():
+    slower = pad(say([0.3] * 6, rate=24_000), 0.1, 0.7)
+    clicked = pad(say(), 1, 1)
+    clicked.samples[RATE // 2] = 1
+    noisy = pad(say(), 1, 0.5, noise=0.006)  # This is only 24 dB below the speech.
+    for recording in (say(), clicked, noisy):
+        assert measure_pace(slower, recording) == pytest.approx(1.5, abs=0.03)
+
+
+def test_pace_counts_pauses_within_the_utterance():
+    with_pause = np.concatenate([pad(say(), 0, 0.6).samples, say().samples])
+    assert measure_pace(Sound(with_pause, RATE), say()) == pytest.approx(3 / 1.2, abs=0.03)
+
+
+def read_demo(index):
+    return Reference(f"text {index}", Sound(speech(index), 22_050))
+
+
+@pytest.fixture(scope="module")
+def profile():
+    return SpeakerProfile(sample_references(range(len(DEMO_CLIPS)), read_demo))
+
+
+def test_identity_is_one_for_the_speaker_and_falls_as_the_voice_changes(profile):
+    def identity(frequency_scale):
+        scores = []
+        for reference in map(read_demo, range(4)):
+            sound = Sound(reference.sound.samples, round(22_050 * frequency_scale))
+            scores.append(profile.measure_identity(sound, reference.text))
+        return np.mean(scores)
+
+    assert identity(1) == pytest.approx(1, abs=0.2)
+    assert identity(1) > identity(1.05) > 0 > identity(1.2)
+    assert identity(1) > identity(0.95) > 0 > identity(0.8)
+    assert profile.measure_identity(say(), TEXT) < 0.3
+    assert profile.measure_identity(Sound(np.zeros(10, np.float32), RATE), "") == pytest.approx(0)
+
+
+def test_identity_ignores_the_level_and_an_equalizer(profile):
+    reference = read_demo(0)
+    original = profile.measure_identity(reference.sound, reference.text)
+    samples = reference.sound.samples
+    quiet = Sound(samples / 100, 22_050)
+    bright = Sound(scipy.signal.lfilter([1, -0.7], 1, samples).astype(np.float32), 22_050)
+    assert profile.measure_identity(quiet, reference.text) == pytest.approx(original, abs=0.01)
+    assert profile.measure_identity(bright, reference.text) == pytest.approx(original, abs=0.05)
+
+
+def test_a_recording_of_the_same_text_is_not_used(profile):
+    reference = read_demo(0)
+    assert profile.measure_identity(reference.sound, "Text 0!") < 1.5
+    assert profile.measure_identity(reference.sound, "another text") > 3  # It finds itself.
+    pair = SpeakerProfile([read_demo(0), Reference("short", say())])
+    assert pair.find_longest_other("text 0").seconds == say().seconds
+
+
+def test_references_are_limited_and_skip_unusable_recordings():
+    def read(index):
+        return Reference(str(index), Sound(np.zeros(100), 10)) if index % 2 else None
+
+    texts = [reference.text for reference in sample_references(range(1000), read)]
+    assert len(set(texts)) == 12
+    assert texts == [reference.text for reference in sample_references(range(1000), read)]
+
+
+def test_metrics_that_cannot_be_measured(profile):
+    metrics = VoiceMetrics(["identity", "intonation", "pace"], torch.device("cpu"))
+    target = read_demo(0)
+    few = SpeakerProfile(map(read_demo, range(3)))
+    assert metrics(target.sound, target, lambda: few) == {"intonation": 1, "pace": 1}
+    broken = Sound(np.full(RATE, np.nan, np.float32), RATE)
+    assert np.isnan(list(metrics(broken, target, lambda: profile).values())).tolist() == [True] * 3
+    # A metric that is chosen alone does not pay for the others.
+    only_pace = VoiceMetrics(["pace"], torch.device("cpu"))
+    assert only_pace(target.sound, target, pytest.fail) == {"pace": 1}
