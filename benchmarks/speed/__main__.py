@@ -63,10 +63,12 @@ def parse_arguments() -> argparse.Namespace:
     add("--environments", type=Path, default=ROOT / "build/peers", help="where peers are installed")
     add("--voice", type=Path, help="lt_tts's voice in `speak`; default: the one that Piper uses")
     add("--vocoder", type=Path, help="the vocoder for --voice")
-    add("--texts", type=Path, help="for `speak`: one sentence, or id|sentence, per line")
+    add("--kokoro-voice", type=Path, help="the .bin voice in `kokoro`; default: download af_heart")
+    add("--texts", type=Path, help="for `speak` and `kokoro`: a sentence, or id|sentence, per line")
     options = parser.parse_args()
     if not options.texts:
         names.remove("speak")
+        names.remove("kokoro")
     if options.device == "cuda" and torch.cuda.device_count() < 2:
         names.remove("ranks")
     unavailable = [name for name in options.cases if name not in names]

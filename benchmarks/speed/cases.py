@@ -94,6 +94,11 @@ def build_cases(device: str, precision: str, compiled: bool) -> dict[str, Case]:
         _run_script("Piper", "speak", "Piper", peer="piper"),
     ]
     cases["speak"] = Case("audio seconds", runners, 3)
+    runners = [
+        _run_script("lt_tts", "kokoro_", "lt_tts"),
+        _run_script("kokoro-onnx", "kokoro_", "kokoro-onnx", peer="kokoro_onnx"),
+    ]
+    cases["kokoro"] = Case("audio seconds", runners, 3)
     return cases
 
 

@@ -52,6 +52,7 @@ def export_graph(
     """
     import_extra("onnxscript", "onnx", flag)
     onnxruntime = import_extra("onnxruntime", "onnx", flag)
+    log.info("Tracing %s and checking it, which can take a minute or two.", file_name)
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.default_generator.manual_seed(0)
         try:

@@ -16,6 +16,7 @@ from tests.cli.commands import ROOT
 from tests.docs import inputs
 from tests.docs.pages import MANUAL, Page
 from tests.docs.runner import Runner
+from tests.kokoro_files import use_packaged_voices
 from tests.preparing.readings import replace_models
 
 
@@ -27,12 +28,14 @@ class Setup:
         recipes: Runs on ~/my_voice that the page uses without showing how to train them.
         writers: Functions that write more input files.
         prepares: Whether the page runs `lt-tts prepare`, whose pretrained models are replaced.
+        uses_kokoro: Whether the page names Kokoro's published voices.
         marks: The page's pytest marks.
     """
 
     recipes: Sequence[str] = ()
     writers: Sequence[Callable[[], None]] = ()
     prepares: bool = False
+    uses_kokoro: bool = False
     marks: Sequence[pytest.MarkDecorator] = ()
 
 
@@ -46,6 +49,7 @@ SETUPS = {
     "evaluation.md": Setup(
         recipes=["model=hifigan", "model=vocos", "experiment=cpu_voice"], marks=DOWNLOADS
     ),
+    "kokoro.md": Setup(uses_kokoro=True, marks=DOWNLOADS),
     "measurements.md": Setup(writers=[inputs.write_public_corpora], marks=DOWNLOADS),
     "preparing.md": Setup(prepares=True),
     "serving.md": Setup(recipes=["experiment=clone"], marks=DOWNLOADS),
@@ -101,6 +105,8 @@ def test_code_blocks_run(path, runner, monkeypatch, request):
     if setup.prepares:
         inputs.write_long_recordings()
         replace_models(monkeypatch)
+    if setup.uses_kokoro:
+        use_packaged_voices(monkeypatch)
     for write in setup.writers:
         write()
     for recipe in setup.recipes:

@@ -19,6 +19,8 @@ from lt_tts.models.kokoro.network import Kokoro
 _SNIFFED_BYTES = 1 << 20
 _REDUCED_TYPES = ("FLOAT16", "BFLOAT16", "INT8", "UINT8", "INT4", "UINT4")
 _PUBLISHED_EMBEDDING_CRC = 0xEAF55AE1
+_PUBLISHED_FILE_BYTES = 325_532_232
+_PUBLISHED_FILE_CRC = 0x61FB86D0
 _PARTS = ("bert", "bert_encoder", "predictor", "text_encoder", "decoder")
 # Kokoro never uses BERT's pooler, and its instance norms keep a scale of 1 and a shift of 0.
 _UNUSED = re.compile(r"pooler\.|position_ids$|\.norm\.(weight|bias)$|\.stft\.")
@@ -131,6 +133,13 @@ def _damaged_error(path: Path) -> UserError:
     )
 
 
+def _not_kokoro_error(path: Path) -> UserError:
+    return UserError(
+        f"{path} does not hold Kokoro's weights as they are published. Give onnx/model.onnx of "
+        f"{hub.REPOSITORY}, or kokoro-v1_0.pth. A Piper voice needs no `kokoro:`."
+    )
+
+
 def _reduced_precision_error(path: Path) -> UserError:
     return UserError(
         f"{path} is quantized or in half precision, and lt_tts reads only float32 weights. Give "
@@ -143,10 +152,7 @@ def _check_weights(weights: Mapping[str, Tensor], path: Path) -> None:
         expected = Kokoro().state_dict()
     del expected["styles"]
     if not expected.keys() & weights.keys():
-        raise UserError(
-            f"{path} does not hold Kokoro's weights as they are published. Give onnx/model.onnx of "
-            f"{hub.REPOSITORY}, or kokoro-v1_0.pth. A Piper voice needs no `kokoro:`."
-        )
+        raise _not_kokoro_error(path)
     if any(value.dtype != torch.float32 for value in weights.values()):
         raise _reduced_precision_error(path)
     mismatches = [f"{name} is unexpected" for name in weights if name not in expected]
@@ -216,12 +222,14 @@ def _recover_published_weights(path: Path) -> Iterator[tuple[str, Tensor]]:
     from google.protobuf.message import DecodeError
 
     try:
-        graph = onnx.load_model_from_string(path.read_bytes()).graph
+        graph = onnx.load_model_from_string(_read_and_compare(path)).graph
     except DecodeError as error:
         raise _damaged_error(path) from error
     initializers = {initializer.name: initializer for initializer in graph.initializer}
     if not initializers or any(tensor.data_location for tensor in graph.initializer):
         raise _damaged_error(path)
+    if not any(name.startswith("encoder.bert.") for name in initializers):
+        raise _not_kokoro_error(path)
     for tensor in graph.initializer:
         if onnx.TensorProto.DataType.Name(tensor.data_type) in _REDUCED_TYPES:
             raise _reduced_precision_error(path)
@@ -246,6 +254,18 @@ def _recover_published_weights(path: Path) -> Iterator[tuple[str, Tensor]]:
             yield f"{module}.weight", read(node.input[1]).T.contiguous()
         elif node.op_type == "LSTM":
             yield from _convert_lstm(module, *map(read, node.input[1:4]))
+
+
+def _read_and_compare(path: Path) -> bytes:
+    """Read an ONNX file. The format has no checksum, so compare it with the published one's."""
+    content = path.read_bytes()
+    if len(content) == _PUBLISHED_FILE_BYTES and zlib.crc32(content) != _PUBLISHED_FILE_CRC:
+        log.warning(
+            "%s has the size of the published file, but other content. Unless you changed its "
+            "weights, it is damaged: delete it, and download it again.",
+            path,
+        )
+    return content
 
 
 def _find_module_name(node_name: str) -> str:
