@@ -10,11 +10,10 @@ from lt_tts.metrics.voice_scores import BUILT_IN_METRICS
 
 #: What each metric of a voice means, and what its scale is.
 VOICE_SCALES = {
-    "identity": "Does it sound like the speaker? Unrelated voices score about 0 or less, and the "
-    "speaker's own recordings about 1.",
+    "identity": "Does it sound like the speaker? Most other voices score about 0, similar ones up "
+    "to 0.6, and the speaker's own recordings about 1.",
     "intonation": "Does its pitch rise and fall as the speaker's does in the same sentence? 0 is "
-    "unrelated. The recordings score 1 by definition, but a person's own second take may score "
-    "only 0.65.",
+    "unrelated. The recordings score 1 by definition, and a second take may get 0.65.",
     "pace": "How long does it take, compared with the speaker? 1.10 is 10% longer (slower), and "
     "0.90 is 10% shorter (faster). The recordings score 1 by definition.",
     "wer": "How many words does Whisper get wrong? 0% is best, and the recordings show what to "

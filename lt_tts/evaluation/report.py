@@ -71,6 +71,9 @@ class Scorer:
         """Return each model's result by name, and a result with the recording as `RECORDINGS`."""
         raise NotImplementedError
 
+    def complete(self, scored: "list[ScoredUtterance]") -> None:
+        """Add to the results the metrics that are known only once all utterances are scored."""
+
     def compute_set_metrics(self) -> dict[str, dict[str, float]]:
         """Return, for each model, the metrics that are not means over utterances."""
         return {}
@@ -204,6 +207,7 @@ def evaluate(kind: str, scorer: Scorer, selection: Selection, num_with_audio: in
         listing = format_problems(problems, "`lt-tts check`")
         raise UserError(f"Nothing in {corpus.name} can be scored:\n{listing}")
 
+    scorer.complete(scored)
     warnings = selection.warnings + scorer.get_warnings()
     problems = [problem for problem in corpus.problems if problem.left_out] + problems
     if problems:

@@ -24,16 +24,17 @@ from lt_tts.evaluation.report import (
 )
 from lt_tts.evaluation.scorers import score_transcript
 from lt_tts.inference import Voice
-from lt_tts.metrics.identity import MIN_TEXTS, Reference, SpeakerProfile, sample_references
+from lt_tts.metrics import identity
+from lt_tts.metrics.identity import IdentityScores, Reference, SpeakerProfile, sample_references
 from lt_tts.metrics.voice_scores import VoiceMetrics
 from lt_tts.metrics.whisper import WINDOW_SECONDS, Whisper
 
-# Each profile takes about 15 MB, and a corpus can have thousands of speakers.
+# Each profile takes about 8 MB, and a corpus can have thousands of speakers.
 _CACHED_PROFILES = 32
 
 # Why an utterance can lack each metric.
 _MISSING_REASONS = {
-    "identity": f"It needs recordings of one speaker with at least {MIN_TEXTS} different texts.",
+    "identity": identity.REQUIREMENTS,
     "intonation": "The pitch of their recordings is flat, or could not be tracked.",
     "likeness": "It needs a recording of the speaker with another text.",
 }
@@ -129,6 +130,7 @@ class VoiceScorer(Scorer):
             self._references[utterance.speaker].append(utterance)
         self._get_profile = lru_cache(_CACHED_PROFILES)(self._build_profile)
 
+        self._identity_scores: dict[str, IdentityScores] = defaultdict(IdentityScores)
         self._missing_counts: Counter[str] = Counter()
         self._failures: dict[str, list[str]] = defaultdict(list)
         self._substitute_speakers: dict[str, str] = {}
@@ -165,14 +167,33 @@ class VoiceScorer(Scorer):
             values = self._metrics(sound, target, get_profile)
             transcript = transcripts.get(name, UtteranceResult())
             sums_and_counts = {metric: (value, 1.0) for metric, value in values.items()}
+            if "identity" in self._metrics.names:
+                comparison = get_profile().compare(sound, text)
+                if comparison:
+                    self._identity_scores[name].add(utterance.id, utterance.speaker, comparison)
+                    values["identity"] = comparison.match  # This is enough to sort by.
             results[name] = replace(
                 transcript,
                 sums_and_counts=sums_and_counts | transcript.sums_and_counts,
                 error=self._compute_error(name, values, transcript),
                 sound=sound,
             )
-        self._missing_counts.update(set(self._metrics.names) - set(results[RECORDINGS].metrics))
         return results
+
+    def complete(self, scored: list[ScoredUtterance]) -> None:
+        """Add `identity` as the first metric, and count the utterances that lack a metric."""
+        for name, identity_scores in self._identity_scores.items():
+            values = identity_scores.compute()
+            for item in scored:
+                if item.utterance.id in values:
+                    result = item.results[name]
+                    first = {"identity": (values[item.utterance.id], 1.0)}
+                    item.results[name] = replace(
+                        result, sums_and_counts=first | result.sums_and_counts
+                    )
+        for item in scored:
+            present = item.results[RECORDINGS].metrics
+            self._missing_counts.update(name for name in self._metrics.names if name not in present)
 
     def get_scales(self) -> dict[str, str]:
         """Return what each metric means, in plain words."""

@@ -14,10 +14,10 @@ RATE = 16_000
 HOP_LENGTH = 160
 
 _N_MELS = 80
-_N_CEPSTRA = 20
+_N_CEPSTRA = 30
 _MIN_RECORDING_RATE = 8000
 # The share of the sample rate that is analyzed. It leaves room for `frequency_scale`.
-_BANDWIDTH = 0.43
+_BANDWIDTH = 0.4
 # Each band is measured against this percentile of its own power, which undoes an equalizer.
 _BAND_PERCENTILE = 90
 # These two are powers, relative to that percentile.

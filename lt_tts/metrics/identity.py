@@ -1,13 +1,19 @@
-"""Identity: how much speech sounds like a speaker, judged from that speaker's recordings alone.
+"""Identity: how much a voice sounds like a speaker, judged from that speaker's recordings alone.
 
-Each moment of the speech is matched with the most similar moment in the speaker's recordings. Any
-clear speech finds a fair match there, so the same is done with two decoys: those recordings with
-every frequency lowered, and with every frequency raised, as if by a larger and a smaller speaker.
-An unrelated voice matches the decoys as well as it matches the speaker. The speaker's lead over the
-decoys is divided by the lead that the recordings themselves get, which gives a scale from 0 to 1.
+An utterance's signature says how much each cepstral coefficient varies, and how each pair varies
+together. That reflects where the speaker's resonances lie and how they move. Signatures are taken
+relative to a neutral one, which is the mean of the speaker's recordings with all frequencies
+lowered and raised, as if by larger and smaller speakers.
+
+Identity is the cosine between the voice's mean signature and the speaker's. A mean over a few
+sentences still depends on their words, so its length is estimated only from the products of
+utterances with different texts. This has two effects: the speaker's own recordings score about 1
+however few are scored, and a voice gains nothing from being more regular than the speaker.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
@@ -20,20 +26,22 @@ from lt_tts.text.alphabet import plain_words
 
 T = TypeVar("T")
 
-#: The number of different texts that a speaker's recordings must have.
-MIN_TEXTS = 4
+#: With fewer texts to compare with, the speaker's own recordings can score below a good clone.
+MIN_REFERENCE_TEXTS = 8
+#: The number of texts that it takes to tell a voice's traits from the effect of its words.
+MIN_SCORED_TEXTS = 2
+#: What the score needs, for messages about its absence.
+REQUIREMENTS = (
+    f"For each speaker, it needs recordings of {MIN_REFERENCE_TEXTS} different texts to compare "
+    f"with, and {MIN_SCORED_TEXTS} different texts to score."
+)
 
 _REFERENCE_SECONDS = 120
+_REFERENCE_CLIPS = 16
 _MAX_CLIP_SECONDS = 30
-# The first is the speaker, and the others are the decoys.
-_FREQUENCY_SCALES = (1.0, 0.87, 1.15)
-# A moment is a frame with those 30 ms before and after it. Every second frame starts one.
-_CONTEXT_FRAMES = (-3, 0, 3)
-_FRAME_STEP = 2
-# This share of the median variance is added before whitening, so that no direction is blown up.
-_VARIANCE_FLOOR = 0.01
-# Real speakers lead by 0.1 to 0.25. Dividing by much less would only amplify noise.
-_MIN_LEAD = 0.02
+_NEUTRAL_FREQUENCY_SCALES = (0.8, 0.89, 1.12, 1.25)
+_MIN_SPEECH_FRAMES = 10
+_MIN_CEPSTRAL_DEVIATION = 1e-3
 
 
 @dataclass(frozen=True)
@@ -49,24 +57,54 @@ class Reference:
     sound: Sound
 
 
+@dataclass(frozen=True)
+class Comparison:
+    """One utterance, compared with a speaker.
+
+    Args:
+        words: Its text, without case and punctuation.
+        signature: Its signature, in units of the length of the speaker's, of shape (features,).
+        match: How much of the speaker's signature it has. Traits that the speaker lacks do not
+            lower this, since one utterance cannot tell them from the effect of its words.
+    """
+
+    words: str
+    signature: np.ndarray
+    match: float
+
+
 def sample_references(
     items: Sequence[T], read: Callable[[T], Reference | None]
 ) -> Iterator[Reference]:
-    """Read two minutes of a speaker's recordings, which are the same random ones on every call.
+    """Read a random sample of a speaker's recordings, which is the same on every call.
+
+    It has two minutes of audio, or more if that takes only a few recordings.
 
     Args:
         items: One item for each recording that may be used.
         read: Returns an item's recording, or None if it is unusable.
     """
     seconds = 0.0
+    count = 0
     for index in np.random.default_rng(0).permutation(len(items)):
         reference = read(items[index])
         if reference is None:
             continue
         yield reference
-        seconds += min(reference.sound.seconds, _MAX_CLIP_SECONDS)
-        if seconds >= _REFERENCE_SECONDS:
+        seconds += reference.sound.seconds
+        count += 1
+        if seconds >= _REFERENCE_SECONDS and count >= _REFERENCE_CLIPS:
             return
+
+
+@dataclass(frozen=True)
+class _SpeakerStatistics:
+    """The signatures of a speaker's recordings, and the map that gives `Comparison.signature`."""
+
+    texts: list[str]
+    signatures: np.ndarray  # (recordings, features), after the map
+    neutral: np.ndarray  # (features,)
+    scale: np.ndarray  # (features,)
 
 
 class SpeakerProfile:
@@ -80,91 +118,117 @@ class SpeakerProfile:
     """
 
     def __init__(self, references: Iterable[Reference]) -> None:
-        self._texts: list[str] = []
-        self._clips: list[np.ndarray] = []
+        self._clips: list[tuple[str, np.ndarray]] = []
         self._lowest_rate = RATE
         for reference in references:
-            self._texts.append(plain_words(reference.text))
-            self._clips.append(_prepare_samples(reference.sound))
+            self._clips.append((plain_words(reference.text), _prepare_samples(reference.sound)))
             self._lowest_rate = min(self._lowest_rate, reference.sound.rate)
 
     def find_longest_other(self, text: str) -> Sound | None:
         """Return the longest recording that does not say `text`, or None if there is none."""
         words = plain_words(text)
-        pairs = zip(self._clips, self._texts, strict=True)
-        clips = [clip for clip, clip_words in pairs if clip_words != words]
+        clips = [samples for clip_words, samples in self._clips if clip_words != words]
         return Sound(max(clips, key=len), RATE) if clips else None
 
-    def measure_identity(self, sound: Sound, text: str) -> float | None:
-        """Return about 0 for an unrelated voice, and about 1 for the speaker. It is not clipped.
-
-        Args:
-            sound: The speech to score. Its samples must be finite.
-            text: What it says.
-
-        Returns:
-            The score, or None if the recordings are too few or too unlike each other to give one.
-        """
-        if len(set(self._texts)) < MIN_TEXTS or self._own_lead < _MIN_LEAD:
+    def compare(self, sound: Sound, text: str) -> Comparison | None:
+        """Compare `sound`, which says `text`. Return None if the speaker has too few recordings."""
+        speaker = self._statistics
+        if speaker is None:
             return None
-        moments = self._normalize(self._extract_moments(_prepare_samples(sound)))
-        return self._measure_lead(moments, plain_words(text)) / self._own_lead
+        words = plain_words(text)
+        nothing = np.zeros_like(speaker.neutral)
+        if not np.isfinite(sound.samples).all():
+            return Comparison(words, nothing, math.nan)
+        signature = self._compute_signature(_prepare_samples(sound))
+        if signature is None:
+            return Comparison(words, nothing, 0.0)
+
+        signature = (signature - speaker.neutral) / speaker.scale
+        others = speaker.signatures[[clip_words != words for clip_words in speaker.texts]]
+        return Comparison(words, signature, float(signature @ others.mean(axis=0)))
 
     @cached_property
-    def _own_moments(self) -> list[np.ndarray]:
-        return [self._extract_moments(clip) for clip in self._clips]
+    def _statistics(self) -> _SpeakerStatistics | None:
+        texts = []
+        own = []
+        shifted = []
+        for words, samples in self._clips:
+            signature = self._compute_signature(samples)
+            if signature is None:
+                continue
+            texts.append(words)
+            own.append(signature)
+            for frequency_scale in _NEUTRAL_FREQUENCY_SCALES:
+                shifted.append(self._compute_signature(samples, frequency_scale))
+        if len(set(texts)) < MIN_REFERENCE_TEXTS:
+            return None
 
-    @cached_property
-    def _whitening(self) -> np.ndarray:
-        """The matrix that gives the speaker's cepstra unit variance in every direction."""
-        frames = np.concatenate(self._own_moments)[:, _CONTEXT_FRAMES.index(0)]
-        variances, directions = np.linalg.eigh(np.cov(frames.T))
-        floor = _VARIANCE_FLOOR * np.median(variances) + 1e-6
-        return (directions / np.sqrt(variances + floor)).astype(np.float32)
+        neutral = np.mean([signature for signature in shifted if signature is not None], axis=0)
+        # A feature counts for less if it varies with the words. A few recordings estimate that
+        # poorly, so each variance is averaged with the mean of all.
+        variances = np.var(own, axis=0)
+        deviations = np.sqrt((variances + variances.mean()) / 2 + 1e-12)
+        signatures = (np.array(own) - neutral) / deviations
+        squared_length = _estimate_squared_length(signatures, texts)
+        if squared_length <= 0:  # The recordings have nothing in common.
+            return None
+        length = math.sqrt(squared_length)
+        return _SpeakerStatistics(texts, signatures / length, neutral, deviations * length)
 
-    @cached_property
-    def _banks(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """For the speaker and each decoy, all moments and the index of the clip of each."""
-        banks = []
-        for scale in _FREQUENCY_SCALES:
-            by_clip = self._own_moments
-            if scale != 1:
-                by_clip = [self._extract_moments(clip, scale) for clip in self._clips]
-            clip_indices = np.repeat(np.arange(len(by_clip)), [len(clip) for clip in by_clip])
-            banks.append((self._normalize(np.concatenate(by_clip)), clip_indices))
-        return banks
-
-    @cached_property
-    def _own_lead(self) -> float:
-        """The mean lead of the recordings, each of which is matched with the others."""
-        leads = [
-            self._measure_lead(self._normalize(moments), words)
-            for moments, words in zip(self._own_moments, self._texts, strict=True)
-        ]
-        return float(np.mean(leads))
-
-    def _measure_lead(self, moments: np.ndarray, words: str) -> float:
-        """Return the share of the decoys' distance from a perfect match that the speaker closes."""
-        has_other_text = np.array([clip_words != words for clip_words in self._texts])
-        similarities = []
-        for bank, clip_indices in self._banks:
-            cosines = moments @ bank[has_other_text[clip_indices]].T
-            similarities.append(cosines.max(axis=1).mean())
-        speaker = similarities[0]
-        decoys = np.mean(similarities[1:])
-        return float((speaker - decoys) / max(1 - decoys, 1e-6))
-
-    def _extract_moments(self, samples: np.ndarray, frequency_scale: float = 1.0) -> np.ndarray:
-        """Return the cepstra around frames of speech, of shape (moments, context, cepstra)."""
+    def _compute_signature(
+        self, samples: np.ndarray, frequency_scale: float = 1.0
+    ) -> np.ndarray | None:
+        """Return the cepstra's correlations and log deviations, or None if there is no speech."""
         config = build_mel_config(self._lowest_rate, frequency_scale)
         cepstra, is_speech = compute_cepstra(samples, config)
-        centers = np.flatnonzero(is_speech)[::_FRAME_STEP]
-        return cepstra[(centers[:, None] + _CONTEXT_FRAMES).clip(0, len(cepstra) - 1)]
+        frames = cepstra[is_speech]
+        deviations = frames.std(axis=0)
+        if len(frames) < _MIN_SPEECH_FRAMES or deviations.min() < _MIN_CEPSTRAL_DEVIATION:
+            return None
+        correlations = np.corrcoef(frames.T)[np.triu_indices(len(deviations), 1)]
+        return np.concatenate([correlations, np.log(deviations)])
 
-    def _normalize(self, moments: np.ndarray) -> np.ndarray:
-        """Return whitened unit vectors, of shape (moments, context * cepstra)."""
-        vectors = (moments @ self._whitening).reshape(len(moments), -1)
-        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-6)
+
+class IdentityScores:
+    """Collects the utterances of one voice, whose identity depends on all of them together."""
+
+    def __init__(self) -> None:
+        self._by_speaker: dict[Hashable, dict[str, Comparison]] = defaultdict(dict)
+
+    def add(self, utterance_id: str, speaker: Hashable, comparison: Comparison) -> None:
+        """Add an utterance that was compared with `speaker`."""
+        self._by_speaker[speaker][utterance_id] = comparison
+
+    def compute(self) -> dict[str, float]:
+        """Return a score for each utterance, by id. Their mean is the voice's identity.
+
+        The utterances of a speaker who has only one text are omitted.
+        """
+        scores = {}
+        for comparisons in self._by_speaker.values():
+            texts = [comparison.words for comparison in comparisons.values()]
+            if len(set(texts)) < MIN_SCORED_TEXTS:
+                continue
+            signatures = np.array([comparison.signature for comparison in comparisons.values()])
+            # A shorter signature than the speaker's is not scaled up: half of it scores a half.
+            length = math.sqrt(max(1.0, _estimate_squared_length(signatures, texts)))
+            for utterance_id, comparison in comparisons.items():
+                scores[utterance_id] = comparison.match / length
+        return scores
+
+
+def _estimate_squared_length(signatures: np.ndarray, texts: Sequence[str]) -> float:
+    """Return the mean product of two of `signatures`, (utterances, features), of different texts.
+
+    Unlike the squared length of their mean, this does not grow with what differs between them.
+    """
+    sums_by_text: dict[str, np.ndarray] = {}
+    for text, signature in zip(texts, signatures, strict=True):
+        sums_by_text[text] = sums_by_text.get(text, 0) + signature
+    all_products = np.square(signatures.sum(axis=0)).sum()
+    same_text_products = np.square(list(sums_by_text.values())).sum()
+    num_pairs = len(texts) ** 2 - sum(count**2 for count in Counter(texts).values())
+    return float((all_products - same_text_products) / num_pairs)
 
 
 def _prepare_samples(sound: Sound) -> np.ndarray:

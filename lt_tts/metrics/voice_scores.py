@@ -66,6 +66,8 @@ def load_metric_model(
 class VoiceMetrics:
     """Computes the metrics of how an utterance sounds, which are all but `wer`.
 
+    `identity` needs a set of utterances, so the caller computes it with `IdentityScores`.
+
     Args:
         names: The metrics to compute. If None, they are the built-in ones, `quality` if its model
             can be loaded, and `likeness` if `speaker_model` is given.
@@ -81,7 +83,7 @@ class VoiceMetrics:
         quality_model: str | None = None,
         speaker_model: str | None = None,
     ) -> None:
-        #: The metrics that are computed.
+        #: The metrics that were chosen and can be computed.
         self.names = [name for name in BUILT_IN_METRICS if names is None or name in names]
 
         self._predict_quality = load_metric_model(
@@ -108,22 +110,19 @@ class VoiceMetrics:
     def __call__(
         self, sound: Sound, target: Reference, get_profile: Callable[[], SpeakerProfile]
     ) -> dict[str, float]:
-        """Return the metrics of `sound` by name. They are NaN if the audio is not finite.
+        """Return the metrics of `sound`, except `identity`. They are NaN if it is not finite.
 
         A metric is omitted if the speaker's recordings cannot give it, whatever `sound` is.
 
         Args:
             sound: The utterance. It may be `target.sound` itself.
             target: The speaker's own reading of the same text.
-            get_profile: Returns the speaker's other recordings. It is called only if a metric
-                needs them.
+            get_profile: Returns the speaker's other recordings. Only `likeness` calls it.
         """
         if not np.isfinite(sound.samples).all():
-            return dict.fromkeys(self.names, math.nan)
+            return {name: math.nan for name in self.names if name != "identity"}
 
         scores: dict[str, float | None] = {}
-        if "identity" in self.names:
-            scores["identity"] = get_profile().measure_identity(sound, target.text)
         if "intonation" in self.names:
             scores["intonation"] = measure_intonation(sound, target.sound)
         if "pace" in self.names:

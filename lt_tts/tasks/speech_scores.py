@@ -1,7 +1,8 @@
 """Perceptual metrics for a voice: scores of its speech of held-out texts."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -14,7 +15,8 @@ from lt_tts.audio.files import Sound
 from lt_tts.data.voice_corpus import Line, VoiceCorpus
 from lt_tts.engine.module import EngineModule
 from lt_tts.errors import UserError
-from lt_tts.metrics.identity import MIN_TEXTS, Reference, SpeakerProfile, sample_references
+from lt_tts.metrics import identity
+from lt_tts.metrics.identity import IdentityScores, Reference, SpeakerProfile, sample_references
 from lt_tts.metrics.voice_scores import (
     DELIVERY_METRICS,
     VOICE_METRICS,
@@ -49,6 +51,41 @@ SCORE_MODES = {
 }
 
 
+class _IdentityPass:
+    """The identity scores of one pass over a split, as sums and counts that add up over batches.
+
+    Identity depends on all utterances together. Each new one therefore contributes the amount by
+    which it changes the total so far. Under DDP, the result is the mean of each rank's estimate.
+
+    Args:
+        key: What tells this pass from others.
+    """
+
+    def __init__(self, key: object) -> None:
+        self.key = key
+        self.ids: set[str] = set()
+        self._scores = {"identity": IdentityScores(), "recorded_identity": IdentityScores()}
+
+    def add(
+        self, line: Line, sound: Sound, target: Reference, profile: SpeakerProfile
+    ) -> SumsAndCounts:
+        """Add the voice's `sound` of `line` and its recording, and return their contributions."""
+        utterance_id = line.clip.utterance.id
+        self.ids.add(utterance_id)
+        contributions = {}
+        for name, audio in (("identity", sound), ("recorded_identity", target.sound)):
+            comparison = profile.compare(audio, target.text)
+            if comparison is None:
+                continue
+            before = self._scores[name].compute()
+            self._scores[name].add(utterance_id, line.speaker, comparison)
+            after = self._scores[name].compute()
+            if len(after) > len(before):
+                change = sum(after.values()) - sum(before.values())
+                contributions[name] = (change, float(len(after) - len(before)))
+        return contributions
+
+
 class SpeechScores:
     """Scores a voice's speech during validation and testing.
 
@@ -65,10 +102,15 @@ class SpeechScores:
         self._corpus = corpus
         lines = [*corpus.validation[: config.count], *corpus.test[: config.count]]
         self._lines = {line.clip.utterance.id: line for line in lines}
+        self._test_ids = {line.clip.utterance.id for line in corpus.test[: config.count]}
+        self._identity_pass = _IdentityPass(None)
         self._recording_scores: dict[str, SumsAndCounts] = {}
         # The models are loaded when they are first needed, on that rank's own device.
         self._get_models = cache(self._load_models)
         self._get_profile = cache(self._build_profile)
+        self._scores_identity = config.names is None or "identity" in config.names
+        if self._scores_identity and corpus.validation and not self._can_validate_identity():
+            log.warning("Validation will have no identity score. %s", identity.REQUIREMENTS)
 
     @classmethod
     def from_request(cls, request: TaskRequest, corpus: VoiceCorpus) -> "SpeechScores | None":
@@ -101,10 +143,13 @@ class SpeechScores:
             speak: Turns a batch of one utterance into audio, (samples,).
         """
         rows = [row for row, name in enumerate(batch["id"]) if name in self._lines]
+        totals: dict[str, np.ndarray] = {}
         if module._trainer and module._trainer.sanity_checking:
             rows = rows[:1]
+            if self._scores_identity and self._can_validate_identity():
+                # One utterance has no identity, but the check must see that it will be logged.
+                totals["identity"] = np.array([np.nan, 1])
 
-        totals: dict[str, np.ndarray] = {}
         for row in rows:
             line = self._lines[batch["id"][row]]
             audio = speak(_select_example(batch, row))
@@ -112,6 +157,8 @@ class SpeechScores:
             with full_precision(audio):
                 scores = self._score(sound, line, module.device)
                 scores |= self._score_recording(line, module.device)
+                if self._scores_identity:
+                    scores |= self._score_identity(sound, line, module.global_step)
             for name, sum_and_count in scores.items():
                 totals[name] = totals.get(name, 0) + np.array(sum_and_count, float)
         return {
@@ -134,6 +181,25 @@ class SpeechScores:
     def _build_profile(self, speaker: int) -> SpeakerProfile:
         lines = [line for line in self._corpus.train if line.speaker == speaker]
         return SpeakerProfile(sample_references(lines, self._read_reference))
+
+    def _can_validate_identity(self) -> bool:
+        """Return whether any speaker has enough texts, without reading any audio."""
+        scored = _count_texts_by_speaker(self._corpus.validation[: self._config.count])
+        references = _count_texts_by_speaker(self._corpus.train)
+        return any(
+            count >= identity.MIN_SCORED_TEXTS
+            and references[speaker] >= identity.MIN_REFERENCE_TEXTS
+            for speaker, count in scored.items()
+        )
+
+    def _score_identity(self, sound: Sound, line: Line, step: int) -> SumsAndCounts:
+        utterance_id = line.clip.utterance.id
+        key = (step, utterance_id in self._test_ids)
+        # A repeated utterance starts a second pass at the same step, as after the sanity check.
+        if key != self._identity_pass.key or utterance_id in self._identity_pass.ids:
+            self._identity_pass = _IdentityPass(key)
+        profile = self._get_profile(line.speaker)
+        return self._identity_pass.add(line, sound, self._read_reference(line), profile)
 
     def _score(self, sound: Sound, line: Line, device: torch.device) -> SumsAndCounts:
         sound_scores, whisper = self._get_models(device)
@@ -161,26 +227,22 @@ class SpeechScores:
         key = line.clip.utterance.id
         if key not in self._recording_scores:
             scores = self._score(self._read_reference(line).sound, line, device)
-            is_first = not self._recording_scores
             self._recording_scores[key] = {
                 f"recorded_{name}": sum_and_count
                 for name, sum_and_count in scores.items()
                 if name not in DELIVERY_METRICS
             }
-            sound_scores, _ = self._get_models(device)
-            if is_first and "identity" in sound_scores.names and "identity" not in scores:
-                log.warning(
-                    "%s has no identity score, which needs training recordings of its speaker "
-                    "with at least %d different texts.",
-                    key,
-                    MIN_TEXTS,
-                )
         return self._recording_scores[key]
 
     def _read_reference(self, line: Line) -> Reference:
         recordings = self._corpus.recordings
         sound = Sound(np.array(recordings.audio[line.clip]), recordings.mel.sample_rate)
         return Reference(str(line.clip.utterance.text), sound)
+
+
+def _count_texts_by_speaker(lines: Sequence[Line]) -> Counter[int]:
+    pairs = {(line.speaker, line.tokens) for line in lines}
+    return Counter(speaker for speaker, _ in pairs)
 
 
 def _select_example(batch: Mapping[str, Any], row: int) -> dict[str, Tensor]:

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from lt_tts.evaluation.findings import compare_with_base
+from lt_tts.evaluation.report import RECORDINGS, ScoredUtterance, UtteranceResult
 from tests.cli.commands import command, metric
 from tests.cli.test_evaluate import Page, evaluate_json
 from tests.speech import speech, write
@@ -21,7 +23,7 @@ QUICK = ["--limit", 1, "--players", 0, "--scores", "pace"]
 def runs(tmp_path_factory):
     """Return a folder with the run `base`, and the run `tuned` that started from it."""
     home = tmp_path_factory.mktemp("evaluate")
-    data = ["data.validation_size=2", "data.batch_size=2", "data.text.phonemes=false"]
+    data = ["data.validation_size=3", "data.batch_size=1", "data.text.phonemes=false"]
     train_voice("conv_voice", *data, f"run_dir={home / 'base'}")
     scores = f"scores.names=[{','.join(BUILT_IN)}]", "checkpoint.monitor=val/identity"
     train_voice(
@@ -46,7 +48,7 @@ def test_voice_base_and_recordings_are_scored_without_downloads(runs):
     assert all(metric(runs / "tuned", f"val/{name}") for name in BUILT_IN)
 
     page = Page()
-    assert len(page.sources("audio")) == 6
+    assert len(page.sources("audio")) == 9
     assert set(report["scales"].values()) < set(page.text)
 
 
@@ -104,3 +106,27 @@ def test_score_that_cannot_be_computed(runs):
 
 def test_pace_cannot_rank_checkpoints():
     assert "best at 1" in train_voice("conv_voice", "checkpoint.monitor=val/pace", status=2).err
+
+
+def test_differences_from_the_base_are_put_in_words():
+    def compare(count, clone, base):
+        scored = []
+        for index in range(count):
+            wobble = 0.05 * (-1) ** index
+            results = {}
+            for name, values, sign in (("clone", clone, 1), ("base", base, -1)):
+                pairs = zip(BUILT_IN, values, strict=True)
+                results[name] = UtteranceResult(
+                    {key: (value + sign * wobble, 1) for key, value in pairs}
+                )
+            results[RECORDINGS] = UtteranceResult(dict.fromkeys(BUILT_IN, (1, 1)))
+            scored.append(ScoredUtterance(None, results))
+        return compare_with_base(scored, "clone", "base")
+
+    assert compare(8, clone=(0.8, 0.52, 0.7), base=(0.2, 0.5, 1.1)) == (
+        "Compared with its base, clone is closer to the speaker in identity, and further from the "
+        "speaker in pace, and not clearly different in intonation."
+    )
+    better = {"clone": (0.8, 0.7, 1), "base": (0.2, 0.3, 0.8)}
+    assert compare(8, **better).endswith("closer to the speaker in identity, intonation and pace.")
+    assert compare(4, **better) is None

@@ -9,7 +9,13 @@ import torch
 
 from lt_tts.audio.files import Sound
 from lt_tts.metrics.delivery import measure_intonation, measure_pace
-from lt_tts.metrics.identity import Reference, SpeakerProfile, sample_references
+from lt_tts.metrics.identity import (
+    Comparison,
+    IdentityScores,
+    Reference,
+    SpeakerProfile,
+    sample_references,
+)
 from lt_tts.metrics.voice_scores import VoiceMetrics
 from tests.speech import DEMO_CLIPS, speech
 
@@ -22,8 +28,9 @@ FORMANTS = {
     "o": (570, 840, 2410),
     "u": (300, 870, 2240),
 }
-TEXT = "aiouea"
-EVEN = [0.2] * len(TEXT)
+# An alignment is arbitrary within a steady vowel, so each one is short.
+TEXT = "aioueaieoaui"
+EVEN = [0.1] * len(TEXT)
 
 
 def one_wave(position):
@@ -58,7 +65,7 @@ def test_intonation_of_two_waves_is_the_cosine_of_their_phase(phase):
         return 0.5 * one_wave(position + phase / 360)
 
     # The rhythm, the pitch, its range, the sample rate and the silence must not matter.
-    other = pad(say([0.3, 0.15, 0.3, 0.15, 0.3, 0.15], melody, 170, 22_050), 0.5, 0.1)
+    other = pad(say([0.15, 0.08] * 6, melody, 170, 22_050), 0.5, 0.1)
     assert measure_intonation(other, say()) == pytest.approx(math.cos(math.radians(phase)), abs=0.1)
 
 
@@ -66,7 +73,7 @@ def test_intonation_follows_the_words_and_not_the_clock():
     def melody(position):
         return 0.15 * np.sin(6 * np.pi * position)
 
-    uneven = say([0.4, 0.4, 0.4, 0.1, 0.1, 0.1], melody)
+    uneven = say([0.2] * 6 + [0.06] * 6, melody)
     assert measure_intonation(uneven, say(melody=melody)) > 0.8
 
 
@@ -81,11 +88,11 @@ def test_intonation_without_a_melody():
 
 def test_long_audio_is_aligned_at_a_coarser_step(monkeypatch):
     monkeypatch.setattr("lt_tts.metrics.delivery._MAX_ALIGNED_FRAMES", 60)
-    assert measure_intonation(say([0.3] * 6), say()) > 0.95
+    assert measure_intonation(say([0.15] * 12), say()) > 0.95
 
 
 def test_pace_ignores_silence_noise_and_clicks_at_the_ends():
-    slower = pad(say([0.3] * 6, rate=24_000), 0.1, 0.7)
+    slower = pad(say([0.15] * 12, rate=24_000), 0.1, 0.7)
     clicked = pad(say(), 1, 1)
     clicked.samples[RATE // 2] = 1
     noisy = pad(say(), 1, 0.5, noise=0.006)  # This is only 24 dB below the speech.
@@ -104,58 +111,79 @@ def read_demo(index):
 
 @pytest.fixture(scope="module")
 def profile():
-    return SpeakerProfile(sample_references(range(len(DEMO_CLIPS)), read_demo))
+    """Return the profile of the demo's speaker, without the first six clips."""
+    return SpeakerProfile(sample_references(range(6, len(DEMO_CLIPS)), read_demo))
+
+
+def combine(comparisons):
+    scores = IdentityScores()
+    for index, comparison in enumerate(comparisons):
+        scores.add(str(index), "speaker", comparison)
+    return list(scores.compute().values())
+
+
+def measure_identity(profile, change=lambda samples: samples, rate=22_050):
+    """Return the identity of the first six demo clips, after `change` and played at `rate`."""
+    sounds = [Sound(change(speech(index)).astype(np.float32), round(rate)) for index in range(6)]
+    comparisons = [profile.compare(sound, f"text {index}") for index, sound in enumerate(sounds)]
+    return np.mean(combine(comparisons))
 
 
 def test_identity_is_one_for_the_speaker_and_falls_as_the_voice_changes(profile):
-    def identity(frequency_scale):
-        scores = []
-        for reference in map(read_demo, range(4)):
-            sound = Sound(reference.sound.samples, round(22_050 * frequency_scale))
-            scores.append(profile.measure_identity(sound, reference.text))
-        return np.mean(scores)
-
-    assert identity(1) == pytest.approx(1, abs=0.2)
-    assert identity(1) > identity(1.05) > 0 > identity(1.2)
-    assert identity(1) > identity(0.95) > 0 > identity(0.8)
-    assert profile.measure_identity(say(), TEXT) < 0.3
-    assert profile.measure_identity(Sound(np.zeros(10, np.float32), RATE), "") == pytest.approx(0)
+    own = measure_identity(profile)
+    assert own == pytest.approx(1, abs=0.15)
+    for slight, large in ((1.05, 1.3), (0.95, 0.75)):
+        assert own > measure_identity(profile, rate=22_050 * slight) > 0.5
+        assert measure_identity(profile, rate=22_050 * large) < 0.2
+    noise = np.random.default_rng(0).normal
+    assert abs(measure_identity(profile, lambda samples: noise(size=len(samples)))) < 0.2
+    assert measure_identity(profile, np.zeros_like) == 0
 
 
 def test_identity_ignores_the_level_and_an_equalizer(profile):
-    reference = read_demo(0)
-    original = profile.measure_identity(reference.sound, reference.text)
-    samples = reference.sound.samples
-    quiet = Sound(samples / 100, 22_050)
-    bright = Sound(scipy.signal.lfilter([1, -0.7], 1, samples).astype(np.float32), 22_050)
-    assert profile.measure_identity(quiet, reference.text) == pytest.approx(original, abs=0.01)
-    assert profile.measure_identity(bright, reference.text) == pytest.approx(original, abs=0.05)
+    own = measure_identity(profile)
+    quiet = measure_identity(profile, lambda samples: samples / 100)
+    bright = measure_identity(profile, lambda samples: scipy.signal.lfilter([1, -0.7], 1, samples))
+    assert quiet == pytest.approx(own, abs=0.01)
+    assert bright == pytest.approx(own, abs=0.05)
+
+
+@pytest.mark.parametrize("scatter", [0, 0.1])
+@pytest.mark.parametrize(("shared", "foreign", "expected"), [(1, 0, 1), (2, 0, 1), (1.2, 1.6, 0.6)])
+def test_identity_is_the_cosine_whatever_the_scatter(scatter, shared, foreign, expected):
+    """Neither exaggerating the speaker's traits nor varying less than the speaker is rewarded."""
+    signatures = np.random.default_rng(0).normal(0, scatter, (20, 400))
+    signatures[:, :2] += shared, foreign  # The speaker's signature is the first axis.
+    comparisons = [Comparison(str(index), row, row[0]) for index, row in enumerate(signatures)]
+    assert np.mean(combine(comparisons)) == pytest.approx(expected, abs=0.05)
+    # Second takes of a text share its effects, which must not pass for traits of the voice.
+    assert combine(2 * comparisons) == pytest.approx(2 * combine(comparisons))
+    assert combine(2 * comparisons[:1]) == []
 
 
 def test_a_recording_of_the_same_text_is_not_used(profile):
-    reference = read_demo(0)
-    assert profile.measure_identity(reference.sound, "Text 0!") < 1.5
-    assert profile.measure_identity(reference.sound, "another text") > 3  # It finds itself.
+    sound = read_demo(6).sound
+    itself_included = profile.compare(sound, "another text").match
+    assert profile.compare(sound, "Text 6!").match < itself_included - 0.05
     pair = SpeakerProfile([read_demo(0), Reference("short", say())])
     assert pair.find_longest_other("text 0").seconds == say().seconds
 
 
-def test_references_are_limited_and_skip_unusable_recordings():
+@pytest.mark.parametrize(("seconds", "count"), [(4, 30), (60, 16)])
+def test_references_are_limited_and_skip_unusable_recordings(seconds, count):
     def read(index):
-        return Reference(str(index), Sound(np.zeros(100), 10)) if index % 2 else None
+        return Reference(str(index), Sound(np.zeros(seconds), 1)) if index % 2 else None
 
     texts = [reference.text for reference in sample_references(range(1000), read)]
-    assert len(set(texts)) == 12
+    assert len(set(texts)) == count
     assert texts == [reference.text for reference in sample_references(range(1000), read)]
 
 
 def test_metrics_that_cannot_be_measured(profile):
-    metrics = VoiceMetrics(["identity", "intonation", "pace"], torch.device("cpu"))
+    metrics = VoiceMetrics(["intonation", "pace"], torch.device("cpu"))
     target = read_demo(0)
-    few = SpeakerProfile(map(read_demo, range(3)))
-    assert metrics(target.sound, target, lambda: few) == {"intonation": 1, "pace": 1}
+    assert metrics(target.sound, target, pytest.fail) == {"intonation": 1, "pace": 1}
+    assert SpeakerProfile(map(read_demo, range(3))).compare(target.sound, target.text) is None
     broken = Sound(np.full(RATE, np.nan, np.float32), RATE)
-    assert np.isnan(list(metrics(broken, target, lambda: profile).values())).tolist() == [True] * 3
-    # A metric that is chosen alone does not pay for the others.
-    only_pace = VoiceMetrics(["pace"], torch.device("cpu"))
-    assert only_pace(target.sound, target, pytest.fail) == {"pace": 1}
+    assert np.isnan(list(metrics(broken, target, pytest.fail).values())).tolist() == [True] * 2
+    assert math.isnan(profile.compare(broken, target.text).match)
