@@ -54,6 +54,12 @@ def keep_freed_memory() -> None:
         libc.mallopt(_M_TRIM_THRESHOLD, -1)
 
 
+def release_freed_memory() -> None:
+    """Return freed memory to the system, after a phase that needed more than later ones will."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 @contextmanager
 def freeze_imports() -> Iterator[None]:
     """Pause garbage collection during imports, and exclude what they create from later passes.

@@ -12,6 +12,7 @@ from lt_tts.cli.main import LEXICON_HELP, build_parser
 from lt_tts.errors import UserError, format_list, import_extra, require_whole
 from lt_tts.inference import Voice
 from lt_tts.inference.loading import build_model, find_usable_model, load_vocoder
+from lt_tts.runtime import release_freed_memory
 from lt_tts.serving.origins import parse_origin
 from lt_tts.serving.service import Service
 from lt_tts.text.lexicon import read_lexicon
@@ -115,12 +116,14 @@ def _load_voices(options: argparse.Namespace) -> dict[str, Voice]:
         if name in voices:
             raise UserError(f"Two voices would be called {name}. Rename one's folder.")
         voice = build_model(model_file, options.device, options.trust)
+        del model_file  # Its copy of the weights would stay in memory while the next model loads.
         if vocoder and not voice.gives_audio:
             voice.use_vocoder(vocoder)
         voice.add_lexicon(lexicon)
         for other in voices.values():
             voice.share_weights(other)
         voices[name] = voice
+    release_freed_memory()
     return voices
 
 

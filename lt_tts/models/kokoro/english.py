@@ -141,6 +141,9 @@ def english_phonemes(phrase: str, language: str, given: Mapping[str, str], follo
         following: The sound after the phrase, or "" if a pause follows.
     """
     words = _WORD.findall(phrase)
+    if phrase.isupper() and sum(len(word) > 1 for word in words) > 2:
+        # In a phrase that is all capitals, "IT" and "US" are not abbreviations.
+        words = [word.lower() if word.lower() in (*_STRESS_MARKS, "a") else word for word in words]
     spoken: list[str] = []
     # A few words depend on the next sound, so the phrase is read from its end.
     for index, word in reversed(list(enumerate(words))):
@@ -148,6 +151,8 @@ def english_phonemes(phrase: str, language: str, given: Mapping[str, str], follo
             phonemes = given[word]
         elif word == "A" and _is_letter_name(words, index):
             phonemes = "ˈA"
+        elif word == "used" and _is_habitual(words, index):
+            phonemes = "jˈuːst" if language == "en-gb" else "jˈust"
         else:
             preceding = words[max(index - _CONTEXT_WORDS, 0) : index]
             context = " ".join(other for other in preceding if other not in given)
@@ -176,6 +181,12 @@ def _is_letter_name(words: list[str], index: int) -> bool:
     if len(next_word) == 1 and next_word.isalpha():
         return True
     return index > 0 and not next_word[:1].isupper()
+
+
+def _is_habitual(words: list[str], index: int) -> bool:
+    """Tell "she used to sing" from the passive in "it is used to cut"."""
+    is_passive = index > 0 and words[index - 1] in ("is", "are", "was", "were", "be", "been")
+    return words[index + 1 : index + 2] == ["to"] and not is_passive
 
 
 def _read_word(word: str, context: str, following: str, language: str) -> str:
