@@ -1,7 +1,7 @@
 # @package _global_
-# Adapts a published voice to the speaker's pitch, pace and formants, and trains a filter for their
-# timbre. experiment=clone selects it. This method is lt_tts's own, and follows no paper. See
-# docs/vits.md.
+# Adapts a published voice to the speaker's pitch, rhythm, intonation and formants, and trains a
+# filter for their timbre. experiment=clone selects it. This method is lt_tts's own, and follows no
+# paper. See docs/vits.md.
 defaults:
   - /task/speech@_global_
   - /update@model.update: default

@@ -12,18 +12,17 @@ from lt_tts import load
 from lt_tts.audio import MelConfig
 from lt_tts.data.utterance import Utterance
 from lt_tts.models.vits.adaptation.calibration import measure_bandwidth
-from lt_tts.models.vits.adaptation.pairs import _run_dtw
+from lt_tts.models.vits.adaptation.pairs import match_frames
 from tests.cli.commands import command, load_weights, metric
 from tests.vits import adapt
 from tests.voices import tone_corpus
 
 
-def test_dynamic_time_warping_matches_librosa():
-    distances = np.random.default_rng(0).random((23, 31), np.float32)
-    costs, path = librosa.sequence.dtw(C=distances)
-    columns, cost = _run_dtw(distances)
-    assert abs(cost - costs[-1, -1] / 31) < 1e-5
-    assert list(columns) == [int(path[path[:, 0] == row, 1].mean() + 0.5) for row in range(23)]
+def test_frames_are_matched_to_their_repetitions():
+    envelopes = 10 * torch.randn(30, 20, generator=torch.Generator().manual_seed(0))
+    repeats = torch.tensor([1, 3, 5] * 10)
+    indices = match_frames(envelopes, envelopes.repeat_interleave(repeats, dim=0))
+    assert torch.equal(indices, repeats.cumsum(0) - 1 - repeats // 2)
 
 
 @pytest.mark.parametrize(
@@ -56,7 +55,7 @@ def test_adaptation_learns_resumes_exactly_and_exports(vits):
     for steps in (10, 40):
         adapt(*common, "run_dir=parts", f"trainer.max_steps={steps}")
     torch.testing.assert_close(load_weights("parts"), load_weights("whole"), rtol=0, atol=0)
-    assert metric("whole", "val/envelope")[40] < metric("whole", "val/envelope")[10]
+    assert metric("whole", "val/loss")[40] < metric("whole", "val/loss")[10]
 
     command("export", "whole", "-o", "exported")
     assert np.array_equal(load("exported").speak("bad"), load("whole").speak("bad"))

@@ -14,6 +14,7 @@ from lt_tts.models.hifigan.generator import HiFiGANGenerator
 from lt_tts.models.vits.durations import StochasticDurationPredictor
 from lt_tts.models.vits.layers import CouplingFlow, ProjectedWaveNet, build_speaker_projection
 from lt_tts.models.vits.piper.exporter import PIPER_EXPORTER
+from lt_tts.models.vits.prosody import ProsodyAdapter
 from lt_tts.models.vits.text_encoder import TextEncoder
 from lt_tts.models.vits.timbre import TimbreFilter
 from lt_tts.models.vits.tokenizer import PiperFrontend
@@ -54,6 +55,8 @@ class VitsOutput:
         prior_mean: The mean of each frame's prior, of shape (1, frames, width).
         prior_log_std: Its log standard deviation, of the same shape.
         prior_sample: The sample that was drawn from it, of the same shape.
+        encoded: The text encoder's output, of shape (1, symbols, width).
+        lengths: The durations at a speed of 1, before they are rounded up, of shape (1, symbols).
     """
 
     audio: Tensor
@@ -61,6 +64,8 @@ class VitsOutput:
     prior_mean: Tensor
     prior_log_std: Tensor
     prior_sample: Tensor
+    encoded: Tensor
+    lengths: Tensor
 
 
 @register_network("vits")
@@ -92,6 +97,7 @@ class Vits(VoiceNetwork):
         noise: The default of the `noise` control, which scales the prior's standard deviation.
         duration_noise: The default of the `duration_noise` control.
         timbre: The arguments of a `TimbreFilter`, which only an adapted voice has.
+        adapts_prosody: Whether the voice has a `ProsodyAdapter`, as only an adapted voice does.
     """
 
     gives_audio = True
@@ -126,6 +132,7 @@ class Vits(VoiceNetwork):
         noise: float = 0.667,
         duration_noise: float = 0.8,
         timbre: Mapping[str, Any] | None = None,
+        adapts_prosody: bool = False,
     ) -> None:
         super().__init__()
         require_whole("coupling_layers", coupling_layers)
@@ -153,6 +160,7 @@ class Vits(VoiceNetwork):
         self.decoder_speaker = build_speaker_projection(speaker_width, channels)
         hop_length = math.prod(upsample_factors)
         self.timbre = TimbreFilter(width, hop_length, **timbre) if timbre else None
+        self.prosody = ProsodyAdapter(width) if adapts_prosody else None
         if self.has_posterior:
             self.posterior = ProjectedWaveNet(
                 n_fft // 2 + 1, width, 2 * width, posterior_layers, speaker_width
@@ -226,6 +234,8 @@ class Vits(VoiceNetwork):
         encoded, prior = self.encoder(batch["symbols"], text_mask)
         with full_precision(text_mask):
             lengths = self.durations.sample(encoded, text_mask, speaker, duration_noise)
+            if self.prosody:
+                lengths, prior = self.prosody(encoded, text_mask, lengths, prior)
         lengths = lengths.nan_to_num().clamp(1e-6, _MAX_FRAMES_PER_SYMBOL)
         durations = (lengths / controls["speed"]).ceil().long()
 
@@ -237,7 +247,8 @@ class Vits(VoiceNetwork):
         sample = mean + randn_like(mean) * controls["noise"] * log_std.exp()
         frame_mask = torch.ones_like(sample[..., :1])
         z = self.flow.inverse(sample, frame_mask, speaker)
-        return VitsOutput(self._decode(z, speaker), durations, mean, log_std, sample)
+        audio = self._decode(z, speaker)
+        return VitsOutput(audio, durations, mean, log_std, sample, encoded, lengths)
 
     def _apply_timbre(self, output: VitsOutput) -> Tensor:
         if not self.timbre:

@@ -32,6 +32,8 @@ from lt_tts.tasks.spec import TaskRequest, TaskSetup
 from lt_tts.tasks.speech_scores import SpeechScores
 from lt_tts.tasks.vocoder.ensemble import build_ensemble
 
+#: The arguments of a `Vits` that adaptation sets. A run that starts from it leaves them out.
+ADAPTATION_ARGUMENTS = ("timbre", "adapts_prosody")
 # A run that starts from another voice takes the network's arguments from it, except for these.
 _NOT_INHERITED = (
     "n_symbols",
@@ -159,16 +161,20 @@ class VitsBuilder:
         )
 
     def _read_base_arguments(self) -> dict[str, Any]:
-        """Return the base voice's network arguments without `timbre`, or none if it has no base."""
+        """Return the base voice's network arguments but those of adaptation, if there is one."""
         base_model = self.request.base_model
-        arguments = dict(base_model.networks.get(base_model.role, {}))
-        timbre = arguments.pop("timbre", None)
+        saved = base_model.networks.get(base_model.role, {})
+        arguments = {key: saved[key] for key in saved if key not in ADAPTATION_ARGUMENTS}
         initial = self.request.initial
         if initial:
             if "id_map" not in base_model.text:
                 raise UserError(f"init_from: {initial.path} is not a VITS. Give one that is.")
-            if timbre:
-                log.info("%s is an adapted voice. Its timbre filter is left out.", initial.path)
+            if saved.get("timbre"):
+                log.info(
+                    "%s is an adapted voice. Its timbre filter is left out, with any rhythm and "
+                    "intonation that it learned.",
+                    initial.path,
+                )
             if base_model.licence_at:
                 source = base_model.imported_from
                 log.info("The license of %s is stated in %s", source, base_model.licence_at)
@@ -245,7 +251,7 @@ class VitsBuilder:
 
         Strict loading then reports only real mismatches.
         """
-        unused_prefixes = ["timbre."]
+        unused_prefixes = ["timbre.", "prosody."]
         if not self.network.has_posterior:
             unused_prefixes += TRAINING_ONLY_PREFIXES
         weights = {}

@@ -15,6 +15,7 @@ from lt_tts.models.vits.adaptation.pairs import match_frames, synthesize_pair, t
 from lt_tts.models.vits.network import Vits
 from lt_tts.models.vits.timbre import EnvelopeAnalyzer
 from lt_tts.tasks.acoustic.data import SynthesisData, encode_line
+from lt_tts.terminal import progress
 
 _MAX_MINUTES_PER_SPLIT = 30
 
@@ -47,10 +48,16 @@ class AdaptationData(SynthesisData):
         config: DataConfig,
         seed: int,
     ) -> None:
-        splits = {}
-        for name in ("train", "validation", "test"):
-            lines = _limit_split(name, getattr(corpus, name), corpus.recordings.mel.sample_rate)
-            splits[name] = [_build_example(network, analyzer, corpus, line) for line in lines]
+        sample_rate = corpus.recordings.mel.sample_rate
+        named_lines = []
+        splits: dict[str, list[Example]] = {"train": [], "validation": [], "test": []}
+        for name in splits:
+            lines = _limit_split(name, getattr(corpus, name), sample_rate)
+            named_lines += [(name, line) for line in lines]
+        with progress("Reading the transcripts") as report_progress:
+            for index, (name, line) in enumerate(named_lines):
+                splits[name].append(_build_example(network, analyzer, corpus, line))
+                report_progress((index + 1) / len(named_lines))
 
         # An affine map removes much of the difference between the two speakers, so the frames are
         # matched a second time, and more accurately, after applying it.
@@ -58,7 +65,7 @@ class AdaptationData(SynthesisData):
         for examples in splits.values():
             for example in examples:
                 recorded = example.pop("recorded")
-                indices, _ = match_frames(example["source"] @ weight + bias, recorded)
+                indices = match_frames(example["source"] @ weight + bias, recorded)
                 example["target"] = recorded[indices]
 
         #: The mean envelopes of the voice and of the speaker in training, each of shape (cepstra,).
@@ -88,7 +95,7 @@ def _build_example(
     """Return an example with a first match as `target`, and all the speaker's frames as well."""
     pair = synthesize_pair(network, corpus, line)
     source, recorded = pair.compute_envelopes(analyzer)
-    indices, _ = match_frames(source, recorded)
+    indices = match_frames(source, recorded)
     return {
         **encode_line(line, corpus.frontend.table),
         "frames": len(source),

@@ -4,16 +4,15 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from lt_tts.audio.warping import warp_path
 from lt_tts.data.voice_corpus import Line, VoiceCorpus
 from lt_tts.models.vits.network import Vits, VitsOutput
 from lt_tts.models.vits.timbre import EnvelopeAnalyzer
 from lt_tts.networks.voice import normal_like
-from lt_tts.runtime import numba_jit
 
 #: The number of cepstral coefficients by which frames are matched.
 N_MATCHED_CEPSTRA = 14
@@ -81,24 +80,39 @@ def take_first_seconds(lines: Sequence[Line], seconds: float, sample_rate: int) 
     return selected
 
 
-def measure_speech_power(audio: Tensor, frame_length: int) -> Tensor:
-    """Return the power of each frame of `audio`, of shape (samples,), leaving out the pauses."""
+def measure_frame_power(audio: Tensor, frame_length: int) -> Tensor:
+    """Return the power of each whole frame of `audio`, which has the shape (samples,)."""
     n_frames = len(audio) // frame_length
     frames = audio[: n_frames * frame_length].reshape(-1, frame_length)
-    power = frames.square().mean(dim=1)
+    return frames.square().mean(dim=1)
+
+
+def measure_speech_power(audio: Tensor, frame_length: int) -> Tensor:
+    """Return the power of each frame of `audio`, of shape (samples,), leaving out the pauses."""
+    power = measure_frame_power(audio, frame_length)
     return power[power >= _PAUSE_POWER_RATIO * power.quantile(0.9)]
 
 
-def match_frames(synthesized: Tensor, recorded: Tensor) -> tuple[Tensor, float]:
+def warp_envelopes(synthesized: Tensor, recorded: Tensor) -> tuple[Tensor, Tensor, float]:
     """Align two sequences of envelopes, each of shape (frames, cepstra), by dynamic time warping.
 
     Returns:
-        For each synthesized frame, the index of the matching recorded frame, and the mean distance
-        between matched frames.
+        The synthesized and the recorded frame at each step of the path, both of shape (steps,), and
+        the path's cost for each frame of the longer sequence.
     """
     distances = torch.cdist(_normalize_cepstra(synthesized), _normalize_cepstra(recorded))
-    indices, mean_distance = _run_dtw(distances.numpy())
-    return torch.from_numpy(indices), mean_distance
+    rows, columns = map(torch.from_numpy, warp_path(distances.numpy()))
+    return rows, columns, float(distances[rows, columns].sum()) / max(distances.shape)
+
+
+def match_frames(synthesized: Tensor, recorded: Tensor) -> Tensor:
+    """Return the index of the recorded frame that matches each synthesized frame.
+
+    Both arguments are envelopes of shape (frames, cepstra). Several matches are averaged.
+    """
+    rows, columns, _ = warp_envelopes(synthesized, recorded)
+    mean_columns = torch.bincount(rows, columns.double()) / torch.bincount(rows)
+    return (mean_columns + 0.5).long()
 
 
 def _normalize_cepstra(envelopes: Tensor) -> Tensor:
@@ -106,36 +120,3 @@ def _normalize_cepstra(envelopes: Tensor) -> Tensor:
     cepstra = envelopes[:, :N_MATCHED_CEPSTRA]
     scale = cepstra.std(dim=0).nan_to_num().clamp(min=0.5).sqrt()
     return (cepstra - cepstra.mean(dim=0)) / scale
-
-
-@numba_jit
-def _run_dtw(distances: np.ndarray) -> tuple[np.ndarray, float]:
-    """Return the mean column of the cheapest path in each row, and the path's normalized cost."""
-    n_rows, n_columns = distances.shape
-    # The cost of the cheapest path to (row, column) is stored at [row + 1, column + 1].
-    costs = np.full((n_rows + 1, n_columns + 1), np.inf, np.float32)
-    costs[0, 0] = 0
-    for row in range(n_rows):
-        for column in range(n_columns):
-            best = min(costs[row, column], costs[row, column + 1], costs[row + 1, column])
-            costs[row + 1, column + 1] = best + distances[row, column]
-
-    column_sums = np.zeros(n_rows)
-    counts = np.zeros(n_rows)
-    row = n_rows - 1
-    column = n_columns - 1
-    while row >= 0 and column >= 0:
-        column_sums[row] += column
-        counts[row] += 1
-        diagonal = costs[row, column]
-        up = costs[row, column + 1]
-        left = costs[row + 1, column]
-        if diagonal <= up and diagonal <= left:
-            row -= 1
-            column -= 1
-        elif up <= left:
-            row -= 1
-        else:
-            column -= 1
-    mean_columns = (column_sums / np.maximum(counts, 1) + 0.5).astype(np.int64)
-    return mean_columns, float(costs[n_rows, n_columns]) / max(n_rows, n_columns)

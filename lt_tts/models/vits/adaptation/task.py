@@ -17,7 +17,8 @@ from lt_tts.errors import UserError, construct, format_list
 from lt_tts.models.vits.adaptation.calibration import calibrate, measure_bandwidth
 from lt_tts.models.vits.adaptation.data import AdaptationData
 from lt_tts.models.vits.network import Vits
-from lt_tts.models.vits.setup import VitsBuilder
+from lt_tts.models.vits.prosody import ProsodyAdapter
+from lt_tts.models.vits.setup import ADAPTATION_ARGUMENTS, VitsBuilder
 from lt_tts.models.vits.task import CommonSettings, build_sample_media
 from lt_tts.models.vits.timbre import TimbreFilter
 from lt_tts.networks.acoustic import Batch
@@ -138,16 +139,20 @@ def set_up(request: TaskRequest) -> TaskSetup:
     speech_scores = SpeechScores.from_request(request, corpus)
 
     if request.resumed:
-        timbre_arguments = dict(request.base_model.networks["network"]["timbre"])
-        timbre = _build_timbre_filter(builder, timbre_arguments)
+        saved = request.base_model.networks["network"]
+        added_arguments = {key: saved[key] for key in ADAPTATION_ARGUMENTS if key in saved}
+        timbre = _build_timbre_filter(builder, saved["timbre"])
         network.timbre = timbre
+        if saved.get("adapts_prosody"):
+            network.prosody = ProsodyAdapter(network.encoder.symbols.embedding_dim)
         weights = extract_weights(request.resumed.checkpoint, "network", prefer_average=False)
         network.load_state_dict(weights)
     else:
         timbre_arguments = _calibrate_base_voice(builder, settings.timbre)
+        added_arguments = {"timbre": timbre_arguments, "adapts_prosody": True}
         timbre = _build_timbre_filter(builder, timbre_arguments)
         network.timbre = timbre
-    request.networks["network"] = request.networks["network"] | {"timbre": timbre_arguments}
+    request.networks["network"] = request.networks["network"] | added_arguments
 
     log.info("Reading the transcripts with that voice, to compare it with the recordings.")
     data = AdaptationData(network, timbre.envelopes, corpus, request.corpus, request.seed)
@@ -172,7 +177,7 @@ def _calibrate_base_voice(builder: VitsBuilder, settings: TimbreSettings) -> dic
     _build_timbre_filter(builder, arguments)
 
     builder.load_base_weights({"network": builder.network})
-    log.info("Measuring the speaker's pitch, pace and formants.")
+    log.info("Measuring the speaker's pitch, rhythm, intonation and formants.")
     arguments["output_hop"] = calibrate(builder.network, corpus, band)
     return arguments
 
