@@ -49,8 +49,8 @@ _RIDGE_PENALTY = 0.01
 _MAX_PITCH_SHIFT = 0.25
 # The run warns if the voice ends up farther than this from the speaker's pitch.
 _PITCH_TOLERANCE = 0.1
-# Applied in full, the fitted intonation can exceed the speaker's pitch range.
-_INTONATION_STRENGTH = 0.8
+# Steering moves the pitch more than the regression on the latents predicts, so it is scaled down.
+_INTONATION_STRENGTH = 0.7
 
 # The formants are shifted by at most this log ratio, which is searched in so many steps each way.
 _MAX_FORMANT_SHIFT = 0.12

@@ -39,6 +39,9 @@ _MAX_EXTRA_FRAMES = 6
 # The voice makes up for hesitations by speaking slower, but by no more than this factor.
 _MAX_SLOWDOWN = 1.1
 
+_MIN_VOICED_SYMBOLS = 50
+# The predicted contour is widened toward the speaker's pitch range by at most this factor.
+_MAX_RANGE_EXPANSION = 1.5
 # A pitch this far from the median is taken to be an octave error of the pitch tracker.
 _MAX_PITCH_DEVIATION = 0.45
 
@@ -110,22 +113,32 @@ def fit_durations(adapter: ProsodyAdapter, examples: Sequence[ProsodyExample]) -
 
 
 def fit_intonation(adapter: ProsodyAdapter, examples: Sequence[ProsodyExample]) -> None:
-    """Fit the adapter's pitch to the difference of the speaker's contour from the voice's.
+    """Fit the adapter's pitch to replace the voice's predictable contour with the speaker's.
 
-    The mean pitch stays as it is, and so does the contour if no symbol is voiced in both readings.
+    The mean pitch stays as it is, and so does the contour if few symbols are voiced.
     """
-    recorded = torch.cat([example.alignment.recorded_pitch for example in examples])
-    synthesized = torch.cat([example.alignment.synthesized_pitch for example in examples])
+    contours = []
+    for example in examples:
+        pitch = torch.stack([example.alignment.recorded_pitch, example.alignment.synthesized_pitch])
+        contours.append(pitch - pitch.nanmedian(dim=1, keepdim=True).values)
+    recorded, synthesized = torch.cat(contours, dim=1).double()
     is_usable = is_plausible_pitch(recorded) & is_plausible_pitch(synthesized)
-    if not is_usable.any():
+    if is_usable.sum() < _MIN_VOICED_SYMBOLS:
         return
-    difference = (recorded - synthesized)[is_usable].double()
+    recorded = recorded[is_usable]
+    synthesized = synthesized[is_usable]
 
     inputs = _Standardizer(examples, _PITCH_POSITION_SCALE)
     matrix = _smooth(inputs.matrix)[is_usable]
     gram = matrix.T @ matrix + inputs.build_penalty(_PITCH_PENALTY).diag()
-    weights = torch.linalg.solve(gram, matrix.T @ (difference - difference.mean()))
-    inputs.copy_weights(weights, adapter.pitch)
+    speaker_weights = torch.linalg.solve(gram, matrix.T @ (recorded - recorded.mean()))
+    voice_weights = torch.linalg.solve(gram, matrix.T @ (synthesized - synthesized.mean()))
+
+    # A regression's predictions vary less than its targets, which would sound monotonous.
+    missing_variance = recorded.var() - (synthesized - matrix @ voice_weights).var()
+    variance_ratio = missing_variance / (matrix @ speaker_weights).var().clamp(min=1e-12)
+    expansion = variance_ratio.clamp(1, _MAX_RANGE_EXPANSION**2).sqrt()
+    inputs.copy_weights(expansion * speaker_weights - voice_weights, adapter.pitch)
 
 
 def is_plausible_pitch(pitch: Tensor) -> Tensor:
