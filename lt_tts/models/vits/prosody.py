@@ -11,7 +11,7 @@ _DECAY_LENGTHS = (4.0, 12.0, 36.0)
 # With their blanks, this many symbols are two or three phonemes.
 _SMOOTHING_SYMBOLS = 5
 # These limits, both natural logarithms of a ratio, protect text that is unlike the speaker's.
-_MAX_LOG_STRETCH = 3.0
+_MAX_LOG_STRETCH = 4.0
 _MAX_PITCH_CHANGE = 0.35
 
 

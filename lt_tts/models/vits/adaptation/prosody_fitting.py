@@ -178,4 +178,5 @@ class _Standardizer:
 
 
 def _smooth(x: Tensor) -> Tensor:
+    """Smooth concatenated texts. They mix only at their start and end symbols and one blank."""
     return smooth_over_symbols(x[None])[0]
