@@ -7,15 +7,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lt_tts.audio.stft import STFT, reflect_pad
-from lt_tts.models.kokoro.layers import (
-    NORM_EPSILON,
-    Conv,
-    ConvTranspose,
-    StyleProjection,
-    instance_norm,
-)
-from lt_tts.nn.cpu.snake import NormalizedSnake
-from lt_tts.nn.cpu.switch import is_full_precision, uses_kernel
+from lt_tts.models.kokoro.layers import NORM_EPSILON, Conv, ConvTranspose, StyleProjection
+from lt_tts.nn.cpu.snake import normalized_snake
 from lt_tts.nn.frames import full_precision
 
 SAMPLE_RATE = 24_000
@@ -101,12 +94,7 @@ class _SnakeConv(nn.Module):
 
     def forward(self, x: Tensor, style: Tensor) -> Tensor:
         scale, shift = self.norm(style)
-        if uses_kernel("snake", x) and is_full_precision(x):
-            # Snake is (z + sin(z) ** 2) / alpha for z = alpha * x. The weight takes the division.
-            x = NormalizedSnake.apply(x, scale * self.alpha, shift * self.alpha, NORM_EPSILON)
-            return self.conv.convolve(x, self.conv.weight / self.alpha[:, None])
-        x = instance_norm(x) * scale + shift
-        return self.conv(x + torch.sin(self.alpha * x).square() / self.alpha)
+        return self.conv(normalized_snake(x, scale, shift, self.alpha, NORM_EPSILON))
 
 
 class _ResidualBlock(nn.Module):
@@ -120,7 +108,7 @@ class _ResidualBlock(nn.Module):
 
     def forward(self, x: Tensor, style: Tensor) -> Tensor:
         for dilated, plain in zip(self.dilated, self.plain, strict=True):
-            x = x + plain(dilated(x, style), style)
+            x = plain(dilated(x, style), style) + x
         return x
 
 

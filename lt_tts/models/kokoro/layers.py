@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from lt_tts.nn.cpu.snake import instance_norm
 from lt_tts.nn.cpu.switch import is_eager, is_enabled
 from lt_tts.nn.cpu.winograd.convolution import Convolution
 from lt_tts.nn.frames import full_precision
@@ -18,16 +19,12 @@ class Conv(nn.Conv1d):
     """An `nn.Conv1d` over sequences of shape (batch, time, channels)."""
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.convolve(x, self.weight)
-
-    def convolve(self, x: Tensor, weight: Tensor) -> Tensor:
-        """Convolve `x` with `weight` in place of the layer's own."""
         if self.kernel_size == self.stride == (1,):
-            return functional.linear(x, weight.squeeze(2), self.bias)
+            return functional.linear(x, self.weight.squeeze(2), self.bias)
         if not _runs_channels_last():
-            return self._conv_forward(x.mT, weight, self.bias).mT
+            return super().forward(x.mT).mT
         convolution = Convolution(self.stride[0], int(self.padding[0]), self.dilation[0])
-        return convolution(x, weight, self.bias)
+        return convolution(x, self.weight, self.bias)
 
 
 class ConvTranspose(nn.ConvTranspose1d):
@@ -94,13 +91,6 @@ class StyleProjection(nn.Linear):
         return 1 + scale, shift
 
 
-def instance_norm(x: Tensor) -> Tensor:
-    """Standardize each channel of each sequence over time, in float32 or better."""
-    x = x.to(torch.promote_types(x.dtype, torch.float32))
-    centered = x - x.mean(dim=1, keepdim=True)
-    return centered * (centered.square().mean(dim=1, keepdim=True) + NORM_EPSILON).rsqrt()
-
-
 class StyledBlock(nn.Module):
     """A residual block of two convolutions, each after adaptive instance normalization (AdaIN).
 
@@ -139,7 +129,8 @@ class StyledBlock(nn.Module):
 
 
 def _normalize_and_activate(x: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
-    return functional.leaky_relu(torch.addcmul(shift, instance_norm(x), scale), _SLOPE)
+    normalized = instance_norm(x, NORM_EPSILON)
+    return functional.leaky_relu(torch.addcmul(shift, normalized, scale), _SLOPE)
 
 
 def repeat_frames(x: Tensor, count: int) -> Tensor:
