@@ -5,12 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
+from statistics import median_low
 from typing import Any
 
 import numpy as np
 
 from lt_tts.artifacts.info import ModelInfo
 from lt_tts.artifacts.registry import find_network_class
+from lt_tts.audio.scanning import scan
 from lt_tts.data.cache.audio import Clip
 from lt_tts.data.cache.features import cache_features
 from lt_tts.data.cache.packed import Packed
@@ -22,6 +24,9 @@ from lt_tts.text.frontend import TextFrontend, scripts_in
 from lt_tts.text.symbols import describe_symbol, is_sound
 
 UNNAMED_SPEAKER = "default"
+
+# The sample rate of the original recordings is measured on this many of them.
+_MEASURED_CLIPS = 25
 
 log = logging.getLogger(__name__)
 
@@ -131,6 +136,17 @@ class VoiceCorpus:
         """Return the fingerprints of each split's audio, texts and speakers, for a checkpoint."""
         return self.recordings.identity(lambda utterance: (utterance.text, utterance.speaker))
 
+    def measure_source_rate(self) -> int:
+        """Return the sample rate at which most recordings were made, or the cache's if lower.
+
+        A voice must not learn the silence above a telephone's band, even from upsampled files.
+        """
+        rates = []
+        for line in self.train[:_MEASURED_CLIPS]:
+            summary = scan(line.clip.utterance.audio, line.clip.utterance.span)
+            rates.append(summary.upsampled_from or summary.rate)
+        return min(median_low(rates), self.recordings.mel.sample_rate)
+
     def _check_frontend_matches(self, networks: Mapping[str, Any]) -> None:
         """Raise an error if training would use different tokens than inference will."""
         role = ModelInfo(networks=networks).role
@@ -228,6 +244,21 @@ def _unpack_line(
 ) -> Line:
     durations = None if duration_bytes is None else np.frombuffer(duration_bytes, np.int32)
     return Line(clips[clip_index], tokens, speaker, frames, durations)
+
+
+def take_first_seconds(lines: Sequence[Line], seconds: float, sample_rate: int) -> list[Line]:
+    """Return the first lines, up to and including the one that brings their total to `seconds`.
+
+    A split is sorted by a hash of the ids, so its first lines are a random sample.
+    """
+    selected = []
+    total_samples = 0
+    for line in lines:
+        if total_samples >= seconds * sample_rate:
+            break
+        selected.append(line)
+        total_samples += line.clip.length
+    return selected
 
 
 def speaker_name(clip: Clip) -> str:

@@ -247,7 +247,9 @@ def _count_texts_by_speaker(lines: Sequence[Line]) -> Counter[int]:
 
 def _select_example(batch: Mapping[str, Any], row: int) -> dict[str, Tensor]:
     """Return one row of a batch as a batch of one, without its padding."""
-    length = int(batch["symbols"][row].nonzero()[-1]) + 1
+    # A real symbol may have the id 0 or the type 0. Only padding has both.
+    is_symbol = (batch["symbols"][row] != 0) | (batch["timing"][row] != 0)
+    length = int(is_symbol.nonzero()[-1]) + 1
     return {
         "symbols": batch["symbols"][row : row + 1, :length],
         "timing": batch["timing"][row : row + 1, :length],

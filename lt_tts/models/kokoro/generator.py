@@ -129,12 +129,12 @@ class _Stage(nn.Module):
             _ResidualBlock(channels, size, style_width) for size in _KERNEL_SIZES
         )
 
-    def forward(self, x: Tensor, excitation: Tensor, style: Tensor) -> Tensor:
+    def forward(self, x: Tensor, excitation: Tensor, style: Tensor, source_style: Tensor) -> Tensor:
         x = self.upsample(functional.leaky_relu(x, 0.1))
         if self.is_last:
             # A centered STFT has one more frame than it has hops.
             x = torch.cat([x[:, 1:2], x], dim=1)
-        x = x + self.source_block(self.source_input(excitation), style)
+        x = x + self.source_block(self.source_input(excitation), source_style)
         outputs = [block(x, style) for block in self.blocks]
         return sum(outputs[1:], outputs[0]) / len(outputs)
 
@@ -156,7 +156,22 @@ class Generator(nn.Module):
         self.output = Conv(width // 2 ** len(_UPSAMPLING), 2 * _BINS, 7, padding=3)
         self.stft = STFT(_N_FFT, _HOP)
 
-    def forward(self, features: Tensor, pitch: Tensor, style: Tensor, noise: Tensor) -> Tensor:
+    @torch.no_grad()
+    def fix_source_style(self, style: Tensor) -> None:
+        """Fold `style` (1, style_width) into the excitation's blocks, which then ignore others."""
+        for name, module in self.named_modules():
+            if ".source_block." in name and isinstance(module, StyleProjection):
+                module.bias += module.weight @ style[0]
+                module.weight.zero_()
+
+    def forward(
+        self,
+        features: Tensor,
+        pitch: Tensor,
+        style: Tensor,
+        noise: Tensor,
+        source_uses_style: bool = True,
+    ) -> Tensor:
         """Return audio of shape (batch, FRAME_LENGTH * frames).
 
         Args:
@@ -164,12 +179,14 @@ class Generator(nn.Module):
             pitch: In hertz, of shape (batch, frames).
             style: Shape (batch, style_width).
             noise: Standard normal noise with the shape of the result.
+            source_uses_style: After `fix_source_style`, pass False to skip a gradient that is zero.
         """
         with torch.no_grad():
             excitation = self.source(pitch, noise)
+        source_style = style if source_uses_style else style.detach()
         x = features
         for stage in self.stages:
-            x = stage(x, excitation, style)
+            x = stage(x, excitation, style, source_style)
         x = self.output(functional.leaky_relu(x, 0.01))
 
         with full_precision(x):

@@ -11,6 +11,7 @@ from lt_tts.artifacts.info import ModelInfo
 from lt_tts.artifacts.registry import register_network
 from lt_tts.models.kokoro.decoder import Decoder
 from lt_tts.models.kokoro.encoders import PhonemeBert, TextEncoder
+from lt_tts.models.kokoro.equalizer import Equalizer
 from lt_tts.models.kokoro.exporter import KOKORO_EXPORTER, VoiceGraph
 from lt_tts.models.kokoro.frontend import KokoroFrontend
 from lt_tts.models.kokoro.generator import FRAME_LENGTH, Generator
@@ -58,6 +59,7 @@ class Kokoro(VoiceNetwork):
         bert_feedforward_width: The width of its hidden layer.
         bert_heads: The number of its attention heads.
         bert_layers: The number of its layers, which share their weights.
+        equalizer_width: The width of the `Equalizer` that a clone has. With 0, there is none.
     """
 
     gives_audio = True
@@ -80,6 +82,7 @@ class Kokoro(VoiceNetwork):
         bert_feedforward_width: int = 2048,
         bert_heads: int = 12,
         bert_layers: int = 12,
+        equalizer_width: int = 0,
     ) -> None:
         super().__init__()
         self.styles = nn.Parameter(torch.zeros(style_rows, 2 * style_width))
@@ -95,6 +98,7 @@ class Kokoro(VoiceNetwork):
         self.text_encoder = TextEncoder(n_symbols, width)
         self.decoder = Decoder(width, decoder_width, style_width)
         self.generator = Generator(width, style_width)
+        self.equalizer = Equalizer(width, equalizer_width) if equalizer_width else None
 
     def select_style(self, symbols: Tensor) -> Tensor:
         """Return the style, of shape (1, 2 * style_width), for ids of shape (1, symbols)."""
@@ -126,10 +130,25 @@ class Kokoro(VoiceNetwork):
         hertz = hertz * pitch
 
         units = expand(self.text_encoder(symbols), durations)
-        features = self.decoder(units, hertz, energy, timbre_style)
         noise = draw_noise(hertz.new_zeros(1, FRAME_LENGTH * hertz.shape[1]))
-        audio = self.generator(features, hertz, timbre_style, noise)
+        audio = self.decode(units, hertz, energy, timbre_style, noise)
         return KokoroOutput(audio, durations, hertz, energy)
+
+    def decode(
+        self,
+        units: Tensor,
+        pitch: Tensor,
+        energy: Tensor,
+        style: Tensor,
+        noise: Tensor,
+        source_uses_style: bool = True,
+    ) -> Tensor:
+        """Make audio, (batch, samples). `Decoder` and `Generator` describe the arguments."""
+        features = self.decoder(units, pitch, energy, style)
+        audio = self.generator(features, pitch, style, noise, source_uses_style)
+        if self.equalizer is not None:
+            audio = self.equalizer(audio, features)
+        return audio
 
     def synthesize(
         self,

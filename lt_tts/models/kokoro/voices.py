@@ -13,6 +13,7 @@ from lt_tts.artifacts import export
 from lt_tts.errors import UserError, require_path, suggest_choice
 from lt_tts.models.kokoro import hub
 from lt_tts.models.kokoro.frontend import MAX_PHONEMES
+from lt_tts.models.kokoro.mean_voices import read_mean_voices
 
 STYLE_SIZE = 256
 
@@ -83,6 +84,8 @@ def read_styles(voice: str, weights: Path | None = None) -> Tensor:
     local_voices = _list_voices_beside(weights) if weights else {}
     if voice in local_voices:
         return _read_file(local_voices[voice], voice)
+    if voice in read_mean_voices():
+        return read_mean_voices()[voice].clone()
     if voice not in PUBLISHED_VOICES:
         advice = _suggest_voice(voice, sorted({*PUBLISHED_VOICES, *local_voices}))
         raise UserError(f"Kokoro has no voice called {voice!r}. {advice}")

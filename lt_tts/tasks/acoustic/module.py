@@ -122,6 +122,40 @@ def synthesize_with_defaults(network: VoiceNetwork, example: Batch) -> Speech:
     return network.synthesize(example, torch.default_generator, **network.controls)
 
 
+def build_waveform_media(
+    network: VoiceNetwork,
+    mel: MelTransform,
+    name: str,
+    example: Batch,
+    durations: Tensor | None = None,
+) -> dict[str, Media]:
+    """Synthesize one sample, and return its audio and plots under keys that start with `name`.
+
+    Args:
+        network: A voice that gives audio.
+        mel: The transform for the spectrogram plot.
+        name: The sample's name.
+        example: A batch of one. If it has the recording's `audio`, that is included too.
+        durations: The durations found in the recording, of shape (symbols,), if there are any.
+    """
+    speech = synthesize_with_defaults(network, example)
+    waveforms = {}
+    if "audio" in example:
+        waveforms["real"] = example["audio"]
+    waveforms["generated"] = speech.audio.float()
+    alignments = {}
+    if durations is not None:
+        alignments["found in the recording"] = hard_alignment(durations)
+    alignments["from the text alone"] = speech.alignment
+
+    media: dict[str, Media] = {}
+    mels = {}
+    for title, audio in waveforms.items():
+        media[f"{name}/{title}"] = Audio(audio, mel.config.sample_rate)
+        mels[title] = mel(audio).T
+    return media | build_heatmaps(name, mels, alignments, example.get("names", ()), mel.config)
+
+
 def build_heatmaps(
     name: str,
     mels: Mapping[str, Tensor],

@@ -1,6 +1,8 @@
 """Prepare a recording as a target for Kokoro: trim it, set its level, and measure its prosody."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import torch
@@ -13,14 +15,16 @@ from lt_tts.models.kokoro.generator import FRAME_LENGTH, SAMPLE_RATE
 from lt_tts.models.kokoro.network import FRAMES_PER_UNIT
 
 #: The frames of silence before and after the speech of a prepared recording.
-LEADING_FRAMES = 12
-TRAILING_FRAMES = 16
+LEADING_FRAMES = 10
+TRAILING_FRAMES = 14
+#: The FFT size of a noise spectrum.
+NOISE_N_FFT = 2048
 
 _FRAMES = MelConfig(sample_rate=SAMPLE_RATE, hop_length=FRAME_LENGTH, centered=True)
 # Kokoro's energy comes from a mel spectrogram whose filters were built as if for 16 kHz.
 _ENERGY_FILTERS = MelConfig(
     sample_rate=16_000,
-    n_fft=2048,
+    n_fft=NOISE_N_FFT,
     hop_length=FRAME_LENGTH,
     win_length=1200,
     scale="htk",
@@ -37,7 +41,10 @@ _SPEECH_TO_NOISE = 6
 _CERTAIN_SPEECH_TO_LOUD = 10 ** (-15 / 10)
 # Rumble below this frequency is not speech.
 _MIN_SPEECH_HZ = 120
+# The noise is measured on this share of a recording's frames. A recording may have no silence,
+# so the corpus's noise is this low quantile over its recordings.
 _NOISE_SHARE = 0.05
+_NOISE_QUANTILE = 0.25
 # The closure of a stop is shorter than this, and a click or a smack is shorter than a word.
 _MIN_PAUSE_FRAMES = 12
 _MIN_WORD_FRAMES = 5
@@ -57,7 +64,6 @@ class AnalyzedRecording:
         is_voiced: Where the pitch was measured and not interpolated, of shape (frames,).
         is_pause: Shape (frames,). It includes the silence at both ends.
         energy: Shape (frames,), without the background noise.
-        noise: The power spectral density of the background noise, of shape (1025,).
     """
 
     audio: Tensor
@@ -65,34 +71,37 @@ class AnalyzedRecording:
     is_voiced: Tensor
     is_pause: Tensor
     energy: Tensor
-    noise: Tensor
 
 
 class RecordingAnalyzer:
-    """Call it with the samples of a recording at 24 kHz to get an `AnalyzedRecording`."""
+    """Call it with the samples of a recording at 24 kHz to get an `AnalyzedRecording`.
 
-    def __init__(self) -> None:
+    Args:
+        noise: The power spectral density of the background noise once the speech has its standard
+            level, of shape (NOISE_N_FFT // 2 + 1,). The default is silence.
+    """
+
+    def __init__(self, noise: Tensor | None = None) -> None:
+        self.noise = torch.zeros(NOISE_N_FFT // 2 + 1) if noise is None else noise
         self._filters = MelTransform(_ENERGY_FILTERS).filters
-        self._window = torch.hann_window(_ENERGY_FILTERS.win_length)
+
+    @classmethod
+    def for_recordings(cls, recordings: Iterable[np.ndarray]) -> Self:
+        """Return an analyzer with the background noise of these recordings."""
+        spectra = []
+        for samples in recordings:
+            audio, _ = _set_level(samples)
+            spectrum = _compute_density(audio, _ENERGY_FILTERS.win_length)
+            spectra.append(spectrum[:, _find_quietest(spectrum.sum(dim=0))].mean(dim=1))
+        return cls(torch.stack(spectra).quantile(_NOISE_QUANTILE, dim=0))
 
     def __call__(self, samples: np.ndarray) -> AnalyzedRecording:
-        audio = torch.tensor(samples, dtype=torch.float32)
-        audio = audio - audio.mean()
-        spectrum = self._compute_power(audio, self._window)
-        # The short window keeps the edges of words sharp.
-        lowest_bin = _MIN_SPEECH_HZ * _ENERGY_FILTERS.n_fft // SAMPLE_RATE
-        power = self._compute_power(audio, torch.hann_window(2 * FRAME_LENGTH))[lowest_bin:].sum(0)
-        quietest = spectrum.sum(dim=0).argsort()[: 1 + int(_NOISE_SHARE * len(power))]
-        is_speech = _detect_speech(power, power[quietest].mean())
+        audio, is_speech = _set_level(samples)
         speech_frames = is_speech.nonzero()[:, 0]
-
-        speech = audio[: len(power) * FRAME_LENGTH].view(-1, FRAME_LENGTH)[is_speech]
-        gain = _SPEECH_LEVEL / speech.square().mean().sqrt().clamp(min=1e-6)
-        noise = spectrum[:, quietest].mean(dim=1) * gain**2
         start = int(speech_frames[0]) - LEADING_FRAMES
         end = int(speech_frames[-1]) + 1 + TRAILING_FRAMES
         end += (end - start) % FRAMES_PER_UNIT
-        audio = gain * _cut(audio, start * FRAME_LENGTH, end * FRAME_LENGTH)
+        audio = _cut(audio, start * FRAME_LENGTH, end * FRAME_LENGTH)
         is_pause = ~_cut(is_speech, start, end)
 
         hertz = _track_pitch(audio).masked_fill(is_pause, 0)
@@ -102,29 +111,48 @@ class RecordingAnalyzer:
             pitch=pitch.masked_fill(is_pause, 0),
             is_voiced=hertz > 0,
             is_pause=is_pause,
-            energy=self._measure_energy(audio, noise),
-            noise=noise / self._window.square().sum(),
+            energy=self._measure_energy(audio),
         )
 
-    def _compute_power(self, audio: Tensor, window: Tensor) -> Tensor:
-        """Return the power spectrum of each whole frame, of shape (frequencies, frames)."""
-        spectrum = torch.stft(
-            audio,
-            _ENERGY_FILTERS.n_fft,
-            FRAME_LENGTH,
-            len(window),
-            window,
-            pad_mode="constant",
-            return_complex=True,
-        )
-        return spectrum[:, :-1].abs().square()
-
-    def _measure_energy(self, audio: Tensor, noise: Tensor) -> Tensor:
-        level = (self._filters @ self._compute_power(audio, self._window)).norm(dim=0)
-        noise_level = (self._filters @ noise).norm()
+    def _measure_energy(self, audio: Tensor) -> Tensor:
+        window_length = _ENERGY_FILTERS.win_length
+        level = (self._filters @ _compute_density(audio, window_length)).norm(dim=0)
+        noise_level = (self._filters @ self.noise).norm()
         # Levels near the noise's fall steeply, as if the room had been silent.
         ratio = (level / (_SPEECH_TO_NOISE * noise_level).clamp(min=1e-12)).clamp(max=1)
-        return (level * ratio**3 + _ENERGY_FLOOR).log()
+        window_power = torch.hann_window(window_length).square().sum()
+        return (window_power * level * ratio**3 + _ENERGY_FLOOR).log()
+
+
+def _set_level(samples: np.ndarray) -> tuple[Tensor, Tensor]:
+    """Return the audio with its speech at the standard level, and which frames are speech."""
+    audio = torch.tensor(samples, dtype=torch.float32)
+    audio = functional.pad(audio - audio.mean(), (0, -len(audio) % FRAME_LENGTH))
+    # The short window keeps the edges of words sharp.
+    lowest_bin = _MIN_SPEECH_HZ * NOISE_N_FFT // SAMPLE_RATE
+    power = _compute_density(audio, 2 * FRAME_LENGTH)[lowest_bin:].sum(dim=0)
+    is_speech = _detect_speech(power, power[_find_quietest(power)].mean())
+    level = audio.view(-1, FRAME_LENGTH)[is_speech].square().mean().sqrt()
+    return audio * _SPEECH_LEVEL / level.clamp(min=1e-6), is_speech
+
+
+def _compute_density(audio: Tensor, window_length: int) -> Tensor:
+    """Return the power spectral density of each frame, of shape (frequencies, frames)."""
+    window = torch.hann_window(window_length)
+    spectrum = torch.stft(
+        audio,
+        NOISE_N_FFT,
+        FRAME_LENGTH,
+        window_length,
+        window / window.norm(),
+        pad_mode="constant",
+        return_complex=True,
+    )
+    return torch.view_as_real(spectrum[:, :-1]).square().sum(dim=2)
+
+
+def _find_quietest(power: Tensor) -> Tensor:
+    return power.argsort(stable=True)[: 1 + int(_NOISE_SHARE * len(power))]
 
 
 def _detect_speech(power: Tensor, noise_power: Tensor) -> Tensor:

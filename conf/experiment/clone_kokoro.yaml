@@ -1,0 +1,13 @@
+# @package _global_
+# Clones the corpus's speaker by fine-tuning Kokoro. It needs the `kokoro` extra. Raise
+# trainer.max_time for a better voice. See docs/cloning.md.
+defaults:
+  - override /model: kokoro
+  - override /callbacks: early_stopping
+
+callbacks:
+  early_stopping:
+    patience: 3
+
+trainer:
+  max_time: 25m
