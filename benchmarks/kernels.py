@@ -43,6 +43,7 @@ COMPARISONS = (
     Comparison("stepwise", "tacotron2_step", 5),
     Comparison("dropout", "conv_voice_step", 21),
     Comparison("chunks", "vits_speech", 15),
+    Comparison("snake", "kokoro_speech", 7),
     Comparison("linear", "vocos_vocoding", 15),
     Comparison("all", "hifigan_vocoding", 7),
     Comparison("all", "melgan_step", 5),

@@ -102,6 +102,20 @@ def _build_speech() -> Work:
     return work
 
 
+def _build_kokoro_speech() -> Work:
+    """A round makes three seconds of audio with Kokoro's decoder and generator."""
+    network = _build("kokoro")
+    units = torch.randn(1, 120, 512)
+    pitch = torch.full((1, 240), 150.0)
+    inputs = (units, pitch, torch.randn(1, 240), torch.randn(1, 128), torch.randn(1, 72_000))
+
+    @torch.inference_mode()
+    def work() -> float:
+        return network.decode(*inputs).numel()
+
+    return work
+
+
 WORKLOADS: dict[str, Callable[[], Work]] = {
     "hifigan_vocoding": partial(_build_vocoding, "hifigan"),
     "melgan_vocoding": partial(_build_vocoding, "melgan"),
@@ -116,6 +130,7 @@ WORKLOADS: dict[str, Callable[[], Work]] = {
         _build_voice_training, "conv_voice", 6, 330, steps=4, dropout=0.3, decoder_dropout=0.1
     ),
     "vits_speech": _build_speech,
+    "kokoro_speech": _build_kokoro_speech,
 }
 
 
