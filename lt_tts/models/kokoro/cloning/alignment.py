@@ -28,10 +28,12 @@ _DYNAMIC_RANGE = 5.5
 _RIDGE_PENALTY = 0.01
 # Kokoro's reading is silent where its energy is below this.
 _SILENT_ENERGY = -3.0
-# The cost of staying on a frame of the reading or of skipping one, against distances of about 3.
+# The cost of staying on a frame of the reading or of skipping one, against distances of about 1.
 _WARP_PENALTY = 0.6
 _MAX_ADVANCE = 3
 _MAX_STRETCH = 2.0
+# The part of a symbol beyond this many units is mostly a pause.
+_MAX_SOUND_UNITS = 4
 
 
 @dataclass(frozen=True)
@@ -43,30 +45,40 @@ class Reading:
         features: The decoder's output, of shape (frames, width).
         pitch: In hertz, of shape (frames,).
         energy: Shape (frames,).
+        word_breaks: The first frame of each space, of shape (spaces,). A speaker may pause there,
+            even where Kokoro does not.
     """
 
     durations: Tensor
     features: Tensor
     pitch: Tensor
     energy: Tensor
+    word_breaks: Tensor
 
 
 @torch.no_grad()
-def read_text(network: Kokoro, symbols: Tensor, speech_frames: int | None = None) -> Reading:
-    """Read ids of shape (symbols,), at a pace that gives about `speech_frames` without pauses."""
+def read_text(network: Kokoro, symbols: Tensor, is_space: Tensor, speech_frames: int) -> Reading:
+    """Read a text at about the pace of its recording.
+
+    Args:
+        network: The base voice.
+        symbols: The ids, of shape (symbols,).
+        is_space: Which of them are spaces, of shape (symbols,).
+        speech_frames: The length of the recording without its pauses.
+    """
     symbols = symbols[None].to(network.styles.device)
     timbre_style, prosody_style = network.select_style(symbols).chunk(2, dim=1)
     encoded = network.prosody.encode(network.bert(symbols), prosody_style)
     durations = network.prosody.predict_durations(encoded)[0]
-    if speech_frames:
-        # The few long symbols are those that hold the pauses.
-        own_frames = FRAMES_PER_UNIT * durations[1:-1].clamp(max=4).sum()
-        durations = durations * (speech_frames / own_frames).clamp(1 / _MAX_STRETCH, _MAX_STRETCH)
+    own_frames = FRAMES_PER_UNIT * durations[1:-1].clamp(max=_MAX_SOUND_UNITS).sum()
+    durations = durations * (speech_frames / own_frames).clamp(1 / _MAX_STRETCH, _MAX_STRETCH)
     durations = durations.round().clamp(min=1).long()
     pitch, energy = network.prosody.predict_contours(expand(encoded, durations), prosody_style)
     units = expand(network.text_encoder(symbols), durations)
     features = network.decoder(units, pitch, energy, timbre_style)
-    return Reading(durations.cpu(), features[0].cpu(), pitch[0].cpu(), energy[0].cpu())
+    durations = durations.cpu()
+    starts = FRAMES_PER_UNIT * (durations.cumsum(dim=0) - durations)
+    return Reading(durations, features[0].cpu(), pitch[0].cpu(), energy[0].cpu(), starts[is_space])
 
 
 class Aligner:
@@ -112,16 +124,8 @@ class Aligner:
         gram += _RIDGE_PENALTY * gram.diagonal().mean() * torch.eye(len(gram))
         self._weight = torch.linalg.solve(gram, moments).float()
 
-    def match(
-        self, reading: Reading, recording: AnalyzedRecording, is_word_break: Tensor
-    ) -> tuple[Tensor, float]:
-        """Match each frame of a recording with a frame of the reading.
-
-        Args:
-            reading: Kokoro's reading of the recording's text.
-            recording: The recording.
-            is_word_break: Which symbols are spaces, of shape (symbols,). The speaker may pause at
-                these, even where Kokoro does not.
+    def match(self, reading: Reading, recording: AnalyzedRecording) -> tuple[Tensor, float]:
+        """Match each frame of a recording with a frame of Kokoro's reading of its text.
 
         Returns:
             The indices, of shape (frames,), and the mean distance between the matched frames of
@@ -131,8 +135,7 @@ class Aligner:
         distances = torch.cdist(self.compute_cepstra(recording.audio), predicted)
         is_silent = reading.energy < _SILENT_ENERGY
         can_pause = is_silent.clone()
-        starts = FRAMES_PER_UNIT * (reading.durations.cumsum(dim=0) - reading.durations)
-        can_pause[starts[is_word_break]] = True
+        can_pause[reading.word_breaks] = True
         is_free = recording.is_pause[:, None] & can_pause
         # A pause at a space costs a little, so that one that Kokoro makes too is preferred.
         distances = torch.where(is_free, torch.where(is_silent, 0.0, _WARP_PENALTY), distances)
