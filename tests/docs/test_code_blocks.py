@@ -45,6 +45,7 @@ DOWNLOADS = [pytest.mark.peers]
 
 SETUPS = {
     "README.md": Setup(prepares=True, marks=DOWNLOADS),
+    "cloning.md": Setup(marks=DOWNLOADS),
     "data.md": Setup(writers=[inputs.write_faulty_corpus]),
     "evaluation.md": Setup(
         recipes=["model=hifigan", "model=vocos", "experiment=cpu_voice"], marks=DOWNLOADS
