@@ -269,9 +269,9 @@ def _find_audio_warnings(
         )
     elif _AUDIBLE_RATE_RATIO * scan.rate < sample_rate:
         yield (
-            f"is at {scan.rate} Hz, and is upsampled to {sample_rate} Hz for training, so it "
-            "sounds dull. Replace it. If you train from scratch, you can also lower "
-            "data.mel.sample_rate."
+            f"is at {scan.rate} Hz, and is upsampled to {sample_rate} Hz for training, so a model "
+            f"learns nothing from it above {scan.rate / 2000:.0f} kHz. Use a better original if "
+            "you have one. If you train from scratch, you can also lower data.mel.sample_rate."
         )
 
 

@@ -1,7 +1,7 @@
 """Preparing a corpus for training a voice: its symbol table, speakers, tokens and features."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
@@ -19,14 +19,12 @@ from lt_tts.data.cache.packed import Packed
 from lt_tts.data.config import DataConfig
 from lt_tts.data.recordings import Recordings
 from lt_tts.data.transcripts import Transcripts
+from lt_tts.data.utterance import Utterance
 from lt_tts.errors import UserError, format_list
 from lt_tts.text.frontend import TextFrontend, scripts_in
 from lt_tts.text.symbols import describe_symbol, is_sound
 
 UNNAMED_SPEAKER = "default"
-
-# The sample rate of the original recordings is measured on this many of them.
-_MEASURED_CLIPS = 25
 
 log = logging.getLogger(__name__)
 
@@ -135,17 +133,6 @@ class VoiceCorpus:
     def identity(self) -> dict[str, dict[str, int | str]]:
         """Return the fingerprints of each split's audio, texts and speakers, for a checkpoint."""
         return self.recordings.identity(lambda utterance: (utterance.text, utterance.speaker))
-
-    def measure_source_rate(self) -> int:
-        """Return the sample rate at which most recordings were made, or the cache's if lower.
-
-        A voice must not learn the silence above a telephone's band, even from upsampled files.
-        """
-        rates = []
-        for line in self.train[:_MEASURED_CLIPS]:
-            summary = scan(line.clip.utterance.audio, line.clip.utterance.span)
-            rates.append(summary.upsampled_from or summary.rate)
-        return min(median_low(rates), self.recordings.mel.sample_rate)
 
     def _check_frontend_matches(self, networks: Mapping[str, Any]) -> None:
         """Raise an error if training would use different tokens than inference will."""
@@ -259,6 +246,18 @@ def take_first_seconds(lines: Sequence[Line], seconds: float, sample_rate: int) 
         selected.append(line)
         total_samples += line.clip.length
     return selected
+
+
+def measure_source_rate(utterances: Iterable[Utterance]) -> int:
+    """Return the sample rate at which most of the recordings were made, before any upsampling.
+
+    A voice must not learn the silence above their band, such as a telephone's.
+    """
+    rates = []
+    for utterance in utterances:
+        summary = scan(utterance.audio, utterance.span)
+        rates.append(summary.upsampled_from or summary.rate)
+    return median_low(rates)
 
 
 def speaker_name(clip: Clip) -> str:

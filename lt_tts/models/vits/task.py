@@ -9,15 +9,14 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from lt_tts.audio import MelTransform
-from lt_tts.engine import Audio, GANModule, Generated, Losses
+from lt_tts.engine import GANModule, Generated, Losses
 from lt_tts.engine.media import Media
 from lt_tts.losses.spectral import MelLoss
 from lt_tts.models.vits.data import sample_segment, slice_audio
 from lt_tts.models.vits.network import TRAINING_ONLY_PREFIXES, Vits
 from lt_tts.networks.acoustic import Batch
-from lt_tts.nn.aligner import hard_alignment
 from lt_tts.settings import Arguments, NonNegativeInt, Settings
-from lt_tts.tasks.acoustic.module import build_heatmaps, synthesize_with_defaults
+from lt_tts.tasks.acoustic.module import build_waveform_media, synthesize_with_defaults
 from lt_tts.tasks.base import RestorableTask, build_saved_network, count_frames_and_seconds
 from lt_tts.tasks.spec import TaskRequest
 from lt_tts.tasks.speech_scores import SCORE_MODES, SCORE_NAMES, SpeechScores
@@ -135,7 +134,7 @@ class VitsTask(RestorableTask, GANModule):
         media: dict[str, Media] = {}
         for name, example in batch.items():
             durations = self._align_recording(example) if "context" in example else None
-            media |= build_sample_media(self.generator, self.mel, name, example, durations)
+            media |= build_waveform_media(self.generator, self.mel, name, example, durations)
         return media
 
     def throughput(self, batch: Batch) -> dict[str, Tensor]:
@@ -204,33 +203,3 @@ def resolve_warm_start_steps(request: TaskRequest, settings: VitsSettings) -> in
         _DEFAULT_WARM_START_STEPS,
     )
     return _DEFAULT_WARM_START_STEPS
-
-
-def build_sample_media(
-    network: Vits, mel: MelTransform, name: str, example: Batch, durations: Tensor | None = None
-) -> dict[str, Media]:
-    """Synthesize one sample, and return its audio and plots under keys that start with `name`.
-
-    Args:
-        network: The voice.
-        mel: The transform for the spectrogram plot.
-        name: The sample's name.
-        example: A batch of one. If it has the recording's `audio`, that is included too.
-        durations: The durations found in the recording, of shape (symbols,), if there are any.
-    """
-    speech = synthesize_with_defaults(network, example)
-    waveforms = {}
-    if "audio" in example:
-        waveforms["real"] = example["audio"]
-    waveforms["generated"] = speech.audio.float()
-    alignments = {}
-    if durations is not None:
-        alignments["found in the recording"] = hard_alignment(durations)
-    alignments["from the text alone"] = speech.alignment
-
-    media: dict[str, Media] = {}
-    mels = {}
-    for title, audio in waveforms.items():
-        media[f"{name}/{title}"] = Audio(audio, mel.config.sample_rate)
-        mels[title] = mel(audio).T
-    return media | build_heatmaps(name, mels, alignments, example.get("names", ()), mel.config)

@@ -12,7 +12,7 @@ from lt_tts.artifacts.info import ModelInfo
 from lt_tts.artifacts.models import find_model
 from lt_tts.artifacts.registry import find_network_class
 from lt_tts.artifacts.run_folder import ModelFile
-from lt_tts.data.voice_corpus import Line, VoiceCorpus, take_first_seconds
+from lt_tts.data.voice_corpus import Line, VoiceCorpus, measure_source_rate, take_first_seconds
 from lt_tts.errors import UserError, format_list
 from lt_tts.models.kokoro.cloning.analysis import RecordingAnalyzer
 from lt_tts.models.kokoro.cloning.data import CloningData
@@ -170,7 +170,8 @@ def _align(
     validation = corpus.validation
     if request.corpus.validation_size is None and request.corpus.validation_ids is None:
         validation = take_first_seconds(validation, _MAX_VALIDATION_SECONDS, SAMPLE_RATE)
-    band = round(_USABLE_BAND * corpus.measure_source_rate())
+    source_rate = measure_source_rate(line.clip.utterance for line in train[:_MEASURED_CLIPS])
+    band = round(_USABLE_BAND * min(source_rate, SAMPLE_RATE))
 
     log.info("Aligning the recordings with their texts.")
     if request.device.type == "cpu":

@@ -6,22 +6,19 @@ Pitches in this module are natural logarithms of hertz, so a difference of two i
 import logging
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from statistics import median_low
 
 import torch
 from torch import Tensor
 
 from lt_tts.audio import MelConfig
-from lt_tts.audio.scanning import scan
 from lt_tts.data.utterance import Utterance
-from lt_tts.data.voice_corpus import Line, VoiceCorpus
+from lt_tts.data.voice_corpus import Line, VoiceCorpus, measure_source_rate, take_first_seconds
 from lt_tts.models.vits.adaptation.alignment import align_symbols, track_log_pitch
 from lt_tts.models.vits.adaptation.pairs import (
     N_MATCHED_CEPSTRA,
     ReferencePair,
     measure_speech_power,
     synthesize_pair,
-    take_first_seconds,
     warp_envelopes,
 )
 from lt_tts.models.vits.adaptation.prosody_fitting import (
@@ -60,15 +57,8 @@ log = logging.getLogger(__name__)
 
 
 def measure_bandwidth(utterances: Sequence[Utterance], mel: MelConfig) -> int:
-    """Return the frequency, in hertz, up to which most of the recordings have content.
-
-    The voice must not learn the silence above a telephone's band, even from upsampled files.
-    """
-    rates = []
-    for utterance in utterances:
-        summary = scan(utterance.audio, utterance.span)
-        rates.append(summary.upsampled_from or summary.rate)
-    rate = min(median_low(rates), mel.sample_rate)
+    """Return the frequency, in hertz, up to which most of the recordings have content."""
+    rate = min(measure_source_rate(utterances), mel.sample_rate)
     return 8000 if rate >= 16_000 else round(0.45 * rate)
 
 

@@ -10,8 +10,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from lt_tts.data.config import DataConfig
-from lt_tts.data.voice_corpus import Line, VoiceCorpus
-from lt_tts.models.vits.adaptation.pairs import match_frames, synthesize_pair, take_first_seconds
+from lt_tts.data.voice_corpus import Line, VoiceCorpus, take_first_seconds
+from lt_tts.models.vits.adaptation.pairs import match_frames, synthesize_pair
 from lt_tts.models.vits.network import Vits
 from lt_tts.models.vits.timbre import EnvelopeAnalyzer
 from lt_tts.tasks.acoustic.data import SynthesisData, encode_line

@@ -1,7 +1,6 @@
 """Pair each recording with the voice's rendering of the same text, and match their frames."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -63,21 +62,6 @@ def synthesize_pair(network: Vits, corpus: VoiceCorpus, line: Line) -> Reference
     generator = torch.Generator().manual_seed(line.clip.checksum % 2**63)
     output = network.infer(batch, network.controls, lambda like: normal_like(like, generator))
     return ReferencePair(output, torch.tensor(corpus.recordings.audio[line.clip]))
-
-
-def take_first_seconds(lines: Sequence[Line], seconds: float, sample_rate: int) -> list[Line]:
-    """Return the first lines, up to and including the one that brings their total to `seconds`.
-
-    A split is sorted by a hash of the ids, so its first lines are a random sample.
-    """
-    selected = []
-    total_samples = 0
-    for line in lines:
-        if total_samples >= seconds * sample_rate:
-            break
-        selected.append(line)
-        total_samples += line.clip.length
-    return selected
 
 
 def measure_frame_power(audio: Tensor, frame_length: int) -> Tensor:

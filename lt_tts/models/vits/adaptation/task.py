@@ -19,12 +19,12 @@ from lt_tts.models.vits.adaptation.data import AdaptationData
 from lt_tts.models.vits.network import Vits
 from lt_tts.models.vits.prosody import ProsodyAdapter
 from lt_tts.models.vits.setup import ADAPTATION_ARGUMENTS, VitsBuilder
-from lt_tts.models.vits.task import CommonSettings, build_sample_media
+from lt_tts.models.vits.task import CommonSettings
 from lt_tts.models.vits.timbre import TimbreFilter
 from lt_tts.networks.acoustic import Batch
 from lt_tts.nn.frames import length_mask
 from lt_tts.settings import Arguments, Number, PositiveInt, Settings
-from lt_tts.tasks.acoustic.module import synthesize_with_defaults
+from lt_tts.tasks.acoustic.module import build_waveform_media, synthesize_with_defaults
 from lt_tts.tasks.base import RestorableTask, build_saved_network, count_frames_and_seconds
 from lt_tts.tasks.spec import TaskRequest, TaskSetup
 from lt_tts.tasks.speech_scores import SCORE_MODES, SpeechScores
@@ -114,7 +114,7 @@ class AdaptationTask(RestorableTask, Seq2SeqModule):
         """Return audio and plots for each named batch of one."""
         media: dict[str, Media] = {}
         for name, example in batch.items():
-            media |= build_sample_media(self.network, self.mel, name, example)
+            media |= build_waveform_media(self.network, self.mel, name, example)
         return media
 
     def throughput(self, batch: Batch) -> dict[str, Tensor]:
