@@ -10,4 +10,4 @@ callbacks:
     patience: 3
 
 trainer:
-  max_time: 25m
+  max_time: 20m

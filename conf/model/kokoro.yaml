@@ -46,11 +46,11 @@ data:
   batch_size: 1
 
 trainer:
-  val_check_interval: ${unless:${.check_val_every_n_epoch},150}
+  val_check_interval: ${unless:${.check_val_every_n_epoch},100}
   log_every_n_steps: ${unless:${.log_every_n_epochs},10}
 
 checkpoint:
-  every_n_train_steps: ${unless:${.every_n_epochs},150}
+  every_n_train_steps: ${unless:${.every_n_epochs},100}
   keep_last: 1 # A checkpoint takes over a gigabyte.
 
 samples:
