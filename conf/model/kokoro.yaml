@@ -22,6 +22,7 @@ model:
     duration: 0.3
     length: 0.5
     pitch: 2.0
+    pitch_range: 1.0
     energy: 0.1
   optimizer:
     _target_: torch.optim.Adam

@@ -55,7 +55,7 @@ def test_clone_finds_the_true_durations_and_learns_a_slow_speaker(monkeypatch):
     result = command(
         *CLONE,
         "data.validation_ids=validation.txt",
-        "trainer.max_steps=16",
+        "trainer.max_steps=32",
         "validate_at_start=true",
         "scores.names=[pace]",
         "samples.count=0",
@@ -70,6 +70,6 @@ def test_clone_finds_the_true_durations_and_learns_a_slow_speaker(monkeypatch):
         errors += (shifts - shifts.median()).abs().tolist()
     assert np.mean(errors) < 1
     for name in ("mel", "duration", "pitch"):
-        assert metric("run", f"val/{name}")[16] < 0.85 * metric("run", f"val/{name}")[0]
+        assert metric("run", f"val/{name}")[32] < 0.85 * metric("run", f"val/{name}")[0]
     pace = metric("run", "val/pace")
-    assert abs(pace[16] - 1) < abs(pace[0] - 1) / 2
+    assert abs(pace[32] - 1) < abs(pace[0] - 1) / 2

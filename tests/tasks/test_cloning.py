@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 import soundfile
 import torch
+from lightning.pytorch.strategies import SingleDeviceStrategy
 
 from lt_tts import load
 from lt_tts.data.readers import DEMO_CORPUS, read_corpus
 from lt_tts.models.kokoro.cloning.task import CloningTask
 from tests.cli.commands import TRAIN, command, load_weights, merge_overrides, metric, run
+from tests.gpu.simulated import DEVICE, SimulatedGpu
 from tests.kokoro_files import write_tiny_kokoro
 
 pytestmark = pytest.mark.slow
@@ -102,6 +104,26 @@ def test_two_ranks_train_as_one_with_accumulation():
 def test_mixed_precision_trains():
     clone("run_dir=run", "trainer.precision=bf16-mixed")
     assert np.isfinite(metric("run", "val/loss")[2])
+
+
+@pytest.mark.parametrize("precision", ["32-true", "16-mixed"])
+def test_clone_trains_and_speaks_on_a_simulated_gpu(precision, monkeypatch):
+    monkeypatch.setattr(SingleDeviceStrategy, "root_device", property(lambda _: DEVICE))
+    monkeypatch.setattr("lt_tts.training.plan.find_first_device", lambda _: DEVICE)
+    with SimulatedGpu():
+        clone("run_dir=run", f"trainer.precision={precision}", "samples.count=1")
+        audio = load("run", device=DEVICE).speak("Hi.")
+    assert np.isfinite(metric("run", "val/loss")[2])
+    assert audio.shape == load("run").speak("Hi.").shape
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+@pytest.mark.parametrize("precision", ["32-true", "bf16-mixed", "16-mixed"])
+def test_clone_trains_on_a_gpu_and_resumes_on_the_cpu(precision):
+    clone("run_dir=run", "trainer.accelerator=cuda", f"trainer.precision={precision}")
+    clone("run_dir=run", "trainer.max_steps=3")
+    assert np.isfinite([metric("run", "val/loss")[step] for step in (2, 3)]).all()
 
 
 def test_recordings_that_kokoro_cannot_learn_from_are_listed():

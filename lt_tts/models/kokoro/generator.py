@@ -62,11 +62,12 @@ class HarmonicSource(nn.Module):
 
     def _synthesize(self, pitch: Tensor, noise: Tensor) -> Tensor:
         # The phase is interpolated linearly between the centers of the frames. Whole cycles are
-        # removed in float64, because a long sentence has too many for float32.
-        cycles_per_frame = pitch.double() * (FRAME_LENGTH / SAMPLE_RATE)
+        # removed in float64, because a long sentence has too many for float32. That is done on
+        # the CPU, because MPS has no float64.
+        cycles_per_frame = pitch.cpu().double() * (FRAME_LENGTH / SAMPLE_RATE)
         at_centers = cycles_per_frame.cumsum(dim=1)
-        at_centers = (at_centers - at_centers.floor()).to(pitch.dtype)
-        slopes = cycles_per_frame.to(pitch.dtype)[:, 1:, None]
+        at_centers = (at_centers - at_centers.floor()).to(pitch)
+        slopes = cycles_per_frame.to(pitch)[:, 1:, None]
         offsets = (torch.arange(FRAME_LENGTH, device=pitch.device) + 0.5) / FRAME_LENGTH
         between = (at_centers[:, :-1, None] + slopes * offsets).flatten(1)
         first = at_centers[:, :1].expand(-1, FRAME_LENGTH // 2)
@@ -161,7 +162,7 @@ class Generator(nn.Module):
         """Fold `style` (1, style_width) into the excitation's blocks, which then ignore others."""
         for name, module in self.named_modules():
             if ".source_block." in name and isinstance(module, StyleProjection):
-                module.bias += module.weight @ style[0]
+                module.bias.add_(module.weight @ style[0])
                 module.weight.zero_()
 
     def forward(

@@ -135,7 +135,8 @@ def _build_network(request: TaskRequest, settings: CloningSettings) -> Kokoro:
         for key, value in base.networks[base.role].items()
         if key != "name" and key not in settings.network
     }
-    return request.network("network", **sizes | {"style_rows": 1})
+    sizes["style_rows"] = 1
+    return request.network("network", **sizes)
 
 
 def _load_base_voice(network: Kokoro, base: ModelFile, strict: bool) -> None:
@@ -167,7 +168,7 @@ def _align(
             "The clone learns from %g minutes of the corpus (model.max_minutes).",
             settings.max_minutes,
         )
-    validation = corpus.validation
+    validation: Sequence[Line] = corpus.validation
     if request.corpus.validation_size is None and request.corpus.validation_ids is None:
         validation = take_first_seconds(validation, _MAX_VALIDATION_SECONDS, SAMPLE_RATE)
     source_rate = measure_source_rate(line.clip.utterance for line in train[:_MEASURED_CLIPS])

@@ -89,7 +89,7 @@ class CloningTask(RestorableTask, Seq2SeqModule):
     """
 
     network: Kokoro
-    loss_names = (*SpectralLosses.names, "duration", "length", "pitch", "energy")
+    loss_names = (*SpectralLosses.names, "duration", "length", "pitch", "pitch_range", "energy")
     main_metrics = ("mel", "duration", "pitch", *SCORE_NAMES)
     score_modes = SCORE_MODES
     speech_scores: SpeechScores | None = None
@@ -159,12 +159,16 @@ class CloningTask(RestorableTask, Seq2SeqModule):
         rounded = durations + (durations.round().clamp(min=1) - durations).detach()
         target_durations = example["durations"].float()
         target_pitch = example["pitch"]
-        weights = torch.where(example["is_voiced"], 1.0, _UNVOICED_WEIGHT)
+        is_voiced = example["is_voiced"]
+        weights = torch.where(is_voiced, 1.0, _UNVOICED_WEIGHT)
+        # The contour with the lowest error is flatter than any real one, so its range must match.
+        range_error = _measure_range(pitch[0], is_voiced) - _measure_range(target_pitch, is_voiced)
         mean_pitch = target_pitch[~example["is_pause"]].mean()
         return {
             "duration": functional.smooth_l1_loss(durations, target_durations, beta=_DURATION_BETA),
             "length": (rounded.sum() / target_durations.sum()).log().abs(),
             "pitch": (weights * (pitch[0] - target_pitch).abs()).mean() / mean_pitch,
+            "pitch_range": range_error.abs() / mean_pitch,
             "energy": functional.smooth_l1_loss(energy[0], example["energy"]),
         }
 
@@ -234,6 +238,12 @@ def _find_part(name: str) -> str:
         # With one style vector, a projection's weight could add nothing to its bias.
         return "norms" if kind == "bias" else ""
     return module
+
+
+def _measure_range(pitch: Tensor, is_voiced: Tensor) -> Tensor:
+    """Return the mean absolute deviation of the voiced frames' pitch, or 0 if there are none."""
+    weights = is_voiced / is_voiced.sum().clamp(min=1)
+    return (weights * (pitch - (weights * pitch).sum()).abs()).sum()
 
 
 def _remove_padding(batch: Batch, row: int) -> dict[str, Tensor]:
