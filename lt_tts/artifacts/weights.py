@@ -1,28 +1,12 @@
 """Check a network's weights, and fold or unfold its weight norm and spectral norm."""
 
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
-from torch.overrides import TorchFunctionMode
 
 _POWER_ITERATIONS = 20
-
-
-class SkipInitialization(TorchFunctionMode):
-    """A context for building a network whose weights will be loaded, without drawing them first."""
-
-    def __torch_function__(
-        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
-        kwargs = kwargs or {}
-        is_random = func in (nn.init.kaiming_uniform_, nn.init.uniform_, nn.init.normal_)
-        if is_random and isinstance(kwargs.get("tensor"), nn.Parameter):
-            # A constant keeps the layer's weight norm or spectral norm finite.
-            return nn.init.constant_(kwargs["tensor"], 0.01)
-        return func(*args, **kwargs)
 
 
 def fold_parametrizations(network: nn.Module) -> nn.Module:

@@ -52,9 +52,9 @@ def run(arguments: Sequence[str]) -> int:
     _log_summary(all_clips, merger.summary, options.output)
     if lacks_transcript:
         log.info("Whisper makes mistakes, so read %s and fix them.", options.output / METADATA_FILE)
-    log.info(
-        "To train: lt-tts train experiment=clone %s", shlex.quote(f"data.path={options.output}")
-    )
+    corpus = shlex.quote(f"data.path={options.output}")
+    log.info("To train: lt-tts train experiment=clone_kokoro %s", corpus)
+    log.info("For a faster voice, or a language that Kokoro lacks, use experiment=clone.")
     return 0
 
 

@@ -10,7 +10,7 @@ from lt_tts.artifacts.checkpoint import extract_weights
 from lt_tts.artifacts.models import find_model
 from lt_tts.artifacts.registry import build_network
 from lt_tts.artifacts.run_folder import ModelFile
-from lt_tts.artifacts.weights import SkipInitialization, fold_parametrizations
+from lt_tts.artifacts.weights import fold_parametrizations
 from lt_tts.audio import MelTransform
 from lt_tts.errors import UserError
 from lt_tts.inference.classifier import Classifier
@@ -117,7 +117,7 @@ def load_network(model_file: ModelFile, trust: bool) -> Any:
     """Build a model's main network with its weights: folded, frozen and in eval mode."""
     role = model_file.info.role
     # Initializing the layers must not advance the caller's random number generator.
-    with torch.random.fork_rng(devices=[]), SkipInitialization():
+    with torch.random.fork_rng(devices=[]):
         network: nn.Module = build_network(
             f"The {role} in {model_file.path}", model_file.info.networks[role], trust=trust
         )

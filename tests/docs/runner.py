@@ -263,6 +263,8 @@ def shrink(arguments):
         sizes += ["data.batch_size=1", "data.segment_length=2048", NO_PRETRAINED_METRICS]
     elif settings.get("experiment") == "clone":
         sizes = [NO_PRETRAINED_METRICS]
+    elif settings.get("experiment") == "clone_kokoro":  # the stand-in texts may not be spoken
+        sizes = [NO_PRETRAINED_METRICS, "model.check_texts=false", "model.max_minutes=0.05"]
 
     # The sizes go before the documented overrides, so that those win, and after any flags.
     first_override = next(index for index, word in enumerate(arguments) if "=" in word)

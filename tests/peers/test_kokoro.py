@@ -182,15 +182,15 @@ def test_a_pth_file_speaks_as_the_kokoro_package_does(monkeypatch, caplog):
         find_model("kokoro.pth")
 
 
-def test_a_damaged_copy_of_the_published_file_is_reported(caplog):
+def test_a_damaged_copy_of_the_published_file_is_refused():
     content = bytearray(hub.download_weights().read_bytes())
     Path("cut.onnx").write_bytes(content[:50_000_000])
     with pytest.raises(UserError, match=r"cut\.onnx is cut short"):
         find_model("kokoro:af_heart@cut.onnx")
     content[200_000_000:200_004_096] = bytes(4096)
     Path("hole.onnx").write_bytes(content)
-    find_model("kokoro:af_heart@hole.onnx")
-    assert "hole.onnx has the size of the published file, but other content" in caplog.text
+    with pytest.raises(UserError, match=r"hole\.onnx is damaged"):
+        find_model("kokoro:af_heart@hole.onnx")
 
 
 @pytest.mark.parametrize("accent", ["us", "gb"])

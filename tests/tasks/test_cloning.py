@@ -9,7 +9,9 @@ import torch
 from lightning.pytorch.strategies import SingleDeviceStrategy
 
 from lt_tts import load
+from lt_tts.artifacts.models import find_model
 from lt_tts.data.readers import DEMO_CORPUS, read_corpus
+from lt_tts.models.kokoro import Kokoro
 from lt_tts.models.kokoro.cloning.task import CloningTask
 from tests.cli.commands import TRAIN, command, load_weights, merge_overrides, metric, run
 from tests.gpu.simulated import DEVICE, SimulatedGpu
@@ -70,6 +72,29 @@ def test_clone_learns_resumes_exactly_and_exports():
 
     clone("init_from=exported", "run_dir=again", "model.optimizer.lr=0.0")
     np.testing.assert_allclose(load("again").speak("Hi."), load("whole").speak("Hi."), atol=1e-5)
+
+
+def test_run_stops_when_validation_stops_improving():
+    settings = ["run_dir=run", "trainer.max_steps=50", "trainer.val_check_interval=2"]
+    clone(*settings, "model.optimizer.lr=0.0")
+    assert list(metric("run", "val/loss")) == [2, 4, 6, 8]
+    assert find_model("run").step == 2
+
+
+def test_a_skipped_step_leaves_the_running_covariance_intact(monkeypatch):
+    decode = Kokoro.decode
+    failures = [torch.nan]
+
+    def fail_once(network, *arguments, **options):
+        audio = decode(network, *arguments, **options)
+        return audio * failures.pop() if network.training and failures else audio
+
+    monkeypatch.setattr(Kokoro, "decode", fail_once)
+    clone("run_dir=run", "trainer.max_steps=3")
+    error = load_weights("run")["spectral_losses.covariance_error"]
+    assert not failures
+    assert error.isfinite().all()
+    assert error.any()
 
 
 def test_learning_rate_factors_choose_what_trains():

@@ -53,7 +53,8 @@ def resolve_language(language: str) -> str:
         )
     if code not in LANGUAGES:
         raise UserError(
-            f"Kokoro cannot read the language {language!r}. Use one of {', '.join(LANGUAGES)}."
+            f"Kokoro cannot read the language {language!r}. Use one of {', '.join(LANGUAGES)}. "
+            "Piper's voices and experiment=clone have more languages."
         )
     return code
 

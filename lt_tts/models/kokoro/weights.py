@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from lt_tts.artifacts.checkpoint import DamagedCheckpoint, refused_class_name, verify_checksums
-from lt_tts.artifacts.weights import SkipInitialization, find_non_finite
+from lt_tts.artifacts.weights import find_non_finite
 from lt_tts.errors import UserError, format_list, import_extra
 from lt_tts.models.kokoro import hub
 from lt_tts.models.kokoro.network import Kokoro
@@ -148,7 +148,7 @@ def _reduced_precision_error(path: Path) -> UserError:
 
 
 def _check_weights(weights: Mapping[str, Tensor], path: Path) -> None:
-    with torch.random.fork_rng(devices=[]), SkipInitialization():
+    with torch.random.fork_rng(devices=[]):
         expected = Kokoro().state_dict()
     del expected["styles"]
     if not expected.keys() & weights.keys():
@@ -260,10 +260,9 @@ def _read_and_compare(path: Path) -> bytes:
     """Read an ONNX file. The format has no checksum, so compare it with the published one's."""
     content = path.read_bytes()
     if len(content) == _PUBLISHED_FILE_BYTES and zlib.crc32(content) != _PUBLISHED_FILE_CRC:
-        log.warning(
-            "%s has the size of the published file, but other content. Unless you changed its "
-            "weights, it is damaged: delete it, and download it again.",
-            path,
+        raise UserError(
+            f"{path} is damaged: it has the size of the published file, but other content. Delete "
+            "it, and download it again."
         )
     return content
 
