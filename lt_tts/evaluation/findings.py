@@ -11,7 +11,8 @@ from lt_tts.metrics.voice_scores import BUILT_IN_METRICS
 #: What each metric of a voice means, and what its scale is.
 VOICE_SCALES = {
     "identity": "Does it sound like the speaker? Most other voices score about 0, similar ones up "
-    "to 0.6, and the speaker's own recordings about 1.",
+    "to 0.6, and the speaker's own recordings about 1. A clone that was trained on their spectra "
+    "can pass the recordings without sounding as real.",
     "intonation": "Does its pitch rise and fall as the speaker's does in the same sentence? 0 is "
     "unrelated. The recordings score 1 by definition, and a second take may get 0.65.",
     "pace": "How long does it take, compared with the speaker? 1.10 is 10% longer (slower), and "
