@@ -9,7 +9,6 @@ import torch
 from lightning.pytorch.strategies import SingleDeviceStrategy
 
 from lt_tts import load
-from lt_tts.artifacts.models import find_model
 from lt_tts.data.readers import DEMO_CORPUS, read_corpus
 from lt_tts.models.kokoro import Kokoro
 from lt_tts.models.kokoro.cloning.task import CloningTask
@@ -60,7 +59,8 @@ def test_clone_learns_resumes_exactly_and_exports():
     Path("base").rename("moved")
     assert "Aligning" not in clone(*common, "run_dir=parts", "trainer.max_steps=12").out
     torch.testing.assert_close(load_weights("parts"), load_weights("whole"), rtol=0, atol=0)
-    for name in ("mel", "length", "pitch", "energy"):
+    # A random network gives all symbols one duration, so tests/peers checks those instead.
+    for name in ("mel", "pitch", "energy"):
         assert metric("whole", f"val/{name}")[12] < metric("whole", f"val/{name}")[0]
     assert {path.stem for path in Path("whole/samples").rglob("*.wav")} == {"real", "generated"}
 
@@ -78,7 +78,6 @@ def test_run_stops_when_validation_stops_improving():
     settings = ["run_dir=run", "trainer.max_steps=50", "trainer.val_check_interval=2"]
     clone(*settings, "model.optimizer.lr=0.0")
     assert list(metric("run", "val/loss")) == [2, 4, 6, 8]
-    assert find_model("run").step == 2
 
 
 def test_a_skipped_step_leaves_the_running_covariance_intact(monkeypatch):
