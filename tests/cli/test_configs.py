@@ -44,7 +44,8 @@ def test_every_config_file_composes_and_builds(choice, tones, offline):
     if choice == "model=speaker_id":  # The demo corpus has only one speaker.
         overrides.append(f"data.path={tones}")
     config, hydra = compose_config(*overrides)
-    if config["model"].get("needs_base"):  # The base voice cannot be downloaded here.
+    if config["model"].get("needs_base") or config["model"]["task"] == "kokoro_cloning":
+        # The base voice cannot be downloaded here.
         with pytest.raises(UserError, match="Check the network"):
             plan_config(config)
         return

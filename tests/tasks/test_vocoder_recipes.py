@@ -35,7 +35,7 @@ def test_every_recipe_is_tested_and_describes_its_source():
     recipes = {}
     for path in Path(CONFIGS).glob("model/*.yaml"):
         text = path.read_text()
-        if "generator" in text and "vits" not in path.stem:
+        if "generator" in text and not path.stem.startswith(("vits", "kokoro")):
             recipes[path.stem] = text
     assert set(recipes) == set(TINY_VOCODERS)
     for name, text in recipes.items():
