@@ -62,7 +62,8 @@ def test_clone_learns_resumes_exactly_and_exports():
     # A random network gives all symbols one duration, so tests/peers checks those instead.
     for name in ("mel", "pitch", "energy"):
         assert metric("whole", f"val/{name}")[12] < metric("whole", f"val/{name}")[0]
-    assert {path.stem for path in Path("whole/samples").rglob("*.wav")} == {"real", "generated"}
+    samples = {path.stem.rpartition("_")[2] for path in Path("whole/samples").rglob("*.wav")}
+    assert samples == {"real", "generated"}
 
     command("export", "whole", "-o", "exported")
     assert np.array_equal(load("exported").speak("Hello."), load("whole").speak("Hello."))
