@@ -103,9 +103,9 @@ def _suggest_voice(name: str, known: Sequence[str]) -> str:
         return f"Write a blend as kokoro:{name.replace(',', '+')}."
     # People leave out the prefix, or remember the wrong one.
     given_name = name.lower().rpartition("_")[2]
-    namesakes = [voice for voice in known if voice.rpartition("_")[2] == given_name]
-    if namesakes:
-        return f"Did you mean {' or '.join(namesakes)}?"
+    matches = [voice for voice in known if voice.rpartition("_")[2] == given_name]
+    if matches:
+        return f"Did you mean {' or '.join(matches)}?"
     return suggest_choice(name.lower(), known)
 
 
