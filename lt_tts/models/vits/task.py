@@ -16,7 +16,7 @@ from lt_tts.models.vits.data import sample_segment, slice_audio
 from lt_tts.models.vits.network import TRAINING_ONLY_PREFIXES, Vits
 from lt_tts.networks.acoustic import Batch
 from lt_tts.settings import Arguments, NonNegativeInt, Settings
-from lt_tts.tasks.acoustic.module import build_waveform_media, synthesize_with_defaults
+from lt_tts.tasks.acoustic.module import build_waveform_media, score_waveforms
 from lt_tts.tasks.base import RestorableTask, build_saved_network, count_frames_and_seconds
 from lt_tts.tasks.spec import TaskRequest
 from lt_tts.tasks.speech_scores import SCORE_MODES, SCORE_NAMES, SpeechScores
@@ -123,11 +123,7 @@ class VitsTask(RestorableTask, GANModule):
         }
 
     def scores(self, batch: Batch) -> Losses:
-        if not self.speech_scores:
-            return None
-        return self.speech_scores(
-            self, batch, lambda example: synthesize_with_defaults(self.generator, example).audio
-        )
+        return score_waveforms(self.speech_scores, self, self.generator, batch)
 
     def sample(self, batch: Mapping[str, Batch]) -> dict[str, Media]:
         """Return audio and plots for each named batch of one, as from `VitsData.named_samples`."""

@@ -12,6 +12,7 @@ from lt_tts.audio import MelConfig, MelTransform
 from lt_tts.audio.griffin_lim import griffin_lim
 from lt_tts.engine import Audio, Heatmaps, Losses, Seq2SeqModule
 from lt_tts.engine.media import Media
+from lt_tts.engine.module import EngineModule
 from lt_tts.networks.acoustic import AcousticNetwork, Batch, Reconstruction
 from lt_tts.networks.voice import Speech, VoiceNetwork
 from lt_tts.nn.aligner import hard_alignment
@@ -120,6 +121,17 @@ def find_task_class(network_class: type) -> Any:
 def synthesize_with_defaults(network: VoiceNetwork, example: Batch) -> Speech:
     """Synthesize a batch of one with the default controls and the global random generator."""
     return network.synthesize(example, torch.default_generator, **network.controls)
+
+
+def score_waveforms(
+    speech_scores: SpeechScores | None, module: EngineModule, network: VoiceNetwork, batch: Batch
+) -> Losses:
+    """Score the speech of a voice that gives audio, or return None if there is no scorer."""
+    if not speech_scores:
+        return None
+    return speech_scores(
+        module, batch, lambda example: synthesize_with_defaults(network, example).audio
+    )
 
 
 def build_waveform_media(

@@ -19,7 +19,7 @@ from lt_tts.models.kokoro.generator import FRAME_LENGTH, SAMPLE_RATE
 from lt_tts.models.kokoro.network import FRAMES_PER_UNIT, Kokoro, expand
 from lt_tts.networks.acoustic import Batch
 from lt_tts.settings import Arguments, NonNegativeNumber, Number, Settings
-from lt_tts.tasks.acoustic.module import build_waveform_media, synthesize_with_defaults
+from lt_tts.tasks.acoustic.module import build_waveform_media, score_waveforms
 from lt_tts.tasks.base import RestorableTask, build_saved_network, count_frames_and_seconds
 from lt_tts.tasks.spec import TaskRequest
 from lt_tts.tasks.speech_scores import SCORE_MODES, SCORE_NAMES, SpeechScores
@@ -198,11 +198,7 @@ class CloningTask(RestorableTask, Seq2SeqModule):
         return self.spectral_losses(speech[0], recording, example["is_pause"][frames])
 
     def scores(self, batch: Batch) -> Losses:
-        if not self.speech_scores:
-            return None
-        return self.speech_scores(
-            self, batch, lambda example: synthesize_with_defaults(self.network, example).audio
-        )
+        return score_waveforms(self.speech_scores, self, self.network, batch)
 
     def sample(self, batch: Mapping[str, Batch]) -> dict[str, Media]:
         """Return audio and plots for each named batch of one."""

@@ -24,7 +24,7 @@ from lt_tts.models.vits.timbre import TimbreFilter
 from lt_tts.networks.acoustic import Batch
 from lt_tts.nn.frames import length_mask
 from lt_tts.settings import Arguments, Number, PositiveInt, Settings
-from lt_tts.tasks.acoustic.module import build_waveform_media, synthesize_with_defaults
+from lt_tts.tasks.acoustic.module import build_waveform_media, score_waveforms
 from lt_tts.tasks.base import RestorableTask, build_saved_network, count_frames_and_seconds
 from lt_tts.tasks.spec import TaskRequest, TaskSetup
 from lt_tts.tasks.speech_scores import SCORE_MODES, SpeechScores
@@ -104,11 +104,7 @@ class AdaptationTask(RestorableTask, Seq2SeqModule):
         }
 
     def scores(self, batch: Batch) -> Losses:
-        if not self.speech_scores:
-            return None
-        return self.speech_scores(
-            self, batch, lambda example: synthesize_with_defaults(self.network, example).audio
-        )
+        return score_waveforms(self.speech_scores, self, self.network, batch)
 
     def sample(self, batch: Mapping[str, Batch]) -> dict[str, Media]:
         """Return audio and plots for each named batch of one."""
