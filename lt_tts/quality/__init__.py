@@ -1,0 +1,1 @@
+"""Measuring recordings, and finding the faults that a voice would learn from them."""
