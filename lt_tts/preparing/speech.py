@@ -1,7 +1,10 @@
 """Finding the speech in a recording of any length, and cutting it into clips at its pauses."""
 
+import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import soxr
@@ -36,33 +39,59 @@ _MARGIN_SECONDS = 0.2
 
 def find_speech(path: Path, report_progress: Callable[[float], None]) -> list[Span]:
     """Return the segments of speech in a recording, as detected by Silero VAD."""
-    # Importing silero_vad changes the number of threads, so the number is read first.
+    probabilities = _run_vad(_read_windows(path, report_progress))
+    if not probabilities:
+        raise UnusableAudio(path, "holds no samples. Replace it or remove it.")
+    return _find_segments(probabilities)
+
+
+def find_speech_in_sound(sound: Sound) -> list[Span]:
+    """Return the segments of speech in a waveform, as detected by Silero VAD."""
+    samples = sound.at_rate(_VAD_RATE).astype(np.float32) if len(sound.samples) else sound.samples
+    complete_length = len(samples) // _VAD_WINDOW * _VAD_WINDOW
+    return _find_segments(_run_vad(samples[:complete_length].reshape(-1, _VAD_WINDOW)))
+
+
+@cache
+def load_vad() -> Any:
+    """Return the Silero VAD model, which is loaded once."""
+    # Importing silero_vad changes the number of threads.
     num_threads = torch.get_num_threads()
-    model = import_extra("silero_vad", "prepare", "Finding speech").load_silero_vad()
-    segments = []
-    start = None
-    end = 0.0
-    window_count = 0
+    try:
+        return import_extra("silero_vad", "prepare", "Finding speech").load_silero_vad()
+    finally:
+        torch.set_num_threads(num_threads)
+
+
+def _run_vad(windows: Iterable[np.ndarray]) -> list[float]:
+    """Return the probability of speech in each window."""
+    # The model has a state, so each recording needs its own copy.
+    model = copy.deepcopy(load_vad())
+    num_threads = torch.get_num_threads()
     try:
         # The model's layers are too small to gain from more threads.
         torch.set_num_threads(1)
-        for window_count, window in enumerate(_read_windows(path, report_progress), start=1):
-            with torch.inference_mode():
-                probability = float(model(torch.from_numpy(window), _VAD_RATE))
-            window_end = window_count * _VAD_WINDOW / _VAD_RATE
-            if start is None:
-                if probability >= _START_THRESHOLD:
-                    start = window_end - _VAD_WINDOW / _VAD_RATE
-                    end = window_end
-            elif probability >= _CONTINUE_THRESHOLD:
-                end = window_end
-            elif window_end - end >= _MIN_PAUSE_SECONDS:
-                segments.append((start, end))
-                start = None
+        with torch.inference_mode():
+            return [float(model(torch.from_numpy(window), _VAD_RATE)) for window in windows]
     finally:
         torch.set_num_threads(num_threads)
-    if not window_count:
-        raise UnusableAudio(path, "holds no samples. Replace it or remove it.")
+
+
+def _find_segments(probabilities: Iterable[float]) -> list[Span]:
+    segments = []
+    start = None
+    end = 0.0
+    for window_count, probability in enumerate(probabilities, start=1):
+        window_end = window_count * _VAD_WINDOW / _VAD_RATE
+        if start is None:
+            if probability >= _START_THRESHOLD:
+                start = window_end - _VAD_WINDOW / _VAD_RATE
+                end = window_end
+        elif probability >= _CONTINUE_THRESHOLD:
+            end = window_end
+        elif window_end - end >= _MIN_PAUSE_SECONDS:
+            segments.append((start, end))
+            start = None
     if start is not None:
         segments.append((start, end))
     return segments
@@ -113,13 +142,20 @@ def group_into_clips(segments: Sequence[Span]) -> list[Span]:
             stack.append((first, middle))
             continue
 
-        # Neighboring clips each take at most half of the pause between them.
-        room_before = (speech_start - ends[first - 1]) / 2 if first else speech_start
-        room_after = (starts[stop] - speech_end) / 2 if stop < len(segments) else _MARGIN_SECONDS
-        start = speech_start - min(room_before, _MARGIN_SECONDS)
-        end = speech_end + min(room_after, _MARGIN_SECONDS)
-        clips.append((round(float(start), 3), round(float(end), 3)))
+        clips.append(span_with_margins(segments, first, stop))
     return clips
+
+
+def span_with_margins(segments: Sequence[Span], first: int, stop: int) -> Span:
+    """Return the span of the clip that holds `segments[first:stop]`."""
+    speech_start = segments[first][0]
+    speech_end = segments[stop - 1][1]
+    # Neighboring clips each take at most half of the pause between them.
+    room_before = (speech_start - segments[first - 1][1]) / 2 if first else speech_start
+    room_after = (segments[stop][0] - speech_end) / 2 if stop < len(segments) else _MARGIN_SECONDS
+    start = speech_start - min(room_before, _MARGIN_SECONDS)
+    end = speech_end + min(room_after, _MARGIN_SECONDS)
+    return round(float(start), 3), round(float(end), 3)
 
 
 def read_spans(path: Path, spans: Iterable[Span]) -> Iterator[Sound]:
