@@ -16,6 +16,9 @@ defaults:
 run_dir: null
 resume: auto # auto continues run_dir from its newest undamaged checkpoint.
 ckpt_path: ${resume} # A checkpoint or a run folder to continue from instead.
+# If the corpus or a fixed setting has changed, so that run_dir cannot be continued, true trains a
+# new run. It replaces the old one once it has finished.
+retrain: false
 init_from: null # A checkpoint, a run folder or an export whose weights start a new run.
 init_strict: true # false loads the weights that fit, and lists the rest.
 trust: false # Allow the voice in data.mels_from to import classes from outside lt_tts.

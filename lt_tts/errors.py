@@ -21,6 +21,29 @@ class UserError(Exception):
     """
 
 
+class RunChanged(UserError):
+    """A command would continue a checkpoint, but changes something that the checkpoint depends on.
+
+    Args:
+        checkpoint: The checkpoint's path.
+        changes: One indented line for each change.
+    """
+
+    def __init__(self, checkpoint: Path, changes: str) -> None:
+        super().__init__(checkpoint, changes)
+        self.checkpoint = checkpoint
+        self.changes = changes
+
+    def __str__(self) -> str:
+        return (
+            f"This command would continue {self.checkpoint}, but a run cannot change these:\n"
+            f"{self.changes}\n"
+            "Put them back to continue it, or add retrain=true to train a new run that replaces it "
+            "once finished. To have both, add run_dir=<another folder>, with "
+            f"init_from={self.checkpoint} if it should begin from these weights."
+        )
+
+
 def suggest_choice(name: object, choices: Iterable[str]) -> str:
     """Return a sentence that suggests the choice closest to `name`, or else lists the choices."""
     choices = sorted(choices)

@@ -21,6 +21,9 @@ from lt_tts.files import write_text
 from lt_tts.files.ownership import Owner, is_vacant, read_seal
 
 FORMAT_VERSION = 1
+#: The values of `swap` in a retraining's record, while it takes the place of its run.
+MOVING_OLD_RUN = "moving_old_run"
+MOVING_NEW_RUN = "moving_new_run"
 
 log = logging.getLogger(__name__)
 
@@ -78,13 +81,34 @@ class RunFolder:
         self.log = path / "train.log"
         self.metrics = path / "metrics.csv"
         self.lock = path / ".lock"
-        self._record = path / "run.json"
+        self.record = path / "run.json"
+
+    @property
+    def retraining(self) -> "RunFolder":
+        """The hidden folder in which `retrain=true` trains the run that will replace this one."""
+        return RunFolder(self.path / ".retraining")
+
+    @property
+    def previous(self) -> "RunFolder":
+        """The folder of the run that the latest retraining has replaced."""
+        return RunFolder(self.path / "previous-run")
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether the run ended by itself, rather than being stopped. No checkpoint is read."""
+        steps = [step for step, _ in list_checkpoints(self.checkpoints)]
+        return bool(steps) and self.read_record().get("step") == steps[-1]
+
+    @property
+    def has_unfinished_retraining(self) -> bool:
+        """Whether a retraining has begun to train, and has not yet replaced this run."""
+        return self.retraining.record.is_file()
 
     def foreign_paths(self) -> list[Path]:
         """Return the existing paths that a run would write to, unless a run created them."""
         if "id" in self.read_record() or list_checkpoints(self.checkpoints):
             return []
-        files = [self._record, self.config, self.metrics, self.log, self.path / "losses.png"]
+        files = [self.record, self.config, self.metrics, self.log, self.path / "losses.png"]
         folders = [self.checkpoints, self.samples, self.path / "test", self.path / "profile"]
         foreign = [path for path in files if not is_vacant(path)]
         for folder in folders:
@@ -109,14 +133,14 @@ class RunFolder:
 
     def read_record(self) -> dict:
         """Return run.json: the format version, the dashboard id, and a finished run's result."""
-        if not self._record.is_file():
+        if not self.record.is_file():
             return {}
         try:
-            record = json.loads(self._record.read_text("utf-8"))
+            record = json.loads(self.record.read_text("utf-8"))
             require_known_version(record["format"], FORMAT_VERSION, self.path)
         except (ValueError, KeyError, TypeError) as error:
             raise UserError(
-                f"{self._record} is damaged, or is not from lt_tts. If {self.path} is a run's "
+                f"{self.record} is damaged, or is not from lt_tts. If {self.path} is a run's "
                 "folder, delete that file and try again. If not, give another folder."
             ) from error
         return record
@@ -124,12 +148,20 @@ class RunFolder:
     def update_record(self, **entries: object) -> dict:
         """Set `entries` in run.json, creating the file if necessary, and return the new record."""
         record = {"format": FORMAT_VERSION, "id": new_run_id(), **self.read_record(), **entries}
-        write_text(self._record, json.dumps(record, indent=2) + "\n")
+        self.write_record(record)
         return record
+
+    def write_record(self, record: dict) -> None:
+        """Replace run.json with `record`."""
+        write_text(self.record, json.dumps({"format": FORMAT_VERSION} | record, indent=2) + "\n")
 
     def newest(self) -> ModelFile | None:
         """Return the newest intact checkpoint, or None if the run has not saved any."""
         self.read_record()  # This refuses a folder in a newer format.
+        # While a retraining takes this run's place, only the run that is not being moved is whole.
+        swap = self.retraining.read_record().get("swap")
+        if swap:
+            return (self.retraining if swap == MOVING_OLD_RUN else self.previous).newest()
         checkpoints = list_checkpoints(self.checkpoints)
         for _, path in reversed(checkpoints):
             try:
@@ -156,7 +188,7 @@ class RunFolder:
             )
         best_name = newest.header.get("recommended")
         if best_name and best_name != newest.path.name:
-            best_path = self.checkpoints / best_name
+            best_path = newest.path.with_name(best_name)
             try:
                 return ModelFile(best_path, read_checkpoint(best_path))
             except UserError as error:

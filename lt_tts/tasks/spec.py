@@ -59,6 +59,9 @@ class TaskRequest:
         scores: The config's `scores` section.
         data_config: The `data` section, if it has already been parsed. Read it through `corpus`.
         networks: Filled by `network` with each network's description, for `ModelInfo.networks`.
+        check_corpus: Takes the `recordings`, the `identity` and optionally the `info` of the future
+            `TaskSetup`, and raises an error if they do not suit the run that is continued or
+            replaced. The run checks this anyway, so a spec calls it only to fail before slow work.
     """
 
     model: Mapping[str, Any]
@@ -75,6 +78,7 @@ class TaskRequest:
     scores: ScoresConfig = field(default_factory=ScoresConfig)
     data_config: DataConfig | None = None
     networks: dict[str, Any] = field(default_factory=dict)
+    check_corpus: Callable[..., None] = lambda *_: None
     _parsed_keys: set[str] = field(default_factory=set)
 
     def settings(self, schema: type[ModelSettings]) -> ModelSettings:

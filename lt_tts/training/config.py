@@ -152,6 +152,7 @@ class RunConfig(Settings):
     run_dir: Annotated[Path, Field(description="a path")]
     resume: Text | bool | None = "auto"  # This is only the default of `ckpt_path`.
     ckpt_path: Text | None = "auto"
+    retrain: bool = False
     init_from: Text | None = None
     init_strict: bool = True
     trust: bool = False

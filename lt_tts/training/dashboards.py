@@ -30,7 +30,11 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def open_dashboards(
-    section: LoggerConfig, hyperparameters: dict[str, Any], folder: RunFolder, step: int
+    section: LoggerConfig,
+    hyperparameters: dict[str, Any],
+    folder: RunFolder,
+    home: RunFolder,
+    step: int,
 ) -> Iterator[list[Logger]]:
     """Yield the run's dashboard loggers, and close them afterwards. Only rank 0 calls this.
 
@@ -38,6 +42,8 @@ def open_dashboards(
         section: The config's `logger` section.
         hyperparameters: What wandb shows as the run's config.
         folder: The run's folder, whose config.yaml has been written.
+        home: The folder that names a wandb run and holds its files. It differs from `folder` only
+            in a retraining, whose folder is temporary.
         step: The step that the run starts from.
     """
     if section.custom:
@@ -46,7 +52,7 @@ def open_dashboards(
     elif section.kind == "tensorboard":
         yield [_build_tensorboard_logger(folder, step)]
     elif section.kind == "wandb":
-        with _open_wandb(section, hyperparameters, folder) as loggers:
+        with _open_wandb(section, hyperparameters, folder, home) as loggers:
             yield loggers
     else:
         yield []
@@ -82,14 +88,14 @@ def _build_tensorboard_logger(folder: RunFolder, step: int) -> TensorBoardLogger
 
 @contextmanager
 def _open_wandb(
-    section: LoggerConfig, hyperparameters: dict[str, Any], folder: RunFolder
+    section: LoggerConfig, hyperparameters: dict[str, Any], folder: RunFolder, home: RunFolder
 ) -> Iterator[list[Logger]]:
     """Yield a `WandbLogger` in a list, which is empty if wandb is disabled or does not start."""
     settings = section.non_null()
     del settings["kind"]
     uploads_checkpoints = settings.pop("log_model", None) == "all"
     logger_arguments = {name: settings.pop(name) for name in _LOGGER_ARGUMENTS if name in settings}
-    run = _start_wandb(_build_init_arguments(folder, settings))
+    run = _start_wandb(_build_init_arguments(folder, home, settings))
     if not run:
         yield []
         return
@@ -112,11 +118,13 @@ def _import_wandb() -> Any:
     return wandb
 
 
-def _build_init_arguments(folder: RunFolder, settings: Mapping[str, Any]) -> dict[str, Any]:
+def _build_init_arguments(
+    folder: RunFolder, home: RunFolder, settings: Mapping[str, Any]
+) -> dict[str, Any]:
     """Return the arguments of `wandb.init`. The folder's id makes a resumed run continue."""
     arguments: dict[str, Any] = {
-        "name": folder.path.resolve().name,
-        "dir": folder.path,
+        "name": home.path.resolve().name,
+        "dir": home.path,
         "id": folder.read_record()["id"],
         "resume": "allow",
         "tags": [],

@@ -96,7 +96,7 @@ def _check_metrics_unedited(path: Path) -> None:
 
 def prepare_run_folder(folder: RunFolder, plan: Plan) -> None:
     """Tidy the folder and write the config, now that the run is sure to start."""
-    record: dict[str, Any] = {"score": None}
+    record: dict[str, Any] = {"step": None, "score": None}
     if plan.origin or "ckpt_path" in folder.read_record():
         record["ckpt_path"] = plan.origin
     if not plan.resumed_path:
@@ -133,13 +133,9 @@ class RunLog:
     """A context manager that copies the package's log messages to train.log.
 
     Messages are buffered until `open` is called, so that a run that is refused changes no file.
-
-    Args:
-        folder: The run's folder.
     """
 
-    def __init__(self, folder: RunFolder) -> None:
-        self._path = folder.log
+    def __init__(self) -> None:
         self._buffer = MemoryHandler(capacity=1)  # It keeps everything until it has a target.
 
     def __enter__(self) -> "RunLog":
@@ -149,9 +145,9 @@ class RunLog:
         logging.raiseExceptions = False
         return self
 
-    def open(self) -> None:
-        """Write the buffered messages to the file, and every later message at once."""
-        handler = logging.FileHandler(self._path, encoding="utf-8", errors="backslashreplace")
+    def open(self, folder: RunFolder) -> None:
+        """Write the buffered messages to the folder's log, and every later message at once."""
+        handler = logging.FileHandler(folder.log, encoding="utf-8", errors="backslashreplace")
         handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
         self._buffer.setTarget(handler)
         self._buffer.flush()

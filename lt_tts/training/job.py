@@ -28,7 +28,9 @@ from lt_tts.training.folder import (
     prepare_run_folder,
 )
 from lt_tts.training.launch import get_global_rank
-from lt_tts.training.plan import Plan, has_split, plan_run
+from lt_tts.training.plan import Plan, has_split
+from lt_tts.training.replacement import is_replacement_due, replace_run
+from lt_tts.training.retraining import choose_plan, discard_outdated_retraining
 from lt_tts.training.trainer import allow_tf32, silence_lightning
 
 # Most errors happen on every rank. The others wait this long for rank 0 to report it and end them.
@@ -63,26 +65,41 @@ def train(config: RunConfig) -> int:
 def _train_as_rank_zero(config: RunConfig) -> int:
     folder = RunFolder(config.run_dir)
     memory_watch = MemoryWatch(config.data)
-    with lock_run_folder(folder), RunLog(folder) as run_log, memory_watch.explain_errors():
-        plan = plan_run(config, memory_watch)
-        prepare_run_folder(folder, plan)
-        run_log.open()
-        _log_start(plan, folder)
+    with lock_run_folder(folder):
+        replace_run(folder)  # The last command may have been killed while it did this.
+        with RunLog() as run_log, memory_watch.explain_errors():
+            plan = choose_plan(config, memory_watch)
+            discard_outdated_retraining(folder, plan)
+            status = _carry_out(plan, folder, run_log)
+        replace_run(folder)
+    return status
 
-        hyperparameters = plan.config.plain | _measure_sizes(plan)
-        with open_dashboards(config.logger, hyperparameters, folder, plan.first_step) as dashboards:
-            # The dashboards come first, since a module's `self.logger` is the first logger.
-            plan.trainer.loggers += [*dashboards, MetricsFile(folder.metrics, plan.first_step)]
-            status = _fit_and_test(plan)
-            if status:
-                step = plan.trainer.global_step
-                log.info("Stopped and saved at step %d. The same command resumes.", step)
-            else:
-                _record_result(plan, folder)
-            if folder.metrics.exists() and plan.setup.sample_batch is not None:
-                plot_losses(folder.metrics)
-            if not status and config.logger.log_model:
-                log_model(dashboards, folder)
+
+def _carry_out(plan: Plan, home: RunFolder, run_log: RunLog) -> int:
+    """Train, and write the run's files. `home` is the user's folder, even in a retraining."""
+    config = plan.config
+    folder = RunFolder(config.run_dir)
+    prepare_run_folder(folder, plan)
+    run_log.open(folder)
+    _log_start(plan, folder)
+
+    hyperparameters = config.plain | _measure_sizes(plan)
+    with open_dashboards(
+        config.logger, hyperparameters, folder, home, plan.first_step
+    ) as dashboards:
+        # The dashboards come first, since a module's `self.logger` is the first logger.
+        plan.trainer.loggers += [*dashboards, MetricsFile(folder.metrics, plan.first_step)]
+        status = _fit_and_test(plan)
+        if status:
+            step = plan.trainer.global_step
+            log.info("Stopped and saved at step %d. The same command resumes.", step)
+        else:
+            _record_result(plan, folder)
+            _log_usage(plan, home)
+        if folder.metrics.exists() and plan.setup.sample_batch is not None:
+            plot_losses(folder.metrics)
+        if not status and config.logger.log_model:
+            log_model(dashboards, folder)
     return status
 
 
@@ -91,7 +108,9 @@ def _train_as_other_rank(config: RunConfig) -> int:
     memory_watch = MemoryWatch(config.data)
     try:
         with memory_watch.explain_errors():
-            plan = plan_run(config, memory_watch)
+            while is_replacement_due(RunFolder(config.run_dir)):
+                time.sleep(0.1)  # Rank 0 is moving the files that this rank is about to read.
+            plan = choose_plan(config, memory_watch)
             plan.trainer.loggers.append(DummyLogger())  # Some callbacks require a logger.
             return _fit_and_test(plan)
     except UserError as error:
@@ -142,7 +161,7 @@ def _load_best_weights(plan: Plan) -> None:
 
 
 def _record_result(plan: Plan, folder: RunFolder) -> None:
-    """Save and log the result of a finished run, with the command that uses its model."""
+    """Save and log the result of a finished run."""
     step = plan.trainer.global_step
     checkpoints = plan.checkpoints
     best = checkpoints.best_score
@@ -155,7 +174,11 @@ def _record_result(plan: Plan, folder: RunFolder) -> None:
         log.info("Finished at step %d.", step)
     if best is not None:
         log.info("The best %s was %.4f.", checkpoints.monitor, best)
-    if step and not plan.config.trainer.fast_dev_run:
+
+
+def _log_usage(plan: Plan, folder: RunFolder) -> None:
+    """Log a command that uses the model of a finished run."""
+    if plan.trainer.global_step and not plan.config.trainer.fast_dev_run:
         subcommand, *arguments = plan.setup.usage
         command = ["lt-tts", subcommand, str(folder.path), *arguments]
         network = plan.setup.info.networks.get(plan.setup.info.role, {})

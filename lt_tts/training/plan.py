@@ -12,9 +12,11 @@ import torch
 from lightning.pytorch import Callback, LightningDataModule, Trainer
 from torch import nn
 
+from lt_tts.artifacts.info import ModelInfo
 from lt_tts.artifacts.models import find_model
 from lt_tts.artifacts.registry import import_object
 from lt_tts.artifacts.run_folder import ModelFile, RunFolder
+from lt_tts.data.recordings import Recordings
 from lt_tts.engine import Checkpoints, Samples, StopOnSignal
 from lt_tts.engine.module import EngineModule
 from lt_tts.engine.seeding import derive_seed, reseed
@@ -25,7 +27,7 @@ from lt_tts.tasks.spec import find_spec
 from lt_tts.training import resume
 from lt_tts.training.callbacks import ProgressReport, RunRecord
 from lt_tts.training.config import RunConfig
-from lt_tts.training.trainer import build_trainer, check_accelerator, find_first_device
+from lt_tts.training.trainer import build_trainer, find_first_device
 
 _LOADER_HOOKS = {"validation": "val_dataloader", "test": "test_dataloader"}
 _MAX_COMPILED_PARAMETERS_ON_CPU = 2_000_000
@@ -58,18 +60,28 @@ class Plan:
     origin: str | None
 
 
-def plan_run(config: RunConfig, memory_watch: Callback) -> Plan:
-    """Build everything that a run needs, and check that it can continue any earlier run."""
+def plan_run(
+    config: RunConfig,
+    memory_watch: Callback,
+    resumed: ModelFile | None = None,
+    replaced: ModelFile | None = None,
+) -> Plan:
+    """Build everything that a run needs, and check that it can continue any earlier run.
+
+    Args:
+        config: The run's config.
+        memory_watch: The callback that explains a lack of memory.
+        resumed: The checkpoint to continue from, if any.
+        replaced: For a new retraining, the newest checkpoint of the run that it will replace.
+    """
     # The quick checks come first, since preparing a corpus can take minutes.
     folder = RunFolder(config.run_dir)
-    check_accelerator(config.trainer)
     checkpoints = _build_checkpoints(config.checkpoint, folder)
-    resumed = resume.find_checkpoint(config, folder)
     if resumed:
         resume.check_same_model(resumed, config.plain)
 
     # The data and the model.
-    setup, record = set_up_task(config, resumed)
+    setup, record = set_up_task(config, resumed, replaced)
     config = _complete_config(config, setup)
     can_validate = has_split(setup.data, "validation")
     if not can_validate:
@@ -111,12 +123,23 @@ def plan_run(config: RunConfig, memory_watch: Callback) -> Plan:
     )
 
 
-def set_up_task(config: RunConfig, resumed: ModelFile | None) -> tuple[TaskSetup, dict[str, Any]]:
+def set_up_task(
+    config: RunConfig, resumed: ModelFile | None, replaced: ModelFile | None = None
+) -> tuple[TaskSetup, dict[str, Any]]:
     """Run the task's spec. Return its data and module, and what checkpoints record of the data."""
     spec = find_spec(config.task)
     initial = None
     if config.init_from is not None and not resumed:
         initial = find_model(config.init_from)
+
+    def check_corpus(
+        recordings: Recordings, identity: Mapping[str, Any], info: ModelInfo | None = None
+    ) -> None:
+        if resumed:
+            resume.check_same_data(resumed, info, identity)
+        elif replaced:
+            resume.check_related_corpus(replaced, _describe_recordings(request, recordings))
+
     request = TaskRequest(
         model=config.model,
         data=config.data,
@@ -131,12 +154,15 @@ def set_up_task(config: RunConfig, resumed: ModelFile | None) -> tuple[TaskSetup
         is_fine_tuning=config.init_from is not None,
         resumed=resumed,
         initial=initial,
+        check_corpus=check_corpus,
     )
     # A dataset that draws its examples must draw the same on every rank, and at every start.
     reseed(derive_seed(config.seed, "data"), torch.device("cpu"))
     setup = spec(request)
 
     record = _describe_data(request, setup)
+    if replaced and setup.recordings:  # A spec need not have called `check_corpus`.
+        check_corpus(setup.recordings, record["corpus"])
     base_mel = request.base_model.mel
     if resumed:
         resume.check_same_data(resumed, setup.info, record["corpus"])
@@ -173,15 +199,21 @@ def _describe_data(request: TaskRequest, setup: TaskSetup) -> dict[str, Any]:
     if setup.recordings is None:
         return record
 
-    checksums = setup.recordings.checksums()
+    record |= _describe_recordings(request, setup.recordings)
+    checksums = record["checksums"]
     # What the base model was trained on counts as trained on here too.
     base_model = request.resumed or request.initial
     base_checksums = base_model.header.get("checksums") if base_model else None
     if base_checksums:
         checksums["train"] = torch.cat([checksums["train"], base_checksums["train"]]).unique()
-    record["corpus_paths"] = [str(path.resolve()) for path in request.corpus.corpus_paths]
-    record["checksums"] = checksums
     return record
+
+
+def _describe_recordings(request: TaskRequest, recordings: Recordings) -> dict[str, Any]:
+    return {
+        "corpus_paths": [str(path.resolve()) for path in request.corpus.corpus_paths],
+        "checksums": recordings.checksums(),
+    }
 
 
 def _compile_network(network: nn.Module, device: torch.device, fixed_shapes: bool) -> None:

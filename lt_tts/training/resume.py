@@ -7,6 +7,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from lt_tts.artifacts.checkpoint import list_checkpoints
 from lt_tts.artifacts.class_names import (
     NETWORK_ROLES,
@@ -18,7 +20,7 @@ from lt_tts.artifacts.info import ModelInfo
 from lt_tts.artifacts.models import find_model, is_remote
 from lt_tts.artifacts.registry import get_free_settings, with_defaults
 from lt_tts.artifacts.run_folder import ModelFile, RunFolder
-from lt_tts.errors import UserError
+from lt_tts.errors import RunChanged, UserError
 from lt_tts.settings import CHECKPOINT_SYNONYMS, CheckpointConfig
 from lt_tts.training.config import RunConfig
 from lt_tts.training.recipes import flatten
@@ -54,6 +56,11 @@ _HYPERPARAMETER_PREFIXES = (
 log = logging.getLogger(__name__)
 
 
+def names_checkpoint(config: RunConfig) -> bool:
+    """Return whether `ckpt_path` names a checkpoint, instead of standing for the run's newest."""
+    return config.ckpt_path not in _NEWEST
+
+
 def find_checkpoint(config: RunConfig, folder: RunFolder) -> ModelFile | None:
     """Return the checkpoint to continue from, or None for a new run."""
     if config.ckpt_path in _NEWEST:
@@ -73,7 +80,7 @@ def find_checkpoint(config: RunConfig, folder: RunFolder) -> ModelFile | None:
 
 def find_origin(config: RunConfig, resumed: ModelFile | None) -> str | None:
     """Return the latest `ckpt_path` that the run has been given, by this command or before it."""
-    if config.ckpt_path not in _NEWEST:
+    if names_checkpoint(config):
         return make_absolute(config.ckpt_path)
     return resumed.header.get("ckpt_path") if resumed else None
 
@@ -130,7 +137,7 @@ def _read_config(saved: ModelFile) -> dict[str, Any]:
 
 
 def check_same_model(saved: ModelFile, config: Mapping[str, Any]) -> None:
-    """Raise a `UserError` if the config changes a setting that the checkpoint depends on.
+    """Raise `RunChanged` if the config changes a setting that the checkpoint depends on.
 
     An argument that only one of the two configs has counts as its default in the other.
     """
@@ -186,15 +193,15 @@ def _list_free_keys(model: Mapping[str, Any]) -> set[str]:
     return keys
 
 
-def check_same_data(saved: ModelFile, info: ModelInfo, corpus: Mapping[str, Any]) -> None:
-    """Raise a `UserError` if the data is not what the checkpoint was trained on.
+def check_same_data(saved: ModelFile, info: ModelInfo | None, corpus: Mapping[str, Any]) -> None:
+    """Raise `RunChanged` if the data is not what the checkpoint was trained on.
 
     Args:
         saved: The checkpoint.
-        info: The description of this run's model, with its mel and text settings.
+        info: The description of this run's model, with its mel and text settings, if it is known.
         corpus: By split, this run's `TaskSetup.identity`.
     """
-    refused = _find_changes(_describe_features(saved.info), _describe_features(info))
+    refused = _find_changes(_describe_features(saved.info), _describe_features(info or saved.info))
     for split, old in saved.header["corpus"].items():
         new = corpus.get(split, {"utterances": 0})
         old_count = old.get("utterances")
@@ -213,6 +220,34 @@ def check_same_data(saved: ModelFile, info: ModelInfo, corpus: Mapping[str, Any]
     _refuse_changes(saved, refused)
 
 
+def check_related_corpus(replaced: ModelFile, record: Mapping[str, Any]) -> None:
+    """Raise a `UserError` if a retraining's corpus is not a later state of the replaced run's.
+
+    It is one if it is in the same place, perhaps with other folders added or removed, or if it has
+    moved but the smaller of the two shares at least half of its recordings with the other.
+
+    Args:
+        replaced: The newest checkpoint of the run that would be replaced.
+        record: What the new run's checkpoints store about its data.
+    """
+    old = replaced.header
+    if "corpus_paths" not in old or "corpus_paths" not in record:
+        return  # A task that builds its own datasets does not say what is in them.
+    old_paths = set(old["corpus_paths"])
+    new_paths = set(record["corpus_paths"])
+    if old_paths <= new_paths or new_paths <= old_paths:
+        return
+    old_checksums = torch.cat(list(old["checksums"].values()))
+    new_checksums = torch.cat(list(record["checksums"].values()))
+    shared = int(torch.isin(new_checksums, old_checksums).sum())
+    if 2 * shared < min(len(old_checksums), len(new_checksums)):
+        raise UserError(
+            f"{replaced.path.parents[1]} was trained on another corpus, "
+            f"{', '.join(old['corpus_paths'])}, so retrain=true does not replace it. Add "
+            "run_dir=<another folder>."
+        )
+
+
 def _describe_features(info: ModelInfo) -> dict[str, Any]:
     """Return the settings that decide how audio and text become a model's inputs."""
     text = {key: info.text.get(key) for key in ("language", "phonemes", "as_written", "lexicon")}
@@ -226,6 +261,7 @@ def log_changes(saved: ModelFile, config: Mapping[str, Any]) -> None:
     changes = _find_changes(_read_config(saved), config)
     # A switch that the checkpoint's version lacked, and that is off, has not changed.
     changes = {key: values for key, values in changes.items() if values != (None, False)}
+    changes.pop("retrain", None)  # It has no effect on a run that continues.
     # Older versions stored the mode that they had derived, where the config now has null.
     is_older_layout = "_target_" not in saved.header["config"]["checkpoint"]
     if is_older_layout and config["checkpoint"].get("mode") is None:
@@ -259,12 +295,7 @@ def _find_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> Changes:
 
 def _refuse_changes(saved: ModelFile, changes: Changes) -> None:
     if changes:
-        raise UserError(
-            f"This command would continue {saved.path}, but a run cannot change these:\n"
-            f"{_format_changes(changes)}\n"
-            "Put them back to continue it. To start a new run, add run_dir=<another folder>, with "
-            f"init_from={saved.path} if it should begin from these weights."
-        )
+        raise RunChanged(saved.path, _format_changes(changes))
 
 
 def _format_changes(changes: Changes) -> str:

@@ -108,6 +108,7 @@ class VitsBuilder:
 
         config = self._resolve_data_config(settings, trains_encoder)
         self.corpus = VoiceCorpus(config, request.base_model, network_class.frontend_class)
+        request.check_corpus(self.corpus.recordings, self.corpus.identity(), self.corpus.info({}))
         self.mel = self.corpus.recordings.mel
         if self.mel.centered or config.segment_length % self.mel.hop_length:
             raise UserError(

@@ -35,6 +35,7 @@ def set_up(request: TaskRequest) -> TaskSetup:
 
     frontend_class = getattr(network_class, "frontend_class", TextFrontend)
     corpus = VoiceCorpus(request.corpus, request.inherited, frontend_class)
+    request.check_corpus(corpus.recordings, corpus.identity())
     data = VoiceData(corpus, request.corpus, request.seed)
     mel = corpus.recordings.mel
     symbols = corpus.frontend.table.symbols

@@ -86,6 +86,9 @@ def set_up(request: TaskRequest) -> TaskSetup:
     recordings = Recordings.prepare(_apply_standardize(request, settings), inherited_mel, voice)
     mel = recordings.mel
     identity = recordings.identity()
+    if voice:
+        identity["train"]["voice"] = voice.fingerprint
+    request.check_corpus(recordings, identity)
     _check_segment_length(config.segment_length, mel.hop_length)
 
     if base_model.mel == mel:  # Loaded weights keep the statistics that they were trained with.
@@ -102,7 +105,6 @@ def set_up(request: TaskRequest) -> TaskSetup:
 
     predicted = None
     if voice:
-        identity["train"]["voice"] = voice.fingerprint
         _advise_on_predicted_mels(request, generator)
         predicted = voice.predict(recordings, request.device)
     data = VocoderData(recordings, config, request.seed, predicted)

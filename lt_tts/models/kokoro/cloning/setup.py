@@ -13,7 +13,7 @@ from lt_tts.artifacts.models import find_model
 from lt_tts.artifacts.registry import find_network_class
 from lt_tts.artifacts.run_folder import ModelFile
 from lt_tts.data.voice_corpus import Line, VoiceCorpus, measure_source_rate, take_first_seconds
-from lt_tts.errors import UserError, format_list
+from lt_tts.errors import RunChanged, UserError, format_list
 from lt_tts.models.kokoro.cloning.analysis import RecordingAnalyzer
 from lt_tts.models.kokoro.cloning.data import CloningData
 from lt_tts.models.kokoro.cloning.preparation import align_corpus
@@ -98,6 +98,7 @@ def _prepare_corpus(request: TaskRequest) -> VoiceCorpus:
         inherited = ModelInfo(mel=KOKORO_MEL, text=text)
 
     corpus = VoiceCorpus(request.corpus, inherited, KokoroFrontend)
+    request.check_corpus(corpus.recordings, corpus.identity(), corpus.info({}))
     if corpus.recordings.mel != inherited.mel:
         raise UserError("Kokoro has its own sample rate and frames. Leave data.mel out.")
     if len(corpus.speakers) > 1:
@@ -194,9 +195,5 @@ def _read_durations(resumed: ModelFile, corpus: VoiceCorpus) -> dict[str, Tensor
         if name in durations and len(durations[name]) != len(line.tokens) + 2:
             changed.append(name)
     if changed:
-        raise UserError(
-            f"This command would continue {resumed.path}, but the phonemes of these utterances "
-            f"have changed: {format_list(changed)}. Put their texts back, or start a new run from "
-            f"these weights with run_dir=<another folder> init_from={resumed.path}."
-        )
+        raise RunChanged(resumed.path, f"  the phonemes of {format_list(changed)}")
     return durations
