@@ -8,20 +8,23 @@ import io
 import os
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack
-from itertools import chain
+from contextlib import ExitStack, suppress
+from functools import lru_cache
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import soundfile
 
+from lt_tts.audio.channels import find_channel_to_keep
 from lt_tts.errors import UserError
 
 _BLOCK_SAMPLES = 1 << 19
 _UNKNOWN_LENGTH = 1 << 62
 # Other formats include playlists, which would make FFmpeg open the files and URLs that they name.
 _CONTAINERS = "mov,matroska,aac,asf,amr,caf,avi,ogg,mp3,wav,flac,mpegts"
+_VARIABLE_CODECS = ("aac", "aac_latm", "mp3float")
 # A compressed packet depends on those before it, so decoding starts this long before a seek target.
 _WARM_UP_SECONDS = 0.3
 # The most that an encoder's delay and padding add to the length in the header.
@@ -29,6 +32,8 @@ _MAX_PADDING_FRAMES = 3 * 1152
 _MAX_BIT_RATE_RATIO = 20
 # This is more than that padding at any sample rate.
 _MAX_EXCESS_SECONDS = 0.5
+# This much of a stereo file decides whether its channels cancel.
+_COMPARED_SECONDS = 600
 
 # How libsndfile logs a chunk whose declared size differs from the bytes that are present.
 _DECLARED_SIZE = re.compile(r"(?:data|SSND|Riff size|riff) *: (\d+) \(should be (\d+)\)")
@@ -51,7 +56,44 @@ class UnusableAudio(UserError):
         self.reason = reason
 
 
-class SndFile(soundfile.SoundFile):
+class _Decoder:
+    """What both decoders do with their blocks."""
+
+    path: Path
+    channels: int
+
+    @property
+    def kept_channel(self) -> int | None:
+        """The only channel that `stream` yields, if the file has two that cancel each other."""
+        if self.channels != 2:
+            return None
+        status = self.path.stat()
+        version = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        return _choose_channel(type(self), self.path.absolute(), version)
+
+    def stream(self, max_frames: int | None = None) -> Iterator[np.ndarray]:
+        """Yield blocks from the current position, until the end or until `max_frames` are read."""
+        channel = self.kept_channel
+        for block in self._stream_all_channels(max_frames):
+            yield block if channel is None else block[:, [channel]]
+
+    def _stream_all_channels(self, max_frames: int | None = None) -> Iterator[np.ndarray]:
+        raise NotImplementedError
+
+
+@lru_cache(maxsize=4096)
+def _choose_channel(decoder: Any, path: Path, version: tuple[int, ...]) -> int | None:
+    """Decide once for a `version` of a file, so that all of its blocks and spans agree."""
+
+    def read_blocks() -> Iterator[np.ndarray]:
+        # Damage is reported only if the caller reads that far.
+        with suppress(UnusableAudio), decoder(path) as file:
+            yield from file._stream_all_channels(_COMPARED_SECONDS * file.samplerate)
+
+    return find_channel_to_keep(read_blocks())
+
+
+class SndFile(soundfile.SoundFile, _Decoder):
     """An audio file that libsndfile decodes.
 
     Args:
@@ -91,11 +133,10 @@ class SndFile(soundfile.SoundFile):
         except soundfile.LibsndfileError as error:
             seconds = frame / self.samplerate
             raise _damage_error(self.path, f"before {seconds:g} seconds") from error
-        for _ in self.stream(warm_up):
+        for _ in self._stream_all_channels(warm_up):
             pass
 
-    def stream(self, max_frames: int | None = None) -> Iterator[np.ndarray]:
-        """Yield blocks from the current position, until the end or until `max_frames` are read."""
+    def _stream_all_channels(self, max_frames: int | None = None) -> Iterator[np.ndarray]:
         remaining = self.frames if max_frames is None else max_frames
         while remaining > 0:
             size = min(remaining, max(1, _BLOCK_SAMPLES // self.channels))
@@ -112,8 +153,8 @@ class SndFile(soundfile.SoundFile):
             _check_mp3_ends_with_header(self.path, self.seconds)
 
 
-class MediaFile:
-    """The first audio track of a file that FFmpeg decodes, with the interface of `SndFile`.
+class MediaFile(_Decoder):
+    """The default audio track of a file that FFmpeg decodes, with the interface of `SndFile`.
 
     Args:
         path: The file to open.
@@ -121,6 +162,8 @@ class MediaFile:
     Attributes:
         knows_length: Whether `frames` is exact. Otherwise it is only an upper bound.
         seconds: The duration, for a progress bar. It may be an estimate, or 0 if it is unknown.
+        track_number: The track's position among the audio tracks, from 0.
+        may_change_rate: Whether each packet states its own sample rate. All are converted to one.
     """
 
     format = "MEDIA"
@@ -145,12 +188,21 @@ class MediaFile:
                     "FLAC, MP3, Ogg, M4A, WebM or a video.",
                 ) from error
             tracks = self._container.streams.audio
-            if not tracks or not tracks[0].codec_context:
+            usable = [track for track in tracks if track.codec_context]
+            if not usable:
                 raise UnusableAudio(path, "has no sound track. Replace it or remove it.")
-            self._track: Any = tracks[0]
+            defaults = (
+                track for track in usable if av.stream.Disposition.default in track.disposition
+            )
+            self._track: Any = next(defaults, usable[0])
             self._resources = stack.pop_all()
 
         self.samplerate: int = self._track.rate
+        self.channels = self._track.channels or 1
+        self.track_number: int = tracks.index(self._track)
+        self.may_change_rate = (
+            "mov" not in self._container.format.name and self._track.name in _VARIABLE_CODECS
+        )
         track_seconds = float((self._track.duration or 0) * (self._track.time_base or 0))
         # Only MP4's timestamps are exact enough to give a length and to seek by.
         self.knows_length = bool(track_seconds) and "mov" in self._container.format.name
@@ -169,8 +221,7 @@ class MediaFile:
         """Make the next call of `stream` start at `frame`."""
         self._start_frame = frame
 
-    def stream(self, max_frames: int | None = None) -> Iterator[np.ndarray]:
-        """Yield blocks from the current position, until the end or until `max_frames` are read."""
+    def _stream_all_channels(self, max_frames: int | None = None) -> Iterator[np.ndarray]:
         import av
 
         start = self._start_frame
@@ -206,15 +257,24 @@ class MediaFile:
         if just_seeked:
             self._container.seek(origin + int(seek_seconds / track.time_base), stream=track)
 
-        converter = av.AudioResampler("fltp", rate=self.samplerate)
         position = 0
-        for decoded in chain(self._container.decode(track), [None]):  # None flushes the converter.
-            if just_seeked and decoded:
-                position = round((decoded.pts - origin) * track.time_base * self.samplerate)
-                just_seeked = False
-            for converted in converter.resample(decoded):
-                yield position, converted.to_ndarray().T
-                position += converted.samples
+        # A broadcast, or files that were joined, can change format midway. A converter cannot.
+        for _, packets in groupby(self._container.decode(track), _describe_format):
+            converter = av.AudioResampler("fltp", rate=self.samplerate)
+            for decoded in chain(packets, [None]):  # None flushes the converter.
+                if just_seeked and decoded:
+                    position = round((decoded.pts - origin) * track.time_base * self.samplerate)
+                    just_seeked = False
+                for converted in converter.resample(decoded):
+                    block = converted.to_ndarray().T
+                    if block.shape[1] != self.channels:  # FFmpeg's own mix would change the level.
+                        block = block.mean(axis=1, keepdims=True).repeat(self.channels, axis=1)
+                    yield position, block
+                    position += converted.samples
+
+
+def _describe_format(decoded: Any) -> tuple[int, str, str]:
+    return decoded.sample_rate, decoded.layout.name, decoded.format.name
 
 
 AudioFile = SndFile | MediaFile

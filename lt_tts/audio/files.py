@@ -94,6 +94,22 @@ def open_audio(path: Path) -> AudioFile:
     return file
 
 
+def describe_decoding(path: Path) -> tuple[str, ...]:
+    """Return the choices that decoding a file makes, for the key of a cache of results about it.
+
+    The tuple is empty for a file that is simply its first track, with its channels averaged.
+    """
+    choices = []
+    with open_audio(path) as file:
+        if file.kept_channel is not None:
+            choices.append(f"channel {file.kept_channel}")
+        if isinstance(file, MediaFile) and file.track_number:
+            choices.append(f"track {file.track_number}")
+        if isinstance(file, MediaFile) and file.may_change_rate:
+            choices.append(f"{file.samplerate} Hz")
+    return tuple(choices)
+
+
 def to_mono(block: np.ndarray) -> np.ndarray:
     """Average the channels of a block of shape (frames, channels)."""
     return reduce(np.add, block.T) / block.shape[1]  # mean(axis=1) takes ten times as long.

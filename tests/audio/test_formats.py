@@ -9,7 +9,7 @@ import pytest
 import soundfile
 
 from lt_tts import UserError
-from lt_tts.audio.files import read_audio, resample
+from lt_tts.audio.files import describe_decoding, read_audio, resample
 from lt_tts.audio.scanning import read_span, scan
 from lt_tts.audio.writing import FORMATS, write_audio
 from tests.cli.commands import command
@@ -92,3 +92,53 @@ def test_vocode_writes_requested_file_or_format(trained):
     result = command("vocode", trained, source, source, "-o", "a.wav", status=2)
     assert "several inputs" in result.err
     assert "is a file" in command("vocode", trained, source, "-o", __file__, status=2).err
+
+
+def write_adts(name, parts):
+    """Join AAC streams, as a broadcast does. Each part is two seconds of (hertz, rate, layout)."""
+    with Path(name).open("wb") as file:
+        for hertz, rate, layout in parts:
+            with av.open(file, "w", "adts") as container:
+                track = container.add_stream("aac", rate, layout=layout)
+                container.mux(encode_track(track, tone(hertz, 2, rate)))
+    return Path(name)
+
+
+def encode_track(track, samples):
+    frame = av.AudioFrame.from_ndarray(np.stack([samples] * track.channels), "fltp", track.layout)
+    frame.sample_rate = track.rate
+    frame.pts = 0
+    return track.encode(frame) + track.encode()
+
+
+@pytest.mark.parametrize(
+    "formats",
+    [
+        [(48_000, "stereo"), (44_100, "stereo")],
+        [(44_100, "mono"), (48_000, "mono")],
+        [(48_000, "mono"), (48_000, "stereo")],
+        [(48_000, "stereo"), (16_000, "mono")],
+    ],
+)
+def test_aac_whose_rate_or_channels_change_keeps_its_pitch_and_level(formats):
+    path = write_adts("a.aac", [(440, *formats[0]), (880, *formats[1]), (660, *formats[0])])
+    samples, rate = read_audio(path)
+    assert len(samples) / rate == pytest.approx(6, abs=0.2)
+    for start, hertz in [(0.5, 440), (2.5, 880), (4.5, 660)]:
+        part = read_span(path, (start, start + 1)).samples
+        assert strongest_hz(part, rate) == pytest.approx(hertz, abs=1)
+        assert part.std() == pytest.approx(0.5 / np.sqrt(2), rel=0.05)
+
+
+@pytest.mark.parametrize("name", ["a.mkv", "a.mp4"])
+@pytest.mark.parametrize("default", [0, 1])
+def test_default_track_is_read(name, default):
+    tones = [(440, 48_000), (880, 44_100)]
+    with av.open(name, "w") as container:
+        tracks = [container.add_stream("aac", rate, layout="mono") for _, rate in tones]
+        tracks[default].disposition = av.stream.Disposition.default
+        for track, (hertz, rate) in zip(tracks, tones, strict=True):
+            container.mux(encode_track(track, tone(hertz, 2, rate)))
+    samples, rate = read_audio(Path(name))
+    assert (strongest_hz(samples, rate), rate) == pytest.approx(tones[default], abs=1)
+    assert bool(describe_decoding(Path(name))) == (default == 1 or name == "a.mkv")

@@ -128,7 +128,7 @@ def test_span_matches_slice_of_whole_file(name):
         (np.zeros(9000), "is silent"),
         (np.full(9000, 0.3), "is silent"),
         (speech() / 2000, "is silent"),
-        (np.stack([speech(), -speech()], axis=1), "channels cancel"),
+        (np.stack([speech(), -speech()] * 2, axis=1), "channels cancel"),
         (speech()[:2000], "too short"),
         (speech() * 32_768, "full scale is 1"),
         (np.append(speech(), np.inf), "NaN or infinite"),

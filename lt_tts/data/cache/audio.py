@@ -28,8 +28,8 @@ from lt_tts.data.checks import drop_unusable_audio, map_audio_files
 from lt_tts.data.utterance import Corpus, Utterance
 
 # The version is part of the store's name. Increase it to rebuild every cache after a change to the
-# file layout, to the resampler, or to which audio is usable.
-_VERSION = 2
+# file layout, to the decoders or the resampler, or to which audio is usable.
+_VERSION = 3
 _SCAN_FIELDS = [("rate", "<i4"), ("clipped", "<f4"), ("upsampled_from", "<i4")]
 _RECORD_FIELDS = [*_SCAN_FIELDS, ("is_peak_limited", "?")]
 _PROGRESS_INTERVAL_SECONDS = 30
