@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from rich.console import Console
 from rich.table import Table
@@ -21,6 +22,12 @@ USER_ERROR = 2
 _PROGRESS_INTERVAL_SECONDS = 15
 _DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES)
 _FORMULA_PREFIXES = ("=", "+", "-", "@", "\t", "\r")
+
+#: Receives a task's description, its completed fraction, and the seconds left if they are known.
+#: The description is empty once the task has ended.
+ProgressListener = Callable[[str, float, float | None], None]
+
+_progress_listener: ContextVar[ProgressListener | None] = ContextVar("listener", default=None)
 
 
 def log_to_terminal() -> None:
@@ -42,11 +49,26 @@ def run_reporting_errors(run: Callable[[], int]) -> int:
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except (UserError, OSError, RuntimeError) as error:
-        message = _explain_error(error)
+        message = explain_error(error)
         if not message:
             raise
         print(f"Error: {message}", file=sys.stderr)
         return USER_ERROR
+
+
+@contextmanager
+def listen_to_progress(listener: ProgressListener) -> Iterator[None]:
+    """Also send the progress of the tasks that this thread starts to `listener`."""
+    token = _progress_listener.set(listener)
+    try:
+        yield
+    finally:
+        _progress_listener.reset(token)
+
+
+def get_progress_listener() -> ProgressListener:
+    """Return the function that `listen_to_progress` has set, or else one that does nothing."""
+    return _progress_listener.get() or (lambda *_: None)
 
 
 @contextmanager
@@ -55,6 +77,24 @@ def progress(description: str) -> Iterator[Callable[[float], None]]:
 
     A terminal gets a progress bar. Any other stream gets a line every 15 seconds.
     """
+    listener = get_progress_listener()
+    start_time = time.monotonic()
+    with _show_progress(description) as show:
+
+        def report(fraction: float) -> None:
+            show(fraction)
+            elapsed = time.monotonic() - start_time
+            listener(description, fraction, elapsed / fraction - elapsed if fraction else None)
+
+        listener(description, 0, None)
+        try:
+            yield report
+        finally:
+            listener("", 0, None)
+
+
+@contextmanager
+def _show_progress(description: str) -> Iterator[Callable[[float], None]]:
     if sys.stderr.isatty():
         from rich.markup import escape
         from rich.progress import Progress
@@ -94,7 +134,13 @@ def escape_formula(value: object) -> object:
     return value
 
 
-def _explain_error(error: Exception) -> str | None:
+def unescape_formula(cell: str) -> str:
+    """Remove the apostrophe that `escape_formula` adds."""
+    bare = cell.removeprefix("'")
+    return bare if escape_formula(bare) == cell else cell
+
+
+def explain_error(error: Exception) -> str | None:
     """Return a message for an error that the user can fix, or None for any other error."""
     if isinstance(error, OSError) and error.errno == errno.ENAMETOOLONG:
         return f"The name {str(error.filename)[-60:]} is too long for a file. Shorten it."

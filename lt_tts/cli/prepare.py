@@ -5,19 +5,16 @@ import logging
 import re
 import shlex
 from collections.abc import Sequence
-from itertools import chain
 from pathlib import Path
 
 from lt_tts.audio.files import find_files, open_audio
 from lt_tts.cli.main import COMMANDS, add_overwrite_option, user_path
-from lt_tts.errors import UserError, format_list, require_path
+from lt_tts.errors import UserError, require_path
 from lt_tts.inference.loading import resolve_device
-from lt_tts.preparing.folder import LEFT_OUT_FILE, METADATA_FILE, CorpusFolder
-from lt_tts.preparing.merging import Clip, Merger, MergeSummary
-from lt_tts.preparing.pipeline import WHISPER_WITH_TEXT, WHISPER_WITHOUT_TEXT, Pipeline
+from lt_tts.preparing.adding import add_recordings, report_on_corpus
+from lt_tts.preparing.folder import CorpusFolder
+from lt_tts.preparing.pipeline import WHISPER_WITH_TEXT, WHISPER_WITHOUT_TEXT
 from lt_tts.preparing.transcript import find_transcript
-
-_MAX_CLIPS_SHOWN = 10
 
 log = logging.getLogger(__name__)
 
@@ -37,21 +34,10 @@ def run(arguments: Sequence[str]) -> int:
     for transcript, files in groups.items():
         log.info("%d recording(s): the words come from %s.", len(files), transcript or "Whisper")
 
-    lacks_transcript = None in groups
-    whisper = options.whisper or (WHISPER_WITHOUT_TEXT if lacks_transcript else WHISPER_WITH_TEXT)
-    pipeline = Pipeline(folder.cache, whisper, options.language, resolve_device(options.device))
-    clips_by_file = pipeline.run(groups)
-    all_clips = list(chain.from_iterable(clips_by_file.values()))
-    _require_usable_clips(all_clips)
-
-    with folder.edit() as (contents, transaction):
-        merger = Merger(contents, transaction, options.overwrite)
-        for file, clips in clips_by_file.items():
-            merger.merge(file, clips)
-
-    _log_summary(all_clips, merger.summary, options.output)
-    if lacks_transcript:
-        log.info("Whisper makes mistakes, so read %s and fix them.", options.output / METADATA_FILE)
+    device = resolve_device(options.device)
+    add_recordings(folder, groups, device, options.whisper, options.language, options.overwrite)
+    report_on_corpus(options.output)
+    log.info("To hear and correct the clips: lt-tts studio %s", shlex.quote(str(options.output)))
     corpus = shlex.quote(f"data.path={options.output}")
     log.info("To train: lt-tts train experiment=clone_kokoro %s", corpus)
     log.info("For a faster voice, or a language that Kokoro lacks, use experiment=clone.")
@@ -110,56 +96,3 @@ def _find_recordings(inputs: Sequence[Path], output: Path) -> list[Path]:
 def _natural_sort_key(path: Path) -> str:
     """Pad the numbers in a path with zeros, so that chapter 10 sorts after chapter 9."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(9), str(path))
-
-
-def _require_usable_clips(clips: Sequence[Clip]) -> None:
-    if not clips:
-        raise UserError("No speech was found. Check that these are the right recordings.")
-    if all(clip.error for clip in clips):
-        raise UserError(
-            f"No clip could be used, so nothing was changed:\n{_format_rejected_clips(clips)}\n"
-            "Check the text and --language, or give no text."
-        )
-
-
-def _log_summary(clips: Sequence[Clip], summary: MergeSummary, output: Path) -> None:
-    if summary.left_out:
-        log.warning(
-            "Left out %d clips, which %s lists:\n%s",
-            len(summary.left_out),
-            output / LEFT_OUT_FILE,
-            _format_rejected_clips(summary.left_out),
-        )
-    usable = [clip for clip in clips if not clip.error]
-    usable_seconds = sum(clip.seconds for clip in usable)
-    log.info(
-        "Found %d usable clips: %.1f minutes, which is %.0f%% of the speech.",
-        len(usable),
-        usable_seconds / 60,
-        100 * usable_seconds / sum(clip.seconds for clip in clips),
-    )
-    log.info("Wrote %d clips to %s.", len(summary.added), output)
-    if summary.updated:
-        log.info("Updated the text of %s.", format_list(summary.updated))
-    if summary.removed:
-        log.warning("Removed %s, which can no longer be used.", format_list(summary.removed))
-    if summary.preserved:
-        log.info(
-            "Kept your edits and deletions (%s). Use --overwrite to undo them.",
-            format_list(summary.preserved),
-        )
-
-
-def _format_rejected_clips(clips: Sequence[Clip]) -> str:
-    lines = []
-    for clip in clips[:_MAX_CLIPS_SHOWN]:
-        start, end = map(_format_timestamp, clip.span)
-        line = f"  {clip.file.name} {start} to {end}: {clip.error}"
-        if clip.hypothesis:
-            line += f"; heard {clip.hypothesis!r}"
-        lines.append(line)
-    return "\n".join(lines)
-
-
-def _format_timestamp(seconds: float) -> str:
-    return f"{int(seconds // 3600)}:{int(seconds // 60 % 60):02d}:{seconds % 60:04.1f}"

@@ -1,1 +1,1 @@
-"""Cutting long recordings into a corpus of transcribed clips. This package is internal."""
+"""Building a corpus of transcribed clips from recordings, and editing it. This is internal."""

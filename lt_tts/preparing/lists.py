@@ -6,13 +6,14 @@ import io
 import re
 import unicodedata
 from collections.abc import Iterable
+from dataclasses import astuple, dataclass, fields
 from pathlib import Path
 
 from lt_tts.data.readers.finder import file_stem
 from lt_tts.data.readers.lists import read_listing
 from lt_tts.errors import UserError
 from lt_tts.files import Transaction
-from lt_tts.terminal import escape_formula
+from lt_tts.terminal import escape_formula, unescape_formula
 from lt_tts.text.lines import TextFile, read_lines
 
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
@@ -34,6 +35,11 @@ class ListFile:
         self.lines = list(self._original_lines)
         if header and not self.lines:
             self.lines.append(header)
+
+    @property
+    def has_fewer_lines(self) -> bool:
+        """Whether more lines have been removed than added."""
+        return len(self.lines) < len(self._original_lines)
 
     def add(self, line: str, prefix: str | None = None) -> None:
         """Append a new line, or insert it in order among the lines that start with `prefix`."""
@@ -58,6 +64,16 @@ class ListFile:
     def ids(self) -> set[str]:
         """Return the first cell of every line."""
         return set(map(first_cell, self.lines))
+
+    def find(self, clip_id: str) -> list[str]:
+        """Return the lines whose first cell is `clip_id`."""
+        # The substring test avoids parsing most of the lines.
+        return [line for line in self.lines if clip_id in line and first_cell(line) == clip_id]
+
+    def remove_id(self, clip_id: str) -> None:
+        """Remove the lines whose first cell is `clip_id`."""
+        for line in self.find(clip_id):
+            self.lines.remove(line)
 
     def save(self, transaction: Transaction) -> None:
         """Write the file in UTF-8 if it has changed, keeping its style of line endings."""
@@ -84,11 +100,73 @@ class ListFile:
         if _parse_rows(self.lines, clip_ids) != expected:
             raise UserError(
                 f"{self.path} no longer has rows of id|text, so new rows cannot be added to it. "
-                "Restore that format, or choose another -o."
+                "Restore that format, or choose another folder."
             )
 
     def _read_bytes(self) -> bytes:
         return self.path.read_bytes() if self.path.is_file() else b""
+
+
+@dataclass(frozen=True)
+class LeftOutRow:
+    """A row of `left_out.csv`. The fields are its columns.
+
+    Args:
+        file: The recording that the clip was cut from, if there is one.
+        start: The clip's start in that recording, in seconds.
+        end: The clip's end.
+        reason: Why the clip is left out.
+        heard: The words that Whisper recognized.
+        text: The text that the clip would have.
+        id: The name of the clip's file in the `left_out` folder.
+    """
+
+    file: str = ""
+    start: str = ""
+    end: str = ""
+    reason: str = ""
+    heard: str = ""
+    text: str = ""
+    id: str = ""
+
+    @classmethod
+    def parse(cls, line: str) -> "LeftOutRow":
+        """Read a line of the file. Missing cells are empty."""
+        return cls(*parse_csv_line(line)[: len(fields(cls))])
+
+    def format(self) -> str:
+        """Return the row as a line of the file."""
+        return format_csv_line(astuple(self))
+
+
+class LeftOutList(ListFile):
+    """A corpus's `left_out.csv`.
+
+    Args:
+        path: The file, which need not exist yet.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._header = ",".join(column.name for column in fields(LeftOutRow))
+        super().__init__(path, self._header)
+
+    def add(self, line: str, prefix: str | None = None) -> None:
+        """Append a new line, and name the `id` column if the header lacks it."""
+        if self._header.removesuffix(",id") in self.lines[:1]:
+            self.lines[0] = self._header
+        super().add(line, prefix)
+
+    def find(self, clip_id: str) -> list[str]:
+        """Return the lines that describe the clip `clip_id`."""
+        return [
+            line
+            for line in self.lines[1:]
+            if clip_id in line and LeftOutRow.parse(line).id == clip_id
+        ]
+
+    def rows(self) -> dict[str, LeftOutRow]:
+        """Return the rows by their ids."""
+        return {row.id: row for row in map(LeftOutRow.parse, self.lines[1:])}
 
 
 def format_metadata_line(clip_id: str, text: str) -> str:
@@ -101,6 +179,14 @@ def format_csv_line(cells: Iterable[object]) -> str:
     line = io.StringIO()
     csv.writer(line).writerow(map(escape_formula, cells))
     return _normalize_line(line.getvalue())
+
+
+def parse_csv_line(line: str) -> list[str]:
+    """Return the cells of a line that `format_csv_line` wrote, or that a spreadsheet saved."""
+    # In many countries, a spreadsheet separates the cells with semicolons.
+    readings = [next(csv.reader([line], delimiter=delimiter), []) for delimiter in ",;"]
+    cells = max(readings, key=len)
+    return list(map(unescape_formula, cells))
 
 
 def first_cell(line: str) -> str:

@@ -1,22 +1,19 @@
 """Adding a recording's clips to a corpus without undoing the user's edits to that corpus."""
 
 import hashlib
-import io
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
-from lt_tts.audio.files import Sound, UnusableAudio
-from lt_tts.audio.scanning import read_span
-from lt_tts.audio.writing import write_wav
+from lt_tts.audio.files import Sound, UnusableAudio, read_audio
 from lt_tts.errors import UserError
 from lt_tts.files import Transaction, safe_name
 from lt_tts.files.ownership import file_digest, is_vacant
-from lt_tts.preparing.folder import CorpusContents
-from lt_tts.preparing.lists import first_cell, format_csv_line, format_metadata_line
+from lt_tts.preparing.folder import CorpusContents, encode_wav
+from lt_tts.preparing.lists import LeftOutRow, format_csv_line, format_metadata_line
 from lt_tts.preparing.speech import Span, read_spans
 from lt_tts.preparing.state import Recording, WrittenClip
 
@@ -86,7 +83,7 @@ class Merger:
         self._transaction = transaction
         self._overwrite = overwrite
         self._files_by_digest: dict[str, Path] = {}
-        self._discarded_ids: set[str] = set()
+        self._removed_paths: set[Path] = set()
         self.summary = MergeSummary()
 
     def merge(self, file: Path, clips: Sequence[Clip]) -> None:
@@ -99,24 +96,26 @@ class Merger:
 
         recording = self._find_recording(file, digest, clips) or self._add_recording(file)
         recording.sha256 = digest
+        self._adopt_accepted_clips(recording)
         if self._overwrite and not all(clip.error for clip in clips):
-            for clip_id in list(recording.clips):
-                self._discard_clip(recording, clip_id)
+            self._discard_all_clips(recording)
         else:
             self._update_clips(recording, clips)
 
-        written_spans = [written.span for written in recording.clips.values()]
-        new_clips = {}
-        rejected_clips = []
-        for number, clip in enumerate(clips, start=1):
-            if _overlaps_any(clip.span, written_spans):
-                continue
-            if clip.error:
-                rejected_clips.append(clip)
-            else:
-                new_clips[number] = clip
+        written_spans = np.array([written.span for written in recording.clips.values()])
+        unwritten = {
+            number: clip
+            for number, clip in enumerate(clips, start=1)
+            if not _overlaps_any(clip.span, written_spans)
+        }
+        left_out = {clip.span: clip for clip in unwritten.values() if clip.error}
+        self._discard_outdated_left_out_clips(recording, left_out)
+        spans_with_audio = {written.span for written in recording.left_out_clips.values()}
+        new_clips = {
+            number: clip for number, clip in unwritten.items() if clip.span not in spans_with_audio
+        }
         self._add_clips(recording, file, new_clips)
-        self._update_left_out(recording, rejected_clips)
+        self._update_left_out_list(recording, left_out)
 
     def _find_recording(self, file: Path, digest: str, clips: Sequence[Clip]) -> Recording | None:
         """Find a recording by its content, so that it is recognized after a move or a rename."""
@@ -135,7 +134,7 @@ class Merger:
     def _has_clip_cut_from(self, recording: Recording, file: Path) -> bool:
         ids = sorted(recording.clips, key=lambda clip_id: recording.clips[clip_id].span)
         sounds = read_spans(file, (recording.clips[clip_id].span for clip_id in ids))
-        return any(map(self._clip_file_matches, ids, sounds))
+        return any(map(_has_samples, map(self._contents.clip_path, ids), sounds))
 
     def _add_recording(self, file: Path) -> Recording:
         """Add a recording to the record, under a name that is not in use."""
@@ -206,19 +205,49 @@ class Merger:
         for clip_id in outdated_ids:
             self._discard_clip(recording, clip_id)
 
+    def _adopt_accepted_clips(self, recording: Recording) -> None:
+        """Treat the left-out clips to which the user has given a row as edited clips."""
+        for clip_id in self._contents.metadata.ids().intersection(recording.left_out_clips):
+            recording.clips[clip_id] = recording.left_out_clips.pop(clip_id)
+
+    def _discard_all_clips(self, recording: Recording) -> None:
+        for clip_id in list(recording.clips):
+            self._discard_clip(recording, clip_id)
+        for clip_id in recording.left_out_clips:
+            self._remove_left_out_clip(clip_id)
+        recording.left_out_clips.clear()
+
     def _discard_clip(self, recording: Recording, clip_id: str) -> None:
         del recording.clips[clip_id]
-        for list_file in (self._contents.metadata, self._contents.spans):
-            for line in list(list_file.lines):
-                # The substring test avoids parsing most of the lines.
-                if clip_id in line and first_cell(line) == clip_id:
-                    list_file.remove(line)
-        self._transaction.remove(self._contents.clip_path(clip_id))
-        self._discarded_ids.add(clip_id)
+        for list_file in (self._contents.metadata, self._contents.spans, self._contents.accepted):
+            list_file.remove_id(clip_id)
+        self._remove_file(self._contents.clip_path(clip_id))
+        self._remove_left_out_clip(clip_id)  # The user may have rejected it.
         self.summary.removed.append(clip_id)
 
+    def _discard_outdated_left_out_clips(
+        self, recording: Recording, left_out: Mapping[Span, Clip]
+    ) -> None:
+        """Remove the left-out clips that are now usable or cut differently, unless edited."""
+        for clip_id, written in list(recording.left_out_clips.items()):
+            if written.span in left_out:
+                continue
+            del recording.left_out_clips[clip_id]
+            digest = file_digest(self._contents.clip_path(clip_id, is_left_out=True))
+            if digest in (None, written.sha256):
+                self._remove_left_out_clip(clip_id)
+
+    def _remove_left_out_clip(self, clip_id: str) -> None:
+        self._contents.left_out.remove_id(clip_id)
+        self._remove_file(self._contents.clip_path(clip_id, is_left_out=True))
+
+    def _remove_file(self, path: Path) -> None:
+        if path.exists():
+            self._transaction.remove(path)
+            self._removed_paths.add(path)
+
     def _add_clips(self, recording: Recording, file: Path, clips: dict[int, Clip]) -> None:
-        """Write new clips. The keys of `clips` are their numbers within the recording."""
+        """Write new clips, usable or not. The keys are their numbers within the recording."""
         if not clips:
             return
         contents = self._contents
@@ -227,22 +256,31 @@ class Merger:
         sounds = read_spans(file, (clip.span for clip in clips.values()))
         for (number, clip), sound in zip(clips.items(), sounds, strict=True):
             clip_id = self._choose_id(recording, f"{prefix}{number:04d}", sound, listed_ids)
-            path = contents.clip_path(clip_id)
-            digest = None
-            if clip_id in self._discarded_ids or is_vacant(path):
-                wav = io.BytesIO()
-                write_wav(wav, [sound.samples], sound.rate)
-                self._transaction.write(path, wav.getvalue())
-                digest = hashlib.sha256(wav.getvalue()).hexdigest()
+            digest = self._write_audio(contents.clip_path(clip_id, bool(clip.error)), sound)
+            if clip.error:
+                recording.left_out_clips[clip_id] = WrittenClip(clip.span, None, digest)
+                continue
 
             row = format_metadata_line(clip_id, clip.text)
             if clip_id not in listed_ids:
                 contents.metadata.add(row, prefix)
             contents.spans.add(format_csv_line([clip_id, recording.file, *clip.span]), prefix)
             recording.clips[clip_id] = WrittenClip(clip.span, row, digest, clip.from_transcript)
-            if clip_id in self._discarded_ids:
+            if clip_id in self.summary.removed:
                 self.summary.removed.remove(clip_id)
             self.summary.added.append(clip_id)
+
+    def _write_audio(self, path: Path, sound: Sound) -> str | None:
+        """Write a clip and return its digest, unless an interrupted command has written it."""
+        if not self._is_free(path):
+            return None
+        wav = encode_wav(sound)
+        self._transaction.write(path, wav)
+        self._removed_paths.discard(path)
+        return hashlib.sha256(wav).hexdigest()
+
+    def _is_free(self, path: Path) -> bool:
+        return path in self._removed_paths or is_vacant(path)
 
     def _choose_id(
         self, recording: Recording, preferred_id: str, sound: Sound, listed_ids: set[str]
@@ -250,13 +288,16 @@ class Merger:
         """Return an id that is unused, or whose file an interrupted command wrote for this clip."""
 
         def is_available(clip_id: str) -> bool:
-            if clip_id in recording.clips:
+            if clip_id in recording.clips or clip_id in recording.left_out_clips:
                 return False
-            if clip_id in self._discarded_ids:
-                return True
-            if clip_id not in listed_ids and is_vacant(self._contents.clip_path(clip_id)):
-                return True
-            return self._clip_file_matches(clip_id, sound)
+            paths = [
+                self._contents.clip_path(clip_id),
+                self._contents.clip_path(clip_id, is_left_out=True),
+            ]
+            occupied = [path for path in paths if not self._is_free(path)]
+            if not occupied:
+                return clip_id not in listed_ids
+            return all(_has_samples(path, sound) for path in occupied)
 
         clip_id = preferred_id
         number = 1
@@ -265,38 +306,46 @@ class Merger:
             clip_id = f"{preferred_id}_{number}"
         return clip_id
 
-    def _clip_file_matches(self, clip_id: str, sound: Sound) -> bool:
-        """Return whether a clip's file exists and contains this audio."""
-        path = self._contents.clip_path(clip_id)
-        if not path.is_file():
-            return False
-        try:
-            samples = read_span(path, None).samples
-        except UnusableAudio:
-            return False
-        if samples.shape != sound.samples.shape:
-            return False
-        return np.allclose(samples, sound.samples.clip(-1, 1), rtol=0, atol=_SAMPLE_TOLERANCE)
-
-    def _update_left_out(self, recording: Recording, clips: Sequence[Clip]) -> None:
-        """Update the recording's lines in `left_out.csv`. Lines that the user deleted stay so."""
+    def _update_left_out_list(self, recording: Recording, left_out: Mapping[Span, Clip]) -> None:
+        """Update the recording's lines in `left_out.csv`, except those that the user changed."""
         list_file = self._contents.left_out
-        lines = [
-            format_csv_line([recording.file, *clip.span, clip.error, clip.hypothesis, clip.text])
-            for clip in clips
-        ]
-        for line in set(recording.left_out) - set(lines):
+        previous_lines = set(recording.left_out)
+        lines = {}
+        for clip_id, written in recording.left_out_clips.items():
+            clip = left_out[written.span]
+            start, end = map(str, clip.span)
+            reason = str(clip.error)
+            row = LeftOutRow(
+                recording.file, start, end, reason, clip.hypothesis, clip.text, clip_id
+            )
+            lines[clip_id] = row.format()
+
+        for line in previous_lines.difference(lines.values()):
             list_file.remove(line)
-        for line in lines:
-            if line not in recording.left_out or list_file.is_new:
+        listed_ids = list_file.rows()
+        for clip_id, line in lines.items():
+            was_deleted = line in previous_lines and not (list_file.is_new or self._overwrite)
+            if clip_id not in listed_ids and not was_deleted:
                 list_file.add(line)
-        recording.left_out = lines
-        self.summary.left_out += clips
+        recording.left_out = list(lines.values())
+        self.summary.left_out += left_out.values()
 
 
-def _overlaps_any(span: Span, others: Iterable[Span]) -> bool:
-    start, end = span
-    return any(
-        min(end, other_end) - max(start, other_start) > _MIN_OVERLAP_SECONDS
-        for other_start, other_end in others
-    )
+def _has_samples(path: Path, sound: Sound) -> bool:
+    """Return whether a clip's file exists and contains this audio."""
+    if not path.is_file():
+        return False
+    try:
+        samples, _ = read_audio(path)
+    except UnusableAudio:
+        return False
+    if samples.shape != sound.samples.shape:
+        return False
+    return np.allclose(samples, sound.samples.clip(-1, 1), rtol=0, atol=_SAMPLE_TOLERANCE)
+
+
+def _overlaps_any(span: Span, others: np.ndarray) -> bool:
+    """Return whether a span overlaps any of `others`, of shape (spans, 2)."""
+    starts, ends = others.reshape(-1, 2).T
+    overlaps = np.minimum(span[1], ends) - np.maximum(span[0], starts)
+    return bool((overlaps > _MIN_OVERLAP_SECONDS).any())

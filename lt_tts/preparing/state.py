@@ -105,6 +105,7 @@ class Recording:
         sha256: The digest of the recording, or None if that is unknown.
         clips: The clips that were written, by id.
         left_out: Its lines in `left_out.csv`.
+        left_out_clips: The clips that were written to the `left_out` folder, by id.
     """
 
     name: str
@@ -112,6 +113,7 @@ class Recording:
     sha256: str | None
     clips: dict[str, WrittenClip] = field(default_factory=dict)
     left_out: list[str] = field(default_factory=list)
+    left_out_clips: dict[str, WrittenClip] = field(default_factory=dict)
 
 
 def read_record(path: Path) -> list[Recording]:
@@ -164,8 +166,18 @@ def migrate_record(written: dict[str, Any], metadata: ListFile, spans: ListFile)
 
 
 def _parse_recording(entry: dict[str, Any]) -> Recording:
-    clips = {
+    return Recording(
+        entry["name"],
+        entry["file"],
+        entry["sha256"],
+        _parse_clips(entry["clips"]),
+        entry["left_out"],
+        _parse_clips(entry.get("left_out_clips", {})),
+    )
+
+
+def _parse_clips(entries: dict[str, Any]) -> dict[str, WrittenClip]:
+    return {
         clip_id: WrittenClip(**(clip | {"span": tuple(clip["span"])}))
-        for clip_id, clip in entry["clips"].items()
+        for clip_id, clip in entries.items()
     }
-    return Recording(entry["name"], entry["file"], entry["sha256"], clips, entry["left_out"])

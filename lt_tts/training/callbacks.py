@@ -18,6 +18,7 @@ from lt_tts.artifacts.checkpoint import HEADER
 from lt_tts.engine.lifecycle import StepObserver
 from lt_tts.engine.module import as_engine
 from lt_tts.errors import UserError
+from lt_tts.terminal import get_progress_listener
 
 # When the output is not a terminal there is no progress bar, but a line this often.
 _SECONDS_BETWEEN_PROGRESS_LINES = 30
@@ -104,6 +105,7 @@ class ProgressReport(StepObserver):
         elif self._show_bar and time.monotonic() >= self._next_line_time:
             self._next_line_time = time.monotonic() + _SECONDS_BETWEEN_PROGRESS_LINES
             log.info("%s", self._describe(trainer))
+        self._notify_listener(trainer)
         # Steps take several times as long once a discriminator starts training.
         if any(step == update.start_step for update in as_engine(pl_module)._updates):
             self._restart_timing(trainer)
@@ -116,6 +118,7 @@ class ProgressReport(StepObserver):
         self._log_metrics(trainer, pl_module, "test/")
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        get_progress_listener()("", 0, None)
         if self._bar:
             self._bar.stop()
             self._bar = None
@@ -144,11 +147,23 @@ class ProgressReport(StepObserver):
         self._timing_start_step = trainer.global_step
         self._timing_start_time = time.monotonic()
 
+    def _measure_step_seconds(self, trainer: Trainer) -> float:
+        elapsed = time.monotonic() - self._timing_start_time
+        return elapsed / max(1, trainer.global_step - self._timing_start_step)
+
+    def _notify_listener(self, trainer: Trainer) -> None:
+        step_seconds = self._measure_step_seconds(trainer)
+        seconds_left = self._estimate_seconds_left(trainer, step_seconds)
+        seconds_done = trainer.global_step * step_seconds
+        fraction = 0.0
+        if seconds_left is not None and seconds_done:
+            fraction = seconds_done / (seconds_done + seconds_left)
+        get_progress_listener()(f"Training, step {trainer.global_step}", fraction, seconds_left)
+
     def _describe(self, trainer: Trainer) -> str:
         """Return one line with the step, the time left, the speed and the losses."""
         step = trainer.global_step
-        elapsed = time.monotonic() - self._timing_start_time
-        step_seconds = elapsed / max(1, step - self._timing_start_step)
+        step_seconds = self._measure_step_seconds(trainer)
 
         parts = [f"step {step}/{self._last_step}" if self._last_step else f"step {step}"]
         seconds_left = self._estimate_seconds_left(trainer, step_seconds)
