@@ -12,6 +12,7 @@ from lt_tts.runtime import freeze_imports, keep_freed_memory
 from lt_tts.terminal import run_reporting_errors
 
 COMMANDS = {
+    "studio": "record, review, train and hear your own voice in the browser",
     "prepare": "cut long recordings into a corpus of clips with their text",
     "train": "train a model; takes Hydra overrides such as model=melgan data.path=FOLDER",
     "speak": "read text aloud with a trained voice",

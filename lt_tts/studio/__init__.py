@@ -1,0 +1,1 @@
+"""The web app that `lt-tts studio` serves. This package is internal."""
