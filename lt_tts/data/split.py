@@ -63,6 +63,7 @@ def split_clips(
     test_ids: Collection[str] = (),
     cut_at_rate: int | None = None,
     validation_ids: Collection[str] = (),
+    min_validation_size: int = 1,
 ) -> Split:
     """Split clips by the hashes of their ids.
 
@@ -76,6 +77,8 @@ def split_clips(
         test_ids: The ids of the test clips.
         cut_at_rate: If it is set, long clips are first cut into pieces. This is their sample rate.
         validation_ids: The ids of the validation clips. They override `validation_size`.
+        min_validation_size: The default `validation_size` is raised to this many clips, but to no
+            more than a quarter of them.
     """
     if cut_at_rate and any(clip.length > _MAX_UNCUT_SECONDS * cut_at_rate for clip in clips):
         source_ids = {}
@@ -103,7 +106,7 @@ def split_clips(
         )
         remaining = remaining[np.argsort(~is_validation, kind="stable")]
         validation_size = int(is_validation.sum())
-    count = _resolve_validation_size(validation_size, len(remaining))
+    count = _resolve_validation_size(validation_size, len(remaining), min_validation_size)
     return Split(
         train=clips.take(remaining[count:]),
         validation=clips.take(remaining[:count]),
@@ -127,10 +130,11 @@ def _cut_clip(clip: Clip, sample_rate: int) -> Iterator[Clip]:
         yield Clip(utterance, clip.start + start, end - start, clip.checksum)
 
 
-def _resolve_validation_size(size: int | float | None, available: int) -> int:
+def _resolve_validation_size(size: int | float | None, available: int, minimum: int) -> int:
     if size is None:
+        size = max(1, round(available / 20), min(minimum, available // 4))
         # The upper limit keeps validation fast.
-        return min(max(1, round(available / 20)), 100, available - 1)
+        return min(size, 100, available - 1)
     if isinstance(size, float) and 0 < size < 1:
         size = max(1, round(size * available))
     require_whole("data.validation_size, unless it is a fraction below 1,", size, 0)
