@@ -220,8 +220,17 @@ def _choose_split(
                 len(test_ids),
                 example.where,
             )
-    split = split_clips(clips, config.validation_size, test_ids, cut_at_rate, validation_ids)
-    return remove_leaked_copies(split, has_explicit_validation=bool(validation_ids))
+    # A resumed run may have started before its task asked for more validation clips.
+    splits = []
+    for minimum in dict.fromkeys([config._min_validation_size, 1]):
+        split = split_clips(
+            clips, config.validation_size, test_ids, cut_at_rate, validation_ids, minimum
+        )
+        split = remove_leaked_copies(split, has_explicit_validation=bool(validation_ids))
+        if not config._resumed_split or _matches_identity(split, config._resumed_split):
+            return split
+        splits.append(split)
+    return splits[0]
 
 
 def _matches_identity(split: Split, identity: Mapping[str, Any]) -> bool:
