@@ -59,4 +59,4 @@ samples:
 
 scores:
   names: [identity, intonation, pace]
-  count: 4
+  count: 5

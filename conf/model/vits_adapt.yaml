@@ -34,4 +34,4 @@ trainer:
   val_check_interval: ${unless:${.check_val_every_n_epoch},500}
 
 scores:
-  names: null
+  names: [identity, intonation, pace]

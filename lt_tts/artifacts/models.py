@@ -8,6 +8,7 @@ from pathlib import Path
 
 from lt_tts.artifacts import export
 from lt_tts.artifacts.checkpoint import read_checkpoint
+from lt_tts.artifacts.hub import download_file
 from lt_tts.artifacts.registry import import_model_families
 from lt_tts.artifacts.run_folder import ModelFile, RunFolder
 from lt_tts.errors import UserError, first_sentence, require_path, suggest_path
@@ -129,14 +130,12 @@ def _is_hub_id(model: str) -> bool:
 
 def _download_export(model: str) -> ModelFile:
     """Download an export into the Hub's cache, which is also used when there is no network."""
-    from huggingface_hub import hf_hub_download
-
     match = _HUB_ID.fullmatch(model)
     assert match
 
     def download(file_name: str, revision: str | None) -> Path:
         try:
-            return Path(hf_hub_download(match["id"], file_name, revision=revision))
+            return download_file(match["id"], file_name, revision)
         except Exception as error:  # The error classes differ between releases of the client.
             advice = "" if match["scheme"] else suggest_path(Path(model))
             raise UserError(

@@ -69,7 +69,8 @@ class _Decoder:
             return None
         status = self.path.stat()
         version = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-        return _choose_channel(type(self), self.path.absolute(), version)
+        decoder: Any = type(self)
+        return _choose_channel(decoder, self.path.absolute(), version)
 
     def stream(self, max_frames: int | None = None) -> Iterator[np.ndarray]:
         """Yield blocks from the current position, until the end or until `max_frames` are read."""

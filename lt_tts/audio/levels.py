@@ -37,6 +37,11 @@ def find_nonsilent_span(blocks: Iterable[np.ndarray], rate: int, top_db: float) 
     return start, end
 
 
+def limit_peak(samples: np.ndarray) -> np.ndarray:
+    """Attenuate a waveform that exceeds full scale, so that it is not clipped."""
+    return samples / np.float32(max(1.0, np.abs(samples).max()))
+
+
 def loudness(blocks: Iterable[np.ndarray], rate: int) -> float:
     """Compute the integrated loudness of mono audio in LUFS, as ITU-R BS.1770 defines it.
 

@@ -57,7 +57,7 @@ class Selection:
 
 
 def select_utterances(models: Mapping[str, ModelFile], options: DataOptions) -> Selection:
-    """Select the utterances in `options.ids`, or else the test split, or else all unseen ones.
+    """Select the utterances in `options.ids`, or else the test split, or else unseen ones.
 
     Recordings are identified by their checksums, so this also works for a moved or renamed corpus.
     """
@@ -73,6 +73,10 @@ def select_utterances(models: Mapping[str, ModelFile], options: DataOptions) -> 
     elif in_test.any():
         selected = in_test
         description = "the test split"
+    elif in_validation.any() and not options.paths:
+        # The rest of a run's own corpus includes the recordings that were unfit to train on.
+        selected = in_validation
+        description = "the validation split"
     elif not in_train.all():
         selected = ~in_train
         description = "those not trained on" if in_train.any() else "all of them"
@@ -154,6 +158,8 @@ def _load_corpus(
     speaker_folders = options.speaker_folders
     if speaker_folders is None:
         speaker_folders = defaults.get("speaker_folders")
+    if speaker_folders is None and matching and len(matching[0].get("speakers") or ()) == 1:
+        speaker_folders = False  # A clone takes all of its corpora for one person.
 
     columns = options.columns or defaults.get("columns")
     corpus = read_corpus(*paths, columns=columns, speaker_folders=speaker_folders)

@@ -126,7 +126,7 @@ class VoiceScorer(Scorer):
         self._notes = notes
 
         self._references: dict[str | None, list[Utterance]] = defaultdict(list)
-        for utterance in references:
+        for utterance in sorted(references, key=lambda item: item.id):  # Validation does so too.
             self._references[utterance.speaker].append(utterance)
         self._get_profile = lru_cache(_CACHED_PROFILES)(self._build_profile)
 

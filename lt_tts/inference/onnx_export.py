@@ -3,7 +3,7 @@
 import inspect
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from lt_tts.artifacts.info import ModelInfo
 from lt_tts.errors import UserError, import_extra
+from lt_tts.heartbeat import steady_progress
 from lt_tts.inference.onnx_graphs import NoisyAudioGraph, build_graphs
 from lt_tts.networks.export import Exporter, OnnxGraph
 
@@ -26,6 +27,9 @@ _TOLERANCE = 1e-3
 _NOISE_FACTOR = 2
 _SPECTRAL_TOLERANCE = 0.02
 _OPSET_VERSION = 18
+# The progress that is shown after each of the exporter's two long calls.
+_TRACED_FRACTION = 0.7
+_OPTIMIZED_FRACTION = 0.9
 
 log = logging.getLogger(__name__)
 
@@ -53,10 +57,14 @@ def export_graph(
     import_extra("onnxscript", "onnx", flag)
     onnxruntime = import_extra("onnxruntime", "onnx", flag)
     log.info("Tracing %s and checking it, which can take a minute or two.", file_name)
-    with torch.random.fork_rng(devices=[]), torch.no_grad():
+    with (
+        torch.random.fork_rng(devices=[]),
+        torch.no_grad(),
+        steady_progress(f"Exporting {file_name}") as report_progress,
+    ):
         torch.default_generator.manual_seed(0)
         try:
-            model = _trace(graph.eval())
+            model = _trace(graph.eval(), report_progress)
             if ir_version:
                 model.ir_version = ir_version
             content = model.SerializeToString()
@@ -77,7 +85,7 @@ def export_graph(
     return content
 
 
-def _trace(graph: OnnxGraph) -> Any:
+def _trace(graph: OnnxGraph, report_progress: Callable[[float], None]) -> Any:
     """Return `graph` as an `onnx.ModelProto`."""
     inputs = graph.example_inputs(_TRACED_LENGTH)
     axes = graph.dynamic_axes()
@@ -98,11 +106,15 @@ def _trace(graph: OnnxGraph) -> Any:
                 opset_version=_OPSET_VERSION,
                 dynamo=True,
                 verbose=False,
+                optimize=False,
             )
+            assert program is not None
+            report_progress(_TRACED_FRACTION)
+            program.optimize()
+            report_progress(_OPTIMIZED_FRACTION)
     except torch.onnx.OnnxExporterError as error:
         reason = str(error.__cause__ or error).strip().splitlines()[0]
         raise UserError(f"This network has no ONNX form ({reason}).") from error
-    assert program is not None
     # The metadata holds stack traces, which would reveal local paths.
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()

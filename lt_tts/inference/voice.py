@@ -14,6 +14,7 @@ from lt_tts.artifacts.info import ModelInfo
 from lt_tts.artifacts.locale import voice_locale
 from lt_tts.audio import MelTransform
 from lt_tts.audio.griffin_lim import griffin_lim
+from lt_tts.audio.levels import limit_peak
 from lt_tts.errors import UserError, format_list, require_whole, suggest_choice
 from lt_tts.inference.vocoder import Vocoder, check_vocoder_fits
 from lt_tts.networks.voice import STANDARD_CONTROLS, Control, VoiceNetwork
@@ -231,8 +232,7 @@ class Voice:
             audio = speech.audio.float().cpu().numpy()
         else:
             audio = self._mel_to_audio(speech.mel.T, generator)
-        # Audio that exceeds full scale is attenuated rather than clipped.
-        return audio / np.float32(max(1.0, np.abs(audio).max()))
+        return limit_peak(audio)
 
     def _mel_to_audio(self, mel: Tensor, generator: torch.Generator) -> np.ndarray:
         """Convert log-mels of shape (bins, frames) to samples."""

@@ -1,5 +1,6 @@
 """Loading the pretrained models that some metrics use, from a folder or the Hugging Face Hub."""
 
+import json
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -8,6 +9,7 @@ from typing import Any
 
 import torch
 
+from lt_tts.artifacts.hub import download_file
 from lt_tts.errors import UserError, first_sentence, import_extra
 
 log = logging.getLogger(__name__)
@@ -17,6 +19,8 @@ SAMPLE_RATE = 16_000
 
 # The names under which a model may keep its weights, in the order that transformers prefers.
 _WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
+# A large model splits its weights among several files, which this one lists.
+_WEIGHT_INDEX = "model.safetensors.index.json"
 
 
 @contextmanager
@@ -57,28 +61,36 @@ def load_pretrained(
         missing_file = announce_download(name)
         try:
             actual_type = transformers.AutoConfig.from_pretrained(source).model_type
-        except (OSError, ValueError) as error:
+        except Exception as error:  # The client's own errors for a lost connection come through.
             raise make_load_error(name, error) from error
     if actual_type != model_type:
         raise UserError(f"{name} is a {actual_type} model. Give a {model_type} one.")
     if missing_file:
-        find_file(name, missing_file)  # Outside of `quiet_transformers`, this shows its progress.
+        _download_weights(name, missing_file)
 
     # Building a model draws random numbers, which must not affect training.
     with quiet_transformers(purpose) as transformers, torch.random.fork_rng([]):
         try:
             model = getattr(transformers, model_class).from_pretrained(source, dtype=torch.float32)
             processor = getattr(transformers, processor_class).from_pretrained(source)
-        except (OSError, ValueError) as error:
+        except Exception as error:  # The client's own errors for a lost connection come through.
             raise make_load_error(name, error) from error
     return model.eval().requires_grad_(False), processor
+
+
+def _download_weights(name: str, file: str) -> None:
+    """Download a model's weights with progress, which `transformers` would not report."""
+    path = find_file(name, file)
+    if file == _WEIGHT_INDEX:
+        for shard in sorted(set(json.loads(path.read_bytes())["weight_map"].values())):
+            find_file(name, shard)
 
 
 def announce_download(name: str) -> str | None:
     """Log the name and the size of the model `name`, unless its weights are on this machine.
 
     Returns:
-        The name of the file of weights that has to be downloaded, if there is a single one.
+        The name of the file that has to be downloaded: the weights, or the index of several files.
 
     Raises:
         UserError: If the model is not on this machine, and the Hub does not offer it.
@@ -89,7 +101,7 @@ def announce_download(name: str) -> str | None:
     if Path(name).expanduser().is_dir():
         return None
     try:
-        for file in (*_WEIGHT_FILES, "model.safetensors.index.json"):
+        for file in (*_WEIGHT_FILES, _WEIGHT_INDEX):
             if isinstance(try_to_load_from_cache(name, file), str):
                 return None
         for file in _WEIGHT_FILES:
@@ -101,18 +113,16 @@ def announce_download(name: str) -> str | None:
         raise make_load_error(name, error) from error
     # Only models of several gigabytes split their weights.
     log.info("Downloading %s, which may be several gigabytes, from the Hugging Face Hub.", name)
-    return None
+    return _WEIGHT_INDEX
 
 
 def find_file(name: str, file: str) -> Path:
     """Return the path of a file of the model `name`, which is a folder or a Hub id."""
-    from huggingface_hub import hf_hub_download
-
     folder = Path(name).expanduser()
     if folder.is_dir():
         return folder / file
     try:
-        return Path(hf_hub_download(name, file))
+        return download_file(name, file)
     except Exception as error:  # The error classes differ between releases of the client.
         raise make_load_error(name, error) from error
 
@@ -120,6 +130,6 @@ def find_file(name: str, file: str) -> Path:
 def make_load_error(name: str, error: Exception) -> UserError:
     """Return the error to raise when the model `name` could not be loaded because of `error`."""
     return UserError(
-        f"Cannot load {name} ({first_sentence(error)}). Give a Hugging Face Hub id, which is "
-        "downloaded once, or a folder that holds such a model."
+        f"Cannot load {name} ({first_sentence(error)}). Check the network and try again, or give "
+        "another Hugging Face Hub id, or a folder that holds such a model."
     )

@@ -59,6 +59,8 @@ class TaskRequest:
         scores: The config's `scores` section.
         data_config: The `data` section, if it has already been parsed. Read it through `corpus`.
         networks: Filled by `network` with each network's description, for `ModelInfo.networks`.
+        is_clone: Whether the run learns one person's voice from minutes of speech, which changes
+            two defaults of `corpus`. A spec sets it with `dataclasses.replace`.
         check_corpus: Takes the `recordings`, the `identity` and optionally the `info` of the future
             `TaskSetup`, and raises an error if they do not suit the run that is continued or
             replaced. The run checks this anyway, so a spec calls it only to fail before slow work.
@@ -78,6 +80,7 @@ class TaskRequest:
     scores: ScoresConfig = field(default_factory=ScoresConfig)
     data_config: DataConfig | None = None
     networks: dict[str, Any] = field(default_factory=dict)
+    is_clone: bool = False
     check_corpus: Callable[..., None] = lambda *_: None
     _parsed_keys: set[str] = field(default_factory=set)
 
@@ -96,6 +99,8 @@ class TaskRequest:
         config = self.data_config or parse_data_config(self.data)
         if any(self.data.get(key) for key in DATASET_KEYS):
             config = parse_data_config(convert_datasets_to_corpus(self.data, self.seed))
+        if self.is_clone and config.speaker_folders is None and len(config.corpus_paths) > 1:
+            config = replace(config, speaker_folders=False)  # They are sittings of one person.
         return config.for_resumed_run(self.resumed)
 
     @property

@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -11,7 +12,9 @@ import torch
 from torch import Tensor
 from torchmetrics.functional.text import word_error_rate
 
+from lt_tts.artifacts.locale import voice_locale
 from lt_tts.audio.files import Sound
+from lt_tts.audio.levels import limit_peak
 from lt_tts.data.voice_corpus import Line, VoiceCorpus
 from lt_tts.engine.module import EngineModule
 from lt_tts.errors import UserError
@@ -27,6 +30,7 @@ from lt_tts.metrics.whisper import DEFAULT_MODEL, Whisper
 from lt_tts.nn.frames import full_precision
 from lt_tts.settings import ScoresConfig
 from lt_tts.tasks.spec import TaskRequest
+from lt_tts.text.frontend import Sentence
 
 log = logging.getLogger(__name__)
 
@@ -103,6 +107,7 @@ class SpeechScores:
         lines = [*corpus.validation[: config.count], *corpus.test[: config.count]]
         self._lines = {line.clip.utterance.id: line for line in lines}
         self._test_ids = {line.clip.utterance.id for line in corpus.test[: config.count]}
+        self._sentences: dict[str, list[Sentence]] = {}
         self._identity_pass = _IdentityPass(None)
         self._recording_scores: dict[str, SumsAndCounts] = {}
         # The models are loaded when they are first needed, on that rank's own device.
@@ -139,8 +144,9 @@ class SpeechScores:
 
         Args:
             module: The module that is being validated.
-            batch: A batch with `id`, `symbols`, `timing` and `speaker`.
-            speak: Turns a batch of one utterance into audio, (samples,).
+            batch: A batch with `id` and `symbols`.
+            speak: Turns a batch of one utterance into audio, (samples,). It draws any noise from
+                the global random generator.
         """
         rows = [row for row, name in enumerate(batch["id"]) if name in self._lines]
         totals: dict[str, np.ndarray] = {}
@@ -152,9 +158,8 @@ class SpeechScores:
 
         for row in rows:
             line = self._lines[batch["id"][row]]
-            audio = speak(_select_example(batch, row))
-            sound = Sound(audio.float().cpu().numpy(), self._corpus.recordings.mel.sample_rate)
-            with full_precision(audio):
+            sound = self._speak(line, module, speak)
+            with full_precision(batch["symbols"]):
                 scores = self._score(sound, line, module.device)
                 scores |= self._score_recording(line, module.device)
                 if self._scores_identity:
@@ -164,6 +169,30 @@ class SpeechScores:
         return {
             name: (torch.tensor(total), float(count)) for name, (total, count) in totals.items()
         }
+
+    def _speak(self, line: Line, module: EngineModule, speak: Callable[[Any], Tensor]) -> Sound:
+        """Speak a line's text as `Voice.speak` does, so that `lt-tts evaluate` hears the same."""
+        utterance = line.clip.utterance
+        if utterance.id not in self._sentences:
+            locale = voice_locale(module.model_info) if module.model_info else None
+            frontend = replace(self._corpus.frontend, locale=locale)
+            try:
+                sentences = list(frontend.read(str(utterance.text)))
+            except UserError:
+                # Training accepts some texts that speaking refuses, and a score must not end a run.
+                sentences = [Sentence(line.tokens, frontend.table.encode(line.tokens), 0, 1)]
+            self._sentences[utterance.id] = sentences
+
+        rate = self._corpus.recordings.mel.sample_rate
+        pieces = []
+        for sentence in self._sentences[utterance.id]:
+            example = sentence.batch(line.speaker)
+            with torch.random.fork_rng(devices=[]):
+                torch.default_generator.manual_seed(0)
+                audio = speak({name: value.to(module.device) for name, value in example.items()})
+            samples = limit_peak(audio.float().cpu().numpy())
+            pieces.append(np.pad(samples, (round(sentence.pause * rate), 0)))
+        return Sound(np.concatenate(pieces), rate)
 
     def _load_models(self, device: torch.device) -> tuple[VoiceMetrics, Whisper | None]:
         config = self._config
@@ -180,6 +209,7 @@ class SpeechScores:
 
     def _build_profile(self, speaker: int) -> SpeakerProfile:
         lines = [line for line in self._corpus.train if line.speaker == speaker]
+        lines.sort(key=lambda line: line.clip.utterance.id)  # `evaluate` draws from this order too.
         return SpeakerProfile(sample_references(lines, self._read_reference))
 
     def _can_validate_identity(self) -> bool:
@@ -243,15 +273,3 @@ class SpeechScores:
 def _count_texts_by_speaker(lines: Sequence[Line]) -> Counter[int]:
     pairs = {(line.speaker, line.tokens) for line in lines}
     return Counter(speaker for speaker, _ in pairs)
-
-
-def _select_example(batch: Mapping[str, Any], row: int) -> dict[str, Tensor]:
-    """Return one row of a batch as a batch of one, without its padding."""
-    # A real symbol may have the id 0 or the type 0. Only padding has both.
-    is_symbol = (batch["symbols"][row] != 0) | (batch["timing"][row] != 0)
-    length = int(is_symbol.nonzero()[-1]) + 1
-    return {
-        "symbols": batch["symbols"][row : row + 1, :length],
-        "timing": batch["timing"][row : row + 1, :length],
-        "speaker": batch["speaker"][row : row + 1],
-    }

@@ -3,13 +3,18 @@
 As in Piper, espeak-ng reads whole clauses, and each clause keeps its final punctuation mark.
 """
 
+import atexit
 import ctypes
+import os
 import re
+import shutil
+import tempfile
 import threading
 import unicodedata
 from collections.abc import Iterator
 from functools import cache, lru_cache
 from itertools import zip_longest
+from pathlib import Path
 
 from lt_tts.errors import UserError, import_extra
 
@@ -19,6 +24,8 @@ _INITIALIZE_DONT_EXIT = 0x8000
 _CHARS_UTF8 = 1
 _PHONEMES_AS_NAMES = 0
 _PHONEMES_AS_IPA = 2
+# espeak-ng cuts off a longer path to its data, and then finds no voice.
+_MAX_DATA_PATH_BYTES = 159
 
 _SEPARATOR = "\t"
 _GLIDE = "\u02b2"
@@ -169,10 +176,31 @@ def _select_voice(voice: str) -> None:
 
 
 @cache
+def find_data_path() -> Path:
+    """Return the folder of espeak-ng's data, or a temporary copy if its path is too long."""
+    loader = import_extra("espeakng_loader", "phonemes", "A voice that reads phonemes")
+    path = Path(loader.get_data_path()).resolve()
+    if len(os.fsencode(path)) <= _MAX_DATA_PATH_BYTES:
+        return path
+
+    folder = Path(tempfile.mkdtemp(prefix="lt_tts-")).resolve()
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    copy = folder / path.name
+    if len(os.fsencode(copy)) > _MAX_DATA_PATH_BYTES:
+        raise UserError(
+            f"espeak-ng cannot read its data from {path}, because that path is longer than "
+            f"{_MAX_DATA_PATH_BYTES} bytes. Set TMPDIR to a folder with a short path, or install "
+            "lt_tts in one."
+        )
+    shutil.copytree(path, copy)  # A link would not do, because phonemizer resolves it.
+    return copy
+
+
+@cache
 def _load_library() -> ctypes.CDLL:
     loader = import_extra("espeakng_loader", "phonemes", "A voice that reads phonemes")
     library = ctypes.CDLL(str(loader.get_library_path()))
     library.espeak_TextToPhonemes.restype = ctypes.c_char_p
-    data_path = str(loader.get_data_path()).encode()
+    data_path = os.fsencode(find_data_path())
     library.espeak_Initialize(_AUDIO_OUTPUT_SYNCHRONOUS, 0, data_path, _INITIALIZE_DONT_EXIT)
     return library

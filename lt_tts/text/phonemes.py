@@ -8,7 +8,7 @@ from functools import cache, lru_cache
 from typing import Any
 
 from lt_tts.errors import UserError, suggest_choice
-from lt_tts.text.espeak import raw_phonemes
+from lt_tts.text.espeak import find_data_path, raw_phonemes
 
 # In these languages, espeak-ng's IPA keeps only the first level of a tone, so two tones can look
 # the same.
@@ -64,7 +64,7 @@ def load_backend(language: str) -> Any:
             "A new voice can learn from characters instead, with data.text.phonemes=false."
         ) from error
     EspeakWrapper.set_library(espeakng_loader.get_library_path())
-    EspeakWrapper.set_data_path(espeakng_loader.get_data_path())
+    EspeakWrapper.set_data_path(str(find_data_path()))
     known = EspeakBackend.supported_languages()
     language = _LANGUAGE_ALIASES.get(language, language)
     if language not in known:

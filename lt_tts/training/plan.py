@@ -27,6 +27,7 @@ from lt_tts.tasks.spec import find_spec
 from lt_tts.training import resume
 from lt_tts.training.callbacks import ProgressReport, RunRecord
 from lt_tts.training.config import RunConfig
+from lt_tts.training.scoring_progress import ScoringProgress
 from lt_tts.training.trainer import build_trainer, find_first_device
 
 _LOADER_HOOKS = {"validation": "val_dataloader", "test": "test_dataloader"}
@@ -95,6 +96,8 @@ def plan_run(
     signals = StopOnSignal()
     progress = ProgressReport(show_bar=config.trainer.enable_progress_bar)
     callbacks = [RunRecord(record), memory_watch, signals, progress]
+    if config.trainer.enable_progress_bar:
+        callbacks.append(ScoringProgress())
     if setup.sample_batch is not None:
         samples = Samples(
             folder.samples,

@@ -15,6 +15,7 @@ import lt_tts
 from lt_tts import UserError
 from tests.cli.commands import ROOT, command, load_weights, train
 from tests.inference.test_streaming import noise_for
+from tests.progress import record_progress
 from tests.speech import speech
 from tests.vocoders import DISTINCT_VOCODERS, train_vocoder
 from tests.voices import train_voice
@@ -83,11 +84,13 @@ class DiffersWhenExported(nn.Module):
         return self.layer(mel)[:, 0].tanh() + 0.1 * torch.compiler.is_exporting()
 
 
-def test_a_graph_that_differs_is_not_written():
+def test_a_graph_that_differs_is_not_written(monkeypatch):
+    fractions = record_progress(monkeypatch)
     train("run_dir=run", f"model.generator._target_={__name__}.DiffersWhenExported")
     assert "--trust" in command("export", "run", "-o", "out", status=2).err
     err = command("export", "run", "-o", "out", "--trust", "--onnx", status=2).err
     assert "differs from PyTorch by 0.1" in err
+    assert len(set(fractions["Exporting model.onnx"])) >= 2
     assert not Path("out").exists()
 
 

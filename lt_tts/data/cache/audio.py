@@ -2,7 +2,6 @@
 
 import logging
 import os
-import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import astuple, dataclass
 from operator import attrgetter
@@ -26,13 +25,13 @@ from lt_tts.data.cache.store import (
 )
 from lt_tts.data.checks import drop_unusable_audio, map_audio_files
 from lt_tts.data.utterance import Corpus, Utterance
+from lt_tts.terminal import progress
 
 # The version is part of the store's name. Increase it to rebuild every cache after a change to the
 # file layout, to the decoders or the resampler, or to which audio is usable.
 _VERSION = 3
 _SCAN_FIELDS = [("rate", "<i4"), ("clipped", "<f4"), ("upsampled_from", "<i4")]
 _RECORD_FIELDS = [*_SCAN_FIELDS, ("is_peak_limited", "?")]
-_PROGRESS_INTERVAL_SECONDS = 30
 _BLOCK_SAMPLES = 1 << 19
 _MAX_PEAK = 0.99
 
@@ -172,18 +171,18 @@ def _decode_all(
     errors: dict[int, str],
 ) -> Iterator[Entry]:
     """Yield a store entry for each usable utterance. Add the others to `errors`, by checksum."""
+    if not utterances:
+        return
     results = map_audio_files(lambda item: _DecodedAudio(item, settings, folder), utterances)
-    last_report = time.monotonic()
-    for count, (checksum, result) in enumerate(zip(checksums, results, strict=True)):
-        if isinstance(result, str):
-            errors[checksum] = result
-        else:
-            measured = result.scan
-            fields = (measured.rate, measured.clipped, measured.upsampled_from)
-            yield checksum, result.consume(), (*fields, result.is_peak_limited)
-        if time.monotonic() - last_report > _PROGRESS_INTERVAL_SECONDS:
-            log.info("Cached %d of %d.", count, len(checksums))
-            last_report = time.monotonic()
+    with progress("Caching the recordings") as report_progress:
+        for count, (checksum, result) in enumerate(zip(checksums, results, strict=True)):
+            report_progress(count / len(checksums))
+            if isinstance(result, str):
+                errors[checksum] = result
+            else:
+                measured = result.scan
+                fields = (measured.rate, measured.clipped, measured.upsampled_from)
+                yield checksum, result.consume(), (*fields, result.is_peak_limited)
 
 
 class _DecodedAudio:

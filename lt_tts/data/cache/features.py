@@ -17,8 +17,17 @@ import lt_tts.text
 from lt_tts.audio import MelConfig, MelTransform
 from lt_tts.audio.pitch import track_pitch
 from lt_tts.data.cache.audio import CachedAudio, Clip
-from lt_tts.data.cache.store import Records, Store, Values, digest, digest_iterable, lock_folder
+from lt_tts.data.cache.store import (
+    Entry,
+    Records,
+    Store,
+    Values,
+    digest,
+    digest_iterable,
+    lock_folder,
+)
 from lt_tts.files import atomic_write
+from lt_tts.terminal import progress
 from lt_tts.text.tokenizer import Tokenizer
 
 # The version is part of the stores' names. Increase it when the extracted values change.
@@ -107,6 +116,13 @@ def _fill_store(
     extract: Callable[[np.ndarray], np.ndarray],
 ) -> tuple[Values, Records]:
     """Store `extract(samples)` for each (start, length, key) in `locations` with a new key."""
+
+    def extract_all(missing: Sequence[tuple[int, int, int]]) -> Iterator[Entry]:
+        with progress(f"Extracting the {description}") as report_progress:
+            for count, (start, length, key) in enumerate(missing):
+                report_progress(count / len(missing))
+                yield key, [extract(np.array(audio.read(start, length)))], ()
+
     table = np.fromiter(locations, _LOCATION_DTYPE)
     folder = audio.path.parent
     name = f"{prefix}-{digest(_VERSION, asdict(mel), audio.settings)}"
@@ -116,10 +132,7 @@ def _fill_store(
         missing = sorted(table[store.records.find_missing(table["key"])].tolist())
         if missing:
             log.info("Extracting the %s of %d recordings.", description, len(missing))
-        store.add(
-            (key, [extract(np.array(audio.read(start, length)))], ())
-            for start, length, key in missing
-        )
+        store.add(extract_all(missing) if missing else ())
         return Values(store.path), store.records
 
 

@@ -20,6 +20,11 @@ from lt_tts.errors import UserError, format_list, require_path
 
 DEMO_CORPUS = Path(__file__).parent.parent / "demo"
 
+#: The end of an error about a corpus that has more speakers than a model can learn.
+ONE_SPEAKER_ADVICE = (
+    "If they are one person, set data.speaker_folders=false, and leave out any speaker column."
+)
+
 _MAX_NOTES_SHOWN = 10
 
 log = logging.getLogger(__name__)
@@ -57,6 +62,15 @@ def read_corpus(
     if len(corpus.notes) > _MAX_NOTES_SHOWN:
         log.warning("There are %d more such notes.", len(corpus.notes) - _MAX_NOTES_SHOWN)
     return corpus
+
+
+def require_one_speaker(speakers: Sequence[str]) -> None:
+    """Raise a `UserError` if the corpus of a clone has several speakers."""
+    if len(speakers) > 1:
+        raise UserError(
+            f"A clone is one voice, but the corpus has {format_list(speakers)}. Give it one "
+            f"speaker's recordings. {ONE_SPEAKER_ADVICE}"
+        )
 
 
 def corpus_name(path: Path) -> str:

@@ -12,6 +12,7 @@ from lt_tts.data.readers.formats import WAV_SCP
 from lt_tts.data.readers.lists import read_list
 from lt_tts.data.utterance import Corpus
 from lt_tts.errors import UserError, format_list
+from lt_tts.quality import ACCEPTED_FILE
 
 #: The first of these files that a folder contains is taken to describe the whole folder.
 STANDARD_LIST_NAMES = (
@@ -50,7 +51,8 @@ def read_tree(root: Path, columns: Roles | None) -> Corpus:
         prefix = str(folder / "_").removesuffix("_")
         for name in names:
             lowercase = name.lower()
-            if folder == root and lowercase.endswith(_POSSIBLE_LIST_SUFFIXES):
+            is_list = lowercase.endswith(_POSSIBLE_LIST_SUFFIXES) and name != ACCEPTED_FILE
+            if folder == root and is_list:
                 other_lists.append(root / name)
             if lowercase.endswith(RECORDING_SUFFIXES):
                 recordings.append(prefix + name)

@@ -1,8 +1,10 @@
 """Download Kokoro's published weights and voices from the Hugging Face Hub."""
 
+import glob
 import logging
 from pathlib import Path
 
+from lt_tts.artifacts.hub import download_file, find_cached_files
 from lt_tts.errors import UserError, first_sentence
 
 REPOSITORY = "onnx-community/Kokoro-82M-v1.0-ONNX"
@@ -30,17 +32,12 @@ def download_voice(name: str) -> Path:
 
 def _find_in_cache(file: str) -> Path | None:
     """The files of a release never change, so the Hub is not asked whether a copy is current."""
-    from huggingface_hub import try_to_load_from_cache
-
-    cached = try_to_load_from_cache(REPOSITORY, file)
-    return Path(cached) if isinstance(cached, str) else None
+    return next(iter(find_cached_files(REPOSITORY, glob.escape(file))), None)
 
 
 def _download(file: str, local_example: str) -> Path:
-    from huggingface_hub import hf_hub_download
-
     try:
-        return Path(hf_hub_download(REPOSITORY, file))
+        return download_file(REPOSITORY, file)
     except Exception as error:  # The error classes differ between releases of the client.
         raise UserError(
             f"{file} did not come from {REPOSITORY} on the Hugging Face Hub "

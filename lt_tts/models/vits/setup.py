@@ -13,6 +13,7 @@ from lt_tts.artifacts.registry import find_network_class
 from lt_tts.artifacts.run_folder import ModelFile
 from lt_tts.audio import MelTransform
 from lt_tts.data.config import DataConfig
+from lt_tts.data.readers import ONE_SPEAKER_ADVICE, require_one_speaker
 from lt_tts.data.voice_corpus import VoiceCorpus
 from lt_tts.engine.module import EngineModule
 from lt_tts.errors import UserError
@@ -109,6 +110,8 @@ class VitsBuilder:
         config = self._resolve_data_config(settings, trains_encoder)
         self.corpus = VoiceCorpus(config, request.base_model, network_class.frontend_class)
         request.check_corpus(self.corpus.recordings, self.corpus.identity(), self.corpus.info({}))
+        if request.is_clone:
+            require_one_speaker(self.corpus.speakers)
         self.mel = self.corpus.recordings.mel
         if self.mel.centered or config.segment_length % self.mel.hop_length:
             raise UserError(
@@ -243,7 +246,8 @@ class VitsBuilder:
             arguments["speaker_width"] = 0
         elif not arguments.get("speaker_width"):
             raise UserError(
-                f"{n_speakers} speakers need a model.{self._role}.speaker_width above 0."
+                f"{n_speakers} speakers need a model.{self._role}.speaker_width above 0. "
+                f"{ONE_SPEAKER_ADVICE}"
             )
         return arguments
 

@@ -13,13 +13,13 @@ from torch import Tensor
 
 from lt_tts.data.voice_corpus import Line, VoiceCorpus, take_first_seconds
 from lt_tts.errors import UserError, format_list
+from lt_tts.heartbeat import steady_progress
 from lt_tts.models.kokoro.cloning.alignment import Aligner, Reading, read_text, transfer_durations
 from lt_tts.models.kokoro.cloning.analysis import AnalyzedRecording, RecordingAnalyzer
 from lt_tts.models.kokoro.frontend import MAX_PHONEMES
 from lt_tts.models.kokoro.generator import FRAME_LENGTH, SAMPLE_RATE
 from lt_tts.models.kokoro.network import FRAMES_PER_UNIT, Kokoro
 from lt_tts.tasks.acoustic.data import encode_line
-from lt_tts.terminal import progress
 
 # One aligner learns from so much of the base voice's speech, and a second one from the speaker's.
 _SYNTHESIZED_SECONDS = 15
@@ -143,7 +143,7 @@ def _build_pairs(
     network: Kokoro, corpus: VoiceCorpus, analyzer: RecordingAnalyzer, lines: Sequence[Line]
 ) -> Iterator[_Pair]:
     table = corpus.frontend.table
-    with progress("Aligning the recordings with their texts") as report:
+    with steady_progress("Aligning the recordings with their texts") as report:
         for index, line in enumerate(lines):
             report(index / len(lines))
             recording = analyzer(corpus.recordings.audio[line.clip])

@@ -12,6 +12,7 @@ from lt_tts.artifacts.info import ModelInfo
 from lt_tts.artifacts.models import find_model
 from lt_tts.artifacts.registry import find_network_class
 from lt_tts.artifacts.run_folder import ModelFile
+from lt_tts.data.readers import require_one_speaker
 from lt_tts.data.voice_corpus import Line, VoiceCorpus, measure_source_rate, take_first_seconds
 from lt_tts.errors import RunChanged, UserError, format_list
 from lt_tts.models.kokoro.cloning.analysis import RecordingAnalyzer
@@ -47,6 +48,7 @@ log = logging.getLogger(__name__)
 
 def set_up(request: TaskRequest) -> TaskSetup:
     """Prepare to fine-tune Kokoro on the corpus's speaker."""
+    request = replace(request, is_clone=True)
     settings = request.settings(CloningSettings)
     corpus = _prepare_corpus(request)
     measured_lines = corpus.train[:_MEASURED_CLIPS]
@@ -101,11 +103,7 @@ def _prepare_corpus(request: TaskRequest) -> VoiceCorpus:
     request.check_corpus(corpus.recordings, corpus.identity(), corpus.info({}))
     if corpus.recordings.mel != inherited.mel:
         raise UserError("Kokoro has its own sample rate and frames. Leave data.mel out.")
-    if len(corpus.speakers) > 1:
-        raise UserError(
-            f"A clone is one voice, but the corpus has {format_list(corpus.speakers)}. Give it "
-            "one speaker's recordings."
-        )
+    require_one_speaker(corpus.speakers)
     return corpus
 
 

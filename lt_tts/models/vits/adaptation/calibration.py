@@ -13,6 +13,7 @@ from torch import Tensor
 from lt_tts.audio import MelConfig
 from lt_tts.data.utterance import Utterance
 from lt_tts.data.voice_corpus import Line, VoiceCorpus, measure_source_rate, take_first_seconds
+from lt_tts.heartbeat import steady_progress
 from lt_tts.models.vits.adaptation.alignment import align_symbols, track_log_pitch
 from lt_tts.models.vits.adaptation.pairs import (
     N_MATCHED_CEPSTRA,
@@ -30,7 +31,6 @@ from lt_tts.models.vits.adaptation.prosody_fitting import (
 from lt_tts.models.vits.network import Vits
 from lt_tts.models.vits.prosody import ProsodyAdapter
 from lt_tts.models.vits.timbre import EnvelopeAnalyzer
-from lt_tts.terminal import progress
 
 # The first measurement uses more speech than each round of correction that follows it.
 _INITIAL_SECONDS = 140
@@ -80,7 +80,7 @@ def calibrate(network: Vits, corpus: VoiceCorpus, band: int) -> int:
     prosody_lines = take_first_seconds(corpus.train, _PROSODY_SECONDS, mel.sample_rate)
     n_lines = len(initial_lines) + _N_ROUNDS * len(round_lines) + len(prosody_lines)
 
-    with progress("Calibrating") as report_progress:
+    with steady_progress("Measuring the speaker's pitch and rhythm") as report_progress:
         reader = _Reader(network, corpus, n_lines, report_progress)
         pairs = list(reader.read(initial_lines))
         output_hop = _search_output_hop(pairs, mel, band)

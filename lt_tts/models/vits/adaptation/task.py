@@ -13,7 +13,7 @@ from lt_tts.artifacts.run_folder import ModelFile
 from lt_tts.audio import MelTransform
 from lt_tts.engine import Losses, Seq2SeqModule
 from lt_tts.engine.media import Media
-from lt_tts.errors import UserError, construct, format_list
+from lt_tts.errors import UserError, construct
 from lt_tts.models.vits.adaptation.calibration import calibrate, measure_bandwidth
 from lt_tts.models.vits.adaptation.data import AdaptationData
 from lt_tts.models.vits.network import Vits
@@ -126,6 +126,7 @@ def _compute_log_variance(envelopes: Tensor, mask: Tensor) -> Tensor:
 
 def set_up(request: TaskRequest) -> TaskSetup:
     """Calibrate the base voice to the speaker, and prepare to train its timbre filter."""
+    request = replace(request, is_clone=True)
     settings = request.settings(AdaptationSettings)
     builder = VitsBuilder(request, settings, "network", settings.network, trains_encoder=False)
     request = builder.request
@@ -189,12 +190,6 @@ def _build_timbre_filter(builder: VitsBuilder, arguments: Mapping[str, Any]) -> 
 def _check_adaptable(builder: VitsBuilder) -> None:
     """Raise a `UserError` if the corpus needs a change that adaptation cannot make."""
     request = builder.request
-    speakers = builder.corpus.speakers
-    if len(speakers) > 1:
-        raise UserError(
-            f"Adaptation makes one voice, but the corpus has {format_list(speakers)}. "
-            "Give it one speaker's recordings, or train model=vits_finetune on a GPU."
-        )
     if builder.mel != request.base_model.mel:
         raise UserError("Adaptation keeps its base's sample rate and frames. Leave data.mel out.")
     if request.initial:
