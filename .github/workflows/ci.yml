@@ -23,5 +23,7 @@ jobs:
           python-version: "3.11"
           cache: pip
           cache-dependency-path: constraints.txt
+      # .ci/run can install system packages only as root. The runner already has Chromium and npm.
+      - run: sudo apt-get update -qq && sudo apt-get install -y -qq pocketsphinx-testdata
       # PyPI's torch for Linux comes with gigabytes of CUDA libraries, and the runner has no GPU.
       - run: .ci/run TORCH_INDEX=https://download.pytorch.org/whl/cpu

@@ -4,7 +4,7 @@ import numpy as np
 
 _COLUMNS = 240
 _HEIGHT = 100
-_COLOR = "#6b84a8"
+_COLOR = "#5f80b5"
 
 
 def draw_waveform(samples: np.ndarray) -> str:
@@ -17,6 +17,6 @@ def draw_waveform(samples: np.ndarray) -> str:
         bars.append(f"M{index + 0.5} {(_HEIGHT - height) / 2}v{height}")
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {_COLUMNS} {_HEIGHT}" '
-        f'preserveAspectRatio="none"><path stroke="{_COLOR}" stroke-width="0.7" '
+        f'preserveAspectRatio="none"><path stroke="{_COLOR}" stroke-width="0.8" '
         f'd="{"".join(bars)}"/></svg>'
     )

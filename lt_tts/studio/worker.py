@@ -13,11 +13,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
 from filelock import FileLock
 
 from lt_tts.errors import UserError
-from lt_tts.files import write_text
+from lt_tts.files import atomic_write, write_text
 from lt_tts.runtime import keep_freed_memory
 from lt_tts.studio.jobs import JobFolder
 from lt_tts.terminal import explain_error, listen_to_progress, log_to_terminal
@@ -72,7 +73,6 @@ def export(corpus: str, recipe: str) -> str:
     """Export a clone as `lt-tts export` does, and pack the folder into one archive."""
     from lt_tts.inference.exporting import export_model
     from lt_tts.studio.workspace import Workspace, find_clone
-    from lt_tts.terminal import progress
 
     workspace = Workspace(Path(corpus))
     clone = find_clone(recipe)
@@ -81,11 +81,12 @@ def export(corpus: str, recipe: str) -> str:
     scratch = archive.parent / "scratch"
     try:
         model = workspace.run_folder(clone).path
-        folder = scratch / "files" / workspace.name
+        folder = scratch / workspace.name
         export_model(model, folder, formats=[clone.export_format], trust=False)
-        with progress("Packing the files"):
-            packed = shutil.make_archive(str(scratch / "packed"), "zip", folder.parent, folder.name)
-        Path(packed).replace(archive)
+        # Weights hardly compress, so the files are stored as they are.
+        with atomic_write(archive) as file, ZipFile(file, "w") as packed:
+            for path in sorted(folder.rglob("*")):
+                packed.write(path, path.relative_to(scratch))
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
     return "The export is ready."

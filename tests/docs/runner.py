@@ -24,6 +24,7 @@ import lt_tts
 from lt_tts.cli.main import main
 from tests.cli.commands import ROOT, Process
 from tests.recipes import tiny_recipe
+from tests.studio.client import StudioProcess
 from tests.vits import tiny_vits
 
 DOCUMENTED_SERVER = "http://127.0.0.1:8000"
@@ -136,6 +137,8 @@ class Runner:
             return run_training(rest)
         if name == "serve":
             return self._start_server(rest)
+        if name == "studio":
+            return start_studio(rest)
         if name == "evaluate":
             return run_lt_tts(*arguments, "--limit", "2")
         if name == "check" and rest == ["interviews"]:  # this corpus shows what problems look like
@@ -210,6 +213,12 @@ def run_lt_tts(*arguments, status=0):
         actual_status = main(list(arguments))
     assert actual_status == status, "The captured stderr has the command's error."
     return output.getvalue()
+
+
+def start_studio(arguments):
+    """Start a real studio on a free port, and close it again once its page has loaded."""
+    with StudioProcess(*arguments) as studio:
+        assert "<title>lt-tts studio" in studio.client.http.get("/").text
 
 
 def run_training(arguments):

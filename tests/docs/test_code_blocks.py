@@ -8,6 +8,7 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,7 @@ from tests.docs.pages import MANUAL, Page
 from tests.docs.runner import Runner
 from tests.kokoro_files import use_packaged_voices
 from tests.preparing.readings import replace_models
+from tests.studio.client import write_corpus
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,7 @@ SETUPS = {
     "measurements.md": Setup(writers=[inputs.write_public_corpora], marks=DOWNLOADS),
     "preparing.md": Setup(prepares=True),
     "serving.md": Setup(recipes=["experiment=clone"], marks=DOWNLOADS),
+    "studio.md": Setup(writers=[partial(write_corpus, "me", 8)], marks=DOWNLOADS),
     "text.md": Setup(recipes=["model=conv_voice"]),
     "training.md": Setup(marks=SLOW),
     "vits.md": Setup(marks=DOWNLOADS),

@@ -10,7 +10,7 @@ export class JobPanel {
   /** Fill `element` with the panel for the job `kind`. */
   constructor(element, kind) {
     this.element = element;
-    this.title = create("h2");
+    this.title = create("h2", { tabIndex: -1 });
     this.stop = create("button", {}, "Stop");
     this.bar = create("progress", { ariaLabel: "Progress" });
     this.task = create("span");

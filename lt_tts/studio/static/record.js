@@ -243,7 +243,8 @@ function renderPrompter() {
   recordButton.ariaDisabled = phase === "checking";
 
   const isTooLoud = phase === "recording" && hasClipped;
-  byId("recording-status").classList.toggle("error", isTooLoud);
+  const hasFailed = phase === "idle" && take?.problems.length > 0;
+  byId("recording-status").classList.toggle("error", isTooLoud || hasFailed);
   setText(byId("recording-status"), describePhase(isTooLoud));
 }
 
@@ -251,6 +252,7 @@ function describePhase(isTooLoud) {
   if (isTooLoud) return "Too loud. Move back a little, or turn the microphone down.";
   if (phase === "recording") return "Recording. Read the sentence, and then stop.";
   if (phase === "checking") return "Saving and checking the take.";
+  if (take?.problems.length) return "The last take was not kept. The reason is below.";
   if (findUnrecorded(0) === null) return "You have recorded every sentence of this script.";
   return "When you speak, the meter should reach the green part.";
 }

@@ -79,6 +79,6 @@ function startTraining(recipe) {
     await saveLanguage(byId("train-screen"));
     await request("POST", "jobs/train", { body: { recipe } });
     await refreshState();
-    panel.stop.focus();
+    panel.title.focus();
   });
 }
