@@ -1,6 +1,6 @@
 // The Record screen: one sentence at a time, and the verdict on the latest take.
 
-import { isActive, refreshState, request, state } from "./api.js";
+import { isActive, onConnection, refreshState, request, state } from "./api.js";
 import { attempt, byId, create, formatCount, formatDuration, isShortcut } from "./dom.js";
 import { setBadge, setText, showMessage } from "./dom.js";
 import { JobPanel } from "./job.js";
@@ -62,7 +62,9 @@ export function render({ corpus, checker, jobs }) {
   }
   showMessage(byId("checker-notice"), checkerMessage);
 
-  preparePanel.render(jobs.prepare?.state === "finished" && !hasWatchedPreparing ? null : jobs.prepare, {
+  // The result of an upload that succeeded before this page was opened is not shown.
+  const isOldSuccess = jobs.prepare?.state === "finished" && !hasWatchedPreparing;
+  preparePanel.render(isOldSuccess ? null : jobs.prepare, {
     title: "Adding your recording",
     hint: "You can close this tab. The clips appear under Review when it is done.",
     stopped: "It was stopped.",
@@ -252,7 +254,7 @@ function describePhase(isTooLoud) {
   if (isTooLoud) return "Too loud. Move back a little, or turn the microphone down.";
   if (phase === "recording") return "Recording. Read the sentence, and then stop.";
   if (phase === "checking") return "Saving and checking the take.";
-  if (take?.problems.length) return "The last take was not kept. The reason is below.";
+  if (take?.problems.length) return "The last take has a problem, which is shown below.";
   if (findUnrecorded(0) === null) return "You have recorded every sentence of this script.";
   return "When you speak, the meter should reach the green part.";
 }
@@ -278,6 +280,9 @@ function showTake(newTake) {
   byId("save-again").hidden = !take.wav;
 }
 
+onConnection((error) => {
+  if (error) showMessage(byId("checker-notice"), null);
+});
 byId("enable-microphone").onclick = () => attempt(errorNotice, openMicrophone);
 byId("device").onchange = (event) => {
   localStorage.setItem("microphone", event.target.value);
