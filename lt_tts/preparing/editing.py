@@ -4,6 +4,7 @@ No function here deletes audio. A rejected clip moves to the `left_out` folder.
 """
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -30,6 +31,11 @@ _TAKE_ID = re.compile(rf"{_TAKE_PREFIX}(\d+)")
 def is_take(clip_id: str) -> bool:
     """Return whether a clip was added by `Editor.add_take`."""
     return _TAKE_ID.fullmatch(clip_id) is not None
+
+
+def clean_text(text: str) -> str:
+    """Return a text as `metadata.csv` can hold it: on one line, and without its separator."""
+    return unicodedata.normalize("NFC", " ".join(text.replace("|", " ").split()))
 
 
 def require_editable(folder: CorpusFolder) -> None:
@@ -71,17 +77,20 @@ class Editor:
         self._contents.left_out.add(LeftOutRow(reason=reason, text=text, id=clip_id).format())
         return clip_id
 
-    def update(self, clip: CorpusClip, state: ClipState, sound: Sound | None = None) -> None:
-        """Give a clip a new state and, optionally, new audio."""
-        # A | would be taken for a separator in metadata.csv.
-        state = replace(state, text=" ".join(state.text.replace("|", " ").split()))
+    def update(
+        self, clip: CorpusClip, state: ClipState, sound: Sound | None = None
+    ) -> tuple[Path, ClipState]:
+        """Give a clip a new state and, optionally, new audio. Return its path and stored state."""
+        text = clean_text(state.text)
         if state.is_left_out:
+            state = replace(state, text=text, is_accepted=False)
             self._list_as_left_out(clip, state)
         else:
+            state = ClipState(text, is_accepted=state.is_accepted)
             self._list_as_usable(clip, state)
 
         self._contents.accepted.remove(clip.id)
-        if state.is_accepted and not state.is_left_out:
+        if state.is_accepted:
             self._contents.accepted.add(clip.id)
 
         folder = LEFT_OUT_FOLDER if state.is_left_out else AUDIO_FOLDER
@@ -91,6 +100,7 @@ class Editor:
             self._move(clip, destination, sound)
         elif sound:
             self._transaction.write(destination, encode_wav(sound))
+        return destination, state
 
     def _list_as_usable(self, clip: CorpusClip, state: ClipState) -> None:
         if not any(map(str.isalnum, state.text)):

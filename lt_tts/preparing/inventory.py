@@ -77,7 +77,7 @@ def list_clips(folder: Path) -> tuple[dict[str, CorpusClip], list[Problem]]:
         clip_id = file_stem(str(path))
         row = left_out_rows.get(clip_id, LeftOutRow())
         state = ClipState(row.text, is_left_out=True, reason=row.reason, heard=row.heard)
-        clips[clip_id] = _describe_clip(clip_id, path, state)
+        clips[clip_id] = describe_clip(clip_id, path, state)
 
     problems = []
     metadata = folder / METADATA_FILE
@@ -87,7 +87,7 @@ def list_clips(folder: Path) -> tuple[dict[str, CorpusClip], list[Problem]]:
         problems = corpus.problems
         for utterance in corpus.utterances:
             state = ClipState(utterance.text or "", is_accepted=utterance.id in accepted)
-            clips[utterance.id] = _describe_clip(utterance.id, utterance.audio, state)
+            clips[utterance.id] = describe_clip(utterance.id, utterance.audio, state)
     return dict(sorted(clips.items())), problems
 
 
@@ -127,7 +127,8 @@ def _count(number: int, unit: str) -> str:
     return f"{number} {unit}" if number == 1 else f"{number} {unit}s"
 
 
-def _describe_clip(clip_id: str, path: Path, state: ClipState) -> CorpusClip:
+def describe_clip(clip_id: str, path: Path, state: ClipState) -> CorpusClip:
+    """Return the clip whose audio is in `path`."""
     try:
         status = path.stat()
         version = (status.st_size, status.st_mtime_ns)

@@ -1,6 +1,7 @@
 """The studio's view of a corpus, which follows the files and measures new clips in a thread."""
 
 import logging
+import math
 import os
 import threading
 import time
@@ -17,13 +18,15 @@ from lt_tts.preparing.folder import AUDIO_FOLDER, LEFT_OUT_FOLDER, CorpusFolder
 from lt_tts.preparing.inventory import (
     ClipState,
     CorpusClip,
+    describe_clip,
     find_clip_faults,
     list_clips,
     measure_clip,
 )
 from lt_tts.quality import Fault, Measurements, Meter, find_faults
 
-# While many clips are being measured, their faults are updated this often.
+# The faults are updated this often while many clips are measured, and the files are read again
+# this long after the last edit.
 _SECONDS_BETWEEN_UPDATES = 3
 
 log = logging.getLogger(__name__)
@@ -80,6 +83,7 @@ class Library:
         self._folder = folder
         self._lock = threading.RLock()
         self._signature: object = None
+        self._reading_time = math.inf
         self._clips: Mapping[str, CorpusClip] = {}
         self._problems: Sequence[Problem] = ()
         self._measurements: Mapping[str, Measurements] = {}
@@ -111,11 +115,10 @@ class Library:
         """Return the corpus as it is now. It is read again only if one of its files has changed."""
         with self._lock:
             signature = self._read_signature()
-            if signature != self._signature:
-                self._clips, self._problems = list_clips(self._folder.path)
-                self._signature = signature
-                self._revision += 1
-                self._has_changed.set()
+            if signature != self._signature or time.monotonic() > self._reading_time:
+                clips, self._problems = list_clips(self._folder.path)
+                self._set_clips(clips, signature)
+                self._reading_time = math.inf
             return Snapshot(
                 self._clips, self._problems, self._measurements, self._faults, self._revision
             )
@@ -135,14 +138,24 @@ class Library:
 
     def update(self, clip_id: str, state: ClipState, sound: Sound | None = None) -> None:
         """Give a clip a new state and, optionally, new audio."""
-        with self._lock, edit_corpus(self._folder) as editor:
-            editor.update(self.find(clip_id), state, sound)
-            self._signature = None
+        with self._lock:
+            with edit_corpus(self._folder) as editor:
+                path, state = editor.update(self.find(clip_id), state, sound)
+            # Reading thousands of rows again would delay each edit, so it waits for a pause.
+            clips = {**self._clips, clip_id: describe_clip(clip_id, path, state)}
+            self._set_clips(clips, self._read_signature())
+            self._reading_time = time.monotonic() + _SECONDS_BETWEEN_UPDATES
 
     def measure(self, sound: Sound) -> Measurements:
         """Measure a clip's audio."""
         with self._meter_lock:
             return self._meter.measure(sound)
+
+    def _set_clips(self, clips: Mapping[str, CorpusClip], signature: object) -> None:
+        self._clips = clips
+        self._signature = signature
+        self._revision += 1
+        self._has_changed.set()
 
     def _read_signature(self) -> list[tuple[str, int, int]]:
         """Return the name, the size and the modification time of each file of the corpus."""

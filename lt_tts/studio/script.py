@@ -5,6 +5,7 @@ from pathlib import Path
 
 from lt_tts.errors import UserError
 from lt_tts.files import write_text
+from lt_tts.preparing.editing import clean_text
 from lt_tts.studio.workspace import Workspace
 from lt_tts.text.lines import read_lines, read_prose
 from lt_tts.text.markdown import is_markdown_name, markdown_paragraphs
@@ -40,8 +41,8 @@ def import_script(workspace: Workspace, path: Path) -> None:
 
     sentences: list[str] = []
     for paragraph in split_paragraphs(text, keep_lines=not is_wrapped):
-        # A clip's text cannot hold a |, and it identifies the sentence that was read.
-        words = " ".join(paragraph.text.replace("|", " ").split())
+        # A sentence must equal its clip's text, by which it is known to have been read.
+        words = clean_text(paragraph.text)
         sentences += split_sentences(words, _MAX_SENTENCE_LENGTH, workspace.language or "en")
     sentences = [sentence for sentence in sentences if any(map(str.isalnum, sentence))]
     if not sentences:

@@ -52,11 +52,13 @@ def train(corpus: str, recipe: str, overrides: list[str]) -> str:
     from lt_tts.training.api import train as run_training
 
     workspace = Workspace(Path(corpus))
+    clone = find_clone(recipe)
+    old_version = workspace.voice_version(clone)
     defaults = {
         "experiment": recipe,
         "data.path": workspace.corpus,
         "data.text.language": workspace.language,
-        "run_dir": workspace.run_folder(find_clone(recipe)).path,
+        "run_dir": workspace.run_folder(clone).path,
         "retrain": "true",
         # For a user who is logged in, wandb would upload their recordings among the samples.
         "logger": "none",
@@ -66,6 +68,8 @@ def train(corpus: str, recipe: str, overrides: list[str]) -> str:
         f"{key}={value}" for key, value in defaults.items() if value and key not in replaced_keys
     ]
     run_training(*arguments, *overrides)
+    if workspace.voice_version(clone) == old_version:
+        return "This voice has learned all that it can from these clips. Record more to improve it."
     return "Your voice is ready."
 
 

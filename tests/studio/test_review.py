@@ -1,6 +1,7 @@
 """Tests for listing and changing clips, and for how `prepare` treats those changes."""
 
 import io
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import soundfile
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from lt_tts.preparing.inventory import list_clips
 from tests.cli.commands import command
 from tests.data.corpora import read_rows
 from tests.folders import snapshot, unpack_release
@@ -63,6 +65,7 @@ def test_undo_restores_every_file(studio, clip_id, state):
     result = studio.update(clip_id, **state)
     assert result["clip"]["state"].items() >= state.items()
     assert visible_files() != before
+    assert asdict(list_clips(Path("me"))[0][clip_id].state) == result["clip"]["state"]
     studio.update(clip_id, **result["previous"])
     assert visible_files() == before
 
@@ -100,6 +103,7 @@ def test_any_text_survives_rejection_and_acceptance(studio, middle):
     text = " ".join(f"{middle} word {middle}".replace("|", " ").split())
     rejected = studio.update("a-0001", text=f"{middle} word {middle}", is_left_out=True)
     assert rejected["clip"]["state"]["text"] == text
+    assert list_clips(Path("me"))[0]["a-0001"].state.text == text
     studio.update("a-0001", text=text)
     assert f"a-0001|{text}\n" in Path("me/metadata.csv").read_text()
     assert read_texts()["a-0003"] == SENTENCES[2]
