@@ -3,23 +3,37 @@
 import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import torch
 
+from lt_tts.audio.files import describe_decoding
 from lt_tts.metrics.whisper import Whisper
+from lt_tts.preparing.alignment import Aligner
+from lt_tts.preparing.listening import Listener, Piece
 from lt_tts.preparing.merging import Clip
-from lt_tts.preparing.speech import MAX_CLIP_SECONDS, find_speech, group_into_clips, read_spans
+from lt_tts.preparing.repetitions import label_without_text
+from lt_tts.preparing.retakes import Reading, Verdict
+from lt_tts.preparing.speech import (
+    MAX_CLIP_SECONDS,
+    Span,
+    SpanReader,
+    find_speech,
+    group_into_clips,
+    group_segments,
+    read_spans,
+)
 from lt_tts.preparing.state import ResultCache
-from lt_tts.preparing.transcript import Aligner, read_transcript
+from lt_tts.preparing.transcript import read_transcript
+from lt_tts.preparing.words import Words
 from lt_tts.terminal import progress
 
 #: With a transcript, Whisper only has to locate each clip in it, so a smaller model is enough.
 WHISPER_WITH_TEXT = "openai/whisper-base"
 WHISPER_WITHOUT_TEXT = "openai/whisper-small"
 
-_MIN_CLIP_SECONDS = 0.5
-_MAX_LETTERS_PER_SECOND = 30
 _LANGUAGE_DETECTION_CLIPS = 5
 
 log = logging.getLogger(__name__)
@@ -43,6 +57,7 @@ class Pipeline:
         self._language = language
         self._device = device
         self._whisper: Whisper | None = None
+        self._reader = SpanReader()
 
     def run(self, groups: Mapping[Path | None, Sequence[Path]]) -> dict[Path, list[Clip]]:
         """Return the clips of each recording.
@@ -54,16 +69,10 @@ class Pipeline:
         transcripts = {path: read_transcript(path) for path in groups if path}
         if self._language:
             self._language = self._load_whisper().get_language_code(self._language)
-        clips_by_file = {}
-        for transcript_path, files in groups.items():
-            usable = []
-            for file in files:
-                clips_by_file[file] = self._recognize_file(file)
-                usable += [clip for clip in clips_by_file[file] if not clip.error]
-            if transcript_path:
-                _assign_transcript(usable, transcripts[transcript_path], self._language)
-            else:
-                _assign_hypotheses(usable)
+        clips_by_file: dict[Path, list[Clip]] = {}
+        with closing(self._reader):
+            for path, files in groups.items():
+                clips_by_file |= self._label_files(files, transcripts[path] if path else None)
         return clips_by_file
 
     def _load_whisper(self) -> Whisper:
@@ -71,37 +80,62 @@ class Pipeline:
             self._whisper = Whisper(self._whisper_name, self._device)
         return self._whisper
 
-    def _recognize_file(self, file: Path) -> list[Clip]:
-        """Cut a recording into clips, and set the hypothesis of each clip of a usable length."""
-        status = file.stat()
-        file_key = (str(file.resolve()), status.st_size, status.st_mtime_ns)
-        clips = self._find_clips(file, file_key)
-        usable = [clip for clip in clips if not clip.error]
-        if not usable:
-            return clips
+    def _label_files(self, files: Sequence[Path], transcript: str | None) -> dict[Path, list[Clip]]:
+        """Return the clips of the recordings that share a transcript, or that have none."""
+        pieces = {file: self._recognize_file(file) for file in files}
+        verdicts: list[Verdict] = []
+        if transcript is None:
+            for file in files:
+                with progress(f"Checking {file.name} for retakes") as report_progress:
+                    verdicts += label_without_text(pieces[file], report_progress)
+        else:
+            with progress("Comparing the clips with the text") as report_progress:
+                reading = Reading(Aligner(Words(transcript, self._language)))
+                all_pieces = [piece for file in files for piece in pieces[file]]
+                verdicts = reading.label(all_pieces, report_progress)
 
+        files_by_listener = {pieces[file][0].listener: file for file in files if pieces[file]}
+        clips: dict[Path, list[Clip]] = {file: [] for file in files}
+        for verdict in verdicts:
+            file = files_by_listener[verdict.piece.listener]
+            clip = Clip(file, verdict.piece.span, verdict.hypothesis, verdict.text)
+            clip.from_transcript = transcript is not None
+            clip.error = verdict.error
+            clips[file].append(clip)
+        return clips
+
+    def _recognize_file(self, file: Path) -> list[Piece]:
+        """Cut a recording into clips, and transcribe each clip and each segment of speech."""
+        status = file.stat()
+        file_key = (
+            str(file.resolve()),
+            status.st_size,
+            status.st_mtime_ns,
+            *describe_decoding(file),
+        )
+        segments = self._find_segments(file, file_key)
+        if not segments:
+            return []
         if not self._language:
             language_key = (file_key, self._whisper_name)
-            self._language = self._cache.get(language_key) or self._detect_language(usable)
+            self._language = self._cache.get(language_key) or self._detect_language(file, segments)
             self._cache.put(language_key, self._language)
             log.info("The detected language is %s. Use --language to override it.", self._language)
 
-        recognition_key = (file_key, self._whisper_name, self._language)
-        pending = [clip for clip in usable if self._cache.get((recognition_key, clip.span)) is None]
-        if pending:
-            done_count = len(usable) - len(pending)
-            with progress(f"Transcribing {file.name}") as report_progress:
-                sounds = read_spans(file, (clip.span for clip in pending))
-                for clip, sound in zip(pending, sounds, strict=True):
-                    hypothesis = self._load_whisper().transcribe(sound, self._language)
-                    self._cache.put((recognition_key, clip.span), hypothesis)
-                    done_count += 1
-                    report_progress(done_count / len(usable))
-        for clip in usable:
-            clip.hypothesis = self._cache.get((recognition_key, clip.span))
+        read = partial(self._reader.read, file)
+        key = (file_key, self._whisper_name, self._language)
+        listener = Listener(segments, read, self._load_whisper, self._language, self._cache, key)
+        clips = [Piece(listener, group) for group in group_segments(segments)]
+        with progress(f"Transcribing {file.name}") as report_progress:
+            for clip in clips:
+                # Timing the words now reuses the work of transcribing them.
+                clip.is_fully_transcribed()
+                for segment in clip.split():
+                    segment.transcribe()
+                report_progress(clip.group.stop / len(segments))
         return clips
 
-    def _find_clips(self, file: Path, file_key: tuple) -> list[Clip]:
+    def _find_segments(self, file: Path, file_key: tuple) -> list[Span]:
         segments = self._cache.get((file_key,))
         if segments is None:
             # Whisper is loaded first, so that an invalid --whisper fails before the slow part.
@@ -109,39 +143,14 @@ class Pipeline:
             with progress(f"Finding the speech in {file.name}") as report_progress:
                 segments = find_speech(file, report_progress)
                 self._cache.put((file_key,), segments)
-        clips = [Clip(file, span) for span in group_into_clips(segments)]
-        for clip in clips:
-            if clip.seconds > MAX_CLIP_SECONDS + 1:
-                clip.error = f"no pause for over {MAX_CLIP_SECONDS:g} seconds"
-            elif clip.seconds < _MIN_CLIP_SECONDS:
-                clip.error = "too short"
-        return clips
+        return segments
 
-    def _detect_language(self, clips: Sequence[Clip]) -> str:
+    def _detect_language(self, file: Path, segments: Sequence[Span]) -> str:
         """Return the language that Whisper detects most often in a recording's longest clips."""
-        longest = sorted(clips, key=lambda clip: -clip.seconds)[:_LANGUAGE_DETECTION_CLIPS]
-        sounds = read_spans(clips[0].file, sorted(clip.span for clip in longest))
+        spans = [
+            (start, min(end, start + MAX_CLIP_SECONDS)) for start, end in group_into_clips(segments)
+        ]
+        longest = sorted(spans, key=lambda span: span[0] - span[1])[:_LANGUAGE_DETECTION_CLIPS]
+        sounds = read_spans(file, sorted(longest))
         votes = Counter(map(self._load_whisper().detect_language, sounds))
         return votes.most_common(1)[0][0]
-
-
-def _assign_transcript(clips: Sequence[Clip], transcript: str, language: str | None) -> None:
-    """Give each clip the matching words of the transcript, and reject clips that match none."""
-    matches = Aligner(transcript, language).align([clip.hypothesis for clip in clips])
-    for clip, match in zip(clips, matches, strict=True):
-        clip.text = match.text
-        clip.from_transcript = True
-        if not match.is_reliable:
-            clip.error = "its words do not match the text"
-
-
-def _assign_hypotheses(clips: Sequence[Clip]) -> None:
-    """Use Whisper's words as each clip's text, and reject clips in which they are implausible."""
-    for clip in clips:
-        clip.text = clip.hypothesis.replace("|", " ")
-        letters = sum(map(str.isalnum, clip.hypothesis))
-        has_plausible_length = clip.seconds <= letters <= _MAX_LETTERS_PER_SECOND * clip.seconds
-        # Whisper describes music and noises like this.
-        is_noise = clip.hypothesis.startswith(("[", "(", "*", "♪"))
-        if is_noise or not has_plausible_length:
-            clip.error = "no clear words were heard"

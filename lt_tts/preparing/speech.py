@@ -1,7 +1,7 @@
 """Finding the speech in a recording of any length, and cutting it into clips at its pauses."""
 
 import copy
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from lt_tts.errors import import_extra
 #: A start and an end within a recording, in seconds.
 Span = tuple[float, float]
 
+MIN_CLIP_SECONDS = 0.5
 MAX_CLIP_SECONDS = 20.0
 
 # Silero VAD requires this sample rate and window length.
@@ -115,6 +116,11 @@ def _read_windows(path: Path, report_progress: Callable[[float], None]) -> Itera
 
 
 def group_into_clips(segments: Sequence[Span]) -> list[Span]:
+    """Return the spans of the clips that `group_segments` forms."""
+    return [span_with_margins(segments, group) for group in group_segments(segments)]
+
+
+def group_segments(segments: Sequence[Span]) -> list[range]:
     """Group segments of speech into clips, splitting repeatedly at the longest suitable pause."""
     if not segments:
         return []
@@ -142,12 +148,13 @@ def group_into_clips(segments: Sequence[Span]) -> list[Span]:
             stack.append((first, middle))
             continue
 
-        clips.append(span_with_margins(segments, first, stop))
+        clips.append(range(first, stop))
     return clips
 
 
-def span_with_margins(segments: Sequence[Span], first: int, stop: int) -> Span:
-    """Return the span of the clip that holds `segments[first:stop]`."""
+def span_with_margins(segments: Sequence[Span], group: range) -> Span:
+    """Return the span of the clip that holds a range of the segments."""
+    first, stop = group.start, group.stop
     speech_start = segments[first][0]
     speech_end = segments[stop - 1][1]
     # Neighboring clips each take at most half of the pause between them.
@@ -158,7 +165,7 @@ def span_with_margins(segments: Sequence[Span], first: int, stop: int) -> Span:
     return round(float(start), 3), round(float(end), 3)
 
 
-def read_spans(path: Path, spans: Iterable[Span]) -> Iterator[Sound]:
+def read_spans(path: Path, spans: Iterable[Span]) -> Generator[Sound, None, None]:
     """Yield the mono audio of each span, in one pass over the file. The spans must be in order."""
     with open_audio(path) as file:
         rate = file.samplerate
@@ -176,3 +183,31 @@ def read_spans(path: Path, spans: Iterable[Span]) -> Iterator[Sound]:
                 buffer = np.concatenate([buffer[unneeded:], block])
                 buffer_start += unneeded
             yield Sound(buffer[start - buffer_start : end - buffer_start], rate)
+
+
+class SpanReader:
+    """Reads spans of recordings on demand. Spans that are in order take one pass over a file."""
+
+    def __init__(self) -> None:
+        self._path: Path | None = None
+        self._span: Span = (0.0, 0.0)
+        self._sound: Sound | None = None
+        self._sounds: Generator[Sound, None, None] | None = None
+
+    def read(self, path: Path, span: Span) -> Sound:
+        """Return the mono audio of a span. Asking for it again gives the same object."""
+        if (path, span) == (self._path, self._span) and self._sound is not None:
+            return self._sound
+        if path != self._path or span[0] < self._span[0]:
+            self.close()
+        self._path, self._span = path, span
+        if self._sounds is None:
+            self._sounds = read_spans(path, iter(lambda: self._span, None))
+        self._sound = next(self._sounds)
+        return self._sound
+
+    def close(self) -> None:
+        """Close the open file, if there is one."""
+        if self._sounds is not None:
+            self._sounds.close()
+        self._sounds = self._sound = None

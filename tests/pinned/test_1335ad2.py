@@ -18,6 +18,7 @@ from lt_tts.metrics.whisper import Whisper
 from tests.cli.commands import command
 from tests.folders import unpack_release
 from tests.pinned import observe
+from tests.preparing.readings import time_tokens
 from tests.voices import train_voice
 
 RELEASE = Path(__file__).parent / "1335ad2"
@@ -90,6 +91,7 @@ def scripted_whisper(monkeypatch):
     monkeypatch.setattr(Whisper, "get_language_code", lambda *_: "en")
     monkeypatch.setattr(Whisper, "detect_language", lambda *_: "en")
     monkeypatch.setattr(Whisper, "transcribe", lambda *_, **__: next(transcripts))
+    monkeypatch.setattr(Whisper, "time_tokens", time_tokens)
 
 
 def test_repeating_prepare_loses_nothing(scripted_whisper):

@@ -5,9 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
+from rapidfuzz.distance import Levenshtein
 
 from lt_tts.data.readers import DEMO_CORPUS, read_corpus
 from lt_tts.metrics.whisper import Whisper
+from lt_tts.text.alphabet import plain_words
 from tests.speech import write
 
 RATE = 22_050
@@ -46,12 +48,29 @@ def transcribe(_whisper, sound, *_):
     return next(known, "").lower()
 
 
+def time_tokens(_whisper, sound, _language, text):
+    """Replace Whisper's timing. Spread the words evenly over the clip."""
+    words = text.split()
+    return list(zip(words, np.linspace(0, sound.seconds, len(words) + 2)[1:-1], strict=True))
+
+
+def score(whisper, sound, _language, texts, _context):
+    """Replace Whisper's scores. The closer a text is to the sentence, the more likely it is."""
+    return score_against(transcribe(whisper, sound), texts)
+
+
+def score_against(spoken, texts):
+    return [-3.0 * Levenshtein.distance(plain_words(spoken), plain_words(text)) for text in texts]
+
+
 def replace_whisper(monkeypatch):
     """Replace Whisper with a fake that needs no download."""
     monkeypatch.setattr(Whisper, "__init__", lambda *_, **__: None)
     monkeypatch.setattr(Whisper, "get_language_code", lambda *_: "en")
     monkeypatch.setattr(Whisper, "detect_language", lambda *_: "en")
     monkeypatch.setattr(Whisper, "transcribe", transcribe)
+    monkeypatch.setattr(Whisper, "time_tokens", time_tokens)
+    monkeypatch.setattr(Whisper, "score", score)
 
 
 def replace_models(monkeypatch):

@@ -1,5 +1,7 @@
 """Tests for the steps of `prepare`: alignment, cutting, and reading transcripts."""
 
+import random
+from contextlib import closing
 from itertools import pairwise
 from pathlib import Path
 
@@ -8,9 +10,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lt_tts.preparing.speech import MAX_CLIP_SECONDS, group_into_clips, read_spans
-from lt_tts.preparing.transcript import Aligner, read_transcript
+from lt_tts.preparing.alignment import Aligner
+from lt_tts.preparing.comparison import find_misreading, is_close
+from lt_tts.preparing.speech import MAX_CLIP_SECONDS, SpanReader, group_into_clips, read_spans
+from lt_tts.preparing.transcript import read_transcript
+from lt_tts.preparing.words import Words
 from tests.cli.commands import command
+from tests.preparing.readings import SENTENCES, score_against
 from tests.speech import speech, write
 
 BOOK = """CHAPTER ONE
@@ -22,8 +28,12 @@ The mail toiled up the hill; the horses stopped three times."""
 
 def align(*hypotheses, text=BOOK, language="en"):
     """Return the text that is matched with each hypothesis, or None if the match is unreliable."""
-    matches = Aligner(text, language).align(hypotheses)
-    return [match.text if match.is_reliable else None for match in matches]
+    words = Words(text, language)
+    passages = [words.quote(match.indices) for match in Aligner(words).align(hypotheses)]
+    return [
+        passage if passage and is_close(hypothesis, passage, language) else None
+        for hypothesis, passage in zip(hypotheses, passages, strict=True)
+    ]
 
 
 def test_alignment_skips_unread_lines_and_corrects_misrecognized_words():
@@ -59,6 +69,111 @@ def test_alignment_of_text_without_spaces():
     ]
 
 
+def test_work_for_a_clip_does_not_grow_with_the_book(monkeypatch):
+    vocabulary = " ".join(SENTENCES).lower().replace(".", "").replace(",", "").split()
+    vocabulary = [word for word in vocabulary if word.isalpha()]
+    compute_cost = Aligner._compute_cost
+    calls = []
+    monkeypatch.setattr(
+        Aligner, "_compute_cost", lambda *arguments: calls.append(1) or compute_cost(*arguments)
+    )
+    counts = []
+    for length in (100, 5000):
+        generator = random.Random(0)
+        book = [" ".join(generator.choices(vocabulary, k=10)) + "." for _ in range(length)]
+        read = generator.choices(book, k=20)
+        calls.clear()
+        assert align(*read, text=" ".join(book)) == read
+        counts.append(len(calls))
+    assert counts[1] < 2 * counts[0]
+
+
+def compare(heard, text, said=None, language="en"):
+    """Return the misreading that is found. Whisper's scores favor `said`, by default the text."""
+    return find_misreading(
+        heard, text, language, lambda texts, _: score_against(said or text, texts)
+    )
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("1884", "eighteen eighty-four"),
+        ("1884", "one thousand eight hundred and eighty-four"),
+        ("1905", "nineteen oh five"),
+        ("2012", "two thousand and twelve"),
+        ("1,500", "fifteen hundred"),
+        ("one thousand five hundred", "fifteen hundred"),
+        ("100", "a hundred"),
+        ("120,000", "a hundred and twenty thousand"),
+        ("$15", "fifteen dollars"),
+        ("$5 million", "5 million dollars"),
+        ("2.5 million", "two point five million"),
+        ("15%", "15 per cent"),
+        ("3:30", "three thirty"),
+        ("3.30", "3:30"),
+        ("1.05", "one point oh five"),
+        ("May 21", "May 21st"),
+        ("Henry VIII", "Henry the 8th"),
+        ("the 1880s", "the eighteen eighties"),
+        ("101", "one oh one"),
+    ],
+)
+def test_numbers_agree_however_they_are_written(first, second):
+    for heard, text in ((first, second), (second, first)):
+        heard, text = (f"It was {number} at last." for number in (heard, text))
+        assert compare(heard, text, said=heard) is None
+
+
+@pytest.mark.parametrize(
+    ("heard", "text", "language"),
+    [
+        ("1984", "1884", "en"),
+        ("fifty", "15", "en"),
+        ("$50", "15 dollars", "en"),
+        ("60", "sixteen", "en"),
+        ("1,500", "15,000", "en"),
+        ("1.5", "15", "en"),
+        ("twenty-one", "twenty-two", "en"),
+        ("4th", "5th", "en"),
+        ("can't", "can", "en"),
+        ("not", "now", "en"),
+        ("1984", "1884", "de"),
+    ],
+)
+def test_other_number_or_negation_is_rejected_even_if_whisper_is_unsure(heard, text, language):
+    sentences = [f"So we {words} go to the old town." for words in (heard, text)]
+    assert compare(*sentences, language=language) == (
+        f"its words do not match the text: heard '{heard}' for '{text}'"
+    )
+
+
+@pytest.mark.parametrize(
+    ("heard", "text", "difference"),
+    [
+        ("We recognize it.", "We recognizing it.", "heard 'recognize' for 'recognizing'"),
+        ("She walked to town.", "He walked to town.", "heard 'She' for 'He'"),
+        ("It is so very cold.", "It is very cold.", "heard an extra 'so'"),
+        ("It is very cold.", "It is so very cold.", "did not hear 'so'"),
+        ("I went two town.", "I went to town.", "heard 'two' for 'to'"),
+    ],
+)
+def test_scores_tell_a_small_misreading_from_an_error_of_whisper(heard, text, difference):
+    assert compare(heard, text, said=heard).endswith(difference)
+    assert compare(heard, text, said=text) is None
+
+
+def test_added_word_is_found_beside_a_misspelled_name():
+    heard, text = "Ask Laurie or me about the mail.", "Ask Lorry me about the mail."
+    assert compare(heard, text, said="Ask Lorry or me about the mail.")
+
+
+def test_scores_decide_about_a_spelled_number_in_another_language():
+    heard, text = "Es kostet 15 Euro.", "Es kostet fünfzehn Euro."
+    assert compare(heard, text, said=text, language="de") is None
+    assert compare(heard, text, said=heard, language="de")
+
+
 @settings(derandomize=True, max_examples=50, deadline=None)
 @given(st.lists(st.tuples(st.floats(0.2, 2), st.floats(0.1, 15)), max_size=30))
 def test_clips_contain_all_speech_and_end_in_pauses(lengths):
@@ -76,6 +191,45 @@ def test_read_spans_returns_the_exact_samples():
     spans = [(0.5, 1), (1, 30), (60, 61)]
     for (start, end), sound in zip(spans, read_spans(path, spans), strict=True):
         assert np.array_equal(sound.samples, samples[round(start * 20_000) : end * 20_000])
+
+
+def test_span_reader_reads_in_any_order():
+    samples = np.tile(speech(), 5)
+    paths = {sign: write(Path(f"{sign}.wav"), sign * samples, 20_000) for sign in (1, -1)}
+    with closing(SpanReader()) as reader:
+        for sign, start, end in [(1, 1, 9), (1, 1, 2), (1, 5, 6), (1, 0, 1), (-1, 0, 1), (1, 2, 3)]:
+            sound = reader.read(paths[sign], (start, end))
+            assert np.array_equal(sound.samples, sign * samples[start * 20_000 : end * 20_000])
+
+
+@pytest.mark.parametrize("separator", ["\n\n", "\n"])
+@pytest.mark.parametrize(
+    ("cues", "lines"),
+    [
+        (["Ann: Hello.", "Bob: Good day."], ["Hello.", "Good day."]),
+        (
+            ["Dr. Lee: Sit.", "Now.", "And", "wait.", "Dr. Lee: So."],
+            ["Sit.", "Now.", "And", "wait.", "So."],
+        ),
+        (["SPEAKER_00: Hello.", "[SPEAKER_01]: Bye."], ["Hello.", "Bye."]),
+        (["- ANN: Hello.\n- Bye.", ">> Yes."], ["Hello.", "Bye.", "Yes."]),
+        (["Well (laughs) no.", "(a door slams in the hall)"], ["Well no."]),
+        (["He left (as we all knew he would)."], ["He left (as we all knew he would)."]),
+        (["WE NEED ONE THING: TIME."], ["WE NEED ONE THING: TIME."]),
+        (["He said: go.", "He said: stay."], ["He said: go.", "He said: stay."]),
+        (["Remember: smile.", "At 10:30."], ["Remember:", "smile.", "At 10:30."]),
+        (["No.", "No."], ["No.", "No."]),
+        (["It was in", "1984", "[Music]", "2"], ["It was in", "1984", "2"]),
+        ([" \nOh", "Oh", "Oh\nno", "no", "no\nno", "no", "no\nway"], ["Oh", "no", "no", "way"]),
+    ],
+)
+def test_subtitles_give_the_spoken_words(cues, lines, separator):
+    blocks = [
+        f"{number}\n00:00:0{number},000 --> 00:00:0{number},900\n{cue}"
+        for number, cue in enumerate(cues, start=1)
+    ]
+    Path("a.srt").write_text(separator.join(blocks))
+    assert read_transcript(Path("a.srt")).split("\n") == lines
 
 
 @pytest.mark.parametrize(
