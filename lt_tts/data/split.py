@@ -29,6 +29,8 @@ from lt_tts.text.lines import read_lines
 
 _MAX_UNCUT_SECONDS = 40
 _PIECE_SECONDS = 10
+# The identity score compares a voice with this many training clips.
+_MIN_TRAINING_CLIPS = 8
 
 # An id may contain a comma or a space, so the separators that keep the longest id are tried first.
 _FIRST_COLUMN_SEPARATORS = (r"[|\t]", r"[|\t,;]", r"[|,;\s]")
@@ -77,8 +79,8 @@ def split_clips(
         test_ids: The ids of the test clips.
         cut_at_rate: If it is set, long clips are first cut into pieces. This is their sample rate.
         validation_ids: The ids of the validation clips. They override `validation_size`.
-        min_validation_size: The default `validation_size` is raised to this many clips, but to no
-            more than a quarter of them.
+        min_validation_size: The default `validation_size` is raised to this many clips, as far as
+            that leaves two thirds of the clips, and at least eight, to train on.
     """
     if cut_at_rate and any(clip.length > _MAX_UNCUT_SECONDS * cut_at_rate for clip in clips):
         source_ids = {}
@@ -132,7 +134,8 @@ def _cut_clip(clip: Clip, sample_rate: int) -> Iterator[Clip]:
 
 def _resolve_validation_size(size: int | float | None, available: int, minimum: int) -> int:
     if size is None:
-        size = max(1, round(available / 20), min(minimum, available // 4))
+        spare = min(available // 3, available - _MIN_TRAINING_CLIPS)
+        size = max(1, round(available / 20), min(minimum, spare))
         # The upper limit keeps validation fast.
         return min(size, 100, available - 1)
     if isinstance(size, float) and 0 < size < 1:

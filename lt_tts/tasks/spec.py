@@ -29,6 +29,9 @@ from lt_tts.tasks.initial_weights import load_extra_layers, load_initial_weights
 
 ModelSettings = TypeVar("ModelSettings", bound=Settings)
 
+#: `lt-tts evaluate` needs this many utterances to say how a clone differs from its base.
+MIN_CLONE_VALIDATION_SIZE = 5
+
 # The specs that several model families share. A family adds its own with `register_task`.
 _SHARED_SPECS = {
     "acoustic": "lt_tts.tasks.acoustic.setup.set_up",
@@ -99,8 +102,10 @@ class TaskRequest:
         config = self.data_config or parse_data_config(self.data)
         if any(self.data.get(key) for key in DATASET_KEYS):
             config = parse_data_config(convert_datasets_to_corpus(self.data, self.seed))
-        if self.is_clone and config.speaker_folders is None and len(config.corpus_paths) > 1:
-            config = replace(config, speaker_folders=False)  # They are sittings of one person.
+        if self.is_clone:
+            config = replace(config, _min_validation_size=MIN_CLONE_VALIDATION_SIZE)
+            if config.speaker_folders is None and len(config.corpus_paths) > 1:
+                config = replace(config, speaker_folders=False)  # They are one person's sittings.
         return config.for_resumed_run(self.resumed)
 
     @property

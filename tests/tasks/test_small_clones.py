@@ -28,9 +28,7 @@ def record_sittings():
 def test_evaluate_repeats_the_scores_of_a_clone_from_two_sittings(vits):
     record_sittings()
     scores = "scores.names=[identity,pace]"
-    adapt(
-        "data.path=[me,more]", f"init_from={vits}", "run_dir=run", scores, "data.validation_size=5"
-    )
+    adapt("data.path=[me,more]", f"init_from={vits}", "run_dir=run", scores)
     shutil.copy("me/u0.txt", "me/later.txt")
     shutil.copy("all/wavs/u0.wav", "me/later.wav")
     with Path("me/later.wav").open("r+b") as file:
@@ -43,6 +41,20 @@ def test_evaluate_repeats_the_scores_of_a_clone_from_two_sittings(vits):
     assert [base["name"] for base in report["bases"]] == [str(vits)]
     for name in ("identity", "pace"):
         assert model["scores"][name] == pytest.approx(metric("run", f"val/{name}")[4], abs=1e-3)
+
+
+def test_a_run_from_before_the_larger_validation_split_keeps_its_own(vits, monkeypatch):
+    tone_corpus(Path("me"), 12, ("me",))
+    options = ("data.path=me", f"init_from={vits}")
+    with monkeypatch.context() as patch:
+        patch.setattr("lt_tts.tasks.spec.MIN_CLONE_VALIDATION_SIZE", 1)
+        adapt(*options, "run_dir=old")
+    adapt(*options, "run_dir=new")
+    for steps in (5, 6):
+        for folder, sizes in (("old", "11 training, 1 val"), ("new", "8 training, 4 val")):
+            out = adapt(*options, f"run_dir={folder}", f"trainer.max_steps={steps}").out
+            assert sizes in out
+            assert f"Resuming from step {steps - 1}" in out
 
 
 def test_refusal_of_several_speakers_says_how_to_merge_them(vits):

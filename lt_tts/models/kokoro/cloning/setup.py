@@ -29,7 +29,7 @@ from lt_tts.models.kokoro.phonemes import resolve_language
 from lt_tts.models.kokoro.voices import native_language
 from lt_tts.runtime import keep_freed_memory
 from lt_tts.tasks.initial_weights import load_initial_weights
-from lt_tts.tasks.spec import TaskRequest, TaskSetup
+from lt_tts.tasks.spec import MIN_CLONE_VALIDATION_SIZE, TaskRequest, TaskSetup
 from lt_tts.tasks.speech_scores import SpeechScores
 
 # The speaker's pitch, noise and bandwidth are measured on this many recordings.
@@ -169,7 +169,8 @@ def _align(
         )
     validation: Sequence[Line] = corpus.validation
     if request.corpus.validation_size is None and request.corpus.validation_ids is None:
-        validation = take_first_seconds(validation, _MAX_VALIDATION_SECONDS, SAMPLE_RATE)
+        count = len(take_first_seconds(validation, _MAX_VALIDATION_SECONDS, SAMPLE_RATE))
+        validation = validation[: max(count, MIN_CLONE_VALIDATION_SIZE)]
     source_rate = measure_source_rate(line.clip.utterance for line in train[:_MEASURED_CLIPS])
     band = round(_USABLE_BAND * min(source_rate, SAMPLE_RATE))
 
