@@ -3,3 +3,6 @@
 # It needs the `clone` extra. Add model=vits_finetune to train the whole voice. See docs/vits.md.
 defaults:
   - override /model: vits_adapt
+
+data:
+  leave_out_faults: [noise, echo, clipping, music, speaker] # [] uses every clip.

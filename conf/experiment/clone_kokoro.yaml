@@ -5,6 +5,9 @@ defaults:
   - override /model: kokoro
   - override /callbacks: early_stopping
 
+data:
+  leave_out_faults: [noise, echo, clipping, music, speaker] # [] uses every clip.
+
 callbacks:
   early_stopping:
     patience: 3

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import math
 import os
 import sys
 import textwrap
@@ -15,20 +16,25 @@ from lt_tts.audio.mel_config import default_rate
 from lt_tts.audio.scanning import Scan, scan
 from lt_tts.cli.main import COMMANDS, user_path
 from lt_tts.data import checks
+from lt_tts.data.cache.audio import default_cache_folder
 from lt_tts.data.readers import read_corpus
-from lt_tts.data.utterance import Corpus
+from lt_tts.data.sound_report import HOW_TO_ACCEPT, SoundReport, choose_sample, inspect_sound
+from lt_tts.data.utterance import Corpus, Problem
 from lt_tts.errors import UserError, format_list, require_number
+from lt_tts.quality import ACCEPTED_FILE, HARMFUL_KINDS
 from lt_tts.terminal import progress
 
 # A voice does not learn a symbol that occurs fewer times than this.
 _MIN_SYMBOL_COUNT = 5
 _MAX_SYMBOLS_SHOWN = 300
+_DEFAULT_QUALITY_HOURS = 2
 
 
 def run(arguments: Sequence[str]) -> int:
     """Check a corpus. Return the exit status, which is 1 if any utterance is left out."""
     options = _parse_arguments(arguments)
     require_number("--max-seconds", options.max_seconds, 0.1)
+    require_number("--quality-hours", options.quality_hours)
     corpus = read_corpus(
         *options.paths, columns=options.columns, speaker_folders=options.speaker_folders
     )
@@ -41,6 +47,21 @@ def run(arguments: Sequence[str]) -> int:
     keep = checks.check_utterances(corpus, scans, rate, max_seconds, report_all_upsampling=True)
     scans = list(compress(scans, keep))
 
+    lengths = [result.seconds for result in scans]
+    sample = choose_sample(corpus.utterances, lengths, 3600 * options.quality_hours)
+    # A vocoder gains from having many voices.
+    sound = inspect_sound(
+        sample, options.paths, default_cache_folder(), compare_speakers=not options.audio_only
+    )
+    gaps = sound.describe_gaps()
+    if len(sample) < len(scans):
+        gaps.insert(
+            0,
+            f"the sound of {len(scans) - len(sample)} utterances. To measure all, add "
+            f"--quality-hours {math.ceil(sum(lengths) / 3600)}.",
+        )
+    corpus.problems = sound.drop_superseded(corpus.problems)
+
     advice = ""
     if scans and not has_text and not options.audio_only:
         advice = (
@@ -51,9 +72,9 @@ def run(arguments: Sequence[str]) -> int:
         advice = f"A vocoder needs no text, and can use {len(keep)}; see --audio-only."
 
     if options.json:
-        _print(json.dumps(_build_json_report(corpus, scans)))
+        _print(json.dumps(_build_json_report(corpus, scans, sound, gaps)))
     elif scans or corpus.problems:
-        lines = _format_summary(corpus, scans) + _format_problems(corpus)
+        lines = _format_summary(corpus, scans, sound) + _format_problems(corpus, sound, gaps)
         if advice:
             lines.append(advice)
         _print("\n".join(lines))
@@ -89,6 +110,14 @@ def _parse_arguments(arguments: Sequence[str]) -> argparse.Namespace:
         default=checks.DEFAULT_MAX_SECONDS,
         help="the longest clip for a model that uses text (default: %(default)s)",
     )
+    parser.add_argument(
+        "--quality-hours",
+        type=float,
+        default=_DEFAULT_QUALITY_HOURS,
+        metavar="HOURS",
+        help="how much of a large corpus to check for noise, echo, music and other speakers "
+        "(default: %(default)s)",
+    )
     return parser.parse_intermixed_args(arguments)
 
 
@@ -119,16 +148,36 @@ def _print(text: str) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def _build_json_report(corpus: Corpus, scans: Sequence[Scan]) -> dict[str, list]:
-    utterances = [
-        {"id": item.id, "speaker": item.speaker, "text": item.text, "seconds": result.seconds}
-        for item, result in zip(corpus.utterances, scans, strict=True)
-    ]
-    problems = [asdict(problem) for problem in checks.sort_problems(corpus.problems)]
-    return {"utterances": utterances, "problems": problems}
+def _build_json_report(
+    corpus: Corpus, scans: Sequence[Scan], sound: SoundReport, gaps: list[str]
+) -> dict[str, list]:
+    utterances = []
+    for item, result in zip(corpus.utterances, scans, strict=True):
+        measured = sound.measurements.get(item)
+        utterances.append(
+            {
+                "id": item.id,
+                "speaker": item.speaker,
+                "text": item.text,
+                "seconds": result.seconds,
+                "measurements": measured.to_dict() if measured else None,
+                "faults": [asdict(fault) for fault in sound.faults.get(item, [])],
+                "is_accepted": item in sound.accepted,
+            }
+        )
+    harmful, warnings = _list_sound_problems(sound)
+    problems = checks.sort_problems([*corpus.problems, *harmful, *warnings])
+    return {"utterances": utterances, "problems": list(map(asdict, problems)), "not_checked": gaps}
 
 
-def _format_summary(corpus: Corpus, scans: Sequence[Scan]) -> list[str]:
+def _list_sound_problems(sound: SoundReport) -> tuple[list[Problem], list[Problem]]:
+    """Return the problems of the clips that a clone leaves out, and those of the other clips."""
+    harmful = sound.find_harmful(HARMFUL_KINDS)
+    others = [item for item in sound.faults if item not in harmful]
+    return sound.list_problems(harmful), sound.list_problems(others) + sound.find_mixed_speakers()
+
+
+def _format_summary(corpus: Corpus, scans: Sequence[Scan], sound: SoundReport) -> list[str]:
     lines = [f"{corpus.name} ({corpus.layout})"]
     if not scans:
         return lines
@@ -143,6 +192,8 @@ def _format_summary(corpus: Corpus, scans: Sequence[Scan]) -> list[str]:
         "Rates": ", ".join(f"{rate} Hz ({count})" for rate, count in rates),
         "Speakers": _format_speakers(corpus, lengths),
     }
+
+    entries |= _format_measurements(sound)
 
     symbol_counts: Counter[str] = Counter()
     for utterance in corpus.utterances:
@@ -174,16 +225,42 @@ def _format_speakers(corpus: Corpus, lengths: Sequence[float]) -> str:
     return f"{len(totals)}: {format_list(descriptions)}"
 
 
-def _format_problems(corpus: Corpus) -> list[str]:
-    if not corpus.problems:
-        return ["No problems."]
+def _format_measurements(sound: SoundReport) -> dict[str, str]:
+    """Return the range and the median of the main measurements, by title."""
+    entries = {}
+    for title, name, number_format, unit in (
+        ("Noise", "snr_db", ".0f", "dB below the speech"),
+        ("Echo", "echo_seconds", ".2f", "seconds"),
+        ("Level", "loudness", ".0f", "LUFS"),
+    ):
+        values = [getattr(clip, name) for clip in sound.measurements.values()]
+        values = [value for value in values if value is not None]
+        if values:
+            low, high, usual = (format(pick(values), number_format) for pick in (min, max, median))
+            entries[title] = f"{low} to {high} {unit}, median {usual}"
+    if sound.accepted:
+        entries["Accepted"] = f"{len(sound.accepted)} utterances, in {ACCEPTED_FILE}"
+    return entries
+
+
+def _format_problems(corpus: Corpus, sound: SoundReport, gaps: Sequence[str]) -> list[str]:
+    harmful, warnings = _list_sound_problems(sound)
+    groups = {
+        "Usable, despite problems": [item for item in corpus.problems if not item.left_out],
+        "Left out of a clone": harmful,
+        "Left out": [item for item in corpus.problems if item.left_out],
+    }
+    groups["Usable, despite problems"] += warnings
     lines = []
-    for left_out, heading in ((False, "Usable, despite problems"), (True, "Left out")):
-        group = [problem for problem in corpus.problems if problem.left_out == left_out]
+    for heading, group in groups.items():
         if group:
             lines.append(f"\n{heading} ({len(group)}):")
             lines += [f"  {problem}" for problem in checks.sort_problems(group)]
-    return lines
+        if group is harmful and harmful:
+            lines.append(f"Other recipes use these. For a clone to use one, {HOW_TO_ACCEPT}.")
+    if not lines:
+        lines.append("No problems in what was checked." if gaps else "No problems.")
+    return [f"Not checked: {gap}" for gap in gaps] + lines
 
 
 def _format_duration(seconds: float) -> str:

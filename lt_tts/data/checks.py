@@ -20,6 +20,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 DEFAULT_MAX_SECONDS = 30
+#: The words that mark the warning about clipping, which `lt_tts.quality` can measure better.
+AT_FULL_SCALE = "are at full scale"
 
 _MAX_TEXT_LENGTH = 5000
 _MAX_FILES_PER_WARNING = 5
@@ -255,7 +257,7 @@ def _find_audio_warnings(
 ) -> Iterator[str]:
     if scan.clipped > _MAX_CLIPPED_FRACTION:
         yield (
-            f"is clipped: {scan.clipped:.1%} of its samples are at full scale. A model learns the "
+            f"is clipped: {scan.clipped:.1%} of its samples {AT_FULL_SCALE}. A model learns the "
             "distortion, so record it again or remove it."
         )
     original_rate = scan.upsampled_from

@@ -90,6 +90,9 @@ class DataConfig:
     validation_ids: Text | None = None
     validation_size: NonNegativeInt | _Share | None = None
     max_left_out: Annotated[Number, Field(ge=0, le=1)] = 0.1
+    leave_out_faults: list[Literal["noise", "echo", "clipping", "music", "speaker"]] = field(
+        default_factory=list
+    )
     batch_size: PositiveInt = 16
     validation_batch_size: PositiveInt = 16
     segment_length: PositiveInt = 8192

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import compress
 from typing import Any, Protocol
 
@@ -30,6 +30,7 @@ from lt_tts.data.checks import (
     sort_problems,
 )
 from lt_tts.data.config import DataConfig
+from lt_tts.data.leaving_out import LEFT_OUT_KEY, choose_clips_to_leave_out
 from lt_tts.data.readers import read_corpus
 from lt_tts.data.split import (
     Split,
@@ -71,11 +72,13 @@ class Recordings:
         audio: The cached samples of every clip.
         split: The training, validation and test clips.
         mel: The mel settings, whose sample rate is that of `audio`.
+        left_out: The checksum of each clip that `data.leave_out_faults` excluded, by its id.
     """
 
     audio: CachedAudio
     split: Split
     mel: MelConfig
+    left_out: Mapping[str, int] = field(default_factory=dict)
 
     @classmethod
     def prepare(
@@ -128,6 +131,12 @@ class Recordings:
             clips = _drop_clips(corpus, clips, utterance_filter.find_errors(corpus, clips, audio))
             require_enough_utterances(corpus, config.max_left_out)
 
+        left_out = choose_clips_to_leave_out(config, corpus, clips, test_ids, validation_ids)
+        if left_out:
+            keep = [left_out.get(clip.utterance.id) != clip.checksum for clip in clips]
+            corpus.utterances = list(compress(corpus.utterances, keep))
+            clips = clips.take(keep)
+
         cut_at_rate = None if needs_text else rate
         split = _choose_split(config, corpus, clips, test_ids, validation_ids, cut_at_rate)
         warn_about_leaked_copies(split)
@@ -145,11 +154,11 @@ class Recordings:
             if file_rate != rate:
                 log.info("%d of the files are resampled from %d Hz.", count, file_rate)
         _log_problems(corpus.problems)
-        return cls(audio, split, mel)
+        return cls(audio, split, mel, left_out)
 
     def identity(
         self, label: Callable[[Utterance], object] | None = None
-    ) -> dict[str, dict[str, int | str]]:
+    ) -> dict[str, dict[str, Any]]:
         """Return the size and fingerprints of each split, which a checkpoint stores.
 
         The result depends on the recordings and their ids, but not on where the files are.
@@ -157,12 +166,14 @@ class Recordings:
         Args:
             label: Returns the labels of an utterance, which then get a fingerprint too.
         """
-        identity: dict[str, dict[str, int | str]] = {}
+        identity: dict[str, dict[str, Any]] = {}
         for name, clips in vars(self.split).items():
             identity[name] = {"utterances": len(clips), "fingerprint": fingerprint(clips)}
             if label:
                 labels = (label(clip.utterance) for clip in clips)
                 identity[name]["transcripts"] = digest_iterable(labels)
+        if self.left_out:
+            identity["train"][LEFT_OUT_KEY] = dict(self.left_out)
         return identity
 
     def checksums(self) -> dict[str, torch.Tensor]:
@@ -171,6 +182,9 @@ class Recordings:
         for name, clips in vars(self.split).items():
             distinct = np.unique(np.fromiter((clip.checksum for clip in clips), np.uint64))
             checksums[name] = torch.from_numpy(distinct.view(np.int64))
+        if self.left_out:
+            distinct = np.unique(np.fromiter(self.left_out.values(), np.uint64))
+            checksums[LEFT_OUT_KEY] = torch.from_numpy(distinct.view(np.int64))
         return checksums
 
     def mel_statistics(self) -> MelStatistics:

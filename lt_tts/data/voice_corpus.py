@@ -130,7 +130,7 @@ class VoiceCorpus:
             command += ["--speaker", self.speakers[0]]
         return command
 
-    def identity(self) -> dict[str, dict[str, int | str]]:
+    def identity(self) -> dict[str, dict[str, Any]]:
         """Return the fingerprints of each split's audio, texts and speakers, for a checkpoint."""
         return self.recordings.identity(lambda utterance: (utterance.text, utterance.speaker))
 

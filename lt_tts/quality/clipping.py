@@ -15,10 +15,31 @@ _MIN_PILE_RATIO = 3
 # This many more rule out chance, and the few samples at the peak of normalized audio.
 _MIN_EXCESS_SAMPLES = 12
 
+# After lossy encoding, a pile shows only as a large share of samples within this ratio of the peak.
+_NEAR_PEAK_RATIO = 1.17
+_PEAK_PERCENTILE = 99.9
+# A sentence has under 2% of its samples there, and a pure tone 35%.
+_BLURRED_PILE_SHARES = (0.03, 0.3)
 
-def estimate_clipping(samples: np.ndarray) -> float:
-    """Return the fraction of the samples that are clipped."""
-    return (_count_piled_up(samples) + _count_piled_up(-samples)) / len(samples)
+
+def estimate_clipping(samples: np.ndarray, is_sentence: bool) -> float:
+    """Return the fraction of the samples that are clipped.
+
+    Args:
+        samples: The waveform, of shape (samples,).
+        is_sentence: Whether it is long enough to vary in level. A single vowel has many crests of
+            one height, which look like a blurred pile.
+    """
+    piled_up = (_count_piled_up(samples) + _count_piled_up(-samples)) / len(samples)
+    if not is_sentence:
+        return piled_up
+    amplitudes = np.abs(samples - samples.mean())
+    near_peak = np.mean(amplitudes > np.percentile(amplitudes, _PEAK_PERCENTILE) / _NEAR_PEAK_RATIO)
+    fewest, most = _BLURRED_PILE_SHARES
+    # A pile that was found whole gives the more exact figure.
+    if fewest < near_peak < most and piled_up < near_peak / 3:
+        return float(near_peak)
+    return piled_up
 
 
 def _count_piled_up(samples: np.ndarray) -> int:

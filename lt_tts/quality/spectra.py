@@ -13,7 +13,21 @@ _MIN_POWER = 1e-14
 def compute_powers(samples: np.ndarray, window: int, hop: int) -> np.ndarray:
     """Return the power spectrogram, (frames, window // 2 + 1), of at least `window` samples."""
     frames = sliding_window_view(samples, window)[::hop]
-    return np.abs(np.fft.rfft(frames * np.hanning(window).astype(np.float32))) ** 2 + _MIN_POWER
+    spectra = np.fft.rfft(frames * np.hanning(window).astype(np.float32))
+    return spectra.real**2 + spectra.imag**2 + _MIN_POWER
+
+
+def measure_speech_power(powers: np.ndarray) -> float:
+    """Return the mean power of the frames of a spectrogram, (frames, bins), that are not pauses."""
+    totals = powers.sum(axis=1)
+    return float(totals[totals > totals.mean() / 10].mean())
+
+
+def build_triangular_filters(edges: np.ndarray, window: int) -> np.ndarray:
+    """Return filters, (window // 2 + 1, len(edges) - 2), that peak at the inner `edges`, in Hz."""
+    frequencies = np.fft.rfftfreq(window, 1 / RATE)
+    filters = [np.interp(frequencies, corners, (0, 1, 0)) for corners in sliding_window_view(edges, 3)]
+    return np.array(filters, np.float32).T
 
 
 def smooth(values: np.ndarray, frames: int) -> np.ndarray:
