@@ -12,9 +12,9 @@ validation_ids: null # The same kind of file for validation. It replaces validat
 # A count or a share. null is one utterance in twenty, at least 1 and at most 100.
 validation_size: null
 max_left_out: 0.1 # The run is refused if a larger share of the corpus is unusable.
-# Leave out the clips that have these faults: any of noise, echo, clipping, music and speaker. See
-# docs/quality.md.
-leave_out_faults: []
+# Leave out the clips that have these faults, as in [noise,echo,clipping,music,speaker]. null
+# measures nothing. See docs/quality.md.
+leave_out_faults: null
 validation_batch_size: ${oc.select:.batch_size,16}
 max_evaluation_seconds: 20 # Scores and samples use only this much of a longer recording.
 num_workers: null # For each device. null is 0 on a CPU, and 2 otherwise.

@@ -35,6 +35,7 @@ _FRAMING_KEYS = ("n_fft", "hop_length", "win_length")
 _Seconds = Annotated[Number, Field(ge=0.1)]
 _TrimLevel = Annotated[Number, Field(ge=10, le=120)]
 _Loudness = Annotated[Number, Field(ge=-70, le=-5)]
+_HarmfulKind = Literal["noise", "echo", "clipping", "music", "speaker"]
 _Share = Annotated[float, Field(gt=0, lt=1, description="a share below 1")]
 
 
@@ -90,9 +91,7 @@ class DataConfig:
     validation_ids: Text | None = None
     validation_size: NonNegativeInt | _Share | None = None
     max_left_out: Annotated[Number, Field(ge=0, le=1)] = 0.1
-    leave_out_faults: list[Literal["noise", "echo", "clipping", "music", "speaker"]] = field(
-        default_factory=list
-    )
+    leave_out_faults: list[_HarmfulKind] | None = None
     batch_size: PositiveInt = 16
     validation_batch_size: PositiveInt = 16
     segment_length: PositiveInt = 8192

@@ -45,7 +45,11 @@ def choose_clips_to_leave_out(
     if config._resumed_split is not None:
         left_out = config._resumed_split.get("train", {}).get(LEFT_OUT_KEY, {})
         if left_out:
-            log.info("As at its start, the run leaves out these clips: %s.", format_list(left_out))
+            log.info(
+                "The run still leaves out the clips that it left out at its start: %s. To choose "
+                "again, start over with retrain=true.",
+                format_list(left_out),
+            )
         return dict(left_out)
     if not config.leave_out_faults:
         return {}
@@ -53,8 +57,12 @@ def choose_clips_to_leave_out(
     report = inspect_sound(corpus.utterances, config.corpus_paths, config.cache_path)
     for gap in report.describe_gaps():
         log.info("Not checked: %s", gap)
-    held_out = validation_ids | (test_ids or detect_test_ids(config.corpus_paths, corpus.utterances))
-    harmful = {item for item in report.find_harmful(config.leave_out_faults) if item.id not in held_out}
+    held_out = validation_ids | (
+        test_ids or detect_test_ids(config.corpus_paths, corpus.utterances)
+    )
+    harmful = {
+        item for item in report.find_harmful(config.leave_out_faults) if item.id not in held_out
+    }
     available = sum(utterance.id not in held_out for utterance in corpus.utterances)
     _require_enough(config, report, harmful, available, corpus.name)
 
@@ -78,7 +86,9 @@ def _require_enough(
         counts.update(fault.kind for fault in report.faults[utterance] if fault.is_harmful)
 
     # The advice tolerates the most common faults, until few enough clips are left out.
-    kinds: list[str] = sorted(set(config.leave_out_faults), key=lambda kind: (counts[kind], kind))
+    kinds: list[str] = sorted(
+        set(config.leave_out_faults or ()), key=lambda kind: (counts[kind], kind)
+    )
     while len(report.find_harmful(kinds).intersection(harmful)) > _MAX_SHARE * total:
         kinds.pop()
     advice = f"train on them anyway with 'data.leave_out_faults=[{','.join(sorted(kinds))}]'"

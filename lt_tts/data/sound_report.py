@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from lt_tts.audio.files import Sound, open_audio
-from lt_tts.audio.scanning import scan
+from lt_tts.audio.scanning import read_span
 from lt_tts.data.checks import AT_FULL_SCALE, map_audio_files
 from lt_tts.data.readers.finder import normalize_path
 from lt_tts.data.utterance import Problem, Utterance
@@ -44,7 +44,7 @@ class SoundReport:
     unreadable: int = 0
 
     def find_harmful(self, kinds: Collection[str]) -> set[Utterance]:
-        """Return the utterances that have a harmful fault of one of `kinds`, and are not accepted."""
+        """Return the utterances with a harmful fault of one of `kinds` that is not accepted."""
         harmful = set()
         for utterance, faults in self.faults.items():
             if any(fault.is_harmful and fault.kind in kinds for fault in faults):
@@ -75,7 +75,7 @@ class SoundReport:
         return problems
 
     def drop_superseded(self, problems: Iterable[Problem]) -> list[Problem]:
-        """Drop the warnings of samples at full scale, for the clips that have a fault of clipping."""
+        """Drop the warnings of samples at full scale, for clips that have a fault of clipping."""
         clipped = set()
         for utterance, faults in self.faults.items():
             if any(fault.kind == "clipping" for fault in faults):
@@ -112,7 +112,7 @@ class SoundReport:
             gaps.append(f"the sound of {long} recordings after their first {MAX_SECONDS} seconds.")
         if alone:
             gaps.append(
-                f"other speakers in {alone} utterances, since that takes {MIN_CLIPS} of one speaker."
+                f"other speakers in {alone} utterances, which takes {MIN_CLIPS} of one speaker."
             )
         if max(sizes, default=0) >= MIN_CLIPS and not any(clip.embedding for clip in clips):
             gaps.append(
@@ -186,20 +186,14 @@ def _hash(name: str) -> bytes:
 
 
 def _read_start(utterance: Utterance) -> Sound:
-    """Read at least the part of an utterance that is measured, without holding all of a long one."""
-    blocks: list[np.ndarray] = []
-    with open_audio(utterance.audio) as file:
-        rate = file.samplerate
-    remaining = MAX_SECONDS * rate
-
-    def keep_start(block: np.ndarray) -> None:
-        nonlocal remaining
-        if remaining > 0:
-            blocks.append(block)
-            remaining -= len(block)
-
-    scan(utterance.audio, utterance.span, write=keep_start)
-    return Sound(np.concatenate(blocks), rate)
+    """Read the part of an utterance that is measured, which is all of it unless it is long."""
+    start, end = utterance.span or (0.0, None)
+    if end is None:
+        with open_audio(utterance.audio) as file:
+            end = file.seconds
+    if end > start + MAX_SECONDS:
+        return read_span(utterance.audio, (start, start + MAX_SECONDS))
+    return read_span(utterance.audio, utterance.span)
 
 
 def _find_accepted(utterances: Sequence[Utterance], corpus_paths: Sequence[Path]) -> set[Utterance]:

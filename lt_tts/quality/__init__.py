@@ -5,4 +5,12 @@ from lt_tts.quality.faults import HARMFUL_KINDS, Fault, find_faults
 from lt_tts.quality.measurements import Measurements
 from lt_tts.quality.meter import Meter
 
-__all__ = ["ACCEPTED_FILE", "HARMFUL_KINDS", "Fault", "Measurements", "Meter", "find_faults", "read_accepted"]
+__all__ = [
+    "ACCEPTED_FILE",
+    "HARMFUL_KINDS",
+    "Fault",
+    "Measurements",
+    "Meter",
+    "find_faults",
+    "read_accepted",
+]

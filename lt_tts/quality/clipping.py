@@ -4,6 +4,8 @@ The larger an amplitude is, the rarer it is in speech. Clipping instead piles sa
 amplitude. A change of level moves the pile, and an encoder or a resampler widens it.
 """
 
+import math
+
 import numpy as np
 
 _BINS = 200
@@ -14,6 +16,8 @@ _LOWEST_PILE_BIN = 110
 _MIN_PILE_RATIO = 3
 # This many more rule out chance, and the few samples at the peak of normalized audio.
 _MIN_EXCESS_SAMPLES = 12
+# With fewer distinct amplitudes in the upper half of the range, every one of them is a pile.
+_MIN_OCCUPIED_BINS = 16
 
 # After lossy encoding, a pile shows only as a large share of samples within this ratio of the peak.
 _NEAR_PEAK_RATIO = 1.17
@@ -51,7 +55,11 @@ def _count_piled_up(samples: np.ndarray) -> int:
     counts = np.bincount(bins, minlength=_BINS + max(_PILE_WIDTHS))
     at_least = np.cumsum(counts[::-1])[::-1]
     starts = np.arange(_LOWEST_PILE_BIN, _BINS)
-    for width in _PILE_WIDTHS:
+    # Coarse quantization, as in quiet 8-bit audio, leaves empty bins that a range has to span.
+    occupied = np.count_nonzero(counts[_BINS // 2 :])
+    if occupied < _MIN_OCCUPIED_BINS:
+        return 0
+    for width in np.maximum(_PILE_WIDTHS, math.ceil(_BINS / 2 / occupied)):
         pile = at_least[starts] - at_least[starts + width]
         below = at_least[starts - width] - at_least[starts]
         above = at_least[starts + width]

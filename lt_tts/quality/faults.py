@@ -74,7 +74,9 @@ def _find_median(values: Iterable[float | None]) -> float:
     return median([value for value in values if value is not None] or [0.0])
 
 
-def _find_own_faults(clip: Measurements, usual_snr: float, usual_loudness: float) -> Iterator[Fault]:
+def _find_own_faults(
+    clip: Measurements, usual_snr: float, usual_loudness: float
+) -> Iterator[Fault]:
     min_snr = max(_MIN_SNR_DB, min(_GOOD_SNR_DB, usual_snr - _UNUSUAL_DB))
     if clip.snr_db is not None and clip.snr_db < min_snr:
         figure = f"only {clip.snr_db:.0f} dB below" if clip.snr_db >= 1 else "as loud as"

@@ -48,7 +48,10 @@ def estimate_notes(samples: np.ndarray) -> float:
     prominence = levels - smooth(padded, _NEIGHBORHOOD_BINS).T
     floor = np.percentile(levels, _FLOOR_PERCENTILE, axis=0)
     may_start = is_peak & (levels > np.maximum(floor + _MIN_RISE_DB, _MIN_LEVEL_DB))
-    starts, bins = np.nonzero(may_start[: 1 - _NOTE_FRAMES])
+    # Comparing only the two ends rules out most peaks at little cost.
+    last = _NOTE_FRAMES - 1
+    ends_match = np.abs(hertz[last:] - hertz[:-last]) < _MAX_DRIFT_HZ
+    starts, bins = np.nonzero(may_start[:-last] & ends_match)
 
     track = (starts[:, None] + np.arange(_NOTE_FRAMES), bins[:, None])
     is_note = (

@@ -19,7 +19,7 @@ _FLOOR_PERCENTILE = 5
 # The mean power of Gaussian noise is this many times its floor.
 _FLOOR_TO_MEAN = 2.0
 
-# The bands below 670 Hz hold the voice's first harmonics, which a trimmed clip may never be without.
+# The bands below 670 Hz hold the voice's first harmonics, which may never stop in a trimmed clip.
 _PITCH_BANDS = 10
 # Steady noise stays within this ratio of its floor for this percentage of the time.
 _STEADY_RATIO = 2.0

@@ -13,7 +13,7 @@ MIN_CLIPS = 6
 # The squared distance from the main voice at which a long clip is someone else's, and the seconds
 # of speech for which that limit doubles, because the words of a short clip sway it more.
 _EMBEDDING_LIMITS = (0.385, 0.8)
-_TIMBRE_LIMITS = (0.11, 2.0)
+_TIMBRE_LIMITS = (0.115, 2.5)
 
 _MAX_CANDIDATES = 300
 _REFINEMENTS = 3

@@ -26,7 +26,9 @@ def measure_speech_power(powers: np.ndarray) -> float:
 def build_triangular_filters(edges: np.ndarray, window: int) -> np.ndarray:
     """Return filters, (window // 2 + 1, len(edges) - 2), that peak at the inner `edges`, in Hz."""
     frequencies = np.fft.rfftfreq(window, 1 / RATE)
-    filters = [np.interp(frequencies, corners, (0, 1, 0)) for corners in sliding_window_view(edges, 3)]
+    filters = [
+        np.interp(frequencies, corners, (0, 1, 0)) for corners in sliding_window_view(edges, 3)
+    ]
     return np.array(filters, np.float32).T
 
 

@@ -49,7 +49,7 @@ def read_speech_seconds(timbres: Sequence[bytes]) -> np.ndarray:
 
 
 def whiten_timbres(timbres: Sequence[bytes]) -> np.ndarray:
-    """Return a vector for each clip, (clips, cepstra), such that Euclidean distances compare them."""
+    """Return a vector for each clip, (clips, cepstra), to be compared by Euclidean distance."""
     rows = _unpack(timbres)
     covariance = np.zeros((_N_CEPSTRA, _N_CEPSTRA))
     covariance[_UPPER_TRIANGLE] = rows[:, 1 + _N_CEPSTRA :].mean(axis=0, dtype=np.float64)

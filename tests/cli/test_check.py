@@ -20,13 +20,19 @@ SENTENCE = "We left the harbour at dawn, and the wind rose steadily behind us."
 
 
 def test_exit_statuses_and_json():
-    write(Path("corpus/wavs/a.wav"), tone(200, 1.5, 8000), 8000)
+    write(Path("corpus/wavs/a.wav"), speech()[:44_100])
     listing = write_file("corpus/metadata.csv", "id|speaker|text\na|ann|Hello.\n")
     assert "No problems" in command("check", "corpus").out
 
     listing.write_text(listing.read_text() + "b|ann|Gone.\n")
     report = json.loads(command("check", "corpus", "--json", status=1).out)
-    assert report["utterances"] == [{"id": "a", "speaker": "ann", "text": "Hello.", "seconds": 1.5}]
+    [utterance] = report["utterances"]
+    assert {
+        "id": "a",
+        "speaker": "ann",
+        "text": "Hello.",
+        "seconds": 2,
+    }.items() <= utterance.items()
     assert [(item["where"], item["left_out"]) for item in report["problems"]] == [
         ("metadata.csv:3", True)
     ]
@@ -44,7 +50,7 @@ def test_summary():
     write_file(
         "metadata.csv", f"id|speaker|text\na|ann|aaaaaaaa é\nb|bob|{'b' * 45}\nc|ann|{'a' * 54}"
     )
-    assert command("check", ".").out.splitlines() == [
+    assert command("check", ".", "--quality-hours=0").out.splitlines() == [
         "metadata.csv (a list of id|speaker|text)",
         "  Usable    3 utterances, 0.01 hours (36.0 s)",
         "  Lengths   3.0 to 18.0 seconds, median 15.0",
@@ -52,7 +58,8 @@ def test_summary():
         "  Speakers  2: ann (21.0 s), bob (15.0 s)",
         "  Symbols   3: a b é",
         "  Rare      under 5 times: é",
-        "No problems.",
+        "Not checked: the sound of 3 utterances. To measure all, add --quality-hours 1.",
+        "No problems in what was checked.",
     ]
 
 
@@ -125,7 +132,7 @@ def test_every_problem_is_reported_with_its_line(expected_problems):
 def test_training_reports_the_same_problems(expected_problems):
     settings = ("data.path=corpus", "data.max_left_out=1")
     assert "Fix them, or train on the rest" in train(settings[0], status=2).err
-    report = json.loads(command("check", "corpus", "--json", status=1).out)
+    report = json.loads(command("check", "corpus", "--json", "--quality-hours=0", status=1).out)
     # The second pass uses the cache.
     for _ in range(2):
         stderr = train_voice("conv_voice", "data.mel={n_mels:40}", *settings).err
@@ -164,6 +171,5 @@ def test_check_works_in_an_ascii_locale_without_importing_torch():
         arguments = [sys.executable, "-c", script, "check", "Zoë", *options]
         result = subprocess.run(arguments, env=ascii_only, capture_output=True)
         assert (result.returncode, result.stderr) == (1, b"")
-    assert json.loads(result.stdout)["utterances"] == [
-        {"id": "café", "speaker": None, "text": "Déjà vu.", "seconds": 1}
-    ]
+    [utterance] = json.loads(result.stdout)["utterances"]
+    assert (utterance["id"], utterance["speaker"], utterance["text"]) == ("café", None, "Déjà vu.")
