@@ -65,6 +65,8 @@ def select_utterances(models: Mapping[str, ModelFile], options: DataOptions) -> 
     in_train = _find_in_split(checksums, models, "train")
     in_validation = _find_in_split(checksums, models, "validation") & ~in_train
     in_test = _find_in_split(checksums, models, "test") & ~in_train
+    # A clone leaves out the recordings that have faults, such as noise or another speaker.
+    is_faulty = _find_in_split(checksums, models, "left_out") & ~in_train
 
     if options.ids:
         ids = read_test_ids(options.ids, corpus.utterances)
@@ -77,8 +79,8 @@ def select_utterances(models: Mapping[str, ModelFile], options: DataOptions) -> 
         # The rest of a run's own corpus includes the recordings that were unfit to train on.
         selected = in_validation
         description = "the validation split"
-    elif not in_train.all():
-        selected = ~in_train
+    elif not (in_train | is_faulty).all():
+        selected = ~(in_train | is_faulty)
         description = "those not trained on" if in_train.any() else "all of them"
     else:
         raise UserError(
@@ -113,16 +115,18 @@ def select_utterances(models: Mapping[str, ModelFile], options: DataOptions) -> 
             "utterances may not be new to it. Use --ids to name those that are."
         )
     utterances = list(compress(corpus.utterances, selected))
-    return Selection(
-        corpus, utterances, _choose_references(corpus, in_train), description, warnings
-    )
+    references = _choose_references(corpus, in_train, is_faulty)
+    return Selection(corpus, utterances, references, description, warnings)
 
 
-def _choose_references(corpus: Corpus, in_train: np.ndarray) -> list[Utterance]:
+def _choose_references(
+    corpus: Corpus, in_train: np.ndarray, is_faulty: np.ndarray
+) -> list[Utterance]:
     """Return the training utterances, and all those of speakers who have none among them."""
     references = list(compress(corpus.utterances, in_train))
     trained_speakers = {utterance.speaker for utterance in references}
-    others = [item for item in corpus.utterances if item.speaker not in trained_speakers]
+    usable = compress(corpus.utterances, ~is_faulty)
+    others = [item for item in usable if item.speaker not in trained_speakers]
     return references + others
 
 
@@ -132,7 +136,7 @@ def _find_in_split(
     """Return a mask of the recordings that were in the split `split` of any of the models."""
     mask = np.zeros(len(checksums), dtype=bool)
     for model in models.values():
-        if "checksums" in model.header:
+        if split in model.header.get("checksums", {}):
             mask |= np.isin(checksums.view(np.int64), model.header["checksums"][split].numpy())
     return mask
 

@@ -1,6 +1,7 @@
 """`experiment=clone_kokoro`, on a tiny Kokoro. tests/peers runs it on the published one."""
 
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from lightning.pytorch.strategies import SingleDeviceStrategy
 from lt_tts import load
 from lt_tts.data.readers import DEMO_CORPUS, read_corpus
 from lt_tts.models.kokoro import Kokoro
+from lt_tts.models.kokoro.cloning import readings
 from lt_tts.models.kokoro.cloning.task import CloningTask
 from tests.cli.commands import TRAIN, command, load_weights, merge_overrides, metric, run
 from tests.gpu.simulated import DEVICE, SimulatedGpu
@@ -73,6 +75,21 @@ def test_clone_learns_resumes_exactly_and_exports():
 
     clone("init_from=exported", "run_dir=again", "model.optimizer.lr=0.0")
     np.testing.assert_allclose(load("again").speak("Hi."), load("whole").speak("Hi."), atol=1e-5)
+
+
+def test_retraining_reads_only_the_corrected_text_again(monkeypatch):
+    clone("run_dir=run")
+    transcript = min(Path("me").glob("*.txt"))
+    transcript.write_text(transcript.read_text().replace(" ", ", ", 1))
+    assert "retrain=true" in clone("run_dir=run", status=2).err
+
+    read_text = Mock(wraps=readings.read_text)
+    monkeypatch.setattr(readings, "read_text", read_text)
+    clone("run_dir=run", "retrain=true")
+    assert read_text.call_count == 1
+    clone("run_dir=fresh", "data.cache_dir=empty")
+    assert read_text.call_count == 6
+    torch.testing.assert_close(load_weights("run"), load_weights("fresh"), rtol=0, atol=0)
 
 
 def test_run_stops_when_validation_stops_improving():

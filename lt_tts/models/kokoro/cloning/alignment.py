@@ -77,8 +77,14 @@ def read_text(network: Kokoro, symbols: Tensor, is_space: Tensor, speech_frames:
     units = expand(network.text_encoder(symbols), durations)
     features = network.decoder(units, pitch, energy, timbre_style)
     durations = durations.cpu()
+    word_breaks = find_word_breaks(durations, is_space)
+    return Reading(durations, features[0].cpu(), pitch[0].cpu(), energy[0].cpu(), word_breaks)
+
+
+def find_word_breaks(durations: Tensor, is_space: Tensor) -> Tensor:
+    """Return the first frame of each space. Both arguments have the shape (symbols,)."""
     starts = FRAMES_PER_UNIT * (durations.cumsum(dim=0) - durations)
-    return Reading(durations, features[0].cpu(), pitch[0].cpu(), energy[0].cpu(), starts[is_space])
+    return starts[is_space]
 
 
 class Aligner:

@@ -14,12 +14,12 @@ from torch import Tensor
 from lt_tts.data.voice_corpus import Line, VoiceCorpus, take_first_seconds
 from lt_tts.errors import UserError, format_list
 from lt_tts.heartbeat import steady_progress
-from lt_tts.models.kokoro.cloning.alignment import Aligner, Reading, read_text, transfer_durations
+from lt_tts.models.kokoro.cloning.alignment import Aligner, Reading, transfer_durations
 from lt_tts.models.kokoro.cloning.analysis import AnalyzedRecording, RecordingAnalyzer
+from lt_tts.models.kokoro.cloning.readings import Readings
 from lt_tts.models.kokoro.frontend import MAX_PHONEMES
 from lt_tts.models.kokoro.generator import FRAME_LENGTH, SAMPLE_RATE
 from lt_tts.models.kokoro.network import FRAMES_PER_UNIT, Kokoro
-from lt_tts.tasks.acoustic.data import encode_line
 
 # One aligner learns from so much of the base voice's speech, and a second one from the speaker's.
 _SYNTHESIZED_SECONDS = 15
@@ -89,7 +89,7 @@ def align_corpus(
         raise UserError("No training recording is short enough. Run `lt-tts prepare` on them.")
     lines = [*train, *_drop_long_lines(held_out)]
 
-    # Only the calibration's readings are kept in memory. The others are made one at a time.
+    # Only the calibration's readings are kept in memory. The others are loaded one at a time.
     pairs = _build_pairs(network, corpus, analyzer, lines)
     count = len(take_first_seconds(train, _CALIBRATION_SECONDS, SAMPLE_RATE))
     calibration = list(itertools.islice(pairs, count))
@@ -142,15 +142,11 @@ def _drop_long_lines(lines: Sequence[Line]) -> list[Line]:
 def _build_pairs(
     network: Kokoro, corpus: VoiceCorpus, analyzer: RecordingAnalyzer, lines: Sequence[Line]
 ) -> Iterator[_Pair]:
-    table = corpus.frontend.table
+    readings = Readings(network, corpus, analyzer, lines)
     with steady_progress("Aligning the recordings with their texts") as report:
         for index, line in enumerate(lines):
             report(index / len(lines))
-            recording = analyzer(corpus.recordings.audio[line.clip])
-            symbols = encode_line(line, table)["symbols"]
-            is_space = symbols == table.symbols.index(" ")
-            reading = read_text(network, symbols, is_space, int((~recording.is_pause).sum()))
-            yield _Pair(line, recording, reading)
+            yield _Pair(line, analyzer(corpus.recordings.audio[line.clip]), readings[index])
 
 
 def _synthesize_some(network: Kokoro, pairs: Sequence[_Pair]) -> list[Tensor]:
