@@ -20,10 +20,10 @@ _MIN_EXCESS_SAMPLES = 12
 _MIN_OCCUPIED_BINS = 16
 
 # After lossy encoding, a pile shows only as a large share of samples within this ratio of the peak.
-_NEAR_PEAK_RATIO = 1.17
-_PEAK_PERCENTILE = 99.9
-# A sentence has under 2% of its samples there, and a pure tone 35%.
-_BLURRED_PILE_SHARES = (0.03, 0.3)
+_NEAR_PEAK_RATIO = 1.1
+_PEAK_PERCENTILE = 99
+# A sentence has under 3% of its samples there, and a pure tone 27%.
+_BLURRED_PILE_SHARES = (0.033, 0.25)
 
 
 def estimate_clipping(samples: np.ndarray, is_sentence: bool) -> float:
@@ -41,7 +41,7 @@ def estimate_clipping(samples: np.ndarray, is_sentence: bool) -> float:
     near_peak = np.mean(amplitudes > np.percentile(amplitudes, _PEAK_PERCENTILE) / _NEAR_PEAK_RATIO)
     fewest, most = _BLURRED_PILE_SHARES
     # A pile that was found whole gives the more exact figure.
-    if fewest < near_peak < most and piled_up < near_peak / 3:
+    if fewest < near_peak < most and piled_up < near_peak / 4:
         return float(near_peak)
     return piled_up
 

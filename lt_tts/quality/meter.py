@@ -13,7 +13,7 @@ from lt_tts.quality.encoder import is_encoder_installed
 from lt_tts.quality.measurements import MAX_SECONDS, Measurements, measure
 
 # Increase the number after a change to any measurement.
-_CACHE_FILE = "quality-1.sqlite"
+_CACHE_FILE = "quality-2.sqlite"
 _COLUMNS = [field.name for field in fields(Measurements)]
 _CREATE = f"CREATE TABLE IF NOT EXISTS clips (key TEXT PRIMARY KEY, {', '.join(_COLUMNS)})"
 _SELECT = f"SELECT {', '.join(_COLUMNS)} FROM clips WHERE key = ?"
