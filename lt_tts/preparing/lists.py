@@ -183,8 +183,11 @@ def format_csv_line(cells: Iterable[object]) -> str:
 
 def parse_csv_line(line: str) -> list[str]:
     """Return the cells of a line that `format_csv_line` wrote, or that a spreadsheet saved."""
-    # In many countries, a spreadsheet separates the cells with semicolons.
-    readings = [next(csv.reader([line], delimiter=delimiter), []) for delimiter in ",;"]
+    # A spreadsheet may separate the cells with semicolons or tabs.
+    readings = [
+        next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+        for delimiter in ",;\t"
+    ]
     cells = max(readings, key=len)
     return list(map(unescape_formula, cells))
 

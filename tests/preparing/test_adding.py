@@ -1,5 +1,6 @@
 """Tests for running `prepare` on a folder that already contains a corpus."""
 
+import csv
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -116,6 +117,37 @@ def test_changed_transcript_gives_the_same_corpus_as_a_fresh_run(corpus):
         for name in ("metadata.csv", "clips.csv", "left_out.csv"):
             assert Path("corpus", name).read_text() == Path(f"fresh{number}", name).read_text()
         assert list(read_texts().values()) == lines
+
+
+def test_left_out_clip_keeps_its_audio_until_it_is_usable(corpus):
+    original = Path("corpus/wavs/a-0002.wav").read_bytes()
+    replace_in_file("a.txt", SENTENCES[1], "")
+    assert "Their audio is in corpus/left_out" in prepare("a.wav").err
+    assert snapshot("corpus/left_out") == {"a-0002.wav": original}
+    [row] = csv.DictReader(Path("corpus/left_out.csv").read_text().splitlines())
+    assert (row["id"], row["heard"]) == ("a-0002", SENTENCES[1].lower())
+    assert "No problems" in command("check", "corpus").out
+
+    before = snapshot("corpus")
+    prepare("a.wav")
+    assert snapshot("corpus") == before
+    prepare(record("a.wav", 0, 1, 2))
+    assert not snapshot("corpus/left_out")
+    assert Path("corpus/wavs/a-0002.wav").read_bytes() == original
+
+
+def test_summary_counts_the_whole_corpus_without_its_harmful_clips(corpus):
+    samples, rate = soundfile.read("corpus/wavs/a-0002.wav")
+    soundfile.write("corpus/wavs/a-0002.wav", (12 * samples).clip(-1, 1), rate)
+    result = prepare(record("b.wav", *range(3, 24)))
+    assert "a-0002 is clipped" in result.err
+    seconds = [soundfile.info(path).duration for path in sorted(Path("corpus/wavs").iterdir())]
+    minutes = (sum(seconds) - seconds[1]) / 60
+    assert f"{minutes:.1f} minutes of usable speech in 23 clips" in result.out
+    assert "About 9 more minutes" in result.out
+
+    Path("corpus/accepted.txt").write_text("a-0002\n")
+    assert "in 24 clips" in prepare("b.wav").out
 
 
 def test_edited_clip_is_kept_when_its_sentence_is_removed(corpus):
