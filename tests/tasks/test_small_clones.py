@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from lt_tts.artifacts.models import find_model
+from lt_tts.evaluation.selection import DataOptions, select_utterances
 from tests.cli.commands import metric
 from tests.cli.test_evaluate import evaluate_json
 from tests.progress import record_progress
@@ -41,6 +43,16 @@ def test_evaluate_repeats_the_scores_of_a_clone_from_two_sittings(vits):
     assert [base["name"] for base in report["bases"]] == [str(vits)]
     for name in ("identity", "pace"):
         assert model["scores"][name] == pytest.approx(metric("run", f"val/{name}")[4], abs=1e-3)
+
+
+def test_evaluate_skips_the_recordings_that_were_left_out_for_faults(vits):
+    tone_corpus(Path("me"), 12, ("me",))
+    adapt("data.path=me", f"init_from={vits}", "run_dir=run")
+    model = find_model("run")
+    checksums = model.header["checksums"]
+    checksums["left_out"], checksums["validation"] = checksums["validation"].tensor_split([1])
+    selection = select_utterances({"run": model}, DataOptions([Path("me")]))
+    assert len(selection.utterances) == len(checksums["validation"]) == 3
 
 
 def test_a_run_from_before_the_larger_validation_split_keeps_its_own(vits, monkeypatch):
