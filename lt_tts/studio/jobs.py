@@ -52,7 +52,9 @@ class Job:
     def is_running(self) -> bool:
         """Whether a worker is running, even one that an earlier server started."""
         with self._lock:
-            if self._process and self._process.poll() is None:
+            # A new worker takes a moment to take its lock, and a finished one to exit.
+            is_alive = self._process and self._process.poll() is None
+            if is_alive and "state" not in _read_json(self._folder.status):
                 return True
             if not self._folder.lock.exists():
                 return False
@@ -106,6 +108,7 @@ class Job:
             return None
         if is_running:
             status["state"] = "stopping" if folder.stop.exists() else "running"
+            status.pop("message", None)
         elif "state" not in status:
             status["state"] = "failed"
             status["message"] = (

@@ -71,6 +71,7 @@ class Studio:
         return {
             "name": self.workspace.name,
             "folder": decode_file_name(str(self.workspace.corpus)),
+            "export_name": self.workspace.export_name,
             "language": self.workspace.language,
             "corpus": {
                 "revision": snapshot.revision,
@@ -121,15 +122,15 @@ class Studio:
             "commands": [
                 {
                     "title": "Read a text aloud",
-                    "code": f'lt-tts speak {workspace.name} "Hello there." -o hello.wav',
+                    "code": f'lt-tts speak {workspace.export_name} "Hello there." -o hello.wav',
                 },
                 {
                     "title": "Serve it to OpenAI's clients and Home Assistant",
-                    "code": f"lt-tts serve {workspace.name} --wyoming-port 10200",
+                    "code": f"lt-tts serve {workspace.export_name} --wyoming-port 10200",
                 },
                 {
                     "title": f"Use it in {clone.program}",
-                    "code": clone.usage.format(name=workspace.name),
+                    "code": clone.usage.format(name=workspace.export_name),
                 },
             ],
         }

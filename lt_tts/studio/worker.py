@@ -62,6 +62,8 @@ def train(corpus: str, recipe: str, overrides: list[str]) -> str:
         "retrain": "true",
         # For a user who is logged in, wandb would upload their recordings among the samples.
         "logger": "none",
+        # The page does not show these scores, so their models need not be downloaded.
+        "scores.names": "[]",
     }
     replaced_keys = {override.partition("=")[0] for override in overrides}
     arguments = [
@@ -85,7 +87,7 @@ def export(corpus: str, recipe: str) -> str:
     scratch = archive.parent / "scratch"
     try:
         model = workspace.run_folder(clone).path
-        folder = scratch / workspace.name
+        folder = scratch / workspace.export_name
         export_model(model, folder, formats=[clone.export_format], trust=False)
         # Weights hardly compress, so the files are stored as they are.
         with atomic_write(archive) as file, ZipFile(file, "w") as packed:

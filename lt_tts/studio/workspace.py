@@ -82,8 +82,10 @@ class Workspace:
 
     def __init__(self, corpus: Path) -> None:
         self.corpus = normalize_path(corpus)
-        #: The name of the voice, which needs no quoting in a shell.
+        #: The name of the corpus, in a form that needs no quoting in a shell.
         self.name = safe_name(corpus_name(corpus))[:_MAX_NAME_LENGTH].lstrip("-") or "voice"
+        #: The name of an exported voice. Unpacking it beside the corpus must not mix the two.
+        self.export_name = f"{self.name}_voice"
         # The folder is hidden, so that the corpus readers skip it.
         self.folder = self.corpus / ".studio"
         self.lock = self.folder / "lock"

@@ -122,12 +122,12 @@ def test_new_user_gets_from_the_microphone_to_their_own_voice():
 
         button(page, "Export the voice").press("Enter")
         with page.expect_download() as download:
-            page.get_by_role("link", name="Download me.zip").press("Enter")
+            page.get_by_role("link", name="Download me_voice.zip").press("Enter")
         with zipfile.ZipFile(download.value.path()) as archive:
-            archive.extractall("elsewhere")
+            archive.extractall()
         check_layout(page, "listen")
-    assert Path("elsewhere/me/me.onnx.json").exists()
-    command("speak", "elsewhere/me", "Hello there.", "-o", "hello.wav")
+    assert Path("me_voice/me_voice.onnx.json").exists()
+    command("speak", "me_voice", "Hello there.", "-o", "hello.wav")
 
 
 def test_upload_and_retraining_outlive_a_killed_server():

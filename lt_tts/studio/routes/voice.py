@@ -83,4 +83,4 @@ def download_export(studio: StudioArgument, recipe: str) -> FileResponse:
     archive = studio.workspace.export_path(find_clone(recipe))
     if not archive.exists():
         raise UserError("The voice has not been exported since it last changed. Export it again.")
-    return FileResponse(archive, filename=f"{studio.workspace.name}.zip")
+    return FileResponse(archive, filename=f"{studio.workspace.export_name}.zip")

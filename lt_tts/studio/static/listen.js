@@ -46,7 +46,8 @@ export function render({ clones, jobs, limits }) {
   byId("export").disabled = isActive(jobs.export);
   byId("download").hidden = !isExported;
   byId("download").href = url(`voices/${recipe}/export`);
-  setText(byId("download"), `Download ${state.name}.zip (${Math.ceil(clone.export_bytes / 1e6)} MB)`);
+  const megabytes = Math.ceil(clone.export_bytes / 1e6);
+  setText(byId("download"), `Download ${state.export_name}.zip (${megabytes} MB)`);
 }
 
 function currentClone() {
