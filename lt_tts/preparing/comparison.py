@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from lt_tts.preparing.numbers import split_numbers
+from lt_tts.preparing.numbers import sound_alike, split_numbers
 from lt_tts.preparing.words import Words, letters, levenshtein, spoken_form
 
 #: Takes wordings and a text for Whisper to read first, and returns their log probabilities.
@@ -124,11 +124,16 @@ def _weigh(
             heard_digits, expected_digits = (
                 digits.replace(".", "") for digits in (heard_digits, expected_digits)
             )
-        if heard_digits != expected_digits:
+        if heard_digits == expected_digits:
+            errors = min(
+                errors, levenshtein().distance(letters(heard_rest), letters(expected_rest))
+            )
+            if not errors:
+                return None
+        elif heard.is_english and sound_alike(heard_form, expected_form):
+            errors = min(errors, _BASE_ERROR_ALLOWANCE)
+        else:
             return _Difference(heard_place, expected_place, errors, is_certain=True)
-        errors = min(errors, levenshtein().distance(letters(heard_rest), letters(expected_rest)))
-        if not errors:
-            return None
     elif (heard_digits or expected_digits) and not heard.is_english and not is_added_or_dropped:
         return _Difference(heard_place, expected_place, is_spelled_number=True)
 

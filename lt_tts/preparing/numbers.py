@@ -13,6 +13,7 @@ _VALUES = {
     for value in (*range(20), *range(20, 100, 10), *_SCALES)
     for name in (cardinal(str(value)), ordinal(str(value)), plural(cardinal(str(value))))
 }
+_HOMOPHONES = {"won": "one", "to": "two", "too": "two", "for": "four", "ate": "eight"}
 _ZEROS = ("oh", "o", "nought")
 
 
@@ -46,6 +47,15 @@ def split_numbers(spoken: str, is_english: bool) -> tuple[str, str]:
             values = []
             others.append(word)
     return "".join([*numbers, _join_values(values)]), " ".join(others)
+
+
+def sound_alike(first: str, second: str) -> bool:
+    """Return whether two English phrases have the same numbers, if "for" may be "four"."""
+    forms = (
+        " ".join(_HOMOPHONES.get(word, word) for word in spoken.split())
+        for spoken in (first, second)
+    )
+    return len({split_numbers(form, is_english=True)[0] for form in forms}) == 1
 
 
 def _join_values(values: Sequence[int]) -> str:

@@ -1,12 +1,13 @@
 """Finding retakes and false starts in a recording that has no text, from Whisper's words alone."""
 
 from collections.abc import Callable, Sequence
-from itertools import accumulate, chain, pairwise
+from itertools import accumulate, chain, pairwise, takewhile
 
 from lt_tts.preparing.listening import Piece
 from lt_tts.preparing.retakes import (
     FALSE_START,
     NO_CLEAR_WORDS,
+    RESTART_WITHOUT_PAUSE,
     UNTRANSCRIBED,
     Verdict,
     cut_into_runs,
@@ -16,15 +17,17 @@ from lt_tts.preparing.words import Words, levenshtein
 
 # A reader goes back by at most this many segments of speech.
 _MAX_SEGMENTS_BACK = 8
+_MAX_ASIDES = 2
 # Fewer letters than this are often repeated by chance, or on purpose.
 _MIN_REPEATED_LETTERS = 8
+# Fewer are enough if they are all that a segment holds, as in "He w-".
+_MIN_LETTERS_OF_A_STUMBLE = 2
 # A repetition must have more letters than this for each one that differs.
 _LETTERS_PER_ERROR = 5
 # Two readings of the same words can end this many letters apart.
 _END_TOLERANCE = 3
 # Whisper's words for a stumble that is shorter than this, with its margins, are a guess.
 _MAX_STUMBLE_SECONDS = 1.5
-_MIN_REPEATED_WORDS = 3
 _MAX_LETTERS_PER_SECOND = 30
 
 
@@ -35,16 +38,20 @@ def label_without_text(
     pieces = chain.from_iterable(clip.split() for clip in clips)
     segments = [Verdict(piece, piece.transcribe()) for piece in pieces]
     words = [_split_words(segment.piece, segment.hypothesis) for segment in segments]
-    restarts = _mark_false_starts(segments, words)
+    for segment, segment_words in zip(segments, words, strict=True):
+        if segment_words.find_repetition():
+            segment.error = RESTART_WITHOUT_PAUSE
+    repeated = _mark_false_starts(segments, words)
 
     verdicts = []
     for index, parts in enumerate(group_by_clip(segments, clips)):
         dropped = _find_dropped(clips[index], parts)
         for part in dropped:
-            if part.piece.seconds < _MAX_STUMBLE_SECONDS:
+            is_restart = part.piece.group.start - 1 in repeated
+            if part.piece.seconds < _MAX_STUMBLE_SECONDS and not is_restart:
                 part.error = part.error or FALSE_START
         cuts = [
-            following.piece.group.start in restarts
+            part.piece.group.start in repeated
             or part.error != following.error
             or part in dropped
             or following in dropped
@@ -65,40 +72,67 @@ def _split_words(piece: Piece, text: str) -> Words:
 
 
 def _mark_false_starts(segments: Sequence[Verdict], words: Sequence[Words]) -> set[int]:
-    """Mark the segments that are abandoned, and return the indices of those that start again."""
-    restarts = set()
-    for index in reversed(range(1, len(segments))):
-        earlier = words[max(0, index - _MAX_SEGMENTS_BACK) : index]
-        later = range(index, min(len(words), index + _MAX_SEGMENTS_BACK))
-        after = "".join(chain.from_iterable(words[number].spoken for number in later))
-        length = _count_repeated_letters([word for item in earlier for word in item.spoken], after)
-        if not length or not words[index - 1]:
-            continue
-        restarts.add(index)
-        # The first reading was whole if it ends where a sentence of the second one does.
-        ends = []
-        offset = 0
-        for number in later:
-            offsets = list(accumulate(map(len, words[number].spoken), initial=offset))
-            offset = offsets[-1]
-            if not segments[number].error:
-                ends += [offsets[position] for position in words[number].sentence_breaks]
-        if not any(abs(end - length) <= _END_TOLERANCE for end in ends):
-            segments[index - 1].error = FALSE_START
-    return restarts
+    """Mark the segments that are abandoned, and return the indices of those that are read again."""
+    repeated = set()
+    for index in reversed(range(len(segments))):
+        # An aside may come between the two attempts.
+        for restart in range(index + 1, min(len(segments), index + _MAX_ASIDES + 2)):
+            earlier = words[max(0, index + 1 - _MAX_SEGMENTS_BACK) : index + 1]
+            later = range(restart, min(len(words), restart + _MAX_SEGMENTS_BACK))
+            after = "".join(chain.from_iterable(words[number].spoken for number in later))
+            length = _count_repeated_letters(earlier, after, is_adjacent=restart == index + 1)
+            if not length:
+                continue
+            # A take is whole if it has whole sentences, as has the good take that follows it.
+            breaks = _list_breaks(earlier)
+            starts = [breaks[-1] - offset for offset in breaks]
+            good = takewhile(lambda number: not segments[number].error, later)
+            ends = _list_breaks([words[number] for number in good])
+            is_whole = all(
+                any(abs(offset - length) <= _END_TOLERANCE for offset in offsets)
+                for offsets in (starts, ends)
+            )
+            if not is_whole or segments[index].hypothesis.endswith(("...", "-")):
+                segments[index].error = FALSE_START
+            repeated.add(index)
+            break
+    return repeated
 
 
-def _count_repeated_letters(before: Sequence[str], after: str) -> int:
-    """Return the length of the run of words that best matches both ends, or 0 if none does."""
+def _list_breaks(segments: Sequence[Words]) -> list[int]:
+    """Return the number of letters before each break between sentences or segments."""
+    breaks = [0]
+    for words in segments:
+        offsets = list(accumulate(map(len, words.spoken), initial=breaks[-1]))
+        breaks += [offsets[position] for position in sorted(words.sentence_breaks)]
+    return breaks
+
+
+def _count_repeated_letters(earlier: Sequence[Words], after: str, is_adjacent: bool) -> int:
+    """Return the length of the words that end `earlier` and best match the start of `after`."""
+    last = earlier[-1].spoken
+    if not last:
+        return 0
+    before = [word for words in earlier for word in words.spoken]
     best_score = best_length = 0
     for start in range(len(before)):
-        repeated = "".join(before[start:])
-        # The last word of a false start is often incomplete, and is then misrecognized.
-        for known in (repeated, repeated.removesuffix(before[-1])):
+        min_letters = _MIN_REPEATED_LETTERS if is_adjacent else 2 * _MIN_REPEATED_LETTERS
+        if is_adjacent and len(before) - start == len(last) > 1:
+            min_letters = _MIN_LETTERS_OF_A_STUMBLE
+        # An incomplete word is misrecognized, perhaps as two words, but keeps its first letter.
+        for end in range(max(start + 1, len(before) - 2), len(before) + 1):
+            known, rest = "".join(before[start:end]), "".join(before[end:])
+            onset = rest[:1] if len(known) >= _MIN_REPEATED_LETTERS else rest[:2]
+            continuation = after[len(known) :]
+            if len(known) < min_letters or not continuation.startswith(onset):
+                continue
+            # If the first of two words is repeated as well, it is not part of an incomplete one.
+            if len(before) - end == 2 and continuation.startswith(before[end]):
+                continue
             distance = levenshtein().distance(known, after[: len(known)])
             score = len(known) - _LETTERS_PER_ERROR * distance
-            if len(known) >= _MIN_REPEATED_LETTERS and score > best_score:
-                best_score, best_length = score, len(repeated)
+            if score > best_score:
+                best_score, best_length = score, len(known + rest)
     return best_length
 
 
@@ -126,17 +160,4 @@ def _find_error(verdict: Verdict, is_complete: bool) -> str | None:
     is_noise = verdict.hypothesis.startswith(("[", "(", "*", "♪"))
     if is_noise or not has_plausible_length:
         return NO_CLEAR_WORDS
-    if _repeats_itself(_split_words(verdict.piece, verdict.hypothesis).spoken):
-        return f"{FALSE_START}, with no pause to cut at"
     return None if is_complete else UNTRANSCRIBED
-
-
-def _repeats_itself(words: Sequence[str]) -> bool:
-    """Return whether several words are repeated at once, or after one incomplete word."""
-    for start in range(len(words)):
-        for end in range(start + _MIN_REPEATED_WORDS, len(words)):
-            phrase = words[start:end]
-            is_repeated = phrase in (words[end:][: len(phrase)], words[end + 1 :][: len(phrase)])
-            if is_repeated and sum(map(len, phrase)) >= _MIN_REPEATED_LETTERS:
-                return True
-    return False

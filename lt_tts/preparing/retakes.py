@@ -12,10 +12,12 @@ from itertools import chain, groupby, pairwise
 from lt_tts.preparing.alignment import Aligner, Match
 from lt_tts.preparing.comparison import find_misreading, is_close
 from lt_tts.preparing.listening import Piece
+from lt_tts.preparing.words import Words
 
 FALSE_START = "a false start"
+RESTART_WITHOUT_PAUSE = "a false start, with no pause to cut at"
 NO_CLEAR_WORDS = "no clear words were heard"
-UNTRANSCRIBED = "some of its speech has no words in the text, as when words are repeated"
+UNTRANSCRIBED = "part of its speech could not be transcribed, as when words are repeated"
 _NOT_IN_TEXT = "not in the text"
 _BROKEN_OFF = "it breaks off in the middle of a phrase"
 
@@ -89,8 +91,7 @@ class Reading:
         self, clips: Sequence[Piece], report_progress: Callable[[float], None]
     ) -> list[Verdict]:
         """Return verdicts that cover the clips, which must be in the order of the recordings."""
-        pieces = list(chain.from_iterable(clip.split() for clip in clips))
-        segments = self._locate(pieces, [piece.transcribe() for piece in pieces])
+        segments = self._locate_segments(clips)
         for _, group in groupby(segments, key=lambda segment: segment.piece.listener):
             recording = list(group)
             self._mark_false_starts(recording)
@@ -99,6 +100,10 @@ class Reading:
         wholes = self._locate(clips, [clip.transcribe() for clip in clips])
         verdicts = []
         for whole, parts in zip(wholes, group_by_clip(segments, clips), strict=True):
+            if not whole.piece.is_fully_transcribed():
+                for part in parts:
+                    if not part.error and not part.piece.is_fully_transcribed():
+                        part.error = part.piece.length_error or UNTRANSCRIBED
             verdicts += cut_into_runs(parts, self._choose_cuts(whole, parts))
         self._check([verdict for verdict in verdicts if not verdict.error], report_progress)
         return verdicts
@@ -110,6 +115,27 @@ class Reading:
             for piece, hypothesis, match in zip(pieces, hypotheses, matches, strict=True)
         ]
 
+    def _locate_segments(self, clips: Sequence[Piece]) -> list[Verdict]:
+        """Locate each segment of speech, and mark those in which the reader starts again."""
+        pieces = list(chain.from_iterable(clip.split() for clip in clips))
+        segments = self._locate(pieces, [piece.transcribe() for piece in pieces])
+        hypotheses = []
+        for segment in segments:
+            heard = Words(segment.hypothesis, self._words.language)
+            attempt = heard.find_repetition()
+            if attempt and not is_close(segment.hypothesis, segment.text, heard.language):
+                segment.error = RESTART_WITHOUT_PAUSE
+                hypotheses.append(
+                    heard.quote([*range(attempt.start), *range(attempt.stop, len(heard))])
+                )
+            else:
+                hypotheses.append(segment.hypothesis)
+        if any(segment.error for segment in segments):
+            # The repeated words would make a passage reach into its neighbors.
+            for segment, found in zip(segments, self._locate(pieces, hypotheses), strict=True):
+                segment.text, segment.match = found.text, found.match
+        return segments
+
     def _is_at_punctuation(self, position: int) -> bool:
         return position in self._words.sentence_breaks or position in self._words.phrase_breaks
 
@@ -118,17 +144,26 @@ class Reading:
         # The loop runs backward. This is where the reader goes on after the current segment.
         resumed: int | None = None
         is_next_found = True
+        # A later take in which Whisper hears a sentence's last word shows that it can.
+        ends_heard = set()
         for segment in reversed(segments):
             match = segment.match
             if not match.is_found:
                 is_next_found = False
                 continue
-            if not self._words.ends_sentence(match.end):
-                is_continued = resumed is not None and resumed - match.end <= _MAX_SMALL_GAP
-                if resumed is not None and resumed < match.end:
+            heard = "".join(Words(segment.hypothesis, self._words.language).spoken)
+            is_end_heard = heard.endswith(self._words.spoken[match.end - 1])
+            is_unfinished = not self._words.ends_sentence(match.end) or (
+                match.end in ends_heard and not is_end_heard
+            )
+            is_continued = resumed is not None and resumed - match.end <= _MAX_SMALL_GAP
+            if resumed is not None and resumed < match.end:
+                if is_unfinished:
                     segment.error = FALSE_START
-                elif is_next_found and not is_continued and not self._is_at_punctuation(match.end):
-                    segment.error = _BROKEN_OFF
+            elif is_next_found and not is_continued and not self._is_at_punctuation(match.end):
+                segment.error = _BROKEN_OFF
+            if is_end_heard:
+                ends_heard.add(match.end)
             if segment.error == FALSE_START and resumed is not None:
                 resumed = min(match.start, resumed)
             else:

@@ -15,6 +15,9 @@ _WORD = re.compile(
     r"|\w[^\s\u2014\u3040-\u9fff]*(?:\u2014+)?)"
 )
 _SENTENCE_END = re.compile(r"[.!?\u0964\u061f\u3002\uff01\uff1f]\W*$")
+# A shorter phrase is often repeated on purpose.
+_MIN_REPEATED_WORDS = 3
+_MIN_REPEATED_LETTERS = 8
 
 
 class Words:
@@ -68,6 +71,21 @@ class Words:
         if position == len(self) or _SENTENCE_END.search(self.written[position - 1]):
             return True
         return position in self.sentence_breaks and not self.written[position][0].islower()
+
+    def find_repetition(self) -> range:
+        """Return the first attempt at a phrase that is said again at once, or an empty range.
+
+        The attempt may end in one more word, which is the one that the reader stumbled on.
+        """
+        for start in range(len(self)):
+            for end in reversed(range(start + _MIN_REPEATED_WORDS, len(self))):
+                phrase = self.spoken[start:end]
+                if sum(map(len, phrase)) < _MIN_REPEATED_LETTERS:
+                    break
+                for restart in (end, end + 1):
+                    if self.spoken[restart : restart + len(phrase)] == phrase:
+                        return range(start, restart)
+        return range(0)
 
     def with_space(self, index: int) -> str:
         """Return the text from the start of a word to the start of the next one."""

@@ -69,6 +69,7 @@ def test_alignment_of_text_without_spaces():
     ]
 
 
+@pytest.mark.slow
 def test_work_for_a_clip_does_not_grow_with_the_book(monkeypatch):
     vocabulary = " ".join(SENTENCES).lower().replace(".", "").replace(",", "").split()
     vocabulary = [word for word in vocabulary if word.isalpha()]
@@ -155,6 +156,7 @@ def test_other_number_or_negation_is_rejected_even_if_whisper_is_unsure(heard, t
         ("She walked to town.", "He walked to town.", "heard 'She' for 'He'"),
         ("It is so very cold.", "It is very cold.", "heard an extra 'so'"),
         ("It is very cold.", "It is so very cold.", "did not hear 'so'"),
+        ("They 8 two pies.", "They ate two pies.", "heard '8' for 'ate'"),
         ("I went two town.", "I went to town.", "heard 'two' for 'to'"),
     ],
 )

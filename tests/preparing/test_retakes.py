@@ -97,11 +97,33 @@ def test_aside_is_cut_out(models, pause):
 
 @pytest.mark.parametrize("text", [TEXT, None])
 def test_restart_without_a_pause_is_left_out(models, text):
-    [restarted, clean] = analyze(
-        models, f"The quick brown fox jumps over {FOX} || {RAIN}", text=text
-    )
+    script = f"The quick brown fox jumps over {FOX} {'|' if text else '||'} Both brothers"
+    [restarted, clean] = analyze(models, script, text=text and f"{FOX} Both brothers")
     assert "repeated" in restarted.error
     assert clean.error is None
+
+
+@pytest.mark.parametrize("text", [TEXT, None])
+def test_take_that_stops_in_its_last_word_is_a_false_start(models, text):
+    # Having read the text, Whisper completes the word, so its scores do not object.
+    script = "It rained all day, and the river rose./ran..."
+    assert outcomes(models, f"{script} || {RAIN}", text=text) == [FALSE_START, RAIN]
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "It was the age of wisdom, | it was the age of foolishness.",
+        "The cat, | the cow, | and a very, | very old hen.",
+    ],
+)
+def test_parallel_phrases_are_not_a_false_start(models, script):
+    assert outcomes(models, script, text=None) == [script.replace(" |", "")]
+
+
+def test_false_start_before_an_aside_is_found_without_a_text(models):
+    script = f"Both brothers thought the | Sorry about that. | {KEY}"
+    assert outcomes(models, script, text=None)[0] == FALSE_START
 
 
 def test_reading_that_breaks_off_is_left_out(models):
