@@ -58,10 +58,20 @@ def find_misreading(hypothesis: str, text: str, language: str | None, score: Sco
         for difference in differences
         if _is_preferred(difference, heard, expected, score)
     ]
-    if not misread:
-        return None
-    shown = [_describe(item, heard, expected) for item in misread[:_MAX_DIFFERENCES_SHOWN]]
-    return f"its words do not match the text: {'; '.join(shown)}"
+    return _describe_all(misread, heard, expected) if misread else None
+
+
+def list_doubts(hypothesis: str, text: str, language: str | None) -> list[tuple[slice, str]]:
+    """Return the text's words at each difference, however small, and a description of it."""
+    heard = Words(hypothesis, language)
+    expected = Words(text, language)
+    doubts = []
+    for difference in _find_differences(heard, expected):
+        place = difference.expected
+        if place.start == place.stop:
+            place = slice(max(0, place.start - 1), place.stop + 1)
+        doubts.append((place, _describe_all([difference], heard, expected)))
+    return doubts
 
 
 def is_close(hypothesis: str, text: str, language: str | None) -> bool:
@@ -192,6 +202,11 @@ def _split_punctuation(word: str) -> tuple[str, str, str]:
     core = word.strip(_PUNCTUATION)
     before, _, after = word.partition(core) if core else (word, "", "")
     return before, core, after
+
+
+def _describe_all(differences: Sequence[_Difference], heard: Words, expected: Words) -> str:
+    shown = [_describe(item, heard, expected) for item in differences[:_MAX_DIFFERENCES_SHOWN]]
+    return f"its words do not match the text: {'; '.join(shown)}"
 
 
 def _describe(difference: _Difference, heard: Words, expected: Words) -> str:

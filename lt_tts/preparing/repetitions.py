@@ -46,15 +46,15 @@ def label_without_text(
     verdicts = []
     for index, parts in enumerate(group_by_clip(segments, clips)):
         dropped = _find_dropped(clips[index], parts)
-        for part in dropped:
-            is_restart = part.piece.group.start - 1 in repeated
-            if part.piece.seconds < _MAX_STUMBLE_SECONDS and not is_restart:
-                part.error = part.error or FALSE_START
+        # A repetition that was found already explains why Whisper dropped something.
+        if repeated.isdisjoint(clips[index].group[:-1]):
+            for part in dropped:
+                if part.piece.seconds < _MAX_STUMBLE_SECONDS:
+                    part.error = part.error or FALSE_START
         cuts = [
             part.piece.group.start in repeated
             or part.error != following.error
-            or part in dropped
-            or following in dropped
+            or (part in dropped) != (following in dropped)
             for part, following in pairwise(parts)
         ]
         for verdict in cut_into_runs(parts, cuts):
@@ -77,6 +77,8 @@ def _mark_false_starts(segments: Sequence[Verdict], words: Sequence[Words]) -> s
     for index in reversed(range(len(segments))):
         # An aside may come between the two attempts.
         for restart in range(index + 1, min(len(segments), index + _MAX_ASIDES + 2)):
+            if restart - 1 in repeated:
+                break
             earlier = words[max(0, index + 1 - _MAX_SEGMENTS_BACK) : index + 1]
             later = range(restart, min(len(words), restart + _MAX_SEGMENTS_BACK))
             after = "".join(chain.from_iterable(words[number].spoken for number in later))
@@ -160,4 +162,6 @@ def _find_error(verdict: Verdict, is_complete: bool) -> str | None:
     is_noise = verdict.hypothesis.startswith(("[", "(", "*", "♪"))
     if is_noise or not has_plausible_length:
         return NO_CLEAR_WORDS
+    if _split_words(verdict.piece, verdict.hypothesis).find_repetition():
+        return RESTART_WITHOUT_PAUSE
     return None if is_complete else UNTRANSCRIBED

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import chain, groupby, pairwise
 
 from lt_tts.preparing.alignment import Aligner, Match
-from lt_tts.preparing.comparison import find_misreading, is_close
+from lt_tts.preparing.comparison import find_misreading, is_close, list_doubts
 from lt_tts.preparing.listening import Piece
 from lt_tts.preparing.words import Words
 
@@ -106,6 +106,8 @@ class Reading:
                         part.error = part.piece.length_error or UNTRANSCRIBED
             verdicts += cut_into_runs(parts, self._choose_cuts(whole, parts))
         self._check([verdict for verdict in verdicts if not verdict.error], report_progress)
+        for _, group in groupby(verdicts, key=lambda verdict: verdict.piece.listener):
+            self._reject_corrected_takes([verdict for verdict in group if not verdict.error])
         return verdicts
 
     def _locate(self, pieces: Sequence[Piece], hypotheses: Sequence[str]) -> list[Verdict]:
@@ -243,6 +245,23 @@ class Reading:
             for clip, edge in ((verdict, gap.start), (following, gap.stop)):
                 if not clip.error and not self._is_at_punctuation(edge):
                     clip.error = f"it is unclear whether it holds '{self._words.quote(gap)}'"
+
+    def _reject_corrected_takes(self, takes: Sequence[Verdict]) -> None:
+        """Reject the takes of a recording that differ from the text where a later take does not.
+
+        Whisper's scores excuse some misreadings. But if the reader went back, and Whisper then
+        heard the text's word, the first take was probably wrong, and there is another to use.
+        """
+        confirmed: set[int] = set()
+        for take in reversed(takes):
+            indices = take.match.indices
+            exact = set(indices)
+            for place, error in list_doubts(take.hypothesis, take.text, self._words.language):
+                exact.difference_update(indices[place])
+                if confirmed.issuperset(indices[place]):
+                    take.error = error
+            if not take.error:
+                confirmed |= exact
 
 
 def _describe_unfound(verdict: Verdict) -> str:

@@ -75,6 +75,12 @@ def test_good_takes_are_kept_and_false_starts_are_not(models, parts, expected, p
     assert (FALSE_START in found) == (FALSE_START in expected)
 
 
+@pytest.mark.parametrize("text", [TEXT, None])
+def test_take_with_pauses_is_not_a_false_start(models, text):
+    script = f"Both brothers thought the other | had the key. | {KEY}"
+    assert outcomes(models, script, text=text) == [KEY, KEY]
+
+
 def test_reader_goes_back_several_sentences(models):
     order = [FOX, RAIN, KEY, FOX, RAIN, KEY, OWL]
     assert " ".join(outcomes(models, " | ".join(order))) == " ".join(order)
@@ -154,6 +160,15 @@ def test_misread_take_is_left_out_and_misrecognized_one_is_kept(models):
     misread, misrecognized = analyze(models, " | ".join(takes))
     assert misread.error == "its words do not match the text: heard 'jumped' for 'jumps'"
     assert (misread.text, misrecognized.text, misrecognized.error) == (FOX, FOX, None)
+
+
+def test_doubtful_take_is_left_out_if_the_reader_corrects_it(models):
+    doubtful = FOX.replace("jumps", "jumps/jump")
+    assert outcomes(models, f"{doubtful} | {doubtful}") == [FOX, FOX]
+    assert outcomes(models, f"{doubtful} | {FOX}") == [
+        "its words do not match the text: heard 'jump' for 'jumps'",
+        FOX,
+    ]
 
 
 @pytest.mark.parametrize("has_text", [True, False])
