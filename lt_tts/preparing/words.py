@@ -75,7 +75,7 @@ class Words:
     def find_repetition(self) -> range:
         """Return the first attempt at a phrase that is said again at once, or an empty range.
 
-        The attempt may end in one more word, which is the one that the reader stumbled on.
+        The attempt may end in one more word, if that starts like the word that was meant.
         """
         for start in range(len(self)):
             for end in reversed(range(start + _MIN_REPEATED_WORDS, len(self))):
@@ -83,7 +83,11 @@ class Words:
                 if sum(map(len, phrase)) < _MIN_REPEATED_LETTERS:
                     break
                 for restart in (end, end + 1):
-                    if self.spoken[restart : restart + len(phrase)] == phrase:
+                    second_end = restart + len(phrase)
+                    if self.spoken[restart:second_end] != phrase:
+                        continue
+                    onset = "".join(self.spoken[end:restart])[:1]
+                    if "".join(self.spoken[second_end:]).startswith(onset):
                         return range(start, restart)
         return range(0)
 
