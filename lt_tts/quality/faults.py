@@ -1,7 +1,9 @@
 """Deciding which measurements are faults, and which of those would harm a voice."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from statistics import median
 from typing import Literal
 
@@ -28,6 +30,9 @@ _MIN_WORD_LOUDNESS = -55
 _UNUSUAL_DB = 15
 # unless its noise is still this far below the speech.
 _GOOD_SNR_DB = 25
+# Music also fills the pauses, so fewer notes prove it in a clip that is this much noisier.
+_SUSPECT_NOISE_DB = 10
+_SUSPECT_NOTES = 0.01
 
 # These faults change a voice so much that it may seem to be another speaker's.
 _DISGUISES = ("noise", "echo", "clipping", "music")
@@ -54,20 +59,23 @@ def find_faults(measurements: Sequence[Measurements]) -> list[list[Fault]]:
     usual_loudness = _find_median(clip.loudness for clip in measurements)
     faults = [list(_find_own_faults(clip, usual_snr, usual_loudness)) for clip in measurements]
 
-    # A disguise that most clips share is part of the main voice, and explains no difference.
-    disguises = set()
-    for kind in _DISGUISES:
-        if 2 * sum(fault.kind == kind for found in faults for fault in found) <= len(faults):
-            disguises.add(kind)
-    for found, distance in zip(faults, measure_voice_distances(measurements), strict=True):
-        is_disguised = any(fault.is_harmful and fault.kind in disguises for fault in found)
-        if distance is not None and distance > 1 and not is_disguised:
+    # Only clips that have the same disguises as most of the others can be compared with them.
+    disguises = [_list_disguises(found) for found in faults]
+    counts = Counter(chain.from_iterable(disguises))
+    usual_disguises = {kind for kind, count in counts.items() if 2 * count > len(faults)}
+    distances = measure_voice_distances(measurements)
+    for found, own_disguises, distance in zip(faults, disguises, distances, strict=True):
+        if distance is not None and distance > 1 and own_disguises == usual_disguises:
             message = (
                 "sounds like another speaker, or a very different microphone, than most of the "
                 "clips. Listen to it, and remove it if it is someone else."
             )
             found.append(Fault("speaker", message, is_harmful=True))
     return faults
+
+
+def _list_disguises(faults: Iterable[Fault]) -> set[Kind]:
+    return {fault.kind for fault in faults if fault.is_harmful and fault.kind in _DISGUISES}
 
 
 def _find_median(values: Iterable[float | None]) -> float:
@@ -93,7 +101,8 @@ def _find_own_faults(
         )
         yield Fault("echo", message, is_harmful=clip.echo_seconds > _HARMFUL_ECHO_SECONDS)
 
-    if clip.notes is not None and clip.notes > _HARMFUL_NOTES:
+    is_suspect = clip.snr_db is not None and clip.snr_db < usual_snr - _SUSPECT_NOISE_DB
+    if clip.notes is not None and clip.notes > (_SUSPECT_NOTES if is_suspect else _HARMFUL_NOTES):
         message = "has music or other tones behind the speech. Turn them off, and record it again."
         yield Fault("music", message, is_harmful=True)
 

@@ -98,6 +98,11 @@ def test_other_speaker_is_told_from_the_main_one(count):
     assert kinds(others + main) == [["speaker"]] * count + [[]] * len(main)
 
 
+def test_clean_clip_among_noisy_ones_is_not_another_speaker():
+    noisy = [with_noise(speech(index), 0) for index in range(1, 8)]
+    assert kinds([speech(), *noisy]) == [[]] + [["noise"]] * 7
+
+
 @pytest.mark.parametrize("rate", [1000, 8000, 96_000])
 def test_odd_signals_give_finite_measurements(rate):
     click = np.zeros(2 * rate)
