@@ -7,6 +7,7 @@ import signal
 from pathlib import Path
 
 import pytest
+import wandb
 from lightning.pytorch.callbacks import LambdaCallback
 
 from lt_tts.artifacts.run_folder import RunFolder
@@ -66,7 +67,8 @@ def test_the_key_changes_nothing_while_the_run_can_be_continued():
     assert not FOLDER.has_unfinished_retraining
 
 
-def test_one_previous_run_and_all_of_the_users_files_are_kept():
+def test_one_previous_run_and_all_of_the_users_files_are_kept(request):
+    request.addfinalizer(wandb.teardown)  # Later tests' processes would use this one's service.
     options = (*RETRAIN, "samples.count=1", "logger=wandb")
     train(*options, "trainer.max_steps=3")
     mine = ["notes.txt", "checkpoints/step-00000003-keep.ckpt", "samples/step-00000003/mine.wav"]
