@@ -62,8 +62,6 @@ def train(corpus: str, recipe: str, overrides: list[str]) -> str:
         "retrain": "true",
         # For a user who is logged in, wandb would upload their recordings among the samples.
         "logger": "none",
-        # The page does not show these scores, so their models need not be downloaded.
-        "scores.names": "[]",
     }
     replaced_keys = {override.partition("=")[0] for override in overrides}
     arguments = [
