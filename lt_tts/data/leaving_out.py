@@ -66,7 +66,13 @@ def choose_clips_to_leave_out(
     available = sum(utterance.id not in held_out for utterance in corpus.utterances)
     _require_enough(config, report, harmful, available, corpus.name)
 
-    corpus.problems = report.drop_superseded(corpus.problems)
+    # The other warnings about a clip that is left out would say that it is used.
+    places = {utterance.where for utterance in harmful}
+    corpus.problems = [
+        problem
+        for problem in report.drop_superseded(corpus.problems)
+        if problem.left_out or problem.where not in places
+    ]
     corpus.problems += report.list_problems(report.faults.keys() - harmful)
     corpus.problems += report.find_mixed_speakers()
     _log_left_out(sort_problems(report.list_problems(harmful)))

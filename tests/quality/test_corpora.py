@@ -109,7 +109,7 @@ def test_training_lists_what_it_leaves_out(caplog):
     ids = write_corpus("me", CHANGES.values())
     # Five of twelve are far more than data.max_left_out.
     assert used_ids(Recordings.prepare(CLONE)) == set(ids[5:])
-    assert all(name in caplog.text for name in ids[:5])
+    assert [caplog.text.count(name) for name in ids[:5]] == [1] * 5
     assert used_ids(Recordings.prepare(replace(CLONE, leave_out_faults=[]))) == set(ids)
     only_echo = replace(CLONE, leave_out_faults=["echo"])
     assert used_ids(Recordings.prepare(only_echo)) == set(ids) - {ids[1]}
