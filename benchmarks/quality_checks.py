@@ -15,7 +15,6 @@ from itertools import permutations
 from pathlib import Path
 
 import numpy as np
-import pyroomacoustics
 import soundfile
 from scipy.signal import fftconvolve
 
@@ -99,6 +98,8 @@ def add(make_noise: Callable[[int], np.ndarray], snr_db: float, clip: np.ndarray
 
 def make_room(rt60: float, distance: float) -> Change:
     """Return a function that plays a clip in one of three rooms, `distance` meters away."""
+    import pyroomacoustics  # No extra installs it, and `--help` does not need it.
+
     responses = []
     for _ in range(3):
         size = rng.uniform((4, 3.5, 2.5), (6.5, 5, 3.2))
