@@ -120,6 +120,7 @@ class DataConfig:
     _resumed_mel: InstanceOf[MelConfig] | None = None
     _resumed_split: Mapping[str, Any] | None = None
     _resumed_text: Mapping[str, Any] | None = None
+    _keeps_left_out_clips: bool = False
 
     @model_validator(mode="wrap")
     @classmethod
@@ -148,8 +149,12 @@ class DataConfig:
         if not self.corpus_paths:
             raise UserError("data.path is an empty list. Give a corpus.")
 
-    def for_resumed_run(self, resumed: ModelFile | None) -> Self:
-        """Return a copy that keeps the defaults with which the resumed run started."""
+    def for_resumed_run(self, resumed: ModelFile | None, may_retrain: bool = False) -> Self:
+        """Return a copy that keeps the defaults with which the resumed run started.
+
+        If the run may be retrained, the clips to leave out are chosen again, so that accepting one
+        counts as a change to the corpus.
+        """
         if resumed is None:
             return self
         return replace(
@@ -157,6 +162,7 @@ class DataConfig:
             _resumed_text=resumed.info.text,
             _resumed_mel=resumed.info.mel,
             _resumed_split=resumed.header.get("corpus", {}),
+            _keeps_left_out_clips=not may_retrain,
         )
 
     def with_mel(self, **changes: Any) -> Self:

@@ -32,8 +32,8 @@ def choose_clips_to_leave_out(
     """Return the checksum, by id, of each clip whose faults would harm the model, and list them.
 
     Test clips, and validation clips that the user names, are kept. Nothing is learned from them,
-    and scores can be compared only on the same clips. A resumed run measures nothing: it leaves out
-    what it left out at its start, whatever has been installed or accepted since.
+    and scores can be compared only on the same clips. Unless it may be retrained, a resumed run
+    leaves out what it left out at its start, whatever has been installed or accepted since.
 
     Args:
         config: The `data` section of the config.
@@ -42,12 +42,12 @@ def choose_clips_to_leave_out(
         test_ids: The ids in `data.test_ids`.
         validation_ids: The ids in `data.validation_ids`.
     """
-    if config._resumed_split is not None:
+    if config._keeps_left_out_clips and config._resumed_split is not None:
         left_out = config._resumed_split.get("train", {}).get(LEFT_OUT_KEY, {})
         if left_out:
             log.info(
                 "The run still leaves out the clips that it left out at its start: %s. To choose "
-                "again, start over with retrain=true.",
+                "again, add retrain=true.",
                 format_list(left_out),
             )
         return dict(left_out)

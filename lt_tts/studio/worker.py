@@ -60,6 +60,8 @@ def train(corpus: str, recipe: str, overrides: list[str]) -> str:
         "data.text.language": workspace.language,
         "run_dir": workspace.run_folder(clone).path,
         "retrain": "true",
+        # The Review screen already shows which clips are not used.
+        "data.max_left_out": "1",
         # For a user who is logged in, wandb would upload their recordings among the samples.
         "logger": "none",
     }

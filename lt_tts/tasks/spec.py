@@ -62,6 +62,7 @@ class TaskRequest:
         scores: The config's `scores` section.
         data_config: The `data` section, if it has already been parsed. Read it through `corpus`.
         networks: Filled by `network` with each network's description, for `ModelInfo.networks`.
+        may_retrain: Whether `retrain=true` lets a new run replace one that cannot be continued.
         is_clone: Whether the run learns one person's voice from minutes of speech, which changes
             two defaults of `corpus`. A spec sets it with `dataclasses.replace`.
         check_corpus: Takes the `recordings`, the `identity` and optionally the `info` of the future
@@ -83,6 +84,7 @@ class TaskRequest:
     scores: ScoresConfig = field(default_factory=ScoresConfig)
     data_config: DataConfig | None = None
     networks: dict[str, Any] = field(default_factory=dict)
+    may_retrain: bool = False
     is_clone: bool = False
     check_corpus: Callable[..., None] = lambda *_: None
     _parsed_keys: set[str] = field(default_factory=set)
@@ -106,7 +108,7 @@ class TaskRequest:
             config = replace(config, _min_validation_size=MIN_CLONE_VALIDATION_SIZE)
             if config.speaker_folders is None and len(config.corpus_paths) > 1:
                 config = replace(config, speaker_folders=False)  # They are one person's sittings.
-        return config.for_resumed_run(self.resumed)
+        return config.for_resumed_run(self.resumed, self.may_retrain)
 
     @property
     def base_model(self) -> ModelInfo:

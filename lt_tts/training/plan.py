@@ -157,6 +157,7 @@ def set_up_task(
         is_fine_tuning=config.init_from is not None,
         resumed=resumed,
         initial=initial,
+        may_retrain=config.retrain,
         check_corpus=check_corpus,
     )
     # A dataset that draws its examples must draw the same on every rank, and at every start.

@@ -157,3 +157,16 @@ def test_resumed_run_keeps_its_clips(first, later):
     later_options = (f"data.leave_out_faults={later}", "data.max_left_out=0.2")
     train_voice(*options, *later_options, "trainer.max_steps=4")
     assert max(saved_steps("run")) == 4
+
+
+@pytest.mark.slow
+def test_accepting_a_clip_leads_to_retraining():
+    ids = write_corpus("me", [with_noise] * 2, count=8)
+    options = ("conv_voice", "data.path=me", "run_dir=run", "data.text.phonemes=false")
+    options += ("data.leave_out_faults=[noise]", "retrain=true")
+    for _ in range(2):
+        train_voice(*options)
+    assert not Path("run/previous-run").exists()
+    write_file("me/accepted.txt", ids[0])
+    train_voice(*options)
+    assert list(find_model("run").header["corpus"]["train"]["left_out"]) == [ids[1]]

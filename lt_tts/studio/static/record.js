@@ -84,6 +84,7 @@ export function handleKey(event) {
     arrowright: () => moveTo(position + 1),
     p: () => phase === "idle" && byId("take-player").querySelector("button")?.click(),
     r: retake,
+    k: () => take?.id && take.problems.length && attempt(errorNotice, keepTake),
   }[event.key.toLowerCase()];
   if (!action) return;
   event.preventDefault();
