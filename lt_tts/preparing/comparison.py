@@ -22,7 +22,6 @@ _MAX_ERROR_RATE = 0.12
 _MAX_ERRORS_IN_ONE_PLACE = 7
 # A word was misread if its log probability exceeds that of the text by more than this.
 _MAX_LOG_ODDS = 1.0
-_MAX_LOG_ODDS_OF_A_SPELLED_NUMBER = 4.0
 
 _TIME = re.compile(r"\d:\d\d")
 _NEGATION = re.compile(r"\b(?:not|never|cannot)\b|n't\b")
@@ -173,12 +172,10 @@ def _is_preferred(difference: _Difference, heard: Words, expected: Words, score:
     text = expected.quote(range(len(expected)))
     wordings = [_replace(expected, place, replacement) for replacement in replacements]
 
-    context, limit = text, _MAX_LOG_ODDS
-    if difference.is_spelled_number:
-        # Whisper sees both, so that the way of writing the number does not decide.
-        context, limit = f"{wordings[0]} {text}", _MAX_LOG_ODDS_OF_A_SPELLED_NUMBER
+    # Whisper reads a number in both digits and words, so that the way of writing does not decide.
+    context = f"{wordings[0]} {text}" if difference.is_spelled_number else text
     text_score, *other_scores = score([text, *wordings], context)
-    return max(other_scores) - text_score > limit
+    return max(other_scores) - text_score > _MAX_LOG_ODDS
 
 
 def _replace(words: Words, place: slice, replacement: Sequence[str]) -> str:

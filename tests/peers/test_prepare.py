@@ -74,7 +74,7 @@ def test_retakes_are_kept_and_a_false_start_and_a_misreading_are_not():
     frost, chisel, brothers, geese = (load_samples(number) for number in (2, 15, 18, 13))
     samples = join(frost, frost, chisel[:RATE], chisel, brothers, geese)
     write_audio(Path("reading.flac"), [samples], RATE)
-    misread = SENTENCES[13].replace("chased", "chase")
+    misread = SENTENCES[13].replace("the postman", "a postman")
     Path("reading.txt").write_text("\n".join([SENTENCES[2], SENTENCES[15], SENTENCES[18], misread]))
     command("prepare", "reading.flac", "-o", "corpus", "--language", "en")
 
@@ -83,7 +83,7 @@ def test_retakes_are_kept_and_a_false_start_and_a_misreading_are_not():
     left_out = csv.DictReader(Path("corpus/left_out.csv").read_text().splitlines())
     assert [row["reason"] for row in left_out] == [
         "a false start",
-        "its words do not match the text: heard 'chased' for 'chase'",
+        "its words do not match the text: heard 'the' for 'a'",
     ]
 
 
