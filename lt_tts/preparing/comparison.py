@@ -163,12 +163,14 @@ def _is_preferred(difference: _Difference, heard: Words, expected: Words, score:
     said = [_split_punctuation(word)[1] for word in heard.written[difference.heard]]
     written = expected.written[place]
     replacements = [said]
-    # A word that was added or left out can hide beside a name that Whisper misspells.
+    # A misread word can hide beside one that Whisper misspells, so parts are tried too.
     if not difference.is_spelled_number:
         if len(said) > len(written) > 0:
             replacements += [[said[0], *written], [*written, said[-1]]]
         elif len(written) > len(said) > 0:
             replacements += [written[1:], written[:-1]]
+        elif len(said) > 1 and written:
+            replacements += [[said[0], *written[1:]], [*written[:-1], said[-1]]]
     text = expected.quote(range(len(expected)))
     wordings = [_replace(expected, place, replacement) for replacement in replacements]
 

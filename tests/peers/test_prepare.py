@@ -83,7 +83,7 @@ def test_retakes_are_kept_and_a_false_start_and_a_misreading_are_not():
     left_out = csv.DictReader(Path("corpus/left_out.csv").read_text().splitlines())
     assert [row["reason"] for row in left_out] == [
         "a false start",
-        "its words do not match the text: heard 'the' for 'a'",
+        "its words do not match the text: heard 'chase the' for 'chased a'",
     ]
 
 

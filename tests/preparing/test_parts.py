@@ -165,8 +165,9 @@ def test_scores_tell_a_small_misreading_from_an_error_of_whisper(heard, text, di
     assert compare(heard, text, said=text) is None
 
 
-def test_added_word_is_found_beside_a_misspelled_name():
-    heard, text = "Ask Laurie or me about the mail.", "Ask Lorry me about the mail."
+@pytest.mark.parametrize("words", ["me", "of me"])
+def test_misread_word_is_found_beside_a_misspelled_name(words):
+    heard, text = "Ask Laurie or me about the mail.", f"Ask Lorry {words} about the mail."
     assert compare(heard, text, said="Ask Lorry or me about the mail.")
 
 
