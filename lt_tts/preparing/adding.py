@@ -155,7 +155,7 @@ def _format_rejected_clips(clips: Sequence[Clip]) -> str:
         start, end = map(_format_timestamp, clip.span)
         line = f"  {clip.file.name} {start} to {end}: {clip.error}"
         if clip.hypothesis:
-            line += f"; heard {clip.hypothesis!r}"
+            line += f". Whisper wrote {clip.hypothesis!r}"
         lines.append(line)
     return "\n".join(lines)
 
