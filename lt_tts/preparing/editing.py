@@ -49,6 +49,7 @@ def require_editable(folder: CorpusFolder) -> None:
 @contextmanager
 def edit_corpus(folder: CorpusFolder) -> Iterator["Editor"]:
     """Yield an editor, and then save either all of its changes or none."""
+    folder.mark_as_prepared()
     with folder.edit() as (contents, transaction):
         yield Editor(folder.path, contents, transaction)
 

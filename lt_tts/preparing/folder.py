@@ -12,7 +12,7 @@ from lt_tts.audio.files import Sound
 from lt_tts.audio.writing import write_wav
 from lt_tts.data.cache.audio import default_cache_folder
 from lt_tts.errors import UserError
-from lt_tts.files import Transaction, remove_partial_files
+from lt_tts.files import Transaction, remove_partial_files, write_error
 from lt_tts.preparing.lists import LeftOutList, ListFile
 from lt_tts.preparing.state import (
     Recording,
@@ -117,6 +117,13 @@ class CorpusFolder:
         for subfolder in ("", AUDIO_FOLDER, LEFT_OUT_FOLDER, _STATE_FOLDER):
             remove_partial_files(path / subfolder)
         remove_partial_files(self._pending_folder)
+
+    def mark_as_prepared(self) -> None:
+        """Make the folder count as a corpus, even if its first change is interrupted."""
+        try:
+            (self.path / _STATE_FOLDER).mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise write_error(self.path, error) from error
 
     @contextmanager
     def edit(self) -> Iterator[tuple[CorpusContents, Transaction]]:

@@ -64,16 +64,12 @@ class Job:
             except Timeout:
                 return True
 
-    def require_idle(self) -> None:
-        """Raise a `UserError` if a worker is running."""
-        if self.is_running:
-            raise UserError("That is already running. Wait for it to finish, or stop it.")
-
     def start(self, **arguments: Any) -> None:
         """Start a worker. The arguments are those of its task, and must be plain data."""
         folder = self._folder
         with self._lock:
-            self.require_idle()
+            if self.is_running:
+                raise UserError("That is already running. Wait for it to finish, or stop it.")
             write_text(folder.request, json.dumps(arguments))
             folder.status.unlink(missing_ok=True)
             folder.stop.unlink(missing_ok=True)

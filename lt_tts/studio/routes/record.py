@@ -82,7 +82,8 @@ def keep_take(studio: StudioArgument, id: Field) -> None:
 async def upload(studio: StudioArgument, request: Request, name: str) -> None:
     """Store the file in the body, without holding it in memory."""
     path = studio.workspace.upload_path(name)
-    studio.jobs["prepare"].require_idle()  # It may be reading a file of this name.
+    if path.exists() and studio.jobs["prepare"].is_running:
+        raise UserError(f"A recording is being added, and may be using {path.name}. Wait for it.")
     with atomic_write(path) as file:
         async for chunk in request.stream():
             await run_in_threadpool(file.write, chunk)

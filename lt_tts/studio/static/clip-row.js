@@ -8,7 +8,7 @@ const REJECTED_REASON = "rejected in review";
 export class ClipRow {
   /**
    * `onChange` receives this row, a description of a change, and a function from the clip's current
-   * state to its new one. `onError` receives a message.
+   * state to its new one. It resolves to whether the change was saved. `onError` receives a message.
    */
   constructor(clip, onChange, onError) {
     this.player = createPlayer(clip.id, onError);
@@ -32,10 +32,12 @@ export class ClipRow {
       create("div", { className: "actions" }, this.accept, this.reject),
     );
 
-    this.text.onchange = () => {
+    this.text.onblur = async () => {
+      if (!this.isEditing && !this.isUnsaved) return;
       const text = this.text.value;
       this.isEditing = false;
-      onChange(this, "Corrected", (state) => ({ ...state, text }));
+      this.isUnsaved = !(await onChange(this, "Corrected", (state) => ({ ...state, text })));
+      this.show(this.clip);
     };
     this.text.oninput = () => (this.isEditing = true);
     this.text.onkeydown = (event) => {
@@ -43,7 +45,8 @@ export class ClipRow {
       event.preventDefault();
       if (event.key === "Escape") {
         this.text.value = this.clip.state.text;
-        this.isEditing = false;
+        this.isEditing = this.isUnsaved = false;
+        this.show(this.clip);
       }
       this.focus();
     };
@@ -75,8 +78,10 @@ export class ClipRow {
     else setBadge(this.badge, "In use", hasProblems ? "warning" : "good");
     const details = [clip.id, `${clip.seconds.toFixed(1)} s`, clip.measurements];
     setText(this.details, details.filter(Boolean).join(" · "));
+    const notes = listNotes(clip);
+    if (this.isUnsaved) notes.unshift(["error", "This text is not saved. Enter tries again."]);
     this.notes.replaceChildren(
-      ...listNotes(clip).map(([tone, text]) => create("li", { className: tone, dir: "auto" }, text)),
+      ...notes.map(([tone, text]) => create("li", { className: tone, dir: "auto" }, text)),
     );
     this.element.classList.toggle("unused", !clip.is_used);
     this.accept.hidden = !state.is_left_out && !hasProblems;

@@ -27,13 +27,15 @@ export function setBadge(element, text, tone = "") {
   element.className = `badge ${tone}`;
 }
 
-/** Run `action`, and show its error, if any, in `errorElement`. */
+/** Run `action`, and show its error, if any, in `errorElement`. Return whether it succeeded. */
 export async function attempt(errorElement, action) {
   showMessage(errorElement, null);
   try {
     await action();
+    return true;
   } catch (error) {
     showMessage(errorElement, error.message);
+    return false;
   }
 }
 

@@ -128,9 +128,9 @@ async function compare(usesRecordedText) {
 async function speak(usesRecordedText) {
   if (isBusy) return;
   setBusy(true);
-  await attempt(errorNotice, () => compare(usesRecordedText));
+  const hasSucceeded = await attempt(errorNotice, () => compare(usesRecordedText));
   setBusy(false);
-  if (errorNotice.hidden) return;
+  if (hasSucceeded) return;
   for (const name of ["clone", "base"]) {
     if (byId(`${name}-audio`).hidden) showAudio(name, null, "Press Speak to hear it.");
   }

@@ -119,6 +119,7 @@ function renderPosition(result, query) {
 function enqueue(change) {
   pendingChanges = pendingChanges.then(() => attempt(errorNotice, change));
   pendingChanges.then(refreshState);
+  return pendingChanges;
 }
 
 async function saveState(id, clipState) {
@@ -130,7 +131,7 @@ async function saveState(id, clipState) {
 }
 
 function changeClip(row, verb, computeState) {
-  enqueue(async () => {
+  return enqueue(async () => {
     const { id } = row.clip;
     const previous = await saveState(id, computeState(row.clip.state));
     writeHistory([...readHistory(), { id, previous, description: `${verb} ${id}` }]);
