@@ -113,8 +113,8 @@ class DataConfig:
     label: Literal["speaker", "text"] = "speaker"
     crop_seconds: _Seconds | None = None
 
-    # A task sets this to validate on more of a small corpus than the default share.
-    _min_validation_size: int = 1
+    # A task sets this to validate on more of a small corpus, and on sentences that it has not seen.
+    _is_clone: bool = False
 
     # The settings that a resumed run started with. `for_resumed_run` sets them.
     _resumed_mel: InstanceOf[MelConfig] | None = None

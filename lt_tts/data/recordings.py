@@ -32,6 +32,7 @@ from lt_tts.data.checks import (
 from lt_tts.data.config import DataConfig
 from lt_tts.data.leaving_out import LEFT_OUT_KEY, choose_clips_to_leave_out
 from lt_tts.data.readers import read_corpus
+from lt_tts.data.repeated_texts import separate_takes
 from lt_tts.data.split import (
     Split,
     detect_test_ids,
@@ -42,6 +43,9 @@ from lt_tts.data.split import (
 )
 from lt_tts.data.utterance import Corpus, Problem, Utterance
 from lt_tts.errors import construct
+
+#: `lt-tts evaluate` needs this many utterances to say how a clone differs from its base.
+MIN_CLONE_VALIDATION_SIZE = 5
 
 _MAX_PROBLEMS_SHOWN = 20
 _STATISTICS_SECONDS = 900
@@ -234,12 +238,15 @@ def _choose_split(
                 len(test_ids),
                 example.where,
             )
-    # A resumed run may have started before its task asked for more validation clips.
+    # A resumed clone may have started with the split that other tasks get.
     splits = []
-    for minimum in dict.fromkeys([config._min_validation_size, 1]):
+    for is_clone in dict.fromkeys([config._is_clone, False]):
+        minimum = MIN_CLONE_VALIDATION_SIZE if is_clone else 1
         split = split_clips(
             clips, config.validation_size, test_ids, cut_at_rate, validation_ids, minimum
         )
+        if is_clone and not validation_ids:
+            split = separate_takes(split)
         split = remove_leaked_copies(split, has_explicit_validation=bool(validation_ids))
         if not config._resumed_split or _matches_identity(split, config._resumed_split):
             return split

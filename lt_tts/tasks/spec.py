@@ -29,9 +29,6 @@ from lt_tts.tasks.initial_weights import load_extra_layers, load_initial_weights
 
 ModelSettings = TypeVar("ModelSettings", bound=Settings)
 
-#: `lt-tts evaluate` needs this many utterances to say how a clone differs from its base.
-MIN_CLONE_VALIDATION_SIZE = 5
-
 # The specs that several model families share. A family adds its own with `register_task`.
 _SHARED_SPECS = {
     "acoustic": "lt_tts.tasks.acoustic.setup.set_up",
@@ -64,7 +61,7 @@ class TaskRequest:
         networks: Filled by `network` with each network's description, for `ModelInfo.networks`.
         may_retrain: Whether `retrain=true` lets a new run replace one that cannot be continued.
         is_clone: Whether the run learns one person's voice from minutes of speech, which changes
-            two defaults of `corpus`. A spec sets it with `dataclasses.replace`.
+            the default split and speakers. A spec sets it with `dataclasses.replace`.
         check_corpus: Takes the `recordings`, the `identity` and optionally the `info` of the future
             `TaskSetup`, and raises an error if they do not suit the run that is continued or
             replaced. The run checks this anyway, so a spec calls it only to fail before slow work.
@@ -105,7 +102,7 @@ class TaskRequest:
         if any(self.data.get(key) for key in DATASET_KEYS):
             config = parse_data_config(convert_datasets_to_corpus(self.data, self.seed))
         if self.is_clone:
-            config = replace(config, _min_validation_size=MIN_CLONE_VALIDATION_SIZE)
+            config = replace(config, _is_clone=True)
             if config.speaker_folders is None and len(config.corpus_paths) > 1:
                 config = replace(config, speaker_folders=False)  # They are one person's sittings.
         return config.for_resumed_run(self.resumed, self.may_retrain)

@@ -13,6 +13,7 @@ from lt_tts.artifacts.models import find_model
 from lt_tts.artifacts.registry import find_network_class
 from lt_tts.artifacts.run_folder import ModelFile
 from lt_tts.data.readers import require_one_speaker
+from lt_tts.data.recordings import MIN_CLONE_VALIDATION_SIZE
 from lt_tts.data.voice_corpus import Line, VoiceCorpus, measure_source_rate, take_first_seconds
 from lt_tts.errors import RunChanged, UserError, format_list
 from lt_tts.models.kokoro.cloning.analysis import RecordingAnalyzer
@@ -29,7 +30,7 @@ from lt_tts.models.kokoro.phonemes import resolve_language
 from lt_tts.models.kokoro.voices import native_language
 from lt_tts.runtime import keep_freed_memory
 from lt_tts.tasks.initial_weights import load_initial_weights
-from lt_tts.tasks.spec import MIN_CLONE_VALIDATION_SIZE, TaskRequest, TaskSetup
+from lt_tts.tasks.spec import TaskRequest, TaskSetup
 from lt_tts.tasks.speech_scores import SpeechScores
 
 # The speaker's pitch, noise and bandwidth are measured on this many recordings.
