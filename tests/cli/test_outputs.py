@@ -54,7 +54,8 @@ READERS = {
     "classify": ["classify", "speaker_id", "corpus/wavs/u0.wav"],
 }
 # `train` continues a run where others replace their output, and `serve` writes to sockets only.
-OTHERS = {"train", "serve"}
+# `studio` changes a corpus only as its user asks, which tests/studio covers.
+OTHERS = {"train", "serve", "studio"}
 RUN_FILES = ["config.yaml", "metrics.csv", "train.log", "losses.png", "run.json"]
 RUN_FILES += ["samples/mine.wav", "checkpoints/last.ckpt", "test/classes.csv", "profile/a.txt"]
 
