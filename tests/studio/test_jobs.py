@@ -13,10 +13,8 @@ FAST_VOICE = {"recipe": "clone"}
 
 
 def find_worker():
-    [worker] = [
-        child for child in psutil.Process().children() if "lt_tts.studio.worker" in child.cmdline()
-    ]
-    return worker
+    """Return the newest worker. The one before it may still be exiting."""
+    return max(psutil.Process().children(), key=psutil.Process.create_time)
 
 
 def test_job_reports_how_it_ended(open_studio, monkeypatch):
