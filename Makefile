@@ -48,7 +48,7 @@ test-slow: install
 	$(BIN)/pytest -n 2 -m "slow and not gpu"
 
 test-peers: $(VENV)/.has-peers $(VENV)/.has-transformers
-	PYTHONPATH=$(abspath $(VENV))/peers:$(MODELS) $(BIN)/pytest -n 2 -m peers
+	PYTHONPATH=$(abspath $(VENV))/peers:$(MODELS) $(BIN)/pytest -n 2 --dist worksteal -m peers
 
 # Only the first benchmark also runs the peers, in fp32. `DATA=` names a corpus with transcripts.
 test-gpu: install

@@ -53,7 +53,7 @@ SETUPS = {
         recipes=["model=hifigan", "model=vocos", "experiment=cpu_voice"], marks=DOWNLOADS
     ),
     "kokoro.md": Setup(uses_kokoro=True, marks=DOWNLOADS),
-    "measurements.md": Setup(writers=[inputs.write_public_corpora], prepares=True, marks=DOWNLOADS),
+    "measurements.md": Setup(writers=[inputs.write_public_corpora], marks=DOWNLOADS),
     "preparing.md": Setup(prepares=True),
     "serving.md": Setup(recipes=["experiment=clone"], marks=DOWNLOADS),
     "studio.md": Setup(writers=[partial(write_corpus, "me", 8)], marks=DOWNLOADS),

@@ -17,6 +17,8 @@ pytestmark = pytest.mark.peers
 @pytest.mark.parametrize("dropped", ["config.json", "model.safetensors", "generation_config.json"])
 def test_optional_scores_are_left_out_and_requested_ones_are_an_error(dropped, monkeypatch, tones):
     transformers = peer("transformers")
+    # transformers keeps its client, which would send later tests' requests to the mock's address.
+    monkeypatch.setattr("transformers.utils.hub._hf_api", None, raising=False)
     sizes = {"encoder_layers": 1, "decoder_layers": 1, "encoder_ffn_dim": 6, "decoder_ffn_dim": 6}
     config = transformers.WhisperConfig(d_model=6, **sizes)
     transformers.WhisperForConditionalGeneration(config).save_pretrained("whisper")

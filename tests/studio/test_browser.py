@@ -172,8 +172,8 @@ def test_upload_and_retraining_outlive_a_killed_server():
         assert studio.client.state["jobs"]["train"]["state"] == "running"
         assert "Another studio" in command("studio", "me", "--port", "0", status=2).err
         assert studio.client.http.post(**speech).content == old_voice
-        studio.popen.send_signal(signal.SIGINT)
-        studio.finish(status=130)
+        studio.popen.terminate()
+        studio.finish(status=-signal.SIGTERM)
     assert saved_steps(run) == [10]
     [stopped_step] = saved_steps(run / ".retraining")[-1:]
 
