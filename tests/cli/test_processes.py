@@ -49,6 +49,7 @@ def test_sigterm_stops_both_ranks(target):
 
 
 @pytest.mark.parametrize(("target", "status"), [(0, -9), (2, 137)], ids=["the launcher", "a rank"])
+@pytest.mark.slow
 def test_killing_one_process_ends_the_others(target, status):
     with Process([*TRAIN, *tiny(*ENDLESS, "trainer.devices=2")]) as process:
         process.wait_for_checkpoint("run")
@@ -118,6 +119,7 @@ def test_two_nodes_under_torchrun_match_one_process():
     assert_same_as_one_process("run")
 
 
+@pytest.mark.slow
 def test_two_nodes_with_sruns_variables_match_one_process():
     job = {
         "MASTER_ADDR": "127.0.0.1",

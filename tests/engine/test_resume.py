@@ -109,6 +109,7 @@ def train_in_stages_with_forked_worker(*arguments, **options):
     return train_in_stages(*arguments, num_workers=1, **options)
 
 
+@pytest.mark.slow
 def test_resume_on_three_ranks(tmp_path):
     """With three ranks, the result of an all-reduce depends on DDP's bucket layout."""
     with Ranks(3) as ranks:

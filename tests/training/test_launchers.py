@@ -34,6 +34,7 @@ def wait_for_the_other_job(folder):
         pytest.param(["hydra/launcher=submitit_local"], marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.slow
 def test_parallel_jobs_each_have_a_folder_a_gpu_and_a_dashboard(launcher):
     barrier = f"+callbacks.barrier={{_target_:{__name__}.wait_for_the_other_job,folder:met}}"
     jobs = tiny(

@@ -204,6 +204,7 @@ def test_validate_at_start_prints_scores_and_does_not_change_training():
     assert_identical(load_weights("run"), load_weights("plain"))
 
 
+@pytest.mark.slow
 def test_two_cpu_ranks_with_a_callback_that_needs_a_logger():
     monitor = f"+callbacks.rate._target_={LIGHTNING}.callbacks.LearningRateMonitor"
     settings = "run_dir=run", "trainer.log_every_n_steps=1", "validate_at_start=true"
