@@ -220,6 +220,8 @@ def test_take_waits_in_the_page_while_the_server_is_down():
     with StudioProcess("me") as studio, open_page(studio.address) as page:
         studio.client.upload("script.txt", f"{SENTENCES[2]}\n{MARKUP}".encode())
         studio.client.call("PUT", "script", json={"file": "script.txt"})
+        # Without this class, the page records as it does in Firefox and Safari.
+        page.add_init_script("delete globalThis.MediaStreamTrackProcessor")
         page.reload()
         expect(button(page, "Turn on the microphone")).to_be_visible()
         with recording(page, load_samples(2), RATE):

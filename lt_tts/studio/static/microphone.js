@@ -3,6 +3,8 @@
 // People start and stop speaking as they press the key, so a take extends beyond both presses.
 const LEAD_SECONDS = 0.3;
 const TAIL_SECONDS = 0.4;
+// Up to about ten seconds of samples can wait while the page is busy.
+const MAX_QUEUED_BLOCKS = 1000;
 const PROCESSING = ["echoCancellation", "noiseSuppression", "autoGainControl", "voiceIsolation"];
 
 const ERROR_MESSAGES = {
@@ -15,10 +17,11 @@ const ERROR_MESSAGES = {
 export class Microphone {
   #stream;
   #context;
+  #rate;
   #blocks = [];
   #isRecording = false;
 
-  /** Called with the peak amplitude of each block of samples. */
+  /** Called with the peak amplitude and the duration of each block of samples. */
   onLevel = () => {};
   /** Called if the microphone is unplugged. */
   onDisconnect = () => {};
@@ -41,13 +44,35 @@ export class Microphone {
   }
 
   async #connect() {
-    // At the device's own rate, the browser does not resample.
-    this.#context = new AudioContext({ sampleRate: this.settings.sampleRate });
+    const [track] = this.#stream.getAudioTracks();
+    track.onended = () => this.onDisconnect();
+    if (globalThis.MediaStreamTrackProcessor) this.#readTrack(track);
+    else await this.#connectWorklet();
+  }
+
+  /** Read the track's own samples. Unlike an audio graph, this leaves no gaps on a busy computer. */
+  async #readTrack(track) {
+    const processor = new MediaStreamTrackProcessor({ track, maxBufferSize: MAX_QUEUED_BLOCKS });
+    const reader = processor.readable.getReader();
+    for (;;) {
+      const { value: data, done } = await reader.read();
+      if (done) return;
+      this.#rate = data.sampleRate;
+      const block = averageChannels(data);
+      data.close();
+      this.#receive(block);
+    }
+  }
+
+  async #connectWorklet() {
+    // At the device's own rate, the browser does not resample. Long buffers make gaps rarer.
+    const options = { sampleRate: this.settings.sampleRate, latencyHint: "playback" };
+    this.#context = new AudioContext(options);
+    this.#rate = this.#context.sampleRate;
     await this.#context.audioWorklet.addModule("capture-worklet.js");
     const capture = new AudioWorkletNode(this.#context, "capture", { numberOfOutputs: 0 });
     capture.port.onmessage = (event) => this.#receive(event.data);
     this.#context.createMediaStreamSource(this.#stream).connect(capture);
-    this.#stream.getAudioTracks()[0].onended = () => this.onDisconnect();
   }
 
   get settings() {
@@ -61,7 +86,7 @@ export class Microphone {
 
   /** The duration of the samples that are held. */
   get seconds() {
-    return (this.#blocks.length * (this.#blocks[0]?.length ?? 0)) / this.#context.sampleRate;
+    return this.#blocks.reduce((total, block) => total + block.length, 0) / this.#rate;
   }
 
   start() {
@@ -76,26 +101,37 @@ export class Microphone {
   /** End the take, and return it as a WAV file. */
   async stop() {
     await new Promise((resolve) => setTimeout(resolve, 1000 * TAIL_SECONDS));
-    const wav = encodeWav(this.#blocks, this.#context.sampleRate);
+    const wav = encodeWav(this.#blocks, this.#rate);
     this.cancel();
     return wav;
   }
 
   close() {
     for (const track of this.#stream.getTracks()) track.stop();
-    this.#context.close();
+    this.#context?.close();
   }
 
   #receive(block) {
     this.#blocks.push(block);
     while (!this.#isRecording && this.seconds > LEAD_SECONDS) this.#blocks.shift();
-    this.onLevel(block.reduce((peak, sample) => Math.max(peak, Math.abs(sample)), 0));
+    const peak = block.reduce((highest, sample) => Math.max(highest, Math.abs(sample)), 0);
+    this.onLevel(peak, block.length / this.#rate);
   }
 }
 
 export async function listDevices() {
   const devices = await navigator.mediaDevices.enumerateDevices();
   return devices.filter((device) => device.kind === "audioinput");
+}
+
+function averageChannels(data) {
+  const average = new Float32Array(data.numberOfFrames);
+  const channel = new Float32Array(data.numberOfFrames);
+  for (let planeIndex = 0; planeIndex < data.numberOfChannels; planeIndex++) {
+    data.copyTo(channel, { planeIndex, format: "f32-planar" });
+    channel.forEach((sample, index) => (average[index] += sample / data.numberOfChannels));
+  }
+  return average;
 }
 
 /** Return a mono WAV file of 32-bit floating-point samples. */

@@ -8,7 +8,7 @@ import { listDevices, Microphone } from "./microphone.js";
 import { createPlayer, stopPlaying } from "./player.js";
 
 const METER_FLOOR_DECIBELS = -60;
-const METER_FALL_DECIBELS = 2.5;
+const METER_FALL_DECIBELS_PER_SECOND = 50;
 const CLIPPING_AMPLITUDE = 0.99;
 
 const errorNotice = byId("record-error");
@@ -152,8 +152,8 @@ function closeMicrophone() {
   renderPrompter();
 }
 
-function showLevel(peak) {
-  const fallen = meterDecibels - METER_FALL_DECIBELS;
+function showLevel(peak, seconds) {
+  const fallen = meterDecibels - METER_FALL_DECIBELS_PER_SECOND * seconds;
   meterDecibels = Math.min(0, Math.max(20 * Math.log10(peak), fallen, METER_FLOOR_DECIBELS));
   byId("level-cover").style.width = `${(100 * meterDecibels) / METER_FLOOR_DECIBELS}%`;
   byId("level").ariaValueNow = Math.round(meterDecibels);
