@@ -1,6 +1,9 @@
 """Helpers to inspect the files that a command wrote, and to unpack those of the release."""
 
+import os
+import shutil
 import tarfile
+from contextlib import contextmanager
 from pathlib import Path
 
 PINNED = Path(__file__).parent / "pinned"
@@ -17,6 +20,21 @@ def snapshot(folder="."):
 def partial_files(folder="."):
     """Return the temporary files of unfinished writes under `folder`."""
     return sorted(Path(folder).rglob("*.partial"))
+
+
+@contextmanager
+def killed_states(monkeypatch, folder):
+    """Yield a list that gains a copy of `folder` as a kill before each rename would leave it."""
+    states = []
+    replace = os.replace
+
+    def copy_then_replace(source, target):
+        states.append(shutil.copytree(folder, Path(f"killed{len(states)}")))
+        replace(source, target)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "replace", copy_then_replace)
+        yield states
 
 
 def unpack_release(*prefixes):

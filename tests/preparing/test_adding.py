@@ -1,10 +1,8 @@
 """Tests for running `prepare` on a folder that already contains a corpus."""
 
 import csv
-import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
-from itertools import count
 from pathlib import Path
 
 import pytest
@@ -13,7 +11,7 @@ import soundfile
 from lt_tts.cli.main import main
 from tests.cli.commands import command
 from tests.data.corpora import read_rows
-from tests.folders import snapshot, unpack_release
+from tests.folders import killed_states, snapshot, unpack_release
 from tests.preparing.readings import SENTENCES, record, replace_models, replace_whisper
 
 METADATA = Path("corpus/metadata.csv")
@@ -215,18 +213,8 @@ def test_clip_added_by_the_user_is_not_overwritten(corpus):
 
 def test_rerun_recovers_from_a_kill_between_any_two_writes(corpus, monkeypatch):
     record("b.wav", 3, 4)
-    replace = os.replace
-    numbers = count()
-
-    def copy_then_replace(source, target):
-        """Save the state that a kill before this rename would have left."""
-        shutil.copytree("corpus", f"killed{next(numbers)}")
-        replace(source, target)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(os, "replace", copy_then_replace)
+    with killed_states(monkeypatch, "corpus") as states:
         prepare("b.wav")
-    states = sorted(Path().glob("killed*"))
     assert len(states) > 5
     for state in states:
         command("prepare", "b.wav", "-o", state)

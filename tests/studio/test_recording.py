@@ -1,8 +1,5 @@
 """Tests for the script, for takes and for uploads."""
 
-import os
-import shutil
-from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +10,7 @@ from lt_tts.errors import UserError
 from lt_tts.preparing.inventory import list_clips
 from lt_tts.preparing.takes import TakeChecker
 from tests.data.corpora import read_rows
-from tests.folders import snapshot
+from tests.folders import killed_states, snapshot
 from tests.preparing.readings import RATE, SENTENCES, load_samples
 from tests.studio.client import write_corpus
 
@@ -83,18 +80,8 @@ def test_kill_between_any_two_writes_loses_no_take(open_studio, monkeypatch):
     studio = open_studio()
     studio.record(0)
     first_take = Path("me/wavs/studio-0001.wav").read_bytes()
-    replace = os.replace
-    numbers = count()
-
-    def copy_then_replace(source, target):
-        """Save the state that a kill before this rename would have left."""
-        shutil.copytree("me", f"killed{next(numbers)}")
-        replace(source, target)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(os, "replace", copy_then_replace)
+    with killed_states(monkeypatch, "me") as states:
         studio.record(0)
-    states = list(Path().glob("killed*"))
     assert len(states) > 6
     for state in states:
         clips, problems = list_clips(state)
