@@ -14,6 +14,10 @@ os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 if sys.platform == "linux":
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+# Two workers that compile librosa into one numba cache at the same time can corrupt it, after which
+# `librosa.yin` crashes every process that calls it. Each worker therefore has a cache of its own.
+WORKER = os.environ.get("PYTEST_XDIST_WORKER", "gw0")
+os.environ["NUMBA_CACHE_DIR"] = str(Path(__file__).parents[1] / ".pytest_cache" / "numba" / WORKER)
 
 import torch
 from hypothesis import is_hypothesis_test
