@@ -94,6 +94,22 @@ class PiperTable(SymbolTable):
         return {"symbols": self.symbols, "id_map": self.id_map}
 
 
+def fold_phoneme_map(
+    id_map: Mapping[str, Sequence[int]], phoneme_map: Mapping[str, Sequence[str]]
+) -> dict[str, list[int]]:
+    """Return `id_map` with each phoneme of Piper's `phoneme_map` given its replacement's ids.
+
+    The replacement then needs no code to apply it, so it also holds in an exported voice.
+    """
+    folded = {symbol: list(ids) for symbol, ids in id_map.items() if symbol not in phoneme_map}
+    for symbol, replacements in phoneme_map.items():
+        for replacement in replacements:
+            if symbol in folded:
+                folded[symbol] += id_map[_BLANK]
+            folded.setdefault(symbol, []).extend(id_map[replacement])
+    return folded
+
+
 class PiperFrontend(TextFrontend):
     """The text frontend of VITS, which tokenizes and numbers symbols as Piper does."""
 

@@ -1,4 +1,4 @@
-"""Export a VITS voice as the two files that Piper loads: an ONNX graph and a JSON config."""
+"""Export a VITS voice for Piper, as an ONNX graph and a JSON config, and for sherpa-onnx."""
 
 import json
 import logging
@@ -11,6 +11,7 @@ from lt_tts.artifacts.info import ModelInfo
 from lt_tts.artifacts.locale import UNDETERMINED, voice_locale
 from lt_tts.errors import UserError
 from lt_tts.inference.onnx_export import export_graph
+from lt_tts.models.vits.piper import sherpa
 from lt_tts.networks import Exporter, OnnxGraph, VoiceNetwork
 from lt_tts.text import espeak
 
@@ -64,17 +65,21 @@ class _PiperGraph(OnnxGraph):
 
 
 def build_piper_files(network: VoiceNetwork, info: ModelInfo, name: str) -> dict[str, bytes]:
-    """Return the contents of `<name>.onnx` and `<name>.onnx.json`."""
+    """Return the contents of `<name>.onnx`, `<name>.onnx.json` and sherpa-onnx's tokens."""
     if info.text.get("lexicon"):
         log.warning("Piper has no lexicon, so it will not read this voice's words as lt_tts does.")
     config = build_config(network, info, name)
     check_language(config, info)
     graph = export_graph(f"{name}.onnx", _PiperGraph(network, info), "--piper", _ONNX_IR_VERSION)
     config_text = json.dumps(config, indent=2, ensure_ascii=False)
-    return {f"{name}.onnx": graph, f"{name}.onnx.json": f"{config_text}\n".encode()}
+    return {
+        f"{name}.onnx": sherpa.add_metadata(graph, config),
+        f"{name}.onnx.json": f"{config_text}\n".encode(),
+        sherpa.TOKENS_FILE: sherpa.build_tokens(config),
+    }
 
 
-PIPER_EXPORTER = Exporter("also write the voice as Piper loads it", build_piper_files)
+PIPER_EXPORTER = Exporter("also write the voice for Piper and sherpa-onnx", build_piper_files)
 
 
 def build_config(network: VoiceNetwork, info: ModelInfo, name: str) -> dict[str, Any]:
