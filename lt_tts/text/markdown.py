@@ -7,16 +7,20 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from lt_tts.text.footnotes import remove_footnotes
+from lt_tts.text.formulas import replace_formulas
 from lt_tts.text.prose import (
     HEADING_PAUSE,
     ITEM_PAUSE,
     PARAGRAPH_PAUSE,
     Paragraph,
     block_paragraphs,
+    mark_lone_numerals,
     plain_paragraphs,
+    prepare_lines,
     rewrite_star_powers,
-    strip_terminal_codes,
 )
+from lt_tts.text.superscripts import raise_sup_elements
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
@@ -30,9 +34,6 @@ _FRONT_MATTER_KEY = re.compile(
     r"^(?:title|authors?|date|created|layout|tags|aliases|description|slug|lang|license):", re.M
 )
 _BLOCK_COMMENT = re.compile(r"^ {0,3}<!--(?:(?!<!--).){0,2000}?-->", re.M | re.S)
-_FOOTNOTE = re.compile(r"\[\^([\w-]+)\]:?")
-_SUPERSCRIPT = re.compile(r"<sup>(-?\d+)</sup>")
-_TO_SUPERSCRIPT = str.maketrans("-0123456789", "\u207b⁰¹²³⁴⁵⁶⁷⁸⁹")
 _PRODUCT = re.compile(r"(?<=\d)\*(?=\d)")
 
 # A link's target must look like one, or `[Anna]: Ready?` would define a link.
@@ -45,6 +46,10 @@ _BLOCK_TAGS = re.compile(
     "|table|tbody|t[dhr]|thead"
 )
 _VOID_TAGS = ("br", "hr", "img")
+_ATTRIBUTE = re.compile(
+    r"\s(?:align|alt|class|color|colspan|dir|face|height|href|id|lang|name|rowspan|size|src|start"
+    r"|style|target|title|type|width|(?:aria|data)-[\w-]+)\s*="
+)
 
 _PROSE_LANGUAGES = ("text", "txt", "plain", "plaintext", "markdown", "md")
 _LANGUAGE = re.compile(r"[a-z{][\w+#.{}-]*(?: +\w+=.*| +\{.*)?|[A-Z]{1,5}[+#]*|Python|Bash|Java\w*")
@@ -101,30 +106,32 @@ def markdown_paragraphs(text: str, keep_lines: bool = False) -> list[Paragraph]:
             is_heading = token.type == "heading_open"
         elif token.type == "paragraph_open":
             pause = max(pause, ITEM_PAUSE if token.hidden else PARAGRAPH_PAUSE)
-    return paragraphs
+    return mark_lone_numerals(paragraphs)
 
 
 def _preprocess(text: str) -> str:
-    """Remove front matter, comments and footnote labels. Lines keep their numbers."""
+    """Remove front matter, comments and footnotes. Lines keep their numbers."""
 
     def blank_lines(match: re.Match[str]) -> str:
         return "\n" * match[0].count("\n")
 
-    text = re.sub(r"\r\n?", "\n", strip_terminal_codes(text)) + "\n"
+    text = prepare_lines(text) + "\n"
     front_matter = _FRONT_MATTER.match(text)
     if front_matter and _FRONT_MATTER_KEY.search(front_matter[0]):
         log.warning("The front matter on lines 1 to %d is not read.", front_matter[0].count("\n"))
         text = blank_lines(front_matter) + text[front_matter.end() :]
-    defined = {match[1] for match in _FOOTNOTE.finditer(text) if match[0].endswith(":")}
-
-    def remove_footnote(match: re.Match[str]) -> str:
-        return "" if match[1].isdecimal() or match[1] in defined else match[0]
-
-    text = _FOOTNOTE.sub(remove_footnote, text)
-    text = _SUPERSCRIPT.sub(lambda match: match[1].translate(_TO_SUPERSCRIPT), text)
+    text, _ = remove_footnotes(text, markdown=True)
+    text = raise_sup_elements(text)
     text = _BLOCK_COMMENT.sub(blank_lines, text)
     # The parser would take the stars in arithmetic for emphasis.
-    return _PRODUCT.sub(" \u00d7 ", rewrite_star_powers(text))
+    return replace_formulas(_PRODUCT.sub(" \u00d7 ", rewrite_star_powers(text)), _escape_formula)
+
+
+def _escape_formula(formula: re.Match[str]) -> str:
+    """Escape a formula, so that the parser returns it as written, and on one line."""
+    escaped = re.sub(r"[-\\`*_\[\]<>&~#+=]", r"\\\g<0>", formula[0])
+    # A comment keeps the numbers of the later lines, and is read as a space.
+    return escaped.replace("\n", "<!--\nx-->")
 
 
 def _parse(text: str, references: dict[str, Any], with_fences: bool) -> Iterator["Token"]:
@@ -193,7 +200,7 @@ def _tag_text(written: str, closed_tags: set[str]) -> str:
         _, name, attributes, self_closing = tag.groups()
         if name in _VOID_TAGS:
             return " "
-        if attributes or self_closing or name in closed_tags:
+        if _ATTRIBUTE.search(attributes) or self_closing or name in closed_tags:
             if _INLINE_TAGS.fullmatch(name):
                 return ""
             if _BLOCK_TAGS.fullmatch(name):

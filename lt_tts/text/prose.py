@@ -2,7 +2,12 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+from lt_tts.text.english.rules import PLACEHOLDERS
+from lt_tts.text.footnotes import remove_footnotes
+from lt_tts.text.formulas import replace_formulas
+from lt_tts.text.hyphens import join_broken_words
 
 # The pauses are in seconds.
 SENTENCE_PAUSE = 0.2
@@ -25,7 +30,16 @@ _BACKTICK_APOSTROPHE = re.compile(r"(?<=[^\W\d_])`(?=(?:s|t|d|m|ll|re|ve)\b)")
 _DECORATION = re.compile(
     r"(?:[*`•▪◦]|~{2,}|~(?! ?[$£€]?\d)|(?<![^\W_])_+|_++(?![^\W_])|#{2,})+",
 )
-_NUMBERED = re.compile(r"(\d{1,9})[.)][ \t]")
+_NUMBERED = re.compile(r"(\d{1,9}|[IVX]{1,6})[.)][ \t](?![A-Z]\.)")
+_CHAPTER = re.compile(
+    r"(?:Chapter|CHAPTER|Part|PART|Book|BOOK) (?:\d{1,3}|[IVXLC]{1,8})"
+    r"(?:\.?|(?:[.:]| [-\u2013\u2014]) .{0,60}[^\W\d])"
+)
+_TAGS_BEFORE_MARKER = re.compile(
+    rf"^([{PLACEHOLDERS}]++) ?(#{{1,6}} |[-*>] |\d{{1,9}}[.)] (?=\S))", re.M
+)
+_TRAILING_TAGS = re.compile(rf"(?<=[^\W_])(?=[{PLACEHOLDERS} ]*+$)")
+_NUMERAL_SIGNS = {"I": "\u2160", "V": "\u2164", "X": "\u2169"}
 
 # Where to cut a long sentence, in order of preference: after a clause, or after a word.
 _BREAKS = (re.compile(r"[,;:\u2014)](?!\d) ?|[、،؛] ?"), re.compile(" "))
@@ -53,7 +67,8 @@ def plain_paragraphs(text: str, keep_lines: bool = False) -> list[Paragraph]:
     """
     paragraphs: list[Paragraph] = []
     min_pause = 0.0
-    for lines, pause in _split_blocks(text):
+    text, _ = remove_footnotes(prepare_lines(text), markdown=False)
+    for lines, pause in _split_blocks(replace_formulas(text, unwrap_formula)):
         is_heading = pause == HEADING_PAUSE
         parts = block_paragraphs(lines, max(pause, min_pause), keep_lines, is_heading)
         if parts:
@@ -61,7 +76,7 @@ def plain_paragraphs(text: str, keep_lines: bool = False) -> list[Paragraph]:
             min_pause = 0.0
         if is_heading:
             min_pause = HEADING_PAUSE
-    return paragraphs
+    return mark_lone_numerals(paragraphs)
 
 
 def verbatim_paragraphs(text: str) -> list[Paragraph]:
@@ -88,13 +103,12 @@ def block_paragraphs(
             if not _TABLE_RULE.fullmatch(line):
                 parts.extend(line.split("|"))
     elif keep_lines or any(len(line) > _MAX_WRAPPED_LENGTH for line in lines):
-        parts = list(lines)
+        parts = join_broken_words(lines)
     else:
-        parts = [" ".join(lines)]
+        parts = [" ".join(join_broken_words(lines))]
     paragraphs = []
     for part in filter(None, map(_strip_decoration, parts)):
-        ending = "." if is_heading and part[-1].isalnum() else ""
-        paragraphs.append(Paragraph(part + ending, pause))
+        paragraphs.append(Paragraph(_TRAILING_TAGS.sub(".", part) if is_heading else part, pause))
         pause = later_pause
     return paragraphs
 
@@ -109,9 +123,35 @@ def split_sentences(normalized: str, max_length: int, language: str | None = Non
         yield from _split_long_sentence(sentence.strip(), max_length)
 
 
-def strip_terminal_codes(text: str) -> str:
-    """Remove the color codes in another program's output, whose digits would be read aloud."""
-    return re.sub(r"\x1b\[[0-9;]*[mK]", "", text)
+def prepare_lines(text: str) -> str:
+    """Unify line endings, remove color codes, and put a line's marker before its SSML tags."""
+    # The digits of the color codes in another program's output would be read aloud.
+    text = re.sub(r"\x1b\[[0-9;]*[mK]", "", re.sub(r"\r\n?", "\n", text))
+    return _TAGS_BEFORE_MARKER.sub(r"\2\1", text)
+
+
+def unwrap_formula(formula: re.Match[str]) -> str:
+    """Put a formula on one line, so that none of its lines is taken for a list item."""
+    return " ".join(formula[0].split())
+
+
+def mark_lone_numerals(paragraphs: list[Paragraph]) -> list[Paragraph]:
+    """Write the headings I, V and X as Unicode's numerals, so that they are not read as letters.
+
+    They are letters if other letters are headings too, as in an index.
+    """
+    letters = {paragraph.text.removesuffix(".") for paragraph in paragraphs}
+    if any(len(text) == 1 and text.isupper() for text in letters - set(_NUMERAL_SIGNS)):
+        return paragraphs
+    marked = []
+    for number, paragraph in enumerate(paragraphs, start=1):
+        sign = _NUMERAL_SIGNS.get(paragraph.text.removesuffix("."))
+        precedes_text = number < len(paragraphs) and paragraphs[number].pause != ITEM_PAUSE
+        is_heading = paragraph.pause == HEADING_PAUSE or precedes_text
+        if sign and is_heading and paragraph.pause != ITEM_PAUSE:
+            paragraph = replace(paragraph, text=f"{sign}.")
+        marked.append(paragraph)
+    return marked
 
 
 def rewrite_star_powers(text: str) -> str:
@@ -142,7 +182,7 @@ def _split_blocks(text: str) -> Iterator[tuple[list[str], float]]:
     """Yield each run of lines with the pause before it. A divider is a heading with no lines."""
     lines: list[str] = []
     pause = PARAGRAPH_PAUSE
-    for written in strip_terminal_codes(text).splitlines():
+    for written in text.splitlines():
         line = _strip_prefix(_QUOTE, written.strip())
         if not line:
             yield lines, pause
@@ -159,6 +199,10 @@ def _split_blocks(text: str) -> Iterator[tuple[list[str], float]]:
             yield [_strip_prefix(_HEADING, line).removesuffix(" #")], HEADING_PAUSE
             lines = []
             pause = PARAGRAPH_PAUSE
+        elif len(lines) == 1 and _CHAPTER.fullmatch(lines[0]) and line[0].isupper():
+            yield lines, HEADING_PAUSE
+            lines = [line]
+            pause = PARAGRAPH_PAUSE
         elif _begins_item(line, is_in_paragraph=bool(lines) and pause != ITEM_PAUSE):
             yield lines, pause
             lines = [_strip_prefix(_BULLET, line)]
@@ -172,7 +216,7 @@ def _begins_item(line: str, is_in_paragraph: bool) -> bool:
     """Return whether a line starts a numbered or bulleted list item."""
     if numbered := _NUMBERED.match(line):
         # A wrapped line may also begin with a number that ends a sentence, such as a year.
-        return numbered[1] == "1" or not is_in_paragraph
+        return numbered[1] in ("1", "II") or not is_in_paragraph
     return bool(_BULLET.match(line))
 
 
@@ -185,10 +229,12 @@ def _strip_decoration(text: str) -> str:
     """Remove emphasis marks and bullets, leaving a space where they separated two words."""
 
     def replacement(marks: re.Match[str]) -> str:
-        before = text[marks.start() - 1 : marks.start()]
-        after = text[marks.end() : marks.end() + 1]
+        before = marks.string[marks.start() - 1 : marks.start()]
+        after = marks.string[marks.end() : marks.end() + 1]
         return " " if before and after.isalnum() and before not in "\"'(\u2018\u201c" else ""
 
-    text = _PRODUCT.sub(" \u00d7 ", rewrite_star_powers(text))
-    text = _BACKTICK_APOSTROPHE.sub("'", text)
-    return " ".join(_DECORATION.sub(replacement, text).split())
+    def strip(prose: str) -> str:
+        prose = _PRODUCT.sub(" \u00d7 ", rewrite_star_powers(prose))
+        return _DECORATION.sub(replacement, _BACKTICK_APOSTROPHE.sub("'", prose))
+
+    return " ".join(replace_formulas(text, unwrap_formula, strip).split())

@@ -2,10 +2,12 @@
 
 import re
 
+from lt_tts.text.english.rules import PLACEHOLDERS
+
 _SUPERSCRIPT = "[⁰¹²³⁴⁵⁶⁷⁸⁹]"
 # This matches one footnote mark, a list of them or a range.
 _MARK = rf"{_SUPERSCRIPT}+(?:[,\u02d2\u2013\u207b-]{_SUPERSCRIPT}+)*"
-_LEXICON_WORD = "\U000f0000-\U000fffff"  # The placeholders for a lexicon's phonemes.
+_TO_SUPERSCRIPT = str.maketrans("-0123456789", "\u207b⁰¹²³⁴⁵⁶⁷⁸⁹")
 _ABBREVIATED_LENGTH = re.compile(r"(?<=[\d /])(ft|in|yd|mi|sec)\.(?=[²³])")
 _AFTER_AREA = re.compile(rf"(\d ?(?:[kcm]?m|ft)[²³])([.,]){_MARK}")
 _DECIMAL_EXPONENT = re.compile(rf"(?<={_SUPERSCRIPT})[.·](?={_SUPERSCRIPT})")
@@ -17,7 +19,7 @@ _CHARGE = re.compile(
     rf"(?<=[A-Za-z\u2080-\u2089)])({_SUPERSCRIPT}?)([\u207a\u207b])(?!{_SUPERSCRIPT}|[ⁿˣ])"
 )
 _AFTER_TERM = re.compile(
-    rf"(?<=[\w){_LEXICON_WORD}])(?<!{_SUPERSCRIPT})(?:[\u207a\u207b]?(?:{_SUPERSCRIPT}+\.{_SUPERSCRIPT}+|{_MARK})"
+    rf"(?<=[\w){PLACEHOLDERS}])(?<!{_SUPERSCRIPT})(?:[\u207a\u207b]?(?:{_SUPERSCRIPT}+\.{_SUPERSCRIPT}+|{_MARK})"
     r"|(?<=[\d)a-z])\u207b?[ⁿˣ](?![^\W\d]))"
 )
 _NUMBER_BASE = re.compile(r"(?<=\d)(?=[\u2080-\u2089])")
@@ -26,7 +28,7 @@ _NUMBER_BASE = re.compile(r"(?<=\d)(?=[\u2080-\u2089])")
 # closing parenthesis.
 _TAKES_A_FOOTNOTE = re.compile(
     r"(?:[^\W\d_]{3}|\b(?:it|is|so|us|me|we|he|be|do|go|no|of|on|to|up|or|US|UK|EU|UN)|'[a-z]"
-    f"|[{_LEXICON_WORD}]"
+    f"|[{PLACEHOLDERS}]"
     r"|(?<![\d.,])(?:1[5-9]\d\d|20[0-3]\d)|[$£€¥₹]\d[\d.,]*)\)?$"
 )
 # These words take an exponent, and so are exceptions.
@@ -41,12 +43,33 @@ def rewrite_superscripts(text: str, is_english: bool) -> str:
 
     Outside English, a superscript after a word is kept, because it may mark a tone.
     """
+    return _rewrite(text, is_english)[0]
+
+
+def count_raised_marks(text: str, is_english: bool) -> int:
+    """Count the footnote marks that `rewrite_superscripts` removes."""
+    return _rewrite(text, is_english)[1]
+
+
+def raise_sup_elements(text: str) -> str:
+    """Write each number in an HTML `sup` element with raised digits."""
+    return re.sub(r"<sup>(-?\d+)</sup>", lambda sup: sup[1].translate(_TO_SUPERSCRIPT), text)
+
+
+def _rewrite(text: str, is_english: bool) -> tuple[str, int]:
+    """Return the text with its superscripts rewritten, and the number of marks removed."""
+    count = 0
+
+    def remove_mark(mark: re.Match[str]) -> str:
+        nonlocal count
+        count += 1
+        return " " if mark.string[mark.end() : mark.end() + 1].isalnum() else ""
 
     def replace_after_term(raised: re.Match[str]) -> str:
         before = raised.string[max(0, raised.start() - 24) : raised.start()]
         is_equation = raised.string.startswith(("=", " ="), raised.end())
         if is_english and _is_footnote(raised[0], before) and not is_equation:
-            return _remove_mark(raised)
+            return remove_mark(raised)
         return "^" + raised[0].removeprefix("\u207a")
 
     def replace_charge(raised: re.Match[str]) -> str:
@@ -58,23 +81,18 @@ def rewrite_superscripts(text: str, is_english: bool) -> str:
             f"{_SUPERSCRIPT}[.,]", mark.string[max(0, mark.start() - 2) : mark.start()]
         ):
             return mark[0]  # It is part of a decimal exponent or of a list of marks.
-        return _remove_mark(mark)
+        return remove_mark(mark)
 
     if text.isascii() and "[" not in text:
-        return text
+        return text, 0
     if is_english:
         text = _ABBREVIATED_LENGTH.sub(r"\1", text)
         text = _CHARGE.sub(replace_charge, text)
-    text = _AFTER_AREA.sub(r"\1\2", text)
+    text, count = _AFTER_AREA.subn(r"\1\2", text)
     text = _DECIMAL_EXPONENT.sub(".", text)
     text = _AFTER_PUNCTUATION.sub(replace_after_punctuation, text)
     text = _AFTER_TERM.sub(replace_after_term, text)
-    return _NUMBER_BASE.sub(" ", text)
-
-
-def _remove_mark(mark: re.Match[str]) -> str:
-    """Return the replacement for a footnote mark: a space if a word follows it directly."""
-    return " " if mark.string[mark.end() : mark.end() + 1].isalnum() else ""
+    return _NUMBER_BASE.sub(" ", text), count
 
 
 def _is_footnote(raised: str, before: str) -> bool:

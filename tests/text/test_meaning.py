@@ -54,7 +54,7 @@ def test_numbers_and_signs_keep_their_value(case):
         "on Sun, or Tue Jan 5 => on Sunday, or Tuesday January fifth",
         "sing Ave Maria on Fifth Ave => sing Ave Maria on Fifth Avenue",
         "Co and Sr, or Lee Sr => Co and Sr, or Lee Senior",
-        "VS Code, CF, MR imaging, MR LEE => VS Code, CF, MR imaging, Mister LEE",
+        "VS Code, CF, MR imaging, MR LEE => VS Code, CF, MR imaging, Mister Lee",
         "type CD, class XL, Chapter XL => type CD, class XL, Chapter forty",
     ],
 )

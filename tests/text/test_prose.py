@@ -58,7 +58,7 @@ def test_markup_is_removed_and_words_are_kept(paragraphs, written, read, caplog)
     ("written", "read"),
     [
         ("3. c\n4. d\n5. - e", ["3, c", "4, d", "5, e"]),
-        ("See [this](http://a.b)![a cat](c.png).[^1]\n\n[^1]: Note", ["See this.", "Note"]),
+        ("See [this](http://a.b)![a cat](c.png).[^1]\n\n[^1]: Note", ["See this."]),
         ("See [this][1] and [it].\n\n[1]: a.md\n[it]: https://a.b", ["See this and it."]),
         ("<!--\nno\n\nno\n-->\n> Hi <em>you</em><!-- no -->", ["Hi you"]),
         ('<p align="center">a<br>b <img src="c.png"> `<em>`</p>', ["a b <em>"]),

@@ -39,7 +39,7 @@ def test_sentence_has_an_accepted_reading(row):
     "text",
     [
         "So did I. Then I left, and Mary I know.",
-        "He sat in the Sun. Mix, add a DID or an IV.",
+        "He sat in the Sun. Mix, add a DID or a CD.",
         "OK, ME too. We may march on.",
     ],
 )

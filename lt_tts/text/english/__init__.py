@@ -3,7 +3,18 @@
 import re
 from collections.abc import Iterable
 
-from lt_tts.text.english import abbreviations, amounts, codes, dates, numbers, powers, separators
+from lt_tts.text.english import (
+    abbreviations,
+    amounts,
+    codes,
+    dates,
+    numbers,
+    powers,
+    separators,
+    timestamps,
+    units,
+)
+from lt_tts.text.english.capitals import lower_capitals
 from lt_tts.text.english.tables import ENGLISH_MARKERS
 
 _MIN_MARKER_FRACTION = 0.06
@@ -11,6 +22,7 @@ _DAY_FIRST_LOCALES = ("en-gb", "en-au", "en-ie", "en-in", "en-nz", "en-za", "en-
 # Specific rules come before general ones.
 _RULES = (
     separators.rules,
+    units.rules,
     powers.notation,
     codes.rules,
     dates.rules,
@@ -29,6 +41,7 @@ def verbalize(text: str, language: str = "en-us") -> str:
         text: The text, in Unicode NFKC and with single spaces.
         language: A code such as en-us or en_GB. It decides whether 3/5/2024 is in March or May.
     """
+    text = timestamps.rules.apply(lower_capitals(text))
     if language.lower().replace("_", "-").startswith(_DAY_FIRST_LOCALES):
         text = dates.day_first.apply(text)
     for rules in _RULES:

@@ -168,6 +168,12 @@ def _initials(match: Match) -> str:
     return letters
 
 
+@labels(r"\b(?:CO|NO|SO)(?=[2x]\b)")
+def _gas(match: Match) -> str:
+    """Spell the letters of CO2, which espeak-ng would read as a word."""
+    return "-".join(match[0])
+
+
 @labels(r"(?<=[A-Za-z]{3}) ?/ ?(?=[A-Za-z]{3})")
 def _slash(match: Match) -> str:
     """Read a slash between two words."""

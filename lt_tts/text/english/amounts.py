@@ -19,8 +19,9 @@ from lt_tts.text.english.rules import (
     next_word,
     precedes_plural,
 )
+from lt_tts.text.english.units import is_unit
 
-rules = Rules()
+rules = Rules(needs=r"[\d=]")
 
 _CURRENCY = any_of(tables.CURRENCIES)
 _SCALE_WORD = r"(?i:thousand|million|billion|trillion)"
@@ -191,6 +192,22 @@ def _measure(match: Match) -> str | None:
     is_one = (amount == "1" and not scale) or _describes_a_noun(match)
     name = unit_name(unit, power or plain_power or shape, is_plural=not is_one)
     return f"{decimal(amount)}{scale} {name}{read_divisors(divisors)}"
+
+
+@rules(
+    rf"{START}({NUMBER})( ?){any_of(tables.AMBIGUOUS_UNITS)}{_PER}"
+    r"(?![\w^]|['-]\w)(?:\.(?= [a-z]))?",
+    needs=rf"\d ?{any_of(tables.AMBIGUOUS_UNITS)}\b",
+)
+def _ambiguous_measure(match: Match) -> str | None:
+    """Read a unit that is also a letter or a word: "It draws 3 A", but not "seat 3 A"."""
+    amount, space, unit, divisors = match.groups()
+    if unit == "p" and "^" not in (divisors or ""):  # These are pence, as in "28p/kWh".
+        return None
+    if not divisors and (unit == "S" or not is_unit(match, amount, unit, is_joined=not space)):
+        return None
+    name = unit_name(unit, None, is_plural=amount != "1" and not _describes_a_noun(match))
+    return f"{decimal(amount)} {name}{read_divisors(divisors)}"
 
 
 @rules(rf"(?<![\w.,])({NUMBER}) ?((?i:bn|mn|tn)|(?<=\d)k)\b")

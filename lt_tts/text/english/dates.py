@@ -17,9 +17,9 @@ from lt_tts.text.english.rules import (
     sentence_period,
 )
 
-rules = Rules()
+rules = Rules(needs=r"\d")
 #: These rules apply first, in the countries that write the day before the month.
-day_first = Rules()
+day_first = Rules(needs=r"\d[-/.]\d")
 
 _MONTH = rf"(?i:{any_of([*tables.MONTHS, 'Sept', *(month[:3] for month in tables.MONTHS)])})"
 _DAY = r"(3[01]|[12]\d|0?[1-9])(?:st|nd|rd|th)?"

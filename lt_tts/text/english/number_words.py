@@ -41,6 +41,7 @@ _IRREGULAR_ORDINALS = {
     "nine": "ninth",
     "twelve": "twelfth",
 }
+_ROMAN_VALUES = {"I": 1, "V": 5, "X": 10, "L": 50, "C": 100, "D": 500, "M": 1000}
 # A longer number is read digit by digit. Commas show that it is an amount, and so raise the limit.
 _MAX_DIGITS = 15
 _MAX_GROUPED_DIGITS = 21
@@ -112,3 +113,10 @@ def plural(words: str) -> str:
     if words.endswith("x"):
         return words + "es"
     return words + "s"
+
+
+def roman_to_digits(numeral: str) -> str:
+    """Convert a Roman numeral to digits."""
+    values = [_ROMAN_VALUES[letter] for letter in numeral]
+    pairs = zip(values, [*values[1:], 0], strict=True)
+    return str(sum(-value if value < following else value for value, following in pairs))

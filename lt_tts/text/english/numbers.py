@@ -3,9 +3,17 @@
 import re
 
 from lt_tts.text.english import tables
-from lt_tts.text.english.number_words import cardinal, decimal, digit_by_digit, ordinal, year
+from lt_tts.text.english.number_words import (
+    cardinal,
+    decimal,
+    digit_by_digit,
+    ordinal,
+    roman_to_digits,
+    year,
+)
 from lt_tts.text.english.rules import (
     NUMBER,
+    ROMAN,
     WHOLE,
     YEAR,
     Match,
@@ -19,17 +27,14 @@ from lt_tts.text.english.rules import (
 
 rules = Rules()
 
-_ROMAN = r"(?=[IVXLCDM])M{0,3}(?:C[MD]|D?C{0,3})(?:X[CL]|L?X{0,3})(?:I[XV]|V?I{0,3})"
-_ROMAN_VALUES = {"I": 1, "V": 5, "X": 10, "L": 50, "C": 100, "D": 500, "M": 1000}
 
-
-@rules(rf"(?<!\d)({WHOLE})(?i:st|nd|rd|th)\b")
+@rules(rf"(?<!\d)({WHOLE})(?i:st|nd|rd|th)\b", needs=r"\d")
 def _ordinal(match: Match) -> str:
     """Read an ordinal, such as "21st"."""
     return ordinal(match[1])
 
 
-@rules(rf"(?<!\d){NUMBER}")
+@rules(rf"(?<!\d){NUMBER}", needs=r"\d")
 def _number(match: Match) -> str:
     """Read any other number as a code, an amount or a year, depending on its context."""
     number = match[0]
@@ -57,14 +62,7 @@ def _number(match: Match) -> str:
     return year(number)
 
 
-def _roman_to_digits(numeral: str) -> str:
-    """Convert a Roman numeral to digits."""
-    values = [_ROMAN_VALUES[letter] for letter in numeral]
-    pairs = zip(values, [*values[1:], 0], strict=True)
-    return str(sum(-value if value < following else value for value, following in pairs))
-
-
-@rules(rf"\b([A-Za-z]{{1,20}}) ({_ROMAN})\b(?!-\w|'[^s]|\.[A-Z])")
+@rules(rf"\b([A-Za-z]{{1,20}}) ({ROMAN})\b(?!-\w|'[^s]|\.[A-Z])", needs=r" [IVXLCDM]+\b")
 def _roman(match: Match) -> str | None:
     """Read a Roman numeral after a word, as in "Chapter IV" or "Henry VIII".
 
@@ -73,7 +71,7 @@ def _roman(match: Match) -> str | None:
     word, numeral = match.groups()
     if not numeral:
         return None
-    digits = _roman_to_digits(numeral)
+    digits = roman_to_digits(numeral)
     is_large = int(digits) > 39
     as_cardinal = f"{word} {cardinal(digits)}"
     as_ordinal = f"{word} the {ordinal(digits)}"
@@ -100,3 +98,16 @@ def _roman(match: Match) -> str | None:
     previous_words = before(match).split()
     is_heir = previous_words and previous_words[-1].istitle() and numeral in ("II", "III")
     return as_ordinal if is_heir or has_royal_title else as_cardinal
+
+
+@rules(r"(?<![\w'.-])(?:[IVX]{2,7}|[ivx]{2,7})(?![\w'-]|\.\w)", needs=r"\b[IVXivx]{2,7}\b")
+def _other_roman(match: Match) -> str | None:
+    """Read a numeral that no word introduces, for which espeak-ng would say "roman" first."""
+    numeral = match[0].upper()
+    if match[0] in ("vi", "xi") or not re.fullmatch(ROMAN, numeral):
+        return None
+    follows_numeral = last_words(match)[0] in ("and", "or", "to", "through")
+    is_in_list = follows_numeral or (before(match, 1), after(match, 1)) == ("(", ")")
+    if numeral in ("IV", "XX", "XXX") and not is_in_list:
+        return "-".join(numeral)  # As in "an IV drip".
+    return cardinal(roman_to_digits(numeral))

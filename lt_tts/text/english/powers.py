@@ -7,16 +7,16 @@ from lt_tts.text.english.number_words import decimal
 from lt_tts.text.english.rules import START, Match, Rules, any_of, before, last_words
 
 #: These rules apply before amounts are read, and leave digits and units for those rules.
-notation = Rules()
+notation = Rules(needs=r"\^|\d[eE]")
 #: These rules read the powers that no amount has taken.
-rules = Rules()
+rules = Rules(needs=r"[/^]|\bper ")
 
 _NAME = any_of([*tables.PERIODS, *tables.UNITS, *tables.LENGTHS], capture=False)
 _LENGTH = any_of(tables.LENGTHS)
 _SHAPES = {"2": "square", "3": "cubic", "sq": "square", "cu": "cubic"}
 _POWERS = {"2": "squared", "3": "cubed"}
 
-_DIVISOR = re.compile(rf"(?:(sq|cu)\.? ?)?({_NAME})\^?([23])?")
+_DIVISOR = rf"(?:(sq|cu)\.? ?)?({_NAME})\^?([23])?"
 _ONE_DIVISOR = rf"(?:(?:sq|cu)\.? ?)?{_NAME}(?:\^?[23])?\b(?!\^)"
 #: This matches one or more units after slashes, as in `kWh/m^2/yr`. `read_divisors` reads a match.
 DIVISORS = rf"(?:/{_ONE_DIVISOR})+"
@@ -25,9 +25,10 @@ DIVISORS = rf"(?:/{_ONE_DIVISOR})+"
 def read_divisors(divisors: str | None) -> str:
     """Return the words for a match of `DIVISORS`, with a space in front."""
     words = ""
-    for divisor in filter(None, map(_DIVISOR.fullmatch, (divisors or "").split("/"))):
-        shape, unit, power = divisor.groups()
-        words += f" per {unit_name(unit, power or shape, is_plural=False)}"
+    for written in filter(None, (divisors or "").split("/")):
+        if divisor := re.fullmatch(_DIVISOR, written):
+            shape, unit, power = divisor.groups()
+            words += f" per {unit_name(unit, power or shape, is_plural=False)}"
     return words
 
 
@@ -39,7 +40,7 @@ def unit_name(unit: str, power: str | None, is_plural: bool) -> str:
         power: One of "2", "3", "sq" and "cu", or None.
         is_plural: Whether to return the plural.
     """
-    names = tables.LENGTHS.get(unit) or tables.UNITS.get(unit)
+    names = tables.LENGTHS.get(unit) or tables.UNITS.get(unit) or tables.AMBIGUOUS_UNITS.get(unit)
     if names:
         singular, plural = names
         name = plural if is_plural else singular

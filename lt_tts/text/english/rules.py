@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import cache, partial
 
 from lt_tts.text.english.tables import FUNCTION_WORDS, IRREGULAR_PLURALS
 
@@ -13,6 +13,9 @@ Rule = Callable[[Match], str | None]
 WHOLE = r"(?:\d{1,3}(?:,\d{3}){1,7}(?!\d)|\d+)"
 NUMBER = rf"(?:{WHOLE}(?:\.\d+){{0,7}}|(?<![\w.])\.\d+)"
 YEAR = r"(?:1[1-9]|20)\d\d"
+ROMAN = r"(?=[IVXLCDM])M{0,3}(?:C[MD]|D?C{0,3})(?:X[CL]|L?X{0,3})(?:I[XV]|V?I{0,3})"
+# These private-use characters stand for SSML's tags, and for words that have their own phonemes.
+PLACEHOLDERS = "\U000f0000-\U0010ffff"
 DASH = r"[-\u2013]"
 # This anchors a pattern at the start of a number, so that a long number is tried only once.
 START = r"(?<![\d.,])"
@@ -20,29 +23,41 @@ START = r"(?<![\d.,])"
 _ENDS_SENTENCE = re.compile(r"""["')]*(\s*$|\s+["'(]*[A-Z])""")
 _NEXT_WORDS = re.compile(r"[ -]([A-Za-z]+)(?: ([A-Za-z]+))?")
 
+_compile = cache(re.compile)
+
 
 class Rules:
     """A list of rewriting rules, which apply in the order that they are defined.
 
     Decorate a function with `@rules(pattern)` to add it. It is called with each match.
+
+    Compiling every pattern takes longer than speaking a short sentence. A pattern is therefore
+    compiled only once a text contains what it `needs`: a short pattern that is in all its matches.
+
+    Args:
+        needs: What a text must contain for any of the rules to apply.
     """
 
-    def __init__(self) -> None:
-        self._rules: list[tuple[re.Pattern[str], Rule]] = []
+    def __init__(self, needs: str = "") -> None:
+        self._needs = needs
+        self._rules: list[tuple[str, str, Rule]] = []
 
-    def __call__(self, pattern: str) -> Callable[[Rule], Rule]:
-        """Return a decorator that adds a rule for `pattern`."""
+    def __call__(self, pattern: str, needs: str = "") -> Callable[[Rule], Rule]:
+        """Return a decorator that adds a rule for `pattern`, in texts that contain `needs`."""
 
         def add(rule: Rule) -> Rule:
-            self._rules.append((re.compile(pattern), rule))
+            self._rules.append((pattern, needs, rule))
             return rule
 
         return add
 
     def apply(self, text: str) -> str:
         """Apply each rule in turn to the whole text."""
-        for pattern, rule in self._rules:
-            text = pattern.sub(partial(_apply_rule, rule), text)
+        if not _compile(self._needs).search(text):
+            return text
+        for pattern, needs, rule in self._rules:
+            if _compile(needs).search(text):
+                text = _compile(pattern).sub(partial(_apply_rule, rule), text)
         return text
 
 
@@ -54,7 +69,7 @@ def _apply_rule(rule: Rule, match: Match) -> str:
     # Sentence splitting relies on a capital letter after the end of a sentence.
     if re.fullmatch(r"[.!?] ", before(match, 2)) and not match[0][0].islower():
         spoken = spoken[:1].upper() + spoken[1:]
-    if before(match, 1).isalnum() and not spoken.startswith((",", " ")):
+    if before(match, 1).isalnum() and not spoken.startswith((",", " ", "/")):
         spoken = f" {spoken}"
     if after(match, 1).isalnum():
         spoken = f"{spoken} "

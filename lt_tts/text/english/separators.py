@@ -17,10 +17,10 @@ from lt_tts.text.english.rules import (
     precedes_plural,
 )
 
-rules = Rules()
+rules = Rules(needs=r"\d[ '.,]\d")
 
 _CURRENCY = any_of(tables.CURRENCIES, capture=False)
-_UNIT_OR_CURRENCY = re.compile(rf" ?(?:{_CURRENCY}|{any_of(tables.UNITS)}(?!\w))")
+_UNIT_OR_CURRENCY = rf" ?(?:{_CURRENCY}|{any_of(tables.UNITS)}(?!\w))"
 _START = r"(?<![\w.,'+/:])(?<!\w-)"
 _END = r"(?!\w|[,'/:-]\d)"
 
@@ -28,7 +28,7 @@ _END = r"(?!\w|[,'/:-]\d)"
 def _is_amount(match: Match) -> bool:
     """Return whether a number has a currency or a unit."""
     is_price = re.search(rf"{_CURRENCY} ?$", before(match, 5))
-    return bool(is_price or _UNIT_OR_CURRENCY.match(after(match)))
+    return bool(is_price or re.match(_UNIT_OR_CURRENCY, after(match)))
 
 
 def _group_with_commas(digits: str) -> str:
