@@ -16,8 +16,9 @@ if sys.platform == "linux":
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
 # Two workers that compile librosa into one numba cache at the same time can corrupt it, after which
 # `librosa.yin` crashes every process that calls it. Each worker therefore has a cache of its own.
-WORKER = os.environ.get("PYTEST_XDIST_WORKER", "gw0")
-os.environ["NUMBA_CACHE_DIR"] = str(Path(__file__).parents[1] / ".pytest_cache" / "numba" / WORKER)
+os.environ["NUMBA_CACHE_DIR"] = str(
+    Path(__file__).parent / "__pycache__" / "numba" / os.environ.get("PYTEST_XDIST_WORKER", "gw0")
+)
 
 import torch
 from hypothesis import is_hypothesis_test

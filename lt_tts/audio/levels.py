@@ -47,14 +47,23 @@ def loudness(blocks: Iterable[np.ndarray], rate: int) -> float:
 
     The filters are applied to the spectrum of each frame, so the audio is never held in memory.
     """
+    return gated_loudness(weighted_powers(blocks, rate))
+
+
+def weighted_powers(blocks: Iterable[np.ndarray], rate: int) -> np.ndarray:
+    """Return the K-weighted power of each 100 ms frame of mono audio."""
     frame_size = round(rate / 10)
     frequencies = np.abs(np.fft.fftfreq(frame_size, 1 / rate))[: frame_size // 2 + 1]
     z = np.exp(2j * np.pi * np.minimum(frequencies, 24_000) / 48_000)
     gains = [np.abs(np.polyval(b, z) / np.polyval(a, z)) ** 2 for b, a in _K_WEIGHTING]
     weights = 2 * gains[0] * gains[1] / frame_size**2
-    frame_powers = np.concatenate(
+    return np.concatenate(
         [np.abs(np.fft.rfft(frames)) ** 2 @ weights for frames in _split_frames(blocks, frame_size)]
     )
+
+
+def gated_loudness(frame_powers: np.ndarray) -> float:
+    """Return the loudness, in LUFS, of audio with these `weighted_powers`. Pauses do not count."""
     # The standard measures windows of 400 ms, which is four frames.
     window = min(4, len(frame_powers))
     powers = np.convolve(frame_powers, np.full(window, 1 / window), mode="valid")

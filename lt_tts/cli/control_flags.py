@@ -6,9 +6,9 @@ from typing import Any
 
 from lt_tts.artifacts.registry import registered_networks
 from lt_tts.cli.main import known_flags, unknown_flags
+from lt_tts.controls import STANDARD_CONTROLS
 from lt_tts.errors import UserError, suggest_choice
 from lt_tts.inference import Voice
-from lt_tts.networks.voice import STANDARD_CONTROLS
 
 
 class _StoreControl(argparse.Action):

@@ -15,6 +15,7 @@ from lt_tts.audio import MelTransform
 from lt_tts.errors import UserError
 from lt_tts.inference.classifier import Classifier
 from lt_tts.inference.recognizer import Recognizer
+from lt_tts.inference.torch_synthesizer import TorchSynthesizer
 from lt_tts.inference.vocoder import Vocoder
 from lt_tts.inference.voice import Voice
 from lt_tts.text.alphabet import Alphabet
@@ -103,7 +104,8 @@ def build_model(
     if info.kind == "network":
         return network.to(device)
     if info.kind == "voice":
-        return Voice(network, info, device, model_file.path, vocoder)
+        synthesizer = TorchSynthesizer(network, info.mel_config, device)
+        return Voice(synthesizer, info, model_file.path, vocoder)
     mel = MelTransform(info.mel_config, info.mel_statistics)
     if info.kind == "recognizer":
         alphabet = Alphabet.from_header(info.text)

@@ -1,26 +1,38 @@
 """A trained voice, which turns text into audio."""
 
 import itertools
-import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from lt_tts.artifacts.info import ModelInfo
 from lt_tts.artifacts.locale import voice_locale
-from lt_tts.audio import MelTransform
-from lt_tts.audio.griffin_lim import griffin_lim
+from lt_tts.audio.leveling import Leveler, check_loudness
 from lt_tts.audio.levels import limit_peak
+from lt_tts.controls import STANDARD_CONTROLS, Control
 from lt_tts.errors import UserError, format_list, require_whole, suggest_choice
-from lt_tts.inference.vocoder import Vocoder, check_vocoder_fits
-from lt_tts.networks.voice import STANDARD_CONTROLS, Control, VoiceNetwork
-from lt_tts.text.frontend import Sentence
+from lt_tts.inference.synthesizer import Synthesizer
+from lt_tts.text.frontend import Sentence, read_passages
+from lt_tts.text.ssml import Passage
 
-log = logging.getLogger(__name__)
+if TYPE_CHECKING:
+    from lt_tts.inference.vocoder import Vocoder
+
+
+@dataclass(frozen=True)
+class _Reader:
+    """The voice, the speaker and the values of the controls with which a passage is read."""
+
+    voice: "Voice"
+    speaker_id: int
+    controls: Mapping[str, Any]
+
+
+# The reader for each pair of a passage's `voice` and `rate`.
+_Readers = dict[tuple[str | None, float], _Reader]
 
 
 class Voice:
@@ -29,43 +41,42 @@ class Voice:
     It returns mono float32 arrays at `sample_rate`. Several threads may use it at once.
 
     Args:
-        network: The trained network.
+        synthesizer: Computes the audio of a sentence.
         info: The description of the model.
-        device: The device to compute on.
         path: The checkpoint or exported folder that was opened.
         vocoder: The vocoder for a network that predicts mels, or None for Griffin-Lim.
     """
 
     def __init__(
-        self,
-        network: VoiceNetwork,
-        info: ModelInfo,
-        device: torch.device,
-        path: Path,
-        vocoder: Vocoder | None,
+        self, synthesizer: Synthesizer, info: ModelInfo, path: Path, vocoder: "Vocoder | None"
     ) -> None:
         self.path = path
         self.speakers = list(info.speakers)
         #: The controls that this voice has, each with its default.
-        self.controls = dict(network.controls)
+        self.controls = dict(synthesizer.controls)
         #: Whether the network produces audio by itself, and so takes no vocoder.
-        self.gives_audio = network.gives_audio
+        self.gives_audio = synthesizer.gives_audio
         self.mel_config = info.mel_config
         self.sample_rate = info.mel_config.sample_rate
-        self.frontend = network.frontend_class.from_header(info.text, voice_locale(info))
-        self._network = network.to(device)
-        self._device = device
-        self._vocoder: Vocoder | None = None
-        self._mel_transform = None if self.gives_audio else MelTransform(self.mel_config).to(device)
+        self.frontend = synthesizer.frontend_class.from_header(info.text, voice_locale(info))
+        self._synthesizer = synthesizer
+        self._find_voice: Callable[[str], tuple[Voice, str]] | None = None
         if vocoder:
             self.use_vocoder(vocoder)
 
-    def use_vocoder(self, vocoder: Vocoder) -> None:
+    def use_vocoder(self, vocoder: "Vocoder") -> None:
         """Convert this voice's mels to audio with `vocoder` instead of Griffin-Lim."""
         if self.gives_audio:
             raise UserError(f"{self.path} gives audio by itself. Leave the vocoder out.")
-        check_vocoder_fits(self.mel_config, vocoder)
-        self._vocoder = vocoder
+        self._synthesizer.use_vocoder(vocoder)
+
+    def use_voices(self, find: Callable[[str], tuple["Voice", str]]) -> None:
+        """Let `<voice name="...">` name other voices, in addition to this voice's speakers.
+
+        Args:
+            find: Returns the voice and its speaker for a name, or raises a `UserError`.
+        """
+        self._find_voice = find
 
     def add_lexicon(self, entries: Mapping[str, str]) -> None:
         """Add pronunciations, which take priority over those that the voice was trained with."""
@@ -73,13 +84,7 @@ class Voice:
 
     def share_weights(self, other: "Voice") -> None:
         """Save memory by using `other`'s copy of each weight that is equal in the two voices."""
-        if self._device != other._device:
-            return
-        candidates = dict(other._network.named_parameters())
-        for name, parameter in self._network.named_parameters():
-            twin = candidates.get(name)
-            if twin is not None and twin.dtype == parameter.dtype and twin.equal(parameter):
-                parameter.data = twin.data
+        self._synthesizer.share_weights(other._synthesizer)
 
     def speak(
         self,
@@ -90,21 +95,23 @@ class Voice:
         pitch: float | None = None,
         seed: int = 0,
         markdown: bool = False,
+        loudness: float | None = None,
         **controls: float,
     ) -> np.ndarray:
         """Return the audio of `text`, of shape (samples,).
 
         Args:
-            text: What to say.
+            text: What to say. SSML's tags may direct it.
             speaker: One of `speakers`. It is required if there are several.
             speed: A factor: 2 is twice as fast.
             pitch: A factor: 2 is an octave higher.
             seed: The same seed gives the same audio.
             markdown: Read `text` as Markdown, whose link targets, tags and code are not spoken.
+            loudness: The level in LUFS, such as -18. None keeps the network's own level.
             **controls: Values for any other of this voice's `controls`.
         """
         sentences = self.stream_sentences(
-            text, speaker, seed, markdown, {"speed": speed, "pitch": pitch, **controls}
+            text, speaker, seed, markdown, {"speed": speed, "pitch": pitch, **controls}, loudness
         )
         return np.concatenate([audio for audio, _ in sentences])
 
@@ -117,35 +124,45 @@ class Voice:
         pitch: float | None = None,
         seed: int = 0,
         markdown: bool = False,
+        loudness: float | None = None,
         **controls: float,
     ) -> Iterator[np.ndarray]:
         """Yield the audio of `speak` one sentence at a time, synthesizing each on demand."""
         sentences = self.stream_sentences(
-            text, speaker, seed, markdown, {"speed": speed, "pitch": pitch, **controls}
+            text, speaker, seed, markdown, {"speed": speed, "pitch": pitch, **controls}, loudness
         )
         return (audio for audio, _ in sentences)
 
     def stream_sentences(
-        self, text: str, speaker: str | None, seed: int, markdown: bool, controls: Mapping[str, Any]
+        self,
+        text: str,
+        speaker: str | None,
+        seed: int,
+        markdown: bool,
+        controls: Mapping[str, Any],
+        loudness: float | None = None,
+        in_pieces: bool = False,
     ) -> Iterator[tuple[np.ndarray, Sentence]]:
         """Yield the audio of each sentence, including the pause before it, with the sentence.
 
-        Invalid options, and text that has nothing to say, raise an error before the first item is
-        requested.
+        The sentence's `pause` is the length of that pause. Invalid options or tags, and text that
+        has nothing to say, raise an error before the first item is requested. With `in_pieces`, a
+        sentence may come as several items, each of which is yielded as soon as it is ready.
         """
         require_whole("seed", seed, 0)
-        control_values = self._resolve_controls(controls)
-        speaker_id = self._resolve_speaker(speaker)
-        sentences = self.frontend.read(text, markdown)
+        if loudness is not None:
+            check_loudness(loudness)
+        readers, sentences = self._read(text, speaker, markdown, controls)
         first_sentence = next(sentences)
+        sentences = itertools.chain([first_sentence], sentences)
+        return self._synthesize(sentences, readers, seed, loudness, in_pieces)
 
-        def synthesize_all() -> Iterator[tuple[np.ndarray, Sentence]]:
-            for sentence in itertools.chain([first_sentence], sentences):
-                audio = self._synthesize(sentence, speaker_id, control_values, seed)
-                pause_seconds = sentence.pause / control_values.get("speed", 1)
-                yield np.pad(audio, (round(pause_seconds * self.sample_rate), 0)), sentence
-
-        return synthesize_all()
+    def read(
+        self, text: str, speaker: str | None = None, markdown: bool = False, **controls: Any
+    ) -> Iterator[Sentence]:
+        """Yield the sentences that `speak` would say, with their phonemes, without speaking."""
+        _, sentences = self._read(text, speaker or self.speakers[0], markdown, controls)
+        return sentences
 
     def onnx_inputs(
         self,
@@ -160,13 +177,13 @@ class Voice:
         """Return the inputs of this voice's exported model.onnx, for each sentence of `text`."""
         control_values = self._resolve_controls({"speed": speed, "pitch": pitch, **controls})
         speaker_id = self._resolve_speaker(speaker)
-        for name in self._network.fixed_in_onnx:
+        for name in self._synthesizer.fixed_in_onnx:
             if control_values.pop(name) != self.controls[name]:
                 raise UserError(f"The graph's {name} is fixed, at {self.controls[name]}.")
 
         all_inputs = []
         for sentence in self.frontend.read(text, markdown):
-            inputs = {name: tensor.numpy() for name, tensor in sentence.batch(speaker_id).items()}
+            inputs = sentence.arrays(speaker_id)
             for name, value in control_values.items():
                 inputs[name] = np.array([value], np.float32)
             all_inputs.append(inputs)
@@ -180,7 +197,81 @@ class Voice:
 
     def control_spec(self, name: str) -> Control:
         """Return the description and the valid values of the control `name`."""
-        return self._network.control_spec(name) or Control("")
+        return self._synthesizer.control_spec(name) or Control("")
+
+    def _read(
+        self, text: str, speaker: str | None, markdown: bool, controls: Mapping[str, Any]
+    ) -> tuple[_Readers, Iterator[Sentence]]:
+        """Return who reads the passages of `text`, and its sentences, which are encoded lazily."""
+        main = _Reader(self, self._resolve_speaker(speaker), self._resolve_controls(controls))
+        passages = self.frontend.split(text, markdown)
+        readers: _Readers = {(None, 1.0): main}
+        for passage in passages:
+            if (passage.voice, passage.rate) not in readers:
+                readers[passage.voice, passage.rate] = self._choose_reader(passage, main, controls)
+        frontends = {name: reader.voice.frontend for (name, _), reader in readers.items()}
+        return readers, read_passages(text, passages, frontends, main.controls.get("speed", 1))
+
+    def _choose_reader(
+        self, passage: Passage, main: _Reader, requested: Mapping[str, Any]
+    ) -> _Reader:
+        reader = main
+        if passage.voice in self.speakers:
+            reader = replace(main, speaker_id=self._resolve_speaker(passage.voice))
+        elif passage.voice is not None:
+            if self._find_voice is None:
+                raise UserError(
+                    f"<voice> names {passage.voice[:80]!r}, which is not a speaker of this voice. "
+                    f"{suggest_choice(passage.voice[:80], self.speakers)}"
+                )
+            voice, speaker = self._find_voice(passage.voice)
+            # Of the controls, only the speed means the same for the whole text.
+            controls = voice._resolve_controls({"speed": requested.get("speed")})
+            reader = _Reader(voice, voice._resolve_speaker(speaker), controls)
+        if passage.rate == 1:
+            return reader
+        speed = reader.controls.get("speed", 1) * passage.rate
+        try:
+            controls = reader.voice._resolve_controls({**reader.controls, "speed": speed})
+        except UserError as error:
+            raise UserError(f"In the <prosody> around {passage.written[:40]!r}: {error}") from error
+        return replace(reader, controls=controls)
+
+    def _synthesize(
+        self,
+        sentences: Iterable[Sentence],
+        readers: _Readers,
+        seed: int,
+        loudness: float | None,
+        in_pieces: bool,
+    ) -> Iterator[tuple[np.ndarray, Sentence]]:
+        levelers: dict[str | None, Leveler] = {}
+        for sentence in sentences:
+            name = sentence.passage.voice
+            reader = readers[name, sentence.passage.rate]
+            if not sentence.follows_break:
+                sentence = replace(sentence, pause=sentence.pause / reader.controls.get("speed", 1))
+            pause_samples = round(sentence.pause * self.sample_rate)
+            if not sentence.text:
+                yield np.zeros(pause_samples, np.float32), sentence
+                continue
+
+            # Only the leveler can keep a sentence from clipping before all of it is known.
+            is_piecewise = in_pieces and loudness is not None
+            pieces = reader.voice._synthesizer.synthesize(
+                sentence, reader.speaker_id, reader.controls, seed, is_piecewise
+            )
+            if reader.voice.sample_rate != self.sample_rate:
+                pieces = _resample(pieces, reader.voice.sample_rate, self.sample_rate)
+            if loudness is not None:
+                if name not in levelers:
+                    levelers[name] = Leveler(loudness, self.sample_rate)
+                pieces = levelers[name].level(pieces)
+            if not is_piecewise:
+                pieces = iter([limit_peak(np.concatenate(list(pieces)))])
+            for piece in pieces:
+                yield np.pad(piece, (pause_samples, 0)), sentence
+                pause_samples = 0
 
     def _resolve_controls(self, requested: Mapping[str, Any]) -> dict[str, Any]:
         """Return a value for each of the network's controls. None stands for the default."""
@@ -215,30 +306,12 @@ class Voice:
             )
         return self.speakers.index(speaker)
 
-    @torch.inference_mode()
-    def _synthesize(
-        self, sentence: Sentence, speaker_id: int, controls: Mapping[str, Any], seed: int
-    ) -> np.ndarray:
-        batch = {name: value.to(self._device) for name, value in sentence.batch(speaker_id).items()}
-        generator = torch.Generator().manual_seed(seed % 2**63)
-        speech = self._network.synthesize(batch, generator, **controls)
-        if speech.fault:
-            log.warning(
-                "Reading %r, the voice %s. Try another seed, or train it further.",
-                sentence.text[:60],
-                speech.fault,
-            )
-        if self.gives_audio:
-            audio = speech.audio.float().cpu().numpy()
-        else:
-            audio = self._mel_to_audio(speech.mel.T, generator)
-        return limit_peak(audio)
 
-    def _mel_to_audio(self, mel: Tensor, generator: torch.Generator) -> np.ndarray:
-        """Convert log-mels of shape (bins, frames) to samples."""
-        if self._vocoder is None:
-            assert self._mel_transform is not None
-            return griffin_lim(mel, self._mel_transform, generator=generator).cpu().numpy()
-        log_base_factor = self.mel_config.nats / self._vocoder.mel_config.nats
-        seed = int(torch.randint(2**31, (), generator=generator))
-        return self._vocoder.decode(mel * log_base_factor, seed=seed)
+def _resample(pieces: Iterable[np.ndarray], rate: int, new_rate: int) -> Iterator[np.ndarray]:
+    """Convert the consecutive pieces of one sentence to another sample rate."""
+    import soxr
+
+    resampler = soxr.ResampleStream(rate, new_rate, num_channels=1)
+    for piece in pieces:
+        yield resampler.resample_chunk(piece)
+    yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)

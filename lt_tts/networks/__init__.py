@@ -1,11 +1,12 @@
 """The base classes through which lt_tts uses a network, whichever model it is."""
 
 from lt_tts.artifacts.registry import register_network
+from lt_tts.controls import Control
 from lt_tts.networks.acoustic import AcousticNetwork, Reconstruction
 from lt_tts.networks.export import Exporter, OnnxGraph
 from lt_tts.networks.generator import Generator
 from lt_tts.networks.recognition import RecognitionNetwork, TransducerNetwork
-from lt_tts.networks.voice import Control, Speech, VoiceNetwork
+from lt_tts.networks.voice import Speech, VoiceNetwork
 from lt_tts.text.frontend import TextFrontend
 from lt_tts.text.tokenizer import Tokenizer
 

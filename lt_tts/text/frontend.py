@@ -3,10 +3,10 @@
 import logging
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, fields, replace
-from typing import Any, ClassVar, Self
+from dataclasses import asdict, dataclass, field, fields, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-import torch
+import numpy as np
 
 from lt_tts.errors import UserError, format_list
 from lt_tts.text.lexicon import merge_lexicons
@@ -19,14 +19,25 @@ from lt_tts.text.prose import (
     split_sentences,
     verbatim_paragraphs,
 )
+from lt_tts.text.ssml import Passage, split_passages
+from lt_tts.text.ssml_tags import MAX_BREAK_SECONDS
 from lt_tts.text.symbols import Encoded, SymbolTable, describe_unknown
 from lt_tts.text.tokenizer import Tokenizer
+
+if TYPE_CHECKING:
+    import torch
 
 # Sentences are split at the length of the longest training text, clamped to these bounds.
 _MIN_SPLIT_CHARACTERS = 40
 _MAX_SPLIT_CHARACTERS = 300
+# Dictionaries write these English sounds differently from espeak-ng.
+_ENGLISH_IPA = str.maketrans({"r": "\u0279", "\u025d": "\u025c\u02d0"})
 
 log = logging.getLogger(__name__)
+
+
+class NothingToSayError(UserError):
+    """The text has no words that the voice can say."""
 
 
 @dataclass(frozen=True)
@@ -34,24 +45,41 @@ class Sentence:
     """A piece of text that is synthesized in one pass.
 
     Args:
-        text: The normalized text.
+        text: The normalized text. It is empty for a break at the end of the whole text.
         encoded: Its symbol ids and their types.
         pause: The seconds of silence that precede it.
         progress: The fraction of the whole text that has been read at its end.
+        phonemes: The phonemes that are said, or the characters for a voice that reads those.
+        passage: The passage that it is a part of.
+        follows_break: Whether `<break>` set the pause, which then does not vary with the speed.
     """
 
     text: str
     encoded: Encoded
     pause: float
     progress: float
+    phonemes: str = ""
+    passage: Passage = field(default_factory=Passage)
+    follows_break: bool = False
 
-    def batch(self, speaker: int) -> dict[str, torch.Tensor]:
-        """Return the inputs of a voice network, as a batch of one."""
+    @property
+    def paragraph(self) -> str:
+        """The passage that it is a part of, as it was written but without markup."""
+        return self.passage.written
+
+    def arrays(self, speaker: int) -> dict[str, np.ndarray]:
+        """Return the inputs of a voice network, as a batch of one in NumPy arrays."""
         return {
-            "symbols": torch.tensor([self.encoded.ids]),
-            "timing": torch.tensor([self.encoded.symbol_types]),
-            "speaker": torch.tensor([speaker]),
+            "symbols": np.array([self.encoded.ids], np.int64),
+            "timing": np.array([self.encoded.symbol_types], np.int64),
+            "speaker": np.array([speaker], np.int64),
         }
+
+    def batch(self, speaker: int) -> dict[str, "torch.Tensor"]:
+        """Return the inputs of a voice network, as a batch of one."""
+        import torch
+
+        return {name: torch.from_numpy(array) for name, array in self.arrays(speaker).items()}
 
 
 @dataclass(frozen=True)
@@ -103,7 +131,7 @@ class TextFrontend:
     @classmethod
     def from_header(cls, entry: Mapping[str, Any], locale: str | None = None) -> Self:
         """Restore a frontend from the `text` entry of a checkpoint or an export."""
-        names = [field.name for field in fields(cls.tokenizer_class)]
+        names = [setting.name for setting in fields(cls.tokenizer_class)]
         tokenizer = cls.tokenizer_class(**{name: entry[name] for name in names if name in entry})
         return cls(tokenizer, cls.load_table(entry), entry["scripts"], entry["longest"], locale)
 
@@ -131,56 +159,65 @@ class TextFrontend:
         return replace(self, tokenizer=replace(self.tokenizer, lexicon=lexicon))
 
     def read(self, text: str, markdown: bool = False) -> Iterator[Sentence]:
-        """Split `text` into sentences and encode them lazily.
+        """Split `text` into sentences and encode them lazily, all for this voice.
 
         Each symbol that the voice does not know is skipped, with one warning.
 
         Raises:
             UserError: If the text has nothing that the voice can say.
         """
+        passages = self.split(text, markdown)
+        frontends = {passage.voice: self for passage in passages}
+        for sentence in read_passages(text, passages, frontends):
+            if sentence.text:
+                yield sentence
+
+    def split(self, text: str, markdown: bool = False) -> list[Passage]:
+        """Split `text` into paragraphs, and those into passages at its SSML tags."""
         if not isinstance(text, str):
             raise UserError(f"The text must be a string, not {type(text).__name__}.")
         # Undecodable bytes on a command line arrive as lone surrogates.
         text = re.sub("[\ud800-\udfff]", "\ufffd", text)
-        paragraphs = self._split_paragraphs(text, markdown)
-        self._check_numbers_are_readable(paragraphs)
+        return split_passages(text, lambda part: self._split_paragraphs(part, markdown), markdown)
 
-        max_characters = min(max(self.longest, _MIN_SPLIT_CHARACTERS), _MAX_SPLIT_CHARACTERS)
-        total_characters = sum(len(paragraph.text) for paragraph in paragraphs)
-        characters_read = 0
-        unknown: dict[str, str] = {}
-        reported_count = 0
-        has_spoken = False
-        pause = 0.0
-        for paragraph in paragraphs:
-            normalized = self.tokenizer.normalize(paragraph.text, self.locale)
-            pieces = list(self._split_sentences(normalized, max_characters))
-            pause = max(pause, paragraph.pause)
-            for number, piece in enumerate(pieces, start=1):
-                foreign = self._find_foreign_symbols(piece)
-                readable = piece.translate({ord(symbol): " " for symbol in foreign})
-                encoded = self.table.encode(self.tokenizer.tokenize(readable))
-                unknown |= foreign | encoded.unknown
-                if not encoded.has_sound:
-                    continue
-                reported_count = _warn_about_unknown(unknown, reported_count)
-                position = characters_read + len(paragraph.text) * number / len(pieces)
+    def _with_pronunciations(self, passages: Sequence[Passage]) -> Self:
+        """Return a copy whose lexicon has the words that `<phoneme>` marks in `passages`."""
+        entries = {}
+        for passage in passages:
+            for placeholder, word in passage.pronunciations.items():
+                if not self.tokenizer.phonemes:
+                    raise UserError(
+                        f"<phoneme> gives phonemes for {word.written!r}, and this voice does not "
+                        'convert words to phonemes. Use <sub alias="...">.'
+                    )
+                is_english = self.tokenizer.is_english
+                phonemes = word.phonemes.translate(_ENGLISH_IPA) if is_english else word.phonemes
+                entries[placeholder] = f"/{phonemes}/"
+        return self.with_lexicon(entries) if entries else self
+
+    def _encode_passage(
+        self, passage: Passage, speed: float, unknown: dict[str, str]
+    ) -> Iterator[Sentence]:
+        """Yield a passage's sentences, with `progress` within it, and add to `unknown`."""
+        # Time and memory grow with the seconds of audio, so slow speech is split sooner.
+        limit = min(self.longest, round(_MAX_SPLIT_CHARACTERS * min(speed * passage.rate, 1)))
+        normalized = self.tokenizer.normalize(passage.text, self.locale)
+        pieces = list(self._split_sentences(normalized, max(limit, _MIN_SPLIT_CHARACTERS)))
+        for number, piece in enumerate(pieces, start=1):
+            foreign = self._find_foreign_symbols(piece)
+            readable = piece.translate({ord(symbol): " " for symbol in foreign})
+            tokens = self.tokenizer.tokenize(readable)
+            encoded = self.table.encode(tokens)
+            unknown |= foreign | encoded.unknown
+            if encoded.has_sound:
                 yield Sentence(
                     text=self.tokenizer.lexicon_matcher.display(readable),
                     encoded=encoded,
-                    pause=pause if has_spoken else 0.0,
-                    progress=position / total_characters,
+                    pause=0.0,
+                    progress=number / len(pieces),
+                    phonemes="".join(encoded.unknown.get(token, token) for token in tokens),
+                    passage=passage,
                 )
-                pause = SENTENCE_PAUSE
-                has_spoken = True
-            characters_read += len(paragraph.text)
-
-        if not has_spoken:
-            reason = f" The voice never saw {describe_unknown(unknown)}." if unknown else ""
-            raise UserError(
-                f"There is nothing to say in {text[:60]!r}.{reason} Give it some words."
-            )
-        _warn_about_unknown(unknown, reported_count)
 
     def _split_paragraphs(self, text: str, markdown: bool) -> list[Paragraph]:
         if self.tokenizer.as_written:
@@ -202,14 +239,14 @@ class TextFrontend:
                     f"can say at once: {self.tokenizer.tokenize(piece)[:40]}... Shorten it."
                 )
 
-    def _check_numbers_are_readable(self, paragraphs: Sequence[Paragraph]) -> None:
+    def _check_numbers_are_readable(self, passages: Sequence[Passage]) -> None:
         """Fail before any audio is generated, because a skipped digit changes the meaning."""
         tokenizer = self.tokenizer
         if tokenizer.phonemes or tokenizer.is_english or tokenizer.as_written:
             return
         unreadable = []
-        for paragraph in paragraphs:
-            for number in re.findall(r"\d+(?:[.,]\d+)*", tokenizer.normalize(paragraph.text)):
+        for passage in passages:
+            for number in re.findall(r"\d+(?:[.,]\d+)*", tokenizer.normalize(passage.text)):
                 if not set(filter(str.isdigit, number)) <= self.table.known:
                     unreadable.append(number[:30])
         if unreadable:
@@ -238,6 +275,67 @@ class TextFrontend:
         if not self.scripts or symbol == "°":
             return False
         return script_name(symbol) not in ("", *self.scripts)
+
+
+def read_passages(
+    text: str,
+    passages: Sequence[Passage],
+    frontends: Mapping[str | None, TextFrontend],
+    speed: float = 1.0,
+) -> Iterator[Sentence]:
+    """Encode the sentences of a text lazily, each with the frontend of the voice that reads it.
+
+    Args:
+        text: The whole text, for error messages.
+        passages: Its passages, from `TextFrontend.split`.
+        frontends: The frontend for each `voice` of the passages.
+        speed: The speed at which the text will be spoken.
+
+    Raises:
+        NothingToSayError: If the text has neither a break nor anything that a voice can say.
+    """
+    prepared = {}
+    for name, frontend in frontends.items():
+        own_passages = [passage for passage in passages if passage.voice == name]
+        prepared[name] = frontend._with_pronunciations(own_passages)
+        prepared[name]._check_numbers_are_readable(own_passages)
+
+    total_characters = sum(len(passage.text) for passage in passages)
+    characters_read = 0
+    unknown: dict[str, str] = {}
+    reported_count = 0
+    has_spoken = False
+    pause = 0.0
+    break_seconds: float | None = None
+    for passage in passages:
+        pause = max(pause, passage.pause)
+        if passage.break_seconds is not None:
+            break_seconds = (break_seconds or 0.0) + passage.break_seconds
+            if break_seconds > MAX_BREAK_SECONDS:
+                raise UserError(f"Breaks in a row may last {MAX_BREAK_SECONDS} seconds in all.")
+        for sentence in prepared[passage.voice]._encode_passage(passage, speed, unknown):
+            reported_count = _warn_about_unknown(unknown, reported_count)
+            if break_seconds is not None:
+                sentence = replace(sentence, pause=break_seconds, follows_break=True)
+            elif has_spoken:
+                sentence = replace(sentence, pause=pause)
+            position = characters_read + len(passage.text) * sentence.progress
+            yield replace(sentence, progress=position / total_characters)
+            # The next passage may continue this sentence, and has a pause of its own if not.
+            pause = SENTENCE_PAUSE if sentence.progress < 1 else 0.0
+            break_seconds = None
+            has_spoken = True
+        characters_read += len(passage.text)
+
+    if not has_spoken and not break_seconds:
+        reason = f" The voice never saw {describe_unknown(unknown)}." if unknown else ""
+        raise NothingToSayError(
+            f"There is nothing to say in {text[:60]!r}.{reason} Give it some words."
+        )
+    _warn_about_unknown(unknown, reported_count)
+    if break_seconds:
+        silence = Encoded([], [], [], {}, has_sound=False)
+        yield Sentence("", silence, break_seconds, progress=1.0, follows_break=True)
 
 
 def scripts_in(texts: Iterable[str]) -> list[str]:

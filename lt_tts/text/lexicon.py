@@ -14,8 +14,8 @@ from lt_tts.text.lines import read_prose
 _MAX_ENTRIES = 30_000
 
 # East Asian text has no spaces, so each of its characters is a word. A superscript digit, such as
-# a footnote mark, ends a word.
-_WORD = re.compile(r"[\u2e80-\u9fff]|[^\W\u2e80-\u9fff⁰¹²³⁴⁵⁶⁷⁸⁹]+")
+# a footnote mark, ends a word. A character of plane 16 stands for the word of a `<phoneme>` tag.
+_WORD = re.compile(r"[\u2e80-\u9fff\U00100000-\U0010ffff]|[^\W\u2e80-\u9fff⁰¹²³⁴⁵⁶⁷⁸⁹]+")
 # A word with its own phonemes passes through normalization as one private-use character.
 _FIRST_PLACEHOLDER = 0xF0000
 _PLACEHOLDER = re.compile("([\U000f0000-\U000fffff])")

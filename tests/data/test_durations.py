@@ -199,7 +199,7 @@ def test_training_learns_the_textgrid_durations():
     )
     voice = load("run")
     predicted = []
-    voice._network.duration.register_forward_hook(
+    voice._synthesizer.network.duration.register_forward_hook(
         lambda _module, _inputs, output: predicted.append(output[0].expm1())
     )
     voice.speak("ok")

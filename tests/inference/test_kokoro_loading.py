@@ -198,10 +198,14 @@ def test_voices_share_only_the_weights_that_are_equal():
     write_tiny_kokoro("tiny")
     first = load("tiny")
     second = load("tiny")
-    second._network.styles.mul_(2)
+    second._synthesizer.network.styles.mul_(2)
     expected = second.speak("Hi.")
     second.share_weights(first)
-    pairs = zip(first._network.named_parameters(), second._network.parameters(), strict=True)
+    pairs = zip(
+        first._synthesizer.network.named_parameters(),
+        second._synthesizer.network.parameters(),
+        strict=True,
+    )
     unshared = [name for (name, one), other in pairs if one.data_ptr() != other.data_ptr()]
     assert unshared == ["styles"]
     np.testing.assert_array_equal(second.speak("Hi."), expected)

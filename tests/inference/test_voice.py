@@ -75,7 +75,7 @@ def test_the_speaker_and_the_pitch_factor_set_the_pitch(voices):
 
 def test_fastspeech2_is_given_the_pitch_times_the_factor(voices):
     voice, inputs = load(voices("fastspeech2")), []
-    pitch = voice._network.prosody["pitch"]
+    pitch = voice._synthesizer.network.prosody["pitch"]
     pitch.embedding.register_forward_pre_hook(lambda _, x: inputs.append(pitch.scale.undo(x[0])))
     audio = [voice.speak(UNSEEN_TEXT, speaker="low", pitch=factor) for factor in (1, 1.5)]
     torch.testing.assert_close(inputs[1] - inputs[0], torch.full_like(inputs[0], math.log(1.5)))
@@ -84,7 +84,7 @@ def test_fastspeech2_is_given_the_pitch_times_the_factor(voices):
 
 def test_stream_synthesizes_sentences_lazily(voices):
     voice, outputs = load(voices("conv_voice")), []
-    voice._network.encoder.register_forward_hook(lambda *_: outputs.append(1))
+    voice._synthesizer.network.encoder.register_forward_hook(lambda *_: outputs.append(1))
     text = "Abc. Ed ba.\n\nCe"
     stream = voice.stream(text, speaker="low")
     first = next(stream)
@@ -107,7 +107,7 @@ def test_the_seed_alone_decides_the_audio(voices):
 
 def test_tacotron_that_never_stops_is_cut_off_with_a_warning(voices, caplog):
     voice = load(voices("tacotron2"))
-    voice._network.stop.bias.fill_(-1e4)
+    voice._synthesizer.network.stop.bias.fill_(-1e4)
     for text in ("ab", "abc de abc de"):
         seconds = len(voice.speak(text, speaker="low")) / RATE
         assert seconds == pytest.approx(1 + 0.2 * (len(text) + 2), abs=0.05)
@@ -116,7 +116,7 @@ def test_tacotron_that_never_stops_is_cut_off_with_a_warning(voices, caplog):
 
 def test_tacotron_does_not_stop_before_it_nears_the_end_of_the_text(voices):
     voice = load(voices("tacotron2"))
-    voice._network.stop.bias.fill_(1e4)
+    voice._synthesizer.network.stop.bias.fill_(1e4)
     assert recognize_tones(voice.speak("abcd ebad", speaker="low")).startswith("abcde")
 
 
@@ -145,13 +145,13 @@ def test_log_base_and_standardizing_are_converted_exactly(voices, tones):
     vocoder, inputs, outputs = load(other), [], []
     vocoder._generator.register_forward_pre_hook(lambda _, x: inputs.append(x[0][0]))
     voice = load(voices("conv_voice"), vocoder=vocoder)
-    synthesize = voice._network.synthesize
+    synthesize = voice._synthesizer.network.synthesize
 
     def record_speech(*args, **kwargs):
         outputs.append(synthesize(*args, **kwargs))
         return outputs[-1]
 
-    voice._network.synthesize = record_speech
+    voice._synthesizer.network.synthesize = record_speech
     assert len(voice.speak("abc", speaker="low")) == HOP * len(outputs[0].mel)
     statistics = {k: torch.tensor(v) for k, v in find_model(other).header["mel_statistics"].items()}
     expected = (outputs[0].mel.exp().log10() - statistics["mean"]) / statistics["std"]

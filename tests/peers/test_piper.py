@@ -212,7 +212,7 @@ def test_a_training_checkpoint_is_read_whole_without_running_its_code():
     np.testing.assert_allclose(voice.speak(TEXT, speaker="1", **NO_NOISE), expected, atol=1e-4)
 
     # The parts that only training uses: the posterior, the durations' cost and the discriminators.
-    network, piper_network = voice._network, model.model_g
+    network, piper_network = voice._synthesizer.network, model.model_g
     spectrum, speaker = torch.rand(1, 513, 12), piper_network.emb_g.weight[1][None, :, None]
     _, mean, log_std, mask = piper_network.enc_q(spectrum, torch.tensor([12]), speaker)
     actual = network.posterior(spectrum.mT, mask.mT, speaker.mT)

@@ -29,7 +29,7 @@ def test_crops_hold_the_voices_mels_of_their_samples(voices, tones):
         compose_config(*tiny_voice("conv_voice", f"data.path={tones}"))[0]
     ).setup.data
     examples = {example["id"]: example for example in data.examples(data._corpus.train)}
-    network = lt_tts.load(voice)._network
+    network = lt_tts.load(voice)._synthesizer.network
     transform = MelTransform(crops.recordings.mel)
     assert crops.recordings.mel == lt_tts.load(voice).mel_config
     for index, clip in enumerate(crops.clips):

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import pytest
-import torch
 
 from lt_tts import UserError, load
 from lt_tts.artifacts.models import find_model
@@ -93,5 +92,5 @@ def test_voice_locale_decides_date_order(source, date, voices):
     info = find_model(path).info
     text = frontend(language="en").to_header()
     info = replace(info, text=text, imported_from=f"piper:{source}")
-    voice = Voice(load(path)._network, info, torch.device("cpu"), path, None)
+    voice = Voice(load(path)._synthesizer, info, path, None)
     assert next(voice.frontend.read("3/5/2024")).text.startswith(date)

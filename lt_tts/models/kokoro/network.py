@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from lt_tts.artifacts.info import ModelInfo
 from lt_tts.artifacts.registry import register_network
+from lt_tts.controls import Control
 from lt_tts.models.kokoro.decoder import Decoder
 from lt_tts.models.kokoro.encoders import PhonemeBert, TextEncoder
 from lt_tts.models.kokoro.equalizer import Equalizer
@@ -17,7 +18,7 @@ from lt_tts.models.kokoro.frontend import KokoroFrontend
 from lt_tts.models.kokoro.generator import FRAME_LENGTH, Generator
 from lt_tts.models.kokoro.prosody import ProsodyPredictor
 from lt_tts.networks.export import OnnxGraph
-from lt_tts.networks.voice import Control, Speech, VoiceNetwork, normal_like
+from lt_tts.networks.voice import Speech, VoiceNetwork, normal_like
 
 #: Durations are counted in units of this many frames.
 FRAMES_PER_UNIT = 2

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from lt_tts.artifacts.registry import register_network
+from lt_tts.controls import Control
 from lt_tts.errors import require_number, require_whole
 from lt_tts.models.matcha.flow_matching import (
     VectorField,
@@ -17,7 +18,7 @@ from lt_tts.models.matcha.flow_matching import (
 from lt_tts.models.matcha.unet import UNet
 from lt_tts.networks.acoustic import Batch, Reconstruction
 from lt_tts.networks.parallel import ControlValue, ParallelNetwork
-from lt_tts.networks.voice import Control, Speech, normal_like
+from lt_tts.networks.voice import Speech, normal_like
 from lt_tts.nn.aligner import hard_alignment, repeat_by_duration
 from lt_tts.nn.frames import length_mask
 from lt_tts.nn.sequence import ConvolutionStack, Transformer, VariancePredictor

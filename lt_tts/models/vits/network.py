@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from lt_tts.artifacts.registry import register_network
+from lt_tts.controls import Control
 from lt_tts.errors import require_number, require_whole
 from lt_tts.models.hifigan.generator import HiFiGANGenerator
 from lt_tts.models.vits.durations import StochasticDurationPredictor
@@ -18,7 +19,7 @@ from lt_tts.models.vits.prosody import ProsodyAdapter
 from lt_tts.models.vits.text_encoder import TextEncoder
 from lt_tts.models.vits.timbre import TimbreFilter
 from lt_tts.models.vits.tokenizer import PiperFrontend
-from lt_tts.networks.voice import Control, Speech, VoiceNetwork, normal_like
+from lt_tts.networks.voice import Speech, VoiceNetwork, normal_like
 from lt_tts.nn.aligner import hard_alignment, repeat_by_duration, search_durations
 from lt_tts.nn.frames import full_precision, length_mask
 
