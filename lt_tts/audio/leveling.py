@@ -43,22 +43,19 @@ class Leveler:
         check_loudness(loudness)
         self._loudness = loudness
         self._rate = rate
+        self._frame_size = max(1, round(_LIMITER_FRAME_SECONDS * rate))
         self._powers = np.zeros(0)
 
     def level(self, pieces: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         """Yield one sentence at the target loudness, given its consecutive pieces."""
-        frame_size = max(1, round(_LIMITER_FRAME_SECONDS * self._rate))
-        return _limit_pieces(self._amplify(pieces), frame_size)
+        return _limit_pieces(self._amplify(pieces), self._frame_size)
 
     def _amplify(self, pieces: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         last_gain = None
         for piece in pieces:
             if not len(piece):
                 continue
-            powers = weighted_powers([piece], self._rate)
-            self._powers = np.concatenate([self._powers[-_HISTORY_FRAMES:], powers])
-            gain_db = min(self._loudness - gated_loudness(self._powers), _MAX_GAIN_DB)
-            gain = 10 ** (gain_db / 20)
+            gain = self._update_gain(piece)
             amplified = piece * np.float32(gain)
             if last_gain is not None:
                 # A step in the gain would click in the middle of a sentence.
@@ -66,6 +63,20 @@ class Leveler:
                 amplified[:length] = piece[:length] * np.linspace(last_gain, gain, length)
             last_gain = gain
             yield amplified
+
+    def _update_gain(self, piece: np.ndarray) -> float:
+        """Add a piece to the recent speech, and return the gain that this speech now needs."""
+        history = self._powers[-_HISTORY_FRAMES:]
+        self._powers = np.concatenate([history, weighted_powers([piece], self._rate)])
+        gain = self._gain()
+        if gain * np.abs(piece).max() > PEAK_CEILING:
+            # The piece counts as it will be after limiting, which makes up for most of that loss.
+            limited = _limit(piece * gain, self._frame_size) / gain
+            self._powers = np.concatenate([history, weighted_powers([limited], self._rate)])
+        return self._gain()
+
+    def _gain(self) -> float:
+        return 10 ** (min(self._loudness - gated_loudness(self._powers), _MAX_GAIN_DB) / 20)
 
 
 def _limit_pieces(pieces: Iterable[np.ndarray], frame_size: int) -> Iterator[np.ndarray]:

@@ -15,7 +15,6 @@ from lt_tts.errors import UserError
 from lt_tts.text.prose import PARAGRAPH_PAUSE, SENTENCE_PAUSE, Paragraph
 from lt_tts.text.ssml_tags import MAX_BREAK_SECONDS, TAG, Tag
 
-_DIRECTING_TAGS = ("break", "voice", "prosody", "phoneme", "sub")
 _ELEMENTS_WITH_CONTENT = ("voice", "prosody", "phoneme", "sub")
 
 _FIRST_PLACEHOLDER = 0x100000
@@ -27,7 +26,7 @@ _XML_PROLOG = re.compile(r"\A\s*<\?xml[^<>]*>")
 _XML_COMMENT = re.compile(r"<!--(?:(?!<!--).)*?-->", re.DOTALL)
 _SPEAK_TAG = re.compile(r"<speak[\s>]", re.IGNORECASE)
 _UNFINISHED_TAG = re.compile(r"<(?:/?[A-Za-z][^<>]{0,500}|/)?\Z")
-_BROKEN_TAG = re.compile(
+_START_OF_DIRECTING_TAG = re.compile(
     r"<\s*(?:break|voice|prosody|phoneme|sub)\s+(?:time|strength|name|rate|ph|alphabet|alias)\s*=",
     re.IGNORECASE,
 )
@@ -89,10 +88,10 @@ def split_passages(
     is_document = bool(_SPEAK_TAG.search(text))
     if is_document:
         text = _XML_COMMENT.sub("", _XML_PROLOG.sub("", text))
-    marked_text, tags = _hide_tags(_PLACEHOLDER.sub("\ufffd", text), markdown)
     all_tags = [Tag.from_match(match) for match in TAG.finditer(text)]
     paired_names = {tag.name for tag in all_tags if tag.is_closing}
     paired_names &= {tag.name for tag in all_tags if not tag.is_closing}
+    marked_text, tags = _hide_tags(_PLACEHOLDER.sub("\ufffd", text), paired_names, markdown)
     # The Markdown parser resolves entities such as &amp; by itself.
     builder = _PassageBuilder(tags, paired_names, has_entities=is_document and not markdown)
     for paragraph in split_paragraphs(marked_text):
@@ -105,17 +104,26 @@ def is_inside_markup(text: str) -> bool:
     depth = 0
     for match in TAG.finditer(text):
         tag = Tag.from_match(match)
-        if tag.name in _ELEMENTS_WITH_CONTENT and not tag.is_empty and not _is_only_text(tag):
+        if (
+            tag.name in _ELEMENTS_WITH_CONTENT
+            and not tag.is_empty
+            and (tag.attributes or tag.is_closing)
+        ):
             depth = max(0, depth - 1) if tag.is_closing else depth + 1
     return depth > 0 or bool(_UNFINISHED_TAG.search(text))
 
 
-def _is_only_text(tag: Tag) -> bool:
-    """Return whether a supported name is used for something else, as in HTML's `<sub>2</sub>`."""
-    return tag.name != "break" and not tag.is_closing and not tag.attributes
+def _directs(tag: Tag, paired_names: set[str]) -> bool:
+    """Return whether a tag is one of SSML's five, and not a mere mention such as `<voice>`."""
+    if tag.name == "sub":  # Without attributes, it is HTML's subscript.
+        return bool(tag.attributes)
+    if tag.name == "break":
+        return True
+    is_markup = bool(tag.attributes) or tag.is_closing or tag.name in paired_names
+    return tag.name in _ELEMENTS_WITH_CONTENT and is_markup
 
 
-def _hide_tags(text: str, markdown: bool) -> tuple[str, dict[str, Tag]]:
+def _hide_tags(text: str, paired_names: set[str], markdown: bool) -> tuple[str, dict[str, Tag]]:
     """Replace each directing tag with a placeholder. Return the text, and the tag of each."""
     placeholders: dict[tuple[str, str | None], str] = {}
     tags: dict[str, Tag] = {}
@@ -126,8 +134,7 @@ def _hide_tags(text: str, markdown: bool) -> tuple[str, dict[str, Tag]]:
         if match["name"] is None or match.start() < position:
             continue
         tag = Tag.from_match(match)
-        is_subscript_end = tag.name == "sub" and tag.is_closing
-        if tag.name not in _DIRECTING_TAGS or _is_only_text(tag) or is_subscript_end:
+        if not _directs(tag, paired_names):
             continue
         end = match.end()
         line += text.count("\n", position, match.start())
@@ -174,8 +181,10 @@ class _PassageBuilder:
 
     def add_paragraph(self, paragraph: Paragraph) -> None:
         """Add the passages of one paragraph."""
-        if broken := _BROKEN_TAG.search(paragraph.text):
-            excerpt = _PLACEHOLDER.sub("", paragraph.text[broken.start() : broken.start() + 50])
+        for start in _START_OF_DIRECTING_TAG.finditer(paragraph.text):
+            if TAG.match(paragraph.text, start.start()):  # It was in Markdown's inline code.
+                continue
+            excerpt = _PLACEHOLDER.sub("", paragraph.text[start.start() : start.start() + 50])
             raise UserError(
                 f"The tag at {excerpt!r} is malformed. Check its quotes and brackets: it should "
                 'look like <break time="2s"/>.'
@@ -244,8 +253,9 @@ class _PassageBuilder:
             self._add_text(html.unescape(words) if self._has_entities else words)
             if tag is None:
                 continue
-            if not (tag.attributes or tag.is_empty or tag.name in self._paired_names):
-                self._warn(f"{tag.written} is not a supported tag, so it is read as text.")
+            is_markup = tag.has_quoted_value or tag.is_empty or tag.name in self._paired_names
+            if not is_markup or _directs(tag, self._paired_names):
+                self._warn(f"{tag.written[:100]} is not taken as a tag, and is read as text.")
                 self._add_text(tag.written)
             elif tag.name in ("p", "s"):
                 self._end_passage()

@@ -92,6 +92,11 @@ class Tag:
         """The tag and its line, for a message."""
         return f"{' '.join(self.written[:100].split())} on line {self.line}"
 
+    @property
+    def has_quoted_value(self) -> bool:
+        """Whether an attribute is in quotes, which tells a tag from text such as `a<b or c=d>e`."""
+        return any(value[0] in _QUOTES for _, value in _ATTRIBUTE.findall(self.written))
+
     def error(self, problem: str) -> UserError:
         """Return an error about this tag."""
         return UserError(f"{self.place}: {problem}")

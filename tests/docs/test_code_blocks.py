@@ -49,6 +49,7 @@ SETUPS = {
     "README.md": Setup(prepares=True, marks=DOWNLOADS),
     "cloning.md": Setup(marks=DOWNLOADS),
     "data.md": Setup(writers=[inputs.write_faulty_corpus]),
+    "direction.md": Setup(marks=DOWNLOADS),
     "evaluation.md": Setup(
         recipes=["model=hifigan", "model=vocos", "experiment=cpu_voice"], marks=DOWNLOADS
     ),
