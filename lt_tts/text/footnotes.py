@@ -44,8 +44,9 @@ _ABOUT_CODE = re.compile(
 )
 # After these words, a number in brackets is part of the sentence.
 _BEFORE_NUMBER = parse_words(
-    "see ref refs reference references cf press type enter choose select option key button step "
-    "item line equation list range set get gets gives becomes equals like versus"
+    "about and are as at be becomes button by cf choose enter equals equation for from get gets "
+    "gives in into is item key like line list not of on option or per press range ref reference "
+    "references refs see select set step than the to type use versus via was were with"
 )
 
 
@@ -129,7 +130,7 @@ def _is_footnote(marks: Match) -> bool:
         return False
     name = word[0].lower()
     if is_spaced:
-        is_needed = name in FUNCTION_WORDS or name in NUMBERED or name in _BEFORE_NUMBER
+        is_needed = name in _BEFORE_NUMBER or name in NUMBERED
         is_list = written.startswith(("[1, 2, 3", "[1,2,3"))
         return not (is_needed or is_list or marks[3]) and following[:1] in ("", *".,;\n")
     if re.match(r"\[[d-z]\]", written):  # As in "the rule[s]".

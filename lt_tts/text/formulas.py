@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from lt_tts.text.english.rules import PLACEHOLDERS
+from lt_tts.text.english.rules import PLACEHOLDERS, after
 
 #: This matches a fenced block or a span of code, in which brackets and dollar signs are not prose.
 CODE = r"```(?s:.*?)```|`[^`\n]{1,300}`"
@@ -16,6 +16,7 @@ _FORMULA = (
     r"|\\\[(?P<square>(?:[^\\]|\\[^\[\]]|(?<=\\\\)\[){1,2000}+)\\\]"
 )
 _TEXT_OR_COMMAND = r"\\(?:text|math|operator|begin|end)[a-z]*\{[^{}]*\}|\\[A-Za-z]+"
+_END_OF_FORMULA = "\uffff"  # Unicode reserves this character for a program's internal use.
 _WORD = r"[^\W\d_]{4}|\b(?:an|and|are|at|but|for|in|is|of|on|or|per|the|to|was|vs)\b"
 
 
@@ -49,15 +50,15 @@ def read_formulas(text: str, is_english: bool) -> str:
 
         latex = formula[str(formula.lastgroup)]
         spoken = latex_to_words(latex) if is_english else latex_to_signs(latex)
-        following = text[formula.end() : formula.end() + 3]
-        if re.match(r"-?th", following):
-            return spoken
-        if spoken.split()[-1:] == ["A"] and re.match(" [a-z]", following):
-            return f"{spoken}\0"
-        return f"{spoken} " if following[:1].isalnum() else spoken
+        return spoken + _END_OF_FORMULA
 
+    text = replace_formulas(text, read)
+    if _END_OF_FORMULA not in text:
+        return text
     # espeak-ng takes a lone A for the article, unless a hyphen joins it to the next word.
-    return replace_formulas(text, read).replace("A\0 ", "A-")
+    text = re.sub(rf"\bA{_END_OF_FORMULA} (?=[a-z])", "A-", text)
+    text = re.sub(rf"{_END_OF_FORMULA}-?(th|s)\b", r"\1", text)
+    return re.sub(rf"{_END_OF_FORMULA}(?=\w)", " ", text).replace(_END_OF_FORMULA, "")
 
 
 def _is_formula(match: re.Match[str]) -> bool:
@@ -70,8 +71,9 @@ def _is_formula(match: re.Match[str]) -> bool:
         is_padded = latex[0] == " " == latex[-1]
         if latex != latex.strip() and not (is_padded and (has_notation or latex[1].isalpha())):
             return False
-        is_name = re.match(r"(?!th)[^\W\d]", match.string[match.end() : match.end() + 2])
-        if is_name or (latex[-1] in "-/(,\u2013" and not has_notation):
+        is_name = re.match(r"(?!th|s\b)[^\W\d]", after(match, 2))
+        is_price = latex[-1] in "-/(,\u2013" or re.match(r"\d.*(?:\. |[^\W\d]{3})", latex)
+        if is_name or (is_price and not has_notation):
             return False
     if match.lastgroup == "square" and not has_notation:
         return bool(re.search("[-+<>]", latex))  # Markdown also escapes plain brackets this way.

@@ -31,7 +31,7 @@ def rewrite_arrows(text: str, is_english: bool) -> str:
 
 def _read_separator(separator: Match, is_english: bool) -> str:
     sign = separator[1]
-    left = re.split(r"(?<!\.)[.!?] ", before(separator, 120))[-1]
+    left = re.split(r"(?<!\.)[.!?] ", before(separator, 120))[-1].strip()
     right = re.split(r"(?<!\.)[.!?] ", after(separator, 60))[0]
     if sign[0] == ">":
         is_tag = "<" in left
@@ -42,7 +42,7 @@ def _read_separator(separator: Match, is_english: bool) -> str:
         is_path = _is_menu_path(left, right) or (is_spaced and right[:1].isupper())
         return ", " if is_path and is_spaced and not is_quote else separator[0]
 
-    if _BEFORE_KEY.search(left) and not left.endswith("A"):
+    if len(sign) == 1 and _BEFORE_KEY.search(left) and not left.endswith("A"):
         return separator[0]
     if not left or not right or left[-1] in ".,;:!?" or right[0] in ".,;:!?":
         return " "
@@ -53,7 +53,8 @@ def _read_separator(separator: Match, is_english: bool) -> str:
     joins_names = left.split()[-1][0].isupper() and right[0].isupper()
     joins_letters = re.search(r"(?<!\S)\w$", left) and re.match(r"\w\b", right)
     is_change = joins_names or joins_letters or re.search(r"\bfrom(?: \S+){1,3}$", left)
-    return " to " if is_english and is_change else ", "
+    is_implication = sign[0] in "=⇒⟹"
+    return " to " if is_english and is_change and not is_implication else ", "
 
 
 def _is_menu_path(left: str, right: str) -> bool:
@@ -61,10 +62,12 @@ def _is_menu_path(left: str, right: str) -> bool:
     left = left.rstrip(f"{_QUOTES}.…)")
     right = right.lstrip(_QUOTES)
     # A number or a single letter is a term of a comparison.
-    if not re.search(r"[^\W\d]\S*\w(?: \d+)?$", left[-30:]) or not re.match(r"\d?[^\W\d]\S", right):
+    if not re.search(r"[^\W\d]\S*\w(?: \d+)?$", left[-30:]) or not re.match(
+        r"(?:\d-?)?[^\W\d]\S", right
+    ):
         return False
     is_chain = bool(_SEPARATOR.search(left[-40:]) or _SEPARATOR.search(right[:40]))
-    is_capitalized = any(map(str.isupper, right[:2]))
+    is_capitalized = any(map(str.isupper, right[:3]))
     if condition := _CONDITION.search(left):
         left = condition[0]
     has_verb = bool(_MENU_VERBS.search(left))

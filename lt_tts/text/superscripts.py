@@ -4,35 +4,35 @@ import re
 
 from lt_tts.text.english.rules import PLACEHOLDERS
 
+# Most text has no superscripts, so the patterns are compiled only when they are used.
 _SUPERSCRIPT = "[⁰¹²³⁴⁵⁶⁷⁸⁹]"
 # This matches one footnote mark, a list of them or a range.
 _MARK = rf"{_SUPERSCRIPT}+(?:[,\u02d2\u2013\u207b-]{_SUPERSCRIPT}+)*"
 _TO_SUPERSCRIPT = str.maketrans("-0123456789", "\u207b⁰¹²³⁴⁵⁶⁷⁸⁹")
-_ABBREVIATED_LENGTH = re.compile(r"(?<=[\d /])(ft|in|yd|mi|sec)\.(?=[²³])")
-_AFTER_AREA = re.compile(rf"(\d ?(?:[kcm]?m|ft)[²³])([.,]){_MARK}")
-_DECIMAL_EXPONENT = re.compile(rf"(?<={_SUPERSCRIPT})[.·](?={_SUPERSCRIPT})")
-_AFTER_PUNCTUATION = re.compile(
+_ABBREVIATED_LENGTH = r"(?<=[\d /])(ft|in|yd|mi|sec)\.(?=[²³])"
+_AFTER_AREA = rf"(\d ?(?:[kcm]?m|ft)[²³])([.,]){_MARK}"
+_DECIMAL_EXPONENT = rf"(?<={_SUPERSCRIPT})[.·](?={_SUPERSCRIPT})"
+_AFTER_PUNCTUATION = (
     r"""(?:(?<=[^\s(\[][.,;:!?…"'\u2019”»%।。])|(?<=[.!?][)\]]))"""
     rf"(?:{_MARK}|(?:\[\d{{1,3}}(?:[,\u2013-] ?\d{{1,3}})*\])+|[†‡]+)|(?<=[^\W\d])[†‡]+"
 )
-_CHARGE = re.compile(
-    rf"(?<=[A-Za-z\u2080-\u2089)])({_SUPERSCRIPT}?)([\u207a\u207b])(?!{_SUPERSCRIPT}|[ⁿˣ])"
-)
-_AFTER_TERM = re.compile(
-    rf"(?<=[\w){PLACEHOLDERS}])(?<!{_SUPERSCRIPT})(?:[\u207a\u207b]?(?:{_SUPERSCRIPT}+\.{_SUPERSCRIPT}+|{_MARK})"
+_CHARGE = rf"(?<=[A-Za-z\u2080-\u2089)])({_SUPERSCRIPT}?)([\u207a\u207b])(?!{_SUPERSCRIPT}|[ⁿˣ])"
+_AFTER_TERM = (
+    rf"(?<=[\w){PLACEHOLDERS}])(?<!{_SUPERSCRIPT})"
+    rf"(?:[\u207a\u207b]?(?:{_SUPERSCRIPT}+\.{_SUPERSCRIPT}+|{_MARK})"
     r"|(?<=[\d)a-z])\u207b?[ⁿˣ](?![^\W\d]))"
 )
-_NUMBER_BASE = re.compile(r"(?<=\d)(?=[\u2080-\u2089])")
+_NUMBER_BASE = r"(?<=\d)(?=[\u2080-\u2089])"
 
 # In English, a superscript is a footnote if it follows a word, a year or a price, with or without a
 # closing parenthesis.
-_TAKES_A_FOOTNOTE = re.compile(
+_TAKES_A_FOOTNOTE = (
     r"(?:[^\W\d_]{3}|\b(?:it|is|so|us|me|we|he|be|do|go|no|of|on|to|up|or|US|UK|EU|UN)|'[a-z]"
     f"|[{PLACEHOLDERS}]"
     r"|(?<![\d.,])(?:1[5-9]\d\d|20[0-3]\d)|[$£€¥₹]\d[\d.,]*)\)?$"
 )
 # These words take an exponent, and so are exceptions.
-_TAKES_A_POWER = re.compile(
+_TAKES_A_POWER = (
     r"(?:\b(?:sin|cos|tan|log|chi|sigma)|(?:\d ?|/|per )(?:\w*met(?:er|re)|inch|inche|foot|feet"
     r"|yard|mile|sec|second|min)s?)$"
 )
@@ -86,13 +86,13 @@ def _rewrite(text: str, is_english: bool) -> tuple[str, int]:
     if text.isascii() and "[" not in text:
         return text, 0
     if is_english:
-        text = _ABBREVIATED_LENGTH.sub(r"\1", text)
-        text = _CHARGE.sub(replace_charge, text)
-    text, count = _AFTER_AREA.subn(r"\1\2", text)
-    text = _DECIMAL_EXPONENT.sub(".", text)
-    text = _AFTER_PUNCTUATION.sub(replace_after_punctuation, text)
-    text = _AFTER_TERM.sub(replace_after_term, text)
-    return _NUMBER_BASE.sub(" ", text), count
+        text = re.sub(_ABBREVIATED_LENGTH, r"\1", text)
+        text = re.sub(_CHARGE, replace_charge, text)
+    text, count = re.subn(_AFTER_AREA, r"\1\2", text)
+    text = re.sub(_DECIMAL_EXPONENT, ".", text)
+    text = re.sub(_AFTER_PUNCTUATION, replace_after_punctuation, text)
+    text = re.sub(_AFTER_TERM, replace_after_term, text)
+    return re.sub(_NUMBER_BASE, " ", text), count
 
 
 def _is_footnote(raised: str, before: str) -> bool:
@@ -105,4 +105,4 @@ def _is_footnote(raised: str, before: str) -> bool:
         return True  # Only 2 and 10 are ever raised to the first power.
     if raised not in ("²", "³") and re.search(r"\d ?[A-Za-z]{2}$|\d [A-Za-z]$|°[CF]$", before):
         return True  # A unit can only be squared or cubed.
-    return bool(_TAKES_A_FOOTNOTE.search(before)) and not _TAKES_A_POWER.search(before)
+    return bool(re.search(_TAKES_A_FOOTNOTE, before)) and not re.search(_TAKES_A_POWER, before)

@@ -151,7 +151,10 @@ def _abbreviation(match: Match) -> str | None:
     return tables.ABBREVIATIONS[match[1]] + sentence_period(match)
 
 
-@rules(r"\b(?:[A-Z]\.){2,9}|\b[A-HJ-Z]\.(?= [A-Z])")
+@rules(
+    r"\b(?:[A-Z]\.){2,9}|\b(?<![A-Z]-)[A-HJ-Z]\.(?= [A-Z])|\bI\.(?= [A-Z]\. [A-Z])",
+    needs=r"[A-Z]\.",
+)
 def _initials(match: Match) -> str:
     """Read initials as letters: "U.S." becomes "U-S".
 
@@ -168,9 +171,9 @@ def _initials(match: Match) -> str:
     return letters
 
 
-@labels(r"\b(?:CO|NO|SO)(?=[2x]\b)")
-def _gas(match: Match) -> str:
-    """Spell the letters of CO2, which espeak-ng would read as a word."""
+@labels(r"\b(?:(?:CO|NO|SO)(?=[2x]\b)|[A-Z]{2}(?=&[A-Z]\b))")
+def _letters(match: Match) -> str:
+    """Spell the first letters of CO2 or AT&T, which espeak-ng would read as a word."""
     return "-".join(match[0])
 
 

@@ -71,7 +71,8 @@ def _currency_sign_first(match: Match) -> str:
 
 @rules(
     rf"(?<![A-Z]){_CURRENCY} ?(?:({NUMBER})(?: ?{DASH} ?| to )(?={NUMBER}(?! ?%)))?"
-    rf"({NUMBER}){_SCALE}?{_PER}({DASH}(?={_CURRENCY}))?"
+    rf"({NUMBER}){_SCALE}?{_PER}({DASH}(?={_CURRENCY}))?",
+    needs=_CURRENCY,
 )
 def _money(match: Match) -> str:
     """Read an amount of money, such as "$3.50", "$2-3 million" or "$20/hr"."""
@@ -103,7 +104,8 @@ def _money(match: Match) -> str:
 
 @rules(
     rf"(?<![\w/.,])(?:(\d{{1,3}})[ -])?(\d{{1,5}})/(\d{{1,5}})(?:(?i:st|nd|rd|th)s?)?"
-    rf"(?![\w/]|[.,]\d)( ?{_UNIT}\b(?:\^([23]))?)?"
+    rf"(?![\w/]|[.,]\d)( ?{_UNIT}\b(?:\^([23]))?)?",
+    needs=r"\d/\d",
 )
 def _fraction(match: Match) -> str | None:
     """Read a fraction, with any whole number and unit: "2 1/2 km"."""
@@ -173,6 +175,24 @@ def _height(match: Match) -> str:
 
 
 @rules(
+    rf"{START}({NUMBER})( ?){any_of(tables.AMBIGUOUS_UNITS)}{_PER}"
+    r"(?![\w^]|['-]\w)(?:\.(?= [a-z]|[,;]))?",
+    needs=rf"\d ?{any_of(tables.AMBIGUOUS_UNITS)}\b",
+)
+def _ambiguous_measure(match: Match) -> str | None:
+    """Read a unit that is also a letter or a word: "It draws 3 A", but not "seat 3 A"."""
+    amount, space, unit, divisors = match.groups()
+    if unit == "p" and "^" not in (divisors or ""):  # These are pence, as in "28p/kWh".
+        return None
+    if not divisors and (
+        unit in ("S", "bit") or not is_unit(match, amount, unit, is_joined=not space)
+    ):
+        return None
+    name = unit_name(unit, None, is_plural=amount != "1" and not _describes_a_noun(match))
+    return f"{decimal(amount)} {name}{read_divisors(divisors)}"
+
+
+@rules(
     rf"{START}({NUMBER})((?: {_SCALE_WORD})?)(?:[ -]?(sq|cu)\.?)?[ -]?{_UNIT}"
     rf"(?:\^([23])|(?<=m)([23]))?{_PER}(?![\w'-]\w|\w)(?:\.(?= [a-z]))?"
 )
@@ -192,22 +212,6 @@ def _measure(match: Match) -> str | None:
     is_one = (amount == "1" and not scale) or _describes_a_noun(match)
     name = unit_name(unit, power or plain_power or shape, is_plural=not is_one)
     return f"{decimal(amount)}{scale} {name}{read_divisors(divisors)}"
-
-
-@rules(
-    rf"{START}({NUMBER})( ?){any_of(tables.AMBIGUOUS_UNITS)}{_PER}"
-    r"(?![\w^]|['-]\w)(?:\.(?= [a-z]))?",
-    needs=rf"\d ?{any_of(tables.AMBIGUOUS_UNITS)}\b",
-)
-def _ambiguous_measure(match: Match) -> str | None:
-    """Read a unit that is also a letter or a word: "It draws 3 A", but not "seat 3 A"."""
-    amount, space, unit, divisors = match.groups()
-    if unit == "p" and "^" not in (divisors or ""):  # These are pence, as in "28p/kWh".
-        return None
-    if not divisors and (unit == "S" or not is_unit(match, amount, unit, is_joined=not space)):
-        return None
-    name = unit_name(unit, None, is_plural=amount != "1" and not _describes_a_noun(match))
-    return f"{decimal(amount)} {name}{read_divisors(divisors)}"
 
 
 @rules(rf"(?<![\w.,])({NUMBER}) ?((?i:bn|mn|tn)|(?<=\d)k)\b")

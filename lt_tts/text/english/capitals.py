@@ -33,10 +33,12 @@ _SHORT_WORDS = parse_words(
     "two ugh uh um up urn us use van vat vet vex via vow wag war was wax way we web wed wee wet "
     "who why wig win wit woe won woo wow wry ye yea yes yet yew you zen zip zoo"
 )
-# Among lowercase words, these are initialisms and not emphasis.
-_ALSO_INITIALISMS = parse_words(
-    "ACT ADD AH AM ARE AS AT DID DO DOE ERA IS IT LED OPT POW SAD SAP SAT US VAT WHO"
-) | set(tables.STATES)
+# Among lowercase words, only these are more often emphasized words than initialisms.
+_EMPHASIZED = parse_words(
+    "all and any bad big but can day end far few for get got had has her him his hot how "
+    "if its let low may men new not now off old one our out own ran run saw say see she the to too "
+    "try two was way why won yes yet you"
+)
 _ACRONYMS = parse_words(
     "AIDS ASAP ASCII COVID FEMA FIFA HDMI HVAC IEEE JSON NAACP NAFTA NASA NASDAQ NATO NCAA NOAA "
     "OECD OPEC OSHA UCLA UEFA UNESCO UNICEF USAF USDA USPS USSR YMCA"
@@ -60,7 +62,7 @@ _AFTER_INITIALISM = {
     "AM": "radio stations? band",
 }
 _BEFORE_LETTER = tables.NUMBERED | parse_words("plan vitamin exhibit option row gate group model")
-_WORD = re.compile(r"(?<![\w'])'?+([^\W\d_]++(?:'[^\W\d_]+)*+)(?!\w)")
+_WORD = re.compile(r"(?<![\w'])'?+([^\W\d_]++(?:'[^\W\d_]+)*+)(?!\w|&\w)")
 
 
 def lower_capitals(text: str) -> str:
@@ -73,7 +75,7 @@ def lower_capitals(text: str) -> str:
         if not is_upper:
             continue
         run = list(group)
-        is_shouted = sum(_could_be_shouted(word[1]) for word in run) > 1
+        is_shouted = _is_shouted(run)
         for word in run:
             rewritten = _rewrite_shouted(word) if is_shouted else _rewrite_emphasized(word)
             if re.search(r"(?:^|[.!?][\"')]* )[\"'(]*$", before(word, 6)):
@@ -96,8 +98,13 @@ def _is_numeral(written: str) -> bool:
     return bool(re.fullmatch(ROMAN, written)) and written[0] in "IVXL"
 
 
-def _could_be_shouted(written: str) -> bool:
-    return _is_word(written) or _is_numeral(written) or written in ("A", "MR", "MRS", "DR", "ST")
+def _is_shouted(run: list[Match]) -> bool:
+    """Return whether consecutive words in capitals are a passage, and not a few initialisms."""
+    words = {word[1] for word in run if before(word, 1) not in ("-", "/")}
+    ordinary = set(filter(_is_word, words))
+    numerals = {word for word in words if len(word) > 1 and _is_numeral(word)}
+    others = numerals | (words & {"A", "I", "MR", "MRS", "DR", "ST"})
+    return bool(ordinary - {"US", "IT"}) and len(ordinary | others) > 1
 
 
 def _rewrite_emphasized(word: Match) -> str:
@@ -113,11 +120,13 @@ def _rewrite_emphasized(word: Match) -> str:
         is_last = not re.match(r"[ -]?[\w$]", after(word, 2))
         is_pronoun = takes_pronoun and (is_last or next_word(word) in ("now", "again", "go"))
         return written.lower() if is_pronoun else written
-    if written in _ALSO_INITIALISMS:
-        return written.lower() if previous in ("i", "we", "you", "he", "she", "they") else written
-    is_in_code = re.search(r"[-./+]$", before(word, 1)) or re.match(r"[-./]\w", after(word, 2))
-    is_short = len(written.partition("'")[0]) <= 3
-    return written.lower() if is_short and _is_word(written) and not is_in_code else written
+    is_verb = previous in ("i", "we", "you", "he", "she", "they")
+    if len(written) <= 3 or "'" in written:
+        is_in_code = re.search(r"[-./+(]$", before(word, 1)) or re.match(r"[-./]\w", after(word, 2))
+        is_usual = written.lower() in _EMPHASIZED or is_verb or "'" in written
+        if is_usual and _is_word(written) and not is_in_code:
+            return written.lower()
+    return written
 
 
 def _rewrite_shouted(word: Match) -> str:
@@ -153,6 +162,8 @@ def _is_initialism(word: Match) -> bool:
     written = word[1]
     if written in tables.STATES and re.match(r",? \d{5}\b", after(word, 8)):
         return True
+    if written == "US" and re.match(r"[-$]| ?\d+\b(?! [A-Z])", after(word, 8)):
+        return True
     if written not in _AFTER_INITIALISM:
         return False
     previous = last_words(word)[0]
@@ -163,7 +174,7 @@ def _is_initialism(word: Match) -> bool:
     if previous in _TAKES_AN_OBJECT:
         return False
     following = next_word(word).lower()
-    if written == "US" and following and previous in ("", "and", "in"):
+    if written == "US" and following and previous in ("", "and"):
         return following not in ("all", "too", "two", "both", "to", "and")
     is_function_word = written == "US" and following in tables.FUNCTION_WORDS
     nouns = _AFTER_INITIALISM[written].replace(" ", "|")

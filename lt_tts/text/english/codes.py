@@ -15,7 +15,7 @@ from lt_tts.text.english.rules import (
     sentence_period,
 )
 
-rules = Rules()
+rules = Rules(needs=r"\d|\w\.\w|:/|, [A-Z]{2}")
 
 _NAME = r"[A-Za-z0-9][\w-]{0,62}"
 _PATH = r"(?:/(?:[\w./~%?=&#+-]{0,300}[\w/])?)?"

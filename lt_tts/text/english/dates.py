@@ -16,6 +16,7 @@ from lt_tts.text.english.rules import (
     precedes_plural,
     sentence_period,
 )
+from lt_tts.text.english.units import is_in_seconds
 
 rules = Rules(needs=r"\d")
 #: These rules apply first, in the countries that write the day before the month.
@@ -168,8 +169,10 @@ def _year_of_an_era(match: Match) -> str:
 
 
 @rules(rf"(?:(?<!\w)')?\b({YEAR}|[1-9]0)'?s\b({DASH}(?='?\d+s))?")
-def _decade(match: Match) -> str:
+def _decade(match: Match) -> str | None:
     """Read a decade, such as "1990s"."""
+    if "'" not in match[0] and is_in_seconds(match):
+        return None
     words = plural(year(match[1]))
     return f"{words} to " if match[2] else words
 

@@ -11,7 +11,7 @@ _rules = Rules()
 
 _START = rf"^([{PLACEHOLDERS} ]*+)"
 _NUMERAL = r"(?=[IVXLC])C{0,3}(?:X[CL]|L?X{0,3})(?:I[XV]|V?I{0,3})"
-_LABEL = any_of([*tables.NUMBERED, *tables.NUMBERED_IN_HEADINGS])
+_LABEL = any_of([*tables.NUMBERED, *tables.NUMBERED_IN_HEADINGS, "vol.", "ch.", "ep."])
 # These are more often abbreviations or the letters of a list than numbers.
 _LETTERS = ("C", "L", "CC", "CI", "CL", "CV", "CLI", "CX", "LV", "LX")
 _VERB = re.compile(r"\b(?:[a-z]+ed|is|was|has|had|said|says|wrote|writes|won|made|drew|built)\b")
@@ -49,6 +49,8 @@ def _leading_numeral(match: Match) -> str | None:
         return None
     if len(numeral) == 1 and not (bracket or numeral.islower() or _is_title(rest)):
         return None
+    if len(numeral) == 1 and mark == ":" and re.search(r" [a-z]{4}|[?!]", rest):
+        return None  # It is the name of a speaker.
     return start + _read_numeral(numeral).capitalize() + ("," if bracket else mark or "")
 
 

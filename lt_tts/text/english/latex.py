@@ -65,6 +65,7 @@ def latex_to_words(latex: str) -> str:
         words.append(reader.read_group())
     text = " ".join(" ".join(words).split())
     text = re.sub(r" (?=[,.;)])|(?<=\() ", "", text)
+    text = re.sub(r",+(?=[,.;)])", "", text)
     # espeak-ng takes a lone A for the article, unless a hyphen joins it to the next word.
     return re.sub(r"\bA (?=[A-Za-z])", "A-", text).strip(", ")
 

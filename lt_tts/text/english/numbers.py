@@ -55,6 +55,7 @@ def _number(match: Match) -> str:
         word in tables.BEFORE_YEARS
         or word.title() in tables.MONTHS
         or follows_ordinal
+        or before(match, 5) == "A.D. "
         or (word in ("by", "for", "from") and is_recent_year)
     )
     if precedes_plural(match) and not is_in_date:
@@ -106,8 +107,9 @@ def _other_roman(match: Match) -> str | None:
     numeral = match[0].upper()
     if match[0] in ("vi", "xi") or not re.fullmatch(ROMAN, numeral):
         return None
-    follows_numeral = last_words(match)[0] in ("and", "or", "to", "through")
-    is_in_list = follows_numeral or (before(match, 1), after(match, 1)) == ("(", ")")
+    is_in_list = last_words(match)[0] in ("and", "or", "to", "through") or (
+        not last_words(match)[0] and not next_word(match).islower()
+    )
     if numeral in ("IV", "XX", "XXX") and not is_in_list:
         return "-".join(numeral)  # As in "an IV drip".
     return cardinal(roman_to_digits(numeral))

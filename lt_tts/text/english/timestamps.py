@@ -10,6 +10,7 @@ rules = Rules(needs=r"\d[:T]\d|PT\d")
 _HOUR = r"(?:[01]\d|2[0-3])"
 _ZONES = r"(?:UTC|GMT|[ECMP][SD]?T|[CEW]ES?T|BST|IST|JST|AE[SD]T)\b"
 _OFFSET = r"[-+](?:[01]\d:?[0-5]\d|[01]\d)(?![\d:])"
+_END_OF_DATE = r"(?:\d[-/.]\d\d?[-/.]\d+|(?:\d \w{3,9}|[A-Z]\w{2,8}\.? \d\d?,?) \d{4})$"
 _ABOUT_A_CLOCK = re.compile(r"\b(?:alarm|clock|(?:the|current|local) time is)\b[^.!?]*$", re.I)
 
 
@@ -20,10 +21,11 @@ def _compact_timestamp(match: Match) -> str:
 
 
 @rules(
-    rf"(?P<joint>(?<=\d{{4}}[-/]\d\d[-/]\d\d)(?:T|,? )|(?<=[ /.-]{YEAR}),? |(?<![\w:.+-]))"
+    rf"(?P<joint>(?<=\d{{4}}[-/]\d\d[-/]\d\d)(?:[Tt]|,? )|(?<=[ /.-]{YEAR}),? |(?<![\w:.+-]))"
     rf"(?P<hour>{_HOUR}|\d):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:\.\d{{1,9}})?))?"
     rf"(?: ?(?P<half>[AaPp])(?:\.[Mm]\b\.?|[Mm]\b))?"
-    rf"(?: ?(?P<utc>Z\b)|(?P<offset>{_OFFSET}| [-+][01]\d[0-5]\d\b)| (?P<zone>{_ZONES}))?(?!:?\d)"
+    rf"(?: ?(?P<utc>[Zz]\b)|(?P<offset>{_OFFSET}| [-+][01]\d[0-5]\d\b)| (?P<zone>{_ZONES}))?"
+    r"(?!:?\d)"
 )
 def _time_of_day(match: Match) -> str | None:
     """Read a time that follows a numeric date, or that has seconds and is not a duration."""
@@ -55,11 +57,11 @@ def _time_of_day(match: Match) -> str | None:
 
 
 def _is_time_of_day(match: Match) -> bool:
-    if match["joint"] == "T":
+    if match["joint"] in ("T", "t"):
         return True
+    follows_date = match["joint"] and re.search(_END_OF_DATE, before(match, 20))
     if not match["second"]:
         # What looks like an offset is the end of a range, as in 09:00-10:00.
-        follows_date = match["joint"] and re.search(r"\d{4}[-/]\d\d[-/]\d\d$", before(match, 10))
         return bool(follows_date and len(match["hour"]) == 2 and not match["offset"])
     if match["half"] or match["utc"] or match["zone"]:
         return True
@@ -67,7 +69,7 @@ def _is_time_of_day(match: Match) -> bool:
         return False
     follows_preposition = last_words(match)[0] in ("at", "since", "until", "till")
     is_introduced = follows_preposition or _ABOUT_A_CLOCK.search(before(match))
-    return bool(match["joint"] or (is_introduced and match["hour"] != "00"))
+    return bool(follows_date or (is_introduced and match["hour"] != "00"))
 
 
 def _read_offset(offset: str) -> str:
