@@ -205,6 +205,7 @@ def choose_tokenizer(
         # A resumed run keeps these settings, even if they would now be detected differently.
         settings.setdefault("as_written", resumed.get("as_written", False))
         settings.setdefault("language", resumed["language"])
+        settings["homographs"] = resumed.get("homographs", False)
 
     is_ipa = 2 * sum(_IPA_STRESS_MARK in text for text in sample) > len(sample)
     settings.setdefault("as_written", is_ipa)
@@ -228,7 +229,8 @@ def choose_tokenizer(
     else:
         settings["lexicon"] = merge_lexicons(base.lexicon, lexicon)
 
-    tokenizer = construct("data.text", type(base), {"phonemes": base.phonemes} | settings)
+    defaults = {"phonemes": base.phonemes, "homographs": base.homographs}
+    tokenizer = construct("data.text", type(base), defaults | settings)
     _log_tokenizer(tokenizer)
     return tokenizer
 

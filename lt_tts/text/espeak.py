@@ -17,11 +17,14 @@ from itertools import zip_longest
 from pathlib import Path
 
 from lt_tts.errors import UserError, import_extra
+from lt_tts.text.homographs.readings import expand_marks, has_marks
 
 # These constants come from espeak-ng's speak_lib.h.
 _AUDIO_OUTPUT_SYNCHRONOUS = 2
 _INITIALIZE_DONT_EXIT = 0x8000
 _CHARS_UTF8 = 1
+_ACCEPT_PHONEMES = 0x100
+_POSITION_IN_CHARACTERS = 1
 _PHONEMES_AS_NAMES = 0
 _PHONEMES_AS_IPA = 2
 # espeak-ng cuts off a longer path to its data, and then finds no voice.
@@ -31,6 +34,7 @@ _SEPARATOR = "\t"
 _GLIDE = "\u02b2"
 _LANGUAGE_ALIASES = {"zh": "cmn", "no": "nb"}
 _LANGUAGE_SWITCH = re.compile(r"\([^)]+\)")
+_GIVEN_PHONEMES = re.compile(r"\[\[.*?]]")
 # Each mark that can end a clause, and the mark that Piper writes for it.
 _CLAUSE_MARKS = {
     **{mark: mark for mark in ".?!,:;"},
@@ -47,11 +51,11 @@ _LOCK = threading.Lock()
 
 def piper_phonemes(text: str, voice: str) -> str:
     """Convert text to IPA phonemes and punctuation as Piper does, in Unicode NFD."""
-    encoded = text.encode(errors="replace").replace(b"\0", b" ")
     with _LOCK:
         _select_voice(voice)
-        ipa_clauses = list(_phonemize_clauses(encoded, _PHONEMES_AS_IPA))
-        name_clauses = list(_phonemize_clauses(encoded, _PHONEMES_AS_NAMES))
+        text = _prepare(text)
+        ipa_clauses = list(_phonemize_clauses(text, _PHONEMES_AS_IPA))
+        name_clauses = list(_phonemize_clauses(text, _PHONEMES_AS_NAMES))
     pieces = []
     for (ipa, mark), (names, _) in zip(ipa_clauses, name_clauses, strict=True):
         words = zip_longest(ipa.split(" "), names.split(" "), fillvalue="")
@@ -67,8 +71,7 @@ def raw_phonemes(text: str, voice: str) -> str:
     """Return espeak-ng's unedited IPA, in which a change of language appears in parentheses."""
     with _LOCK:
         _select_voice(voice)
-        clauses = list(_phonemize_clauses(text.encode(errors="replace"), _PHONEMES_AS_IPA))
-    return " ".join(phonemes for phonemes, _ in clauses).replace(_SEPARATOR, "")
+        return _to_ipa(_prepare(text))
 
 
 def word_phonemes(text: str, voice: str, as_names: bool = False) -> list[list[str]]:
@@ -80,10 +83,9 @@ def word_phonemes(text: str, voice: str, as_names: bool = False) -> list[list[st
         as_names: Whether to return espeak-ng's own ASCII names of the phonemes instead of IPA.
     """
     mode = _PHONEMES_AS_NAMES if as_names else _PHONEMES_AS_IPA
-    encoded = text.encode(errors="replace").replace(b"\0", b" ")
     with _LOCK:
         _select_voice(voice)
-        clauses = [phonemes for phonemes, _ in _phonemize_clauses(encoded, mode)]
+        clauses = [phonemes for phonemes, _ in _phonemize_clauses(_prepare(text), mode)]
     words = _LANGUAGE_SWITCH.sub("", " ".join(clauses)).split(" ")
     return [word.split() for word in words if word.strip()]
 
@@ -122,6 +124,22 @@ def _current_voice_file() -> str:
     return identifier.decode().replace("\\", "/")
 
 
+def _prepare(text: str) -> str:
+    """Return the input for the current voice, with each marked homograph as its phonemes."""
+    # Double brackets in the text itself must not be taken for phonemes.
+    text = re.sub(r"\[(?=\[)", "[ ", text.replace("\0", " "))
+    if has_marks(text):
+        is_american = "en-us" in _current_voice_file().lower()
+        text = expand_marks(text, is_american, _to_ipa)
+    return text
+
+
+def _to_ipa(text: str) -> str:
+    """Return the current voice's IPA for text that has no marks."""
+    clauses = _phonemize_clauses(text, _PHONEMES_AS_IPA)
+    return " ".join(phonemes for phonemes, _ in clauses).replace(_SEPARATOR, "")
+
+
 def _restore_glides(ipa: str, names: str) -> str:
     """Join a word's phonemes, with the glides between vowels that Piper's espeak-ng writes.
 
@@ -136,8 +154,9 @@ def _restore_glides(ipa: str, names: str) -> str:
     return "".join(phonemes)
 
 
-def _phonemize_clauses(encoded: bytes, mode: int) -> Iterator[tuple[str, str]]:
-    """Yield the phonemes and the final punctuation mark of each clause of UTF-8 text."""
+def _phonemize_clauses(text: str, mode: int) -> Iterator[tuple[str, str]]:
+    """Yield the phonemes and the final punctuation mark of each clause."""
+    encoded = text.encode(errors="replace")
     mode |= ord(_SEPARATOR) << 8
     buffer = ctypes.create_string_buffer(encoded)
     # espeak-ng advances this pointer by one clause per call, and sets it to null at the end.
@@ -157,7 +176,7 @@ def _phonemize_clauses(encoded: bytes, mode: int) -> Iterator[tuple[str, str]]:
 
 def _find_final_mark(clause: str) -> str:
     """Return the mark that Piper writes after a clause. An ellipsis gets none."""
-    tail = re.split(r"\w", clause)[-1]
+    tail = re.split(r"\w", _GIVEN_PHONEMES.sub("word", clause))[-1]
     if "..." in tail:
         return ""
     return next((_CLAUSE_MARKS[mark] for mark in tail if mark in _CLAUSE_MARKS), "")
@@ -203,4 +222,8 @@ def _load_library() -> ctypes.CDLL:
     library.espeak_TextToPhonemes.restype = ctypes.c_char_p
     data_path = os.fsencode(find_data_path())
     library.espeak_Initialize(_AUDIO_OUTPUT_SYNCHRONOUS, 0, data_path, _INITIALIZE_DONT_EXIT)
+    # Only synthesis can turn on the reading of phonemes in double brackets, which then stays on.
+    flags = _CHARS_UTF8 | _ACCEPT_PHONEMES
+    library.espeak_SetVoiceByName(b"en")
+    library.espeak_Synth(b"", ctypes.c_size_t(1), 0, _POSITION_IN_CHARACTERS, 0, flags, None, None)
     return library

@@ -8,7 +8,8 @@ from functools import cache, lru_cache
 from typing import Any
 
 from lt_tts.errors import UserError, suggest_choice
-from lt_tts.text.espeak import find_data_path, raw_phonemes
+from lt_tts.text.espeak import find_data_path, raw_phonemes, word_phonemes
+from lt_tts.text.homographs.readings import has_marks
 
 # In these languages, espeak-ng's IPA keeps only the first level of a tone, so two tones can look
 # the same.
@@ -22,6 +23,8 @@ _PUNCTUATION = re.compile(
     r"((?:\s|[,.;:!?](?!\w)|(?<=[^\x00-\u2e7f])[,.;:!?]"  # East Asian text has no spaces.
     r"""|["()\u2014¡¿、。،؛؟।॥]|(?<!\w)'|'(?!\w)|(?<!\w)-(?!\w))+)"""
 )
+# phonemizer replaces the marks that remain inside a phrase with spaces.
+_INNER_MARKS = re.compile("[,.;:!?]+")
 # espeak-ng keeps its state in global variables.
 _LOCK = threading.Lock()
 
@@ -33,6 +36,10 @@ def to_phonemes(text: str, language: str) -> str:
     def phonemize(phrase: str) -> list[str]:
         if not phrase.strip():
             return []
+        if has_marks(phrase):
+            # phonemizer cannot pass a reading to espeak-ng, so its steps are taken here.
+            words = word_phonemes(_INNER_MARKS.sub(" ", phrase), backend.language)
+            return [" ".join(map("".join, words))]
         with _LOCK:
             return backend.phonemize([phrase], strip=True)
 

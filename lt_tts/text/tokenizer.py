@@ -8,6 +8,7 @@ from functools import cached_property
 
 from lt_tts.errors import UserError
 from lt_tts.text.english import verbalize
+from lt_tts.text.homographs.choice import mark_homographs
 from lt_tts.text.lexicon import Lexicon
 from lt_tts.text.phonemes import load_backend, to_phonemes
 from lt_tts.text.signs import verbalize_signs, verbalize_subtraction
@@ -36,12 +37,15 @@ class Tokenizer:
         phonemes: Whether the tokens are phonemes from espeak-ng, and not characters.
         as_written: Whether the text is already phonemes, so that nothing in it is changed.
         lexicon: The respelling of each word, or its phonemes between slashes.
+        homographs: Whether the phonemes of an English word such as "read" are chosen by its
+            context. It is false only to continue training that began without this.
     """
 
     language: str | None = None
     phonemes: bool = False
     as_written: bool = False
     lexicon: Mapping[str, str] = field(default_factory=dict)
+    homographs: bool = True
 
     def __post_init__(self) -> None:
         if not isinstance(self.phonemes, bool) or not isinstance(self.as_written, bool):
@@ -110,6 +114,10 @@ class Tokenizer:
         """Phonemize text that has no lexicon placeholders."""
         return " ".join(to_phonemes(text, str(self.language)).split())
 
+    def _mark_homographs(self, normalized: str) -> str:
+        """Mark each English homograph with its reading, for the functions that call espeak-ng."""
+        return mark_homographs(normalized) if self.homographs and self.is_english else normalized
+
     def min_frames(self, tokens: str) -> int:
         """Return the minimum number of frames that `tokens` can be aligned to."""
         return sum(map(is_sound, tokens))
@@ -117,7 +125,8 @@ class Tokenizer:
     def tokenize(self, normalized: str) -> str:
         """Convert normalized text to a string in which each character is one token."""
         if self.phonemes:
-            return self.lexicon_matcher.phonemize(normalized, self._to_phonemes)
+            marked = self._mark_homographs(normalized)
+            return self.lexicon_matcher.phonemize(marked, self._to_phonemes)
         if self.as_written:
             return normalized
         if self._family in ("tr", "az"):  # Their capital I has a dotless lowercase form.

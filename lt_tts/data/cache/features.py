@@ -174,7 +174,8 @@ def _describe_rules(tokenizer: Tokenizer) -> list[str]:
 
     These are part of the cache's key, so that no change to them can leave stale tokens behind.
     """
-    sources = sorted(Path(lt_tts.text.__file__).parent.rglob("*.py"))
+    folder = Path(lt_tts.text.__file__).parent
+    sources = sorted([*folder.rglob("*.py"), *folder.rglob("*.txt")])
     description = [source.read_text("utf-8") for source in sources]
     for cls in type(tokenizer).__mro__:
         if cls is not Tokenizer and issubclass(cls, Tokenizer):

@@ -57,8 +57,10 @@ class TeacherDurations:
             symbol: index for index, symbol in enumerate(self._frontend.table.symbols)
         }
 
+        # The teacher can align either reading of a homograph.
+        settings = {key: value for key, value in vars(tokenizer).items() if key != "homographs"}
         overrides = [
-            *_list_overrides("text", vars(tokenizer), vars(self._frontend.tokenizer)),
+            *_list_overrides("text", settings, vars(self._frontend.tokenizer)),
             *_list_overrides("mel", _get_framing(mel), _get_framing(self._teacher_mel)),
         ]
         if overrides:

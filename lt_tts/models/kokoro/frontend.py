@@ -51,7 +51,8 @@ class KokoroTokenizer(Tokenizer):
         # A word with its own phonemes stays in its phrase, because its neighbors depend on it.
         lexicon = self.lexicon_matcher
         given = {sign: lexicon.look_up(sign) for sign in normalized if lexicon.is_placeholder(sign)}
-        return kokoro_phonemes(normalized, resolve_language(str(self.language)), given)
+        marked = self._mark_homographs(normalized)
+        return kokoro_phonemes(marked, resolve_language(str(self.language)), given)
 
     def _require_language(self) -> None:
         require_voice(resolve_language(str(self.language)))

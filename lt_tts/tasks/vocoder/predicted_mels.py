@@ -85,7 +85,8 @@ class MelPredictor:
         self._frontend = self._network.frontend_class.from_header(voice.info.text)
 
         # The transcripts are tokenized as the voice's own were.
-        tokenizer = self._frontend.tokenizer
+        homographs = voice.info.text.get("homographs", False)
+        tokenizer = replace(self._frontend.tokenizer, homographs=homographs)
         text = TextSettings(
             language=tokenizer.language,
             phonemes=tokenizer.phonemes,
