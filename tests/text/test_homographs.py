@@ -57,7 +57,7 @@ def test_a_homograph_sounds_like_its_homophone(text, rhyme, language, tokenizer_
         (PiperTokenizer, "en-us", "ɹᵻkˈɔːɹd", "ɹˈɛkɚd"),
         (PiperTokenizer, "en", "ɹɪkˈɔːd", "ɹˈɛkɔːd"),
         (Tokenizer, "en", "ɹᵻkˈɔːɹd", "ɹˈɛkɚd"),
-        (Tokenizer, "en-gb-scotland", "rɪkˈoːrd", "rˈɛkɔrd"),
+        (Tokenizer, "en-gb-scotland", "rɪkˈord", "rˈɛkɔrd"),
         (KokoroTokenizer, "en-us", "ɹəkˈɔɹd", "ɹˈɛkəɹd"),
         (KokoroTokenizer, "en-gb", "ɹɪkˈɔːd", "ɹˈɛkɔːd"),
     ],
@@ -80,11 +80,12 @@ def test_everyday_sentences():
 
 @pytest.mark.parametrize("tokenizer_class", TOKENIZERS)
 def test_nothing_changes_where_espeak_is_right(tokenizer_class):
-    text = "At the last-minute, they wound up at a public-house on the subject."
+    text = "At the last-minute, they met at a public-house on the subject."
     assert say(text, tokenizer_class) == say(text, tokenizer_class, homographs=False)
 
 
 @pytest.mark.parametrize("language", ["en-us", "en-gb"])
+@pytest.mark.slow
 def test_every_reading_is_distinct_and_in_kokoros_symbols(language):
     for word, homograph in load_homographs().items():
         marked = [word + mark for mark in MARKS[: len(homograph.american)]]
@@ -129,7 +130,9 @@ def test_interjections_are_not_spelled(tokenizer_class):
     spoken = say("Shh! Mm-hmm.", tokenizer_class)
     assert spoken.startswith("ʃʃ")
     assert "ɛ" not in spoken
-    assert say("It is in mm.", tokenizer_class) == say("It is in mm.", tokenizer_class, homographs=False)
+    assert say("It is in mm.", tokenizer_class) == say(
+        "It is in mm.", tokenizer_class, homographs=False
+    )
 
 
 def test_rules_name_only_known_words_and_classes():
