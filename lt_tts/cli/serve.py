@@ -8,11 +8,13 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
+from lt_tts.audio.leveling import DEFAULT_LOUDNESS, check_loudness
 from lt_tts.cli.main import LEXICON_HELP, build_parser
 from lt_tts.errors import UserError, format_list, import_extra, require_whole
 from lt_tts.inference import Voice
 from lt_tts.inference.loading import build_model, find_usable_model, load_vocoder
 from lt_tts.runtime import release_freed_memory
+from lt_tts.serving.discovery import plan_announcement
 from lt_tts.serving.origins import parse_origin
 from lt_tts.serving.service import Service
 from lt_tts.text.lexicon import read_lexicon
@@ -34,18 +36,27 @@ def run(arguments: Sequence[str]) -> int:
             server.listen(options.host, options.port, "--host or --port")
         )
         wyoming_socket = None
+        announcement = None
         if options.wyoming_port is not None:
             host = options.wyoming_host or (_LOOPBACK if options.api_key else options.host)
             flags = "--wyoming-host or --wyoming-port"
             wyoming_socket = stack.enter_context(server.listen(host, options.wyoming_port, flags))
-        service = Service(_load_voices(options), options.max_characters, options.max_requests)
+            if options.zeroconf is not None:
+                address, port = wyoming_socket.getsockname()[:2]
+                announcement = plan_announcement(address, port, options.zeroconf)
+        voices = _load_voices(options)
+        service = Service(voices, options.max_characters, options.max_requests, options.loudness)
         log.info("Voices: %s.", format_list(service.speakers, 20))
         log.info(
             "The limits are %d characters in a request, and %d requests at once.",
             options.max_characters,
             options.max_requests,
         )
-        asyncio.run(server.serve(service, http_socket, wyoming_socket, options.api_key, origins))
+        asyncio.run(
+            server.serve(
+                service, http_socket, wyoming_socket, options.api_key, origins, announcement
+            )
+        )
     return 0
 
 
@@ -64,6 +75,13 @@ def _parse_arguments(arguments: Sequence[str]) -> argparse.Namespace:
         "--wyoming-host", help=f"default: --host, or {_LOOPBACK} with a key, as Wyoming has no keys"
     )
     parser.add_argument(
+        "--zeroconf",
+        metavar="NAME",
+        nargs="?",
+        const="",
+        help="let Home Assistant discover Wyoming (default NAME: lt-tts-HOSTNAME-PORT)",
+    )
+    parser.add_argument(
         "--api-key",
         metavar="KEY",
         default=os.environ.get("LT_TTS_API_KEY"),
@@ -75,6 +93,13 @@ def _parse_arguments(arguments: Sequence[str]) -> argparse.Namespace:
         action="append",
         default=[],
         help="a web page that may call the speech API, such as http://localhost:3000; repeatable",
+    )
+    parser.add_argument(
+        "--loudness",
+        metavar="LUFS",
+        type=float,
+        default=DEFAULT_LOUDNESS,
+        help="the level of the speech (default: %(default)s)",
     )
     parser.add_argument("--vocoder", metavar="MODEL", help="for the voices that predict mels")
     parser.add_argument("--lexicon", metavar="FILE", help=LEXICON_HELP)
@@ -92,6 +117,7 @@ def _parse_arguments(arguments: Sequence[str]) -> argparse.Namespace:
     )
     options = parser.parse_intermixed_args(arguments)
 
+    check_loudness(options.loudness, "--loudness")
     require_whole("--max-characters", options.max_characters)
     require_whole("--max-requests", options.max_requests)
     if options.api_key == "":
@@ -99,8 +125,9 @@ def _parse_arguments(arguments: Sequence[str]) -> argparse.Namespace:
     # A socket would take an empty host to mean every address.
     if "" in (options.host, options.wyoming_host):
         raise UserError("The host is empty. If it comes from a variable, set that.")
-    if options.wyoming_host is not None and options.wyoming_port is None:
-        raise UserError("--wyoming-host needs --wyoming-port, such as --wyoming-port 10200.")
+    for flag, value in [("--wyoming-host", options.wyoming_host), ("--zeroconf", options.zeroconf)]:
+        if value is not None and options.wyoming_port is None:
+            raise UserError(f"{flag} needs --wyoming-port, such as --wyoming-port 10200.")
     return options
 
 

@@ -1,5 +1,6 @@
 """Encode audio as a stream of bytes, in the formats of OpenAI's speech API."""
 
+import io
 import struct
 from collections.abc import Iterable, Iterator
 
@@ -41,10 +42,22 @@ class _WriteBuffer:
 def encode_stream(
     audio_format: str, blocks: Iterable[np.ndarray], sample_rate: int
 ) -> Iterator[bytes]:
-    """Yield the encoded bytes of each block of mono audio, and then any that the encoder held."""
+    """Yield the encoded bytes of each block of mono audio, and then any that the encoder held.
+
+    An item is empty if its block gave no bytes yet.
+    """
     if audio_format == "pcm":
+        # A block may end inside a word, where resampling it alone would cause a click.
+        resampler = soxr.ResampleStream(sample_rate, _PCM_SAMPLE_RATE, num_channels=1)
         for block in blocks:
-            yield to_pcm16(soxr.resample(block, sample_rate, _PCM_SAMPLE_RATE)).tobytes()
+            yield to_pcm16(resampler.resample_chunk(block)).tobytes()
+        yield to_pcm16(resampler.resample_chunk(np.zeros(0, np.float32), last=True)).tobytes()
+    elif audio_format == "flac":
+        # libsndfile cannot read FLAC whose header lacks the length, which is known only at the end.
+        file = io.BytesIO()
+        for _ in encode(file, audio_format, blocks, sample_rate):
+            yield b""
+        yield file.getvalue()
     elif audio_format == "wav":
         header = _wav_header(sample_rate)
         for block in blocks:

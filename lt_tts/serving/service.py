@@ -1,6 +1,7 @@
 """The state that both protocols share: the voices, the request limits and the synthesis thread."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -10,16 +11,18 @@ from typing import TypeVar
 import numpy as np
 
 from lt_tts.errors import UserError, suggest_choice
-from lt_tts.inference import Voice
+from lt_tts.inference.voice import Voice
+from lt_tts.text.frontend import NothingToSayError
 
 T = TypeVar("T")
 
-#: A client that accepts no audio for this long is dropped, which frees its place for another.
-SEND_TIMEOUT_SECONDS = 120
+_SILENCE_SECONDS = 0.25
 
 # JSON escapes a character outside the Basic Multilingual Plane as two `\uXXXX` sequences.
 _MAX_BYTES_PER_CHARACTER = 12
 _MAX_OVERHEAD_BYTES = 32_768
+
+log = logging.getLogger(__name__)
 
 
 class RequestError(UserError):
@@ -42,42 +45,96 @@ class RequestError(UserError):
 
 
 @dataclass(frozen=True)
+class Timeouts:
+    """How many seconds the server waits for a client before it closes the connection.
+
+    Args:
+        request: For a whole request, or the next one.
+        stream: For the client to accept more audio, or to send more of a streamed text.
+    """
+
+    request: float = 30
+    stream: float = 120
+
+
+@dataclass(frozen=True)
 class Speaker:
     """One of the speakers of a voice.
 
     Args:
         voice: The voice.
         name: One of the voice's `speakers`.
+        loudness: The level of the audio in LUFS, or None for the network's own level.
     """
 
     voice: Voice
     name: str
+    loudness: float | None
 
     def stream(self, text: str, speed: float | None = None) -> Iterator[np.ndarray]:
-        """Yield the audio of each sentence. The text is read as Markdown, as chat models write."""
-        return self.voice.stream(text, speaker=self.name, speed=speed, markdown=True)
+        """Yield the audio of `text` in pieces, or a short silence if it has nothing to say.
+
+        Chat clients send each fragment of a reply, even an emoji, and stop the reply at an error.
+        """
+        try:
+            return self.stream_words(text, speed)
+        except NothingToSayError:
+            log.info("A text had nothing that the voice can say, and got silence.")
+            return iter([self.silence()])
+
+    def stream_words(self, text: str, speed: float | None = None) -> Iterator[np.ndarray]:
+        """Yield the audio of `text` in pieces. The text is read as Markdown, as chat models write.
+
+        Raises:
+            NothingToSayError: If there are no words, before the first piece is requested.
+        """
+        pieces = self.voice.stream_sentences(
+            text,
+            self.name,
+            seed=0,
+            markdown=True,
+            controls={"speed": speed},
+            loudness=self.loudness,
+            in_pieces=True,
+        )
+        return (audio for audio, _ in pieces)
+
+    def silence(self, seconds: float = _SILENCE_SECONDS) -> np.ndarray:
+        """Return silence at the voice's sample rate."""
+        return np.zeros(round(seconds * self.voice.sample_rate), np.float32)
 
 
 class Service:
     """Synthesizes speech for all clients on one thread.
 
-    The thread produces one sentence of each request in turn, so a long text does not block others.
+    The thread produces one piece of each request in turn, so a long text does not block others.
 
     Args:
         voices: The voices, by the names under which they are served. The first is the default.
         max_characters: The length of the longest text that is accepted.
         max_requests: The number of requests that may be in progress at once.
+        loudness: The level of the audio in LUFS, or None for each network's own level.
     """
 
-    def __init__(self, voices: Mapping[str, Voice], max_characters: int, max_requests: int) -> None:
+    def __init__(
+        self,
+        voices: Mapping[str, Voice],
+        max_characters: int,
+        max_requests: int,
+        loudness: float | None = None,
+    ) -> None:
         self.voices = voices
+        self.timeouts = Timeouts()
         #: Each voice's first speaker under the voice's name, and all speakers as `voice/speaker`.
         self.speakers: dict[str, Speaker] = {}
         for voice_name, voice in voices.items():
-            self.speakers[voice_name] = Speaker(voice, voice.speakers[0])
+            self.speakers[voice_name] = Speaker(voice, voice.speakers[0], loudness)
             if len(voice.speakers) > 1:
                 for speaker_name in voice.speakers:
-                    self.speakers[f"{voice_name}/{speaker_name}"] = Speaker(voice, speaker_name)
+                    speaker = Speaker(voice, speaker_name, loudness)
+                    self.speakers[f"{voice_name}/{speaker_name}"] = speaker
+            # SSML's <voice> may name a served voice, but never a model to load.
+            voice.use_voices(self._find_served_voice)
         self._max_characters = max_characters
         self._max_requests = max_requests
         self._active_requests = 0
@@ -97,11 +154,15 @@ class Service:
             raise RequestError(message, "unknown_voice", "voice")
         return self.speakers[name]
 
-    def check_text_length(self, text: str) -> None:
-        """Refuse a text that is longer than the limit."""
-        if len(text) > self._max_characters:
+    def _find_served_voice(self, name: str) -> tuple[Voice, str]:
+        speaker = self.find_speaker(name)
+        return speaker.voice, speaker.name
+
+    def check_text_length(self, length: int) -> None:
+        """Refuse a text that has more characters than the limit."""
+        if length > self._max_characters:
             raise RequestError(
-                f"The text has {len(text):,} characters, and the limit is "
+                f"The text has {length:,} characters, and the limit is "
                 f"{self._max_characters:,}. Send it in parts.",
                 "string_above_max_length",
                 "input",
@@ -127,10 +188,9 @@ class Service:
 
         def items() -> Iterator[T]:
             try:
-                iterator = start()
+                yield from start()
             except UserError as error:
                 raise RequestError(str(error), "invalid_value", "input") from error
-            yield from iterator
 
         loop = asyncio.get_running_loop()
         source = items()

@@ -13,6 +13,7 @@ import pytest
 import soundfile
 
 import lt_tts
+from lt_tts.audio.leveling import DEFAULT_LOUDNESS
 from lt_tts.audio.writing import to_pcm16
 from tests.cli.commands import ROOT, Process, command, train
 from tests.voices import recognize_tones
@@ -202,6 +203,7 @@ def test_server_gives_its_vocoder_only_to_the_voice_that_needs_one(project, tone
             )
             served, _ = soundfile.read(io.BytesIO(response.content), dtype="int16")
             voice = lt_tts.load(project / name, vocoder=vocoder, trust=True)
-            assert np.array_equal(served, to_pcm16(voice.speak(TEXT, speaker="low")))
+            expected = voice.speak(TEXT, speaker="low", loudness=DEFAULT_LOUDNESS)
+            assert np.array_equal(served, to_pcm16(expected))
         server.popen.send_signal(signal.SIGTERM)
         assert "Traceback" not in server.finish(-signal.SIGTERM)
