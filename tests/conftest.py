@@ -1,5 +1,6 @@
 """The environment and the fixtures that all tests share."""
 
+import hashlib
 import logging
 import os
 import sys
@@ -21,6 +22,7 @@ os.environ["NUMBA_CACHE_DIR"] = str(
 )
 
 import torch
+from filelock import FileLock
 from hypothesis import is_hypothesis_test
 
 from tests.cli.commands import train
@@ -176,6 +178,31 @@ def vits(tmp_path_factory, tones):
     folder = tmp_path_factory.mktemp("vits") / "run"
     train_vits(f"data.path={tones}", f"run_dir={folder}", "trainer.max_steps=6", "samples.count=1")
     return folder
+
+
+@pytest.fixture
+def shared_traces(tmp_path_factory, monkeypatch):
+    """Trace an ONNX graph with given weights once in a run. Every export is still checked."""
+    import onnx
+
+    from lt_tts.inference import onnx_export
+
+    trace = onnx_export._trace
+    folder = tmp_path_factory.getbasetemp()
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        folder = folder.parent
+
+    def trace_once(graph, report_progress):
+        digest = hashlib.sha256(type(graph).__name__.encode())
+        for weights in graph.state_dict().values():
+            digest.update(weights.numpy().tobytes())
+        path = folder / f"{digest.hexdigest()}.onnx"
+        with FileLock(f"{path}.lock"):
+            if not path.exists():
+                onnx.save(trace(graph, report_progress), path)
+        return onnx.load(path)
+
+    monkeypatch.setattr(onnx_export, "_trace", trace_once)
 
 
 @pytest.fixture

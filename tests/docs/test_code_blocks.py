@@ -112,6 +112,7 @@ def test_code_blocks_run(path, runner, monkeypatch, request):
         replace_models(monkeypatch)
     if setup.uses_kokoro:
         use_packaged_voices(monkeypatch)
+        request.getfixturevalue("shared_traces")
     for write in setup.writers:
         write()
     for recipe in setup.recipes:

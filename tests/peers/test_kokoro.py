@@ -242,7 +242,7 @@ def test_mandarin_characters_are_near_misakis():
     assert equal_count > 0.95 * len(characters)
 
 
-def test_kokoro_onnx_speaks_an_exported_voice_intelligibly():
+def test_kokoro_onnx_speaks_an_exported_voice_intelligibly(shared_traces):
     output = command("export", "kokoro:af_heart+af_bella", "-o", "mine", "--kokoro").out
     assert "ONNX Runtime agrees" in output
     assert hub.MODEL_CARD in output
@@ -263,7 +263,7 @@ def test_kokoro_onnx_speaks_an_exported_voice_intelligibly():
     assert len(audio) == len(load("mine").speak(text))
 
 
-def test_a_voice_with_one_style_exports_in_both_formats():
+def test_a_voice_with_one_style_exports_in_both_formats(shared_traces, monkeypatch):
     network = write_tiny_kokoro("tiny")
     command("export", "tiny", "-o", "file", "--kokoro", "--onnx")
     kokoro = peer("kokoro_onnx").Kokoro("file/kokoro/model.onnx", "file/kokoro/voices.npz")
@@ -285,16 +285,14 @@ def test_a_voice_with_one_style_exports_in_both_formats():
             with pytest.raises(UserError, match=r"Give \S*file as the MODEL"):
                 find_model(model)
 
-
-def test_an_export_that_sounds_different_is_not_written(monkeypatch):
-    write_tiny_kokoro("tiny")
+    # The graph that was traced above now differs from the network, so it is not written.
     forward = KokoroGraph.forward
 
-    def forward_with_a_fault(self, input_ids, style, speed):
+    def forward_louder(self, input_ids, style, speed):
         audio, durations = forward(self, input_ids, style, speed)
-        return audio * (3 if torch.compiler.is_exporting() else 1), durations
+        return 3 * audio, durations
 
-    monkeypatch.setattr(KokoroGraph, "forward", forward_with_a_fault)
+    monkeypatch.setattr(KokoroGraph, "forward", forward_louder)
     result = command("export", "tiny", "-o", "faulty", "--kokoro", status=2)
     assert "Nothing was written" in result.err
     assert not Path("faulty").exists()
