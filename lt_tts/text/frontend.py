@@ -11,6 +11,7 @@ import numpy as np
 from lt_tts.errors import UserError, format_list
 from lt_tts.text.lexicon import merge_lexicons
 from lt_tts.text.markdown import markdown_paragraphs
+from lt_tts.text.notation import rewrite_notation
 from lt_tts.text.phonemes import is_unreadable, script_name
 from lt_tts.text.prose import (
     SENTENCE_PAUSE,
@@ -131,7 +132,8 @@ class TextFrontend:
     @classmethod
     def from_header(cls, entry: Mapping[str, Any], locale: str | None = None) -> Self:
         """Restore a frontend from the `text` entry of a checkpoint or an export."""
-        names = [setting.name for setting in fields(cls.tokenizer_class)]
+        # A voice that was trained without choosing homographs by context still speaks with it.
+        names = {setting.name for setting in fields(cls.tokenizer_class)} - {"homographs"}
         tokenizer = cls.tokenizer_class(**{name: entry[name] for name in names if name in entry})
         return cls(tokenizer, cls.load_table(entry), entry["scripts"], entry["longest"], locale)
 
@@ -201,7 +203,7 @@ class TextFrontend:
         """Yield a passage's sentences, with `progress` within it, and add to `unknown`."""
         # Time and memory grow with the seconds of audio, so slow speech is split sooner.
         limit = min(self.longest, round(_MAX_SPLIT_CHARACTERS * min(speed * passage.rate, 1)))
-        normalized = self.tokenizer.normalize(passage.text, self.locale)
+        normalized = self._normalize(passage)
         pieces = list(self._split_sentences(normalized, max(limit, _MIN_SPLIT_CHARACTERS)))
         for number, piece in enumerate(pieces, start=1):
             foreign = self._find_foreign_symbols(piece)
@@ -218,6 +220,12 @@ class TextFrontend:
                     phonemes="".join(encoded.unknown.get(token, token) for token in tokens),
                     passage=passage,
                 )
+
+    def _normalize(self, passage: Passage) -> str:
+        text = passage.text
+        if not self.tokenizer.as_written:
+            text = rewrite_notation(text, self.tokenizer.is_english)
+        return self.tokenizer.normalize(text, self.locale)
 
     def _split_paragraphs(self, text: str, markdown: bool) -> list[Paragraph]:
         if self.tokenizer.as_written:
@@ -246,7 +254,7 @@ class TextFrontend:
             return
         unreadable = []
         for passage in passages:
-            for number in re.findall(r"\d+(?:[.,]\d+)*", tokenizer.normalize(passage.text)):
+            for number in re.findall(r"\d+(?:[.,]\d+)*", self._normalize(passage)):
                 if not set(filter(str.isdigit, number)) <= self.table.known:
                     unreadable.append(number[:30])
         if unreadable:

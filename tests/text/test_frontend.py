@@ -87,7 +87,7 @@ def test_text_is_split_at_sentences_but_not_abbreviations():
     text = "Dr. Who paid $1.50. 3 men came... and\nwent\n\nthe end"
     assert [sentence.text for sentence in frontend().read(text)] == [
         "Doctor Who paid one dollar and fifty cents.",
-        "Three men came... and went",
+        "Three men came, and went",
         "the end",
     ]
     assert list(split_sentences("你好。再见!好", 50)) == ["你好。", "再见!", "好"]
