@@ -3,16 +3,16 @@
 import errno
 import io
 import logging
+import os
+import re
 import signal
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
+from datetime import timedelta
+from typing import TextIO
 
 from lt_tts.errors import UserError
 
@@ -21,6 +21,8 @@ USER_ERROR = 2
 
 _PROGRESS_INTERVAL_SECONDS = 15
 _DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES)
+# Every control character except the tab and the line feed.
+_CONTROL_CHARACTERS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _FORMULA_PREFIXES = ("=", "+", "-", "@", "\t", "\r")
 
 #: Receives a task's description, its completed fraction, and the seconds left if they are known.
@@ -52,8 +54,18 @@ def run_reporting_errors(run: Callable[[], int]) -> int:
         message = explain_error(error)
         if not message:
             raise
-        print(f"Error: {message}", file=sys.stderr)
+        print_text(f"Error: {message}", sys.stderr)
         return USER_ERROR
+
+
+def print_text(text: str, stream: TextIO | None = None) -> None:
+    """Print text safely, by default to stdout. A reader may stop early, as `| head` does."""
+    stream = stream or sys.stdout
+    try:
+        print(escape_controls(text), file=stream, flush=True)
+    except BrokenPipeError:
+        # Python flushes the stream again at exit, which would raise the same error.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 @contextmanager
@@ -79,12 +91,13 @@ def progress(description: str) -> Iterator[Callable[[float], None]]:
     """
     listener = get_progress_listener()
     start_time = time.monotonic()
-    with _show_progress(description) as show:
+    with _show_progress(escape_controls(description)) as show:
 
         def report(fraction: float) -> None:
-            show(fraction)
             elapsed = time.monotonic() - start_time
-            listener(description, fraction, elapsed / fraction - elapsed if fraction else None)
+            seconds_left = elapsed / fraction - elapsed if fraction else None
+            show(fraction, seconds_left)
+            listener(description, fraction, seconds_left)
 
         listener(description, 0, None)
         try:
@@ -94,22 +107,26 @@ def progress(description: str) -> Iterator[Callable[[float], None]]:
 
 
 @contextmanager
-def _show_progress(description: str) -> Iterator[Callable[[float], None]]:
+def _show_progress(description: str) -> Iterator[Callable[[float, float | None], None]]:
     if sys.stderr.isatty():
+        from rich.console import Console
         from rich.markup import escape
         from rich.progress import Progress
 
         with Progress(console=Console(stderr=True), transient=True) as bar:
             task = bar.add_task(escape(description), total=1)
-            yield lambda fraction: bar.update(task, completed=fraction)
+            yield lambda fraction, _: bar.update(task, completed=fraction)
         return
 
     next_report = time.monotonic() + _PROGRESS_INTERVAL_SECONDS
 
-    def report(fraction: float) -> None:
+    def report(fraction: float, seconds_left: float | None) -> None:
         nonlocal next_report
         if time.monotonic() > next_report:
-            print(f"{description}: {fraction:.0%}", file=sys.stderr, flush=True)
+            line = f"{description}: {fraction:.0%}"
+            if seconds_left and fraction >= 0.01:
+                line += f", about {timedelta(seconds=round(seconds_left))} left"
+            print(line, file=sys.stderr, flush=True)
             next_report = time.monotonic() + _PROGRESS_INTERVAL_SECONDS
 
     yield report
@@ -117,14 +134,23 @@ def _show_progress(description: str) -> Iterator[Callable[[float], None]]:
 
 def format_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """Format a header and rows as aligned plain text. Floats get three decimals."""
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
     table = Table(box=None, pad_edge=False, show_header=False)
     for row in (columns, *rows):
         cells = [f"{value:.3f}" if isinstance(value, float) else str(value) for value in row]
-        table.add_row(*map(Text, cells))
+        table.add_row(*(Text(escape_controls(cell)) for cell in cells))
     lines = []
     for segments in Console(width=100_000).render_lines(table, pad=False):
         lines.append("".join(segment.text for segment in segments).rstrip())
     return "\n".join(lines)
+
+
+def escape_controls(text: str) -> str:
+    """Write control characters as `\\x1b`, so that a name or a text cannot command the terminal."""
+    return _CONTROL_CHARACTERS.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
 
 
 def escape_formula(value: object) -> object:
@@ -169,6 +195,6 @@ class _TerminalHandler(logging.Handler):
         stream = sys.stderr if record.levelno >= logging.WARNING else sys.stdout
         try:
             message = getattr(record, "on_terminal", None) or record.getMessage()
-            print(message, file=stream, flush=True)
+            print_text(message, stream)
         except (OSError, UnicodeError):
             self.handleError(record)  # A closed terminal must not end a run.

@@ -11,7 +11,7 @@ def test_latest_fraction_is_printed_again_while_the_job_is_busy(monkeypatch):
 
     def record(line, **_):
         lines.append(line)
-        if lines.count("Waiting: 50%") >= 3:
+        if sum(line.startswith("Waiting: 50%") for line in lines) >= 3:
             has_repeated.set()
 
     monkeypatch.setattr(heartbeat, "_INTERVAL_SECONDS", 0.001)

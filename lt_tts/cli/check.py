@@ -3,8 +3,6 @@
 import argparse
 import json
 import math
-import os
-import sys
 import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -22,7 +20,7 @@ from lt_tts.data.sound_report import HOW_TO_ACCEPT, SoundReport, choose_sample, 
 from lt_tts.data.utterance import Corpus, Problem
 from lt_tts.errors import UserError, format_list, require_number
 from lt_tts.quality import ACCEPTED_FILE, HARMFUL_KINDS
-from lt_tts.terminal import progress
+from lt_tts.terminal import print_text, progress
 
 # A voice does not learn a symbol that occurs fewer times than this.
 _MIN_SYMBOL_COUNT = 5
@@ -72,12 +70,12 @@ def run(arguments: Sequence[str]) -> int:
         advice = f"A vocoder needs no text, and can use {len(keep)}; see --audio-only."
 
     if options.json:
-        _print(json.dumps(_build_json_report(corpus, scans, sound, gaps)))
+        print_text(json.dumps(_build_json_report(corpus, scans, sound, gaps)))
     elif scans or corpus.problems:
         lines = _format_summary(corpus, scans, sound) + _format_problems(corpus, sound, gaps)
         if advice:
             lines.append(advice)
-        _print("\n".join(lines))
+        print_text("\n".join(lines))
 
     if corpus.problems and not scans:
         first_problem = checks.sort_problems(corpus.problems)[0]
@@ -137,15 +135,6 @@ def _scan_audio(corpus: Corpus) -> list[Scan]:
             report_progress((index + 1) / len(corpus.utterances))
     checks.drop_unusable_audio(corpus, errors)
     return scans
-
-
-def _print(text: str) -> None:
-    """Print text, and ignore a reader that stops early, as `| head` does."""
-    try:
-        print(text, flush=True)
-    except BrokenPipeError:
-        # Python flushes standard output again at exit, which would raise the same error.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _build_json_report(

@@ -28,7 +28,7 @@ from lt_tts.metrics import wav2vec, whisper
 from lt_tts.metrics.vocoder_scores import check_vocoder_metrics
 from lt_tts.metrics.voice_models import DEFAULT_QUALITY_MODEL, DEFAULT_SPEAKER_MODEL
 from lt_tts.metrics.voice_scores import VoiceMetrics, check_voice_metrics, load_metric_model
-from lt_tts.terminal import format_table
+from lt_tts.terminal import format_table, print_text
 
 log = logging.getLogger(__name__)
 
@@ -76,9 +76,9 @@ def run(arguments: Sequence[str]) -> int:
 
     # The scores are printed first, so that they are not lost if writing the page fails.
     if options.json:
-        print(json.dumps(_to_json(report, model_files, bases)), flush=True)
+        print_text(json.dumps(_to_json(report, model_files, bases)))
     else:
-        print(_to_table(report), flush=True)
+        print_text(_to_table(report))
 
     with redirect_stdout(sys.stderr):
         for warning in report.warnings:

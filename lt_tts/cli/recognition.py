@@ -24,7 +24,7 @@ from lt_tts.cli.main import build_parser, user_path
 from lt_tts.errors import UserError, require_path, require_whole
 from lt_tts.inference import Classifier, Recognizer
 from lt_tts.inference.loading import build_model, find_usable_model
-from lt_tts.terminal import USER_ERROR
+from lt_tts.terminal import USER_ERROR, print_text
 
 # Takes a model, a file's blocks of samples and their sample rate, and returns the text to print.
 _Predict = Callable[[Any, Iterator[np.ndarray], int], str]
@@ -91,7 +91,7 @@ def _print_predictions(options: argparse.Namespace, kind: str, predict: _Predict
             log.error("Error: %s: %s", path, error)
             failures += 1
         else:
-            print(f"{name}\t{prediction}", flush=True)
+            print_text(f"{name}\t{prediction}")
     if narrowband_files:
         log.warning(
             "%d of the files lack frequencies that this model learned from, up to %g Hz. For such "

@@ -71,6 +71,13 @@ def test_wrong_transcript_changes_nothing(corpus, right_sentences):
     assert snapshot() == before
 
 
+def test_escape_codes_in_a_name_are_shown_as_text(corpus):
+    name = "b\x1b]0;title\x07.wav"
+    for result in (prepare(record(name, 3)), prepare(f"missing {name}", status=2)):
+        assert r"b\x1b]0;title\x07." in result.out + result.err
+        assert "\x1b" not in result.out + result.err
+
+
 def test_failed_command_leaves_no_folder_and_keeps_its_transcriptions(monkeypatch):
     replace_models(monkeypatch)
     record("a.wav", 0, 1)
