@@ -1,17 +1,20 @@
-"""The checkpoint format: a Lightning checkpoint of plain data, with one additional entry."""
+"""The checkpoint format: a Lightning checkpoint of plain data, with one additional entry.
+
+torch is imported only to read or write one, because some voices are spoken without it.
+"""
 
 import hashlib
 import pickle
 import re
 import zipfile
 from pathlib import Path
-from typing import Any
-
-import torch
-from torch import Tensor
+from typing import TYPE_CHECKING, Any
 
 from lt_tts.errors import UserError
 from lt_tts.files import atomic_write, safe_name
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 FORMAT_VERSION = 1
 #: The key of the entry that lt_tts adds to a Lightning checkpoint.
@@ -51,6 +54,8 @@ def list_checkpoints(folder: Path) -> list[tuple[int, Path]]:
 
 def write_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
     """Write a checkpoint atomically."""
+    import torch
+
     with atomic_write(path) as file:
         try:
             torch.save(checkpoint, file)
@@ -63,6 +68,8 @@ def write_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
 
 def read_checkpoint(path: Path) -> Checkpoint:
     """Read and verify a checkpoint without running any code from it."""
+    import torch
+
     verify_checksums(path)
     try:
         checkpoint = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
@@ -103,7 +110,7 @@ def require_known_version(version: int, newest_known: int, source: object) -> No
         )
 
 
-def extract_weights(checkpoint: Checkpoint, role: str, prefer_average: bool) -> dict[str, Tensor]:
+def extract_weights(checkpoint: Checkpoint, role: str, prefer_average: bool) -> dict[str, "Tensor"]:
     """Return the state dict of one network, or an empty dict if the checkpoint has none.
 
     Args:

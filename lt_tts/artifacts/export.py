@@ -5,10 +5,12 @@ import json
 from pathlib import Path
 from typing import Any
 
-import safetensors.torch
+import safetensors.numpy
 
 from lt_tts.artifacts.checkpoint import HEADER, require_known_version
+from lt_tts.artifacts.info import ModelInfo
 from lt_tts.artifacts.run_folder import ModelFile
+from lt_tts.artifacts.runtimes import find_runtime
 from lt_tts.errors import UserError
 
 FORMAT_VERSION = 1
@@ -77,7 +79,13 @@ def read_export(folder: Path, name: object) -> ModelFile:
             f"The {WEIGHTS} of {name} is cut short, changed, or not the one that its {CONFIG} "
             "describes. Copy or export it again; in a git clone, run `git lfs pull`."
         )
-    weights = safetensors.torch.load(content)
+    weights: dict[str, Any]
+    if find_runtime(ModelInfo.from_header(config)):
+        weights = safetensors.numpy.load(content)
+    else:
+        from safetensors.torch import load
+
+        weights = load(content)
     return ModelFile(folder, {HEADER: config, "state_dict": weights, "global_step": config["step"]})
 
 

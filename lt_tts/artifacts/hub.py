@@ -47,9 +47,9 @@ def find_cached_files(repository: str, pattern: str) -> list[Path]:
     were downloaded before the repository last changed.
     """
     from huggingface_hub import constants
-    from huggingface_hub.file_download import repo_folder_name
 
-    name = repo_folder_name(repo_id=repository, repo_type="model")
+    # This is the cache's documented layout. The client's function for it imports an HTTP stack.
+    name = f"models--{repository.replace('/', '--')}"
     paths = Path(constants.HF_HUB_CACHE, name, "snapshots").glob(f"*/{pattern}")
     existing = [path for path in paths if path.is_file()]
     return sorted(existing, key=lambda path: path.lstat().st_mtime, reverse=True)

@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
-from lt_tts.audio.mel import MelStatistics
-from lt_tts.audio.mel_config import MelConfig
+from lt_tts.audio.mel_config import MelConfig, MelStatistics
 from lt_tts.text.lexicon import migrate_lexicon
 
 

@@ -11,6 +11,7 @@ from lt_tts.artifacts.checkpoint import read_checkpoint
 from lt_tts.artifacts.hub import download_file
 from lt_tts.artifacts.registry import import_model_families
 from lt_tts.artifacts.run_folder import ModelFile, RunFolder
+from lt_tts.artifacts.runtimes import import_runtime_families
 from lt_tts.errors import UserError, first_sentence, require_path, suggest_path
 
 _HUB_ID = re.compile(
@@ -26,11 +27,13 @@ class ModelFormat:
         description: What such a model is and how it is named, for help texts and messages.
         scheme: The prefix of a published model's name, such as `piper:`.
         download: Takes a name that starts with `scheme`, and returns the model.
-        matches: Returns whether a local path is in this format.
+        matches: Returns whether a local file is in this format.
         read: Takes a path that `matches`, and returns the model.
         fine_tuning_recipe: The override of `lt-tts train` that fine-tunes such a model.
         is_fallback: Whether `matches` accepts files by their suffix alone, so that the other
             formats are tried first.
+        is_unmistakable: Returns whether a file that `matches` cannot be in any other format, so
+            that the other families need not be imported to ask them.
     """
 
     description: str
@@ -40,6 +43,7 @@ class ModelFormat:
     read: Callable[[Path], ModelFile]
     fine_tuning_recipe: str
     is_fallback: bool = False
+    is_unmistakable: Callable[[Path], bool] = lambda _: False
 
 
 _FORMATS: list[ModelFormat] = []
@@ -63,6 +67,11 @@ def find_model(model: str | Path) -> ModelFile:
         model: A checkpoint, a run folder, an exported folder or a file in a registered format. A
             string may also be a Hub id, or the name of a published model in a registered format.
     """
+    return read_model(model).with_tensors()
+
+
+def read_model(model: str | Path) -> ModelFile:
+    """Like `find_model`, but leave weights that were read without torch as NumPy arrays."""
     if isinstance(model, str):
         published_format = _format_by_scheme(model)
         if published_format:
@@ -104,17 +113,30 @@ def is_remote(model: str) -> bool:
 
 
 def _format_by_scheme(model: str) -> ModelFormat | None:
-    for model_format in model_formats():
-        if model.startswith(model_format.scheme):
-            return model_format
+    if ":" not in model or model.startswith("hf://"):
+        return None
+    for list_formats in (_list_formats_without_torch, model_formats):
+        for model_format in list_formats():
+            if model.startswith(model_format.scheme):
+                return model_format
     return None
 
 
 def _format_by_content(path: Path) -> ModelFormat | None:
+    if path.is_dir():
+        return None
+    for model_format in _list_formats_without_torch():
+        if model_format.is_unmistakable(path) and model_format.matches(path):
+            return model_format
     for model_format in model_formats():
         if model_format.matches(path):
             return model_format
     return None
+
+
+def _list_formats_without_torch() -> list[ModelFormat]:
+    import_runtime_families()
+    return _FORMATS
 
 
 def _is_hub_id(model: str) -> bool:

@@ -12,17 +12,18 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
-from typing import Any, TypeVar
-
-from torch import nn
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from lt_tts.errors import UserError, construct, suggest_choice
 
-NetworkClass = TypeVar("NetworkClass", bound=type[nn.Module])
+if TYPE_CHECKING:
+    from torch import nn
+
+NetworkClass = TypeVar("NetworkClass", bound=type["nn.Module"])
 
 _IMPORT_ADVICE = "Install its package, or put its folder on PYTHONPATH."
 
-_NETWORKS: dict[str, type[nn.Module]] = {}
+_NETWORKS: dict[str, type["nn.Module"]] = {}
 _TASKS: dict[str, str] = {}
 
 
@@ -43,7 +44,7 @@ def register_task(name: str, spec: str) -> None:
         raise ValueError(f"Two tasks are registered as {name!r}.")
 
 
-def registered_networks() -> Mapping[str, type[nn.Module]]:
+def registered_networks() -> Mapping[str, type["nn.Module"]]:
     """Return every registered network class by name."""
     import_model_families()
     return _NETWORKS
@@ -61,7 +62,10 @@ def import_model_families() -> None:
     import_module("lt_tts.nn.discriminators")
     models = import_module("lt_tts.models")
     for family in pkgutil.iter_modules(models.__path__, f"{models.__name__}."):
-        import_module(family.name)
+        module = import_module(family.name)
+        # A family that has a runtime imports its networks only when they are used.
+        for name in getattr(module, "__all__", ()):
+            getattr(module, name)
 
 
 def build_network(where: str, description: Mapping[str, Any], *, trust: bool) -> Any:
@@ -88,7 +92,7 @@ def get_class_key(description: Mapping[str, Any]) -> str:
 
 def find_network_class(
     where: str, description: Mapping[str, Any], *, trust: bool
-) -> type[nn.Module]:
+) -> type["nn.Module"]:
     """Return the class that a description names. Importing it by its path needs `trust`."""
     name = str(description.get(get_class_key(description)))
     if name in registered_networks():

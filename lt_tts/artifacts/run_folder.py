@@ -4,8 +4,10 @@ import json
 import logging
 import os
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+
+import numpy as np
 
 from lt_tts.artifacts.checkpoint import (
     HEADER,
@@ -41,7 +43,8 @@ class ModelFile:
 
     Args:
         path: The file or folder that it was read from.
-        checkpoint: Its content, in the structure of a checkpoint.
+        checkpoint: Its content, in the structure of a checkpoint. A reader that does not import
+            torch gives the weights as NumPy arrays.
         name: What to call the model, if its path does not say, as for a blend of voices.
     """
 
@@ -63,6 +66,22 @@ class ModelFile:
     def info(self) -> ModelInfo:
         """The description of the model."""
         return ModelInfo.from_header(self.header)
+
+    @property
+    def has_arrays(self) -> bool:
+        """Whether the weights are NumPy arrays instead of tensors."""
+        weights = self.checkpoint.get("state_dict", {})
+        return any(isinstance(value, np.ndarray) for value in weights.values())
+
+    def with_tensors(self) -> "ModelFile":
+        """Return the model with its weights as tensors."""
+        if not self.has_arrays:
+            return self
+        import torch
+
+        arrays = self.checkpoint["state_dict"]
+        tensors = {name: torch.tensor(array) for name, array in arrays.items()}
+        return replace(self, checkpoint=self.checkpoint | {"state_dict": tensors})
 
 
 class RunFolder:

@@ -21,8 +21,7 @@ from torch import Tensor
 
 from lt_tts.artifacts.checkpoint import HEADER, refused_class_name
 from lt_tts.artifacts.registry import import_model_families
-from lt_tts.audio.mel import MelStatistics
-from lt_tts.audio.mel_config import MelConfig
+from lt_tts.audio.mel_config import MelConfig, MelStatistics
 from lt_tts.errors import UserError, format_list, require_path
 
 #: Maps a pattern for the start of one of our weight names to the start of the source's name. A

@@ -1,22 +1,14 @@
 """The log-mel transform that both training and inference use."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 
 import torch
 from torch import Tensor, nn
 
-from lt_tts.audio.mel_config import MelConfig
+from lt_tts.audio.mel_config import MelConfig, MelStatistics
+from lt_tts.audio.mel_filters import build_filterbank
 from lt_tts.audio.stft import reflect_pad
-from lt_tts.errors import UserError
-
-# The keys are "mean" and "std", and each has one value per mel bin.
-MelStatistics = Mapping[str, Sequence[float]]
-
-# Slaney's scale is linear up to 1 kHz, where it reaches 15, and logarithmic above.
-_SLANEY_KNEE_HZ = 1000.0
-_SLANEY_KNEE = 15.0
-_SLANEY_STEP = math.log(6.4) / 27
 
 
 class MelTransform(nn.Module):
@@ -38,7 +30,7 @@ class MelTransform(nn.Module):
         statistics = statistics or {"mean": [0.0], "std": [1.0]}
         constants = {
             "window": torch.hann_window(config.win_length, dtype=torch.float64),
-            "filters": _build_filterbank(config),
+            "filters": torch.tensor(build_filterbank(config)),
             "mean": torch.tensor(statistics["mean"])[:, None],
             "std": torch.tensor(statistics["std"])[:, None],
         }
@@ -100,38 +92,3 @@ def cosine_basis(n_mels: int, terms: int) -> Tensor:
     """Return the unnormalized DCT-II matrix, of shape (bins, terms), from log-mels to cepstra."""
     angles = math.pi / n_mels * (torch.arange(n_mels)[:, None] + 0.5) * torch.arange(terms)
     return angles.cos()
-
-
-def _build_filterbank(config: MelConfig) -> Tensor:
-    """Build triangular filters evenly spaced on the mel scale, of shape (bins, n_fft // 2 + 1)."""
-    low = _hz_to_mel(config.f_min, config.scale)
-    high = _hz_to_mel(config.f_max, config.scale)
-    edges = _mel_to_hz(
-        torch.linspace(low, high, config.n_mels + 2, dtype=torch.float64), config.scale
-    )
-    hz = torch.fft.rfftfreq(config.n_fft, 1 / config.sample_rate, dtype=torch.float64)
-    left = edges[:-2, None]
-    peak = edges[1:-1, None]
-    right = edges[2:, None]
-    filters = torch.minimum((hz - left) / (peak - left), (right - hz) / (right - peak)).clamp(min=0)
-    empty = int((filters.sum(dim=1) == 0).sum())
-    if empty:
-        raise UserError(
-            f"{empty} of the {config.n_mels} mel bins would be empty. Lower n_mels or raise n_fft."
-        )
-    return filters * 2 / (right - left) if config.equal_area else filters
-
-
-def _hz_to_mel(hz: float, scale: str) -> float:
-    if scale == "htk":
-        return 2595 * math.log10(1 + hz / 700)
-    if hz < _SLANEY_KNEE_HZ:
-        return hz / _SLANEY_KNEE_HZ * _SLANEY_KNEE
-    return _SLANEY_KNEE + math.log(hz / _SLANEY_KNEE_HZ) / _SLANEY_STEP
-
-
-def _mel_to_hz(mel: Tensor, scale: str) -> Tensor:
-    if scale == "htk":
-        return 700 * (10 ** (mel / 2595) - 1)
-    above = torch.exp(_SLANEY_STEP * (mel - _SLANEY_KNEE))
-    return _SLANEY_KNEE_HZ * torch.where(mel < _SLANEY_KNEE, mel / _SLANEY_KNEE, above)

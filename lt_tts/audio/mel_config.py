@@ -1,10 +1,13 @@
 """The settings of a mel spectrogram, and other projects' conventions as presets."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 
 from lt_tts.errors import UserError, require_choice, require_number, require_whole
+
+# The keys are "mean" and "std", and each has one value per mel bin.
+MelStatistics = Mapping[str, Sequence[float]]
 
 _MAX_DEFAULT_RATE = 24_000
 _MAX_DEFAULT_HOP_SECONDS = 0.02

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from lt_tts.artifacts.registry import registered_networks
+from lt_tts.artifacts.runtimes import registered_runtimes
 from lt_tts.cli.main import known_flags, unknown_flags
 from lt_tts.controls import STANDARD_CONTROLS
 from lt_tts.errors import UserError, suggest_choice
@@ -45,7 +46,15 @@ def add_control_flags(parser: argparse.ArgumentParser, arguments: Sequence[str])
     group = parser.add_argument_group(
         "controls", "Each of a voice's controls is a flag. `lt-tts speak MODEL --help` lists them."
     )
-    for name, description in _describe_shipped_controls().items():
+    # Listing every network's controls imports torch, which a voice with a runtime does not need.
+    runtime_controls = [
+        name for item in registered_runtimes().values() for name in item.control_specs
+    ]
+    descriptions = dict.fromkeys([*STANDARD_CONTROLS, *runtime_controls], "")
+    other_flags = set(unknown_flags(parser, arguments)) - set(map(_to_flag, descriptions))
+    if other_flags or "-h" in arguments or "--help" in arguments:
+        descriptions = _describe_shipped_controls()
+    for name, description in descriptions.items():
         group.add_argument(_to_flag(name), action=_StoreControl, metavar="X", help=description)
     for flag in unknown_flags(parser, arguments):
         group.add_argument(

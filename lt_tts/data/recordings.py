@@ -9,8 +9,8 @@ from typing import Any, Protocol
 import numpy as np
 import torch
 
-from lt_tts.audio.mel import MelStatistics, MelTransform, measure_statistics
-from lt_tts.audio.mel_config import MelConfig, synthesis_mel_config
+from lt_tts.audio.mel import MelTransform, measure_statistics
+from lt_tts.audio.mel_config import MelConfig, MelStatistics, synthesis_mel_config
 from lt_tts.data.cache.audio import (
     AudioPreprocessing,
     CachedAudio,

@@ -1,25 +1,28 @@
-"""Load a MODEL argument as an object that is ready for inference."""
+"""Load a MODEL argument as an object that is ready for inference.
 
+torch is imported only where it is needed, because a voice that has a runtime speaks without it.
+"""
+
+import os
+import pkgutil
 from pathlib import Path
-from typing import Any
-
-import torch
-from torch import nn
+from typing import TYPE_CHECKING, Any
 
 from lt_tts.artifacts.checkpoint import extract_weights
-from lt_tts.artifacts.models import find_model
-from lt_tts.artifacts.registry import build_network
+from lt_tts.artifacts.models import read_model
+from lt_tts.artifacts.registry import build_network, with_defaults
 from lt_tts.artifacts.run_folder import ModelFile
-from lt_tts.artifacts.weights import fold_parametrizations
-from lt_tts.audio import MelTransform
+from lt_tts.artifacts.runtimes import VoiceRuntime, find_runtime
 from lt_tts.errors import UserError
-from lt_tts.inference.classifier import Classifier
-from lt_tts.inference.recognizer import Recognizer
-from lt_tts.inference.torch_synthesizer import TorchSynthesizer
-from lt_tts.inference.vocoder import Vocoder
+from lt_tts.inference.synthesizer import Synthesizer
 from lt_tts.inference.voice import Voice
 from lt_tts.text.alphabet import Alphabet
 from lt_tts.text.lexicon import read_lexicon
+
+if TYPE_CHECKING:
+    import torch
+
+    from lt_tts.inference.vocoder import Vocoder
 
 _USAGE_BY_KIND = {
     "vocoder": "`lt-tts vocode` and `lt-tts speak --vocoder`",
@@ -33,8 +36,8 @@ _USAGE_BY_KIND = {
 def load(
     model: str | Path,
     *,
-    vocoder: str | Path | Vocoder | None = None,
-    device: str | torch.device = "cpu",
+    vocoder: "str | Path | Vocoder | None" = None,
+    device: "str | torch.device" = "cpu",
     trust: bool = False,
     lexicon: str | Path | None = None,
 ) -> Any:
@@ -53,15 +56,15 @@ def load(
     """
     if vocoder is None and lexicon is None:
         return build_model(find_usable_model(model), device, trust)
-    if not isinstance(vocoder, Vocoder | None):
+    if isinstance(vocoder, str | os.PathLike):
         vocoder = load_vocoder(vocoder, device, trust)
     return load_voice(model, vocoder, device, trust, lexicon)
 
 
 def load_voice(
     model: str | Path,
-    vocoder: Vocoder | None,
-    device: str | torch.device,
+    vocoder: "Vocoder | None",
+    device: "str | torch.device",
     trust: bool,
     lexicon: str | Path | None,
 ) -> Voice:
@@ -72,14 +75,14 @@ def load_voice(
     return voice
 
 
-def load_vocoder(model: str | Path, device: str | torch.device, trust: bool) -> Vocoder:
+def load_vocoder(model: str | Path, device: "str | torch.device", trust: bool) -> "Vocoder":
     """Load a model that must be a vocoder. The arguments are those of `load`."""
     return build_model(find_usable_model(model, "vocoder"), device, trust)
 
 
 def find_usable_model(model: str | Path, required_kind: str | None = None) -> ModelFile:
     """Read a model that describes its networks, and check its kind if `required_kind` is set."""
-    model_file = find_model(model)
+    model_file = read_model(model)
     kind = str(model_file.info.kind)
     if kind not in _USAGE_BY_KIND:
         raise UserError(
@@ -95,9 +98,44 @@ def find_usable_model(model: str | Path, required_kind: str | None = None) -> Mo
 
 
 def build_model(
-    model_file: ModelFile, device: str | torch.device, trust: bool, vocoder: Vocoder | None = None
+    model_file: ModelFile,
+    device: "str | torch.device",
+    trust: bool,
+    vocoder: "Vocoder | None" = None,
 ) -> Any:
     """Build the object that `load` returns from a model that has already been read."""
+    info = model_file.info
+    runtime = find_runtime(info) if str(device).partition(":")[0] == "cpu" else None
+    if runtime:
+        return Voice(_start_runtime(runtime, model_file, trust), info, model_file.path, vocoder)
+    return _build_torch_model(model_file, device, trust, vocoder)
+
+
+def _start_runtime(runtime: VoiceRuntime, model_file: ModelFile, trust: bool) -> Synthesizer:
+    role = model_file.info.role
+    settings = model_file.info.networks[role]
+    if model_file.has_arrays:
+        arrays = extract_weights(model_file.checkpoint, role, prefer_average=True)
+    else:
+        # A checkpoint's weights still have to be folded, and torch has already read them.
+        weights = load_network(model_file, trust).state_dict()
+        arrays = {name: value.numpy() for name, value in weights.items()}
+        settings = with_defaults(settings)
+    synthesizer_class = pkgutil.resolve_name(runtime.synthesizer)
+    try:
+        return synthesizer_class(settings, arrays)
+    except (LookupError, TypeError, ValueError) as error:
+        reason = f"{error} is missing" if isinstance(error, KeyError) else str(error)
+        raise _misfit_error(model_file, reason) from error
+
+
+def _build_torch_model(
+    model_file: ModelFile, device: "str | torch.device", trust: bool, vocoder: "Vocoder | None"
+) -> Any:
+    from lt_tts.audio import MelTransform
+    from lt_tts.inference import Classifier, Recognizer, Vocoder
+    from lt_tts.inference.torch_synthesizer import TorchSynthesizer
+
     info = model_file.info
     network = load_network(model_file, trust)
     device = resolve_device(device)
@@ -117,29 +155,38 @@ def build_model(
 
 def load_network(model_file: ModelFile, trust: bool) -> Any:
     """Build a model's main network with its weights: folded, frozen and in eval mode."""
+    import torch
+
+    from lt_tts.artifacts.weights import fold_parametrizations
+
     role = model_file.info.role
     # Initializing the layers must not advance the caller's random number generator.
     with torch.random.fork_rng(devices=[]):
-        network: nn.Module = build_network(
+        network = build_network(
             f"The {role} in {model_file.path}", model_file.info.networks[role], trust=trust
         )
-    weights = extract_weights(model_file.checkpoint, role, prefer_average=True)
+    weights = extract_weights(model_file.with_tensors().checkpoint, role, prefer_average=True)
     is_folded = not any("parametrizations." in name for name in weights)
     if is_folded:
         fold_parametrizations(network)
     try:
         network.load_state_dict(weights)
     except RuntimeError as error:
-        reason = str(error).splitlines()[1].strip()[:200]
-        raise UserError(
-            f"The weights in {model_file.path} do not fit the {role} that it describes ({reason}). "
-            "If its settings or that class were edited, restore them."
-        ) from error
+        raise _misfit_error(model_file, str(error).splitlines()[1].strip()) from error
     return fold_parametrizations(network).requires_grad_(False)
 
 
-def resolve_device(device: str | torch.device) -> torch.device:
+def _misfit_error(model_file: ModelFile, reason: str) -> UserError:
+    return UserError(
+        f"The weights in {model_file.path} do not fit the {model_file.info.role} that it describes "
+        f"({reason[:200]}). If its settings or that class were edited, restore them."
+    )
+
+
+def resolve_device(device: "str | torch.device") -> "torch.device":
     """Return `device` with its index, after checking that it can be used."""
+    import torch
+
     try:
         return torch.zeros(0, device=device).device
     except (RuntimeError, AssertionError) as error:

@@ -13,8 +13,11 @@ from lt_tts.audio.griffin_lim import griffin_lim
 from lt_tts.controls import Control
 from lt_tts.inference.synthesizer import Synthesizer
 from lt_tts.inference.vocoder import Vocoder, check_vocoder_fits
-from lt_tts.networks.voice import VoiceNetwork
+from lt_tts.networks.voice import Speech, VoiceNetwork
 from lt_tts.text.frontend import Sentence
+
+# In pieces, a vocoder converts this many frames at a time, which is one or two seconds.
+_PIECE_FRAMES = 128
 
 log = logging.getLogger(__name__)
 
@@ -63,14 +66,22 @@ class TorchSynthesizer:
         seed: int,
         in_pieces: bool,
     ) -> Iterator[np.ndarray]:
-        yield self._synthesize_whole(sentence, speaker_id, controls, seed)
+        generator = torch.Generator().manual_seed(seed % 2**63)
+        speech = self._run_network(sentence, speaker_id, controls, generator)
+        if self.gives_audio:
+            yield speech.audio.float().cpu().numpy()
+        else:
+            yield from self._mel_to_audio(speech.mel.T, generator, in_pieces)
 
     @torch.inference_mode()
-    def _synthesize_whole(
-        self, sentence: Sentence, speaker_id: int, controls: Mapping[str, Any], seed: int
-    ) -> np.ndarray:
+    def _run_network(
+        self,
+        sentence: Sentence,
+        speaker_id: int,
+        controls: Mapping[str, Any],
+        generator: torch.Generator,
+    ) -> Speech:
         batch = {name: value.to(self._device) for name, value in sentence.batch(speaker_id).items()}
-        generator = torch.Generator().manual_seed(seed % 2**63)
         speech = self.network.synthesize(batch, generator, **controls)
         if speech.fault:
             log.warning(
@@ -78,15 +89,20 @@ class TorchSynthesizer:
                 sentence.text[:60],
                 speech.fault,
             )
-        if self.gives_audio:
-            return speech.audio.float().cpu().numpy()
-        return self._mel_to_audio(speech.mel.T, generator)
+        return speech
 
-    def _mel_to_audio(self, mel: Tensor, generator: torch.Generator) -> np.ndarray:
+    @torch.inference_mode()
+    def _mel_to_audio(
+        self, mel: Tensor, generator: torch.Generator, in_pieces: bool
+    ) -> Iterator[np.ndarray]:
         """Convert log-mels of shape (bins, frames) to samples."""
         if self._vocoder is None:
             assert self._mel_transform is not None
-            return griffin_lim(mel, self._mel_transform, generator=generator).cpu().numpy()
-        log_base_factor = self._mel_config.nats / self._vocoder.mel_config.nats
+            yield griffin_lim(mel, self._mel_transform, generator=generator).cpu().numpy()
+            return
+        mel = mel * (self._mel_config.nats / self._vocoder.mel_config.nats)
         seed = int(torch.randint(2**31, (), generator=generator))
-        return self._vocoder.decode(mel * log_base_factor, seed=seed)
+        if in_pieces:
+            yield from self._vocoder.decode_stream(mel.split(_PIECE_FRAMES, dim=1), seed=seed)
+        else:
+            yield self._vocoder.decode(mel, seed=seed)

@@ -18,6 +18,7 @@ from lt_tts.artifacts.weights import fold_parametrizations
 from lt_tts.audio import MelConfig
 from lt_tts.audio.pitch import track_pitch
 from lt_tts.data.readers import DEMO_CORPUS, read_corpus
+from lt_tts.inference.loading import load_network
 from lt_tts.models.vits.discriminator import VitsScaleDiscriminator
 from lt_tts.models.vits.tokenizer import PiperFrontend, PiperTable, PiperTokenizer
 from lt_tts.nn.aligner import hard_alignment, search_durations
@@ -212,7 +213,7 @@ def test_a_training_checkpoint_is_read_whole_without_running_its_code():
     np.testing.assert_allclose(voice.speak(TEXT, speaker="1", **NO_NOISE), expected, atol=1e-4)
 
     # The parts that only training uses: the posterior, the durations' cost and the discriminators.
-    network, piper_network = voice._synthesizer.network, model.model_g
+    network, piper_network = load_network(find_model(voice.path), trust=False), model.model_g
     spectrum, speaker = torch.rand(1, 513, 12), piper_network.emb_g.weight[1][None, :, None]
     _, mean, log_std, mask = piper_network.enc_q(spectrum, torch.tensor([12]), speaker)
     actual = network.posterior(spectrum.mT, mask.mT, speaker.mT)

@@ -11,7 +11,7 @@ import torch
 from lt_tts import load
 from lt_tts.artifacts.checkpoint import HEADER
 from lt_tts.artifacts.models import find_model
-from lt_tts.models.vits.network import TRAINING_ONLY_PREFIXES
+from lt_tts.models.vits.constants import TRAINING_ONLY_PREFIXES
 from tests.cli.commands import TRAIN, command, load_weights, metric, run
 from tests.cli.test_configs import compose_config, plan_config
 from tests.vits import tiny_vits, train_vits

@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 
 from lt_tts.artifacts.vocoder_importers import Conversion, NameRules, VocoderImporter, VocoderSource
-from lt_tts.audio.mel import MelStatistics
-from lt_tts.audio.mel_config import MelConfig
+from lt_tts.audio.mel_config import MelConfig, MelStatistics
 from lt_tts.errors import UserError, import_extra, require_choice
 from lt_tts.models.hifigan.importer import BLOCK_PATTERN
 

@@ -10,8 +10,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from lt_tts.models.vits.constants import N_BINS
 from lt_tts.models.vits.layers import FrameConv, SeparableConvStack, build_speaker_projection
-from lt_tts.models.vits.spline import N_BINS, N_PARAMETERS, apply_spline, invert_spline
+from lt_tts.models.vits.spline import N_PARAMETERS, apply_spline, invert_spline
 
 _N_COUPLINGS = 4
 _DROPOUT = 0.5

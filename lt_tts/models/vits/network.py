@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from lt_tts.artifacts.registry import register_network
-from lt_tts.controls import Control
 from lt_tts.errors import require_number, require_whole
 from lt_tts.models.hifigan.generator import HiFiGANGenerator
+from lt_tts.models.vits import constants
 from lt_tts.models.vits.durations import StochasticDurationPredictor
 from lt_tts.models.vits.layers import CouplingFlow, ProjectedWaveNet, build_speaker_projection
 from lt_tts.models.vits.piper.exporter import PIPER_EXPORTER
@@ -22,11 +22,6 @@ from lt_tts.models.vits.tokenizer import PiperFrontend
 from lt_tts.networks.voice import Speech, VoiceNetwork, normal_like
 from lt_tts.nn.aligner import hard_alignment, repeat_by_duration, search_durations
 from lt_tts.nn.frames import full_precision, length_mask
-
-_MAX_FRAMES_PER_SYMBOL = 200.0
-
-#: The prefixes of the parameters that only training uses. Published voices do not have them.
-TRAINING_ONLY_PREFIXES = ("posterior.", "durations.posterior", "durations.flow.couplings.0.")
 
 
 @dataclass(frozen=True)
@@ -103,10 +98,7 @@ class Vits(VoiceNetwork):
 
     gives_audio = True
     frontend_class = PiperFrontend
-    control_specs = {  # noqa: RUF012
-        "noise": Control("how much the sound varies; 0 is none", 0, 2, scales_noise=True),
-        "duration_noise": Control("how much the rhythm varies; 0 is none", 0, 2, scales_noise=True),
-    }
+    control_specs = constants.CONTROL_SPECS
     exporters = {"piper": PIPER_EXPORTER}  # noqa: RUF012
     free_settings = ("noise", "duration_noise")
 
@@ -130,8 +122,8 @@ class Vits(VoiceNetwork):
         dilations: Sequence[Sequence[int]] = ((1, 3, 5),) * 3,
         two_layer_blocks: bool = True,
         dropout: float = 0.1,
-        noise: float = 0.667,
-        duration_noise: float = 0.8,
+        noise: float = constants.DEFAULT_NOISE,
+        duration_noise: float = constants.DEFAULT_DURATION_NOISE,
         timbre: Mapping[str, Any] | None = None,
         adapts_prosody: bool = False,
     ) -> None:
@@ -237,7 +229,7 @@ class Vits(VoiceNetwork):
             lengths = self.durations.sample(encoded, text_mask, speaker, duration_noise)
             if self.prosody:
                 lengths, prior = self.prosody(encoded, text_mask, lengths, prior)
-        lengths = lengths.nan_to_num().clamp(1e-6, _MAX_FRAMES_PER_SYMBOL)
+        lengths = lengths.nan_to_num().clamp(*constants.LENGTH_RANGE)
         durations = (lengths / controls["speed"]).ceil().long()
 
         # During export this is a symbolic size, for which the exporter needs a lower bound.

@@ -4,15 +4,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from lt_tts.models.vits.constants import (
+    DECAY_LENGTHS,
+    MAX_LOG_STRETCH,
+    MAX_PITCH_CHANGE,
+    SMOOTHING_SYMBOLS,
+)
+
 #: The number of features that describe a symbol's position in its sentence.
 N_POSITION_FEATURES = 8
-# The distances, in symbols, over which the influence of a sentence's start and end decays.
-_DECAY_LENGTHS = (4.0, 12.0, 36.0)
-# With their blanks, this many symbols are two or three phonemes.
-_SMOOTHING_SYMBOLS = 5
-# These limits, both natural logarithms of a ratio, protect text that is unlike the speaker's.
-_MAX_LOG_STRETCH = 4.0
-_MAX_PITCH_CHANGE = 0.35
 
 
 class ProsodyAdapter(nn.Module):
@@ -47,12 +47,12 @@ class ProsodyAdapter(nn.Module):
             prior: The means and log standard deviations, of shape (batch, symbols, 2 * width).
         """
         features = build_features(encoded, mask)
-        log_stretch = self.duration(features)[..., 0].clamp(-_MAX_LOG_STRETCH, _MAX_LOG_STRETCH)
+        log_stretch = self.duration(features)[..., 0].clamp(-MAX_LOG_STRETCH, MAX_LOG_STRETCH)
         # The caller rounds up, which adds half a frame on average.
         lengths = compress_lengths(lengths) * log_stretch.exp() - 0.5
 
         pitch_change = smooth_over_symbols(self.pitch(features) * mask)
-        pitch_change = pitch_change.clamp(-_MAX_PITCH_CHANGE, _MAX_PITCH_CHANGE)
+        pitch_change = pitch_change.clamp(-MAX_PITCH_CHANGE, MAX_PITCH_CHANGE)
         mean, log_std = prior.chunk(2, dim=-1)
         return lengths, torch.cat([mean + pitch_change * self.pitch_direction, log_std], dim=-1)
 
@@ -72,7 +72,7 @@ def build_features(encoded: Tensor, mask: Tensor) -> Tensor:
     from_middle = from_start / last.clamp(min=1) - 0.5
     features = [encoded.to(mask.dtype), from_middle, 3 * from_middle.square()]
     for distance in (from_start, last - from_start):
-        features += [(-distance / length).exp() for length in _DECAY_LENGTHS]
+        features += [(-distance / length).exp() for length in DECAY_LENGTHS]
     return torch.cat(features, dim=-1)
 
 
@@ -86,4 +86,4 @@ def compress_lengths(lengths: Tensor) -> Tensor:
 
 def smooth_over_symbols(x: Tensor) -> Tensor:
     """Return the moving average of `x`, of shape (batch, symbols, channels), padded with zeros."""
-    return functional.avg_pool1d(x.mT, _SMOOTHING_SYMBOLS, 1, _SMOOTHING_SYMBOLS // 2).mT
+    return functional.avg_pool1d(x.mT, SMOOTHING_SYMBOLS, 1, SMOOTHING_SYMBOLS // 2).mT

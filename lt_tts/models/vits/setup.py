@@ -19,8 +19,9 @@ from lt_tts.engine.module import EngineModule
 from lt_tts.errors import UserError
 from lt_tts.metrics.voice_scores import VOICE_METRICS
 from lt_tts.models.vits.base_voice import choose_base_voice, choose_phoneme_language
+from lt_tts.models.vits.constants import TRAINING_ONLY_PREFIXES
 from lt_tts.models.vits.data import VitsData
-from lt_tts.models.vits.network import TRAINING_ONLY_PREFIXES, Vits
+from lt_tts.models.vits.network import Vits
 from lt_tts.models.vits.task import (
     CommonSettings,
     VitsSettings,

@@ -11,13 +11,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-N_BINS = 10
+from lt_tts.models.vits.constants import BOUND, MIN_BIN_SIZE, MIN_DERIVATIVE, N_BINS
+
 #: The unnormalized widths and heights of the bins, and the derivatives at the inner knots.
 N_PARAMETERS = 3 * N_BINS - 1
-
-_BOUND = 5.0
-_MIN_BIN_SIZE = 1e-3
-_MIN_DERIVATIVE = 1e-3
 
 
 class _Bin(NamedTuple):
@@ -33,7 +30,7 @@ class _Bin(NamedTuple):
 
 def apply_spline(x: Tensor, parameters: Tensor) -> tuple[Tensor, Tensor]:
     """Return the spline's value at `x`, and the log of its derivative there."""
-    clamped = x.clamp(-_BOUND, _BOUND)
+    clamped = x.clamp(-BOUND, BOUND)
     left, width, bottom, height, d_left, d_right = _find_bin(clamped, parameters, inverse=False)
     slope = height / width
     xi = (clamped - left) / width  # The position within the bin, from 0 to 1.
@@ -49,7 +46,7 @@ def apply_spline(x: Tensor, parameters: Tensor) -> tuple[Tensor, Tensor]:
 
 def invert_spline(y: Tensor, parameters: Tensor) -> Tensor:
     """Return the `x` that `apply_spline` maps to `y`."""
-    clamped = y.clamp(-_BOUND, _BOUND)
+    clamped = y.clamp(-BOUND, BOUND)
     left, width, bottom, height, d_left, d_right = _find_bin(clamped, parameters, inverse=True)
     slope = height / width
     rise = clamped - bottom
@@ -69,9 +66,9 @@ def _find_bin(value: Tensor, parameters: Tensor, inverse: bool) -> _Bin:
     x_knots = _compute_knots(widths)
     y_knots = _compute_knots(heights)
     # The derivative is 1 at both bounds, where the spline joins the identity.
-    raw_one = math.log(math.expm1(1 - _MIN_DERIVATIVE))
+    raw_one = math.log(math.expm1(1 - MIN_DERIVATIVE))
     raw_derivatives = functional.pad(raw_derivatives, (1, 1), value=raw_one)
-    derivatives = _MIN_DERIVATIVE + functional.softplus(raw_derivatives)
+    derivatives = MIN_DERIVATIVE + functional.softplus(raw_derivatives)
 
     knots = y_knots if inverse else x_knots
     index = (value >= knots[..., 1:-1]).sum(dim=-1, keepdim=True)
@@ -87,8 +84,8 @@ def _find_bin(value: Tensor, parameters: Tensor, inverse: bool) -> _Bin:
 
 def _compute_knots(raw_sizes: Tensor) -> Tensor:
     """Convert unnormalized bin sizes, (..., N_BINS), to the knots' positions, (..., N_BINS + 1)."""
-    sizes = _MIN_BIN_SIZE + (1 - _MIN_BIN_SIZE * N_BINS) * raw_sizes.softmax(dim=-1)
+    sizes = MIN_BIN_SIZE + (1 - MIN_BIN_SIZE * N_BINS) * raw_sizes.softmax(dim=-1)
     inner_knots = sizes.cumsum(dim=-1)[..., :-1]
     knots = functional.pad(inner_knots, (1, 0))
     knots = functional.pad(knots, (0, 1), value=1.0)
-    return _BOUND * (2 * knots - 1)
+    return BOUND * (2 * knots - 1)

@@ -12,8 +12,9 @@ from lt_tts.audio import MelTransform
 from lt_tts.engine import GANModule, Generated, Losses
 from lt_tts.engine.media import Media
 from lt_tts.losses.spectral import MelLoss
+from lt_tts.models.vits.constants import TRAINING_ONLY_PREFIXES
 from lt_tts.models.vits.data import sample_segment, slice_audio
-from lt_tts.models.vits.network import TRAINING_ONLY_PREFIXES, Vits
+from lt_tts.models.vits.network import Vits
 from lt_tts.networks.acoustic import Batch
 from lt_tts.settings import Arguments, NonNegativeInt, Settings
 from lt_tts.tasks.acoustic.module import build_waveform_media, score_waveforms

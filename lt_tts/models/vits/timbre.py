@@ -13,13 +13,15 @@ from lt_tts.audio import MelConfig, MelTransform
 from lt_tts.audio.mel import cosine_basis
 from lt_tts.audio.stft import STFT
 from lt_tts.errors import require_number, require_odd, require_whole
+from lt_tts.models.vits.constants import (
+    DEFAULT_GAIN_LIMIT,
+    HOPS_PER_WINDOW,
+    LOG_MEL_FLOOR,
+    SILENT_FRAMES,
+)
 from lt_tts.models.vits.layers import FrameConv
 
 _N_MELS = 80
-_HOPS_PER_WINDOW = 4
-_LOG_MEL_FLOOR = -9.0
-# Published voices start right at their first sound, so this much silence is added at both ends.
-_SILENT_FRAMES = 8
 
 
 class EnvelopeAnalyzer(nn.Module):
@@ -49,8 +51,8 @@ class EnvelopeAnalyzer(nn.Module):
         super().__init__()
         self.hop = hop
         self.output_hop = output_hop
-        n_fft = _HOPS_PER_WINDOW * output_hop
-        self.input_stft = STFT(_HOPS_PER_WINDOW * hop, hop)
+        n_fft = HOPS_PER_WINDOW * output_hop
+        self.input_stft = STFT(HOPS_PER_WINDOW * hop, hop)
         self.output_stft = STFT(n_fft, output_hop)
         mel_config = MelConfig(
             sample_rate=sample_rate,
@@ -77,20 +79,20 @@ class EnvelopeAnalyzer(nn.Module):
 
         Frequencies are added or removed at the top, which resamples the audio.
         """
-        margin = (_HOPS_PER_WINDOW - 1) * self.hop // 2
+        margin = (HOPS_PER_WINDOW - 1) * self.hop // 2
         spectrum = self.input_stft(functional.pad(audio, (margin, margin)))
-        extra_frequencies = _HOPS_PER_WINDOW * (self.output_hop - self.hop) // 2
+        extra_frequencies = HOPS_PER_WINDOW * (self.output_hop - self.hop) // 2
         return functional.pad(spectrum, (0, extra_frequencies)) * (self.output_hop / self.hop)
 
     def forward(self, spectrum: Tensor) -> Tensor:
         """Return the envelopes of a spectrum, with shape (batch, frames, cepstra)."""
         magnitudes = (spectrum.square().sum(dim=2) + 1e-14).sqrt()
-        log_mel = (magnitudes @ self.filters + math.exp(_LOG_MEL_FLOOR)).log()
+        log_mel = (magnitudes @ self.filters + math.exp(LOG_MEL_FLOOR)).log()
         return log_mel @ self.basis
 
     def to_audio(self, spectrum: Tensor) -> Tensor:
         """Return the audio of a spectrum, with shape (batch, frames * output_hop)."""
-        margin = (_HOPS_PER_WINDOW - 1) * self.output_hop // 2
+        margin = (HOPS_PER_WINDOW - 1) * self.output_hop // 2
         real, imaginary = spectrum.unbind(dim=2)
         return self.output_stft.inverse(real, imaginary)[:, margin:-margin]
 
@@ -127,7 +129,7 @@ class TimbreFilter(nn.Module):
         cepstra: int = 20,
         width: int = 128,
         kernel: int = 5,
-        limit: float = 1.2,
+        limit: float = DEFAULT_GAIN_LIMIT,
         dropout: float = 0.2,
     ) -> None:
         super().__init__()
@@ -170,5 +172,5 @@ class TimbreFilter(nn.Module):
         log_gains = self.predict_log_gains(analyzer(spectrum), prior_mean, mask)
         gains = (log_gains @ analyzer.interpolation).exp()
         filtered = analyzer.to_audio(spectrum * gains[:, :, None])
-        silence = _SILENT_FRAMES * analyzer.output_hop
+        silence = SILENT_FRAMES * analyzer.output_hop
         return functional.pad(filtered, (silence, silence))

@@ -7,13 +7,13 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-import torch
-from torch import Tensor
+import numpy as np
 
+from lt_tts.artifacts.onnx_schema import load_onnx_schema
 from lt_tts.errors import UserError, import_extra
 
 #: The weights under Piper's names, and the decoder settings that their shapes do not reveal.
-PiperContents = tuple[dict[str, Tensor], dict[str, Any]]
+PiperContents = tuple[dict[str, np.ndarray], dict[str, Any]]
 
 # The attributes of each convolution in an ONNX graph, such as its strides, by the layer's name.
 _LayerAttributes = dict[str, dict[str, list[int]]]
@@ -35,18 +35,15 @@ def _damaged_error(path: Path) -> UserError:
 
 def read_onnx(path: Path) -> PiperContents:
     """Recover the weights from a voice's ONNX graph, in which some have lost their names."""
-    onnx = import_extra("onnx", "onnx", "Reading a Piper voice")
+    onnx = load_onnx_schema()
     from google.protobuf.message import DecodeError
 
     try:
-        graph = onnx.load_model_from_string(path.read_bytes()).graph
+        graph = onnx.ModelProto.FromString(path.read_bytes()).graph
         has_external_data = any(tensor.data_location for tensor in graph.initializer)
         if has_external_data:
             raise not_vits_error(path)
-        constants = {
-            tensor.name: torch.tensor(onnx.numpy_helper.to_array(tensor))
-            for tensor in graph.initializer
-        }
+        constants = {tensor.name: _to_array(tensor) for tensor in graph.initializer}
     except (DecodeError, ValueError, TypeError) as error:
         raise _damaged_error(path) from error
     if not constants:
@@ -75,6 +72,15 @@ def read_onnx(path: Path) -> PiperContents:
         if value is not None
     }
     return weights, _decoder_settings(layers, path)
+
+
+def _to_array(tensor: Any) -> np.ndarray:
+    """Convert an `onnx.TensorProto`. Only an unusual one needs the slow import of `onnx`."""
+    if tensor.data_type == tensor.FLOAT and tensor.raw_data:
+        return np.frombuffer(tensor.raw_data, "<f4").reshape(tensor.dims)
+    if tensor.data_type == tensor.INT64 and tensor.raw_data:
+        return np.frombuffer(tensor.raw_data, "<i8").reshape(tensor.dims)
+    return import_extra("onnx", "onnx", "Reading a Piper voice").numpy_helper.to_array(tensor)
 
 
 def _decoder_settings(layers: _LayerAttributes, path: Path) -> dict[str, Any]:
@@ -116,6 +122,8 @@ class _Placeholder:
 
 def read_training_checkpoint(path: Path) -> PiperContents:
     """Read a training checkpoint, and fold its weight norm."""
+    import torch
+
     try:
         class_names = torch.serialization.get_unsafe_globals_in_checkpoint(path)
         with torch.serialization.safe_globals([(_Placeholder, name) for name in class_names]):
@@ -136,4 +144,4 @@ def read_training_checkpoint(path: Path) -> PiperContents:
         direction = weights.pop(f"{layer}.weight_v")
         weights[f"{layer}.weight"] = torch._weight_norm(direction, gain, 0)
     settings = {"upsample_factors": list(factors), "dilations": [list(row) for row in dilations]}
-    return weights, settings
+    return {name: value.detach().float().numpy() for name, value in weights.items()}, settings

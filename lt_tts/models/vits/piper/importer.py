@@ -6,18 +6,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from lt_tts.artifacts import export
 from lt_tts.artifacts.checkpoint import FORMAT_VERSION, HEADER
 from lt_tts.artifacts.info import ModelInfo
 from lt_tts.artifacts.locale import append_locale
 from lt_tts.artifacts.models import ModelFormat
 from lt_tts.artifacts.run_folder import ModelFile
-from lt_tts.artifacts.weights import find_non_finite
 from lt_tts.audio.mel_config import MelConfig
 from lt_tts.errors import UserError, format_list
 from lt_tts.models.vits.piper import files, hub
 from lt_tts.models.vits.piper.weights import infer_network_settings, rename_weights
-from lt_tts.models.vits.tokenizer import PiperTable
+from lt_tts.models.vits.tokenizer import PiperTable, fold_phoneme_map
 
 # Piper's config does not say how long the training sentences were.
 _MAX_SENTENCE_CHARACTERS = 300
@@ -57,11 +58,11 @@ def read_voice(path: Path, source: str | None = None, model_card: str | None = N
     try:
         network = infer_network_settings(weights) | decoder_settings
         # Fold the voice's default length scale into its durations, so that speed 1 is its default.
-        duration_scale = weights["generator.durations.flow.log_scale"][0].exp()
+        duration_scale = np.exp(weights["generator.durations.flow.log_scale"][0])
         weights["generator.durations.flow.shift"][0] -= config.log_length_scale * duration_scale
     except (KeyError, IndexError) as error:
         raise files.not_vits_error(path) from error
-    non_finite = find_non_finite(weights)
+    non_finite = [name for name, value in weights.items() if not np.isfinite(value).all()]
     if non_finite:
         raise UserError(
             f"{path} holds NaN in {format_list(non_finite, 3)}. Download or copy it again."
@@ -108,6 +109,7 @@ PIPER_FORMAT = ModelFormat(
     read=read_voice,
     fine_tuning_recipe="experiment=clone",
     is_fallback=True,
+    is_unmistakable=lambda path: path.suffix == ".onnx" and Path(f"{path}.json").is_file(),
 )
 
 
@@ -144,11 +146,11 @@ def _read_config(path: Path) -> _PiperConfig:
 
 def _text_settings(config: dict[str, Any]) -> dict[str, Any]:
     """Return the state of the voice's text frontend, apart from its symbol table."""
-    phoneme_type = config.get("phoneme_type", "espeak")
-    remaps_phonemes = config.get("vowel_clusters") or config.get("phoneme_map")
-    if phoneme_type not in ("espeak", "text") or remaps_phonemes:
+    # Some published configs have the name of Piper's enum member, such as PhonemeType.ESPEAK.
+    phoneme_type = config.get("phoneme_type", "espeak").removeprefix("PhonemeType.").lower()
+    if phoneme_type not in ("espeak", "text") or config.get("vowel_clusters"):
         raise UserError("lt_tts reads only characters, or espeak-ng's phonemes without remapping")
-    id_map = config["phoneme_id_map"]
+    id_map = fold_phoneme_map(config["phoneme_id_map"], config.get("phoneme_map") or {})
     language = config["espeak"]["voice"]
     # This raises a KeyError unless the map has the blank, start and end symbols.
     PiperTable(id_map).sequence("")

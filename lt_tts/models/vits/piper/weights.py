@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from torch import Tensor
+import numpy as np
 
 _ATTENTION = {"q": "query", "k": "key", "v": "value", "o": "output"}
 _Rule = tuple[str, str | Callable[[re.Match[str]], str]]
@@ -57,7 +57,7 @@ _RULES: list[_Rule] = [
 _RESIDUAL_LAYER = r"^model_g\.dec\.resblocks\.(\d+)\.convs([12]?)\.(\d+)"
 
 
-def rename_weights(piper_weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+def rename_weights(piper_weights: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """Return the weights under the names that they have in an lt_tts checkpoint."""
     stages = _count_indices(piper_weights, r"model_g\.dec\.ups\.(\d+)")
     total_stacks = _count_indices(piper_weights, _RESIDUAL_LAYER)
@@ -76,11 +76,11 @@ def rename_weights(piper_weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
             continue
         if name.endswith((".shift", ".log_scale")):
             value = value.flatten()
-        weights[name] = value.float().clone()
+        weights[name] = value.astype(np.float32, copy=False)
     return weights
 
 
-def infer_network_settings(weights: Mapping[str, Tensor]) -> dict[str, Any]:
+def infer_network_settings(weights: Mapping[str, np.ndarray]) -> dict[str, Any]:
     """Return the arguments of `Vits` that follow from the shapes of the renamed `weights`."""
 
     def shape(name: str) -> tuple[int, ...]:
@@ -123,7 +123,7 @@ def infer_network_settings(weights: Mapping[str, Tensor]) -> dict[str, Any]:
     }
 
 
-def _count_indices(weights: Mapping[str, Tensor], pattern: str) -> int:
+def _count_indices(weights: Mapping[str, np.ndarray], pattern: str) -> int:
     """Count the distinct values of the pattern's first group among the names of `weights`."""
     matches = (re.match(pattern, name) for name in weights)
     return len({match[1] for match in matches if match})

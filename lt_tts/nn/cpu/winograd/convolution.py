@@ -15,7 +15,8 @@ from torch.nn import functional
 from lt_tts.nn.activation import leaky_relu
 from lt_tts.nn.cpu.switch import has_slow_matmul, is_full_precision, uses_kernel
 from lt_tts.nn.cpu.winograd.tiling import RowLayout, TiledConvolution, transpose_layouts
-from lt_tts.nn.cpu.winograd.transforms import TILE_SIZES, build_transforms, count_points
+from lt_tts.nn.cpu.winograd.transforms import TILE_SIZES, build_transforms
+from lt_tts.nn.toom_cook import count_points
 
 # Overheads, as the number of floating-point operations that would take as long. They were fitted
 # to timings, and affect only the speed.
