@@ -24,7 +24,7 @@ def test_a_sentence_has_id_0_at_both_ends():
     [
         ("It was in the house for a day.", "en-us", "ˌɪt wʌz ɪn ðə hˈWs fɔɹ ɐ dˈA."),
         ("Go to the end to eat", "en-us", "ɡˌO tə ði ˈɛnd tʊ ˈit"),
-        ("IT IS A GIFT FOR US", "en-us", "ɪt ɪz ɐ ɡˈɪft fɔɹ ˌʌs"),
+        ("IT IS A GIFT FOR US", "en-us", "ˌɪt ɪz ɐ ɡˈɪft fɔɹ ˌʌs"),
         ("it used to be used to cut", "en-us", "ɪt jˈust tə bi jˈuzd tə kˈʌt"),
         ("This is this.", "en-us", "ðˌɪs ɪz ðˈɪs."),
         ("a little butter", "en-us", "ɐ lˈɪTᵊl bˈʌTəɹ"),
