@@ -1,4 +1,7 @@
-"""The `lt-tts speak` command, which reads a text or a list of texts aloud."""
+"""The `lt-tts speak` command, which reads a text, a book or a list of texts aloud.
+
+One sentence has to start quickly, so the modules for books and lists are imported on demand.
+"""
 
 import argparse
 import logging
@@ -6,22 +9,30 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import redirect_stdout
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from lt_tts.audio.leveling import DEFAULT_LOUDNESS, check_loudness
 from lt_tts.audio.writing import FORMATS, check_no_shadowed_recordings, is_audio_name, write_audio
-from lt_tts.cli.control_flags import add_control_flags, convert_controls, describe_controls
+from lt_tts.cli.control_flags import add_control_flags, describe_controls
 from lt_tts.cli.main import LEXICON_HELP, add_overwrite_option, build_parser, user_path
-from lt_tts.cli.speak_list import read_list, recordings_at_risk, speak_list
+from lt_tts.cli.speak_voices import load_main_voice
 from lt_tts.errors import UserError, require_path
 from lt_tts.files.ownership import Owner
-from lt_tts.inference import Voice
-from lt_tts.inference.loading import load_vocoder, load_voice
-from lt_tts.terminal import progress
+from lt_tts.inference.loading import load_voice
+from lt_tts.inference.subtitles import Cue, Timeline, write_subtitles, written_sentences
+from lt_tts.terminal import print_text, progress
+from lt_tts.text.footnotes import count_footnotes
+from lt_tts.text.frontend import Sentence
 from lt_tts.text.lines import read_prose
 from lt_tts.text.markdown import is_markdown_name
+
+if TYPE_CHECKING:
+    from lt_tts.books.book import Book
+    from lt_tts.data.readers.rows import Row
 
 _HELP_FLAGS = ("-h", "--help")
 
@@ -39,6 +50,8 @@ def run(arguments: Sequence[str]) -> int:
         return 0
 
     options = parser.parse_intermixed_args(arguments)
+    options.is_epub = bool(options.text_file) and options.text_file.suffix.lower() == ".epub"
+    options.to_folder = bool(options.text_file and options.output) and _is_folder(options.output)
     _check_options(options)
     if options.markdown is None:
         options.markdown = bool(options.text_file) and is_markdown_name(options.text_file)
@@ -48,7 +61,17 @@ def run(arguments: Sequence[str]) -> int:
     owner = Owner("speak", options.overwrite)
     if options.file:
         return _speak_rows(options, owner)
-    _speak_text(options, owner)
+    if not options.to_folder:
+        owner.claim([options.output])
+    if options.subtitles:
+        owner.claim_unsealed(options.subtitles)
+    if options.is_epub or options.to_folder or options.output.suffix.lower() == ".m4b":
+        from lt_tts.cli.speak_book import speak_book
+
+        book = _read_book(options)
+        speak_book(book, *load_main_voice(options), options, owner)
+    else:
+        _speak_text(options, owner)
     return 0
 
 
@@ -58,19 +81,41 @@ def _build_parser(arguments: Sequence[str]) -> argparse.ArgumentParser:
         "text", metavar="TEXT", nargs="?", help="what to say, or - to read it from stdin"
     )
     parser.add_argument(
-        "--text-file", metavar="FILE", type=user_path, help="plain text, or a .md file; - is stdin"
+        "--text-file",
+        metavar="FILE",
+        type=user_path,
+        help="plain text, a .md file or an .epub; - is stdin",
     )
     parser.add_argument(
         "--file", metavar="LIST", type=user_path, help="rows of id|text; each becomes a file in -o"
     )
     parser.add_argument(
-        "-o", "--output", metavar="PATH", type=user_path, help="an audio file, or a folder"
+        "-o",
+        "--output",
+        metavar="PATH",
+        type=user_path,
+        help="an audio file, such as a .wav or an .m4b, or a folder for chapters or rows",
     )
     parser.add_argument(
-        "--format", choices=FORMATS, default="wav", help="the audio format for --file"
+        "--format",
+        choices=FORMATS,
+        help="for the files in a folder; the default is mp3 for chapters, and wav for --file",
+    )
+    parser.add_argument(
+        "--subtitles", metavar="FILE.srt", type=user_path, help="also write each sentence's times"
+    )
+    parser.add_argument(
+        "--loudness",
+        metavar="LUFS",
+        type=_parse_loudness,
+        default=DEFAULT_LOUDNESS,
+        help=f"the level (default: {DEFAULT_LOUDNESS:g}), or off to keep the voice's own",
     )
     parser.add_argument(
         "--dry-run", action="store_true", help="print the sentences as they would be read"
+    )
+    parser.add_argument(
+        "--phonemes", action="store_true", help="with --dry-run, add a tab and the phonemes"
     )
     parser.add_argument(
         "--markdown",
@@ -96,66 +141,144 @@ def _asks_for_help_on_model(arguments: Sequence[str]) -> bool:
     return asks_for_help and not arguments[0].startswith("-")
 
 
+def _parse_loudness(text: str) -> float | None:
+    if text == "off":
+        return None
+    try:
+        loudness = float(text)
+    except ValueError:
+        raise UserError(f"--loudness takes a number such as -18, or off, not {text!r}.") from None
+    check_loudness(loudness, "--loudness")
+    return loudness
+
+
+def _is_folder(output: Path) -> bool:
+    # Path.is_dir would raise an error for a name that is too long.
+    return os.path.isdir(output) or not output.suffix  # noqa: PTH112
+
+
 def _check_options(options: argparse.Namespace) -> None:
     sources = [options.text, options.text_file, options.file]
     if sum(source is not None for source in sources) != 1:
         raise UserError('Give either the text, in "quotes", or --text-file FILE, or --file LIST.')
     if options.dry_run:
         return
+    if options.phonemes:
+        raise UserError("--phonemes prints what would be said. Add --dry-run, or leave it out.")
     output = options.output
     if output is None:
-        raise UserError("Give -o, such as -o speech.wav.")
-    if options.file is None and not is_audio_name(output):
+        raise UserError(f"Give -o, such as -o {'book.m4b' if options.is_epub else 'speech.wav'}.")
+    if options.file is not None or options.to_folder:
+        if output.is_file():
+            flag = "With --file" if options.file else "Without a suffix"
+            raise UserError(f"{flag}, -o names a folder, and {output} is a file.")
+    elif not is_audio_name(output):
+        advice = " For one file per chapter, create that folder first." if options.text_file else ""
         raise UserError(
             f"-o must name a .wav file, such as {output.stem or 'speech'}.wav, or one of these: "
-            f"{', '.join(FORMATS[1:])}."
+            f"{', '.join(FORMATS[1:])}.{advice}"
         )
-    if options.file is not None and output.is_file():
-        raise UserError(f"With --file, -o names a folder, and {output} is a file.")
+    if options.subtitles is not None:
+        if options.file is not None:
+            raise UserError("--subtitles is for one text. Leave it out, or use --text-file.")
+        if options.subtitles.suffix.lower() != ".srt" or options.subtitles.is_dir():
+            raise UserError(f"--subtitles must name an .srt file, not {options.subtitles}.")
 
 
 def _print_sentences(options: argparse.Namespace) -> None:
-    if options.file:
-        rows = read_list(options.file, options.output or Path(), f".{options.format}")
-        texts = [row.text or "" for row in rows.values()]
-    else:
-        texts = [_read_text(options)]
     # Only the sentences go to stdout, so that they can be piped.
     with redirect_stdout(sys.stderr):
-        voice, controls = _load_voice(options)
-    voice.check_options(voice.speakers[0], **controls)
-    for text in texts:
-        for sentence in voice.frontend.read(text, options.markdown):
-            print(" ".join(sentence.text.split()))
+        if options.is_epub:
+            book = _read_book(options)
+        elif options.file:
+            texts = [row.text or "" for row in _read_rows(options).values()]
+        else:
+            texts = [_read_text(options)]
+            _report_footnotes(texts[0], options)
+        voice, controls = load_main_voice(options)
+    voice.check_options(options.speaker or voice.speakers[0], **controls)
+
+    sentences: Iterator[Sentence]
+    if options.is_epub:
+        from lt_tts.books.script import read_book
+
+        sentences = read_book(book, voice, options.speaker, controls)
+    else:
+        sentences = chain.from_iterable(
+            voice.read(text, options.speaker, options.markdown, **controls) for text in texts
+        )
+    stdout = sys.stdout
+    with redirect_stdout(sys.stderr):
+        for sentence in sentences:
+            if sentence.text:
+                line = " ".join(sentence.text.split())
+                if options.phonemes:
+                    line += "\t" + " ".join(sentence.phonemes.split())
+                print_text(line, stdout)
+
+
+def _read_rows(options: argparse.Namespace) -> dict[Path, "Row"]:
+    from lt_tts.cli.speak_list import read_list
+
+    return read_list(options.file, options.output or Path(), f".{options.format or 'wav'}")
 
 
 def _speak_rows(options: argparse.Namespace, owner: Owner) -> int:
-    rows = read_list(options.file, options.output, f".{options.format}")
+    from lt_tts.cli.speak_list import recordings_at_risk, speak_list
+
+    rows = _read_rows(options)
     owner.claim(rows)
     check_no_shadowed_recordings(recordings_at_risk(options.file, rows, options.output), owner)
-    voice, controls = _load_voice(options)
+    voice, controls = load_main_voice(options)
     return speak_list(voice, rows, controls, options, owner)
 
 
 def _speak_text(options: argparse.Namespace, owner: Owner) -> None:
     text = _read_text(options)
-    owner.claim([options.output])
-    voice, controls = _load_voice(options)
+    _report_footnotes(text, options)
+    voice, controls = load_main_voice(options)
     sentences = voice.stream_sentences(
-        text, options.speaker, options.seed, options.markdown, controls
+        text, options.speaker, options.seed, options.markdown, controls, options.loudness
     )
-    total_samples = 0
+    timeline = Timeline(voice.sample_rate)
+    spoken: list[Sentence] = []
 
     def audio_blocks() -> Iterator[np.ndarray]:
-        nonlocal total_samples
         for audio, sentence in sentences:
             report_progress(sentence.progress)
-            total_samples += len(audio)
+            timeline.add(audio, sentence)
+            if options.subtitles:
+                spoken.append(sentence)
             yield audio
 
     with progress("Speaking") as report_progress:
         write_audio(options.output, audio_blocks(), voice.sample_rate, owner)
-    log.info("Wrote %.1f seconds to %s", total_samples / voice.sample_rate, options.output)
+    if options.subtitles:
+        cues = map(Cue, written_sentences(spoken), timeline.spans)
+        write_subtitles(options.subtitles, cues, voice.sample_rate, owner)
+    log.info("Wrote %.1f seconds to %s", timeline.samples / voice.sample_rate, options.output)
+
+
+def _read_book(options: argparse.Namespace) -> "Book":
+    from lt_tts.books.epub import read_epub
+    from lt_tts.books.manuscript import read_manuscript
+
+    if options.is_epub:
+        require_path("book", options.text_file)
+        book = read_epub(options.text_file)
+        if book.left_out:
+            log.info("Left out: %s.", "; ".join(book.left_out))
+        return book
+    text = _read_text(options)
+    _report_footnotes(text, options)
+    is_named = options.text_file not in (None, Path("-"))
+    name = (options.text_file if is_named else options.output.absolute()).stem
+    return read_manuscript(text, name, options.markdown)
+
+
+def _report_footnotes(text: str, options: argparse.Namespace) -> None:
+    if count := count_footnotes(text, options.markdown):
+        log.info("Left out: %d footnote%s.", count, "" if count == 1 else "s")
 
 
 def _read_text(options: argparse.Namespace) -> str:
@@ -169,16 +292,3 @@ def _read_text(options: argparse.Namespace) -> str:
     if has_file_suffix and os.path.isfile(options.text):  # noqa: PTH113
         raise UserError(f"{options.text} is a file. To read it aloud, put --text-file before it.")
     return options.text
-
-
-def _load_voice(options: argparse.Namespace) -> tuple[Voice, dict[str, Any]]:
-    """Return the voice, and the values that the command line gives to its controls."""
-    vocoder = None
-    if options.vocoder is not None:
-        vocoder = load_vocoder(options.vocoder, options.device, options.trust)
-    voice = load_voice(options.model, vocoder, options.device, options.trust, options.lexicon)
-    if voice.gives_audio:
-        log.info("Using %s", voice.path)
-    else:
-        log.info("Using %s, with %s", voice.path, vocoder.path if vocoder else "Griffin-Lim")
-    return voice, convert_controls(voice, options.controls)

@@ -91,6 +91,7 @@ def speak_list(
                     speaker=row.speaker if use_row_speakers else options.speaker,
                     seed=options.seed,
                     markdown=options.markdown,
+                    loudness=options.loudness,
                     **controls,
                 )
             except UserError as error:

@@ -59,6 +59,20 @@ class Owner:
             seal(file)
             self._require_replaceable([path])  # It may have changed during the work.
 
+    def claim_unsealed(self, path: Path) -> None:
+        """Do as `claim` does for a file that `write_unsealed` writes."""
+        self._require_recorded(path)
+        remove_partial_files(path.parent)
+
+    def write_unsealed(self, path: Path, content: bytes) -> None:
+        """Write a file whose format has no room for a seal. A hidden file keeps its digest."""
+        self._require_recorded(path)
+        # The record goes first and keeps the old digest, so it is right wherever this is killed.
+        digests = [hashlib.sha256(content).hexdigest(), file_digest(path) or ""]
+        with Transaction() as transaction:
+            transaction.write(_record_path(path), "\n".join(digests).encode())
+            transaction.write(path, content)
+
     def check_overwrite(self, paths: Iterable[Path]) -> None:
         """Raise an error that names `paths`, unless there are none or `overwrite` is set."""
         paths = list(paths)
@@ -67,6 +81,10 @@ class Owner:
                 f"{format_list(paths, 3)} would be overwritten, and `lt-tts {self.command}` "
                 "replaces only its own unmodified output. Choose another -o, or add --overwrite."
             )
+
+    def _require_recorded(self, path: Path) -> None:
+        if not is_vacant(path) and not _matches_record(path):
+            self.check_overwrite([path])
 
     def _require_replaceable(self, paths: Iterable[Path]) -> None:
         if not self.overwrite:
@@ -119,15 +137,23 @@ def write_under_free_name(path: Path, content: bytes) -> Path:
     remove_partial_files(path.parent)
     target = path
     for number in count(2):
-        record = target.with_name(f".{target.name}.sha256")
-        recorded = record.read_text("ascii", "replace") if record.is_file() else ""
-        if is_vacant(target) or file_digest(target) == recorded:
+        if is_vacant(target) or _matches_record(target):
             break
         target = path.with_stem(f"{path.stem}-{number}")
     with Transaction() as transaction:
         transaction.write(target, content)
-        transaction.write(record, hashlib.sha256(content).hexdigest().encode())
+        transaction.write(_record_path(target), hashlib.sha256(content).hexdigest().encode())
     return target
+
+
+def _record_path(path: Path) -> Path:
+    return path.with_name(f".{path.name}.sha256")
+
+
+def _matches_record(path: Path) -> bool:
+    """Return whether the hidden record beside a file has the file's digest."""
+    record = _record_path(path)
+    return record.is_file() and file_digest(path) in record.read_text("ascii", "replace").split()
 
 
 def _is_regular_file(path: Path) -> bool:

@@ -1,0 +1,1 @@
+"""Reading books, and narrating them chapter by chapter."""
