@@ -26,12 +26,15 @@ _NAMED = (
     r"|(?:who|when|where|which|why|by whom|according to whom)\?|dead link|failed verification"
 )
 _TARGET = r"\((?:https?://|#)[^\s()]{0,500}\)"
+# These raised marks cannot be exponents in any language.
+_RAISED = r"⁽[⁰¹²³⁴-⁹]{1,3}⁾(?![(=])|(?<=\w[.,!?])[ᵃᵇᶜᵈᵉ]|(?<=\w[.!?] )[⁰¹²³⁴-⁹]{1,3}(?= [A-Z]|$)"
 _MARK = (
     rf"<sup>\[{{1,2}}\w{{1,3}}\]{{1,2}}(?:{_TARGET})?</sup>|\[\\?\[\d{{1,3}}\\?\]\]{_TARGET}"
-    rf"|【\d[\d:]{{0,9}}†[^【】\n]{{0,80}}】|\\?\[(?:{_NUMBERS}|[a-z]|{_NAMED})\\?\](?:{_TARGET})?"
+    rf"|【\d[\d:]{{0,9}}†[^【】\n]{{0,80}}】|\\?\[(?:{_NUMBERS}|[a-z]|[ivx]{{2,4}}|{_NAMED})\\?\]"
+    rf"(?:{_TARGET})?|{_RAISED}"
 )
 _MARKS = rf"{CODE}|( ?)((?:{_MARK})+)(:[ \u200a]?\d+(?:[\u2013-]\d+)?(?=\s|$))?"
-_CERTAIN = rf"<sup>|\[\\?\[|【|\[(?:{_NAMED})\\?\]"
+_CERTAIN = rf"^[^\[]|\[\\?\[|\[(?:{_NAMED})\\?\]"
 
 _ARRAYS = parse_words(
     "arr args argv array buf buffer col cols data dict item items list lst matrix nums row rows "
@@ -63,7 +66,7 @@ def count_footnotes(text: str, markdown: bool = False, is_english: bool = True) 
 
 def remove_footnotes(text: str, markdown: bool) -> tuple[str, int]:
     """Return the text without its footnotes, and their number. Lines keep their numbers."""
-    if "[" not in text and "【" not in text:
+    if not re.search("[\\[【⁽ᵃᵇᶜᵈᵉ]| [⁰¹²³⁴-⁹]", text):
         return text, 0
     count = 0
     if markdown:
@@ -73,7 +76,7 @@ def remove_footnotes(text: str, markdown: bool) -> tuple[str, int]:
         nonlocal count
         if not marks[2] or not _is_footnote(marks):
             return marks[0]
-        count += len(re.findall(_MARK, marks[2]))
+        count += len(re.findall(_MARK, marks[2])) or 1
         # Wikipedia writes a page number after a colon, which elsewhere belongs to the sentence.
         ending = "" if before(marks, 1) in ".,;!?" else marks[3] or ""
         return ending + (" " if after(marks, 1).isalnum() else "")
@@ -117,7 +120,7 @@ def _is_footnote(marks: Match) -> bool:
         return True
     if re.search(r"[\[ ,]0", written) or re.match(r" ?=|\[|[a-z]", following):
         return False
-    if re.match(r"\[[a-z]\]", written) and (is_spaced or following[:1].isalnum()):
+    if re.match(r"\[[a-z]+\]", written) and (is_spaced or following[:1].isalnum()):
         return False
     if re.search(r"""(?:[^\s(\[][.!?]|\S[.!?]["'\u2019\u201d)])$""", preceding):
         return not is_spaced or not re.search(r"\b(?:[Rr]efs?|cf|e\.g|[Ee]q)\.$", preceding)
@@ -133,7 +136,7 @@ def _is_footnote(marks: Match) -> bool:
         is_needed = name in _BEFORE_NUMBER or name in NUMBERED
         is_list = written.startswith(("[1, 2, 3", "[1,2,3"))
         return not (is_needed or is_list or marks[3]) and following[:1] in ("", *".,;\n")
-    if re.match(r"\[[d-z]\]", written):  # As in "the rule[s]".
+    if re.match(r"\[[d-z]+\]", written):  # As in "the rule[s]".
         return False
     is_short = len(name) < 3 and name.isalpha() and not (len(name) == 2 and word[0].isupper())
     is_identifier = name in _ARRAYS or re.search(r"[_\\]|^[a-z]+[A-Z\d]", word[0])

@@ -35,7 +35,9 @@ def _read_separator(separator: Match, is_english: bool) -> str:
     right = re.split(r"(?<!\.)[.!?] ", after(separator, 60))[0]
     if sign[0] == ">":
         is_tag = "<" in left
-        return ", " if not is_tag and _is_menu_path(left, right) else separator[0]
+        joins_titles = re.search(r"\b[A-Z][a-z]+$", left) and re.match("[A-Z][a-z]", right)
+        is_path = _is_menu_path(left, right) or (joins_titles and not _CONDITION.search(left))
+        return ", " if is_path and not is_tag else separator[0]
     if sign[0] in _POINTERS:
         is_spaced = separator[0] == f" {sign} "
         is_quote = re.search("[«\u2039]", left + right)
@@ -62,9 +64,8 @@ def _is_menu_path(left: str, right: str) -> bool:
     left = left.rstrip(f"{_QUOTES}.…)")
     right = right.lstrip(_QUOTES)
     # A number or a single letter is a term of a comparison.
-    if not re.search(r"[^\W\d]\S*\w(?: \d+)?$", left[-30:]) or not re.match(
-        r"(?:\d-?)?[^\W\d]\S", right
-    ):
+    is_term = re.search(r"(?:^|(?<!\w)[^\W\d]|(?<![a-z] )(?<!\S)[\d.,]+%?)$", left[-30:])
+    if is_term or not re.match(r"(?:\d-?)?[^\W\d]\S", right):
         return False
     is_chain = bool(_SEPARATOR.search(left[-40:]) or _SEPARATOR.search(right[:40]))
     is_capitalized = any(map(str.isupper, right[:3]))

@@ -48,12 +48,14 @@ READINGS = {
             "April ninth, twenty thirty one, eight o'clock UTC minus three thirty",
         ),
         ("2031-04-09 08:00-09:00", "April ninth, twenty thirty one eight o'clock to nine o'clock"),
+        ("9 PM. Rain at 5 p.m. Friday", "nine P-M. Rain at five P-M Friday"),
         ("at 21:15:01", "at nine fifteen P-M and one second"),
         ("in 21:15:01", "in twenty one hours fifteen minutes and one second"),
     ],
     "menus": [
         ("Open **Tools** > Save As... > PDF.", "Open Tools, Save As, PDF."),
         ("Edit -> Undo, View \u203a Zoom", "Edit, Undo, View, Zoom"),
+        ("Radio > Pair, cats > dogs", "Radio, Pair, cats more than dogs"),
         ("Oslo → Bergen", "Oslo to Bergen"),
         ("It went 5 → 8.", "It went five to eight."),
         ("Open it if Heat > Limit.", "Open it if Heat more than Limit."),
@@ -78,6 +80,8 @@ READINGS = {
     ],
     "capitals": [
         ("GIVE IT TO US. I AM THE US NAVY.", "Give it to us. I am the US navy."),
+        ("NONE OF US WANTS IT", "None of us wants it"),
+        ("IT was late.", "It was late."),
         ("WHO LED NASA AND THE FBI?", "Who led NASA and the FBI?"),
         ("DR. LEE MET HENRY VIII", "Doctor Lee met Henry the eighth"),
         ("much TOO far for the IT desk", "much too far for the IT desk"),
@@ -95,6 +99,7 @@ READINGS = {
     "footnotes": [
         ("The town[4] fell.[a][note 2] So did we [5].", "The town fell. So did we."),
         ("It may be so.[citation needed] Go.[7]: 45 Stop.", "It may be so. Go. Stop."),
+        ("Rome⁽¹⁾ fell.ᵃ Go. ² Stop.[iv]", "Rome fell. Go. Stop."),
         ("a[3], the rule[s], see [3].", "a(three), the rule(s), see (three)."),
     ],
 }

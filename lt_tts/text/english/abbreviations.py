@@ -152,7 +152,7 @@ def _abbreviation(match: Match) -> str | None:
 
 
 @rules(
-    r"\b(?:[A-Z]\.){2,9}|\b(?<![A-Z]-)[A-HJ-Z]\.(?= [A-Z])|\bI\.(?= [A-Z]\. [A-Z])",
+    r"\b(?:[A-Z]\.){2,9}|\b(?!(?<=[AP]-)M)[A-HJ-Z]\.(?= [A-Z])|\bI\.(?= [A-Z]\. [A-Z][a-z])",
     needs=r"[A-Z]\.",
 )
 def _initials(match: Match) -> str:

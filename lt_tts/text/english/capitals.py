@@ -56,12 +56,14 @@ _TAKES_AN_OBJECT = parse_words(
 _AFTER_INITIALISM = {
     "IT": "department desk support team staff services? systems? managers? industry security jobs?"
     " sector company firm infrastructure consultant guy",
-    "US": r"army navy air government president congress senate military economy dollar embassy "
-    r"supreme federal state border election trade officials? \w+[^su]s",
+    "US": "army navy air government president congress senate military economy dollars? embassy "
+    "supreme federal states? border elections? trade officials? troops forces citizens? stocks "
+    "markets? marines marshals? soldiers? waters soil law history patents? postal tariffs",
     "LED": "lights? lamps? bulbs? strips? displays? screens? panels? indicators? is will",
     "AM": "radio stations? band",
 }
 _BEFORE_LETTER = tables.NUMBERED | parse_words("plan vitamin exhibit option row gate group model")
+_OPENING = r" (?:was|is (?:a|not|said)|had|seem|happen|began|must|would)"
 _WORD = re.compile(r"(?<![\w'])'?+([^\W\d_]++(?:'[^\W\d_]+)*+)(?!\w|&\w)")
 
 
@@ -113,6 +115,8 @@ def _rewrite_emphasized(word: Match) -> str:
     previous = last_words(word)[0]
     if written == "WHO" and previous == "the":
         return "W-H-O"
+    if written == "IT" and not before(word, 3).strip('"') and re.match(_OPENING, after(word)):
+        return "it"  # Books set the first word of a chapter in capitals.
     if written in ("IT", "US"):
         takes_pronoun = previous in _TAKES_AN_OBJECT or previous in ("is", "was", "that's")
         if written == "US":
@@ -175,7 +179,6 @@ def _is_initialism(word: Match) -> bool:
         return False
     following = next_word(word).lower()
     if written == "US" and following and previous in ("", "and"):
-        return following not in ("all", "too", "two", "both", "to", "and")
-    is_function_word = written == "US" and following in tables.FUNCTION_WORDS
-    nouns = _AFTER_INITIALISM[written].replace(" ", "|")
-    return bool(re.fullmatch(nouns, following)) and not is_function_word
+        is_subject = not previous and following in ("is", "has", "will", "may")
+        return is_subject or following not in tables.FUNCTION_WORDS | {"two", "alike"}
+    return bool(re.fullmatch(_AFTER_INITIALISM[written].replace(" ", "|"), following))

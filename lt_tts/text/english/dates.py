@@ -137,8 +137,9 @@ def _twelve_hour_time(match: Match) -> str:
     """Read a time with a.m. or p.m."""
     minutes = "" if match[2] in (None, "00") else f" {two_digits(match[2])}"
     am_pm = "A-M" if match[3] in "Aa" else "P-M"
-    precedes_time_zone = next_word(match).isupper() and len(next_word(match)) > 2
-    period = "" if precedes_time_zone else sentence_period(match)
+    # A name, such as that of a day or a time zone, continues the sentence.
+    precedes_name = next_word(match) and next_word(match).lower() not in tables.FUNCTION_WORDS
+    period = "" if precedes_name else sentence_period(match)
     return f"{cardinal(match[1].lstrip('0'))}{minutes} {am_pm}{period}"
 
 

@@ -103,6 +103,9 @@ UNITS = {"ft": ("foot", "feet"), "fl oz": ("fluid ounce", "fluid ounces")} | _un
 UNITS |= {
     "fl. oz": UNITS["fl oz"],
     "dBm": ("decibel milliwatt", "decibel milliwatts"),
+    "dB(A)": UNITS["dBA"],
+    "lb-ft": ("pound foot", "pound feet"),
+    "cc": ("cubic centimeter", "cubic centimeters"),
     "inHg": ("inch of mercury", "inches of mercury"),
     "inH2O": ("inch of water", "inches of water"),
     "CCF": ("hundred cubic feet", "hundred cubic feet"),
@@ -114,7 +117,7 @@ UNITS |= {
 AMBIGUOUS_UNITS = {"in": ("inch", "inches")} | _units(
     "A amp*, VA volt ampere*, K kelvin, J joule*, N newton*, B byte*, bit bit*, S siemens, "
     "s second*, d day*, t tonne*, st stone, ac acre*, bar bar, p particle*, C degree* Celsius, "
-    "F degree* Fahrenheit"
+    "F degree* Fahrenheit, var var*"
 )
 # These units form areas and volumes. The last two count as units only with a power: "5 in^2".
 LENGTHS = {

@@ -57,13 +57,13 @@ def _time_of_day(match: Match) -> str | None:
 
 
 def _is_time_of_day(match: Match) -> bool:
-    if match["joint"] in ("T", "t"):
+    if match["joint"] in ("T", "t") or match["utc"]:
         return True
     follows_date = match["joint"] and re.search(_END_OF_DATE, before(match, 20))
     if not match["second"]:
         # What looks like an offset is the end of a range, as in 09:00-10:00.
         return bool(follows_date and len(match["hour"]) == 2 and not match["offset"])
-    if match["half"] or match["utc"] or match["zone"]:
+    if match["half"] or match["zone"]:
         return True
     if len(match["hour"]) == 1:
         return False

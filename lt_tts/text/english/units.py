@@ -27,12 +27,12 @@ _LABELS = tables.NUMBERED | tables.parse_words(
     "row seat gate room apartment apt flat platform suite unit block bus route line exit floor "
     "form group number no page question item exhibit plan model size wing ward terminal track"
 )
-_AFTER_AMOUNTS = tables.parse_words("right more total max peak currently continuous")
+_AFTER_AMOUNTS = tables.parse_words("right more total max maximum peak currently continuous")
 _BEFORE_SECONDS = tables.parse_words("took takes take every after within wait lasts lasted timeout")
 _AFTER_SECONDS = tables.parse_words("left remaining ago later timeout delay")
 _ABOUT_THOUSANDS = re.compile(r"\b(?:earn|mak|made|salar|pa[iy]|cost|worth|ran\b|run|race|view)")
 _AFTER_INCHES = re.compile(
-    r"\.? (?:of [a-z]|(?:long|wide|tall|high|thick|deep|apart|across|in)\b|[x\u00d7] ?\d"
+    r"\.? (?:of [a-z]|(?:long|wide|tall|high|thick|deep|apart|across|in)\b|(?:by|[x\u00d7]) ?\d"
     r"|\(\d[\d.,]* ?[cm]?m\))"
 )
 
@@ -63,7 +63,8 @@ def is_unit(match: Match, amount: str, unit: str, is_joined: bool) -> bool:
         if _AFTER_INCHES.match(following) or is_conversion or match[0].endswith("."):
             return True
         is_last = not re.match(r" ?[\w$£€(\"']", following) or word in ("today", "so", "and")
-        return is_last and (has_topic or is_decimal or is_joined)
+        is_value = last_words(match)[0] in ("is", "was", "by", "of") and not word
+        return is_last and (has_topic or is_decimal or is_joined or is_value)
     if is_joined:
         if unit == "K":  # A small number of thousands is more common: "a 5K run".
             return has_topic and len(amount) > 2
