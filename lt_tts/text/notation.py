@@ -18,16 +18,18 @@ _ALREADY_PAUSED = re.compile(r"""(?:^|[.,;:!?(\[\u2014\u201c\u2018«]|(?:^|\s)["
 _CLOSING_MARKS = "\"')]\u201d\u2019»"
 
 
-def rewrite_notation(paragraph: str, is_english: bool) -> str:
+def rewrite_notation(paragraph: str, is_english: bool, keep_ellipses: bool = False) -> str:
     """Rewrite what a reader would not say as it is written.
 
     Args:
         paragraph: The text of one `Paragraph`. Private-use characters stay in place.
         is_english: Whether English words may be added. Otherwise, only signs are changed.
+        keep_ellipses: Whether to leave ellipses to a voice that has a symbol for them.
     """
     text = rewrite_arrows(read_formulas(paragraph, is_english), is_english)
-    text = _ELLIPSIS.sub(lambda ellipsis: _read_ellipsis(ellipsis, is_english), text).strip()
-    return read_heading_numbers(text) if is_english else text
+    if not keep_ellipses:
+        text = _ELLIPSIS.sub(lambda ellipsis: _read_ellipsis(ellipsis, is_english), text)
+    return read_heading_numbers(text.strip()) if is_english else text.strip()
 
 
 def _read_ellipsis(ellipsis: Match, is_english: bool) -> str:

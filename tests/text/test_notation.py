@@ -142,6 +142,10 @@ def test_other_languages_get_no_english_words():
     assert text == "IV. Na ja, Datei, Export, PDF, x ≤ 2 \u2212 y"
 
 
+def test_ellipses_can_be_kept():
+    assert rewrite_notation("Well… $x$...", True, keep_ellipses=True) == "Well… x..."
+
+
 def test_transcripts_keep_their_punctuation():
     assert ENGLISH.normalize("Well... no") == "Well... no"
 
