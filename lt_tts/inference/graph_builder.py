@@ -9,6 +9,7 @@ import os
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,8 @@ _IR_VERSION = 8
 # Shape inference reads small constants, such as the bounds of a slice, from the graph itself.
 _MAX_EMBEDDED_BYTES = 256
 _ELEMENT_TYPES = {"float32": onnx.TensorProto.FLOAT, "int64": onnx.TensorProto.INT64}
+# A sentence has too little work in each layer for more.
+_MAX_DEFAULT_THREADS = 8
 _END = np.iinfo(np.int64).max
 
 
@@ -99,11 +102,11 @@ class GraphBuilder:
                 node.attribute.add(name=name, type="INT", i=value)
         return Value(self, output)
 
-    def compile(self, *outputs: Value) -> "CompiledGraph":
+    def compile(self, *outputs: Value, single_threaded: bool = False) -> "CompiledGraph":
         """Return the graph that computes `outputs`, ready to run."""
         for output in outputs:
             self._graph.output.add(name=output.name)
-        return CompiledGraph(self._model.SerializeToString(), self._weights)
+        return CompiledGraph(self._model.SerializeToString(), self._weights, single_threaded)
 
     def _add_constant(self, value: Any) -> str:
         dtype = "float32" if np.asarray(value).dtype.kind == "f" else "int64"
@@ -128,17 +131,19 @@ class CompiledGraph:
     Args:
         model: The serialized graph.
         weights: The values of the constants that it declares as external.
+        single_threaded: Whether a call uses only the calling thread.
     """
 
-    def __init__(self, model: bytes, weights: dict[str, np.ndarray]) -> None:
+    def __init__(self, model: bytes, weights: dict[str, np.ndarray], single_threaded: bool) -> None:
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = _count_threads()
+        options.intra_op_num_threads = 1 if single_threaded else count_threads()
         # Each graph has its own threads, which must not spin while the next graph runs.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         # A memory pattern would be kept for every length of input that has been seen.
         options.enable_mem_pattern = False
         # An arena for each graph would keep the sum of their peaks, instead of the largest.
-        options.enable_cpu_mem_arena = False
+        _register_shared_arena()
+        options.add_session_config_entry("session.use_env_allocators", "1")
         values = [onnxruntime.OrtValue.ortvalue_from_numpy(array) for array in weights.values()]
         options.add_external_initializers(list(weights), values)
         self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
@@ -153,14 +158,21 @@ class CompiledGraph:
         return self._session.run(None, inputs)
 
 
-def _count_threads() -> int:
-    """Return the number of threads that torch would use, or 0 for one on each physical core."""
+@cache
+def _register_shared_arena() -> None:
+    """Register the allocator that all graphs share. Other sessions in the process do not use it."""
+    memory = onnxruntime.OrtMemoryInfo(
+        "Cpu", onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, onnxruntime.OrtMemType.DEFAULT
+    )
+    onnxruntime.create_and_register_allocator(memory, onnxruntime.OrtArenaCfg({}))
+
+
+def count_threads() -> int:
+    """Return the number of threads to compute with. Where torch is in use, its setting applies."""
+    requested = os.environ.get("OMP_NUM_THREADS", "")
     if "torch" in sys.modules:
         return sys.modules["torch"].get_num_threads()
-    requested = os.environ.get("OMP_NUM_THREADS", "")
-    if requested.isdecimal():
+    if requested.isdecimal() and int(requested):
         return int(requested)
-    # With 0, ONNX Runtime would also use the cores that this process has been kept from.
-    if hasattr(os, "sched_getaffinity") and len(os.sched_getaffinity(0)) != os.cpu_count():
-        return len(os.sched_getaffinity(0))
-    return 0
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, _MAX_DEFAULT_THREADS)

@@ -2,9 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
+
+# A thread's part is at least this multiple of the context, which neighboring parts both compute.
+_MIN_PART_CONTEXTS = 8
 
 
 def map_windows(
@@ -25,16 +30,46 @@ def map_windows(
         context: The number of input rows on either side that a row's output depends on.
         max_rows: The most rows whose output is yielded at once.
     """
-    count = math.ceil(length / max_rows)
     buffer = next(blocks)
     offset = 0  # The position of the buffer's first row in the input.
-    for start, end in pairwise(length * index // count for index in range(count + 1)):
+    for start, end in _divide(length, math.ceil(length / max_rows)):
         first = max(0, start - context)
-        last = min(length, end + context)
         buffer = buffer[first - offset :]
         offset = first
-        while len(buffer) < last - first:
+        while offset + len(buffer) < min(length, end + context):
             buffer = np.concatenate([buffer, next(blocks)])
-        output = compute(buffer[: last - first])
-        factor = len(output) // (last - first)
-        yield output[(start - first) * factor : (end - first) * factor]
+        yield _compute_span(compute, buffer, context, (start - offset, end - offset))
+
+
+def compute_in_parallel(
+    compute: Callable[[np.ndarray], np.ndarray], rows: np.ndarray, context: int, threads: int
+) -> np.ndarray:
+    """Return `compute(rows)`, of which each thread computes a part. See `map_windows`."""
+    count = min(threads, len(rows) // (_MIN_PART_CONTEXTS * context))
+    if count <= 1:
+        return compute(rows)
+    compute_span = partial(_compute_span, compute, rows, context)
+    first, *others = _divide(len(rows), count)
+    # Threads start in far less time than a part takes, and a lasting pool would not survive a fork.
+    with ThreadPoolExecutor(len(others)) as pool:
+        other_outputs = pool.map(compute_span, others)
+        return np.concatenate([compute_span(first), *other_outputs])
+
+
+def _divide(length: int, count: int) -> list[tuple[int, int]]:
+    """Return the start and the end of `count` nearly equal spans."""
+    return list(pairwise(length * index // count for index in range(count + 1)))
+
+
+def _compute_span(
+    compute: Callable[[np.ndarray], np.ndarray],
+    rows: np.ndarray,
+    context: int,
+    span: tuple[int, int],
+) -> np.ndarray:
+    start, end = span
+    first = max(0, start - context)
+    window = rows[first : end + context]
+    output = compute(window)
+    factor = len(output) // len(window)
+    return output[(start - first) * factor : (end - first) * factor]

@@ -18,7 +18,8 @@ from lt_tts.artifacts.weights import fold_parametrizations
 from lt_tts.audio import MelConfig
 from lt_tts.files.ownership import Owner
 from lt_tts.inference.noise import TorchNoise
-from lt_tts.inference.windows import map_windows
+from lt_tts.inference.windows import compute_in_parallel, map_windows
+from lt_tts.models.vits.runtime import audio
 from lt_tts.models.vits.runtime.synthesizer import VitsSynthesizer
 from lt_tts.models.vits.tokenizer import PiperTable
 
@@ -99,7 +100,8 @@ def export_voice(folder):
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
-def test_the_pieces_join_to_the_audio_of_the_pytorch_network(variant):
+def test_the_pieces_join_to_the_audio_of_the_pytorch_network(variant, monkeypatch):
+    monkeypatch.setattr(audio, "count_threads", lambda: 2)
     network, settings = build_vits(**VARIANTS[variant])
     runtime = start_runtime(network, settings)
     speaker = settings["n_speakers"] - 1
@@ -140,6 +142,7 @@ def test_windows_equal_one_pass_and_read_only_what_they_need(length, context, ma
     pieces = list(map_windows(compute, iter(rows[:, None]), length, context, max_rows))
     assert max(map(len, pieces)) <= 2 * max_rows
     np.testing.assert_allclose(np.concatenate(pieces), compute(rows))
+    np.testing.assert_allclose(compute_in_parallel(compute, rows, context, 3), compute(rows))
 
 
 def test_voices_share_only_the_graphs_that_are_equal():

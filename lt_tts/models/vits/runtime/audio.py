@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from lt_tts.inference.graph_builder import CompiledGraph, GraphBuilder, Value
+from lt_tts.inference.graph_builder import CompiledGraph, GraphBuilder, Value, count_threads
+from lt_tts.inference.windows import compute_in_parallel
 from lt_tts.models.vits.runtime.layers import Weights, convolve, split_columns
 
 # These are the slopes of `HiFiGANGenerator`.
@@ -29,15 +30,20 @@ class Step:
         graph: The graph. The flow's also takes `speaker`, if the voice has a speaker embedding.
         context: The number of rows on either side that a row's output depends on.
         factor: The number of output rows for each input row.
+        splits_rows: Whether the graph is single-threaded, and each thread gets a part of the rows.
     """
 
     graph: CompiledGraph
     context: int
     factor: int = 1
+    splits_rows: bool = False
 
     def run(self, rows: np.ndarray, **inputs: np.ndarray) -> np.ndarray:
         """Return the graph's output."""
-        return self.graph(rows=rows, **inputs)[0]
+        threads = count_threads() if self.splits_rows else 1
+        return compute_in_parallel(
+            lambda part: self.graph(rows=part, **inputs)[0], rows, self.context, threads
+        )
 
 
 def build_flow(weights: Weights) -> Step:
@@ -90,13 +96,19 @@ def build_stages(decoder: Weights, settings: Mapping[str, Any]) -> list[Step]:
     steps = []
     for stage, factor in zip(stages, factors, strict=True):
         output_layer = decoder / "output" if stage is stages[-1] else None
-        steps.append(_build_stage(stage, factor, settings["dilations"], output_layer))
+        graph, output, context = _build_stage(stage, factor, settings["dilations"], output_layer)
+        # ONNX Runtime divides a convolution among threads by its channels and never by time, and
+        # the later stages have many rows of few channels.
+        splits_rows = stage is not stages[0]
+        compiled = graph.compile(output, single_threaded=splits_rows)
+        steps.append(Step(compiled, context, factor, splits_rows))
     return steps
 
 
 def _build_stage(
     stage: Weights, factor: int, dilations: Sequence[Sequence[int]], output_layer: Weights | None
-) -> Step:
+) -> tuple[GraphBuilder, Value, int]:
+    """Return a stage's graph, its output, and its context in input rows."""
     graph = GraphBuilder()
     in_channels, channels, kernel = stage["upsample.weight"].shape
     x = graph.add_input("rows", ["time", in_channels])
@@ -111,13 +123,21 @@ def _build_stage(
     reach = max(_count_reach(stack, stack_dilations) for stack, stack_dilations in stacks)
 
     if output_layer is not None:
-        weight = output_layer["weight"]
-        padding = weight.shape[2] // 2
-        x = _to_image(_activate(x, _OUTPUT_SLOPE), channels)
-        x = x.apply("Conv", weight[:, :, None], pads=[0, padding, 0, padding])
-        x = _to_rows(x, 1).apply("Tanh")
-        reach += padding
-    return Step(graph.compile(x), math.ceil((kernel + reach) / factor), factor)
+        [weight] = output_layer["weight"]
+        x = _convolve_to_one_channel(_activate(x, _OUTPUT_SLOPE), weight).apply("Tanh")
+        reach += weight.shape[1] // 2
+    return graph, x, math.ceil((kernel + reach) / factor)
+
+
+def _convolve_to_one_channel(x: Value, weight: np.ndarray) -> Value:
+    """Apply a kernel of shape (channels, taps), several times as fast as `Conv` does."""
+    taps = weight.shape[1]
+    products = x.graph.add_node("Gemm", [weight.T, x], {"transB": 1})
+    padded = products.apply("Pad", [0, taps // 2, 0, taps // 2])
+    first, *others = (
+        padded.slice(0, tap, tap + 1).slice(1, tap, tap + 1 - taps or None) for tap in range(taps)
+    )
+    return first.apply("Sum", *others).apply("Reshape", [-1, 1])
 
 
 def _sum_stacks(
