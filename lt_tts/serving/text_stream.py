@@ -8,6 +8,7 @@ import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -64,9 +65,11 @@ class TextStream:
         self._prefix = ""
         self._has_spoken = False
         self._is_document = False
+        # The same trials recur for each chunk until the next word has arrived.
+        self._read = lru_cache(maxsize=16)(partial(_read_as_trial, speaker))
 
     def add(self, chunk: str) -> Iterator[np.ndarray]:
-        """Yield the audio of the sentences that `chunk` completes."""
+        """Yield the audio of the sentences that `chunk` completes. A block may be empty."""
         self._pending += chunk
         # <speak> directs nothing. It is removed, so that no sentence has to wait for its end.
         if not self._previous_part and (start := _DOCUMENT_START.match(self._pending)):
@@ -75,8 +78,7 @@ class TextStream:
             self._is_document = True
         if self._is_document:
             self._pending = _DOCUMENT_END.sub("", self._pending)
-        while (position := self._find_cut()) is not None:
-            yield from self._speak_until(position)
+        yield from self._speak_complete_parts()
 
     def catch_up(self) -> Iterator[np.ndarray]:
         """Speak a sentence after which the text has stalled, although no space follows it yet."""
@@ -89,21 +91,21 @@ class TextStream:
         if not self._has_spoken:
             yield self._speaker.silence()
 
-    def _find_cut(self) -> int | None:
-        """Return the length of the first complete part of the pending text, if there is one."""
+    def _speak_complete_parts(self) -> Iterator[np.ndarray]:
         while cut := _CUT.search(self._pending, self._search_start):
             # Indentation belongs to the line that follows.
             position = cut.start() + (cut[0].rfind("\n") + 1 or len(cut[0]))
             head = self._prefix + self._pending[:position]
             next_word = _NEXT_WORD.match(self._pending, position)
-            if next_word is None:
-                return position if self._ends_whatever_follows(head) else None
-            if self._ends_before(head, next_word[0]):
-                return position
+            if next_word is None and not self._ends_whatever_follows(head):
+                return
+            if next_word is None or self._ends_before(head, next_word[0]):
+                yield from self._speak_until(position)
+                continue
             self._search_start = cut.end()
             if position > _LONG_SENTENCE_CHARACTERS:
                 self._search_start = max(cut.end(), int(position * _RETRY_GROWTH))
-        return None
+            yield self._speaker.silence(0)  # This gives other requests their turn.
 
     def _ends_whatever_follows(self, head: str) -> bool:
         if _PARAGRAPH_ENDING.search(head):
@@ -159,13 +161,14 @@ class TextStream:
     def _read_texts(self, text: str) -> list[str]:
         return [sentence.text for sentence in self._read(text) if sentence.text]
 
-    def _read(self, text: str) -> list[Sentence]:
-        """Read `text` as a trial. Its faults are reported later, when it is spoken."""
-        try:
-            with _without_text_warnings():
-                return list(self._speaker.voice.read(text, self._speaker.name, True))
-        except UserError:
-            return []
+
+def _read_as_trial(speaker: Speaker, text: str) -> list[Sentence]:
+    """Return the sentences of `text`. Its faults are reported later, when it is spoken."""
+    try:
+        with _without_text_warnings():
+            return list(speaker.voice.read(text, speaker.name, markdown=True))
+    except UserError:
+        return []
 
 
 def _is_unfinished(text: str) -> bool:

@@ -188,7 +188,7 @@ class _Connection:
     ) -> None:
         audio_format: Any = {"rate": speaker.voice.sample_rate, "width": 2, "channels": 1}
         async for block in self._service.iterate_in_worker(start):
-            if not self._has_started_audio:
+            if len(block) and not self._has_started_audio:
                 await self._send(AudioStart(**audio_format))
                 self._has_started_audio = True
             for offset in range(0, len(block), _CHUNK_SAMPLES):

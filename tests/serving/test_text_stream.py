@@ -99,16 +99,15 @@ def test_a_sentence_is_spoken_as_soon_as_it_is_known_to_be_complete(speaker, tex
 )
 def test_a_stalled_text_is_spoken_only_if_it_is_a_whole_sentence(speaker, text, is_spoken):
     stream = TextStream(speaker)
-    assert list(stream.add(text)) == []
-    assert bool(list(stream.catch_up())) == is_spoken
+    assert transcribe(stream.add(text)) == ""
+    assert bool(transcribe(stream.catch_up())) == is_spoken
 
 
 def test_the_trials_of_a_text_without_an_end_do_not_grow_with_its_square(speaker):
     def characters_read(repeats):
-        voice = Mock(wraps=speaker.voice)
-        assert (
-            list(TextStream(replace(speaker, voice=voice)).add("Ask Dr. Li and " * repeats)) == []
-        )
+        voice = Mock(wraps=speaker.voice, sample_rate=8000)
+        stream = TextStream(replace(speaker, voice=voice))
+        assert transcribe(stream.add("Ask Dr. Li and " * repeats)) == ""
         return sum(len(call.args[0]) for call in voice.read.call_args_list)
 
     assert characters_read(200) < 3 * characters_read(100)
