@@ -224,7 +224,7 @@ class TextFrontend:
     def _normalize(self, passage: Passage) -> str:
         text = passage.text
         if not self.tokenizer.as_written:
-            text = rewrite_notation(text, self.tokenizer.is_english)
+            text = rewrite_notation(text, self.tokenizer.is_english, "…" in self.table.known)
         return self.tokenizer.normalize(text, self.locale)
 
     def _split_paragraphs(self, text: str, markdown: bool) -> list[Paragraph]:
