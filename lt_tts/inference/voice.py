@@ -203,7 +203,8 @@ class Voice:
         self, text: str, speaker: str | None, markdown: bool, controls: Mapping[str, Any]
     ) -> tuple[_Readers, Iterator[Sentence]]:
         """Return who reads the passages of `text`, and its sentences, which are encoded lazily."""
-        main = _Reader(self, self._resolve_speaker(speaker), self._resolve_controls(controls))
+        control_values = self._resolve_controls(controls)
+        main = _Reader(self, self._resolve_speaker(speaker), control_values)
         passages = self.frontend.split(text, markdown)
         readers: _Readers = {(None, 1.0): main}
         for passage in passages:

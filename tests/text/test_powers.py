@@ -16,7 +16,7 @@ def assert_normalizes(case):
 @pytest.mark.parametrize(
     "case",
     [
-        "Dust is 8 µg/m³. => Dust is eight micrograms per cubic meter.",
+        "Smoke is 6 µg/m³. => Smoke is six micrograms per cubic meter.",
         "640 W/m² => six hundred forty watts per square meter",
         "5 g/cm3 => five grams per cubic centimeter",
         "5 kg / m^3 => five kilograms per cubic meter",
@@ -56,7 +56,7 @@ def test_exponents_are_read(case):
 @pytest.mark.parametrize(
     "case",
     [
-        "He paid 100.² The house was old.[3] => He paid one hundred. The house was old.",
+        "She owed 200.² The barn was new.[4] => She owed two hundred. The barn was new.",
         'Nobody knew,¹ or cared²⁻⁴ about it.² "Go."⁵ => Nobody knew, or cared about it. "Go."',
         "In 1984² it cost $9³ more => In nineteen eighty four it cost nine dollars more",
         "About 50%³ of 5 kg¹ fell.† => About fifty percent of five kilograms fell.",
