@@ -118,6 +118,9 @@ def encode(
     options |= tags.muxer_options(format_name)
     with av.open(file, "w", encoding.container, container_options=options) as container:
         track: Any = container.add_stream(encoding.codec, output_rate, layout="mono")
+        if encoding.codec == "aac":
+            # On speech at this bit rate, the default coder is several times slower and no better.
+            track.options = {"aac_coder": "fast"}
         container.metadata["comment"] = comment
         if encoding.bit_rate:
             track.bit_rate = encoding.bit_rate

@@ -7,6 +7,7 @@ import warnings
 from PIL import Image
 
 _MAX_SIDE = 1400
+_MAX_BYTES = 500_000  # Every chapter's file has a copy.
 
 log = logging.getLogger(__name__)
 
@@ -18,7 +19,7 @@ def convert_cover(content: bytes) -> bytes | None:
             warnings.simplefilter("error", Image.DecompressionBombWarning)
             image = Image.open(io.BytesIO(content), formats=("JPEG", "PNG", "GIF", "WEBP"))
         is_usual = image.format in ("JPEG", "PNG") and image.mode in ("RGB", "L")
-        if is_usual and max(image.size) <= _MAX_SIDE:
+        if is_usual and max(image.size) <= _MAX_SIDE and len(content) <= _MAX_BYTES:
             image.load()  # This fails if the file is damaged.
             return content
         image.thumbnail((_MAX_SIDE, _MAX_SIDE))

@@ -3,7 +3,8 @@
 import hashlib
 import logging
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -50,23 +51,26 @@ def narrate(book: Book, narrator: Narrator, destination: Destination) -> None:
     """Write a book's audio, speaking only the chapters that no earlier run has saved."""
     script = write_script(book, narrator, with_captions=destination.subtitles is not None)
     paths = _output_paths(script, destination)
-    destination.owner.claim(paths)
+    owner = destination.owner
+    owner.claim(paths)
     rate = narrator.voice.sample_rate
     is_folder = destination.chapter_format is not None
     with open_takes(destination.path, is_folder) as folder:
-        takes = _speak_missing_parts(script, book.markdown, narrator, folder)
-        whole = _Recording(script, takes, rate)
         tags = Tags(book.title, book.author, book.title, genre="Audiobook", cover=book.cover)
-        if is_folder:
-            files = [
-                (_Recording([chapter], takes, rate), replace(tags, title=chapter.title))
-                for chapter in script
-            ]
-        else:
-            files = [(whole, replace(tags, chapters=whole.marks))]
-        _write_files(dict(zip(paths, files, strict=True)), folder, destination)
+        takes: dict[str, Take] = {}
+        with closing(_speak_chapters(script, book.markdown, narrator, folder, takes)) as finished:
+            for index in finished:
+                if is_folder:
+                    chapter = script[index]
+                    track = replace(tags, title=chapter.title, track=f"{index + 1}/{len(script)}")
+                    _write(paths[index], _Recording([chapter], takes, rate), track, folder, owner)
+        whole = _Recording(script, takes, rate)
+        if not is_folder:
+            with progress("Encoding") as report_progress:
+                whole.report_progress = report_progress
+                _write(paths[0], whole, replace(tags, chapters=whole.marks), folder, owner)
         if destination.subtitles:
-            write_subtitles(destination.subtitles, whole.cues(), rate, destination.owner)
+            write_subtitles(destination.subtitles, whole.cues(), rate, owner)
 
         if is_folder:
             for path in folder.find_superseded(paths, book.title):
@@ -95,6 +99,8 @@ class _Recording:
     def __init__(self, chapters: list[ScriptChapter], takes: dict[str, Take], rate: int) -> None:
         self.rate = rate
         self.samples = 0
+        #: Receives the fraction that has been iterated over.
+        self.report_progress: Callable[[float], None] = lambda _: None
         self.marks: list[ChapterMark] = []
         #: Each part, with its take and the sample at which that starts.
         self.parts: list[tuple[Part, Take, int]] = []
@@ -107,13 +113,15 @@ class _Recording:
             self.samples += round(_CLOSING_SECONDS * rate)
             self.marks.append(ChapterMark(chapter.title, start, self.samples))
 
-    def blocks(self) -> Iterator[np.ndarray]:
-        """Yield the audio."""
+    def __iter__(self) -> Iterator[np.ndarray]:
         position = 0
         for _, take, start in self.parts:
             yield np.zeros(start - position, np.float32)
-            yield from take.blocks()
-            position = start + take.samples
+            position = start
+            for block in take.blocks():
+                yield block
+                position += len(block)
+                self.report_progress(position / self.samples)
         yield np.zeros(self.samples - position, np.float32)
 
     def cues(self) -> Iterator[Cue]:
@@ -123,30 +131,16 @@ class _Recording:
                 yield Cue(caption, Span(offset + start, offset + end))
 
 
-@dataclass(frozen=True)
-class _Playback:
-    """A recording's blocks, which an encoder can go through more than once, with its progress."""
-
-    recording: _Recording
-    samples_before: int
-    total_samples: int
-    report_progress: Callable[[float], None]
-
-    def __iter__(self) -> Iterator[np.ndarray]:
-        position = self.samples_before
-        for block in self.recording.blocks():
-            yield block
-            position += len(block)
-            self.report_progress(position / self.total_samples)
-
-
-def _speak_missing_parts(
-    script: list[ScriptChapter], markdown: bool, narrator: Narrator, folder: TakeFolder
-) -> dict[str, Take]:
-    """Return the take of each part by its key, after speaking those that are not saved."""
+def _speak_chapters(
+    script: list[ScriptChapter],
+    markdown: bool,
+    narrator: Narrator,
+    folder: TakeFolder,
+    takes: dict[str, Take],
+) -> Generator[int, None, None]:
+    """Fill `takes` by key, speaking what is not saved. Yield each finished chapter's index."""
     parts = {part.key: part for chapter in script for part in chapter.parts}
-    takes = {key: take for key in parts if (take := folder.find(key))}
-    missing = [part for key, part in parts.items() if key not in takes]
+    takes |= {key: take for key in parts if (take := folder.find(key))}
     reused = sum(all(part.key in takes for part in chapter.parts) for chapter in script)
     log.info(
         "Speaking %d of %s%s.",
@@ -155,7 +149,7 @@ def _speak_missing_parts(
         f", and reusing {reused} from an earlier run" if reused else "",
     )
     voice = narrator.voice
-    total_characters = sum(len(part.text) for part in missing)
+    total_characters = sum(len(part.text) for key, part in parts.items() if key not in takes)
 
     def speak(part: Part, characters_before: int, timeline: Timeline) -> Iterator[np.ndarray]:
         text = "\n" * part.first_line + part.text
@@ -168,41 +162,25 @@ def _speak_missing_parts(
             report_progress(characters / total_characters)
 
     characters_before = 0
-    try:
-        with progress("Speaking") as report_progress:
-            for part in missing:
-                timeline = Timeline(voice.sample_rate)
-                blocks = speak(part, characters_before, timeline)
-                takes[part.key] = folder.save(part.key, blocks, voice.sample_rate, timeline)
-                characters_before += len(part.text)
-    except KeyboardInterrupt:
-        log.warning("Stopped. The same command continues after the last finished chapter.")
-        raise
-    return takes
+    with progress("Speaking") as report_progress:
+        for index, chapter in enumerate(script):
+            for part in chapter.parts:
+                if part.key not in takes:
+                    timeline = Timeline(voice.sample_rate)
+                    blocks = speak(part, characters_before, timeline)
+                    takes[part.key] = folder.save(part.key, blocks, voice.sample_rate, timeline)
+                    characters_before += len(part.text)
+            yield index
 
 
-def _write_files(
-    files: dict[Path, tuple[_Recording, Tags]], folder: TakeFolder, destination: Destination
-) -> None:
-    """Encode each file, unless it already has this audio and these tags."""
-    outdated = []
-    for number, (path, (recording, tags)) in enumerate(files.items(), start=1):
-        if destination.chapter_format:
-            tags = replace(tags, track=f"{number}/{len(files)}")
-        cover = hashlib.sha256(tags.cover or b"").hexdigest()
-        layout = [(part.key, start) for part, _, start in recording.parts]
-        recipe = digest([asdict(tags) | {"cover": cover}, layout, recording.samples])
-        if not folder.is_current(path, recipe):
-            outdated.append((path, recording, tags, recipe))
-
-    total_samples = sum(recording.samples for _, recording, _, _ in outdated)
-    samples_before = 0
-    with progress("Encoding") as report_progress:
-        for path, recording, tags, recipe in outdated:
-            blocks = _Playback(recording, samples_before, total_samples, report_progress)
-            write_audio(path, blocks, recording.rate, destination.owner, tags)
-            folder.record(path, recipe, tags.album)
-            samples_before += recording.samples
+def _write(path: Path, recording: _Recording, tags: Tags, folder: TakeFolder, owner: Owner) -> None:
+    """Encode a file, unless it already has this audio and these tags."""
+    cover = hashlib.sha256(tags.cover or b"").hexdigest()
+    layout = [(part.key, start) for part, _, start in recording.parts]
+    recipe = digest([asdict(tags) | {"cover": cover}, layout, recording.samples])
+    if not folder.is_current(path, recipe):
+        write_audio(path, recording, recording.rate, owner, tags)
+        folder.record(path, recipe, tags.album)
 
 
 def _output_paths(script: list[ScriptChapter], destination: Destination) -> list[Path]:

@@ -21,6 +21,9 @@ from lt_tts.text.ssml import is_inside_markup
 _SYNTHESIS_VERSION = 1
 # A longer chapter is saved in parts of about 20 minutes, so that an interruption loses little.
 _PART_CHARACTERS = 20_000
+# With these, one paragraph may depend on a distant one, so the chapter stays whole.
+_SSML_DOCUMENT = re.compile(r"<speak[\s>]", re.IGNORECASE)
+_SPANNING_MARKDOWN = re.compile(r"```|~~~|<!--|\]:")
 
 log = logging.getLogger(__name__)
 
@@ -90,7 +93,8 @@ def write_script(book: Book, narrator: Narrator, with_captions: bool) -> list[Sc
                 sentences = _read_chapter(piece, book, voice, speaker, narrator.controls)
                 if sentences:
                     key = digest([settings, [_describe(item, narrator) for item in sentences]])
-                    captions = list(written_sentences(sentences)) if with_captions else []
+                    pairs = [(item.passage, item.text) for item in sentences]
+                    captions = written_sentences(pairs) if with_captions else []
                     parts.append(Part(piece.text, piece.first_line, key, captions))
             if parts:
                 script.append(ScriptChapter(chapter.title, parts))
@@ -125,11 +129,11 @@ def _read_chapter(
 
 
 def _split_chapter(chapter: Chapter, markdown: bool) -> Iterator[Chapter]:
-    """Cut a long chapter between paragraphs. Markdown stays whole, as a block may span several."""
+    """Cut a long chapter between paragraphs."""
     text = chapter.text
     start = 0
     line = chapter.first_line
-    if not markdown and not re.search(r"<speak[\s>]", text, re.IGNORECASE):
+    if not _SSML_DOCUMENT.search(text) and not (markdown and _SPANNING_MARKDOWN.search(text)):
         tried = 0
         # A part opens with a word, because how a heading or a note is read depends on its context.
         for gap in re.finditer(r"(?<=[.!?\"\u201d])\n\n+(?=[\"\u201c]?[^\W\d])", text):

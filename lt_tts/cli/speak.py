@@ -35,6 +35,8 @@ if TYPE_CHECKING:
     from lt_tts.data.readers.rows import Row
 
 _HELP_FLAGS = ("-h", "--help")
+# A longer text file, of over about 20 minutes, is spoken as a book so that it can be resumed.
+_MIN_BOOK_CHARACTERS = 20_000
 
 log = logging.getLogger(__name__)
 
@@ -65,13 +67,15 @@ def run(arguments: Sequence[str]) -> int:
         owner.claim([options.output])
     if options.subtitles:
         owner.claim_unsealed(options.subtitles)
-    if options.is_epub or options.to_folder or options.output.suffix.lower() == ".m4b":
+    text = "" if options.is_epub else _read_text(options)
+    is_book = options.is_epub or options.to_folder or options.output.suffix.lower() == ".m4b"
+    if is_book or (options.text_file and len(text) > _MIN_BOOK_CHARACTERS):
         from lt_tts.cli.speak_book import speak_book
 
-        book = _read_book(options)
+        book = _read_epub(options) if options.is_epub else _divide_text(text, options)
         speak_book(book, *load_main_voice(options), options, owner)
     else:
-        _speak_text(options, owner)
+        _speak_text(text, options, owner)
     return 0
 
 
@@ -153,6 +157,8 @@ def _parse_loudness(text: str) -> float | None:
 
 
 def _is_folder(output: Path) -> bool:
+    if output.suffix.lower()[1:] in FORMATS or output == Path("-"):
+        return False
     # Path.is_dir would raise an error for a name that is too long.
     return os.path.isdir(output) or not output.suffix  # noqa: PTH112
 
@@ -189,7 +195,7 @@ def _print_sentences(options: argparse.Namespace) -> None:
     # Only the sentences go to stdout, so that they can be piped.
     with redirect_stdout(sys.stderr):
         if options.is_epub:
-            book = _read_book(options)
+            book = _read_epub(options)
         elif options.file:
             texts = [row.text or "" for row in _read_rows(options).values()]
         else:
@@ -233,22 +239,20 @@ def _speak_rows(options: argparse.Namespace, owner: Owner) -> int:
     return speak_list(voice, rows, controls, options, owner)
 
 
-def _speak_text(options: argparse.Namespace, owner: Owner) -> None:
-    text = _read_text(options)
+def _speak_text(text: str, options: argparse.Namespace, owner: Owner) -> None:
     _report_footnotes(text, options)
     voice, controls = load_main_voice(options)
     sentences = voice.stream_sentences(
         text, options.speaker, options.seed, options.markdown, controls, options.loudness
     )
     timeline = Timeline(voice.sample_rate)
-    spoken: list[Sentence] = []
+    spoken = []
 
     def audio_blocks() -> Iterator[np.ndarray]:
         for audio, sentence in sentences:
             report_progress(sentence.progress)
             timeline.add(audio, sentence)
-            if options.subtitles:
-                spoken.append(sentence)
+            spoken.append((sentence.passage, sentence.text))
             yield audio
 
     with progress("Speaking") as report_progress:
@@ -259,17 +263,19 @@ def _speak_text(options: argparse.Namespace, owner: Owner) -> None:
     log.info("Wrote %.1f seconds to %s", timeline.samples / voice.sample_rate, options.output)
 
 
-def _read_book(options: argparse.Namespace) -> "Book":
+def _read_epub(options: argparse.Namespace) -> "Book":
     from lt_tts.books.epub import read_epub
+
+    require_path("book", options.text_file)
+    book = read_epub(options.text_file)
+    if book.left_out:
+        log.info("Left out: %s.", "; ".join(book.left_out))
+    return book
+
+
+def _divide_text(text: str, options: argparse.Namespace) -> "Book":
     from lt_tts.books.manuscript import read_manuscript
 
-    if options.is_epub:
-        require_path("book", options.text_file)
-        book = read_epub(options.text_file)
-        if book.left_out:
-            log.info("Left out: %s.", "; ".join(book.left_out))
-        return book
-    text = _read_text(options)
     _report_footnotes(text, options)
     is_named = options.text_file not in (None, Path("-"))
     name = (options.text_file if is_named else options.output.absolute()).stem

@@ -1,18 +1,24 @@
 """`lt-tts speak` for a book, which has chapters and can be resumed."""
 
 import argparse
+import hashlib
 import json
+import logging
 from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
-from lt_tts.artifacts.checkpoint import weights_digest
-from lt_tts.artifacts.models import find_model
+import numpy as np
+
+from lt_tts.artifacts.checkpoint import extract_weights
+from lt_tts.artifacts.models import read_model
 from lt_tts.books.book import Book
 from lt_tts.books.narration import Destination, narrate
 from lt_tts.books.script import Narrator, warning_once
 from lt_tts.files.ownership import Owner
 from lt_tts.inference import Voice
+
+log = logging.getLogger(__name__)
 
 
 def speak_book(
@@ -27,16 +33,22 @@ def speak_book(
 
     narrator = Narrator(voice, options.speaker, options.seed, controls, options.loudness, identify)
     chapter_format = (options.format or "mp3") if options.to_folder else None
-    with warning_once():
-        narrate(
-            book, narrator, Destination(options.output, chapter_format, options.subtitles, owner)
-        )
+    destination = Destination(options.output, chapter_format, options.subtitles, owner)
+    try:
+        with warning_once():
+            narrate(book, narrator, destination)
+    except KeyboardInterrupt:
+        log.warning("Stopped. The same command continues after the last finished chapter.")
+        raise
 
 
 def _identify_model(model: str) -> str:
-    """Describe what a model computes, wherever it is and whatever it is called."""
-    model_file = find_model(model)
+    """Return a digest of what a model computes, wherever it is and whatever it is called."""
+    model_file = read_model(model)
     header = model_file.info.to_header()
     settings = [header.get(key) for key in ("networks", "mel", "mel_statistics", "speakers")]
-    weights = weights_digest(model_file.checkpoint, model_file.info.role)
-    return json.dumps([weights, settings], sort_keys=True)
+    hasher = hashlib.sha256(json.dumps(settings, sort_keys=True).encode())
+    weights = extract_weights(model_file.checkpoint, model_file.info.role, prefer_average=True)
+    for name in sorted(weights):
+        hasher.update(name.encode() + np.asarray(weights[name]).tobytes())
+    return hasher.hexdigest()

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 from pathlib import Path
@@ -12,6 +12,7 @@ import numpy as np
 
 from lt_tts.files.ownership import Owner
 from lt_tts.text.frontend import Sentence
+from lt_tts.text.ssml import Passage
 
 # Thai, Chinese and Japanese have no spaces, so each of their characters is a token.
 _UNSPACED = "\u0e00-\u0e7f\u2e80-\u9fff"
@@ -60,13 +61,15 @@ class Timeline:
         self.samples += len(audio)
 
 
-def written_sentences(sentences: Iterable[Sentence]) -> Iterator[str]:
-    """Yield the written form of each sentence that has text. It may be empty inside a number."""
-    spoken = (sentence for sentence in sentences if sentence.text)
-    # Two paragraphs in a row may be equal. The previous sentence keeps its passage's id in use.
-    for _, group in groupby(spoken, key=lambda sentence: id(sentence.passage)):
-        members = list(group)
-        yield from split_as_spoken(members[0].paragraph, [member.text for member in members])
+def written_sentences(sentences: Sequence[tuple[Passage, str]]) -> list[str]:
+    """Return the written form of each sentence that has text, given its passage and that text."""
+    written = []
+    # Two paragraphs in a row may be equal, so they are told apart by identity.
+    for _, group in groupby(sentences, key=lambda sentence: id(sentence[0])):
+        passages, texts = zip(*group, strict=True)
+        if texts[0]:
+            written += split_as_spoken(passages[0].written, texts)
+    return written
 
 
 def split_as_spoken(paragraph: str, spoken: Sequence[str]) -> list[str]:

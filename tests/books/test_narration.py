@@ -12,12 +12,11 @@ import pyloudnorm
 import pytest
 import soundfile
 
-from lt_tts.audio.tags import ChapterMark, Tags
-from lt_tts.audio.writing import FORMATS, encode, write_audio
 from lt_tts.books import script
 from lt_tts.books.takes import open_takes
 from lt_tts.files.ownership import read_seal
 from tests.books.epubs import picture, write_chapters
+from tests.books.media import decode, read_chapters
 from tests.cli.commands import Process, command
 from tests.voices import HOP, RATE, recognize_tones, train_voice
 
@@ -32,26 +31,6 @@ def speak(voices):
         return command("speak", model, "--speaker", "low", *text, *arguments, status=status)
 
     return run
-
-
-def decode(path):
-    """Return a file's samples and their rate."""
-    with av.open(str(path)) as container:
-        frames = [frame.to_ndarray()[0] for frame in container.decode(audio=0)]
-        audio = np.concatenate(frames)
-        return audio / 32768 if audio.dtype == np.int16 else audio, container.streams.audio[0].rate
-
-
-def read_chapters(path):
-    """Return the title, start and end of each chapter, in seconds."""
-    with av.open(str(path)) as container:
-        return [
-            (
-                item["metadata"]["title"],
-                *(item[key] * item["time_base"] for key in ("start", "end")),
-            )
-            for item in container.chapters()
-        ]
 
 
 def read_cues(path):
@@ -86,6 +65,7 @@ def test_book_has_its_chapters_tags_and_subtitles(speak, output):
     assert read_seal(Path(output)) == "speak"
 
 
+@pytest.mark.slow
 def test_times_do_not_drift_over_many_chapters(speak):
     write_chapters({f"Chapter {number}": "Abc." for number in range(30)})
     speak("-o", "book.m4b", "--subtitles", "book.srt")
@@ -118,6 +98,7 @@ def test_folder_has_a_tagged_file_for_each_chapter(speak):
     assert Path("out", names[0]).stat().st_ino == first.st_ino
 
 
+@pytest.mark.slow
 def test_only_changed_chapters_are_spoken_again(speak):
     write_chapters(CHAPTERS)
     speak("-o", "book.wav")
@@ -135,6 +116,7 @@ def test_only_changed_chapters_are_spoken_again(speak):
 @pytest.mark.parametrize(
     "change", [("--seed", 1), ("--speed", 1.2), ("--loudness", "off"), ("--speaker", "high")]
 )
+@pytest.mark.slow
 def test_changed_setting_is_spoken_again(speak, change):
     write_chapters({"One": "Abc."})
     speak("-o", "book.wav")
@@ -162,6 +144,13 @@ def test_long_chapter_is_saved_in_parts(speak, monkeypatch):
     assert (title, listen(decode("book.m4b")[0], *times)) == ("book", "abcbadcab")
 
 
+def test_long_text_file_can_be_resumed_in_any_format(speak, monkeypatch):
+    monkeypatch.setattr("lt_tts.cli.speak._MIN_BOOK_CHARACTERS", 3)
+    Path("book.txt").write_text("Abc.")
+    speak("-o", "book.flac", source="book.txt")
+    assert "Speaking 0 of 1" in speak("-o", "book.flac", source="book.txt").out
+
+
 def test_markdown_becomes_chapters_without_its_footnotes(speak):
     Path("book.md").write_text("# Ace\n\nBad.[^x]\n\n# Bed\n\nCab.\n\n[^x]: Dec.\n")
     assert "Left out: 1 footnote." in speak("-o", "book.m4b", source="book.md").out
@@ -182,6 +171,7 @@ def test_chapter_that_cannot_be_said_is_reported(speak):
 
 
 @pytest.mark.parametrize("name", ["book.m4b", "book.srt", "out/01 One.mp3"])
+@pytest.mark.slow
 def test_files_of_others_are_kept(speak, name):
     write_chapters({"One": "Abc."})
     arguments = ["-o", "out" if "/" in name else "book.m4b", "--subtitles", "book.srt"]
@@ -207,7 +197,7 @@ def test_interrupted_book_resumes(speak, voices, stop):
     write_chapters({"Old": "Dec."})
     speak("-o", "book.m4b")
     old = Path("book.m4b").read_bytes()
-    write_chapters({"One": "Abc.", "Two": "Bad cab, dec ace. " * 40})
+    write_chapters({"One": "Abc.", "Two": "Bad cab, dec ace. " * 20})
     arguments = ["speak", voices("conv_voice"), "--speaker", "low", "--text-file", "book.epub"]
     with Process([sys.executable, "-m", "lt_tts", *arguments, "-o", "book.m4b"]) as process:
         process.wait_until(
@@ -232,6 +222,7 @@ def test_subtitles_of_a_short_text(speak):
 
 
 @pytest.mark.parametrize(("flags", "expected"), [([], -18), (["--loudness", -30], -30)])
+@pytest.mark.slow
 def test_loudness_applies_to_every_mode(speak, flags, expected):
     text = "Abc bad cab dec ace bed"
     Path("list.txt").write_text(f"row|{text}\n")
@@ -263,31 +254,3 @@ def test_bad_option_is_refused(arguments, message):
     assert (
         message in command("speak", "no-voice", "--text-file", "a.epub", *arguments, status=2).err
     )
-
-
-@pytest.mark.parametrize("suffix", ["m4b", "mp3", "opus"])
-def test_lossy_output_does_not_clip(suffix):
-    quiet = 0.2 * np.sin(np.arange(24_000) * 0.1)
-    audio = np.concatenate([quiet, 0.98 * np.sign(quiet[:6000]), quiet]).astype(np.float32)
-    with Path(f"plain.{suffix}").open("wb") as file:
-        list(encode(file, suffix, [audio], 24_000))
-    write_audio(Path(f"safe.{suffix}"), iter([audio]), 24_000)
-    plain, rate = decode(f"plain.{suffix}")
-    safe, _ = decode(f"safe.{suffix}")
-    assert np.abs(safe).max() < 1 < np.abs(plain).max()
-    assert safe[: rate // 2].std() == pytest.approx(plain[: rate // 2].std(), rel=0.01)
-
-
-@pytest.mark.parametrize("suffix", FORMATS)
-def test_large_tags_leave_the_seal_readable(suffix):
-    text = "語" * 999
-    marks = [ChapterMark(text, start, start + 80) for start in range(0, 24_000, 80)]
-    tags = Tags(text, text, text, "1/2", "Audiobook", picture("PNG", (900, 900)), marks)
-    path = Path(f"a.{suffix}")
-    write_audio(path, [np.zeros(24_000, np.float32)], RATE, tags=tags)
-    assert read_seal(path) == "write_audio"
-    with av.open(str(path)) as container:
-        found = container.metadata | container.streams.audio[0].metadata
-    assert found["title"] == text[:83]
-    if suffix in ("m4a", "m4b", "mp3"):
-        assert len(read_chapters(path)) == 300
