@@ -178,9 +178,23 @@ def _parse_markup(text: str) -> Element | None:
         pass
     # The HTML parser would drop CDATA sections, and whatever follows an early end of the page.
     text = _END_OF_PAGE.sub("<p/>", _CDATA.sub(lambda match: html.escape(match[1]), text))
+    if _has_endless_element(text):
+        return None
     parser = etree.HTMLParser(encoding="utf-8", huge_tree=True, **options)
     root = etree.fromstring(text.encode().strip() or b"<html/>", parser)
     return None if parser.error_log.filter_from_fatals() else root
+
+
+def _has_endless_element(text: str) -> bool:
+    """Return whether a comment, a title or code is never closed, and so hides what follows."""
+    lowered = text.lower()
+    if lowered.rfind("<!--") > lowered.rfind("-->"):
+        return True
+    for name in ("title", "script", "style"):
+        opened = [match.start() for match in re.finditer(rf"<{name}(?:\s[^<>]*)?(?<!/)>", lowered)]
+        if opened and opened[-1] > lowered.rfind(f"</{name}"):
+            return True
+    return False
 
 
 def _remove_namespaces(element: Element) -> None:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import islice
 
 from lt_tts.books.archive import Archive, Element, classes_of, roles_of, text_of
 
@@ -189,7 +190,9 @@ def _collect_bodies(element: Element, notes: set[Element], found: Footnotes) -> 
     """Add the outermost notes and lists of notes under `element` to `found`, and count them."""
     is_list = bool(roles_of(element) & _LIST_ROLES)
     if not is_list and classes_of(element) & _LIST_ROLES and element.tag != "body":
-        is_list = element.tag in ("div", "section", "ol", "ul", "aside")
+        # With a second heading, it is more likely an unclosed tag that has swallowed a chapter.
+        headings = list(islice(element.iter(*_HEADING_TAGS), 2))
+        is_list = element.tag in ("div", "section", "ol", "ul", "aside") and len(headings) < 2
     if is_list:
         count = sum(1 for _ in _outermost(element, notes))
         count = count or len(element.findall(".//li")) or len(element.findall(".//p")) or 1

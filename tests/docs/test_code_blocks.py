@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.books.epubs import write_chapters
 from tests.cli.commands import ROOT
 from tests.docs import inputs
 from tests.docs.pages import MANUAL, Page
@@ -47,6 +48,9 @@ DOWNLOADS = [pytest.mark.peers]
 
 SETUPS = {
     "README.md": Setup(prepares=True, marks=DOWNLOADS),
+    "books.md": Setup(
+        writers=[partial(write_chapters, {"The Lamp": "It is 1984."})], marks=DOWNLOADS
+    ),
     "cloning.md": Setup(marks=DOWNLOADS),
     "data.md": Setup(writers=[inputs.write_faulty_corpus]),
     "direction.md": Setup(marks=DOWNLOADS),
