@@ -6,6 +6,7 @@ The two take turns in every timed measurement, so that a change in the machine's
 import argparse
 import http.client
 import json
+import os
 import random
 import socket
 import statistics
@@ -210,6 +211,8 @@ def main() -> None:
     add("--environments", type=Path, default=ROOT / "build/peers", help="where Piper is installed")
     options = parser.parse_args()
     log_to_terminal()
+    # Piper always uses every core, so lt_tts must not be limited either.
+    os.environ.pop("OMP_NUM_THREADS", None)
     script = (ROOT / "lt_tts/studio/script.txt").read_text("utf-8").splitlines()
     texts = script[:: len(script) // _DEFAULT_SENTENCES]
     if options.texts:

@@ -55,6 +55,16 @@ def keep_freed_memory() -> None:
         libc.mallopt(_M_TRIM_THRESHOLD, -1)
 
 
+def limit_shape_caches() -> None:
+    """Bound what oneDNN, and torch's wrapper of it, keep for each shape of a convolution.
+
+    Every sentence brings new shapes, and the default of 1,024 entries in each cache takes hundreds
+    of megabytes. Call this before the first convolution. The user's own settings take precedence.
+    """
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "128")
+    os.environ.setdefault("LRU_CACHE_CAPACITY", "1")
+
+
 def release_freed_memory() -> None:
     """Return freed memory to the system, after a phase that needed more than later ones will."""
     if platform.libc_ver()[0] == "glibc":

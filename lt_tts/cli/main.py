@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lt_tts.errors import UserError, suggest_choice
-from lt_tts.runtime import freeze_imports, keep_freed_memory
+from lt_tts.runtime import freeze_imports, keep_freed_memory, limit_shape_caches
 from lt_tts.terminal import run_reporting_errors
 
 COMMANDS = {
@@ -55,6 +55,8 @@ def _run_command(name: str, arguments: Sequence[str]) -> int:
     if name not in COMMANDS:
         raise UserError(f"There is no command {name!r}. {suggest_choice(name, COMMANDS)}")
     keep_freed_memory()
+    if name in ("speak", "serve"):
+        limit_shape_caches()
     # Only the chosen command is imported, so that inference starts without Lightning.
     with freeze_imports():
         run = pkgutil.resolve_name(_ENTRY_POINTS.get(name, f"lt_tts.cli.{name}:run"))

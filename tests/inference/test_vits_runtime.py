@@ -86,9 +86,15 @@ def synthesize(runtime, ids, speaker=0, in_pieces=True, **controls):
     return list(runtime.synthesize(sentence, speaker, runtime.controls | controls, 5, in_pieces))
 
 
-def export_voice(folder):
+def export_voice(folder, phonemes=False):
     network, settings = build_vits()
-    text = {"language": "en", "phonemes": False, "scripts": [], "longest": 99, **TABLE.to_header()}
+    text = {
+        "language": "en",
+        "phonemes": phonemes,
+        "scripts": [],
+        "longest": 99,
+        **TABLE.to_header(),
+    }
     info = ModelInfo(
         kind="voice",
         networks={"generator": settings},
@@ -178,6 +184,15 @@ def test_the_cpu_kernels_switch_speaks_the_same_in_pytorch(monkeypatch):
     assert isinstance(in_pytorch._synthesizer.network, torch.nn.Module)
     expected = in_pytorch.speak("A bad cab.", seed=2**63 + 1)
     np.testing.assert_allclose(voice.speak("A bad cab.", seed=2**63 + 1), expected, atol=2e-5)
+
+
+def test_a_sentence_is_split_by_its_symbols_as_well_as_its_characters():
+    export_voice("voice", phonemes=True)
+    voice = load("voice")
+    voice.add_lexicon({"a": "/" + "abc" * 40 + "/"})
+    lengths = [len(sentence.encoded.ids) for sentence in voice.read("a " * 12)]
+    assert len(lengths) > 2
+    assert max(lengths) <= 1003
 
 
 def test_the_speak_command_imports_neither_torch_nor_onnx():

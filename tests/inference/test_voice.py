@@ -140,6 +140,17 @@ def test_a_tacotron_teaches_its_durations_to_a_fastspeech(voices, tones):
     assert "Reading the durations" not in train_voice("fastspeech", *arguments).out
 
 
+def test_a_vocoder_gives_a_long_sentence_in_pieces_that_join_to_the_whole(voices, tones):
+    voice = load(voices("conv_voice"), vocoder=train_vocoder_on(tones, "vocoder"))
+    [sentence] = voice.read("abcde edcba abcde", "low")
+    controls = voice.controls | {"speed": 0.25}
+    [whole] = voice._synthesizer.synthesize(sentence, 0, controls, 0, in_pieces=False)
+    pieces = list(voice._synthesizer.synthesize(sentence, 0, controls, 0, in_pieces=True))
+    assert len(pieces) > 2
+    assert max(map(len, pieces)) <= 128 * HOP
+    np.testing.assert_allclose(np.concatenate(pieces), whole, atol=1e-5)
+
+
 def test_log_base_and_standardizing_are_converted_exactly(voices, tones):
     other = train_vocoder_on(tones, "other", "data.mel.log=log10", "data.mel.standardize=true")
     vocoder, inputs, outputs = load(other), [], []

@@ -114,6 +114,9 @@ class PiperFrontend(TextFrontend):
     """The text frontend of VITS, which tokenizes and numbers symbols as Piper does."""
 
     tokenizer_class = PiperTokenizer
+    # Attention costs the square of the length, and espeak-ng may say a character as ten phonemes.
+    # The longest sentences of ordinary English have about 350.
+    max_tokens = 500
 
     @classmethod
     def load_table(cls, entry: Mapping[str, Any]) -> SymbolTable:
