@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import islice
 
 from lt_tts.books.archive import Archive, Element, classes_of, roles_of, text_of
@@ -20,6 +21,8 @@ _LABEL = re.compile(
 _NOTE_TAGS = ("p", "li", "dd", "div", "aside", "blockquote", "tr")
 _HEADING_TAGS = ("h1", "h2", "h3", "h4", "h5", "h6")
 _MAX_LABEL_LENGTH = 20
+_MAX_NOTE_ELEMENTS = 200
+_MAX_NEIGHBORS = 50  # Looking no further around each link keeps the time linear.
 
 
 @dataclass
@@ -45,6 +48,7 @@ def find_footnotes(archive: Archive, pages: Mapping[str, Element]) -> Footnotes:
             for anchor in anchors_of(element):
                 targets[name, anchor] = element
 
+    block_at = cache(_block_at)
     found = Footnotes()
     notes = set()
     for name, page in pages.items():
@@ -55,11 +59,12 @@ def find_footnotes(archive: Archive, pages: Mapping[str, Element]) -> Footnotes:
             if not is_marked and (element.tag != "a" or not element.get("href")):
                 continue
             target = targets.get(archive.resolve(name, element.get("href", "")))
-            note = None if target is None else _linked_note(element, target, is_marked)
-            if note is not None:
-                notes.add(note)
+            block = None if target is None else block_at(target)
+            has_note = block is not None and _is_note_of(element, block, is_marked)
+            if has_note:
+                notes.add(block)
             # A reference may also be a word of the sentence, which has to stay.
-            if (is_marked or note is not None) and _label_of(element):
+            if (is_marked or has_note) and _label_of(element):
                 found.markers.add(element)
 
     for page in pages.values():
@@ -106,23 +111,22 @@ def _opening_text(element: Element) -> str:
     return text.strip()
 
 
-def _linked_note(link: Element, target: Element, is_marked: bool) -> Element | None:
-    """Return the note that a link points to, or None if it is some other kind of link."""
-    block = _block_at(target)
-    if block is None or block in link.iterancestors():
-        return None
+def _is_note_of(link: Element, block: Element, is_marked: bool) -> bool:
+    """Return whether the block that a link points to is its note."""
+    if block in link.iterancestors():
+        return False
     if is_marked and (block.tag == "aside" or "note" in roles_of(block)):
-        return block
+        return True
     label = _label_of(link)
     # A link that opens its paragraph is a note's way back, or an entry in a list of contents.
     if not label or not (is_marked or _looks_like_marker(link)) or _opens_block(link):
-        return None
+        return False
     if block.tag == "li" and is_marked:
-        return block
+        return True
     repeats_label = re.match(rf"\W*{re.escape(label)}(?!\d)", _opening_text(block))
     if label.isalpha() and not re.match(rf"\W*{label}(?:[\]).:]|$)", _first_piece(block)):
         repeats_label = None  # "A" and "I" also begin ordinary sentences.
-    return block if repeats_label or _links_back(block, link) else None
+    return bool(repeats_label) or _links_back(block, link)
 
 
 def _first_piece(block: Element) -> str:
@@ -148,7 +152,7 @@ def _opens_block(link: Element) -> bool:
             break
         if re.search(r"\w", element.getparent().text or ""):
             return False
-        for sibling in element.itersiblings(preceding=True):
+        for sibling in islice(element.itersiblings(preceding=True), _MAX_NEIGHBORS):
             if re.search(r"\w", (sibling.tail or "") + _opening_text(sibling)):
                 return False
     return True
@@ -160,7 +164,8 @@ def _links_back(block: Element, link: Element) -> bool:
     for element in neighbors:
         if element is not None and element.tag not in _NOTE_TAGS:
             anchors.update(anchors_of(element))
-    return any(back.get("href", "").partition("#")[2] in anchors for back in block.iter("a"))
+    links = islice(block.iter("a"), _MAX_NEIGHBORS)
+    return any(back.get("href", "").partition("#")[2] in anchors for back in links)
 
 
 def _block_at(target: Element) -> Element | None:
@@ -177,13 +182,21 @@ def _block_at(target: Element) -> Element | None:
         return None
     if block.tag == "div" and block is not target and _has_blocks(block):
         return None
-    if block.tag != "aside" and next(block.iter(*_HEADING_TAGS), None) is not None:
+    if block.tag != "aside" and _may_contain(block, _HEADING_TAGS):
         return None
     return block
 
 
 def _has_blocks(element: Element) -> bool:
-    return next(element.iterdescendants("p", "div", "br"), None) is not None and element.tag != "p"
+    return element.tag != "p" and _may_contain(element, ("p", "div", "br"))
+
+
+def _may_contain(element: Element, tags: tuple[str, ...]) -> bool:
+    """Return whether an element has one of `tags` inside, or is too large to be a plain note."""
+    for index, inner in enumerate(element.iterdescendants()):
+        if inner.tag in tags or index == _MAX_NOTE_ELEMENTS:
+            return True
+    return False
 
 
 def _collect_bodies(element: Element, notes: set[Element], found: Footnotes) -> None:

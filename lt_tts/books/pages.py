@@ -23,6 +23,7 @@ _STANZA_CLASSES = {"stanza", "linegroup", "lg"}
 # Older books from Project Gutenberg type a note after its paragraph, as in "(*) A son of Sforza."
 _TYPED_LABEL = re.compile(r"(?:\([*†]{1,3}\)|\[[*†]{1,3}\]|\[\d{1,3}\]|\{\d{1,3}\})(?= ?\S)")
 _MAX_BLOCKS_TO_NOTE = 10
+_MAX_JOINED_LENGTH = 10_000
 # These hold code, descriptions, or a second form of text that is read anyway.
 _SILENT_TAGS = {
     *("head", "title", "script", "style", "template", "desc", "metadata"),
@@ -169,6 +170,7 @@ class _PageReader:
         text = _join_pieces(self._pieces)
         if text:
             may_join = self._after_break and len(self.page.blocks) > self._chapter_start
+            may_join = may_join and len(self.page.blocks[-1].text) < _MAX_JOINED_LENGTH
             if may_join and (self._level or text[0].islower()):
                 previous = self.page.blocks[-1]
                 # The break only wrapped a sentence, or set a heading on two lines.
@@ -267,7 +269,7 @@ class _PageReader:
         self._after_break = self._is_line = has_text
 
     def _read_image(self, description: str) -> None:
-        if _DROP_CAP.fullmatch(description) and not _join_pieces(self._pieces):
+        if _DROP_CAP.fullmatch(description) and not any(map(str.strip, self._pieces)):
             self._drop_cap = description
         elif self._level and description:
             self._add(f" {description} ")
