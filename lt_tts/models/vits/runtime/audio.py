@@ -13,7 +13,7 @@ import numpy as np
 
 from lt_tts.inference.graph_builder import CompiledGraph, GraphBuilder, Value, count_threads
 from lt_tts.inference.windows import compute_in_parallel
-from lt_tts.models.vits.runtime.layers import Weights, convolve, split_columns
+from lt_tts.models.vits.runtime.layers import Weights, convolve, convolve_tiles, split_columns
 
 # These are the slopes of `HiFiGANGenerator`.
 _SLOPE = 0.1
@@ -62,7 +62,7 @@ def build_flow(weights: Weights) -> Step:
         z = fixed.apply("Concat", shifted - convolve(hidden, coupling / "output"), axis=1)
         gates = (coupling / "wavenet.gates").children()
         context += sum(gate["weight"].shape[2] // 2 for gate in gates)
-    hidden = convolve(z, weights / "decoder.input")
+    hidden = convolve_tiles(z, weights / "decoder.input")
     if speaker is not None:
         hidden = hidden + convolve(speaker, weights / "decoder_speaker")
     return Step(graph.compile(hidden), context)
@@ -74,7 +74,7 @@ def _apply_wavenet(x: Value, speaker: Value | None, wavenet: Weights) -> Value:
     conditions = None if speaker is None else convolve(speaker, wavenet / "speaker")
     skips = []
     for index, layer in enumerate(gates):
-        hidden = convolve(x, layer)
+        hidden = convolve_tiles(x, layer)
         if conditions is not None:
             hidden = hidden + conditions.slice(1, 2 * width * index, 2 * width * (index + 1))
         value, gate = split_columns(hidden, width)
@@ -116,7 +116,7 @@ def _build_stage(
 
     stacks = list(zip((stage / "stacks").children(), dilations, strict=True))
     if channels >= _MIN_WINOGRAD_CHANNELS:
-        x = _sum_stacks(x, stacks, convolve)
+        x = _sum_stacks(x, stacks, convolve_tiles)
     else:
         x = _to_rows(_sum_stacks(_to_image(x, channels), stacks, _convolve_image), channels)
     x = x / float(len(stacks))

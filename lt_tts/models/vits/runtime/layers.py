@@ -58,16 +58,22 @@ def list_shifts(x: Value, kernel: int, dilation: int = 1) -> list[Value]:
     ]
 
 
-def convolve(x: Value, layer: Weights, dilation: int = 1) -> Value:
-    """Apply a convolution that keeps the length."""
+def convolve(x: Value, layer: Weights) -> Value:
+    """Apply a convolution that keeps the length, as one matrix product."""
     weight = layer["weight"]
-    if weight.shape[2] == 1:
-        return x.apply("Gemm", weight[..., 0], layer["bias"], transB=1)
-    return _convolve_tiles(x, weight, dilation) + layer["bias"]
+    if weight.shape[2] > 1:
+        first, *others = list_shifts(x, weight.shape[2])
+        x = first.apply("Concat", *others, axis=1)
+    matrix = weight.transpose(0, 2, 1).reshape(len(weight), -1)
+    return x.apply("Gemm", matrix, layer["bias"], transB=1)
 
 
-def _convolve_tiles(x: Value, weight: np.ndarray, dilation: int) -> Value:
-    """Convolve by Winograd's method, which takes less than half of the multiplications."""
+def convolve_tiles(x: Value, layer: Weights, dilation: int = 1) -> Value:
+    """Convolve by Winograd's method, which takes less than half of the multiplications.
+
+    It has more weights to read, so it pays only for hundreds of rows.
+    """
+    weight = layer["weight"]
     out_channels, in_channels, taps = weight.shape
     # A tile must be long enough to give several outputs.
     tile_size = next((size for size in _TILE_SIZES if size > 1.5 * taps), 2 * taps)
@@ -89,7 +95,7 @@ def _convolve_tiles(x: Value, weight: np.ndarray, dilation: int) -> Value:
         "Reshape", [hop, -1, dilation * out_channels]
     )
     rows = phases.apply("Transpose", perm=[1, 0, 2]).apply("Reshape", [-1, out_channels])
-    return rows.apply("Slice", [0], length, [0])
+    return rows.apply("Slice", [0], length, [0]) + layer["bias"]
 
 
 def normalize(x: Value, layer: Weights) -> Value:
