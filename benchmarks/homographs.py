@@ -3,9 +3,11 @@
     python benchmarks/homographs.py cross-validate DATA
     python benchmarks/homographs.py train DATA
     python benchmarks/homographs.py score DATA
+    python benchmarks/homographs.py treebank FOLDER
 
 DATA is a clone of github.com/google-research-datasets/WikipediaHomographData. Only `score` reads
-its eval split. `train` replaces lt_tts/text/homographs/weights.txt.
+its eval split. `train` replaces lt_tts/text/homographs/weights.txt. FOLDER holds English
+.conllu files, whose parts of speech serve as labels for text that is not from Wikipedia.
 """
 
 # ruff: noqa: RUF001
@@ -26,7 +28,7 @@ from lt_tts.models.vits.tokenizer import PiperTokenizer
 from lt_tts.text.espeak import raw_phonemes
 from lt_tts.text.homographs.choice import WEIGHTS_PATH, Occurrence, choose_reading, find_homographs
 from lt_tts.text.homographs.features import extract_features
-from lt_tts.text.homographs.readings import MARKS
+from lt_tts.text.homographs.readings import MARKS, load_homographs
 from lt_tts.text.tokenizer import Tokenizer
 
 EVERYDAY_SENTENCES = Path(__file__).parents[1] / "tests/text/homographs.txt"
@@ -117,18 +119,46 @@ def read_everyday(text: str, language: str) -> list[Example]:
     return examples
 
 
+def read_treebank(folder: Path) -> list[Example]:
+    """Read the homographs whose readings follow from their Penn Treebank tags."""
+    lines = []
+    for path in sorted(folder.glob("*.conllu")):
+        for sentence in path.read_text("utf-8").split("\n\n"):
+            line = ""
+            # The rows of whole contractions have ids such as 1-2, and are left out.
+            for row in re.findall(r"^\d+\t.*", sentence, re.MULTILINE):
+                _, word, _, _, tag, *_, spacing = row.split("\t")
+                if re.fullmatch("n['’]t|['’](s|m|d|re|ve|ll)", word, re.IGNORECASE):
+                    line = line.rstrip(f" {MARKS}")
+                line += word + mark_from_tag(word.lower(), tag)
+                line += "" if "SpaceAfter=No" in spacing else " "
+            lines.append(line)
+    return read_everyday("\n".join(lines), "en-us")
+
+
+def mark_from_tag(word: str, tag: str) -> str:
+    """Return the mark of a word's reading, or "" if its tag does not tell."""
+    homograph = load_homographs().get(word)
+    if word == "read":
+        return MARKS[tag in ("VBD", "VBN")]
+    # These words have a noun or an adjective that sounds like their verb.
+    if homograph is None or homograph.stem in ("tear", "upset"):
+        return ""
+    return "" if homograph.kind in ("other", "fixed") else MARKS[tag.startswith("VB")]
+
+
 @cache
 def split_sounds(ipa: str) -> list[tuple[str, bool]]:
     """Return each sound, and whether it is the vowel with the primary stress."""
     sounds = []
     is_stressed = False
-    for symbol in SOUND.sub(lambda match: SOUNDS[match[0]], ipa):
+    for symbol in SOUND.sub(lambda match: SOUNDS[match[0]], ipa.replace("ʲ", "")):
         if symbol == "ˈ":
             is_stressed = True
         elif symbol in VOWELS:
             sounds.append((symbol, is_stressed))
             is_stressed = False
-        elif symbol.isalpha() and symbol not in "ˌːʲ":
+        elif symbol.isalpha() and symbol not in "ˌː":
             sounds.append((symbol, False))
     return sounds
 
@@ -142,7 +172,8 @@ def measure_distance(reading: str, spoken: str) -> float:
         costs = [previous[0] + 1]
         for index, (sound, stress) in enumerate(sounds):
             # Dictionaries disagree most about which vowels are reduced.
-            change = 0.25 if {sound, expected} <= set("əɪʌɛʊɜ") else 1.0
+            pair = {sound, expected}
+            change = 0.25 if pair <= set("əɪʌɛʊɜ") or pair == set("iɪ") else 1.0
             change = change * (sound != expected) + (stress != expected_stress)
             costs.append(min(previous[index] + change, previous[index + 1] + 1, costs[-1] + 1))
     return min(costs)
@@ -212,8 +243,21 @@ def phonemize_with(tokenizer: Tokenizer, text: str) -> str:
     return tokenizer.tokenize(tokenizer.normalize(text))
 
 
-def score(data: Path) -> None:
+def print_accuracies(name: str, examples: Sequence[Example], language: str) -> None:
     """Print each kind of voice's accuracy, with espeak-ng's own choices and with lt_tts's."""
+    print(f"{language}, {name} ({len(examples)} homographs)")
+    for tokenizer_class in (PiperTokenizer, Tokenizer, KokoroTokenizer):
+        accuracies = []
+        for homographs in (False, True):
+            tokenizer = tokenizer_class(language=language, phonemes=True, homographs=homographs)
+            phonemize = partial(phonemize_with, tokenizer)
+            correct = sum(is_read_right(example, phonemize) for example in examples)
+            accuracies.append(f"{correct / len(examples):.1%}")
+        print(f"  {tokenizer_class.__name__:16} {' -> '.join(accuracies)}", flush=True)
+
+
+def score(data: Path) -> None:
+    """Print the accuracies on Wikipedia's eval split and on the everyday sentences."""
     development, held_out = EVERYDAY_SENTENCES.read_text("utf-8").split("# Held out")
     for language in ("en-us", "en-gb"):
         sets = {
@@ -222,17 +266,7 @@ def score(data: Path) -> None:
             "everyday, held out": read_everyday(held_out, language),
         }
         for name, examples in sets.items():
-            print(f"{language}, {name} ({len(examples)} homographs)")
-            for tokenizer_class in (PiperTokenizer, Tokenizer, KokoroTokenizer):
-                accuracies = []
-                for homographs in (False, True):
-                    tokenizer = tokenizer_class(
-                        language=language, phonemes=True, homographs=homographs
-                    )
-                    phonemize = partial(phonemize_with, tokenizer)
-                    correct = sum(is_read_right(example, phonemize) for example in examples)
-                    accuracies.append(f"{correct / len(examples):.1%}")
-                print(f"  {tokenizer_class.__name__:16} {' -> '.join(accuracies)}", flush=True)
+            print_accuracies(name, examples, language)
 
 
 def main() -> None:
@@ -240,9 +274,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("action", choices=["cross-validate", "train", "score"])
+    parser.add_argument("action", choices=["cross-validate", "train", "score", "treebank"])
     parser.add_argument("data", type=Path)
     options = parser.parse_args()
+    if options.action == "treebank":
+        examples = read_treebank(options.data)
+        if not examples:
+            parser.error(f"{options.data} has no .conllu file with an English homograph.")
+        print_accuracies("treebank", examples, "en-us")
+        return
     if not (options.data / "data/wordids.tsv").is_file():
         parser.error(f"{options.data} has no data/wordids.tsv. Give a clone of the data set.")
     if options.action == "score":
