@@ -118,7 +118,7 @@ def test_piper_speaks_with_a_voice_whose_language_is_no_voice_name(language, loc
     np.testing.assert_allclose(synthesize_with_piper("me/me.onnx", text), expected, atol=1e-3)
 
 
-def test_piper_speaks_with_a_voice_of_several_speakers_and_characters(vits):
+def test_piper_speaks_with_a_voice_of_several_speakers_and_characters(vits, shared_traces):
     command("export", vits, "-o", "tones", "--piper")
     expected = load("tones/tones.onnx").speak("Bad cab", speaker="low", **NO_NOISE)
     np.testing.assert_allclose(

@@ -30,7 +30,7 @@ def synthesize_with_sherpa(graph, tokens, text, phonemes=None, speaker=0):
     return voice.generate(text, settings)
 
 
-def test_sherpa_speaks_an_export_with_several_speakers_and_characters(vits):
+def test_sherpa_speaks_an_export_with_several_speakers_and_characters(vits, shared_traces):
     command("export", vits, "-o", "tones", "--piper")
     audio = synthesize_with_sherpa("tones/tones.onnx", "tones/tokens.txt", "Bad cab", speaker=1)
     expected = load(vits).speak("Bad cab", speaker="low", **NO_NOISE)
