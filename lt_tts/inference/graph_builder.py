@@ -92,7 +92,7 @@ class GraphBuilder:
             item.name if isinstance(item, Value) else self._add_constant(item) for item in inputs
         ]
         output = f"{operator}_{len(self._graph.node)}"
-        node = self._graph.node.add(op_type=operator, input=names, output=[output])
+        node = self._graph.node.add(name=output, op_type=operator, input=names, output=[output])
         for name, value in attributes.items():
             if isinstance(value, list):
                 node.attribute.add(name=name, type="INTS", ints=value)

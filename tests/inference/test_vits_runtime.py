@@ -151,6 +151,15 @@ def test_windows_equal_one_pass_and_read_only_what_they_need(length, context, ma
     np.testing.assert_allclose(compute_in_parallel(compute, rows, context, 3), compute(rows))
 
 
+def test_the_graphs_keep_their_own_copy_of_the_weights():
+    network, settings = build_vits(**VARIANTS["wide, with odd sizes"])
+    runtime = start_runtime(network, settings)
+    [expected] = synthesize(runtime, [1, 4, 2])
+    for value in network.state_dict().values():
+        value.zero_()
+    np.testing.assert_array_equal(synthesize(runtime, [1, 4, 2])[0], expected)
+
+
 def test_voices_share_only_the_graphs_that_are_equal():
     network, settings = build_vits()
     first = start_runtime(network, settings)
