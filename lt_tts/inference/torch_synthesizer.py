@@ -1,5 +1,6 @@
 """Synthesis with a voice's PyTorch network."""
 
+import itertools
 import logging
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -14,10 +15,13 @@ from lt_tts.controls import Control
 from lt_tts.inference.synthesizer import Synthesizer
 from lt_tts.inference.vocoder import Vocoder, check_vocoder_fits
 from lt_tts.networks.voice import Speech, VoiceNetwork
+from lt_tts.runtime import release_freed_memory
 from lt_tts.text.frontend import Sentence
 
 # In pieces, a vocoder converts this many frames at a time, which is one or two seconds.
 _PIECE_FRAMES = 128
+# Memory that has been released takes time to get back, so this is not done after every sentence.
+_SENTENCES_PER_RELEASE = 8
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +43,7 @@ class TorchSynthesizer:
         self.fixed_in_onnx = network.fixed_in_onnx
         self._mel_config = mel_config
         self._device = device
+        self._sentence_numbers = itertools.count()
         self._vocoder: Vocoder | None = None
         self._mel_transform = None if self.gives_audio else MelTransform(mel_config).to(device)
 
@@ -72,6 +77,9 @@ class TorchSynthesizer:
             yield speech.audio.float().cpu().numpy()
         else:
             yield from self._mel_to_audio(speech.mel.T, generator, in_pieces)
+        if in_pieces and next(self._sentence_numbers) % _SENTENCES_PER_RELEASE == 0:
+            # Tensors of ever new sizes fragment the heap of a server, which would keep growing.
+            release_freed_memory()
 
     @torch.inference_mode()
     def _run_network(
