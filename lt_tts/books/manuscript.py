@@ -31,6 +31,8 @@ _Heading = tuple[int, int, str]
 
 def read_manuscript(text: str, name: str, markdown: bool) -> Book:
     """Divide `text` at its headings. `name` is the title, unless the text gives one."""
+    # Text that was copied from a web page often has a no-break space after a heading's signs.
+    text = re.sub(r"(?m)^(#{1,6})\u00a0", r"\1 ", text)
     lines = text.split("\n")
     details, body = _split_front_matter(text) if markdown else ({}, text)
     headings, definitions = _parse_markdown(body) if markdown else (_find_headings(lines), {})
@@ -108,7 +110,7 @@ def _with_definitions(chapter: str, definitions: dict[str, str]) -> str:
 
 def _find_headings(lines: list[str]) -> list[_Heading]:
     """Return the lines of plain text that begin with #, or stand apart and name a chapter."""
-    stripped = ["", *(line.strip() for line in lines), "", ""]
+    stripped = ["", *(" ".join(line.split()) for line in lines), "", ""]
     headings = []
     for index in range(len(lines)):
         previous, line, following, after = stripped[index : index + 4]

@@ -51,5 +51,9 @@ def test_plain_text_is_divided_at_lines_that_name_a_chapter():
     assert "\n".join(chapter.text for chapter in read_manuscript(text, "", False).chapters) == text
 
 
+def test_heading_may_have_a_no_break_space():
+    assert titles("#\u00a0A\n\nHi.\n\n#\u00a0B\n\nHo.", markdown=True) == ["A", "B"]
+
+
 def test_chapter_does_not_start_inside_an_element():
     assert titles('# A\n\n<voice name="x">Hi.\n\n# B\n\nHo.</voice>\n\n# C\n\nHa.') == ["A", "C"]
