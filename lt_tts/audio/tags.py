@@ -90,7 +90,7 @@ def _add_cover(container: Any, cover: bytes) -> None:
 
     with av.open(io.BytesIO(cover), "r") as picture:
         stream = container.add_stream_from_template(picture.streams.video[0])
-        stream.disposition = av.stream.Disposition.attached_pic
+        stream.disposition = av.stream.Disposition.attached_pic.value
         stream.metadata["comment"] = "Cover (front)"
     packet = av.Packet(cover)
     packet.stream = stream
