@@ -29,6 +29,7 @@ from lt_tts.text.footnotes import count_footnotes
 from lt_tts.text.frontend import Sentence
 from lt_tts.text.lines import read_prose
 from lt_tts.text.markdown import is_markdown_name
+from lt_tts.text.ssml import Passage
 
 if TYPE_CHECKING:
     from lt_tts.books.book import Book
@@ -246,7 +247,7 @@ def _speak_text(text: str, options: argparse.Namespace, owner: Owner) -> None:
         text, options.speaker, options.seed, options.markdown, controls, options.loudness
     )
     timeline = Timeline(voice.sample_rate)
-    spoken = []
+    spoken: list[tuple[Passage, str]] = []
 
     def audio_blocks() -> Iterator[np.ndarray]:
         for audio, sentence in sentences:
