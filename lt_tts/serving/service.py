@@ -1,9 +1,7 @@
-"""The state that both protocols share: the voices, the request limits and the synthesis thread."""
+"""The state that both protocols share: the voices, the request limits and the turns."""
 
-import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
@@ -12,6 +10,7 @@ import numpy as np
 
 from lt_tts.errors import UserError, suggest_choice
 from lt_tts.inference.voice import Voice
+from lt_tts.serving.turns import Turns
 from lt_tts.text.frontend import NothingToSayError
 
 T = TypeVar("T")
@@ -105,9 +104,9 @@ class Speaker:
 
 
 class Service:
-    """Synthesizes speech for all clients on one thread.
+    """Synthesizes speech for all clients.
 
-    The thread produces one piece of each request in turn, so a long text does not block others.
+    It produces one piece of each request in turn, so a long text does not block others.
 
     Args:
         voices: The voices, by the names under which they are served. The first is the default.
@@ -138,7 +137,7 @@ class Service:
         self._max_characters = max_characters
         self._max_requests = max_requests
         self._active_requests = 0
-        self._executor = ThreadPoolExecutor(max_workers=1)
+        self._turns = Turns()
 
     @property
     def max_bytes(self) -> int:
@@ -181,7 +180,7 @@ class Service:
             self._active_requests -= 1
 
     async def iterate_in_worker(self, start: Callable[[], Iterator[T]]) -> AsyncIterator[T]:
-        """Call `start`, and advance the iterator that it returns, on the synthesis thread.
+        """Call `start`, and advance the iterator that it returns, in turn with other requests.
 
         Each item is computed only when it is requested, so a client that has left costs nothing.
         """
@@ -192,7 +191,6 @@ class Service:
             except UserError as error:
                 raise RequestError(str(error), "invalid_value", "input") from error
 
-        loop = asyncio.get_running_loop()
         source = items()
-        while (item := await loop.run_in_executor(self._executor, next, source, None)) is not None:
+        while (item := await self._turns.run(lambda: next(source, None))) is not None:
             yield item

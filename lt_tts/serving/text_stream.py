@@ -211,7 +211,7 @@ def _continuation_prefix(head: str) -> str:
 
 @contextmanager
 def _without_text_warnings() -> Iterator[None]:
-    # In a server, only the synthesis thread reads text, so no other request's warning is lost.
+    # Requests take turns, and a trial is short, so no other request's warning is lost.
     text_log = logging.getLogger("lt_tts.text")
     level = text_log.level
     text_log.setLevel(logging.ERROR)

@@ -36,10 +36,10 @@ def say(text, tokenizer_class=PiperTokenizer, language="en-us", **settings):
 @pytest.mark.parametrize(
     ("text", "rhyme"),
     [
-        ("I read it yesterday.", "red"),
+        ("We read them last week.", "red"),
         ("Read me the news.", "reed"),
-        ("Close the blinds.", "cloze"),
-        ("Wind the clock.", "wined"),
+        ("Close the gate.", "cloze"),
+        ("Wind the watch.", "wined"),
         ("Then tears ran down.", "tiers"),
         ("It tears easily.", "tares"),
         ("The pipe is made of lead.", "led"),
@@ -127,7 +127,7 @@ def test_characters_and_other_languages_are_untouched():
 
 @pytest.mark.parametrize("tokenizer_class", TOKENIZERS)
 def test_interjections_are_not_spelled(tokenizer_class):
-    spoken = say("Shh! Mm-hmm.", tokenizer_class)
+    spoken = say("Shhh, mm-hmm.", tokenizer_class)
     assert spoken.startswith("ʃʃ")
     assert "ɛ" not in spoken
     assert say("It is in mm.", tokenizer_class) == say(
@@ -155,7 +155,7 @@ def test_rules_name_only_known_words_and_classes():
     ],
 )
 def test_a_resumed_run_keeps_its_tokens_and_speaks_by_context(resumed, sound):
-    text = "Close the blinds."
+    text = "Close the gate."
     config = DataConfig(text=TextSettings(language="en-us", phonemes=True), _resumed_text=resumed)
     tokenizer = choose_tokenizer(config, [text], None)
     assert tokenizer.tokenize(text).startswith(f"klˈoʊ{sound}")
