@@ -28,7 +28,8 @@ def load_main_voice(options: argparse.Namespace) -> tuple[Voice, dict[str, Any]]
     def find_voice(name: str) -> tuple[Voice, str]:
         if name not in others:
             try:
-                other = load_voice(name, None, options.device, options.trust, options.lexicon)
+                # --trust is for the command's own models. A text may come from anyone.
+                other = load_voice(name, None, options.device, trust=False, lexicon=options.lexicon)
                 if vocoder and not other.gives_audio:
                     other.use_vocoder(vocoder)
             except UserError as error:

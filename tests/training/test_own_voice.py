@@ -101,6 +101,12 @@ def test_controls_become_flags(project):
     assert np.array_equal(brighter, soundfile.read("again.wav", dtype="int16")[0])
 
 
+def test_trust_does_not_extend_to_a_voice_that_the_text_names(project):
+    text = f'<voice name="{project / "back"}">{TEXT}</voice>'
+    arguments = [project / "even", text, "--trust", "--dry-run"]
+    assert "nor a voice that can be loaded" in command("speak", *arguments, status=2).err
+
+
 def test_help_lists_the_controls_of_the_voice(project):
     help_text = command("speak", project / "even", "--trust", "--help").out
     assert re.search(r"--brightness X +raises or lowers .* \(default: 0\)", help_text)
