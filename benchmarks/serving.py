@@ -26,7 +26,7 @@ import psutil
 from benchmarks.speed.driver import ROOT
 from benchmarks.speed.preparation import install_peer
 from lt_tts.artifacts.models import find_model
-from lt_tts.terminal import format_table, log_to_terminal, progress
+from lt_tts.terminal import log_to_terminal, progress
 
 HOST = "127.0.0.1"
 CLIENTS = 8
@@ -191,13 +191,13 @@ def measure_hold_up(server: Server) -> list[str]:
 
 def compare_limits(commands: dict[str, list[str]], requests: Sequence[tuple[str, float]]) -> None:
     """Measure the memory of a new server, and how long one request can hold up another."""
-    rows = []
     for name, command in commands.items():
         with run_server(name, command) as server:
-            rows.append([name, *measure_memory(server, requests), *measure_hold_up(server)])
-    counts = [len(requests) * part // _MEMORY_READINGS for part in range(1, _MEMORY_READINGS + 1)]
-    header = ["MB after", *map(str, counts), "peak", "seconds held up", "peak then"]
-    print(format_table(header, rows))
+            *readings, peak = measure_memory(server, requests)
+            title = f"MB after each quarter of {len(requests):,} requests"
+            print(f"{title}: {name} {' / '.join(readings)}, peak {peak}", flush=True)
+            wait, peak = measure_hold_up(server)
+            print(f"Seconds held up by a slow request: {name} {wait}, peak {peak} MB", flush=True)
 
 
 def main() -> None:
