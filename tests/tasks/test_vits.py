@@ -92,7 +92,7 @@ def test_controls_work_in_python_and_as_flags(vits):
     assert np.array_equal(speak_without_noise(seed=1), speak_without_noise(seed=2))
     assert len(speak_without_noise(speed=0.25)) > 2 * len(speak_without_noise())
 
-    flags = ["--speaker", "low", "--noise", "0", "--duration-noise", "0"]
+    flags = ["--speaker", "low", "--noise", "0", "--duration-noise", "0", "--loudness", "off"]
     command("speak", vits, "BAD CAB", *flags, "-o", "a.wav")
     np.testing.assert_allclose(soundfile.read("a.wav")[0], speak_without_noise(), atol=1e-4)
     result = command("speak", vits, "a", "--pitch", "2", "-o", "b.wav", status=2)

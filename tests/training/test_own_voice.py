@@ -76,7 +76,7 @@ def project(tmp_path_factory, tones):
 
 def speak(model, *flags, status=0):
     arguments = [model, TEXT, "--speaker=low", "-o", "speech.wav", "--trust", *flags]
-    result = command("speak", *arguments, status=status)
+    result = command("speak", *arguments, "--loudness=off", status=status)
     return result if status else soundfile.read("speech.wav", dtype="int16")[0]
 
 
@@ -97,6 +97,7 @@ def test_controls_become_flags(project):
     voice = lt_tts.load(model, trust=True)
     assert np.array_equal(brighter, to_pcm16(voice.speak(TEXT, speaker="low", brightness=1.5)))
     flags_first = ["--brightness", "1.5", "--trust", model, "--speaker=low", TEXT]
+    flags_first += ["--loudness", "off"]
     command("speak", *flags_first, "-o", "again.wav")
     assert np.array_equal(brighter, soundfile.read("again.wav", dtype="int16")[0])
 
