@@ -76,8 +76,10 @@ def test_truncated_silent_and_playlist_files_are_rejected():
 def test_written_audio_is_readable_and_replaceable(name, rate):
     path = Path(f"out.{name}")
     write_audio(path, np.array_split(tone(440, 2, rate), 7), rate)
-    samples, file_rate = read_audio(path) if name == "m4a" else soundfile.read(path)
-    assert len(samples) / file_rate == pytest.approx(2, abs=0.13 if name == "m4a" else 0.01)
+    samples, file_rate = read_audio(path) if name in ("m4a", "m4b") else soundfile.read(path)
+    assert len(samples) / file_rate == pytest.approx(
+        2, abs=0.13 if name in ("m4a", "m4b") else 0.01
+    )
     assert strongest_hz(samples, file_rate) == pytest.approx(440, abs=1)
     write_audio(path, [tone(440, 1, rate)], rate)
     with pytest.raises(UserError, match="would be overwritten"):

@@ -88,6 +88,7 @@ def test_wandb_has_every_metric_at_the_right_step_across_a_resume():
     assert soundfile.info("run/samples/step-00000003/demo_11_generated.wav").duration == 0.5
 
 
+@pytest.mark.slow
 def test_sweep_records_the_users_command_and_logger_arguments():
     logger_settings = (
         "logger.notes=a note",

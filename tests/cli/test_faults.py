@@ -43,6 +43,7 @@ def with_resource_limit(limit, size, arguments):
 
 
 @pytest.mark.parametrize("devices", [1, 2])
+@pytest.mark.slow
 def test_full_disk_leaves_checkpoints_that_resume(devices):
     settings = (*KEEP_ALL, f"trainer.devices={devices}")
     output = run_with_tmpfs("size=1200k", [*TRAIN, *tiny("run_dir=disk/run", *settings)])
@@ -143,6 +144,7 @@ def test_foreign_or_newer_checkpoint_is_refused(saved, change, message):
     assert message in run([sys.executable, "-m", "lt_tts", "speak", "run", "a", "-o", "a.wav"], 2)
 
 
+@pytest.mark.slow
 def test_nodes_with_different_corpora_are_refused():
     rendezvous = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port()), "WORLD_SIZE": "2"}
 

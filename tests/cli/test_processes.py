@@ -102,6 +102,7 @@ def run_nodes(make_command, make_environment=lambda node: {}):
 TWO_NODES = tiny("run_dir=run", "trainer.num_nodes=2", *DOUBLE_PRECISION)
 
 
+@pytest.mark.slow
 def test_two_nodes_under_torchrun_match_one_process():
     launcher = [
         sys.executable,

@@ -47,6 +47,7 @@ def test_crops_hold_the_voices_mels_of_their_samples(voices, tones):
         assert 0.05 < (crop["mel"] - transform.without_padding(crop["context"])).abs().mean() < 1.2
 
 
+@pytest.mark.slow
 def test_fine_tuned_vocoder_learns_pairs_with_the_voice_and_resumes(voices, tones):
     voice = voices("conv_voice")
     corpus = f"data.path={tones}"

@@ -31,7 +31,7 @@ def wait_for_the_other_job(folder):
     "launcher",
     [
         ["hydra/launcher=joblib", "hydra.launcher.n_jobs=2"],
-        pytest.param(["hydra/launcher=submitit_local"], marks=pytest.mark.slow),
+        ["hydra/launcher=submitit_local"],
     ],
 )
 @pytest.mark.slow
