@@ -137,8 +137,8 @@ class CompiledGraph:
     def __init__(self, model: bytes, weights: dict[str, np.ndarray], single_threaded: bool) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1 if single_threaded else count_threads()
-        # A thread that spins while it waits takes a core from other graphs and other programs.
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        # Each graph has its own threads, which must not spin while the next graph runs.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
         # A memory pattern would be kept for every length of input that has been seen.
         options.enable_mem_pattern = False
         # An arena for each graph would keep the sum of their peaks, instead of the largest.
