@@ -6,8 +6,9 @@ mark and line, and accepts it if the voice reads the two sides as it reads them 
 
 import logging
 import re
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import lru_cache, partial
 
 import numpy as np
@@ -211,11 +212,17 @@ def _continuation_prefix(head: str) -> str:
 
 @contextmanager
 def _without_text_warnings() -> Iterator[None]:
-    # Requests take turns, and a trial is short, so no other request's warning is lost.
-    text_log = logging.getLogger("lt_tts.text")
-    level = text_log.level
-    text_log.setLevel(logging.ERROR)
-    try:
+    # Only this thread is silenced, because other requests are being read at the same time.
+    thread = threading.get_ident()
+
+    def is_kept(record: logging.LogRecord) -> bool:
+        return record.thread != thread or record.levelno >= logging.ERROR
+
+    names = [
+        name for name in list(logging.root.manager.loggerDict) if name.startswith("lt_tts.text.")
+    ]
+    with ExitStack() as stack:
+        for text_log in map(logging.getLogger, names):
+            text_log.addFilter(is_kept)
+            stack.callback(text_log.removeFilter, is_kept)
         yield
-    finally:
-        text_log.setLevel(level)

@@ -1,4 +1,4 @@
-"""Run the steps of all requests one at a time, without letting a long step hold up the others."""
+"""Run the steps of all requests in turn, without letting a long step hold up the others."""
 
 import asyncio
 from collections.abc import Callable
@@ -12,18 +12,20 @@ _THREADS = 3
 
 
 class Turns:
-    """Gives the processor to one step at a time, in the order of their arrival.
+    """Gives the processor to a few steps at a time, in the order of their arrival.
 
     A step that outlasts its turn goes on beside the next ones. This happens with a voice that can
     only synthesize a whole sentence at once.
 
     Args:
         turn_seconds: The longest that one step makes the next one wait.
+        at_once: The number of steps that have a turn together. Part of each step uses only one
+            core, and a second step fills the others.
     """
 
-    def __init__(self, turn_seconds: float = 1.0) -> None:
+    def __init__(self, turn_seconds: float = 1.0, at_once: int = 2) -> None:
         self._turn_seconds = turn_seconds
-        self._turn = asyncio.Lock()
+        self._turn = asyncio.Semaphore(at_once)
         # The most recent thread is used again, since each keeps caches and freed memory.
         self._idle_threads: asyncio.LifoQueue[ThreadPoolExecutor] = asyncio.LifoQueue()
         for _ in range(_THREADS):

@@ -12,7 +12,7 @@ def test_short_steps_run_in_order_on_one_thread():
     steps = []
 
     async def run_all():
-        turns = Turns(turn_seconds=60)
+        turns = Turns(turn_seconds=60, at_once=1)
         calls = [lambda n=n: steps.append((n, threading.get_ident())) for n in range(20)]
         await asyncio.gather(*map(turns.run, calls))
 
@@ -32,7 +32,7 @@ def test_a_long_step_does_not_hold_up_the_next(is_canceled):
         outcomes.append(next_has_run.wait(30))
 
     async def run_both():
-        turns = Turns(turn_seconds=0.01)
+        turns = Turns(turn_seconds=0.01, at_once=1)
         long_step = asyncio.create_task(turns.run(wait_for_next))
         await asyncio.to_thread(has_started.wait)
         if is_canceled:
@@ -43,6 +43,16 @@ def test_a_long_step_does_not_hold_up_the_next(is_canceled):
 
     asyncio.run(run_both())
     assert outcomes == [True]
+
+
+def test_two_steps_have_a_turn_together():
+    barrier = threading.Barrier(2, timeout=30)
+
+    async def run_both():
+        turns = Turns(turn_seconds=60)
+        return await asyncio.gather(turns.run(barrier.wait), turns.run(barrier.wait))
+
+    assert sorted(asyncio.run(run_both())) == [0, 1]
 
 
 def test_a_failed_step_gives_its_thread_back():
