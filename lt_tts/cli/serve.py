@@ -27,6 +27,8 @@ log = logging.getLogger(__name__)
 def run(arguments: Sequence[str]) -> int:
     """Run the command until the process is stopped, and return its exit status."""
     options = _parse_arguments(arguments)
+    # A thread that spins between layers would take its core from the next request.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     origins = [parse_origin(origin) for origin in options.allow_origin]
     server = import_extra("lt_tts.serving.server", "serve", "Serving")
 

@@ -139,6 +139,8 @@ class CompiledGraph:
         options.intra_op_num_threads = 1 if single_threaded else count_threads()
         # Each graph has its own threads, which must not spin while the next graph runs.
         options.add_session_config_entry("session.force_spinning_stop", "1")
+        if os.environ.get("OMP_WAIT_POLICY", "").upper() == "PASSIVE":
+            options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         # A memory pattern would be kept for every length of input that has been seen.
         options.enable_mem_pattern = False
         # An arena for each graph would keep the sum of their peaks, instead of the largest.
