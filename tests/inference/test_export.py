@@ -55,11 +55,11 @@ def test_exported_voice_and_its_graph_match_the_run(model, tones):
     )
     mels = []
 
-    def record_mel(mel, _):
+    def record_mel(mel, *_):
         mels.append(mel)
-        return np.zeros(1)
+        yield np.zeros(1)
 
-    original._mel_to_audio = record_mel
+    original._synthesizer._mel_to_audio = record_mel
     for text in ("a", "bad cab deed a cede"):
         original.speak(text, **options)
         [inputs] = exported.onnx_inputs(text, **options)
