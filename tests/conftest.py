@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -34,6 +35,9 @@ from tests.voices import tone_corpus, train_voice
 
 # A pytest plugin may have imported torch before the variable above was set.
 torch.set_num_threads(1)
+# A shell makes a background job ignore SIGINT, which the commands under test would inherit.
+if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # `make test-fast` runs the first case of each test in these folders, unless the test is expensive.
 FAST_FOLDERS = {"engine", "networks", "text", "data", "inference"}

@@ -197,7 +197,7 @@ def test_interrupted_book_resumes(speak, voices, stop):
     write_chapters({"Old": "Dec."})
     speak("-o", "book.m4b")
     old = Path("book.m4b").read_bytes()
-    write_chapters({"One": "Abc.", "Two": "Bad cab, dec ace. " * 20})
+    write_chapters({"One": "Abc.", "Two": "Bad cab, dec ace. " * 40})
     arguments = ["speak", voices("conv_voice"), "--speaker", "low", "--text-file", "book.epub"]
     with Process([sys.executable, "-m", "lt_tts", *arguments, "-o", "book.m4b"]) as process:
         process.wait_until(
