@@ -12,8 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from lt_tts.audio.mel_config import MelConfig
+from lt_tts.audio.mel_filters import build_filterbank
 from lt_tts.errors import UserError, first_sentence
-from lt_tts.quality.spectra import build_triangular_filters, compute_powers
+from lt_tts.quality.spectra import RATE, compute_powers
 
 _PACKAGE = "resemblyzer"
 
@@ -62,10 +64,18 @@ def embed_speaker(samples: np.ndarray) -> bytes:
 @cache
 def _build_filters() -> np.ndarray:
     """Return filters of equal area on Slaney's mel scale, which is linear up to 1 kHz."""
-    step = np.log(6.4) / 27
-    mels = np.linspace(0, 15 + np.log(8) / step, _N_MELS + 2)
-    edges = np.where(mels < 15, mels * 200 / 3, 1000 * np.exp(step * (mels - 15)))
-    return build_triangular_filters(edges, _WINDOW) * 2 / (edges[2:] - edges[:-2])
+    config = MelConfig(
+        sample_rate=RATE,
+        n_fft=_WINDOW,
+        win_length=_WINDOW,
+        hop_length=_HOP,
+        n_mels=_N_MELS,
+        f_min=0,
+        f_max=RATE / 2,
+        scale="slaney",
+        equal_area=True,
+    )
+    return build_filterbank(config).T
 
 
 @cache
