@@ -9,7 +9,7 @@ import yaml
 from markdown_it import MarkdownIt
 
 from lt_tts.books.book import Book, Chapter, chapter_level
-from lt_tts.text.ssml import is_inside_markup
+from lt_tts.text.ssml import is_inside_markup, is_ssml_document
 from lt_tts.text.ssml_tags import TAG
 
 _FRONT_MATTER = re.compile(r"---[ \t]*\n((?:.*\n){1,50}?)---[ \t]*(?:\n|\Z)")
@@ -42,7 +42,7 @@ def read_manuscript(text: str, name: str, markdown: bool) -> Book:
 
     titles = {0: title}
     start = 0
-    is_document = bool(re.search(r"<speak[\s>]", text, re.IGNORECASE))
+    is_document = is_ssml_document(text)
     for line, heading_level, heading in headings:
         # An element such as <voice> has to end in the chapter in which it starts.
         if heading_level <= level and not is_document:

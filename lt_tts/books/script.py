@@ -15,14 +15,13 @@ from lt_tts.inference import Voice
 from lt_tts.inference.subtitles import written_sentences
 from lt_tts.terminal import progress
 from lt_tts.text.frontend import NothingToSayError, Sentence
-from lt_tts.text.ssml import is_inside_markup
+from lt_tts.text.ssml import is_inside_markup, is_ssml_document
 
 # Raise this when the same sentences and settings start to give other audio.
 _SYNTHESIS_VERSION = 1
 # A longer chapter is saved in parts of about 20 minutes, so that an interruption loses little.
 _PART_CHARACTERS = 20_000
 # With these, one paragraph may depend on a distant one, so the chapter stays whole.
-_SSML_DOCUMENT = re.compile(r"<speak[\s>]", re.IGNORECASE)
 _SPANNING_MARKDOWN = re.compile(r"```|~~~|<!--|\]:")
 
 log = logging.getLogger(__name__)
@@ -133,7 +132,7 @@ def _split_chapter(chapter: Chapter, markdown: bool) -> Iterator[Chapter]:
     text = chapter.text
     start = 0
     line = chapter.first_line
-    if not _SSML_DOCUMENT.search(text) and not (markdown and _SPANNING_MARKDOWN.search(text)):
+    if not is_ssml_document(text) and not (markdown and _SPANNING_MARKDOWN.search(text)):
         tried = 0
         # A part opens with a word, because how a heading or a note is read depends on its context.
         for gap in re.finditer(r"(?<=[.!?\"\u201d])\n\n+(?=[\"\u201c]?[^\W\d])", text):

@@ -63,11 +63,6 @@ class Sentence:
     passage: Passage = field(default_factory=Passage)
     follows_break: bool = False
 
-    @property
-    def paragraph(self) -> str:
-        """The passage that it is a part of, as it was written but without markup."""
-        return self.passage.written
-
     def arrays(self, speaker: int) -> dict[str, np.ndarray]:
         """Return the inputs of a voice network, as a batch of one in NumPy arrays."""
         return {

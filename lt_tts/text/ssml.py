@@ -85,7 +85,7 @@ def split_passages(
     Raises:
         UserError: If a supported tag is malformed or has an invalid value.
     """
-    is_document = bool(_SPEAK_TAG.search(text))
+    is_document = is_ssml_document(text)
     if is_document:
         text = _XML_COMMENT.sub("", _XML_PROLOG.sub("", text))
     all_tags = [Tag.from_match(match) for match in TAG.finditer(text)]
@@ -97,6 +97,11 @@ def split_passages(
     for paragraph in split_paragraphs(marked_text):
         builder.add_paragraph(paragraph)
     return builder.finish()
+
+
+def is_ssml_document(text: str) -> bool:
+    """Return whether `text` has a `<speak>` element, and so is XML throughout."""
+    return bool(_SPEAK_TAG.search(text))
 
 
 def is_inside_markup(text: str) -> bool:

@@ -175,7 +175,7 @@ def test_phoneme_changes_one_word_in_the_voices_own_symbols():
     first, marked, last = (word.strip(",.") for word in sentence.phonemes.split()[1::2])
     assert marked == "təmˈɑtO"
     assert first == last != marked
-    assert sentence.paragraph == "A tomato, a tomato, a tomato."
+    assert sentence.passage.written == "A tomato, a tomato, a tomato."
 
 
 @pytest.mark.parametrize(
