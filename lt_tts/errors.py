@@ -21,6 +21,21 @@ class UserError(Exception):
     """
 
 
+class BadSampleError(UserError):
+    """One example cannot be read, although the rest of its dataset can.
+
+    If a dataset's `__getitem__` raises it, `StepLoader` reads another example instead, and
+    `EvaluationLoader` skips it.
+
+    Args:
+        problem: A message, or an object whose `str` is one, that names the sample and its fault.
+    """
+
+    def __init__(self, problem: Any) -> None:
+        super().__init__(problem)
+        self.problem = problem
+
+
 class RunChanged(UserError):
     """A command would continue a checkpoint, but changes something that the checkpoint depends on.
 

@@ -22,6 +22,8 @@ class Utterance:
         text: The transcript, or None if the corpus has none.
         speaker: The speaker's name, or None if the corpus names none.
         span: The part of the file to use, or None for the whole file.
+        language: The language that the corpus states for it, such as de or pt-BR, or None.
+        corpus: The position of its corpus in `data.path`.
     """
 
     id: str
@@ -30,6 +32,8 @@ class Utterance:
     text: str | None = None
     speaker: str | None = None
     span: Span | None = None
+    language: str | None = None
+    corpus: int = 0
 
     @property
     def audio(self) -> Path:
