@@ -53,7 +53,7 @@ class RestorableTask(EngineModule):
         path = Path(checkpoint_path).expanduser()
         saved = ModelFile(path, read_checkpoint(path))
         with torch.random.fork_rng(devices=[]):
-            module = cls._rebuild(_build_request(saved, kwargs, trust))
+            module = cls.rebuild(_build_request(saved, kwargs, trust))
         module.model_info = saved.info
         module._source_config = _get_stored_config(saved)
         module.on_load_checkpoint(saved.checkpoint)
@@ -61,7 +61,7 @@ class RestorableTask(EngineModule):
         return module.to(map_location) if map_location else module
 
     @classmethod
-    def _rebuild(cls, request: TaskRequest) -> Self:
+    def rebuild(cls, request: TaskRequest) -> Self:
         """Build the module from `request.base_model`, the checkpoint's description of the model."""
         raise NotImplementedError
 

@@ -96,7 +96,7 @@ class VitsTask(RestorableTask, GANModule):
                     parameter.register_hook(self._zero_during_warm_start)
 
     @classmethod
-    def _rebuild(cls, request: TaskRequest) -> Self:
+    def rebuild(cls, request: TaskRequest) -> Self:
         settings = request.settings(VitsSettings)
         mel = request.base_model.mel_config
         return request.module(

@@ -49,7 +49,7 @@ class VoiceTask(RestorableTask, Seq2SeqModule):
         self.mel = mel
 
     @classmethod
-    def _rebuild(cls, request: TaskRequest) -> Self:
+    def rebuild(cls, request: TaskRequest) -> Self:
         network = build_saved_network(request)
         task_class = find_task_class(type(network)) if cls is VoiceTask else cls
         options = request.settings(task_class.settings_class).model_dump(exclude_unset=True)

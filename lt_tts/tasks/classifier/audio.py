@@ -63,7 +63,7 @@ class AudioClassifierTask(RestorableTask, ClassifierTask):
         self.score_every_n_steps = score_every_n_steps
 
     @classmethod
-    def _rebuild(cls, request: TaskRequest) -> Self:
+    def rebuild(cls, request: TaskRequest) -> Self:
         settings = request.settings(ClassifierSettings)
         info = request.base_model
         return request.module(

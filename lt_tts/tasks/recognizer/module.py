@@ -76,7 +76,7 @@ class RecognizerTask(RestorableTask, Seq2SeqModule):
         self.score_metrics.update({"wer": WordErrorRate(), "cer": CharErrorRate()})
 
     @classmethod
-    def _rebuild(cls, request: TaskRequest) -> Self:
+    def rebuild(cls, request: TaskRequest) -> Self:
         settings = request.settings(RecognizerSettings)
         return request.module(
             cls,

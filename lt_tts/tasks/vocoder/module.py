@@ -69,7 +69,7 @@ class VocoderTask(RestorableTask, GANModule):
         distances: Wav2VecDistances | None = None,
         **engine_options: Any,
     ) -> None:
-        loss_names: list[str] = []
+        loss_names = list(self.generator_loss_names)
         for loss in losses:
             loss_names += loss.loss_names
         self.generator_loss_names = loss_names
@@ -83,7 +83,7 @@ class VocoderTask(RestorableTask, GANModule):
         self._last_input_mel: tuple[Tensor, tuple[int, int], Tensor] | None = None
 
     @classmethod
-    def _rebuild(cls, request: TaskRequest) -> Self:
+    def rebuild(cls, request: TaskRequest) -> Self:
         from lt_tts.tasks.vocoder.setup import build_task  # That module imports this one.
 
         info = request.base_model
@@ -142,11 +142,11 @@ class VocoderTask(RestorableTask, GANModule):
             # If the longest utterance can be scored, then all of them can.
             indices = [max(indices, key=lambda index: len(batch["whole"][index]))]
             metrics = metrics[:1]
-        fakes = [self._resynthesize(batch, index) for index in indices]
+        fakes = [self.resynthesize(batch, index) for index in indices]
         reals = [batch["whole"][index] for index in indices]
 
-        for distances in self.score_metrics.values():
-            distances.update(fakes, reals)  # type: ignore[operator]
+        if "distances" in self.score_metrics:
+            self.score_metrics["distances"].update(fakes, reals)  # type: ignore[operator]
         totals = {name: torch.zeros(2, dtype=torch.float64) for name, _ in metrics}
         # One utterance at a time, so that the metrics can share its cached pitch.
         for fake, real in zip(fakes, reals, strict=True):
@@ -168,7 +168,7 @@ class VocoderTask(RestorableTask, GANModule):
         frame_seconds = self.mel.config.hop_length / sample_rate
         media: dict[str, Audio | Heatmaps] = {}
         for index, name in enumerate(batch["id"]):
-            signals = {"real": batch["whole"][index], "generated": self._resynthesize(batch, index)}
+            signals = {"real": batch["whole"][index], "generated": self.resynthesize(batch, index)}
             mels = {}
             for kind, audio in signals.items():
                 media[f"{name}/{kind}"] = Audio(audio, sample_rate)
@@ -182,7 +182,7 @@ class VocoderTask(RestorableTask, GANModule):
         """Return the seconds of audio in a batch."""
         return {"audio_seconds": batch["audio"].numel() / self.mel.config.sample_rate}
 
-    def _resynthesize(self, batch: Batch, index: int) -> Tensor:
+    def resynthesize(self, batch: Batch, index: int) -> Tensor:
         """Generate one whole utterance, (samples,), from its mels."""
         real = batch["whole"][index]
         mel = batch["whole_mel"][index] if "whole_mel" in batch else self.mel.covering(real)

@@ -116,7 +116,7 @@ class CloningTask(RestorableTask, Seq2SeqModule):
         self._crop_units = round(crop_seconds * SAMPLE_RATE / FRAME_LENGTH / FRAMES_PER_UNIT)
 
     @classmethod
-    def _rebuild(cls, request: TaskRequest) -> Self:
+    def rebuild(cls, request: TaskRequest) -> Self:
         return cls.from_request(request, build_saved_network(request))
 
     @classmethod

@@ -81,7 +81,7 @@ class AdaptationTask(RestorableTask, Seq2SeqModule):
         self.mel = mel
 
     @classmethod
-    def _rebuild(cls, request: TaskRequest) -> Self:
+    def rebuild(cls, request: TaskRequest) -> Self:
         request.settings(AdaptationSettings)  # This keeps its keys out of the module's arguments.
         network = build_saved_network(request)
         return request.module(cls, network=network, mel=MelTransform(request.base_model.mel_config))
