@@ -1,4 +1,6 @@
 path: null # A corpus folder or list file, or several as [a,b]. null is the bundled demo corpus.
+# How often each corpus is drawn from, such as [3,1]. null draws each utterance once an epoch.
+weights: null
 columns: null # What a list's columns hold, such as [id,speaker,text]. null detects them.
 # Use folder names for the speakers that no list names. null does so only if there are several
 # corpora.

@@ -13,8 +13,9 @@ from lt_tts.artifacts.run_folder import ModelFile
 from lt_tts.audio.mel_config import MelConfig, default_rate, synthesis_mel_config
 from lt_tts.data.cache.audio import default_cache_folder
 from lt_tts.data.checks import DEFAULT_MAX_SECONDS
+from lt_tts.data.mixture import name_corpora
 from lt_tts.data.readers import DEMO_CORPUS
-from lt_tts.errors import UserError, construct
+from lt_tts.errors import UserError, construct, format_list
 from lt_tts.settings import (
     STRICT,
     NonNegativeInt,
@@ -36,6 +37,7 @@ _Seconds = Annotated[Number, Field(ge=0.1)]
 _TrimLevel = Annotated[Number, Field(ge=10, le=120)]
 _Loudness = Annotated[Number, Field(ge=-70, le=-5)]
 _HarmfulKind = Literal["noise", "echo", "clipping", "music", "speaker"]
+_Weight = Annotated[Number, Field(gt=0)]
 _Share = Annotated[float, Field(gt=0, lt=1, description="a share below 1")]
 
 
@@ -83,6 +85,7 @@ class DataConfig:
     """
 
     path: Text | list[Text] | None = None
+    weights: list[_Weight] | None = None
     columns: str | list[Text] | None = None
     speaker_folders: bool | None = None
     trim_db: Annotated[_TrimLevel | None, Field(title="in decibels below the loudest part")] = None
@@ -148,6 +151,14 @@ class DataConfig:
     def __post_init__(self) -> None:
         if not self.corpus_paths:
             raise UserError("data.path is an empty list. Give a corpus.")
+        self._require_one_for_each_corpus("data.weights", self.weights)
+
+    def _require_one_for_each_corpus(self, key: str, values: object) -> None:
+        if isinstance(values, list) and len(values) != len(self.corpus_paths):
+            raise UserError(
+                f"{key} needs one entry for each corpus in data.path, in the same order: "
+                f"{format_list(self.corpus_names)}. It has {len(values)}."
+            )
 
     def for_resumed_run(self, resumed: ModelFile | None, may_retrain: bool = False) -> Self:
         """Return a copy that keeps the defaults with which the resumed run started.
@@ -177,12 +188,20 @@ class DataConfig:
 
     @property
     def loader_settings(self) -> dict[str, Any]:
-        """The batch sizes and the number of workers, as arguments of `DatasetsModule`."""
+        """The batch sizes, the workers and the mixture, as arguments of `DatasetsModule`."""
         return {
             "batch_size": self.batch_size,
             "validation_batch_size": self.validation_batch_size,
             "num_workers": self.num_workers,
+            "max_left_out": self.max_left_out,
+            "corpus_names": self.corpus_names,
+            "weights": self.weights,
         }
+
+    @property
+    def corpus_names(self) -> list[str]:
+        """A different name for each corpus, as in the metric `val/<name>/loss`."""
+        return name_corpora(self.corpus_paths)
 
     @property
     def durations_path(self) -> Path | None:

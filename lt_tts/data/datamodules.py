@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
+import numpy as np
 import torch
 from lightning.pytorch import LightningDataModule
 from torch.nn.utils.rnn import pad_sequence
@@ -18,7 +19,15 @@ from lt_tts.data.config import DataConfig
 from lt_tts.data.recordings import Recordings
 from lt_tts.data.split import Split
 from lt_tts.data.utterance import Utterance
-from lt_tts.engine.loaders import Collate, EvaluationLoader, StepLoader, read_examples
+from lt_tts.engine.corpora import Corpora
+from lt_tts.engine.loaders import (
+    Collate,
+    EvaluationLoader,
+    StepLoader,
+    check_weights,
+    read_examples,
+)
+from lt_tts.engine.samplers import Lengths
 from lt_tts.errors import UserError, require_whole
 
 #: A function that returns the target fields of an utterance's example, such as its labels.
@@ -42,6 +51,11 @@ class DatasetsModule(LightningDataModule):
             and 2 on an accelerator.
         collate_fn: Combines a list of examples into a batch.
         seed: The seed for the order of the training examples.
+        max_left_out: Training stops once a larger share of a corpus has raised `BadSampleError`.
+        split: An object with the sequences `train`, `validation` and `test`, which hold the clip or
+            the line of each example. It tells the corpora of a mixture apart.
+        corpus_names: The name of each corpus. With `split`, each is also validated on its own.
+        weights: The relative number of training examples to draw from each corpus.
     """
 
     def __init__(
@@ -55,6 +69,10 @@ class DatasetsModule(LightningDataModule):
         num_workers: int | None = None,
         collate_fn: Collate = default_collate,
         seed: int = 0,
+        max_left_out: float = 0.1,
+        split: Any = None,
+        corpus_names: Sequence[str] = (),
+        weights: Sequence[float] | None = None,
     ) -> None:
         super().__init__()
         self.train = _require_map_style(train)
@@ -68,8 +86,22 @@ class DatasetsModule(LightningDataModule):
         self._num_workers = num_workers
         self._collate = collate_fn
         self._seed = seed
+        self._max_left_out = max_left_out
+        self._corpora: dict[str, Corpora] = {}
+        if split is not None and len(corpus_names) > 1:
+            for name in ("train", "validation", "test"):
+                self._corpora[name] = Corpora(corpus_names, _find_corpora(getattr(split, name)))
+        # The weight of a single corpus has no effect.
+        self._weights = weights if len(corpus_names) != 1 else None
+        if self._weights is not None:
+            if not self._corpora:
+                raise UserError(
+                    "data.weights needs the corpus of each example. In the task's spec, pass "
+                    "split=recordings.split and **config.loader_settings to DatasetsModule."
+                )
+            check_weights(self._weights, self._corpora["train"])
         # A subclass sets these to batch training examples of similar length together.
-        self._lengths: Sequence[int] | None = None
+        self._lengths: Lengths | None = None
         self._max_padded_length: int | None = None
 
     def train_dataloader(self) -> StepLoader:
@@ -88,6 +120,9 @@ class DatasetsModule(LightningDataModule):
             collate_fn=self._collate,
             lengths=self._lengths,
             max_padded_length=self._max_padded_length,
+            corpora=self._corpora.get("train"),
+            weights=self._weights,
+            max_left_out=self._max_left_out,
         )
 
     def val_dataloader(self) -> EvaluationLoader:
@@ -121,6 +156,7 @@ class DatasetsModule(LightningDataModule):
             self.trainer,
             batch_size=self._batch_sizes[split],
             collate_fn=collate_fn,
+            corpora=self._corpora.get(split),
         )
 
 
@@ -143,6 +179,7 @@ class UtteranceData(DatasetsModule):
             self.examples(test),
             collate_fn=collate,
             seed=seed,
+            split=Split(split.train, validation, test),
             **config.loader_settings,
         )
         self._lengths = [self.count_frames(line) for line in split.train]
@@ -273,6 +310,14 @@ def sample_examples(
     for example in examples[len(split.validation) :]:
         example["id"] = f"train_{example['id']}"
     return examples
+
+
+def _find_corpora(items: Any) -> np.ndarray:
+    """Return the position in `data.path` of the corpus of each clip or line."""
+    if hasattr(items, "corpora"):
+        return items.corpora
+    clips = (getattr(item, "clip", item) for item in items)
+    return np.fromiter((clip.utterance.corpus for clip in clips), np.int32)
 
 
 def _require_map_style(dataset: Any) -> Any:

@@ -10,6 +10,7 @@ To follow the code, start at `Seq2SeqModule.training_step`, and then read `step.
 from lt_tts.engine.adversarial import DiscriminatorOutput
 from lt_tts.engine.callbacks import Samples, StopOnSignal
 from lt_tts.engine.checkpoints import Checkpoints
+from lt_tts.engine.corpora import Corpora
 from lt_tts.engine.gan import GANModule, Generated
 from lt_tts.engine.loaders import EvaluationLoader, StepLoader
 from lt_tts.engine.media import Audio, ConfusionMatrix, Heatmaps, Histogram, Image, Table
@@ -18,11 +19,14 @@ from lt_tts.engine.seq2seq import Seq2SeqModule
 from lt_tts.engine.step import TrainingStalled
 from lt_tts.engine.terms import Losses
 from lt_tts.engine.update_config import UpdateConfig
+from lt_tts.errors import BadSampleError
 
 __all__ = [
     "Audio",
+    "BadSampleError",
     "Checkpoints",
     "ConfusionMatrix",
+    "Corpora",
     "DiscriminatorOutput",
     "EvaluationLoader",
     "GANModule",

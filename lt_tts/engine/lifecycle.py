@@ -14,7 +14,9 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from lt_tts.artifacts.checkpoint import HEADER, Checkpoint
 from lt_tts.engine import compatibility
 from lt_tts.engine import lightning_patches as patches
-from lt_tts.engine.distributed import Ranks, StepSync
+from lt_tts.engine.bad_samples import BadSamples, BadSampleSync
+from lt_tts.engine.corpus_evaluation import evaluate_corpora, find_evaluation_loader, report_skipped
+from lt_tts.engine.distributed import Ranks
 from lt_tts.engine.loaders import Position, StepLoader
 from lt_tts.engine.module_state import find_buffers, get_tensors
 from lt_tts.engine.optimization import Optimization
@@ -65,15 +67,17 @@ class Lifecycle(Callback):
         self.patches = patches.TrainerPatches(self._trainer)
         self.patches.allow_accumulation_and_clipping()
         self.ranks = Ranks(1)
-        self.step_sync = StepSync()
+        self.step_sync = BadSampleSync()
         self.report = TrainingReport()
         self.evaluation = EvaluationReport(module.score_metrics)
         #: The loss names seen in evaluation, as an ordered set. They are needed if a task declares
         #: no names and is evaluated before its first training step.
         self.evaluation_loss_names: dict[str, None] = {}
+        #: The metrics of each corpus in the latest validation or test, if there are several.
+        self.corpus_metrics: dict[str, dict[str, float]] = {}
         #: The batches that have arrived for the next step.
         self.pending_batches: list[Any] = []
-        #: Whether a signal is stopping the run. A checkpoint is then saved without a validation.
+        #: Whether a signal or an error is stopping the run, which then saves without validating.
         self.interrupted = False
 
         # These attributes describe the most recent training batch.
@@ -92,6 +96,9 @@ class Lifecycle(Callback):
         self._first_batch_of_epoch = 0  # This is above 0 after resuming in the middle of an epoch.
         self._checkpoint_adapter: compatibility.ModelCheckpointAdapter | None = None
         self._resumed_state: dict[str, Any] = {}
+        self._bad_samples: BadSamples | None = None
+        self._skipped_problems: set[str] = set()
+        self._final_error: UserError | None = None
 
     # Setup and teardown
 
@@ -152,10 +159,18 @@ class Lifecycle(Callback):
         position = self._state.position
         if not trainer.fit_loop.restarting:
             position.start_epoch(trainer.current_epoch)
-        if isinstance(trainer.train_dataloader, StepLoader):
-            trainer.train_dataloader.start_from(position)
+        loader = trainer.train_dataloader
+        if isinstance(loader, StepLoader):
+            loader.start_from(position)
             if trainer.fit_loop.restarting:
                 patches.set_batch_progress(trainer, position.items)
+            if trainer.is_global_zero:
+                loader.log_mixture()
+            self._bad_samples = loader.bad_samples
+            if "bad_samples" in resumed_state:
+                self._bad_samples.restore(
+                    resumed_state["bad_samples"], self.ranks, loader.is_readable
+                )
 
         self.optimization.start(self.last_step(), self._count_steps(trainer.num_training_batches))
         self.optimization.schedulers.start(resumed_state.get("schedulers"))
@@ -181,6 +196,10 @@ class Lifecycle(Callback):
         # A callback may have changed the running statistics since the last step.
         self.optimization.broadcast_statistics(self.optimization.begin_step())
 
+    def on_train_batch_start(self, *_: Any, **__: Any) -> None:
+        """Let the step tell the other ranks if the loader has found a new bad sample."""
+        self.step_sync.found_here = bool(self._bad_samples and self._bad_samples.unshared)
+
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
@@ -195,6 +214,11 @@ class Lifecycle(Callback):
             )
         self.training_step_called = False
         self._advance_position(batch_idx)
+        if self._bad_samples and self.stepped and self.step_sync.found_on_any_rank:
+            self._bad_samples.share(self.ranks, is_logging=trainer.is_global_zero)
+            self._final_error = self._bad_samples.find_error()
+            if self._final_error:
+                self.interrupt()
 
         step = trainer.global_step
         epoch = self._state.position.epoch
@@ -225,6 +249,18 @@ class Lifecycle(Callback):
         """Log the steps that have not been logged, and release DDP and the loader's workers."""
         self._log_training_metrics(trainer, end_interval=False)
         self._release_resources(trainer)
+
+    def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        """Raise the error that stopped the run, now that its last step is saved."""
+        if self._final_error:
+            raise self._final_error
+
+    def interrupt(self) -> None:
+        """Stop after the step that has just ended, whatever the Trainer's minimum length is."""
+        self.interrupted = True
+        self._trainer.should_stop = True
+        self._trainer.fit_loop.min_epochs = None
+        self._trainer.fit_loop.epoch_loop.min_steps = None
 
     def last_step(self) -> int | None:
         """Return the step at which `max_steps` or `max_epochs` ends the run, or None."""
@@ -265,6 +301,8 @@ class Lifecycle(Callback):
     def _log_training_metrics(self, trainer: Trainer, end_interval: bool) -> None:
         if self.report.num_steps:
             metrics = self.report.compute(self._module._updates, end_interval)
+            if self._bad_samples and self._bad_samples.count:
+                metrics["data/bad_samples"] = self._bad_samples.count
             self._set_callback_metrics(metrics)
             log_metrics(trainer, metrics | {"epoch": trainer.current_epoch})
 
@@ -313,12 +351,25 @@ class Lifecycle(Callback):
             # Each rank has computed the average's batch norm statistics on its own batches.
             self.ranks.broadcast(get_tensors(find_buffers(average.ema.modules())))
 
+    def on_validation_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        """Evaluate each corpus. This comes first, so that the metrics end in the overall state."""
+        loader = find_evaluation_loader(trainer)
+        if loader:
+            self.corpus_metrics = evaluate_corpora(self._module, loader, _get_stage(trainer))
+            self.evaluation = EvaluationReport(self._module.score_metrics)
+
     def on_validation_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         """Combine the losses and metrics of all ranks, and log them."""
         updates = self._module._updates
         updates[0].table.infer_names(self.evaluation_loss_names, self.ranks)
-        stage = "test" if trainer.testing else "val"
-        metrics = format_losses(stage, self.evaluation.compute(self.ranks), updates)
+        stage = _get_stage(trainer)
+        loader = find_evaluation_loader(trainer)
+        skipped = {}
+        if loader:
+            skipped = report_skipped(self._module, loader, stage, self._skipped_problems)
+        metrics = format_losses(stage, self.evaluation.compute(self.ranks), updates) | skipped
+        for corpus_metrics in self.corpus_metrics.values():
+            metrics |= corpus_metrics
         # The values are already equal on all ranks, and "max" is a reduction that keeps them exact.
         pl_module.log_dict(metrics, sync_dist=True, reduce_fx="max")
 
@@ -329,6 +380,7 @@ class Lifecycle(Callback):
         self.report.restart_clock()
 
     on_test_start = on_validation_start
+    on_test_epoch_start = on_validation_epoch_start
     on_test_epoch_end = on_validation_epoch_end
 
     # Checkpoints
@@ -344,6 +396,8 @@ class Lifecycle(Callback):
         state: dict[str, Any] = {"interval": self.report.state_dict()}
         if hasattr(self, "optimization"):
             state["schedulers"] = self.optimization.schedulers.state_dict()
+        if self._bad_samples and self._bad_samples.count:
+            state["bad_samples"] = self._bad_samples.state_dict()
         return state
 
     def on_load_checkpoint(
@@ -359,3 +413,8 @@ class Lifecycle(Callback):
             self._resumed_state = checkpoint[HEADER]["engine"]
             self._state.position = Position(**self._resumed_state["position"])
             patches.rewrite_progress(checkpoint, self._state.position)
+
+
+def _get_stage(trainer: Trainer) -> str:
+    """Return the prefix of the running evaluation's metrics."""
+    return "test" if trainer.testing else "val"

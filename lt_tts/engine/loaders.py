@@ -1,25 +1,32 @@
 """Data loaders whose batches depend only on the seed and the position in the run."""
 
-import atexit
 import itertools
 import logging
 import math
-import multiprocessing
-import signal
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import partial
-from multiprocessing.synchronize import Semaphore
 from typing import Any
 
 import numpy as np
 import torch
 from lightning.pytorch import Trainer
-from torch.utils.data import DataLoader, default_collate
+from torch.utils.data import default_collate
 
+from lt_tts.engine.bad_samples import BadSamples, Problems, Substitutes
+from lt_tts.engine.corpora import Corpora
+from lt_tts.engine.prefetcher import Prefetcher
+from lt_tts.engine.samplers import (
+    BucketSampler,
+    Lengths,
+    Sampler,
+    ShuffledSampler,
+    WeightedSampler,
+)
 from lt_tts.engine.seeding import derive_seed, preserve_random_state, reseed
-from lt_tts.errors import UserError, require_whole
-from lt_tts.runtime import STOP_SIGNALS
+from lt_tts.errors import BadSampleError, UserError, require_number, require_whole
+from lt_tts.terminal import format_table
 
 log = logging.getLogger(__name__)
 
@@ -29,15 +36,6 @@ Collate = Callable[[list[Any]], Any]
 SeededIndex = tuple[int, int]
 
 _CPU = torch.device("cpu")
-
-# Examples whose lengths are within this ratio share a bucket and are shuffled freely. A ratio of
-# 1.1 adds about 5% of padding.
-_BUCKET_RATIO = 1.1
-
-# The timeout of each attempt to start the workers, in seconds. A forked worker inherits the locks
-# that other threads held at the time of the fork, and may then never start. On Python 3.11.7, this
-# happens with an interpreter lock when gloo's threads are finishing a collective.
-_WORKER_START_TIMEOUTS = (10, 30, 90)
 
 
 @dataclass
@@ -63,167 +61,57 @@ class Position:
 
 @dataclass(frozen=True)
 class _BatchReader:
-    """Reads batches from a dataset, and seeds the global generators before each example."""
+    """Reads batches from a dataset, and seeds the global generators before each example.
+
+    A bad sample is replaced if there are `substitutes`, and skipped otherwise.
+    """
 
     dataset: Any
     collate: Collate
+    substitutes: Substitutes | None = None
 
-    def read(self, batch: Sequence[SeededIndex]) -> Any:
-        """Read and collate one batch."""
+    def read(self, batch: Sequence[SeededIndex], problems: Problems) -> Any:
+        """Return one collated batch, or None if it is empty. Add any bad samples to `problems`."""
         examples = []
         with preserve_random_state(_CPU):
             for index, seed in batch:
-                reseed(seed, _CPU)
-                examples.append(self.dataset[index])
-            return self.collate(examples)
+                examples += self._read_example(index, seed, problems)
+            return self.collate(examples) if examples else None
 
     def __getitem__(self, step: Sequence[Sequence[SeededIndex]]) -> list[Any]:
-        """Read all micro-batches of a step. This lets a `DataLoader` use the reader as dataset."""
-        return [self.read(batch) for batch in step]
+        """Return the micro-batches of a step, and its bad samples.
+
+        This lets a `DataLoader` use the reader as its dataset.
+        """
+        problems: Problems = {}
+        return [[self.read(batch, problems) for batch in step], problems]
+
+    def _read_example(self, index: int, seed: int, problems: Problems) -> list[Any]:
+        """Return a list of the example or its substitute, or an empty list to skip it."""
+        others = self.substitutes.propose(index, seed) if self.substitutes else ()
+        for candidate in itertools.chain([index], others):
+            reseed(seed, _CPU)
+            try:
+                return [self.dataset[candidate]]
+            except BadSampleError as error:
+                problems[candidate] = str(error)
+        if self.substitutes:
+            raise UserError(
+                f"{problems[index]}\nNo other example of its corpus can be read either. Saved "
+                "checkpoints are intact. Restore the corpus, and resume."
+            )
+        return []
 
 
 def read_examples(dataset: Any, count: int) -> list[Any]:
-    """Return the first `count` examples, read with the same seeds as in `EvaluationLoader`."""
-    indices = range(min(count, len(dataset)))
-    return _BatchReader(dataset, list).read([(index, index) for index in indices])
-
-
-class ShuffledSampler:
-    """Splits a random permutation of the examples into steps, wrapping around to fill the last.
-
-    Args:
-        num_examples: The size of the dataset.
-        examples_per_step: The number of examples in a step, over all ranks and micro-batches.
-    """
-
-    def __init__(self, num_examples: int, examples_per_step: int) -> None:
-        self._num_examples = num_examples
-        self.examples_per_step = examples_per_step
-        self.steps_per_epoch = math.ceil(num_examples / examples_per_step)
-
-    def sample_epoch(self, rng: np.random.Generator) -> list[np.ndarray]:
-        """Return the example indices of each step of an epoch."""
-        shape = (self.steps_per_epoch, self.examples_per_step)
-        return list(np.resize(rng.permutation(self._num_examples), shape))
-
-
-class BucketSampler:
-    """Groups examples of similar length into steps.
-
-    The examples are sorted by bucket, longest first, and split into steps at fixed boundaries, so
-    every epoch has the same number of steps. The step with the shortest examples repeats some of
-    them to reach its size.
-
-    Args:
-        lengths: The length of each example.
-        batch_size: The maximum number of examples in a batch.
-        batches_per_step: The number of ranks times the number of micro-batches. The batches of one
-            step all have the same size.
-        max_padded_length: If set, an upper limit on a batch's size times its longest length.
-    """
-
-    def __init__(
-        self,
-        lengths: Sequence[int],
-        batch_size: int,
-        batches_per_step: int,
-        max_padded_length: int | None,
-    ) -> None:
-        sizes = np.maximum(np.asarray(lengths), 1)
-        buckets = np.floor(np.log(sizes) / math.log(_BUCKET_RATIO)).astype(int)
-        longest_in_bucket = np.zeros(buckets.max() + 1, dtype=int)
-        np.maximum.at(longest_in_bucket, buckets, sizes)
-        # Each example is treated as if it were as long as the longest one in its bucket.
-        self._padded_lengths = longest_in_bucket[buckets]
-
-        descending_lengths = np.sort(self._padded_lengths)[::-1]
-        self._boundaries = [0]
-        while self._boundaries[-1] < len(sizes):
-            start = self._boundaries[-1]
-            size = batch_size
-            if max_padded_length:
-                size = min(batch_size, max(1, int(max_padded_length // descending_lengths[start])))
-            self._boundaries.append(start + batches_per_step * size)
-        self.steps_per_epoch = len(self._boundaries) - 1
-        self.examples_per_step = self._boundaries[-1] // self.steps_per_epoch
-
-    def sample_epoch(self, rng: np.random.Generator) -> list[np.ndarray]:
-        """Return the example indices of each step, shuffling both the buckets and the steps."""
-        tie_breakers = rng.permutation(len(self._padded_lengths))
-        order = np.lexsort((tie_breakers, -self._padded_lengths))
-        steps = []
-        for step in rng.permutation(self.steps_per_epoch):
-            start, end = self._boundaries[step : step + 2]
-            steps.append(np.resize(order[start:end], end - start))
-        return steps
-
-
-class Prefetcher:
-    """An iterator over `dataset[key]` for a sequence of keys, optionally read by worker processes.
-
-    Unlike a plain `DataLoader`, it restarts workers that hang on startup, and kills workers that
-    hang on shutdown.
-
-    Args:
-        dataset: An object whose items are lists of batches.
-        make_keys: A function that returns the keys. It is called again if the workers restart.
-        num_workers: The number of worker processes. With 0, the main process reads the items.
-        pin_memory: Whether to copy the batches to pinned memory.
-    """
-
-    def __init__(
-        self,
-        dataset: Any,
-        make_keys: Callable[[], Iterable[Any]],
-        num_workers: int,
-        pin_memory: bool,
-    ) -> None:
-        self._num_workers = num_workers
-        uses_fork = num_workers > 0 and multiprocessing.get_start_method() == "fork"
-        for timeout in _WORKER_START_TIMEOUTS:
-            started = multiprocessing.Semaphore(0) if uses_fork else None
-            loader = DataLoader(
-                dataset,
-                batch_size=None,
-                sampler=make_keys(),
-                collate_fn=list,
-                num_workers=num_workers,
-                worker_init_fn=partial(_init_worker, started),
-                pin_memory=pin_memory,
-                generator=torch.Generator(),
-            )
-            self._iterator: Any = iter(loader)
-            atexit.register(self.close)
-            if started is None or all(started.acquire(timeout=timeout) for _ in range(num_workers)):
-                return
-            log.warning("A data worker did not start within %g seconds, and was stopped.", timeout)
-            self.close()
-        raise UserError(
-            f"The data workers did not start in {len(_WORKER_START_TIMEOUTS)} tries. Check that "
-            "the machine has enough free memory, or set num_workers to 0."
-        )
-
-    def __next__(self) -> list[Any]:
-        return next(self._iterator)
-
-    def close(self) -> None:
-        """Shut down the worker processes."""
-        atexit.unregister(self.close)
-        if self._num_workers:
-            self._iterator._shutdown_workers()
-            # A stuck worker ignores torch's SIGTERM, and Python would wait for it at exit.
-            for worker in self._iterator._workers:
-                worker.kill()
-                worker.join()
-
-
-def _init_worker(started: Semaphore | None, _worker_id: int) -> None:
-    # Ctrl-C and job schedulers signal every process. If a worker died from that, the run would end
-    # before it could save a checkpoint.
-    for signal_number in STOP_SIGNALS:
-        signal.signal(signal_number, signal.SIG_IGN)
-    if started is not None:
-        started.release()
+    """Return the first `count` readable examples, with the same seeds as in `EvaluationLoader`."""
+    reader = _BatchReader(dataset, list)
+    examples: list[Any] = []
+    for index in range(len(dataset)):
+        if len(examples) == count:
+            break
+        examples += reader.read([(index, index)], {}) or []
+    return examples
 
 
 class StepLoader:
@@ -232,6 +120,9 @@ class StepLoader:
     An epoch visits every example, and repeats a few to fill its last step. The examples of a step
     do not depend on how the step is divided into ranks and micro-batches. The global generators of
     torch, NumPy and Python are seeded for each example, based on its position in the epoch.
+
+    If the dataset raises `BadSampleError`, another example of the same corpus and of a similar
+    length takes the place of the bad one.
 
     Args:
         dataset: A map-style dataset.
@@ -244,6 +135,10 @@ class StepLoader:
         lengths: The length of each example. If given, the examples of a step have similar lengths.
         max_padded_length: An upper limit on a batch's size times its longest length. It requires
             `lengths`.
+        corpora: The corpus of each example, if the dataset combines several.
+        weights: The relative number of examples to draw from each of `corpora`. An epoch then has
+            as many draws as the dataset has examples, and each corpus continues across epochs.
+        max_left_out: Training stops once a larger share of any corpus has been found to be bad.
     """
 
     def __init__(
@@ -255,11 +150,15 @@ class StepLoader:
         seed: int = 0,
         num_workers: int = 0,
         collate_fn: Collate = default_collate,
-        lengths: Sequence[int] | None = None,
+        lengths: Lengths | None = None,
         max_padded_length: int | None = None,
+        corpora: Corpora | None = None,
+        weights: Sequence[float] | None = None,
+        max_left_out: float = 0.1,
     ) -> None:
         require_whole("batch_size", batch_size)
         require_whole("num_workers", num_workers, 0)
+        require_number("max_left_out", max_left_out, 0, 1)
         if lengths is not None and len(lengths) != len(dataset):
             raise UserError(f"There are {len(lengths)} lengths for {len(dataset)} examples.")
         if max_padded_length is not None:
@@ -268,15 +167,21 @@ class StepLoader:
                 raise UserError("max_padded_length needs the examples' lengths.")
         if not len(dataset):
             raise UserError("The training set is empty.")
+        self._corpora = Corpora.for_dataset(corpora, len(dataset))
+        if weights is not None:
+            check_weights(weights, self._corpora)
         self.dataset = dataset
-        self._reader = _BatchReader(dataset, collate_fn)
+        #: The bad samples that have been found. The engine shares them among the ranks.
+        self.bad_samples = BadSamples(self._corpora, max_left_out)
+        self._reader = _BatchReader(dataset, collate_fn, Substitutes(self._corpora, lengths))
+        self._weights = weights
         self._trainer = trainer
         self._batch_size = batch_size
         self._seed = seed
         self._num_workers = num_workers
         self._lengths = lengths
         self._max_padded_length = max_padded_length
-        self._samplers: dict[int, ShuffledSampler | BucketSampler] = {}
+        self._samplers: dict[int, Sampler] = {}
         self._fixed_accumulation: int | None = None
         self._prefetcher: Prefetcher | None = None
         # The epoch and the step that the prefetcher returns next.
@@ -299,6 +204,24 @@ class StepLoader:
         position.items = step * accumulation
         position.examples_per_item = self.examples_per_step / accumulation
 
+    def log_mixture(self) -> None:
+        """Log each corpus's size, its share of the draws, and its passes per epoch."""
+        corpora = self._corpora
+        if len(corpora.names) < 2:
+            return
+        sampler = self._sampler
+        draws = sampler.draws if isinstance(sampler, WeightedSampler) else corpora.sizes
+        rows = [
+            [name, f"{size:,}", f"{count / sum(draws):.1%}", f"{count / max(size, 1):,.2f}"]
+            for name, size, count in zip(corpora.names, corpora.sizes, draws, strict=True)
+        ]
+        table = format_table(["corpus", "examples", "share", "passes per epoch"], rows)
+        log.info("An epoch has %s steps:\n%s", f"{sampler.steps_per_epoch:,}", table)
+
+    def is_readable(self, index: int) -> bool:
+        """Return whether the example at `index` can be read."""
+        return _BatchReader(self.dataset, list).read([(index, index)], {}) is not None
+
     def __len__(self) -> int:
         return self._sampler.steps_per_epoch * self._accumulation
 
@@ -311,7 +234,8 @@ class StepLoader:
         if self._prefetcher is None or self._prefetcher_position != (epoch, first_step):
             self._prefetcher = self._start_prefetcher(epoch, first_step)
         for step in range(first_step, steps_per_epoch):
-            batches = next(self._prefetcher)
+            batches, problems = next(self._prefetcher)
+            self.bad_samples.add(problems)
             if step + 1 < steps_per_epoch:
                 self._prefetcher_position = (epoch, step + 1)
             else:
@@ -343,14 +267,23 @@ class StepLoader:
         return self._fixed_accumulation or self._trainer.accumulate_grad_batches
 
     @property
-    def _sampler(self) -> ShuffledSampler | BucketSampler:
+    def _sampler(self) -> Sampler:
         # The sampler is built lazily, because the Trainer's settings are final only once it starts.
         batches_per_step = self._accumulation * self._trainer.world_size
         if batches_per_step not in self._samplers:
             self._samplers[batches_per_step] = self._build_sampler(batches_per_step)
         return self._samplers[batches_per_step]
 
-    def _build_sampler(self, batches_per_step: int) -> ShuffledSampler | BucketSampler:
+    def _build_sampler(self, batches_per_step: int) -> Sampler:
+        if self._weights is not None:
+            return WeightedSampler(
+                self._corpora,
+                self._weights,
+                self._lengths,
+                self._batch_size,
+                batches_per_step,
+                self._max_padded_length,
+            )
         if self._lengths is None:
             return ShuffledSampler(len(self._reader.dataset), self._batch_size * batches_per_step)
         return BucketSampler(
@@ -368,24 +301,38 @@ class StepLoader:
         self, first_epoch: int, first_step: int
     ) -> Iterator[list[list[SeededIndex]]]:
         """Yield the micro-batches of this rank for each step, through all following epochs."""
-        shape = (self._accumulation, self._trainer.world_size, -1)
         for epoch in itertools.count(first_epoch):
             # With `overfit_batches`, the first epoch is repeated, and Lightning truncates it.
             seed_epoch = 0 if getattr(self._trainer, "overfit_batches", 0) else epoch
-            rng = np.random.default_rng(derive_seed(self._seed, seed_epoch))
-            offset = 0  # The number of examples in the preceding steps of the epoch.
-            for step, indices in enumerate(self._sampler.sample_epoch(rng)):
-                if epoch > first_epoch or step >= first_step:
-                    positions = np.arange(len(indices)).reshape(shape)
-                    batches = []
-                    for batch_positions in positions[:, self._trainer.global_rank].tolist():
-                        batch = [
-                            (int(indices[i]), derive_seed(self._seed, seed_epoch, offset + i))
-                            for i in batch_positions
-                        ]
-                        batches.append(batch)
-                    yield batches
-                offset += len(indices)
+            yield from self._generate_epoch(seed_epoch, first_step if epoch == first_epoch else 0)
+
+    def _generate_epoch(self, epoch: int, first_step: int) -> Iterator[list[list[SeededIndex]]]:
+        shape = (self._accumulation, self._trainer.world_size, -1)
+        sampled = self._sampler.sample_epoch(self._seed, epoch)
+        offset = sampled.count_examples_before(first_step)
+        for indices in sampled.steps(first_step):
+            positions = np.arange(len(indices)).reshape(shape)
+            yield [
+                [(int(indices[i]), derive_seed(self._seed, epoch, offset + i)) for i in batch]
+                for batch in positions[:, self._trainer.global_rank].tolist()
+            ]
+            offset += len(indices)
+
+
+def check_weights(weights: Sequence[float], corpora: Corpora) -> None:
+    """Raise a `UserError` unless each corpus has a positive weight, and examples to draw."""
+    if len(weights) != len(corpora.names):
+        raise UserError(
+            f"There are {len(weights)} weights for {len(corpora.names)} corpora. Give one for each."
+        )
+    for weight, name, size in zip(weights, corpora.names, corpora.sizes, strict=True):
+        if not 0 < weight < math.inf:
+            raise UserError(f"The weight of {name} must be a positive number; it is {weight}.")
+        if not size:
+            raise UserError(
+                f"{name} has a weight, but no training examples. Leave it out, or hold out less "
+                "of it for validation and test."
+            )
 
 
 class EvaluationLoader:
@@ -393,12 +340,15 @@ class EvaluationLoader:
 
     Lightning's `DistributedSampler` repeats examples to give all ranks the same number, which
     biases the metrics. Here, a rank that runs out of examples gets None, which the engine skips.
+    An example for which the dataset raises `BadSampleError` is skipped too.
 
     Args:
         dataset: A map-style dataset.
         trainer: The Trainer that will use the loader.
         batch_size: The number of examples in a batch on one rank.
         collate_fn: A function that combines examples into a batch.
+        corpora: The corpus of each example. If there are several, the engine also logs the losses
+            and metrics of each, as in `val/<corpus>/loss`.
     """
 
     def __init__(
@@ -408,20 +358,38 @@ class EvaluationLoader:
         *,
         batch_size: int,
         collate_fn: Collate = default_collate,
+        corpora: Corpora | None = None,
     ) -> None:
         require_whole("batch_size", batch_size)
         self.dataset = dataset
+        #: The bad samples that this rank skipped in its latest pass.
+        self.skipped: Problems = {}
+        self._corpora = Corpora.for_dataset(corpora, len(dataset))
+        self._indices = np.arange(len(dataset))
         self._reader = _BatchReader(dataset, collate_fn)
         self._trainer = trainer
         self._batch_size = batch_size
 
+    def split_by_corpus(self) -> dict[str, "EvaluationLoader"]:
+        """Return a loader for each corpus, by name, or none if there is only one corpus."""
+        if len(self._corpora.names) < 2:
+            return {}
+        loaders = {}
+        for corpus, name in enumerate(self._corpora.names):
+            loaders[name] = copy(self)
+            loaders[name]._indices = self._corpora.find_examples(corpus)
+        return loaders
+
     def __len__(self) -> int:
-        return math.ceil(len(self._reader.dataset) / self._batch_size / self._trainer.world_size)
+        return math.ceil(len(self._indices) / self._batch_size / self._trainer.world_size)
 
     def __iter__(self) -> Iterator[Any]:
+        self.skipped = {}
         trainer = self._trainer
-        indices = range(trainer.global_rank, len(self._reader.dataset), trainer.world_size)
+        positions = range(trainer.global_rank, len(self._indices), trainer.world_size)
         for start in range(0, len(self) * self._batch_size, self._batch_size):
-            # Each example's index is also its seed.
-            batch = [(index, index) for index in indices[start : start + self._batch_size]]
-            yield self._reader.read(batch) if batch else None
+            # Each example's position is also its seed.
+            batch = [
+                (int(self._indices[i]), i) for i in positions[start : start + self._batch_size]
+            ]
+            yield self._reader.read(batch, self.skipped)

@@ -120,7 +120,10 @@ class EngineModule(LightningModule):
             return self.score_modes[name] == "max"
         if self._is_loss(name):
             return False
-        return higher_is_better(self.score_metrics, name)
+        direction = higher_is_better(self.score_metrics, name)
+        if direction is None and "/" in name:  # It may be the metric of one corpus.
+            return self.higher_is_better(name.partition("/")[2])
+        return direction
 
     # Methods that Seq2SeqModule and GANModule implement
 
@@ -238,6 +241,9 @@ class EngineModule(LightningModule):
 
     def _is_loss(self, name: str) -> bool:
         """Return whether `name` is one of the losses, or a network's total loss."""
+        corpus, _, loss = name.partition("/")
+        if hasattr(self, "_lifecycle") and corpus in self._lifecycle.corpus_metrics:
+            name = loss
         for update in self._updates:
             totals = (f"{update.prefix}loss", f"total_{update.prefix}loss")
             if name in update.table.names or name in totals:
@@ -282,7 +288,9 @@ class EngineModule(LightningModule):
             )
         if batch is None:  # `EvaluationLoader` has no more examples for this rank.
             return
+        self._evaluate_batch(batch, batch_idx)
 
+    def _evaluate_batch(self, batch: Any, batch_idx: int) -> None:
         seed = derive_seed(self._engine_state.seed, "evaluation", self.global_rank, batch_idx)
         with self._evaluation_context(seed):
             losses_by_network = self._evaluation_losses(batch, seed)

@@ -8,7 +8,7 @@ import torch
 from lightning.pytorch import Callback
 from torch.utils.data import DataLoader
 
-from lt_tts.engine.loaders import BucketSampler
+from lt_tts.engine.samplers import BucketSampler
 from tests.engine.toys import IdRecorder, JitteredDataset, build, examples, fit, make_trainer
 
 LENGTHS = np.random.default_rng(0).integers(20, 900, 503)
@@ -55,7 +55,7 @@ def test_validation_seed_does_not_affect_dataloader_shuffle():
 
 
 def sample_three_epochs(sampler):
-    return [sampler.sample_epoch(np.random.default_rng(seed)) for seed in range(3)]
+    return [list(sampler.sample_epoch(0, epoch).steps()) for epoch in range(3)]
 
 
 @pytest.mark.parametrize("batches", [1, 3, 8])

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from lt_tts import UserError
-from lt_tts.engine import loaders
+from lt_tts.engine import prefetcher
 from tests.engine.toys import JitteredDataset, assert_identical, build, examples, fit, weights
 
 pytestmark = pytest.mark.skipif(
@@ -59,14 +59,14 @@ def test_workers_give_same_result_and_exit():
 
 @pytest.mark.parametrize("stuck", [[True], [False, True]])
 def test_worker_that_hangs_on_start_is_replaced(monkeypatch, caplog, stuck):
-    monkeypatch.setattr(loaders, "_WORKER_START_TIMEOUTS", (0.5, 60))
+    monkeypatch.setattr(prefetcher, "_WORKER_START_TIMEOUTS", (0.5, 60))
     deadlock_forks(monkeypatch, stuck)
     assert_identical(train(JitteredDataset(15), num_workers=2), train(JitteredDataset(15)))
     assert caplog.text.count("did not start") == 1
 
 
 def test_repeated_start_failures_raise(monkeypatch):
-    monkeypatch.setattr(loaders, "_WORKER_START_TIMEOUTS", (0.1, 0.1))
+    monkeypatch.setattr(prefetcher, "_WORKER_START_TIMEOUTS", (0.1, 0.1))
     deadlock_forks(monkeypatch, [True, True])
     with pytest.raises(UserError, match=r"did not start in 2 tries.*num_workers"):
         train(examples(8, torch.float32), num_workers=1)
@@ -87,7 +87,7 @@ class StuckAfterFirst:
 
 def test_worker_that_hangs_in_a_read_is_killed():
     dataset = StuckAfterFirst()
-    items = loaders.Prefetcher(dataset, partial(range, 9), num_workers=1, pin_memory=False)
+    items = prefetcher.Prefetcher(dataset, partial(range, 9), num_workers=1, pin_memory=False)
     assert dataset.stuck.wait(60)
     assert next(items) == ["first"]
     items.close()

@@ -134,7 +134,7 @@ def _combine_paths(paths: Sequence[Path], parts: Sequence[Corpus], name_speakers
             "If they are one person, set data.speaker_folders=false."
         )
 
-    corpus = combine_corpora(", ".join(part.name for part in parts), labeled_parts)
+    corpus = combine_corpora(", ".join(part.name for part in parts), labeled_parts, numbered=True)
     corpus.notes += notes
     return corpus
 

@@ -23,6 +23,7 @@ _TITLES = {
     "normalized": "normalized normalised normalized_text normalised_text text_normalized "
     "text_normalised normalized_transcription normalised_transcription norm_text",
     "speaker": "speaker speaker_name speaker_id spk spk_id client_id reader voice",
+    "language": "language locale lang language_code",
     "offset": "offset",
     "start": "start start_time begin",
     "end": "end end_time stop",

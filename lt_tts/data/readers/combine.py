@@ -9,21 +9,29 @@ from lt_tts.data.readers.finder import decode_file_name, file_stem, parent_name,
 from lt_tts.data.utterance import Corpus, Utterance, sample_texts
 
 
-def combine_corpora(name: str, parts: Sequence[tuple[str, Corpus]]) -> Corpus:
+def combine_corpora(
+    name: str, parts: Sequence[tuple[str, Corpus]], numbered: bool = False
+) -> Corpus:
     """Combine labeled corpora into one.
 
     Each part's label is prefixed to the `where` of its utterances and problems. It is also prefixed
-    to the ids if two parts use the same id for different recordings.
+    to the ids if two parts use the same id for different recordings. With `numbered`, each part is
+    a corpus of a mixture, and its utterances get its position as their `corpus`.
     """
     layouts = dict.fromkeys(part.layout for _, part in parts if part.utterances)
     corpus = Corpus(name, " and ".join(layouts))
     has_id_conflict = _has_id_conflict([part for _, part in parts])
-    for label, part in parts:
+    for position, (label, part) in enumerate(parts):
         prefix = f"{label}/" if label else ""
         id_prefix = prefix if has_id_conflict else ""
         for utterance in part.utterances:
             corpus.utterances.append(
-                replace(utterance, id=id_prefix + utterance.id, where=prefix + utterance.where)
+                replace(
+                    utterance,
+                    id=id_prefix + utterance.id,
+                    where=prefix + utterance.where,
+                    corpus=position if numbered else 0,
+                )
             )
         for problem in part.problems:
             corpus.problems.append(replace(problem, where=prefix + problem.where))

@@ -81,7 +81,7 @@ def read_list(path: Path, columns: Roles | None, report_unlisted: bool = False) 
         utterance_id = row.id or file_stem(file)
         speaker = row.speaker and sys.intern(row.speaker)
         corpus.utterances.append(
-            Utterance(utterance_id, file, row.where, row.text, speaker, row.span)
+            Utterance(utterance_id, file, row.where, row.text, speaker, row.span, row.language)
         )
     if listing.has_ambiguous_spans:
         _drop_spans_if_already_cut(corpus, path)

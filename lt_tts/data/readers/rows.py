@@ -1,6 +1,7 @@
 """The rows that every list format is parsed into, before their audio files are looked up."""
 
 import math
+import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
@@ -18,6 +19,7 @@ class Row:
         speaker: The speaker's name, if there is one.
         id: The utterance's id, if the list gives one in addition to the file's name.
         span: The part of the audio file to use, or None for the whole file.
+        language: The utterance's language, if the list gives one.
         error: Why the entry is invalid, or None if it is valid.
     """
 
@@ -27,6 +29,7 @@ class Row:
     speaker: str | None = None
     id: str | None = None
     span: Span | None = None
+    language: str | None = None
     error: str | None = None
 
 
@@ -55,6 +58,7 @@ def build_row(where: str, values: Mapping[str, str]) -> Row:
         return Row(where, error="the row names no audio file. Fill it in, or remove the row.")
     text = values.get("normalized") or values.get("text", values.get("normalized"))
     row = Row(where, name, text, values.get("speaker") or None)
+    row.language = sys.intern(values.get("language", "")) or None
     if "audio" in values:
         row.id = values.get("id") or None
 
