@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch.utilities import CombinedLoader
 
 from lt_tts.artifacts.checkpoint import HEADER, Checkpoint
 from lt_tts.engine import compatibility
@@ -20,6 +21,7 @@ from lt_tts.engine.distributed import Ranks
 from lt_tts.engine.loaders import Position, StepLoader
 from lt_tts.engine.module_state import find_buffers, get_tensors
 from lt_tts.engine.optimization import Optimization
+from lt_tts.engine.replay import ReplayedBatches, can_save_position
 from lt_tts.engine.report import EvaluationReport, TrainingReport, format_losses, log_metrics
 from lt_tts.errors import UserError, require_whole
 
@@ -113,6 +115,7 @@ class Lifecycle(Callback):
             return
         compatibility.check_fit(trainer, self._module)
         self.patches.override_validation_check(self._consume_validation_due)
+        self.patches.wrap_training_batches(self._make_resumable)
         self.optimization = Optimization(self._module, trainer, self.patches)
         self._checkpoint_adapter = compatibility.ModelCheckpointAdapter(trainer, self)
         self._state.position = Position(epoch=trainer.current_epoch)
@@ -142,6 +145,17 @@ class Lifecycle(Callback):
             trainer.train_dataloader.close()
 
     # Training
+
+    def _make_resumable(self, loaders: CombinedLoader) -> Any:
+        if can_save_position(loaders):
+            return loaders
+        trainer = self._trainer
+        position = self._state.position
+        has_steps_left = not 0 <= trainer.max_steps <= trainer.global_step
+        is_resuming = trainer.fit_loop.restarting and has_steps_left
+        used_batches = position.items if is_resuming else 0
+        seed = self.ranks.all_gather(self._state.seed)[0]
+        return ReplayedBatches(loaders, trainer, seed, position.epoch, used_batches)
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         """Position the loader and start the optimizers, from a checkpoint if one was loaded."""

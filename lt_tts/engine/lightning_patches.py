@@ -4,15 +4,19 @@ tests/engine/test_lightning_patches.py fails if Lightning changes a behavior tha
 """
 
 import time
+import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import Any
 
+from lightning.fabric.utilities.data import _set_sampler_epoch
 from lightning.pytorch import Trainer
 from lightning.pytorch.core import optimizer as lightning_optimizer
+from lightning.pytorch.loops import fit_loop
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 from lightning.pytorch.trainer import call
+from lightning.pytorch.utilities import CombinedLoader
 from torch.amp import GradScaler
 from torch.nn.parallel import DistributedDataParallel
 from torch.optim import Optimizer
@@ -153,6 +157,29 @@ class TrainerPatches:
         self.replace(connector, "log_metrics", log_at_global_step)
         self.replace(connector, "update_train_step_metrics", log_unless_accumulating)
 
+    def wrap_training_batches(self, wrap: Callable[[CombinedLoader], Any]) -> None:
+        """Read the training batches from `wrap(loaders)`, which must be able to resume.
+
+        `trainer.train_dataloader` is still the user's own loader.
+        """
+        select_fetcher = fit_loop._select_data_fetcher
+        reset_epoch_loop = self._epoch_loop.reset
+
+        def select_wrapping_fetcher(trainer: Trainer, stage: Any) -> Any:
+            fetcher: Any = select_fetcher(trainer, stage)
+            if trainer is self._trainer:
+                set_up = fetcher.setup
+                fetcher.setup = lambda loaders: set_up(wrap(loaders))
+            return fetcher
+
+        def reset_without_warning() -> None:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", ".*your dataloader is not resumable")
+                reset_epoch_loop()
+
+        self.replace(fit_loop, "_select_data_fetcher", select_wrapping_fetcher)
+        self.replace(self._epoch_loop, "reset", reset_without_warning)
+
     def disable_sigterm_broadcast(self) -> None:
         """Remove Lightning's SIGTERM broadcast, which synchronizes the device before each batch."""
         self.replace(self._epoch_loop, "_broadcast_sigterm_tensor", lambda: None)
@@ -262,6 +289,12 @@ def rewrite_progress(checkpoint: Checkpoint, position: Position) -> None:
     loop["epoch_loop.state_dict"]["_batches_that_stepped"] = checkpoint["global_step"]
     # Without the Timer's state, `max_time` counts from the start of the resumed run.
     checkpoint.get("callbacks", {}).pop("Timer", None)
+
+
+def set_sampler_epochs(loaders: CombinedLoader, epoch: int) -> None:
+    """Call `set_epoch` on each of the loaders' samplers that has it."""
+    for loader in loaders.flattened:
+        _set_sampler_epoch(loader, epoch)
 
 
 def set_batch_progress(trainer: Trainer, num_batches: int) -> None:

@@ -5,11 +5,13 @@ from typing import Any
 
 from lightning.pytorch import LightningDataModule
 from torch import nn
+from torch.utils.data import IterableDataset
 
 from lt_tts.artifacts.class_names import NETWORK_ROLES
 from lt_tts.artifacts.info import ModelInfo
 from lt_tts.artifacts.registry import instantiate
 from lt_tts.data.datamodules import DatasetsModule
+from lt_tts.data.streams import StreamsModule
 from lt_tts.engine import Seq2SeqModule
 from lt_tts.engine.module import EngineModule
 from lt_tts.errors import UserError, construct
@@ -57,7 +59,9 @@ def _build_data(request: TaskRequest) -> LightningDataModule:
             "...}`, and add data=NAME. See docs/extending.md."
         )
     arguments = {key: instantiate(f"data.{key}", value) for key, value in request.data.items()}
-    return construct("data", DatasetsModule, arguments | {"seed": request.seed})
+    has_streams = any(isinstance(value, IterableDataset) for value in arguments.values())
+    data_class = StreamsModule if has_streams else DatasetsModule
+    return construct("data", data_class, arguments | {"seed": request.seed})
 
 
 def main_network(model: Mapping[str, Any]) -> nn.Module:
