@@ -96,7 +96,8 @@ $(VENV)/.has-peers: $(VENV)/.has-dev tests/peers/requirements.txt
 	find $(VENV)/peers/torchaudio -name '*.so' -delete
 	@touch $@
 
-# transformers also gets its own folder, because Lightning imports more slowly when it is installed.
+# transformers and peft also get their own folder, because Lightning imports more slowly when
+# transformers is installed.
 $(VENV)/.has-transformers: $(VENV)/.has-dev
-	$(INSTALL) --no-warn-script-location --prefix $(VENV)/models "transformers>=5"
+	$(INSTALL) --no-warn-script-location --prefix $(VENV)/models "transformers>=5" "peft>=0.18"
 	@touch $@

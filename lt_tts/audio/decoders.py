@@ -18,6 +18,7 @@ import numpy as np
 import soundfile
 
 from lt_tts.audio.channels import find_channel_to_keep
+from lt_tts.audio.embedded import AudioSource, EmbeddedAudio
 from lt_tts.errors import UserError
 
 _BLOCK_SAMPLES = 1 << 19
@@ -27,8 +28,8 @@ _CONTAINERS = "mov,matroska,aac,asf,amr,caf,avi,ogg,mp3,wav,flac,mpegts"
 _VARIABLE_CODECS = ("aac", "aac_latm", "mp3float")
 # A compressed packet depends on those before it, so decoding starts this long before a seek target.
 _WARM_UP_SECONDS = 0.3
-# The most that an encoder's delay and padding add to the length in the header.
-_MAX_PADDING_FRAMES = 3 * 1152
+#: The most that an encoder's delay and padding add to the length in the header.
+MAX_PADDING_FRAMES = 3 * 1152
 _MAX_BIT_RATE_RATIO = 20
 # This is more than that padding at any sample rate.
 _MAX_EXCESS_SECONDS = 0.5
@@ -51,7 +52,7 @@ class UnusableAudio(UserError):
         reason: The rest of a sentence that starts with the path, such as "is an empty file."
     """
 
-    def __init__(self, path: Path, reason: str) -> None:
+    def __init__(self, path: AudioSource, reason: str) -> None:
         super().__init__(f"{path} {reason}")
         self.reason = reason
 
@@ -59,7 +60,7 @@ class UnusableAudio(UserError):
 class _Decoder:
     """What both decoders do with their blocks."""
 
-    path: Path
+    path: AudioSource
     channels: int
 
     @property
@@ -67,29 +68,35 @@ class _Decoder:
         """The only channel that `stream` yields, if the file has two that cancel each other."""
         if self.channels != 2:
             return None
+        decoder: Any = type(self)
+        if isinstance(self.path, EmbeddedAudio):
+            return _choose_channel(decoder, self.path)
         status = self.path.stat()
         version = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-        decoder: Any = type(self)
-        return _choose_channel(decoder, self.path.absolute(), version)
+        return _choose_channel_of_file(decoder, self.path.absolute(), version)
 
     def stream(self, max_frames: int | None = None) -> Iterator[np.ndarray]:
         """Yield blocks from the current position, until the end or until `max_frames` are read."""
         channel = self.kept_channel
-        for block in self._stream_all_channels(max_frames):
+        for block in self.stream_all_channels(max_frames):
             yield block if channel is None else block[:, [channel]]
 
-    def _stream_all_channels(self, max_frames: int | None = None) -> Iterator[np.ndarray]:
+    def stream_all_channels(self, max_frames: int | None = None) -> Iterator[np.ndarray]:
+        """Yield blocks as `stream` does, but with every channel."""
         raise NotImplementedError
 
 
 @lru_cache(maxsize=4096)
-def _choose_channel(decoder: Any, path: Path, version: tuple[int, ...]) -> int | None:
+def _choose_channel_of_file(decoder: Any, path: Path, version: tuple[int, ...]) -> int | None:
     """Decide once for a `version` of a file, so that all of its blocks and spans agree."""
+    return _choose_channel(decoder, path)
 
+
+def _choose_channel(decoder: Any, path: AudioSource) -> int | None:
     def read_blocks() -> Iterator[np.ndarray]:
         # Damage is reported only if the caller reads that far.
         with suppress(UnusableAudio), decoder(path) as file:
-            yield from file._stream_all_channels(_COMPARED_SECONDS * file.samplerate)
+            yield from file.stream_all_channels(_COMPARED_SECONDS * file.samplerate)
 
     return find_channel_to_keep(read_blocks())
 
@@ -105,17 +112,14 @@ class SndFile(soundfile.SoundFile, _Decoder):
         seconds: The duration, or 0 if it is unknown.
     """
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: AudioSource) -> None:
         self.path = path
-        # A name in bytes can be opened in any locale.
-        name = os.fsencode(path) if os.name == "posix" else path
-        may_lack_length = path.suffix.lower() == ".mp3" and not _has_length_header(path)
-        # The suffix may be wrong, and the FLAC decoder would search the padding forever.
-        if may_lack_length and soundfile.info(name).format == "MP3":
+        super().__init__(to_soundfile_argument(path))
+        if self.format == "MP3" and not _has_length_header(path):
+            self.close()
             super().__init__(_PaddedMp3(path))
             self.knows_length = False
         else:
-            super().__init__(name)
             # A FLAC file that was written to a pipe does not state its length either.
             self.knows_length = self.frames < _UNKNOWN_LENGTH
         self.seconds = self.frames / self.samplerate if self.knows_length else 0.0
@@ -133,11 +137,11 @@ class SndFile(soundfile.SoundFile, _Decoder):
             self.seek(frame - warm_up)
         except soundfile.LibsndfileError as error:
             seconds = frame / self.samplerate
-            raise _damage_error(self.path, f"before {seconds:g} seconds") from error
-        for _ in self._stream_all_channels(warm_up):
+            raise damage_error(self.path, f"before {seconds:g} seconds") from error
+        for _ in self.stream_all_channels(warm_up):
             pass
 
-    def _stream_all_channels(self, max_frames: int | None = None) -> Iterator[np.ndarray]:
+    def stream_all_channels(self, max_frames: int | None = None) -> Iterator[np.ndarray]:
         remaining = self.frames if max_frames is None else max_frames
         while remaining > 0:
             size = min(remaining, max(1, _BLOCK_SAMPLES // self.channels))
@@ -145,13 +149,21 @@ class SndFile(soundfile.SoundFile, _Decoder):
                 block = self.read(size, dtype="float32", always_2d=True)
             except soundfile.LibsndfileError as error:
                 reason = error.error_string.removeprefix("Error : ").rstrip(".")
-                raise _damage_error(self.path, reason) from error
+                raise damage_error(self.path, reason) from error
             if not len(block):
                 break
             remaining -= len(block)
-            yield _check_finite(self.path, block)
+            yield check_finite(self.path, block)
         if max_frames is None and self.format == "MP3" and self.knows_length:
-            _check_mp3_ends_with_header(self.path, self.seconds)
+            check_mp3_ends_with_header(self.path, self.seconds)
+
+
+def to_soundfile_argument(path: AudioSource) -> Any:
+    """Return the name or the file object by which `soundfile` opens a source."""
+    if isinstance(path, EmbeddedAudio):
+        return path.open()
+    # A name in bytes can be opened in any locale.
+    return os.fsencode(path) if os.name == "posix" else path
 
 
 class MediaFile(_Decoder):
@@ -170,7 +182,7 @@ class MediaFile(_Decoder):
     format = "MEDIA"
     extra_info = ""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: AudioSource) -> None:
         import av
 
         self.path = path
@@ -222,7 +234,7 @@ class MediaFile(_Decoder):
         """Make the next call of `stream` start at `frame`."""
         self._start_frame = frame
 
-    def _stream_all_channels(self, max_frames: int | None = None) -> Iterator[np.ndarray]:
+    def stream_all_channels(self, max_frames: int | None = None) -> Iterator[np.ndarray]:
         import av
 
         start = self._start_frame
@@ -238,14 +250,14 @@ class MediaFile(_Decoder):
                 if position >= end:
                     break
                 if buffered_samples >= _BLOCK_SAMPLES:
-                    yield _check_finite(self.path, np.concatenate(pieces))
+                    yield check_finite(self.path, np.concatenate(pieces))
                     pieces = []
                     buffered_samples = 0
         except (av.FFmpegError, ValueError) as error:
             reason = getattr(error, "strerror", None) or str(error)
-            raise _damage_error(self.path, reason) from error
+            raise damage_error(self.path, reason) from error
         if pieces:
-            yield _check_finite(self.path, np.concatenate(pieces))
+            yield check_finite(self.path, np.concatenate(pieces))
 
     def _decode(self) -> Iterator[tuple[int, np.ndarray]]:
         """Yield the position of each decoded packet's first frame, and the packet's samples."""
@@ -296,11 +308,11 @@ def is_truncated(file: AudioFile, frames_read: int | None) -> bool:
             return True
     if frames_read is None or not file.knows_length:
         return False
-    tolerance = _MAX_PADDING_FRAMES if file.format in ("MP3", "MEDIA") else 0
+    tolerance = MAX_PADDING_FRAMES if file.format in ("MP3", "MEDIA") else 0
     return frames_read < file.frames - tolerance
 
 
-def _ends_inside_ogg_page(path: Path) -> bool:
+def _ends_inside_ogg_page(path: AudioSource) -> bool:
     """Return whether the last Ogg page is shorter than its header says.
 
     A missing end-of-stream flag would not be evidence, because some recorders never write it.
@@ -317,7 +329,7 @@ def _ends_inside_ogg_page(path: Path) -> bool:
     return len(page) < table_end + sum(page[_OGG_HEADER_BYTES:table_end])
 
 
-def _has_length_header(path: Path) -> bool:
+def _has_length_header(path: AudioSource) -> bool:
     """Return whether an MP3 starts with a Xing or Info header from LAME or FFmpeg."""
     import av
 
@@ -332,7 +344,7 @@ def _has_length_header(path: Path) -> bool:
         return False
 
 
-def _check_mp3_ends_with_header(path: Path, header_seconds: float) -> None:
+def check_mp3_ends_with_header(path: AudioSource, header_seconds: float) -> None:
     """Refuse MP3s that were concatenated, because libsndfile stops at the end of the first."""
     import av
 
@@ -349,34 +361,41 @@ def _check_mp3_ends_with_header(path: Path, header_seconds: float) -> None:
         )
 
 
-class _PaddedMp3(io.FileIO):
+class _PaddedMp3(io.RawIOBase):
     """An MP3 file that appears to continue with zeros, so that libsndfile reads all of it.
 
     Without a length header, libsndfile estimates the length from the file's size and its first bit
     rate, and stops there. That loses the end of a file whose bit rate falls.
     """
 
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
-        self._size = path.stat().st_size
+    def __init__(self, path: AudioSource) -> None:
+        self._file: Any = path.open("rb")
+        self._size = self._file.seek(0, io.SEEK_END)
+        self._file.seek(0)
+
+    def close(self) -> None:
+        self._file.close()
+        super().close()
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         if whence == io.SEEK_END:
-            return super().seek(_MAX_BIT_RATE_RATIO * self._size + offset)
-        return super().seek(offset, whence)
+            return self._file.seek(_MAX_BIT_RATE_RATIO * self._size + offset)
+        return self._file.seek(offset, whence)
 
     def readinto(self, buffer: Any) -> int:
         if self.tell() > self._size:  # The decoder looks for an ID3 tag at the apparent end.
             buffer[:] = bytes(len(buffer))
             return len(buffer)
-        return super().readinto(buffer) or 0
+        return self._file.readinto(buffer) or 0
 
 
-def _damage_error(path: Path, reason: str) -> UnusableAudio:
+def damage_error(path: AudioSource, reason: str) -> UnusableAudio:
+    """Return the error for a file that a decoder rejects partway."""
     return UnusableAudio(path, f"is truncated or damaged ({reason}). Copy or export it again.")
 
 
-def _check_finite(path: Path, block: np.ndarray) -> np.ndarray:
+def check_finite(path: AudioSource, block: np.ndarray) -> np.ndarray:
+    """Return the block, or raise `UnusableAudio` if it has NaN or infinite samples."""
     if not np.isfinite(block).all():
         raise UnusableAudio(path, "holds NaN or infinite samples. Export it again.")
     return block

@@ -11,6 +11,7 @@ import soundfile
 import soxr
 
 from lt_tts.audio.decoders import AudioFile, MediaFile, SndFile, UnusableAudio
+from lt_tts.audio.embedded import AudioSource
 from lt_tts.errors import UserError
 
 # libsndfile reads these. They are in order of preference, with the lossless formats first.
@@ -78,10 +79,10 @@ def find_files(top: Path, suffixes: Collection[str] = RECORDING_SUFFIXES) -> Ite
                 yield folder / name
 
 
-def open_audio(path: Path) -> AudioFile:
+def open_audio(path: AudioSource) -> AudioFile:
     """Open a recording with libsndfile, or with FFmpeg if libsndfile does not know its format."""
     # This check comes first, because opening a named pipe would block forever.
-    if reason := _find_access_problem(path):
+    if isinstance(path, Path) and (reason := _find_access_problem(path)):
         raise UnusableAudio(path, reason)
     try:
         file = SndFile(path)
@@ -115,7 +116,7 @@ def to_mono(block: np.ndarray) -> np.ndarray:
     return reduce(np.add, block.T) / block.shape[1]  # mean(axis=1) takes ten times as long.
 
 
-def read_audio(path: Path) -> tuple[np.ndarray, int]:
+def read_audio(path: AudioSource) -> tuple[np.ndarray, int]:
     """Read a whole recording, and return its mono float32 samples and its sample rate."""
     with open_audio(path) as file:
         blocks = [to_mono(block) for block in file.stream()]

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Iterator
 from functools import cache
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import soxr
 
 from lt_tts.audio.decoders import AudioFile, UnusableAudio, is_truncated
+from lt_tts.audio.embedded import AudioSource
 from lt_tts.audio.files import Sound, open_audio, to_mono
+
+TRUNCATED = "is truncated: its end is missing. Copy or export it again."
 
 _MIN_SECONDS = 0.1
 _VALID_RATES = range(1000, 768_001)
@@ -50,7 +52,7 @@ class Scan(NamedTuple):
 
 
 def scan(
-    path: Path,
+    path: AudioSource,
     span: tuple[float, float | None] | None = None,
     rate: int | None = None,
     write: Callable[[np.ndarray], object] = lambda samples: None,
@@ -67,8 +69,7 @@ def scan(
         UnusableAudio: If the recording is unreadable, truncated, silent or too short.
     """
     with open_audio(path) as file:
-        if file.samplerate not in _VALID_RATES:
-            raise UnusableAudio(path, f"claims a rate of {file.samplerate} Hz. Export it again.")
+        require_valid_rate(file)
         statistics = _Statistics(file.samplerate, is_lossy=file.format in ("MP3", "OGG", "MEDIA"))
         resampler = None
         if rate not in (None, file.samplerate):
@@ -82,17 +83,49 @@ def scan(
         if resampler:
             write(resampler.resample_chunk(np.zeros(0, np.float32), last=True))
         if is_truncated(file, None if span else statistics.frames):
-            raise UnusableAudio(path, "is truncated: its end is missing. Copy or export it again.")
+            raise UnusableAudio(path, TRUNCATED)
     if reason := statistics.find_defect():
         raise UnusableAudio(path, reason)
     return statistics.compute()
 
 
-def read_span(path: Path, span: tuple[float, float | None] | None) -> Sound:
+def read_span(path: AudioSource, span: tuple[float, float | None] | None) -> Sound:
     """Read and check a span of a recording, or all of it if `span` is None."""
     blocks: list[np.ndarray] = []
     rate = scan(path, span, write=blocks.append).rate
     return Sound(np.concatenate(blocks), rate)
+
+
+def require_valid_rate(file: AudioFile) -> None:
+    """Raise `UnusableAudio` if a file's header states an impossible sample rate."""
+    if file.samplerate not in _VALID_RATES:
+        raise UnusableAudio(file.path, f"claims a rate of {file.samplerate} Hz. Export it again.")
+
+
+def find_length_defect(frames: int, rate: int) -> str | None:
+    """Return the reason why a recording of this length is unusable, or None if it is usable."""
+    if not frames:
+        return "holds no samples. Replace it or remove it."
+    if frames / rate < _MIN_SECONDS - 1 / rate:
+        return f"is too short, at {frames / rate:.3f} seconds. Replace it or remove it."
+    return None
+
+
+def find_level_defect(peak: float, amplitude: float, mono_amplitude: float) -> str | None:
+    """Return the reason why a recording with these levels is unusable, or None if it is usable.
+
+    Args:
+        peak: The largest absolute value in any channel.
+        amplitude: Half of the peak-to-peak range of all channels.
+        mono_amplitude: The same for the average of the channels.
+    """
+    if peak >= _MAX_PEAK:
+        return f"peaks at {peak:.0f}, and full scale is 1. Scale it down and export it."
+    if amplitude > _SILENCE_AMPLITUDE and mono_amplitude < amplitude / 50:
+        return "is silent in mono, since its channels cancel. Export one channel."
+    if mono_amplitude < _SILENCE_AMPLITUDE:
+        return "is silent: it stays under -60 dB. Replace it or remove it."
+    return None
 
 
 def _stream_span(file: AudioFile, start: float, end: float | None) -> Iterator[np.ndarray]:
@@ -148,18 +181,9 @@ class _Statistics:
 
     def find_defect(self) -> str | None:
         """Return the reason why the recording is unusable, or None if it is usable."""
-        seconds = self.frames / self._rate
-        if not self.frames:
-            return "holds no samples. Replace it or remove it."
-        if seconds < _MIN_SECONDS - 1 / self._rate:
-            return f"is too short, at {seconds:.3f} seconds. Replace it or remove it."
-        if self._peak >= _MAX_PEAK:
-            return f"peaks at {self._peak:.0f}, and full scale is 1. Scale it down and export it."
-        if self._amplitude > _SILENCE_AMPLITUDE and self._mono_amplitude < self._amplitude / 50:
-            return "is silent in mono, since its channels cancel. Export one channel."
-        if self._mono_amplitude < _SILENCE_AMPLITUDE:
-            return "is silent: it stays under -60 dB. Replace it or remove it."
-        return None
+        return find_length_defect(self.frames, self._rate) or find_level_defect(
+            self._peak, self._amplitude, self._mono_amplitude
+        )
 
     def compute(self) -> Scan:
         """Return the measurements of all the blocks so far."""

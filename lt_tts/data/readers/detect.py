@@ -38,7 +38,7 @@ def read_tree(root: Path, columns: Roles | None) -> Corpus:
     transcripts: list[str] = []
     other_lists: list[Path] = []
     for folder, subfolders, names in walk(root):
-        list_path = _find_standard_list(folder, subfolders, names)
+        list_path = find_standard_list(folder, subfolders, names)
         if list_path:
             is_complete = list_path.name.lower().startswith("metadata")
             corpus = read_list(list_path, columns, report_unlisted=is_complete)
@@ -84,9 +84,10 @@ def read_tree(root: Path, columns: Roles | None) -> Corpus:
     return combine_corpora(str(root), [*parts.items(), ("", unlisted)])
 
 
-def _find_standard_list(
+def find_standard_list(
     folder: Path, subfolders: Iterable[str], names: Iterable[str]
 ) -> Path | None:
+    """Return the list that describes a whole folder, given the folder's entries, or None."""
     if "etc" in subfolders:
         prompts = folder / "etc" / "txt.done.data"
         if prompts.is_file():

@@ -20,7 +20,7 @@ from lt_tts.text.lines import read_lines
 TRANSCRIPT_SUFFIXES = (".txt", ".lab")
 
 _LIBRITTS_SUFFIXES = (".normalized.txt", ".original.txt")
-_LIBRITTS_NAME = re.compile(r"(?P<speaker>\d+)_\d+_\d+_\d+")
+LIBRITTS_NAME = re.compile(r"(?P<speaker>\d+)_\d+_\d+_\d+")
 _LIBRISPEECH_NAME = re.compile(r"(?P<chapter>(?P<speaker>\d+)-\d+)-\d+")
 _VCTK_NAME = re.compile(r"(?P<id>(?P<speaker>[ps]\d+)_\d{3})(?:_mic[12])?")
 
@@ -85,7 +85,7 @@ class _FolderReader:
 
         layout = _SIDECAR_LAYOUT
         speaker = None
-        libritts = _LIBRITTS_NAME.fullmatch(utterance_id)
+        libritts = LIBRITTS_NAME.fullmatch(utterance_id)
         vctk = _VCTK_NAME.fullmatch(utterance_id)
         librispeech = _LIBRISPEECH_NAME.fullmatch(utterance_id)
         chapter = None

@@ -1,0 +1,68 @@
+"""Opening the index of a corpus, and building it first if it is missing or outdated."""
+
+import json
+import logging
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from lt_tts.data.cache.store import digest, digest_iterable, lock_folder
+from lt_tts.data.readers.finder import normalize_path
+from lt_tts.data.shards.building import VERSION, build_parts, join_parts
+from lt_tts.data.shards.index import ShardIndex
+from lt_tts.data.shards.listing import Format, Listing, list_shards
+from lt_tts.data.shards.samples import Job, are_files_unchanged, stamp_file
+from lt_tts.data.shards.tars import index_tar
+from lt_tts.errors import import_extra
+from lt_tts.files import remove_partial_files, write_text
+
+log = logging.getLogger(__name__)
+
+
+def open_index(path: Path, cache_root: Path) -> ShardIndex:
+    """Return the index of a sharded corpus. Only shards that are new or have changed are read.
+
+    Args:
+        path: A shard, a folder of shards, a glob or a brace pattern.
+        cache_root: The folder for caches.
+
+    Raises:
+        UserError: If a shard is missing or truncated.
+    """
+    listing = list_shards(path)
+    folder = cache_root / f"shards-{digest(str(normalize_path(path)))}"
+    shards = ((str(shard.path), stamp_file(shard.path)) for shard in listing.shards)
+    state = digest(VERSION, listing.notes, digest_iterable(shards))
+    load = partial(ShardIndex, name=str(path), layout=listing.format.value)
+
+    def load_current() -> ShardIndex | None:
+        try:
+            pointer = json.loads((folder / "current.json").read_bytes())
+            index = load(folder / pointer["index"]) if pointer["state"] == state else None
+        except (OSError, ValueError):
+            return None
+        return index if index is not None and are_files_unchanged(index.table) else None
+
+    # A finished index is only read, so the ranks of a job need not wait for one another.
+    if (index := load_current()) is not None:
+        return index
+    with lock_folder(folder):
+        if (index := load_current()) is not None:
+            return index
+        log.info("Indexing %s (%s) in %s", path, listing.format.value, folder)
+        # All corpora share the parts, so that a wider pattern indexes only the shards that it adds.
+        parts_folder = cache_root / "shard-parts"
+        parts_folder.mkdir(exist_ok=True)
+        remove_partial_files(parts_folder)
+        parts = build_parts(_list_jobs(listing), len(listing.shards), parts_folder)
+        index_path = join_parts(parts, listing, folder)
+        write_text(folder / "current.json", json.dumps({"state": state, "index": index_path.name}))
+        return load(index_path)
+
+
+def _list_jobs(listing: Listing) -> Iterator[Job]:
+    # Each library is imported before the workers are forked, and not once in each of them.
+    if listing.format is Format.TAR:
+        import_extra("webdataset", "shards", "Reading WebDataset shards")
+    for number, shard in enumerate(listing.shards):
+        yield Job(number, str(shard.path), partial(index_tar, shard.path))
