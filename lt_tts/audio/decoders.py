@@ -70,10 +70,10 @@ class _Decoder:
             return None
         decoder: Any = type(self)
         if isinstance(self.path, EmbeddedAudio):
-            return _choose_channel(decoder, self.path)
+            return _compare_channels(decoder, self.path)
         status = self.path.stat()
         version = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-        return _choose_channel_of_file(decoder, self.path.absolute(), version)
+        return _choose_channel(decoder, self.path.absolute(), version)
 
     def stream(self, max_frames: int | None = None) -> Iterator[np.ndarray]:
         """Yield blocks from the current position, until the end or until `max_frames` are read."""
@@ -87,12 +87,12 @@ class _Decoder:
 
 
 @lru_cache(maxsize=4096)
-def _choose_channel_of_file(decoder: Any, path: Path, version: tuple[int, ...]) -> int | None:
+def _choose_channel(decoder: Any, path: Path, version: tuple[int, ...]) -> int | None:
     """Decide once for a `version` of a file, so that all of its blocks and spans agree."""
-    return _choose_channel(decoder, path)
+    return _compare_channels(decoder, path)
 
 
-def _choose_channel(decoder: Any, path: AudioSource) -> int | None:
+def _compare_channels(decoder: Any, path: AudioSource) -> int | None:
     def read_blocks() -> Iterator[np.ndarray]:
         # Damage is reported only if the caller reads that far.
         with suppress(UnusableAudio), decoder(path) as file:

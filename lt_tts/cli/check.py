@@ -16,6 +16,7 @@ from lt_tts.cli.main import COMMANDS, user_path
 from lt_tts.data import checks
 from lt_tts.data.cache.audio import default_cache_folder
 from lt_tts.data.readers import read_corpus
+from lt_tts.data.shards import find_audio
 from lt_tts.data.sound_report import HOW_TO_ACCEPT, SoundReport, choose_sample, inspect_sound
 from lt_tts.data.utterance import Corpus, Problem
 from lt_tts.errors import UserError, format_list, require_number
@@ -125,7 +126,7 @@ def _scan_audio(corpus: Corpus) -> list[Scan]:
     errors = {}
     with progress("Checking") as report_progress:
         results = checks.map_audio_files(
-            lambda item: scan(item.audio, item.span), corpus.utterances
+            lambda item: scan(find_audio(item), item.span), corpus.utterances
         )
         for index, result in enumerate(results):
             if isinstance(result, str):

@@ -13,6 +13,8 @@ from lt_tts.audio.files import Sound, open_audio
 from lt_tts.audio.scanning import read_span
 from lt_tts.data.checks import AT_FULL_SCALE, map_audio_files
 from lt_tts.data.readers.finder import normalize_path
+from lt_tts.data.readers.patterns import root_folder
+from lt_tts.data.shards import find_audio
 from lt_tts.data.utterance import Problem, Utterance
 from lt_tts.quality import ACCEPTED_FILE, Fault, Measurements, Meter, find_faults, read_accepted
 from lt_tts.quality.measurements import MAX_SECONDS, MIN_SECONDS
@@ -187,13 +189,14 @@ def _hash(name: str) -> bytes:
 
 def _read_start(utterance: Utterance) -> Sound:
     """Read the part of an utterance that is measured, which is all of it unless it is long."""
+    audio = find_audio(utterance)
     start, end = utterance.span or (0.0, None)
     if end is None:
-        with open_audio(utterance.audio) as file:
+        with open_audio(audio) as file:
             end = file.seconds
     if end > start + MAX_SECONDS:
-        return read_span(utterance.audio, (start, start + MAX_SECONDS))
-    return read_span(utterance.audio, utterance.span)
+        return read_span(audio, (start, start + MAX_SECONDS))
+    return read_span(audio, utterance.span)
 
 
 def _find_accepted(utterances: Sequence[Utterance], corpus_paths: Sequence[Path]) -> set[Utterance]:
@@ -202,7 +205,7 @@ def _find_accepted(utterances: Sequence[Utterance], corpus_paths: Sequence[Path]
     A corpus's own list counts for all of its utterances. So does one in a folder above an
     utterance's audio, which is where each part of a combined corpus has it.
     """
-    roots = [normalize_path(path if path.is_dir() else path.parent) for path in corpus_paths]
+    roots = [normalize_path(root_folder(path)) for path in corpus_paths]
     read = cache(read_accepted)
 
     @cache

@@ -15,6 +15,7 @@ from lt_tts.data.readers.detect import STANDARD_LIST_NAMES, read_tree
 from lt_tts.data.readers.finder import AUDIO_FOLDERS, decode_file_name, normalize_path, parent_name
 from lt_tts.data.readers.formats import WAV_SCP
 from lt_tts.data.readers.lists import read_list
+from lt_tts.data.readers.patterns import is_pattern, literal_prefix, root_folder
 from lt_tts.data.utterance import Corpus
 from lt_tts.errors import UserError, format_list, require_path
 
@@ -31,21 +32,38 @@ log = logging.getLogger(__name__)
 
 
 def read_corpus(
-    *paths: Path, columns: str | Sequence[str] | None = None, speaker_folders: bool | None = None
+    *paths: Path,
+    columns: str | Sequence[str] | None = None,
+    speaker_folders: bool | None = None,
+    cache_root: Path | None = None,
+    ignore_shards: bool = False,
 ) -> Corpus:
-    """Read one or more corpora as a single corpus, without opening their audio files.
+    """Read one or more corpora as a single corpus, without opening loose audio files.
+
+    Shards are indexed, and each sample becomes an `Utterance`, which `shards.read_utterance` reads.
+    For a corpus that is too large for that, use `shards.open_index`.
 
     Args:
-        paths: Corpus folders or list files.
+        paths: Corpus folders, list files, or shards.
         columns: What the columns of a list contain, such as "id,speaker,text". By default, this is
             detected.
         speaker_folders: Whether an utterance without a speaker takes its folder's name as one. By
             default, only the separate `paths` count as separate speakers.
+        cache_root: The folder for the index of shards. The default is the user's cache folder.
+        ignore_shards: Whether to read only the loose files of a folder that also has shards.
     """
+    # The readers of shards are built on this package.
+    from lt_tts.data.shards import is_sharded, read_sharded_corpus
+
     roles = None if columns is None else parse_columns(columns)
+    sharded = [path for path in paths if not ignore_shards and is_sharded(path)]
     for path in paths:
-        require_path("corpus", path)
-    parts = [_read_path(path, roles) for path in paths]
+        if path not in sharded:
+            require_path("corpus", path)
+    parts = [
+        read_sharded_corpus(path, cache_root) if path in sharded else _read_path(path, roles)
+        for path in paths
+    ]
 
     if len(parts) == 1:
         corpus = parts[0]
@@ -54,7 +72,7 @@ def read_corpus(
 
     if speaker_folders:
         _assign_folder_speakers(corpus)
-    elif speaker_folders is None and len(parts) == 1:
+    elif speaker_folders is None and len(parts) == 1 and not sharded:
         _suggest_folder_speakers(corpus)
 
     for note in corpus.notes[:_MAX_NOTES_SHOWN]:
@@ -75,6 +93,9 @@ def require_one_speaker(speakers: Sequence[str]) -> None:
 
 def corpus_name(path: Path) -> str:
     """Return the name of a corpus's folder, followed by its list's name if that is not standard."""
+    if is_pattern(path):
+        names = (normalize_path(root_folder(path)).name, literal_prefix(path))
+        return decode_file_name("-".join(filter(None, names)))
     path = normalize_path(path)
     if not path.is_file():
         return decode_file_name(path.name)
@@ -107,7 +128,7 @@ def _combine_paths(paths: Sequence[Path], parts: Sequence[Corpus], name_speakers
     for part in parts:
         if not part.utterances and not part.problems:
             raise UserError(f"{part.name} holds no recordings. Fix its path, or leave it out.")
-    labeled_parts = list(zip(_label_paths(paths), parts, strict=True))
+    labeled_parts = list(zip(label_paths(paths), parts, strict=True))
 
     labeled_speakers: set[tuple[str, str | None]] = set()
     for label, part in labeled_parts:
@@ -139,14 +160,14 @@ def _combine_paths(paths: Sequence[Path], parts: Sequence[Corpus], name_speakers
     return corpus
 
 
-def _label_paths(paths: Sequence[Path]) -> list[str]:
+def label_paths(paths: Sequence[Path]) -> list[str]:
     """Label each path with as many trailing folder names as are needed to distinguish them all.
 
     The labels are empty if all the paths are in the same folder.
     """
     folders = []
     for path in paths:
-        folder = normalize_path(path if path.is_dir() else path.parent)
+        folder = normalize_path(root_folder(path))
         folders.append(folder.parent if folder.name == "etc" else folder)
     distinct = set(folders)
     if len(distinct) == 1:

@@ -7,7 +7,7 @@ training is free.
 
 from lt_tts.data.shards.index import ShardIndex, ShardUtterance, find_audio, read_utterance
 from lt_tts.data.shards.listing import is_sharded
-from lt_tts.data.shards.opening import open_index
+from lt_tts.data.shards.opening import open_index, read_sharded_corpus
 from lt_tts.errors import BadSampleError
 
 __all__ = [
@@ -17,5 +17,6 @@ __all__ = [
     "find_audio",
     "is_sharded",
     "open_index",
+    "read_sharded_corpus",
     "read_utterance",
 ]

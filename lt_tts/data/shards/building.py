@@ -1,9 +1,9 @@
 """Building the index of a corpus: one part for each shard, in parallel, and then their union."""
 
 import hashlib
-import logging
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,8 +26,6 @@ from lt_tts.terminal import progress
 
 #: Increase this to index every corpus again, after a change to the tables or to a format's reader.
 VERSION = 1
-
-log = logging.getLogger(__name__)
 
 
 class SavedPart(NamedTuple):
@@ -80,7 +78,7 @@ def join_parts(parts: Sequence[SavedPart], listing: Listing, folder: Path) -> Pa
         rows = np.arange(start, start + len(table.strings("ids")))
         is_kept = originals[rows] == rows
         problems = list(table.header["problems"])
-        for row in np.flatnonzero(~is_kept):
+        for row in np.flatnonzero(~is_kept).tolist():
             original = parts[np.searchsorted(starts, originals[rows[row]], "right") - 1]
             message = f"the sample is a duplicate of one in {shards[original.shard].name}."
             problems.append((table.strings("names")[row], f"{message} Remove one."))
@@ -95,7 +93,7 @@ def join_parts(parts: Sequence[SavedPart], listing: Listing, folder: Path) -> Pa
             columns["ids"] = list(_qualify_ids(table, shard, is_ambiguous[rows]))
         for name, values in columns.items():
             if not is_kept.all():
-                values = [values[row] for row in np.flatnonzero(is_kept)]
+                values = list(compress(values, is_kept))
             writer.add_strings(name, values)
             if name != "details":
                 key.update(ascii(list(values)).encode())

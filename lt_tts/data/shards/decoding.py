@@ -67,7 +67,7 @@ def read_header(source: AudioSource) -> Header:
 def add_encoded_sample(
     part: Part, name: str, sample_id: str, labels: Labels, content: bytes, location: Location
 ) -> None:
-    """Add the sample whose audio file is `content` to a part, or add a problem if it is unusable."""
+    """Add the sample whose audio file is `content` to a part, or a problem if it is unusable."""
     try:
         header = read_header(EmbeddedAudio.from_bytes(name, content))
     except UnusableAudio as error:

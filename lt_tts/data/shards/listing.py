@@ -9,12 +9,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum
-from itertools import takewhile
 from pathlib import Path
 
 from lt_tts.audio.files import RECORDING_SUFFIXES, walk
 from lt_tts.data.readers.detect import find_standard_list
 from lt_tts.data.readers.finder import decode_file_name, normalize_path
+from lt_tts.data.readers.patterns import is_pattern, root_folder
 from lt_tts.errors import UserError, format_list, import_extra, require_path
 
 #: The suffix of the file that stands for a user's `Dataset`.
@@ -24,7 +24,6 @@ _COMPRESSED_TARS = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar.zst")
 _MANIFEST_SUFFIXES = (".jsonl.gz", ".jsonl", ".json.gz", ".json")
 _CUT_TYPE = re.compile(rb'"type":\s*"(?:Mono|Multi|Mixed|Padding)?Cut"')
 _MAX_FIRST_LINE_BYTES = 1 << 24
-_PATTERN_CHARACTERS = re.compile(r"[*?\[{]")
 _REMOTE_PATH = re.compile(r"pipe:|[a-z][a-z0-9]+:/")
 # A folder of shards may also have a few recordings, as examples, which are small beside them.
 _MAX_EXAMPLE_RECORDINGS = 20
@@ -80,18 +79,6 @@ class Listing:
     format: Format
     shards: list[Shard]
     notes: list[str] = field(default_factory=list)
-
-
-def is_pattern(path: Path) -> bool:
-    """Return whether a path is a glob or a brace pattern, and not the name of something."""
-    return bool(_PATTERN_CHARACTERS.search(str(path))) and not os.path.lexists(path)
-
-
-def root_folder(path: Path) -> Path:
-    """Return the folder that contains everything that a path or a pattern stands for."""
-    if is_pattern(path):
-        return Path(*takewhile(lambda part: not _PATTERN_CHARACTERS.search(part), path.parts))
-    return path if path.is_dir() else path.parent
 
 
 def is_sharded(path: Path) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+from lt_tts.data.cache.audio import default_cache_folder
 from lt_tts.data.cache.store import digest, digest_iterable, lock_folder
 from lt_tts.data.readers.finder import normalize_path
 from lt_tts.data.shards.building import VERSION, build_parts, join_parts
@@ -13,6 +14,7 @@ from lt_tts.data.shards.index import ShardIndex
 from lt_tts.data.shards.listing import Format, Listing, list_shards
 from lt_tts.data.shards.samples import Job, are_files_unchanged, stamp_file
 from lt_tts.data.shards.tars import index_tar
+from lt_tts.data.utterance import Corpus, Utterance
 from lt_tts.errors import import_extra
 from lt_tts.files import remove_partial_files, write_text
 
@@ -49,7 +51,9 @@ def open_index(path: Path, cache_root: Path) -> ShardIndex:
     with lock_folder(folder):
         if (index := load_current()) is not None:
             return index
-        log.info("Indexing %s (%s) in %s", path, listing.format.value, folder)
+        log.info(
+            "Indexing %s (%s) in %s", path, listing.format.value, folder, extra={"file_only": True}
+        )
         # All corpora share the parts, so that a wider pattern indexes only the shards that it adds.
         parts_folder = cache_root / "shard-parts"
         parts_folder.mkdir(exist_ok=True)
@@ -58,6 +62,13 @@ def open_index(path: Path, cache_root: Path) -> ShardIndex:
         index_path = join_parts(parts, listing, folder)
         write_text(folder / "current.json", json.dumps({"state": state, "index": index_path.name}))
         return load(index_path)
+
+
+def read_sharded_corpus(path: Path, cache_root: Path | None = None) -> Corpus:
+    """Return a sharded corpus with an `Utterance` for each of its samples."""
+    index = open_index(path, cache_root or default_cache_folder())
+    utterances: list[Utterance] = [index[row] for row in range(len(index))]
+    return Corpus(index.name, index.layout, utterances, index.problems, list(index.notes))
 
 
 def _list_jobs(listing: Listing) -> Iterator[Job]:

@@ -70,7 +70,7 @@ def require_same_file(file: str, stamp: int, checksum: int) -> None:
 def checksum_source(source: AudioSource) -> int:
     """Return the checksum of an audio file, without holding all of it in memory."""
     with source.open("rb") as file:
-        return int.from_bytes(hashlib.file_digest(file, "sha256").digest()[:8])  # type: ignore[arg-type]
+        return int.from_bytes(hashlib.file_digest(file, "sha256").digest()[:8])  # type: ignore[call-overload]
 
 
 @lru_cache(maxsize=4096)

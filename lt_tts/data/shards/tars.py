@@ -30,7 +30,7 @@ _TEXT_SUFFIXES = ("txt", "text", "lab")
 
 
 def list_members(path: Path, file: BinaryIO) -> list[tuple[str, tarfile.TarInfo]]:
-    """Return each file in a tar with its name, and raise a `UserError` unless the tar is complete."""
+    """Return each file in a tar with its name. Raise a `UserError` if the tar is incomplete."""
     if file.read(8).startswith(_COMPRESSION_SIGNATURES):
         raise compressed_tar_error(path)
     file.seek(0)
