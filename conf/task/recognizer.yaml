@@ -22,7 +22,8 @@ data:
   batch_frames: null # The maximum number of mel frames in a batch, including padding.
   max_seconds: 30 # Longer utterances are left out.
   text:
-    # In English, numbers are written as words. null is en-us if the text looks English.
+    # In English, numbers are written as words. A list, as in [en-us,de], has one for each corpus.
+    # null is each utterance's `language` or `locale` column, or en-us if the text looks English.
     language: null
 
 samples:

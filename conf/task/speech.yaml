@@ -5,7 +5,9 @@ data:
   batch_frames: null # The maximum number of mel frames in a batch, including padding.
   max_seconds: 30 # Longer utterances are left out.
   text:
-    language: null # An espeak-ng code. null is en-us if the transcripts look like English.
+    # An espeak-ng code, or one for each corpus, as in [en-us,de]. null is each utterance's
+    # `language` or `locale` column, or else en-us if the transcripts look like English.
+    language: null
     # true needs the `phonemes` extra. null follows the model in init_from; without one it is true
     # for VITS and false for the others.
     phonemes: null

@@ -3,10 +3,7 @@
 import re
 
 from lt_tts.artifacts.info import ModelInfo
-from lt_tts.text.locales import explicit_region, language_family, language_region
-
-#: The ISO 639 code for a language that is not known.
-UNDETERMINED = "und"
+from lt_tts.text.locales import UNDETERMINED, explicit_region, language_family, language_locale
 
 _LOCALE = re.compile(r"(?<![A-Za-z])[a-z]{2,3}_[A-Z]{2}(?![A-Za-z])")
 
@@ -30,8 +27,7 @@ def voice_locale(info: ModelInfo) -> str:
     names_country = (explicit_region(language) or "").isalpha()
     if base_locale and language_family(base_locale) == family and not names_country:
         return base_locale
-    region = language_region(language)
-    return f"{family}_{region}" if region else family
+    return language_locale(language)
 
 
 def append_locale(source: str, locale: str | None) -> str:

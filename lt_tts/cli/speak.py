@@ -132,6 +132,9 @@ def _build_parser(arguments: Sequence[str]) -> argparse.ArgumentParser:
         "--vocoder", metavar="MODEL", help="a trained vocoder, instead of Griffin-Lim"
     )
     parser.add_argument("--speaker", help="a name from the corpus")
+    parser.add_argument(
+        "--language", help="for a voice with several, such as de; the default is the speaker's own"
+    )
     parser.add_argument("--seed", type=int, default=0, help="the same seed gives the same audio")
     add_overwrite_option(parser)
     add_control_flags(parser, arguments)
@@ -198,10 +201,10 @@ def _print_sentences(options: argparse.Namespace) -> None:
         if options.is_epub:
             book = _read_epub(options)
         elif options.file:
-            texts = [row.text or "" for row in _read_rows(options).values()]
+            rows = list(_read_rows(options).values())
         else:
-            texts = [_read_text(options)]
-            _report_footnotes(texts[0], options)
+            text = _read_text(options)
+            _report_footnotes(text, options)
         voice, controls = load_main_voice(options)
     voice.check_options(options.speaker or voice.speakers[0], **controls)
 
@@ -210,10 +213,12 @@ def _print_sentences(options: argparse.Namespace) -> None:
         from lt_tts.books.script import read_book
 
         sentences = read_book(book, voice, options.speaker, controls)
+    elif options.file:
+        from lt_tts.cli.speak_list import read_row
+
+        sentences = chain.from_iterable(read_row(voice, row, controls, options) for row in rows)
     else:
-        sentences = chain.from_iterable(
-            voice.read(text, options.speaker, options.markdown, **controls) for text in texts
-        )
+        sentences = voice.read(text, options.speaker, options.markdown, **controls)
     stdout = sys.stdout
     with redirect_stdout(sys.stderr):
         for sentence in sentences:

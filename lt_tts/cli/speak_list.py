@@ -3,7 +3,7 @@
 import argparse
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -15,6 +15,7 @@ from lt_tts.errors import UserError
 from lt_tts.files.ownership import Owner
 from lt_tts.inference import Voice
 from lt_tts.terminal import USER_ERROR, progress
+from lt_tts.text.frontend import Sentence
 from lt_tts.text.lines import read_lines
 
 # File systems allow 255 bytes. The rest is left for suffixes and for the temporary file's name.
@@ -73,7 +74,8 @@ def speak_list(
 ) -> int:
     """Write the audio of each row, and return the exit status. A bad row does not stop the others.
 
-    A row's own speaker is used if the voice has several and `--speaker` is not given.
+    A row's own speaker is used if the voice has several and `--speaker` is not given, and
+    likewise its own language.
     """
     rows_name_speakers = any(row.speaker for row in rows.values())
     use_row_speakers = rows_name_speakers and options.speaker is None and len(voice.speakers) > 1
@@ -89,6 +91,7 @@ def speak_list(
                 audio = voice.speak(
                     row.text or "",
                     speaker=row.speaker if use_row_speakers else options.speaker,
+                    language=_choose_language(voice, row, options),
                     seed=options.seed,
                     markdown=options.markdown,
                     loudness=options.loudness,
@@ -101,6 +104,19 @@ def speak_list(
                 write_audio(target, [audio], voice.sample_rate, owner)
     log.info("Wrote %d of %d files to %s", len(rows) - failures, len(rows), options.output)
     return USER_ERROR if failures else 0
+
+
+def read_row(
+    voice: Voice, row: Row, controls: Mapping[str, Any], options: argparse.Namespace
+) -> Iterator[Sentence]:
+    """Yield the sentences that `speak_list` would say for a row, without speaking."""
+    speaker = options.speaker or (row.speaker if row.speaker in voice.speakers else None)
+    voice = voice.in_language(_choose_language(voice, row, options))
+    return voice.read(row.text or "", speaker, options.markdown, **controls)
+
+
+def _choose_language(voice: Voice, row: Row, options: argparse.Namespace) -> str | None:
+    return row.language if options.language is None and len(voice.languages) > 1 else None
 
 
 def _output_path(output: Path, name: str, suffix: str) -> Path | None:

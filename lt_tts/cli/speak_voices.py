@@ -18,6 +18,7 @@ def load_main_voice(options: argparse.Namespace) -> tuple[Voice, dict[str, Any]]
     if options.vocoder is not None:
         vocoder = load_vocoder(options.vocoder, options.device, options.trust)
     voice = load_voice(options.model, vocoder, options.device, options.trust, options.lexicon)
+    voice = voice.in_language(options.language)
     if voice.gives_audio:
         log.info("Using %s", voice.path)
     else:

@@ -15,6 +15,7 @@ from lt_tts.data.cache.audio import default_cache_folder
 from lt_tts.data.checks import DEFAULT_MAX_SECONDS
 from lt_tts.data.mixture import name_corpora
 from lt_tts.data.readers import DEMO_CORPUS
+from lt_tts.data.utterance import Utterance
 from lt_tts.errors import UserError, construct, format_list
 from lt_tts.settings import (
     STRICT,
@@ -27,6 +28,7 @@ from lt_tts.settings import (
     explain_validation_error,
     parse_settings,
 )
+from lt_tts.text.locales import espeak_code, normalize_code
 
 #: The keys of `data` that name a user's own datasets.
 DATASET_KEYS = ("train", "validation", "test")
@@ -70,7 +72,7 @@ class MelSettings(Settings):
 class TextSettings(Settings):
     """The `data.text` section. A setting that is None follows the corpus or the base model."""
 
-    language: str | None = None
+    language: str | list[str | None] | None = None
     phonemes: bool | None = None
     as_written: bool | None = None
     lexicon: Text | None = None
@@ -152,6 +154,7 @@ class DataConfig:
         if not self.corpus_paths:
             raise UserError("data.path is an empty list. Give a corpus.")
         self._require_one_for_each_corpus("data.weights", self.weights)
+        self._require_one_for_each_corpus("data.text.language", self.text.language)
 
     def _require_one_for_each_corpus(self, key: str, values: object) -> None:
         if isinstance(values, list) and len(values) != len(self.corpus_paths):
@@ -202,6 +205,17 @@ class DataConfig:
     def corpus_names(self) -> list[str]:
         """A different name for each corpus, as in the metric `val/<name>/loss`."""
         return name_corpora(self.corpus_paths)
+
+    def get_corpus_language(self, position: int) -> str | None:
+        """Return the code that `text.language` gives to the corpus at `position` in `path`."""
+        setting = self.text.language
+        language = setting[position] if isinstance(setting, list) else setting
+        return normalize_code(language) if language else None
+
+    def language_of(self, utterance: Utterance) -> str | None:
+        """Return the code of an utterance's language, if `text.language` or its corpus gives it."""
+        stated = espeak_code(utterance.language) if utterance.language else None
+        return self.get_corpus_language(utterance.corpus) or stated
 
     @property
     def durations_path(self) -> Path | None:

@@ -90,11 +90,13 @@ class DatasetsModule(LightningDataModule):
         self._corpora: dict[str, Corpora] = {}
         if split is not None and len(corpus_names) > 1:
             for name in ("train", "validation", "test"):
-                self._corpora[name] = Corpora(corpus_names, _find_corpora(getattr(split, name)))
+                positions = _find_corpora(getattr(split, name))
+                if positions is not None:
+                    self._corpora[name] = Corpora(corpus_names, positions)
         # The weight of a single corpus has no effect.
         self._weights = weights if len(corpus_names) != 1 else None
         if self._weights is not None:
-            if not self._corpora:
+            if "train" not in self._corpora:
                 raise UserError(
                     "data.weights needs the corpus of each example. In the task's spec, pass "
                     "split=recordings.split and **config.loader_settings to DatasetsModule."
@@ -312,12 +314,23 @@ def sample_examples(
     return examples
 
 
-def _find_corpora(items: Any) -> np.ndarray:
-    """Return the position in `data.path` of the corpus of each clip or line."""
+def _find_corpora(items: Any) -> np.ndarray | None:
+    """Return the position in `data.path` of each item's corpus, or None if the items do not say.
+
+    They are clips, lines, or dicts with the key `corpus`.
+    """
     if hasattr(items, "corpora"):
         return items.corpora
-    clips = (getattr(item, "clip", item) for item in items)
-    return np.fromiter((clip.utterance.corpus for clip in clips), np.int32)
+    positions = np.zeros(len(items), np.int32)
+    for index, item in enumerate(items):
+        clip = getattr(item, "clip", item)
+        if isinstance(clip, Clip):
+            positions[index] = clip.utterance.corpus
+        elif isinstance(item, dict) and "corpus" in item:
+            positions[index] = item["corpus"]
+        else:
+            return None
+    return positions
 
 
 def _require_map_style(dataset: Any) -> Any:

@@ -40,6 +40,9 @@ def evaluate_corpora(
     metrics = {}
     for name, corpus_loader in loader.split_by_corpus().items():
         lifecycle.evaluation = EvaluationReport(module.score_metrics)
+        lifecycle.evaluated_corpus = name
+        # A task may set up or reset the state of its `scores` in this hook.
+        (module.on_test_epoch_start if trainer.testing else module.on_validation_epoch_start)()
         has_examples = False
         for batch_idx, batch in enumerate(islice(corpus_loader, int(limit))):
             if batch is not None:
@@ -51,6 +54,7 @@ def evaluate_corpora(
             module._updates[0].table.infer_names(lifecycle.evaluation_loss_names, lifecycle.ranks)
             means = lifecycle.evaluation.compute(lifecycle.ranks)
             metrics[name] = format_losses(f"{stage}/{name}", means, module._updates)
+    lifecycle.evaluated_corpus = None
     return metrics
 
 

@@ -77,6 +77,8 @@ class Lifecycle(Callback):
         self.evaluation_loss_names: dict[str, None] = {}
         #: The metrics of each corpus in the latest validation or test, if there are several.
         self.corpus_metrics: dict[str, dict[str, float]] = {}
+        #: The corpus that is being evaluated on its own, if any.
+        self.evaluated_corpus: str | None = None
         #: The batches that have arrived for the next step.
         self.pending_batches: list[Any] = []
         #: Whether a signal or an error is stopping the run, which then saves without validating.

@@ -2,9 +2,10 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from copy import copy
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from lt_tts.audio.levels import limit_peak
 from lt_tts.controls import STANDARD_CONTROLS, Control
 from lt_tts.errors import UserError, format_list, require_whole, suggest_choice
 from lt_tts.inference.synthesizer import Synthesizer
-from lt_tts.text.frontend import Sentence, read_passages
+from lt_tts.text.frontend import Sentence, TextFrontend, read_passages
 from lt_tts.text.ssml import Passage
 
 if TYPE_CHECKING:
@@ -29,6 +30,10 @@ class _Reader:
     voice: "Voice"
     speaker_id: int
     controls: Mapping[str, Any]
+
+    @property
+    def frontend(self) -> TextFrontend:
+        return self.voice.frontend.for_speaker(self.voice.speakers[self.speaker_id])
 
 
 # The reader for each pair of a passage's `voice` and `rate`.
@@ -64,6 +69,23 @@ class Voice:
         if vocoder:
             self.use_vocoder(vocoder)
 
+    @property
+    def languages(self) -> list[str]:
+        """The espeak-ng codes of the languages that the voice was trained on, if they are known."""
+        frontend = self.frontend
+        return list(frontend.languages or filter(None, [frontend.tokenizer.language]))
+
+    def in_language(self, language: str | None) -> Self:
+        """Return a view of this voice in which every speaker reads `language`.
+
+        It shares the weights. With None, the result is this voice itself.
+        """
+        if language is None:
+            return self
+        voice = copy(self)
+        voice.frontend = self.frontend.in_language(language)
+        return voice
+
     def use_vocoder(self, vocoder: "Vocoder") -> None:
         """Convert this voice's mels to audio with `vocoder` instead of Griffin-Lim."""
         if self.gives_audio:
@@ -91,6 +113,7 @@ class Voice:
         text: str,
         *,
         speaker: str | None = None,
+        language: str | None = None,
         speed: float | None = None,
         pitch: float | None = None,
         seed: int = 0,
@@ -103,6 +126,7 @@ class Voice:
         Args:
             text: What to say. SSML's tags may direct it.
             speaker: One of `speakers`. It is required if there are several.
+            language: One of `languages`. The default is the speaker's own.
             speed: A factor: 2 is twice as fast.
             pitch: A factor: 2 is an octave higher.
             seed: The same seed gives the same audio.
@@ -110,7 +134,7 @@ class Voice:
             loudness: The level in LUFS, such as -18. None keeps the network's own level.
             **controls: Values for any other of this voice's `controls`.
         """
-        sentences = self.stream_sentences(
+        sentences = self.in_language(language).stream_sentences(
             text, speaker, seed, markdown, {"speed": speed, "pitch": pitch, **controls}, loudness
         )
         return np.concatenate([audio for audio, _ in sentences])
@@ -120,6 +144,7 @@ class Voice:
         text: str,
         *,
         speaker: str | None = None,
+        language: str | None = None,
         speed: float | None = None,
         pitch: float | None = None,
         seed: int = 0,
@@ -128,7 +153,7 @@ class Voice:
         **controls: float,
     ) -> Iterator[np.ndarray]:
         """Yield the audio of `speak` one sentence at a time, synthesizing each on demand."""
-        sentences = self.stream_sentences(
+        sentences = self.in_language(language).stream_sentences(
             text, speaker, seed, markdown, {"speed": speed, "pitch": pitch, **controls}, loudness
         )
         return (audio for audio, _ in sentences)
@@ -169,6 +194,7 @@ class Voice:
         text: str,
         *,
         speaker: str | None = None,
+        language: str | None = None,
         speed: float | None = None,
         pitch: float | None = None,
         markdown: bool = False,
@@ -181,8 +207,9 @@ class Voice:
             if control_values.pop(name) != self.controls[name]:
                 raise UserError(f"The graph's {name} is fixed, at {self.controls[name]}.")
 
+        frontend = self.in_language(language).frontend.for_speaker(self.speakers[speaker_id])
         all_inputs = []
-        for sentence in self.frontend.read(text, markdown):
+        for sentence in frontend.read(text, markdown):
             inputs = sentence.arrays(speaker_id)
             for name, value in control_values.items():
                 inputs[name] = np.array([value], np.float32)
@@ -210,7 +237,7 @@ class Voice:
         for passage in passages:
             if (passage.voice, passage.rate) not in readers:
                 readers[passage.voice, passage.rate] = self._choose_reader(passage, main, controls)
-        frontends = {name: reader.voice.frontend for (name, _), reader in readers.items()}
+        frontends = {name: reader.frontend for (name, _), reader in readers.items()}
         return readers, read_passages(text, passages, frontends, main.controls.get("speed", 1))
 
     def _choose_reader(

@@ -7,6 +7,7 @@ import json
 import logging
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Annotated, Literal
 
 import numpy as np
@@ -18,6 +19,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
+from lt_tts.errors import UserError
 from lt_tts.serving.audio_stream import MEDIA_TYPES, encode_stream
 from lt_tts.serving.origins import require_allowed_origin, require_private_host
 from lt_tts.serving.service import RequestError, Service, Speaker
@@ -42,6 +44,8 @@ class _SpeechRequest(BaseModel):
     response_format: Literal["mp3", "opus", "aac", "flac", "wav", "pcm"] = "mp3"
     stream_format: Literal["audio", "sse"] = "audio"
     speed: Annotated[float, Field(ge=0.25, le=4)] = 1.0
+    # This is not in OpenAI's API. It chooses among the languages of a voice that has several.
+    language: str | None = None
 
 
 def build_app(
@@ -168,11 +172,17 @@ def _choose_speaker(service: Service, request: _SpeechRequest) -> Speaker:
     name = request.voice.id if isinstance(request.voice, _VoiceId) else request.voice or None
     qualified_name = f"{request.model}/{name}"
     if qualified_name in service.speakers:
-        return service.find_speaker(qualified_name)
+        name = qualified_name
     is_generic = name is None or name in _OPENAI_VOICES.split()
     if is_generic and name not in service.speakers:
         name = request.model if request.model in service.speakers else None
-    return service.find_speaker(name)
+    speaker = service.find_speaker(name)
+    if len(speaker.voice.languages) < 2:
+        return speaker
+    try:
+        return replace(speaker, voice=speaker.voice.in_language(request.language))
+    except UserError as error:
+        raise RequestError(str(error), "invalid_value", "language") from error
 
 
 class _AudioResponse(Response):

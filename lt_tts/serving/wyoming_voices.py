@@ -6,7 +6,6 @@ from typing import Any
 from wyoming.info import Attribution, Info, TtsProgram, TtsVoice, TtsVoiceSpeaker
 from wyoming.tts import SynthesizeVoice
 
-from lt_tts.inference.voice import Voice
 from lt_tts.serving.service import Service, Speaker
 from lt_tts.text.locales import explicit_region, language_family
 
@@ -22,7 +21,7 @@ def describe(service: Service) -> Info:
         speakers = None
         if name in service.voices and len(speaker.voice.speakers) > 1:
             speakers = [TtsVoiceSpeaker(speaker_name) for speaker_name in speaker.voice.speakers]
-        languages = _voice_languages(speaker.voice)
+        languages = _speaker_languages(speaker)
         voices.append(
             TtsVoice(
                 name=name, description=name, languages=languages, speakers=speakers, **metadata
@@ -51,16 +50,16 @@ def choose_speaker(service: Service, requested: SynthesizeVoice | None) -> Speak
 
 
 def _find_voice_by_language(service: Service, code: str) -> str | None:
-    """Return the first voice with that accent, or else the first in that language."""
+    """Return the first voice or speaker with that accent, or else the first in that language."""
     family = language_family(code)
     for language in (f"{family}_{explicit_region(code)}", family):
-        for name, voice in service.voices.items():
-            if language in _voice_languages(voice):
+        for name, speaker in service.speakers.items():
+            if language in _speaker_languages(speaker):
                 return name
     return None
 
 
-def _voice_languages(voice: Voice) -> list[str]:
-    """Return a voice's locale and its language, such as `en_GB` and `en`."""
-    locale = voice.frontend.locale or "und"
+def _speaker_languages(speaker: Speaker) -> list[str]:
+    """Return a speaker's own locale and its language, such as `en_GB` and `en`."""
+    locale = speaker.voice.frontend.for_speaker(speaker.name).locale or "und"
     return list(dict.fromkeys([locale, locale.partition("_")[0]]))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from lt_tts.text.locales import match_language
 from lt_tts.text.tokenizer import Tokenizer
 
 BLANK = "<blank>"
@@ -34,10 +35,12 @@ class Alphabet:
     Args:
         tokenizer: The tokenizer that normalizes transcripts and splits them into characters.
         symbols: The symbols in the order of their ids, with the blank first.
+        languages: If the recognizer was trained on several languages, their codes.
     """
 
     tokenizer: Tokenizer
     symbols: Sequence[str]
+    languages: Sequence[str] = ()
 
     @classmethod
     def from_transcripts(cls, tokenizer: Tokenizer, transcripts: Iterable[str]) -> "Alphabet":
@@ -48,19 +51,30 @@ class Alphabet:
     @classmethod
     def from_header(cls, entry: Mapping[str, Any]) -> "Alphabet":
         """Restore an alphabet from the result of `to_header`."""
-        return cls(Tokenizer(language=entry["language"]), entry["symbols"])
+        return cls(
+            Tokenizer(language=entry["language"]), entry["symbols"], entry.get("languages", ())
+        )
 
     def to_header(self) -> dict[str, Any]:
         """Return the entries that store this alphabet in a checkpoint."""
-        return {"language": self.tokenizer.language, "symbols": list(self.symbols)}
+        header = {"language": self.tokenizer.language, "symbols": list(self.symbols)}
+        if self.languages:
+            header["languages"] = list(self.languages)
+        return header
 
     @cached_property
     def _ids(self) -> dict[str, int]:
         return {symbol: index for index, symbol in enumerate(self.symbols)}
 
-    def transcript(self, text: str) -> str:
-        """Return the transcript that a perfect recognizer would write for `text`."""
-        return plain_words(self.tokenizer.normalize(text))
+    def transcript(self, text: str, language: str | None = None) -> str:
+        """Return the transcript that a perfect recognizer would write for `text`.
+
+        Args:
+            text: The written text.
+            language: Its language, which matters only if the recognizer has several.
+        """
+        code = match_language(language, self.languages) if language else None
+        return plain_words(self.tokenizer.in_language(code).normalize(text))
 
     def encode(self, transcript: str) -> list[int]:
         """Convert a transcript to ids, dropping any character that the alphabet lacks."""

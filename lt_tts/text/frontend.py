@@ -10,6 +10,7 @@ import numpy as np
 
 from lt_tts.errors import UserError, format_list
 from lt_tts.text.lexicon import merge_lexicons
+from lt_tts.text.locales import language_locale, match_language
 from lt_tts.text.markdown import markdown_paragraphs
 from lt_tts.text.notation import rewrite_notation
 from lt_tts.text.phonemes import is_unreadable, script_name
@@ -92,6 +93,9 @@ class TextFrontend:
         scripts: The Unicode scripts of the training text, such as LATIN, or none if not known.
         longest: The number of characters in the longest training text.
         locale: The voice's locale, such as en_GB. The tokenizer's language may be only `en`.
+        languages: If the voice was trained on several languages, their codes. The tokenizer's own
+            is one of them.
+        speaker_languages: In that case, the language that each speaker spoke most in training.
     """
 
     tokenizer_class: ClassVar[type[Tokenizer]] = Tokenizer
@@ -102,6 +106,8 @@ class TextFrontend:
     scripts: Sequence[str]
     longest: int
     locale: str | None = None
+    languages: Sequence[str] = ()
+    speaker_languages: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def build_table(
@@ -130,7 +136,15 @@ class TextFrontend:
         # A voice that was trained without choosing homographs by context still speaks with it.
         names = {setting.name for setting in fields(cls.tokenizer_class)} - {"homographs"}
         tokenizer = cls.tokenizer_class(**{name: entry[name] for name in names if name in entry})
-        return cls(tokenizer, cls.load_table(entry), entry["scripts"], entry["longest"], locale)
+        return cls(
+            tokenizer,
+            cls.load_table(entry),
+            entry["scripts"],
+            entry["longest"],
+            locale,
+            entry.get("languages", ()),
+            entry.get("speaker_languages", {}),
+        )
 
     def to_header(self) -> dict[str, Any]:
         """Return the `text` entry of a checkpoint. Optional settings are omitted when unused."""
@@ -138,12 +152,39 @@ class TextFrontend:
         for name in ("as_written", "lexicon"):
             if not settings[name]:
                 del settings[name]
+        if self.languages:
+            settings["languages"] = list(self.languages)
+            settings["speaker_languages"] = dict(self.speaker_languages)
         return {
             **settings,
             **self.table.to_header(),
             "scripts": self.scripts,
             "longest": self.longest,
         }
+
+    def in_language(self, language: str) -> Self:
+        """Return a frontend that reads `language` for every speaker.
+
+        Raises:
+            UserError: If the voice was not trained on that language.
+        """
+        if not isinstance(language, str):
+            raise UserError(f"The language must be a code such as de, not {language!r}.")
+        known = self.languages or list(filter(None, [self.tokenizer.language]))
+        code = match_language(language, known)
+        if code is None:
+            trained = f"was trained on {format_list(known, 20)}" if known else "names no language"
+            raise UserError(f"This voice cannot speak {language[:40]!r}. It {trained}.")
+        frontend = replace(self, speaker_languages={})
+        if code == self.tokenizer.language:
+            return frontend
+        tokenizer = self.tokenizer.in_language(code)
+        return replace(frontend, tokenizer=tokenizer, locale=language_locale(code))
+
+    def for_speaker(self, speaker: str) -> Self:
+        """Return a frontend that reads the speaker's own language."""
+        language = self.speaker_languages.get(speaker)
+        return self.in_language(language) if language else self
 
     def with_lexicon(self, entries: Mapping[str, str]) -> Self:
         """Return a copy in which `entries` take priority over the lexicon used in training."""

@@ -3,8 +3,9 @@
 import re
 import unicodedata
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Self
 
 from lt_tts.errors import UserError
 from lt_tts.text.english import verbalize
@@ -71,6 +72,12 @@ class Tokenizer:
     def lexicon_matcher(self) -> Lexicon:
         """Return the `Lexicon` that applies the entries of `lexicon`."""
         return Lexicon(self.lexicon)
+
+    def in_language(self, language: str | None) -> Self:
+        """Return a tokenizer with the same settings for another language. None keeps this one."""
+        if language in (None, self.language):
+            return self
+        return replace(self, language=language)
 
     def _require_language(self) -> None:
         """Raise a `UserError` unless the language can be phonemized."""

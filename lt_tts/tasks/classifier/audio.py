@@ -160,11 +160,13 @@ def _build_metrics(
 
 def _check_monitor_mode(checkpoint: CheckpointConfig, metrics: Mapping[str, Metric]) -> None:
     """Raise a `UserError` if `checkpoint.mode` would rank the monitored metric backwards."""
+    monitored = str(checkpoint.monitor).rpartition("/")[2]
     for name, metric in metrics.items():
-        if checkpoint.monitor != f"val/{name}" or metric.higher_is_better is None:
+        if monitored != name or metric.higher_is_better is None:
             continue
         right_mode = "max" if metric.higher_is_better else "min"
         if checkpoint.mode not in (None, right_mode):
             raise UserError(
-                f"The worst val/{name} would be kept as the best. Set checkpoint.mode={right_mode}."
+                f"The worst {checkpoint.monitor} would be kept as the best. Set "
+                f"checkpoint.mode={right_mode}."
             )

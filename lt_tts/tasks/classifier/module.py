@@ -127,11 +127,14 @@ class ClassifierTask(Seq2SeqModule):
         """Return the class probabilities, which is also what `trainer.predict` returns."""
         return at_least_float32(self.logits(batch)).softmax(-1)
 
+    def on_test_epoch_start(self) -> None:
+        """Reset the confusion matrix, so that it ends with the counts of the whole split."""
+        self._confusion_counts = Counter()
+
     def on_test_end(self) -> None:
         """Set `report`, and save and log it with the confusion matrix."""
         counts = self._lifecycle.ranks.all_gather(self._confusion_counts)
         confusion = Confusion(self.classes, counts)
-        self._confusion_counts = Counter()
         self.report = Table(COLUMNS, confusion.rows())
         # Every rank must read `log_dir`, since Lightning broadcasts it.
         folder = Path(self.trainer.log_dir or self.trainer.default_root_dir, "test")

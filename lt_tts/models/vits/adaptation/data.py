@@ -98,6 +98,7 @@ def _build_example(
     indices = match_frames(source, recorded)
     return {
         **encode_line(line, corpus.frontend.table),
+        "corpus": line.clip.utterance.corpus,
         "frames": len(source),
         "prior": pair.synthesized.prior_mean[0].clone(),
         "source": source,

@@ -8,12 +8,13 @@ import torch
 from torch import Tensor
 
 from lt_tts.artifacts.info import ModelInfo
-from lt_tts.artifacts.locale import UNDETERMINED, voice_locale
-from lt_tts.errors import UserError
+from lt_tts.artifacts.locale import voice_locale
+from lt_tts.errors import UserError, format_list
 from lt_tts.inference.onnx_export import export_graph
 from lt_tts.models.vits.piper import sherpa
 from lt_tts.networks import Exporter, OnnxGraph, VoiceNetwork
 from lt_tts.text import espeak
+from lt_tts.text.locales import UNDETERMINED
 
 # This is the newest version that the ONNX Runtime inside older Piper programs can read.
 _ONNX_IR_VERSION = 8
@@ -66,6 +67,11 @@ class _PiperGraph(OnnxGraph):
 
 def build_piper_files(network: VoiceNetwork, info: ModelInfo, name: str) -> dict[str, bytes]:
     """Return the contents of `<name>.onnx`, `<name>.onnx.json` and sherpa-onnx's tokens."""
+    if "languages" in info.text:
+        raise UserError(
+            f"Piper reads a voice in one language, and this one has "
+            f"{format_list(info.text['languages'])}. Leave out --piper, and use `lt-tts serve`."
+        )
     if info.text.get("lexicon"):
         log.warning("Piper has no lexicon, so it will not read this voice's words as lt_tts does.")
     config = build_config(network, info, name)
