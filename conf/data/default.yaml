@@ -19,7 +19,9 @@ max_left_out: 0.1 # The run is refused if a larger share of the corpus is unusab
 leave_out_faults: null
 validation_batch_size: ${oc.select:.batch_size,16}
 max_evaluation_seconds: 20 # Scores and samples use only this much of a longer recording.
-num_workers: null # For each device. null is 0 on a CPU, and 2 otherwise.
+# For each device. null is 0 on a CPU, and 2 otherwise. With shards, it is up to 2 and up to 8, as
+# the cores allow.
+num_workers: null
 cache_dir: null # null is $LT_TTS_CACHE, or else ~/.cache/lt_tts.
 
 # A setting that is null comes from the preset or, with no preset, from the model in init_from.

@@ -15,6 +15,7 @@ from lt_tts.data.cache.audio import default_cache_folder
 from lt_tts.data.checks import DEFAULT_MAX_SECONDS
 from lt_tts.data.mixture import name_corpora
 from lt_tts.data.readers import DEMO_CORPUS
+from lt_tts.data.shards import is_sharded
 from lt_tts.data.utterance import Utterance
 from lt_tts.errors import UserError, construct, format_list
 from lt_tts.settings import (
@@ -196,6 +197,7 @@ class DataConfig:
             "batch_size": self.batch_size,
             "validation_batch_size": self.validation_batch_size,
             "num_workers": self.num_workers,
+            "decodes_audio": any(map(is_sharded, self.corpus_paths)),
             "max_left_out": self.max_left_out,
             "corpus_names": self.corpus_names,
             "weights": self.weights,

@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 import torch
-from lightning.pytorch import LightningDataModule
+from lightning.pytorch import LightningDataModule, Trainer
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import IterableDataset, default_collate
 
 from lt_tts.data.cache.audio import Clip
 from lt_tts.data.cache.features import Mels, cache_mels
 from lt_tts.data.config import DataConfig
+from lt_tts.data.parallel import _exit_with_parent
 from lt_tts.data.recordings import Recordings
 from lt_tts.data.split import Split
 from lt_tts.data.utterance import Utterance
@@ -49,6 +50,8 @@ class DatasetsModule(LightningDataModule):
         validation_batch_size: The batch size for validation and test. The default is `batch_size`.
         num_workers: The number of processes that load training batches. The default is 0 on a CPU,
             and 2 on an accelerator.
+        decodes_audio: Whether reading an example decodes audio, as with shards. The default number
+            of workers is then what the cores allow: from 1 to 2 on a CPU, and 1 to 8 otherwise.
         collate_fn: Combines a list of examples into a batch.
         seed: The seed for the order of the training examples.
         max_left_out: Training stops once a larger share of a corpus has raised `BadSampleError`.
@@ -67,6 +70,7 @@ class DatasetsModule(LightningDataModule):
         batch_size: int = 16,
         validation_batch_size: int | None = None,
         num_workers: int | None = None,
+        decodes_audio: bool = False,
         collate_fn: Collate = default_collate,
         seed: int = 0,
         max_left_out: float = 0.1,
@@ -84,6 +88,7 @@ class DatasetsModule(LightningDataModule):
             ("validation", "test"), validation_batch_size or batch_size
         )
         self._num_workers = num_workers
+        self._decodes_audio = decodes_audio
         self._collate = collate_fn
         self._seed = seed
         self._max_left_out = max_left_out
@@ -109,16 +114,12 @@ class DatasetsModule(LightningDataModule):
     def train_dataloader(self) -> StepLoader:
         """Return the loader of shuffled training batches."""
         assert self.trainer is not None
-        num_workers = self._num_workers
-        if num_workers is None:
-            # On a CPU, workers would only take cores away from the networks.
-            num_workers = 0 if self.trainer.strategy.root_device.type == "cpu" else 2
         return StepLoader(
             self.train,
             self.trainer,
             batch_size=self.batch_size,
             seed=self._seed,
-            num_workers=num_workers,
+            num_workers=self._choose_num_workers(self.trainer),
             collate_fn=self._collate,
             lengths=self._lengths,
             max_padded_length=self._max_padded_length,
@@ -146,6 +147,16 @@ class DatasetsModule(LightningDataModule):
             return None
         dataset = self.validation if len(self.validation) else self.train
         return self._collate(read_examples(dataset, count))
+
+    def _choose_num_workers(self, trainer: Trainer) -> int:
+        if self._num_workers is not None:
+            return self._num_workers
+        # On a CPU, workers take cores away from the networks.
+        is_cpu = trainer.strategy.root_device.type == "cpu"
+        if not self._decodes_audio:
+            return 0 if is_cpu else 2
+        spare_cores = _exit_with_parent() // trainer.num_devices - 1
+        return max(1, min(spare_cores, 2 if is_cpu else 8))
 
     def _collate_for_sampling(self, examples: list[Any]) -> Any:
         """Collate examples into the batch that the task's `sample` method expects."""
