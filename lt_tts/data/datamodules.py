@@ -16,7 +16,7 @@ from torch.utils.data import IterableDataset, default_collate
 from lt_tts.data.cache.audio import Clip
 from lt_tts.data.cache.features import Mels, cache_mels
 from lt_tts.data.config import DataConfig
-from lt_tts.data.parallel import _exit_with_parent
+from lt_tts.data.parallel import count_cores
 from lt_tts.data.recordings import Recordings
 from lt_tts.data.split import Split
 from lt_tts.data.utterance import Utterance
@@ -155,7 +155,7 @@ class DatasetsModule(LightningDataModule):
         is_cpu = trainer.strategy.root_device.type == "cpu"
         if not self._decodes_audio:
             return 0 if is_cpu else 2
-        spare_cores = _exit_with_parent() // trainer.num_devices - 1
+        spare_cores = count_cores() // trainer.num_devices - 1
         return max(1, min(spare_cores, 2 if is_cpu else 8))
 
     def _collate_for_sampling(self, examples: list[Any]) -> Any:

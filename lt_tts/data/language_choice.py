@@ -67,10 +67,8 @@ def choose_languages(config: DataConfig, corpus: Corpus, base: Mapping[str, Any]
     resumed = config._resumed_text
     # A run in one language keeps it, whatever its corpus states.
     ignores_stated = bool(resumed and "languages" not in resumed)
-    has_stated = not ignores_stated and any(item.language for item in corpus.utterances)
-    if not has_stated and not isinstance(config.text.language, list) and "languages" not in base:
-        return LanguageChoice()
-    if ignores_stated and not isinstance(config.text.language, list):
+    is_stated = "languages" in base or any(item.language for item in corpus.utterances)
+    if (ignores_stated or not is_stated) and not isinstance(config.text.language, list):
         return LanguageChoice()
 
     stated_codes = _resolve_stated(corpus.utterances, base)
@@ -92,7 +90,13 @@ def choose_languages(config: DataConfig, corpus: Corpus, base: Mapping[str, Any]
 
     if set(codes.values()) == {UNDETERMINED}:
         return LanguageChoice()
-    return LanguageChoice(codes)
+    choice = LanguageChoice(codes)
+    if choice.is_multilingual and config._is_clone:
+        raise UserError(
+            f"A clone speaks one language, but the corpus has {format_list(choice.languages)}. "
+            "Give it the recordings in one, or name one in data.text.language."
+        )
+    return choice
 
 
 def _group_by_corpus(utterances: Sequence[Utterance]) -> dict[int, list[Utterance]]:

@@ -27,7 +27,7 @@ def map_in_processes(function: Callable[[Item], Result], items: Sequence[Item]) 
     The function must be picklable. It is sent to each worker once, so it may hold large data. Only
     a few results are in memory at a time. A single item is processed in this process.
     """
-    num_workers = min(_count_cores(), _MAX_WORKERS, len(items))
+    num_workers = min(count_cores(), _MAX_WORKERS, len(items))
     if num_workers <= 1:
         yield from map(function, items)
         return
@@ -49,7 +49,8 @@ def map_in_processes(function: Callable[[Item], Result], items: Sequence[Item]) 
         pool.shutdown(cancel_futures=True)
 
 
-def _count_cores() -> int:
+def count_cores() -> int:
+    """Return the number of cores that this process may use."""
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1

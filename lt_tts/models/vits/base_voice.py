@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -26,7 +27,7 @@ from lt_tts.inference.loading import build_model
 from lt_tts.models.vits.piper import hub
 from lt_tts.models.vits.piper.importer import read_voice
 from lt_tts.text.english import is_english
-from lt_tts.text.locales import explicit_region, language_family, language_region
+from lt_tts.text.locales import explicit_region, language_family, language_region, match_language
 
 # A female and a male voice for each accent. The first key that is a prefix of the code applies.
 _ENGLISH_VOICES = {
@@ -55,7 +56,7 @@ def choose_base_voice(config: DataConfig) -> ModelFile:
         *config.corpus_paths, columns=config.columns, speaker_folders=config.speaker_folders
     )
     texts = require_texts(corpus, "a voice")
-    language = _detect_language(config, texts)
+    language = config.language_of(corpus.utterances[0]) or _detect_language(texts)
     utterances = _exclude_test_set(config, corpus.utterances)
     stride = 1 + len(utterances) // _PITCH_CLIPS
     corpus_pitch = _measure_median_pitch(_read_recordings(utterances[::stride]))
@@ -97,12 +98,14 @@ def choose_phoneme_language(requested: str, base: ModelInfo, trains_encoder: boo
         base: The voice that the run starts from or resumes.
         trains_encoder: Whether the run trains the text encoder. If not, it cannot learn an accent.
     """
-    base_language = base.text["language"]
+    # A base with several languages is compared by the one that is closest to the request.
+    base_language = match_language(requested, base.text.get("languages", ()))
+    base_language = base_language or base.text["language"]
     if language_family(requested) != language_family(base_language):
         return requested
 
     requested_region = explicit_region(requested)
-    base_locale = voice_locale(base)
+    base_locale = voice_locale(replace(base, text={"language": base_language}))
     accents_are_known = requested_region and explicit_region(base_locale)
     if trains_encoder and accents_are_known and not _is_in_region(base_locale, requested_region):
         return requested
@@ -111,9 +114,7 @@ def choose_phoneme_language(requested: str, base: ModelInfo, trains_encoder: boo
     return base_language
 
 
-def _detect_language(config: DataConfig, texts: Sequence[str]) -> str:
-    if config.text.language is not None:
-        return config.text.language.lower().replace("_", "-")
+def _detect_language(texts: Sequence[str]) -> str:
     if is_english(sample_texts(texts)):
         return "en"
     raise UserError(

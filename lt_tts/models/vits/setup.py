@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from torch import Tensor, nn
@@ -197,10 +198,13 @@ class VitsBuilder:
             return config
 
         uses_base_phonemes = base_model.text.get("phonemes") and config.text.phonemes is not False
-        if uses_base_phonemes and config.text.language is not None:
-            language = choose_phoneme_language(config.text.language, base_model, trains_encoder)
-            config = config.with_text(language=language)
-        return config
+        requested = config.text.language
+        if not uses_base_phonemes or requested is None:
+            return config
+        choose = partial(choose_phoneme_language, base=base_model, trains_encoder=trains_encoder)
+        if isinstance(requested, str):
+            return config.with_text(language=choose(requested))
+        return config.with_text(language=[choose(code) if code else None for code in requested])
 
     def _build_network(self, description: Mapping[str, Any]) -> Vits:
         role = self._role

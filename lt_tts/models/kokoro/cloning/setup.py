@@ -96,7 +96,7 @@ def _prepare_corpus(request: TaskRequest) -> VoiceCorpus:
             "give one such as kokoro:af_heart. For a Piper voice, use experiment=clone."
         )
     if not inherited.text:
-        language = request.corpus.text.language or "en-us"
+        language = request.corpus.get_corpus_language(0) or "en-us"
         text = KokoroFrontend.for_language(language).to_header()
         inherited = ModelInfo(mel=KOKORO_MEL, text=text)
 
