@@ -61,7 +61,8 @@ def check_compiled_once(model, tones, *overrides):
     assert list(metric("run", "time/step_seconds")) == list(range(1, 12))
 
 
-@pytest.mark.parametrize("model", MODELS)
+# GAN-TTS takes a minute to trace, so only the GPU tests compile it.
+@pytest.mark.parametrize("model", [model for model in MODELS if model != "gan_tts"])
 def test_model_is_compiled_once_and_resumes_uncompiled(model, tones, monkeypatch):
     backend = os.environ.get("TEST_COMPILER", "eager")
     compile_ = partialmethod(torch.nn.Module.compile, backend=backend)

@@ -70,14 +70,6 @@ def write_faulty_corpus():
     metadata.write_text(metadata.read_text("utf-8").replace(TEXTS[CLIPS[6].stem], ""), "utf-8")
 
 
-def write_public_corpora():
-    """Write stand-ins for the corpora of docs/measurements.md."""
-    for name in ("arctic_slt", "arctic_bdl", "ljspeech"):
-        write_corpus(Path(name), CLIPS[:6])
-    write_corpus(Path("digits"), CLIPS[:6], speakers=("anna", "ben"))
-    Path("test.txt").write_text(f"{CLIPS[0].stem}|{TEXTS[CLIPS[0].stem]}\n", "utf-8")
-
-
 def write_hifigan_checkpoint():
     """Write a generator in the original HiFi-GAN's format, with the sizes of the tiny recipe."""
     [override] = [

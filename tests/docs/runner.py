@@ -13,7 +13,7 @@ import shutil
 import subprocess
 import sys
 import tomllib
-from contextlib import ExitStack, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
 from unittest import mock
 
@@ -86,6 +86,10 @@ class Runner:
 
     def __exit__(self, *_):
         self._servers.close()
+
+    def only_parse_commands(self):
+        """From now on, compose the configs and parse the flags of `lt-tts`, but run nothing."""
+        self._programs["lt-tts"] = check_lt_tts
 
     def run_page(self, page):
         """Run every block of `page`. An error gets a note that says which block raised it."""
@@ -313,18 +317,40 @@ def check_pytest(arguments):
         assert (ROOT / path).is_file(), f"There is no {path}."
 
 
-class _ArgumentsParsed(Exception):
+class _ArgumentsParsed(BaseException):
     """Stops a script as soon as it has parsed its arguments."""
+
+
+@contextmanager
+def stop_after_parsing():
+    """Expect the block to parse a command line, and leave it as soon as that succeeds."""
+
+    def stopping(name):
+        parse = getattr(argparse.ArgumentParser, name)
+
+        def parse_and_stop(parser, *arguments):
+            parse(parser, *arguments)
+            raise _ArgumentsParsed
+
+        return mock.patch.object(argparse.ArgumentParser, name, parse_and_stop)
+
+    with stopping("parse_args"), stopping("parse_intermixed_args"), pytest.raises(_ArgumentsParsed):
+        yield
+
+
+def check_lt_tts(arguments):
+    """Compose the config of each training job, or parse the flags of another command."""
+    name, *rest = arguments
+    if name == "train":
+        for job in expand_sweep([word for word in rest if word != "-m"]):
+            run_lt_tts("train", *job, "--cfg", "all")
+        return
+    with stop_after_parsing():
+        main(arguments)
 
 
 def check_benchmark(arguments):
     """Parse a benchmark's arguments. Running it would install other toolkits or take minutes."""
-    parse_args = argparse.ArgumentParser.parse_args
-
-    def parse_and_stop(parser):
-        parse_args(parser)
-        raise _ArgumentsParsed
-
     if arguments[0] == "-m":
         _, module, *rest = arguments
     else:
@@ -338,8 +364,5 @@ def check_benchmark(arguments):
 
             parse_arguments()
             return
-        with (
-            mock.patch.object(argparse.ArgumentParser, "parse_args", parse_and_stop),
-            pytest.raises(_ArgumentsParsed),
-        ):
+        with stop_after_parsing():
             runpy.run_module(module, run_name="__main__")

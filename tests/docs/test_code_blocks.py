@@ -32,6 +32,7 @@ class Setup:
         writers: Functions that write more input files.
         prepares: Whether the page runs `lt-tts prepare`, whose pretrained models are replaced.
         uses_kokoro: Whether the page names Kokoro's published voices.
+        only_parses: Whether the page's commands are only parsed, because other pages run the same.
         marks: The page's pytest marks.
     """
 
@@ -39,6 +40,7 @@ class Setup:
     writers: Sequence[Callable[[], None]] = ()
     prepares: bool = False
     uses_kokoro: bool = False
+    only_parses: bool = False
     marks: Sequence[pytest.MarkDecorator] = ()
 
 
@@ -58,7 +60,7 @@ SETUPS = {
         recipes=["model=hifigan", "model=vocos", "experiment=cpu_voice"], marks=DOWNLOADS
     ),
     "kokoro.md": Setup(uses_kokoro=True, marks=DOWNLOADS),
-    "measurements.md": Setup(writers=[inputs.write_public_corpora], marks=DOWNLOADS),
+    "measurements.md": Setup(only_parses=True, marks=SLOW),
     "preparing.md": Setup(prepares=True),
     "serving.md": Setup(recipes=["experiment=clone"], marks=DOWNLOADS),
     "studio.md": Setup(writers=[partial(write_corpus, "me", 8)], marks=DOWNLOADS),
@@ -117,6 +119,8 @@ def test_code_blocks_run(path, runner, monkeypatch, request):
     if setup.uses_kokoro:
         use_packaged_voices(monkeypatch)
         request.getfixturevalue("shared_traces")
+    if setup.only_parses:
+        runner.only_parse_commands()
     for write in setup.writers:
         write()
     for recipe in setup.recipes:

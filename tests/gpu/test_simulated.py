@@ -1,5 +1,6 @@
 """Tests that run every task on the simulated GPU. Any error here would also occur on a real GPU."""
 
+import itertools
 import json
 import math
 from pathlib import Path
@@ -34,9 +35,15 @@ def test_simulation_rejects_mixed_devices_and_autocasts_like_cuda():
             assert (half.dtype, half.sum().dtype) == (torch.float16, torch.float32)
 
 
+# Autocast treats both half precisions alike, so bf16 runs for only one model of each task.
+CASES = [
+    *itertools.product(EVERY_MODEL, ["32-true", "16-mixed"]),
+    *itertools.product(["melgan", "fastspeech2", "vits", "rnnt"], ["bf16-mixed"]),
+]
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("precision", ["32-true", "bf16-mixed", "16-mixed"])
-@pytest.mark.parametrize("model", EVERY_MODEL)
+@pytest.mark.parametrize(("model", "precision"), CASES)
 def test_training_validation_sampling_and_inference(model, precision, recipe, simulated_gpu):
     settings = (
         "run_dir=run",

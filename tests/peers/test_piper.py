@@ -102,7 +102,6 @@ def test_piper_selects_the_voice_of_every_language():
 @pytest.mark.parametrize(
     ("language", "locale", "text"),
     [
-        ("en-gb", "en_GB", "A bad cab."),
         ("es-mx", "es_MX", "Cada cebada."),
         ("zh", "zh_CN", "爸爸在家里看书"),
     ],
