@@ -96,11 +96,13 @@ class TaskRequest:
     def corpus(self) -> DataConfig:
         """The typed `data` section, for a task that reads a corpus.
 
-        If `data` names datasets, they are written to the cache, and the result points at them.
+        If `data` names datasets, the result has a path that stands for them.
         """
         config = self.data_config or parse_data_config(self.data)
         if any(self.data.get(key) for key in DATASET_KEYS):
-            config = parse_data_config(convert_datasets_to_corpus(self.data, self.seed))
+            resumed_paths = self.resumed.header.get("corpus_paths", ()) if self.resumed else ()
+            section = convert_datasets_to_corpus(self.data, self.seed, resumed_paths)
+            config = parse_data_config(section)
         if self.is_clone:
             config = replace(config, _is_clone=True)
             if config.speaker_folders is None and len(config.corpus_paths) > 1:

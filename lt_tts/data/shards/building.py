@@ -1,6 +1,7 @@
 """Building the index of a corpus: one part for each shard, in parallel, and then their union."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import compress
@@ -72,6 +73,7 @@ def join_parts(parts: Sequence[SavedPart], listing: Listing, folder: Path) -> Pa
     key = hashlib.blake2b(digest_size=8)
     notes = dict.fromkeys(listing.notes)
     file_count = 0
+    qualifier = _IdQualifier()
     for part, start in zip(parts, starts, strict=False):
         table = Table(part.path)
         shard = shards[part.shard]
@@ -90,7 +92,7 @@ def join_parts(parts: Sequence[SavedPart], listing: Listing, folder: Path) -> Pa
             name: table.strings(name) for name in ("ids", "names", "details", *LABEL_COLUMNS)
         }
         if is_ambiguous[rows].any():
-            columns["ids"] = list(_qualify_ids(table, shard, is_ambiguous[rows]))
+            columns["ids"] = list(qualifier.qualify(table, shard, is_ambiguous[rows]))
         for name, values in columns.items():
             if not is_kept.all():
                 values = list(compress(values, is_kept))
@@ -155,9 +157,22 @@ def _hash_id(sample_id: str) -> int:
     return int.from_bytes(hashlib.blake2b(encoded, digest_size=8).digest())
 
 
-def _qualify_ids(table: Table, shard: Shard, is_ambiguous: np.ndarray) -> Iterator[str]:
-    """Yield a part's ids, with the shard's name before each that is ambiguous."""
-    for sample_id, name, qualify in zip(
-        table.strings("ids"), table.strings("names"), is_ambiguous, strict=True
-    ):
-        yield f"{shard.name}/{name}" if qualify else sample_id
+class _IdQualifier:
+    """Makes ambiguous ids unique, with their shard's name and, within one shard, a number."""
+
+    def __init__(self) -> None:
+        self._shard: Shard | None = None
+        self._counts: Counter[str] = Counter()
+
+    def qualify(self, table: Table, shard: Shard, is_ambiguous: np.ndarray) -> Iterator[str]:
+        """Yield the ids of a part. The parts of a shard must follow one another."""
+        if shard != self._shard:
+            self._shard = shard
+            self._counts.clear()
+        rows = zip(table.strings("ids"), table.strings("names"), is_ambiguous, strict=True)
+        for sample_id, name, needs_shard in rows:
+            if needs_shard:
+                self._counts[name] += 1
+                number = f"~{self._counts[name]}" if self._counts[name] > 1 else ""
+                sample_id = f"{shard.name}/{name}{number}"
+            yield sample_id

@@ -13,10 +13,11 @@ import soundfile
 from lt_tts.audio.embedded import AudioSource, EmbeddedAudio
 from lt_tts.audio.files import Sound, UnusableAudio, resample
 from lt_tts.audio.scanning import read_span
-from lt_tts.data.shards.decoding import mix_down
+from lt_tts.data.shards.decoding import decode, mix_down
 from lt_tts.data.shards.listing import Use
-from lt_tts.data.shards.reading import open_source, read_frames
-from lt_tts.data.shards.samples import LOCATION_DTYPE, NUMBER_COLUMNS, Location
+from lt_tts.data.shards.reading import open_source, require_same_file
+from lt_tts.data.shards.rendered_cuts import render_cut
+from lt_tts.data.shards.samples import LOCATION_DTYPE, NUMBER_COLUMNS, Location, are_files_unchanged
 from lt_tts.data.shards.table import Table
 from lt_tts.data.utterance import Problem, Utterance
 from lt_tts.errors import BadSampleError
@@ -89,6 +90,10 @@ class ShardIndex:
             row=int(row),
         )
 
+    def is_current(self) -> bool:
+        """Return whether nothing has changed that the index was made from."""
+        return are_files_unchanged(self.table)
+
     def where(self, row: int) -> str:
         """Return the names of a sample's shard and of the sample, as messages show them."""
         return f"{self._shard_names[self._shards[row]]}:{self._names[row]}"
@@ -152,16 +157,28 @@ class ShardIndex:
     def open(self, row: int) -> AudioSource:
         """Return a sample as an audio file, which `scan` and `read_audio` accept."""
         location, stamp = self._locate(row)
-        if location.checksum == self.checksums[row] and not location.details.keys() - {"packing"}:
-            return open_source(self.where(row), location, stamp)
+        if location.checksum == self.checksums[row]:  # The sample is all of a stored audio file.
+            return self._open_stored(row, location, stamp)
         wav = io.BytesIO()
         block = self._read_frames(row, 0, int(self.lengths[row]))
         soundfile.write(wav, block, int(self.rates[row]), "FLOAT", format="WAV")
         return EmbeddedAudio.from_bytes(self.where(row), wav.getvalue())
 
     def _read_frames(self, row: int, start: int, frames: int) -> np.ndarray:
+        """Return frames of a sample, as float32 of shape (frames, channels)."""
         location, stamp = self._locate(row)
-        return read_frames(self._names[row], location, stamp, start, frames)
+        details = location.details
+        if "cut" in details:
+            for version in details["files"]:
+                require_same_file(*version)
+            block = render_cut(details["cut"], location.start + start, frames)
+        else:
+            source = self._open_stored(row, location, stamp)
+            block = decode(source, location.start + start, frames, location.is_plain)
+        return block[:, details["channels"]] if "channels" in details else block
+
+    def _open_stored(self, row: int, location: Location, stamp: int) -> AudioSource:
+        return open_source(self._names[row], location, stamp)
 
     def _locate(self, row: int) -> tuple[Location, int]:
         """Return a sample's location, and the stamp that its file had when it was indexed."""

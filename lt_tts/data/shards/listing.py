@@ -2,6 +2,7 @@
 
 import glob
 import gzip
+import json
 import os
 import re
 import zlib
@@ -117,7 +118,7 @@ def list_shards(path: Path) -> Listing:
             "and give that path."
         )
     if path.suffix == DATASET_SUFFIX and path.is_file():
-        return Listing(Format.DATASET, [Shard(normalize_path(path), "data", Use.TRAIN)])
+        return _list_datasets(normalize_path(path))
 
     by_format: defaultdict[Format | None, list[Path]] = defaultdict(list)
     for file in sorted(set(map(normalize_path, _expand(path)))):
@@ -145,14 +146,37 @@ def list_shards(path: Path) -> Listing:
         notes += _check_series(files)
 
     root = normalize_path(root_folder(path))
-    names = [decode_file_name(Path(os.path.relpath(file, root)).as_posix()) for file in files]
+    names = [_name_shard(file, root) for file in files]
     return Listing(chosen, list(map(Shard, files, names, _find_uses(names))), notes)
 
 
 def shar_audio_path(cuts: Path) -> Path:
     """Return the tar in which Lhotse Shar keeps the audio of one manifest of cuts."""
-    number = re.search(r"\.\d+(?=\.json)", cuts.name)
-    return cuts.with_name(f"recording{number[0] if number else ''}.tar")
+    suffix = cuts.name.partition(".json")[0].removeprefix("cuts")
+    return cuts.with_name(f"recording{suffix}.tar")
+
+
+def _list_datasets(path: Path) -> Listing:
+    """List the shards of the WebDatasets that a file stands for, or else each dataset as one."""
+    try:
+        content = json.loads(path.read_bytes())
+        if "datasets" in content:
+            splits = content["datasets"]
+            shards = [Shard(path, f"data.{split}", Use[split.upper()]) for split in splits]
+            return Listing(Format.DATASET, shards)
+        uses = [
+            (Path(file), Use[split.upper()])
+            for split, files in content["shards"].items()
+            for file in files
+        ]
+    except (ValueError, KeyError, TypeError) as error:
+        raise UserError(f"{path} is not a corpus. Give a folder, a list or shards.") from error
+    root = os.path.commonpath([file.parent for file, _ in uses])
+    return Listing(Format.TAR, [Shard(file, _name_shard(file, root), use) for file, use in uses])
+
+
+def _name_shard(file: Path, root: Path | str) -> str:
+    return decode_file_name(Path(os.path.relpath(file, root)).as_posix())
 
 
 def _expand(path: Path) -> list[Path]:

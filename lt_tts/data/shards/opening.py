@@ -10,13 +10,19 @@ from lt_tts.data.cache.audio import default_cache_folder
 from lt_tts.data.cache.store import digest, digest_iterable, lock_folder
 from lt_tts.data.readers.finder import normalize_path
 from lt_tts.data.shards.building import VERSION, build_parts, join_parts
+from lt_tts.data.shards.cuts import list_cut_jobs
 from lt_tts.data.shards.index import ShardIndex
 from lt_tts.data.shards.listing import Format, Listing, list_shards
-from lt_tts.data.shards.samples import Job, are_files_unchanged, stamp_file
+from lt_tts.data.shards.parquet import index_parquet
+from lt_tts.data.shards.samples import Job, stamp_file
 from lt_tts.data.shards.tars import index_tar
 from lt_tts.data.utterance import Corpus, Utterance
 from lt_tts.errors import import_extra
 from lt_tts.files import remove_partial_files, write_text
+
+# This file names the index that was built last, and the state of the shards that it is for.
+_POINTER = "current.json"
+_LIBRARIES = {Format.TAR: "webdataset", Format.PARQUET: "pyarrow.parquet", Format.CUTS: "lhotse"}
 
 log = logging.getLogger(__name__)
 
@@ -33,34 +39,43 @@ def open_index(path: Path, cache_root: Path) -> ShardIndex:
     """
     listing = list_shards(path)
     folder = cache_root / f"shards-{digest(str(normalize_path(path)))}"
-    shards = ((str(shard.path), stamp_file(shard.path)) for shard in listing.shards)
+    shards = ((str(shard.path), shard.use, stamp_file(shard.path)) for shard in listing.shards)
     state = digest(VERSION, listing.notes, digest_iterable(shards))
-    load = partial(ShardIndex, name=str(path), layout=listing.format.value)
+    index_class = ShardIndex
+    if listing.format is Format.DATASET:
+        from lt_tts.data.shards import examples  # It imports torch, which `check` does without.
 
-    def load_current() -> ShardIndex | None:
+        path = normalize_path(path)
+        state = digest(VERSION, examples.describe_state(path))
+        index_class = examples.DatasetIndex
+    load = partial(index_class, name=str(path), layout=listing.format.value)
+
+    def load_last() -> ShardIndex | None:
         try:
-            pointer = json.loads((folder / "current.json").read_bytes())
-            index = load(folder / pointer["index"]) if pointer["state"] == state else None
+            pointer = json.loads((folder / _POINTER).read_bytes())
+            return load(folder / pointer["index"]) if pointer["state"] == state else None
         except (OSError, ValueError):
             return None
-        return index if index is not None and are_files_unchanged(index.table) else None
 
     # A finished index is only read, so the ranks of a job need not wait for one another.
-    if (index := load_current()) is not None:
+    index = load_last()
+    if index is not None and index.is_current():
         return index
     with lock_folder(folder):
-        if (index := load_current()) is not None:
+        index = load_last()
+        if index is not None and index.is_current():
             return index
-        log.info(
-            "Indexing %s (%s) in %s", path, listing.format.value, folder, extra={"file_only": True}
-        )
+        if index is not None and listing.format is Format.DATASET:
+            examples.mark_outdated(path)
+
+        log.info("Indexing %s in %s", path, folder, extra={"file_only": True})
         # All corpora share the parts, so that a wider pattern indexes only the shards that it adds.
         parts_folder = cache_root / "shard-parts"
         parts_folder.mkdir(exist_ok=True)
         remove_partial_files(parts_folder)
-        parts = build_parts(_list_jobs(listing), len(listing.shards), parts_folder)
+        parts = build_parts(_list_jobs(listing, parts_folder), len(listing.shards), parts_folder)
         index_path = join_parts(parts, listing, folder)
-        write_text(folder / "current.json", json.dumps({"state": state, "index": index_path.name}))
+        write_text(folder / _POINTER, json.dumps({"state": state, "index": index_path.name}))
         return load(index_path)
 
 
@@ -71,9 +86,18 @@ def read_sharded_corpus(path: Path, cache_root: Path | None = None) -> Corpus:
     return Corpus(index.name, index.layout, utterances, index.problems, list(index.notes))
 
 
-def _list_jobs(listing: Listing) -> Iterator[Job]:
-    # Each library is imported before the workers are forked, and not once in each of them.
-    if listing.format is Format.TAR:
-        import_extra("webdataset", "shards", "Reading WebDataset shards")
+def _list_jobs(listing: Listing, folder: Path) -> Iterator[Job]:
+    if listing.format is Format.DATASET:
+        from lt_tts.data.shards.examples import list_example_jobs
+
+        yield from list_example_jobs(listing)
+        return
+    # The library is imported before the workers are forked, and not once in each of them.
+    import_extra(_LIBRARIES[listing.format], "shards", f"Reading {listing.format.value}")
     for number, shard in enumerate(listing.shards):
-        yield Job(number, str(shard.path), partial(index_tar, shard.path))
+        if listing.format is Format.CUTS:
+            yield from list_cut_jobs(number, shard.path, folder)
+        elif listing.format is Format.PARQUET:
+            yield Job(number, str(shard.path), partial(index_parquet, shard.path, folder))
+        else:
+            yield Job(number, str(shard.path), partial(index_tar, shard.path))

@@ -5,31 +5,14 @@ import os
 from functools import lru_cache
 from pathlib import Path
 
-import numpy as np
-
+from lt_tts.audio.decoders import damage_error
 from lt_tts.audio.embedded import AudioSource, EmbeddedAudio
-from lt_tts.data.shards.decoding import decode
+from lt_tts.data.shards.pages import Packing
 from lt_tts.data.shards.samples import WHOLE_FILE, Location, stamp_file, stamp_status
 from lt_tts.errors import UserError
 
 # A longer recording is read as it is decoded, since often only a part of it is needed.
 _MAX_BYTES_AT_ONCE = 1 << 22
-
-
-def read_frames(name: str, location: Location, stamp: int, start: int, frames: int) -> np.ndarray:
-    """Return frames of a sample, as float32 of shape (frames, channels).
-
-    Args:
-        name: What messages call the sample.
-        location: Where it is stored.
-        stamp: The stamp that its file had when it was indexed.
-        start: The first frame, counted from the start of the sample.
-        frames: The number of frames.
-    """
-    source = open_source(name, location, stamp)
-    block = decode(source, location.start + start, frames, location.is_plain)
-    channels = location.details.get("channels")
-    return block if channels is None else block[:, channels]
 
 
 def open_source(name: str, location: Location, stamp: int) -> AudioSource:
@@ -38,19 +21,27 @@ def open_source(name: str, location: Location, stamp: int) -> AudioSource:
         require_same_file(location.file, stamp, location.checksum)
         return Path(location.file)
 
+    packing = location.details.get("packing")
     # No shard stays open, so their number is not limited, and forking a worker shares nothing.
     try:
         with open(location.file, "rb", buffering=0) as file:  # noqa: PTH123
             is_untouched = stamp_status(os.fstat(file.fileno())) == stamp
-            if location.size > _MAX_BYTES_AT_ONCE:
-                source = EmbeddedAudio.from_range(
-                    name, location.file, location.offset, location.size
-                )
-            else:
-                file.seek(location.offset)
-                source = EmbeddedAudio.from_bytes(name, file.read(location.size))
+            is_read_later = location.size > _MAX_BYTES_AT_ONCE and not packing
+            file.seek(location.offset)
+            content = b"" if is_read_later else file.read(location.size)
     except OSError as error:
         raise _missing_error(location.file, error) from error
+
+    if packing:
+        try:
+            content = Packing(*packing).unpack(content)
+        except (OSError, ValueError) as error:
+            if is_untouched:
+                raise damage_error(Path(name), str(error)) from error
+            raise changed_error(location.file) from error
+    source = EmbeddedAudio.from_bytes(name, content)
+    if is_read_later:
+        source = EmbeddedAudio.from_range(name, location.file, location.offset, location.size)
     # A shard that was only touched, or copied again, need not end a long run.
     if not is_untouched and checksum_source(source) != location.checksum:
         raise changed_error(location.file)
