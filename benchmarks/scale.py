@@ -1,94 +1,147 @@
-"""Measure the time to the first training step, and the peak memory, as a corpus grows.
+"""Measure the time to the first training step, and a rank's peak memory, as a corpus grows.
 
-Each row of the synthetic corpus links to a clip of CORPUS, and has that clip's text. The cache
-stores identical files once. With --distinct, every row is a different file, so all are decoded.
+The synthetic corpus has a different recording and a different English sentence in every row. The
+recordings are as short as their sentences allow, at the lowest sample rate that lt_tts reads, so
+that a million fit in a gigabyte or two. Nothing that is measured here depends on their length.
+
+A cold start has an empty cache, except that the recipes share the index of one corpus. A warm start
+is a second, new run. Both are timed from the start of the process, and so include the imports.
 """
 
 import argparse
+import io
 import os
+import random
+import re
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import soundfile
 
-from lt_tts.data.readers import read_corpus
+from lt_tts.data.parallel import map_in_processes
+from lt_tts.data.readers import DEMO_CORPUS, read_corpus
 
 _COMMON_OVERRIDES = (
-    "trainer.max_steps=10",
+    "data.mel.sample_rate=22050",
+    "trainer.max_steps=3",
     "trainer.limit_val_batches=1",
     "trainer.log_every_n_steps=1",
     "logger=none",
     "samples.count=0",
 )
 _DEFAULT_RECIPES = ["model=melgan", "experiment=cpu_voice"]
-# The slow imports come first, so that they are not timed.
-_TRAIN_SCRIPT = """
-import sys
-import torch._dynamo, lt_tts.cli.train, lt_tts.training.job
-from lt_tts.cli.main import main
-print("imported", flush=True)
-sys.exit(main(["train", *sys.argv[1:]]))
-"""
+_RATE = 1000
+_SECONDS = (1.6, 2.0)
+# Sentences then have about 100 characters, as those of LJSpeech and LibriTTS do.
+_MIN_CHARACTERS = (80, 110)
+_SPEAKERS = 1000
+_ROWS_PER_SHARD = 10_000
 
 
-def build_corpus(source: Path, folder: Path, rows: int, distinct: bool) -> None:
-    """Write a corpus of `rows` utterances to `folder`, by repeating those of `source`."""
-    utterances = read_corpus(source).utterances
-    (folder / "wavs").mkdir(parents=True)
-    with (folder / "metadata.csv").open("w", encoding="utf-8") as metadata:
-        metadata.write("id|speaker|text\n")
-        for row in range(rows):
-            repetition, index = divmod(row, len(utterances))
-            clip = utterances[index]
-            name = f"{clip.audio.stem}_{repetition:04d}"
-            if distinct:
-                samples, rate = soundfile.read(clip.audio, dtype="int16")
-                samples[0] = repetition
-                soundfile.write(folder / f"wavs/{name}.wav", samples, rate)
-            else:
-                (folder / f"wavs/{name}{clip.audio.suffix}").symlink_to(clip.audio.absolute())
-            metadata.write(f"{name}|{clip.speaker or ''}|{clip.text or ''}\n")
+def generate_rows(rows: range) -> Iterator[tuple[str, str, str, bytes]]:
+    """Yield the id, the speaker, the text and the WAV file of each row."""
+    demo_text = " ".join(item.text or "" for item in read_corpus(DEMO_CORPUS).utterances)
+    words = re.findall("[a-z]+", demo_text.lower())
+    rng = random.Random(rows.start)
+    noise = np.random.default_rng(rows.start)
+    for row in rows:
+        length = rng.randint(*_MIN_CHARACTERS)
+        text = " ".join(rng.choices(words, k=50))
+        text = text[: text.index(" ", length)].capitalize() + "."
+        samples = noise.uniform(-0.3, 0.3, round(_RATE * rng.uniform(*_SECONDS)))
+        wav = io.BytesIO()
+        soundfile.write(wav, samples, _RATE, "PCM_U8", format="WAV")
+        yield f"u{row:08d}", f"speaker{row % _SPEAKERS}", text, wav.getvalue()
+
+
+def write_parquet(folder: Path, rows: range) -> None:
+    """Write one shard as Hugging Face stores audio."""
+    import pyarrow.parquet
+
+    records = [
+        {"id": name, "speaker": speaker, "text": text, "audio": {"bytes": wav, "path": None}}
+        for name, speaker, text, wav in generate_rows(rows)
+    ]
+    path = folder / f"{rows.start:08d}.parquet"
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(records), path, row_group_size=100)
+
+
+def write_tar(folder: Path, rows: range) -> None:
+    """Write one WebDataset shard."""
+    import webdataset
+
+    with webdataset.TarWriter(str(folder / f"{rows.start:08d}.tar")) as writer:
+        for name, speaker, text, wav in generate_rows(rows):
+            writer.write({"__key__": name, "wav": wav, "json": {"text": text, "speaker": speaker}})
+
+
+def write_files(folder: Path, rows: range) -> None:
+    """Write loose files, in a subfolder with its own list."""
+    folder = folder / f"{rows.start:08d}"
+    folder.mkdir()
+    lines = ["id|speaker|text"]
+    for name, speaker, text, wav in generate_rows(rows):
+        (folder / f"{name}.wav").write_bytes(wav)
+        lines.append(f"{name}|{speaker}|{text}")
+    (folder / "metadata.csv").write_text("\n".join(lines), "utf-8")
+
+
+_WRITERS = {"parquet": write_parquet, "tar": write_tar, "files": write_files}
+
+
+def build_corpus(folder: Path, rows: int, layout: str) -> None:
+    """Write a corpus of `rows` utterances to `folder`, in parallel."""
+    folder.mkdir()
+    starts = range(0, rows, _ROWS_PER_SHARD)
+    shards = [range(start, min(rows, start + _ROWS_PER_SHARD)) for start in starts]
+    list(map_in_processes(partial(_WRITERS[layout], folder), shards))
 
 
 def measure_startup(overrides: list[str]) -> tuple[float, float]:
-    """Return the seconds from the end of the imports to the start of step 1, and the peak MB."""
-    command = [sys.executable, "-c", _TRAIN_SCRIPT, *_COMMON_OVERRIDES, *overrides]
+    """Return the seconds from the start of the process to the end of step 1, and the peak MB.
+
+    The peak is that of the largest process, which may be a worker, and includes mapped files.
+    """
+    command = [sys.executable, "-m", "lt_tts", "train", *_COMMON_OVERRIDES, *overrides]
+    start = time.monotonic()
     process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     assert process.stdout is not None
     lines = [(line, time.monotonic()) for line in process.stdout]
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit("".join(line for line, _ in lines))
-    import_end = next(timestamp for line, timestamp in lines if line.startswith("imported"))
-    report, step_end = next(entry for entry in lines if entry[0].startswith("step 1/"))
-    step_seconds = float(report.split(" s/step")[0].split()[-1])
-    return step_end - step_seconds - import_end, usage.ru_maxrss / 1024
+    step_end = next(timestamp for line, timestamp in lines if line.startswith("step 1/"))
+    return step_end - start, usage.ru_maxrss / 1024
 
 
 def main() -> None:
     """Print a Markdown table with one row per recipe and corpus size."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("corpus", type=Path)
-    parser.add_argument("--rows", type=int, nargs="+", default=[13_100, 131_000])
-    parser.add_argument("--distinct", action="store_true")
+    parser.add_argument("--rows", type=int, nargs="+", default=[100_000, 1_000_000])
+    parser.add_argument("--layout", choices=_WRITERS, default="parquet")
     parser.add_argument("--recipes", nargs="+", default=_DEFAULT_RECIPES)
     options = parser.parse_args()
-    print("| Recipe | Rows | Cold start | Warm start | Memory, cold | Memory, warm |")
+    print("| Recipe | Rows | Cold start | Warm start | Memory, cold | Memory, warm | Cache |")
     for rows in options.rows:
         with tempfile.TemporaryDirectory() as scratch:
             corpus = Path(scratch, "corpus")
-            build_corpus(options.corpus, corpus, rows, options.distinct)
+            cache = Path(scratch, "cache")
+            build_corpus(corpus, rows, options.layout)
             for index, recipe in enumerate(options.recipes):
-                cache = f"{scratch}/{index}"
                 overrides = [*recipe.split(), f"data.path={corpus}", f"data.cache_dir={cache}"]
-                cold_seconds, cold_memory = measure_startup([*overrides, f"run_dir={cache}_cold"])
-                warm_seconds, warm_memory = measure_startup([*overrides, f"run_dir={cache}_warm"])
+                run = f"run_dir={scratch}/{index}"
+                cold_seconds, cold_memory = measure_startup([*overrides, f"{run}_cold"])
+                warm_seconds, warm_memory = measure_startup([*overrides, f"{run}_warm"])
+                cache_size = sum(path.stat().st_size for path in cache.rglob("*"))
                 print(
                     f"| `{recipe}` | {rows:,} | {cold_seconds:.1f} s | {warm_seconds:.1f} s | "
-                    f"{cold_memory:.0f} MB | {warm_memory:.0f} MB |",
+                    f"{cold_memory:.0f} MB | {warm_memory:.0f} MB | {cache_size / 2**20:.0f} MB |",
                     flush=True,
                 )
 

@@ -14,6 +14,7 @@ from lt_tts.audio.mel_config import MelConfig, default_rate, synthesis_mel_confi
 from lt_tts.data.cache.audio import default_cache_folder
 from lt_tts.data.checks import DEFAULT_MAX_SECONDS
 from lt_tts.data.mixture import name_corpora
+from lt_tts.data.parts.source import CorpusSource
 from lt_tts.data.readers import DEMO_CORPUS
 from lt_tts.data.shards import is_sharded
 from lt_tts.data.utterance import Utterance
@@ -228,6 +229,17 @@ class DataConfig:
     def corpus_paths(self) -> list[Path]:
         """The path of each corpus. It is the demo corpus if `path` is None."""
         return list_corpus_paths(self.path)
+
+    @property
+    def source(self) -> CorpusSource:
+        """The settings with which the corpus is opened."""
+        return CorpusSource(
+            self.corpus_paths,
+            self.cache_path,
+            self.columns,
+            self.speaker_folders,
+            self._resumed_split,
+        )
 
     @property
     def held_out_lists(self) -> tuple[Path | None, Path | None]:

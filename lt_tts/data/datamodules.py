@@ -4,7 +4,7 @@ import logging
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from torch.utils.data import IterableDataset, default_collate
 
 from lt_tts.data.cache.audio import Clip
 from lt_tts.data.cache.features import Mels, cache_mels
+from lt_tts.data.clips import Clips
 from lt_tts.data.config import DataConfig
 from lt_tts.data.parallel import count_cores
 from lt_tts.data.recordings import Recordings
@@ -192,10 +193,10 @@ class UtteranceData(DatasetsModule):
             self.examples(test),
             collate_fn=collate,
             seed=seed,
-            split=Split(split.train, validation, test),
+            split=SimpleNamespace(train=split.train, validation=validation, test=test),
             **config.loader_settings,
         )
-        self._lengths = [self.count_frames(line) for line in split.train]
+        self._lengths = self.count_all_frames(split.train)
         self._max_padded_length = config.batch_frames
         for name, lines in (("validation", validation), ("test", test)):
             if lines and config.batch_frames:
@@ -209,6 +210,10 @@ class UtteranceData(DatasetsModule):
     def count_frames(self, line: Any) -> int:
         """Return the length of an utterance, in frames."""
         raise NotImplementedError
+
+    def count_all_frames(self, lines: Any) -> np.ndarray:
+        """Return `count_frames` of each line. Override it to avoid a loop over a large corpus."""
+        return np.fromiter(map(self.count_frames, lines), np.int32, len(lines))
 
 
 @dataclass(frozen=True)
@@ -261,13 +266,12 @@ class RecognitionData(UtteranceData):
         self._mel = recordings.mel
         self._targets = targets
         self._split = split
-        clips = chain(split.train, split.validation, split.test)
-        self._mels = cache_mels(recordings.audio, clips, recordings.mel)
+        self._mels = cache_mels(recordings.audio, recordings.clips, recordings.mel)
         super().__init__(split, config, seed)
         if config.crop_seconds is not None:
             crop_frames = round(config.crop_seconds * self._mel.sample_rate / self._mel.hop_length)
             self.train = MelExamples(split.train, self._mels, targets, crop_frames)
-            self._lengths = [min(crop_frames, self.count_frames(clip)) for clip in split.train]
+            self._lengths = np.minimum(self.count_all_frames(split.train), crop_frames)
         if config.trim_db is not None or config.loudness is not None:
             log.warning(
                 "data.trim_db and data.loudness change only the corpus. At inference, this model "
@@ -280,8 +284,14 @@ class RecognitionData(UtteranceData):
 
     def count_frames(self, line: Clip) -> int:
         """Return the number of frames that cover every sample of a clip."""
+        return self._count_covering_frames(line.length)
+
+    def count_all_frames(self, lines: Clips) -> np.ndarray:
+        return self._count_covering_frames(lines.lengths).astype(np.int32)
+
+    def _count_covering_frames(self, samples: Any) -> Any:
         hop_length = self._mel.hop_length
-        frames = (line.length + hop_length - 1) // hop_length
+        frames = (samples + hop_length - 1) // hop_length
         return frames + 1 if self._mel.centered else frames
 
     def sample_batch(self, count: int) -> dict[str, Any] | None:

@@ -8,7 +8,6 @@ from lt_tts.data.cache.audio import Clip
 from lt_tts.data.checks import format_problems, sort_problems
 from lt_tts.data.config import DataConfig
 from lt_tts.data.sound_report import HOW_TO_ACCEPT, SoundReport, inspect_sound
-from lt_tts.data.split import detect_test_ids
 from lt_tts.data.utterance import Corpus, Problem, Utterance
 from lt_tts.errors import UserError, format_list
 
@@ -23,11 +22,7 @@ log = logging.getLogger(__name__)
 
 
 def choose_clips_to_leave_out(
-    config: DataConfig,
-    corpus: Corpus,
-    clips: Sequence[Clip],
-    test_ids: set[str],
-    validation_ids: set[str],
+    config: DataConfig, corpus: Corpus, clips: Sequence[Clip], held_out: set[str]
 ) -> dict[str, int]:
     """Return the checksum, by id, of each clip whose faults would harm the model, and list them.
 
@@ -39,8 +34,7 @@ def choose_clips_to_leave_out(
         config: The `data` section of the config.
         corpus: The corpus, which gets a warning for each faulty clip that is kept.
         clips: The clip of each of its utterances.
-        test_ids: The ids in `data.test_ids`.
-        validation_ids: The ids in `data.validation_ids`.
+        held_out: The ids of the test split, and those in `data.validation_ids`.
     """
     if config._keeps_left_out_clips and config._resumed_split is not None:
         left_out = config._resumed_split.get("train", {}).get(LEFT_OUT_KEY, {})
@@ -54,12 +48,9 @@ def choose_clips_to_leave_out(
     if not config.leave_out_faults:
         return {}
 
-    report = inspect_sound(corpus.utterances, config.corpus_paths, config.cache_path)
+    report = inspect_sound(list(corpus.utterances), config.corpus_paths, config.cache_path)
     for gap in report.describe_gaps():
         log.info("Not checked: %s", gap)
-    held_out = validation_ids | (
-        test_ids or detect_test_ids(config.corpus_paths, corpus.utterances)
-    )
     harmful = {
         item for item in report.find_harmful(config.leave_out_faults) if item.id not in held_out
     }

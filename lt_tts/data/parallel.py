@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -59,6 +60,9 @@ def count_cores() -> int:
 def _start_worker(function: Callable[[Any], Any]) -> None:
     global _function
     _function = function
+    # The workers use every core already, and torch's thread pool does not survive a fork.
+    if "torch" in sys.modules:
+        sys.modules["torch"].set_num_threads(1)
     # Ctrl-C reaches every process, and the parent reports it.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import replace
 from itertools import chain
 
-from lt_tts.data.cache.audio import Clip, pack_clips
+from lt_tts.data.cache.audio import Clip
 from lt_tts.data.split import Split
 from lt_tts.text.alphabet import plain_words
 
@@ -20,7 +20,7 @@ def separate_takes(split: Split) -> Split:
     another. Sentences that were read once are preferred. If there are too few, all the takes of a
     sentence are held out, as long as most of the clips remain for training.
     """
-    clips = [*split.validation, *split.train]
+    clips = split.validation.join(split.train)
     runs = list(map(_list_word_runs, clips))
     counts = Counter(chain.from_iterable(runs))
     repeated = [{run for run in clip_runs if counts[run] > 1} for clip_runs in runs]
@@ -39,8 +39,8 @@ def separate_takes(split: Split) -> Split:
         return split
     return replace(
         split,
-        train=pack_clips(clip for index, clip in enumerate(clips) if index not in held_out),
-        validation=pack_clips(clips[index] for index in sorted(held_out)),
+        train=clips.take([index for index in range(len(clips)) if index not in held_out]),
+        validation=clips.take(sorted(held_out)),
     )
 
 

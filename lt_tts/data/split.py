@@ -1,22 +1,20 @@
 """Splitting a corpus into training, validation and test clips, with no leaks between them."""
 
-import hashlib
 import logging
 import re
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from functools import cache
-from itertools import compress, pairwise
 from pathlib import Path, PurePath
 
 import numpy as np
 
-from lt_tts.data.cache.audio import Clip, pack_clips
-from lt_tts.data.cache.packed import Packed
+from lt_tts.data.clips import Clips
+from lt_tts.data.parts.base import hash_text
+from lt_tts.data.parts.utterances import Utterances
 from lt_tts.data.readers.finder import (
     decode_file_name,
-    file_stem,
     fold_name,
     normalize_path,
     parent_name,
@@ -27,8 +25,6 @@ from lt_tts.data.utterance import Utterance
 from lt_tts.errors import UserError, format_list, require_path, require_whole
 from lt_tts.text.lines import read_lines
 
-_MAX_UNCUT_SECONDS = 40
-_PIECE_SECONDS = 10
 # The identity score compares a voice with this many training clips.
 _MIN_TRAINING_CLIPS = 8
 
@@ -54,18 +50,19 @@ class Split:
         test: The clips that are held out for the final evaluation.
     """
 
-    train: Sequence[Clip]
-    validation: Sequence[Clip]
-    test: Sequence[Clip]
+    train: Clips
+    validation: Clips
+    test: Clips
 
 
 def split_clips(
-    clips: Packed[Clip],
+    clips: Clips,
     validation_size: int | float | None,
     test_ids: Collection[str] = (),
-    cut_at_rate: int | None = None,
     validation_ids: Collection[str] = (),
     min_validation_size: int = 1,
+    own_validation_ids: Collection[str] = (),
+    by_corpus: bool = False,
 ) -> Split:
     """Split clips by the hashes of their ids.
 
@@ -76,60 +73,60 @@ def split_clips(
         clips: All the usable clips.
         validation_size: The number or the fraction of clips to validate on. Those with the lowest
             hashes are chosen. The default is 5%, but at most 100 clips.
-        test_ids: The ids of the test clips.
-        cut_at_rate: If it is set, long clips are first cut into pieces. This is their sample rate.
-        validation_ids: The ids of the validation clips. They override `validation_size`.
+        test_ids: The ids of the test utterances.
+        validation_ids: The ids of the validation utterances. They override `validation_size`.
         min_validation_size: The default `validation_size` is raised to this many clips, as far as
             that leaves two thirds of the clips, and at least eight, to train on.
+        own_validation_ids: The ids that a corpus itself reserves for validation. They are never
+            trained on, and that corpus is validated on no others.
+        by_corpus: Whether every corpus is validated. The default size then applies to each.
     """
-    if cut_at_rate and any(clip.length > _MAX_UNCUT_SECONDS * cut_at_rate for clip in clips):
-        source_ids = {}
-        for clip in clips:
-            for piece in _cut_clip(clip, cut_at_rate):
-                source_ids[piece.utterance.id] = clip.utterance.id
-        test_ids = {key for key, source in source_ids.items() if source in test_ids}
-        validation_ids = {key for key, source in source_ids.items() if source in validation_ids}
-        clips = pack_clips(piece for clip in clips for piece in _cut_clip(clip, cut_at_rate))
-
-    test_flags = []
-    hashes = bytearray()
-    for clip in clips:
-        test_flags.append(clip.utterance.id in test_ids)
-        hashes += hashlib.sha256(clip.utterance.id.encode(errors="surrogatepass")).digest()[:8]
-    order = np.argsort(np.frombuffer(hashes, ">u8"), kind="stable")
-    is_test = np.array(test_flags)[order]
-    remaining = order[~is_test]
-    if not len(remaining):
+    order = np.argsort(clips.hash_ids(), kind="stable")
+    is_test = clips.utterances.has_value("id", test_ids)[order]
+    test = clips.take(order[is_test])
+    order = order[~is_test]
+    if not len(order):
         raise UserError("data.test_ids names every utterance, which leaves none to train on.")
 
+    is_reserved = clips.utterances.has_value("id", validation_ids or own_validation_ids)[order]
     if validation_ids:
-        is_validation = np.array(
-            [clips[index].utterance.id in validation_ids for index in remaining.tolist()]
+        is_validation = is_reserved
+    else:
+        corpora = clips.corpora[order] if by_corpus else np.zeros(len(order), np.int32)
+        is_validation = _choose_validation(
+            corpora, is_reserved, validation_size, min_validation_size
         )
-        remaining = remaining[np.argsort(~is_validation, kind="stable")]
-        validation_size = int(is_validation.sum())
-    count = _resolve_validation_size(validation_size, len(remaining), min_validation_size)
-    return Split(
-        train=clips.take(remaining[count:]),
-        validation=clips.take(remaining[:count]),
-        test=clips.take(order[is_test]),
-    )
+    is_held_out = is_validation | is_reserved
+    _resolve_validation_size(int(is_held_out.sum()), len(order), min_validation_size)
+    return Split(clips.take(order[~is_held_out]), clips.take(order[is_validation]), test)
 
 
-def _cut_clip(clip: Clip, sample_rate: int) -> Iterator[Clip]:
-    """Yield the pieces of a long clip, or a short clip as it is.
+def _choose_validation(
+    corpora: np.ndarray, is_reserved: np.ndarray, size: int | float | None, minimum: int
+) -> np.ndarray:
+    """Return a mask of the validation clips, given the corpus of each clip in the hashes' order."""
+    is_validation = np.zeros(len(corpora), bool)
+    is_candidate = np.zeros(len(corpora), bool)
+    first_candidates = []
+    for corpus in np.unique(corpora):
+        indices = np.flatnonzero(corpora == corpus)
+        if is_reserved[indices].any():
+            candidates = indices[is_reserved[indices]]
+            is_validation[candidates] = True
+        else:
+            candidates = indices[:-1]  # A corpus keeps a clip to train on.
+            is_validation[indices[: _resolve_validation_size(None, len(indices), minimum)]] = True
+        is_candidate[candidates] = True
+        first_candidates += candidates[:1].tolist()
+    if size is None:
+        return is_validation
 
-    Without this, an hour of audio would be sampled as often as one sentence, and could end up in
-    the validation split as a whole.
-    """
-    if clip.length <= _MAX_UNCUT_SECONDS * sample_rate:
-        yield clip
-        return
-    piece_length = _PIECE_SECONDS * sample_rate
-    starts = range(0, clip.length - piece_length // 2, piece_length)
-    for start, end in pairwise([*starts, clip.length]):
-        utterance = replace(clip.utterance, id=f"{clip.utterance.id}@{start // sample_rate}")
-        yield Clip(utterance, clip.start + start, end - start, clip.checksum)
+    # Each corpus gets one clip, as far as the size allows, and the lowest hashes fill the rest.
+    is_candidate[first_candidates] = False
+    preferred = np.concatenate([np.array(sorted(first_candidates), int), is_candidate.nonzero()[0]])
+    is_validation[:] = False
+    is_validation[preferred[: _resolve_validation_size(size, len(corpora), minimum)]] = True
+    return is_validation
 
 
 def _resolve_validation_size(size: int | float | None, available: int, minimum: int) -> int:
@@ -210,10 +207,18 @@ class _UtteranceLookup:
     """Finds utterances by their id, file name or path."""
 
     def __init__(self, utterances: Sequence[Utterance]) -> None:
-        self._by_basename = defaultdict(list)
-        for utterance in utterances:
-            for name in {utterance.id.rpartition("/")[2], file_stem(utterance.file)}:
-                self._by_basename[fold_name(name)].append(utterance)
+        self._utterances = Utterances.from_sequence(utterances)
+        # Each utterance is listed under the hash of its id's last part, and that of its file name.
+        hashes = np.concatenate([self._utterances.hashes(field) for field in ("name", "stem")])
+        self._order = np.argsort(hashes)
+        self._hashes = hashes[self._order]
+
+    def _find_by_basename(self, basename: str) -> list[Utterance]:
+        key = np.uint64(hash_text(fold_name(basename)))
+        found = self._order[
+            self._hashes.searchsorted(key) : self._hashes.searchsorted(key, "right")
+        ]
+        return list(self._utterances.take(np.unique(found % len(self._utterances))))
 
     def find(self, name: str) -> list[Utterance]:
         """Return the utterances that a name refers to.
@@ -222,7 +227,7 @@ class _UtteranceLookup:
         training on a test utterance.
         """
         name = strip_audio_suffix(name.replace("\\", "/"))
-        candidates = self._by_basename.get(fold_name(name.rpartition("/")[2]), [])
+        candidates = self._find_by_basename(name.rpartition("/")[2])
         if len(candidates) < 2:
             return candidates
         exact_matches = [utterance for utterance in candidates if utterance.id == name]
@@ -304,33 +309,33 @@ def remove_leaked_copies(split: Split, has_explicit_validation: bool) -> Split:
         has_explicit_validation: Whether the user chose the validation clips. If not, the validation
             split shrinks rather than cost more training clips than it has clips itself.
     """
-    # Identical recordings share their samples in the cache, so `Clip.start` identifies them.
-    train_starts = np.fromiter((clip.start for clip in split.train), np.int64)
-    train_counts = Counter(train_starts.tolist())
-    held_out_starts = {clip.start for clip in split.test}
-    validation: list[Clip] = []
+    train_keys = split.train.audio_keys
+    validation_keys = split.validation.audio_keys
+    train_counts = Counter(train_keys[np.isin(train_keys, validation_keys)].tolist())
+    held_out_keys = set(split.test.audio_keys.tolist())
+    kept: list[int] = []
     removed_count = 0
-    for clip in split.validation:
+    for index, key in enumerate(validation_keys.tolist()):
         if not has_explicit_validation:
-            if clip.start in held_out_starts:
+            if key in held_out_keys:
                 continue
-            copies = train_counts[clip.start]
-            if copies and validation and removed_count + copies > len(split.validation):
+            copies = train_counts[key]
+            if copies and kept and removed_count + copies > len(split.validation):
                 continue
             removed_count += copies
-        validation.append(clip)
-        held_out_starts.add(clip.start)
+        kept.append(index)
+        held_out_keys.add(key)
 
-    is_copy = np.isin(train_starts, list(held_out_starts))
+    is_copy = np.isin(train_keys, np.fromiter(held_out_keys, np.uint64))
     if is_copy.all():
         # Nothing would be left to train on.
         return split
     if is_copy.any():
-        ids = (split.train[index].utterance.id for index in np.flatnonzero(is_copy).tolist())
+        ids = (clip.utterance.id for clip in split.train.take(is_copy))
         log.info("Not training on these copies of held-out recordings: %s.", format_list(ids))
-    elif len(validation) == len(split.validation):
+    elif len(kept) == len(split.validation):
         return split
-    return Split(pack_clips(compress(split.train, ~is_copy)), pack_clips(validation), split.test)
+    return Split(split.train.take(~is_copy), split.validation.take(kept), split.test)
 
 
 def warn_about_leaked_copies(split: Split) -> None:
@@ -338,15 +343,18 @@ def warn_about_leaked_copies(split: Split) -> None:
 
     That happens only if it has nothing else, or in a resumed run that started with them.
     """
-    held_out_ids = {clip.start: clip.utterance.id for clip in (*split.validation, *split.test)}
+    held_out = split.validation.join(split.test)
+    held_out_keys = held_out.audio_keys
+    leaked = split.train.take(np.isin(split.train.audio_keys, held_out_keys))
+    if not len(leaked):
+        return
+    indices = {key: index for index, key in enumerate(held_out_keys.tolist())}
     copies = {
-        held_out_ids[clip.start]: clip.utterance.id
-        for clip in split.train
-        if clip.start in held_out_ids
+        held_out[indices[key]].utterance.id: clip.utterance.id
+        for key, clip in zip(leaked.audio_keys.tolist(), leaked, strict=True)
     }
-    if copies:
-        log.warning(
-            "These validation or test utterances have the same audio as a training utterance, "
-            "which inflates their scores: %s.",
-            format_list((f"{held_out} = {training}" for held_out, training in copies.items()), 4),
-        )
+    log.warning(
+        "These validation or test utterances have the same audio as a training utterance, "
+        "which inflates their scores: %s.",
+        format_list((f"{held_out} = {training}" for held_out, training in copies.items()), 4),
+    )

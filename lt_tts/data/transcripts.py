@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from lt_tts.audio import MelConfig
-from lt_tts.data.cache.audio import CachedAudio, Clip
-from lt_tts.data.cache.features import tokenize_all
+from lt_tts.data.cache.audio import Clip
+from lt_tts.data.cache.tokens import cache_tokens
+from lt_tts.data.clips import Clips, CorpusAudio
 from lt_tts.data.config import DataConfig
 from lt_tts.data.durations import DurationSource, open_durations
 from lt_tts.data.languages import find_language_problem, is_another_language
+from lt_tts.data.lines import count_frames
 from lt_tts.data.utterance import Corpus, sample_texts
 from lt_tts.errors import UserError, construct, format_list
 from lt_tts.text.english import is_english
@@ -38,8 +40,7 @@ class Transcripts:
 
     Attributes:
         tokenizer: The tokenizer that `begin` chose.
-        normalized: The normalized text of each utterance, by id.
-        tokens: The tokens of each utterance, by id.
+        tokens: The normalized text and the tokens of each clip, once `find_errors` has run.
         durations: If `data.durations` is set, the frame counts of each utterance, by id. Their
             shape is (tokens + 2,), because they include the start and end symbols.
     """
@@ -50,8 +51,6 @@ class Transcripts:
         self._config = config
         self._inherited = inherited
         self._duration_source: DurationSource | None = None
-        self.normalized: dict[str, str] = {}
-        self.tokens: dict[str, str] = {}
         self.durations: dict[str, np.ndarray] = {}
 
     def begin(self, corpus: Corpus, mel: MelConfig) -> None:
@@ -79,25 +78,16 @@ class Transcripts:
             is_trimmed = self._config.trim_db is not None
             self._duration_source = open_durations(path, mel, self.tokenizer, is_trimmed)
 
-    def find_errors(
-        self, corpus: Corpus, clips: Sequence[Clip], audio: CachedAudio
-    ) -> dict[Clip, str]:
+    def find_errors(self, corpus: Corpus, clips: Clips, audio: CorpusAudio) -> dict[Clip, str]:
         """Compute every clip's tokens and durations, and return a message for each unusable one."""
-        texts = [utterance.text or "" for utterance in corpus.utterances]
-        tokenized = tokenize_all(texts, self.tokenizer, audio.path.parent)
-        for utterance, (normalized, tokens) in zip(corpus.utterances, tokenized, strict=True):
-            self.normalized[utterance.id] = normalized
-            self.tokens[utterance.id] = tokens
-
-        errors = {}
-        for clip in clips:
-            error = self._find_token_error(clip)
-            if error:
-                errors[clip] = error
+        self.tokens = cache_tokens(clips, self.tokenizer)
+        is_too_short = self.tokens.column(clips, "min_frames") > count_frames(clips, self._mel)
+        unusable = clips.take(is_too_short | ~self.tokens.column(clips, "has_sound"))
+        errors = {clip: self._explain_token_error(clip) for clip in unusable}
 
         if self._duration_source:
             usable = [clip for clip in clips if clip not in errors]
-            results = self._duration_source(usable, audio, self)
+            results = self._duration_source(usable, audio, self.tokens)
             for clip, result in zip(usable, results, strict=True):
                 if isinstance(result, str):
                     errors[clip] = result
@@ -153,18 +143,15 @@ class Transcripts:
                 "transcripts with tone numbers, such as ma1 ma4, and set data.text.as_written=true."
             )
 
-    def _find_token_error(self, clip: Clip) -> str | None:
-        tokens = self.tokens[clip.utterance.id]
+    def _explain_token_error(self, clip: Clip) -> str:
+        tokens = self.tokens[clip].tokens
         if not any(map(is_sound, tokens)):
             return "has no words in its transcript. Write them, or remove it."
-        frames = self._mel.frames_in(clip.length)
-        min_frames = self.tokenizer.min_frames(tokens)
-        if min_frames > frames:
-            return (
-                f"has {min_frames} sounds in its transcript and only {frames} frames of audio. "
-                "Check that they belong together, or lower data.mel.hop_length."
-            )
-        return None
+        return (
+            f"has {self.tokenizer.min_frames(tokens)} sounds in its transcript and only "
+            f"{self._mel.frames_in(clip.length)} frames of audio. Check that they belong together, "
+            "or lower data.mel.hop_length."
+        )
 
 
 def require_texts(corpus: Corpus, model: str) -> list[str]:

@@ -2,9 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
-from itertools import chain
+from dataclasses import replace
 from statistics import median_low
 from typing import Any
 
@@ -16,8 +14,11 @@ from lt_tts.audio.scanning import scan
 from lt_tts.data.cache.audio import Clip
 from lt_tts.data.cache.features import cache_features
 from lt_tts.data.cache.packed import Packed
+from lt_tts.data.clips import Clips
 from lt_tts.data.config import DataConfig
+from lt_tts.data.lines import Line, Lines
 from lt_tts.data.recordings import Recordings
+from lt_tts.data.shards import find_audio
 from lt_tts.data.transcripts import Transcripts
 from lt_tts.data.utterance import Utterance
 from lt_tts.errors import UserError, format_list
@@ -27,26 +28,6 @@ from lt_tts.text.symbols import describe_symbol, is_sound
 UNNAMED_SPEAKER = "default"
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True, slots=True)
-class Line:
-    """An utterance that is ready for training a voice.
-
-    Args:
-        clip: The utterance and the location of its audio.
-        tokens: Its tokens, one character each, without any that the symbol table lacks.
-        speaker: The index of its speaker in `VoiceCorpus.speakers`.
-        frames: The number of mel frames.
-        durations: If `data.durations` is set, the number of frames for the start symbol, each token
-            and the end symbol, (tokens + 2,).
-    """
-
-    clip: Clip
-    tokens: str
-    speaker: int
-    frames: int
-    durations: np.ndarray | None
 
 
 class VoiceCorpus:
@@ -60,13 +41,13 @@ class VoiceCorpus:
         frontend_class: The network's `frontend_class`, if it declares its own.
 
     Attributes:
-        recordings: The cached audio, the split and the mel settings.
+        recordings: The audio, the split and the mel settings.
         frontend: The tokenizer and the symbol table.
         speakers: The sorted names of the speakers.
         train: A `Line` for each training utterance.
         validation: A `Line` for each validation utterance that the voice can be scored on.
         test: A `Line` for each test utterance that the voice can be scored on.
-        features: The cached mels, (frames, bins), and pitch, (frames,), as `features[line.clip]`.
+        features: The mels, (frames, bins), and pitch, (frames,), as `features[line.clip]`.
     """
 
     def __init__(
@@ -78,7 +59,6 @@ class VoiceCorpus:
         self._frontend_class = frontend_class
         base_frontend = frontend_class.from_header(inherited.text) if inherited.text else None
         tokenizer = base_frontend.tokenizer if base_frontend else frontend_class.tokenizer_class()
-        # The transcripts are not kept, because those of a large corpus take a lot of memory.
         transcripts = Transcripts(config, tokenizer)
         self.recordings = Recordings.prepare(config, inherited.mel, transcripts)
         split = self.recordings.split
@@ -88,18 +68,19 @@ class VoiceCorpus:
             # A change to the text rules must not change the rows of a trained embedding table.
             table = frontend_class.load_table(config._resumed_text)
             self.frontend = replace(self.frontend, table=table)
-        self.speakers = sorted({speaker_name(clip) for clip in split.train})
+        names, _ = split.train.utterances.group_by("speaker")
+        self.speakers = sorted({name or UNNAMED_SPEAKER for name in names})
         symbol_count = len(self.frontend.table.symbols)
         log.info("%d symbols; speakers: %s.", symbol_count, format_list(self.speakers, 12))
 
         self.train = self._build_lines(split.train, transcripts, "training")
         self.validation = self._build_lines(split.validation, transcripts, "validation")
         self.test = self._build_lines(split.test, transcripts, "test")
-        clips = chain(split.train, split.validation, split.test)
-        self.features = cache_features(self.recordings.audio, clips, self.recordings.mel)
+        mel = self.recordings.mel
+        self.features = cache_features(self.recordings.audio, self.recordings.clips, mel)
 
         if config.batch_frames:
-            long_count = sum(line.frames > config.batch_frames for line in self.train)
+            long_count = np.count_nonzero(self.train.frames > config.batch_frames)
             if long_count:
                 log.warning(
                     "%d utterances exceed data.batch_frames, so each gets its own batch.",
@@ -149,15 +130,12 @@ class VoiceCorpus:
             )
 
     def _build_frontend(
-        self, clips: Sequence[Clip], transcripts: Transcripts, base: TextFrontend | None
+        self, clips: Clips, transcripts: Transcripts, base: TextFrontend | None
     ) -> TextFrontend:
         """Build a frontend for the training clips, extending the base one if it is compatible."""
         tokenizer = transcripts.tokenizer
-        symbols: set[str] = set()
-        texts = []
-        for clip in clips:
-            symbols.update(transcripts.tokens[clip.utterance.id])
-            texts.append(transcripts.normalized[clip.utterance.id])
+        characters = transcripts.tokens.find_characters(clips)
+        symbols = set(characters.tokens)
 
         digits = sorted(symbol for symbol in symbols if symbol.isdigit())
         if digits and not tokenizer.phonemes and not tokenizer.as_written:
@@ -167,8 +145,8 @@ class VoiceCorpus:
                 " ".join(digits),
             )
 
-        scripts = scripts_in(texts)
-        max_length = max(map(len, texts))
+        scripts = scripts_in([characters.normalized])
+        max_length = int(transcripts.tokens.column(clips, "text_length").max())
         base_table = None
         if base and base.tokenizer.phonemes == tokenizer.phonemes:
             scripts = sorted({*scripts, *base.scripts})
@@ -177,33 +155,28 @@ class VoiceCorpus:
         table = self._frontend_class.build_table(tokenizer, symbols, base_table)
         return self._frontend_class(tokenizer, table, scripts, max_length)
 
-    def _build_lines(
-        self, clips: Sequence[Clip], transcripts: Transcripts, split_name: str
-    ) -> Packed[Line]:
+    def _build_lines(self, clips: Clips, transcripts: Transcripts, split_name: str) -> Lines:
         """Build the lines of a split, without the symbols and speakers that training lacks."""
-        known_symbols = self.frontend.table.known
         speaker_indices = {name: index for index, name in enumerate(self.speakers)}
-        rows = []
-        skipped_ids = []
-        unknown_symbols: set[str] = set()
-        for clip_index, clip in enumerate(clips):
-            utterance_id = clip.utterance.id
-            tokens = transcripts.tokens[utterance_id]
-            durations = transcripts.durations.get(utterance_id)
-            if not set(tokens) <= known_symbols:
-                unknown_symbols |= set(tokens) - known_symbols
-                tokens = "".join(token for token in tokens if token in known_symbols)
-                # The durations no longer match the tokens.
-                durations = None
+        names, name_indices = clips.utterances.group_by("speaker")
+        indices = [speaker_indices.get(name or UNNAMED_SPEAKER, -1) for name in names]
+        speakers = np.array(indices, np.int32)[name_indices]
+        is_skipped = speakers < 0
 
-            speaker = speaker_indices.get(speaker_name(clip))
-            lacks_durations = durations is None and bool(transcripts.durations)
-            if speaker is None or lacks_durations or not any(map(is_sound, tokens)):
-                skipped_ids.append(utterance_id)
-                continue
-            frames = self.recordings.mel.frames_in(clip.length)
-            duration_bytes = None if durations is None else durations.astype(np.int32).tobytes()
-            rows.append((clip_index, tokens, speaker, frames, duration_bytes))
+        tokens = transcripts.tokens
+        known_symbols = self.frontend.table.known
+        unknown_symbols: set[str] = set()
+        # The table has all the symbols of the training split, unless it is that of a resumed run.
+        is_training = clips is self.recordings.split.train
+        if not (is_training and set(tokens.find_characters(clips).tokens) <= known_symbols):
+            for index, clip in enumerate(clips):
+                symbols = set(tokens[clip].tokens)
+                if not symbols <= known_symbols:
+                    unknown_symbols |= symbols - known_symbols
+                    # Any durations no longer match the tokens.
+                    has_sound = any(map(is_sound, symbols & known_symbols))
+                    is_skipped[index] |= bool(transcripts.durations) or not has_sound
+        skipped_ids = [clip.utterance.id for clip in clips.take(is_skipped)]
 
         if unknown_symbols:
             log.warning(
@@ -218,19 +191,12 @@ class VoiceCorpus:
                 split_name,
                 format_list(skipped_ids),
             )
-        return Packed(rows, partial(_unpack_line, clips))
-
-
-def _unpack_line(
-    clips: Sequence[Clip],
-    clip_index: int,
-    tokens: str,
-    speaker: int,
-    frames: int,
-    duration_bytes: bytes | None,
-) -> Line:
-    durations = None if duration_bytes is None else np.frombuffer(duration_bytes, np.int32)
-    return Line(clips[clip_index], tokens, speaker, frames, durations)
+        durations = None
+        if transcripts.durations:
+            arrays = (transcripts.durations[clip.utterance.id] for clip in clips)
+            durations = Packed(((array.astype(np.int32).tobytes(),) for array in arrays), bytes)
+        lines = Lines(clips, speakers, tokens, known_symbols, self.recordings.mel, durations)
+        return lines.take(~is_skipped) if skipped_ids else lines
 
 
 def take_first_seconds(lines: Sequence[Line], seconds: float, sample_rate: int) -> list[Line]:
@@ -255,7 +221,7 @@ def measure_source_rate(utterances: Iterable[Utterance]) -> int:
     """
     rates = []
     for utterance in utterances:
-        summary = scan(utterance.audio, utterance.span)
+        summary = scan(find_audio(utterance), utterance.span)
         rates.append(summary.upsampled_from or summary.rate)
     return median_low(rates)
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from lt_tts.audio.files import Sound, UnusableAudio
-from lt_tts.audio.scanning import read_span
 from lt_tts.data.checks import format_problems
+from lt_tts.data.shards import read_utterance
 from lt_tts.data.utterance import Problem, Utterance
 from lt_tts.errors import UserError
 from lt_tts.evaluation.selection import Selection
@@ -248,7 +248,7 @@ def _score_utterances(
             log.info("Scored %d of %d.", num_done, len(utterances))
             next_log_time = time.monotonic() + _PROGRESS_INTERVAL_SECONDS
         try:
-            results = scorer.score(utterance, read_span(utterance.audio, utterance.span))
+            results = scorer.score(utterance, read_utterance(utterance))
         except UnusableAudio as error:
             problems.append(Problem(utterance.where, f"{utterance.id} {error.reason}"))
             continue

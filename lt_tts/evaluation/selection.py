@@ -2,16 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import compress
 from pathlib import Path
 
 import numpy as np
 
 from lt_tts.artifacts.run_folder import ModelFile
-from lt_tts.data.cache.audio import corpus_cache_folder, default_cache_folder
-from lt_tts.data.cache.file_index import index_files
-from lt_tts.data.checks import drop_repeated_ids, require_enough_utterances
-from lt_tts.data.readers import read_corpus
+from lt_tts.data.cache.audio import default_cache_folder
+from lt_tts.data.checks import require_enough_utterances
+from lt_tts.data.clips import MAX_SHARDED_REFERENCES
+from lt_tts.data.parts.corpus import LazyCorpus, open_corpus
+from lt_tts.data.parts.source import CorpusSource
+from lt_tts.data.parts.utterances import Utterances
+from lt_tts.data.shards import is_sharded
 from lt_tts.data.split import read_test_ids
 from lt_tts.data.utterance import Corpus, Utterance
 from lt_tts.errors import UserError, format_list
@@ -61,7 +63,8 @@ def select_utterances(models: Mapping[str, ModelFile], options: DataOptions) -> 
 
     Recordings are identified by their checksums, so this also works for a moved or renamed corpus.
     """
-    corpus, checksums = _load_corpus(models, options)
+    corpus = _load_corpus(models, options)
+    checksums = corpus.utterances.gather(lambda part: part.checksums)
     in_train = _find_in_split(checksums, models, "train")
     in_validation = _find_in_split(checksums, models, "validation") & ~in_train
     in_test = _find_in_split(checksums, models, "test") & ~in_train
@@ -70,7 +73,7 @@ def select_utterances(models: Mapping[str, ModelFile], options: DataOptions) -> 
 
     if options.ids:
         ids = read_test_ids(options.ids, corpus.utterances)
-        selected = np.array([utterance.id in ids for utterance in corpus.utterances])
+        selected = corpus.utterances.has_value("id", ids)
         description = f"those named in {options.ids}"
     elif in_test.any():
         selected = in_test
@@ -114,20 +117,28 @@ def select_utterances(models: Mapping[str, ModelFile], options: DataOptions) -> 
             f"There is no record of what {format_list(without_record)} was trained on, so these "
             "utterances may not be new to it. Use --ids to name those that are."
         )
-    utterances = list(compress(corpus.utterances, selected))
-    references = _choose_references(corpus, in_train, is_faulty)
+    utterances = list(corpus.utterances.take(selected))
+    references = _choose_references(corpus.utterances, selected, in_train, is_faulty)
     return Selection(corpus, utterances, references, description, warnings)
 
 
 def _choose_references(
-    corpus: Corpus, in_train: np.ndarray, is_faulty: np.ndarray
+    utterances: Utterances, selected: np.ndarray, in_train: np.ndarray, is_faulty: np.ndarray
 ) -> list[Utterance]:
     """Return the training utterances, and all those of speakers who have none among them."""
-    references = list(compress(corpus.utterances, in_train))
-    trained_speakers = {utterance.speaker for utterance in references}
-    usable = compress(corpus.utterances, ~is_faulty)
-    others = [item for item in usable if item.speaker not in trained_speakers]
-    return references + others
+    speakers = utterances.hashes("speaker")
+    is_reference = in_train | (~is_faulty & ~np.isin(speakers, speakers[in_train]))
+    if not any(part.is_read_in_place for part in utterances.parts):
+        return list(utterances.take(is_reference))
+
+    # Shards can hold millions, so only those that validation would draw from are built.
+    order = np.argsort(utterances.hashes("id"))
+    order = order[is_reference[order]]
+    ordered_speakers = speakers[order]
+    references: list[Utterance] = []
+    for speaker in np.unique(speakers[selected]):
+        references += utterances.take(order[ordered_speakers == speaker][:MAX_SHARDED_REFERENCES])
+    return references
 
 
 def _find_in_split(
@@ -141,10 +152,8 @@ def _find_in_split(
     return mask
 
 
-def _load_corpus(
-    models: Mapping[str, ModelFile], options: DataOptions
-) -> tuple[Corpus, np.ndarray]:
-    """Read the corpus, and return it with the checksum of each utterance's audio."""
+def _load_corpus(models: Mapping[str, ModelFile], options: DataOptions) -> LazyCorpus:
+    """Open the corpus, and identify each utterance's audio."""
     headers = [model.header for model in models.values() if "corpus_paths" in model.header]
     paths = list(options.paths)
     if not paths:
@@ -152,7 +161,7 @@ def _load_corpus(
             raise UserError(f"{next(iter(models))} does not name a corpus. Give one with --data.")
         paths = [Path(path) for path in headers[0]["corpus_paths"]]
         for path in paths:
-            if not path.exists():
+            if not path.exists() and not is_sharded(path):
                 raise UserError(f"The corpus is no longer at {path}. Say where it is with --data.")
 
     # If a model was trained on this corpus, its data settings are the defaults.
@@ -165,11 +174,15 @@ def _load_corpus(
     if speaker_folders is None and matching and len(matching[0].get("speakers") or ()) == 1:
         speaker_folders = False  # A clone takes all of its corpora for one person.
 
-    columns = options.columns or defaults.get("columns")
-    corpus = read_corpus(*paths, columns=columns, speaker_folders=speaker_folders)
-    drop_repeated_ids(corpus)
     cache_dir = defaults.get("cache_dir")
-    cache_path = Path(cache_dir).expanduser() if cache_dir else default_cache_folder()
-    checksums = index_files(corpus, corpus_cache_folder(paths, cache_path)).checksums
+    source = CorpusSource(
+        paths,
+        cache_root=Path(cache_dir).expanduser() if cache_dir else default_cache_folder(),
+        columns=options.columns or defaults.get("columns"),
+        speaker_folders=speaker_folders,
+        identity=matching[0].get("corpus") if matching else None,
+    )
+    corpus = open_corpus(source)
+    corpus.drop_unusable_audio(lambda part, rows: part.identify_audio(rows))
     require_enough_utterances(corpus, max_left_out=1)
-    return corpus, checksums
+    return corpus

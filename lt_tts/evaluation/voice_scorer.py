@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from lt_tts.audio.files import Sound, UnusableAudio
-from lt_tts.audio.scanning import read_span
+from lt_tts.data.shards import read_utterance
 from lt_tts.data.utterance import Utterance
 from lt_tts.errors import UserError, format_list
 from lt_tts.evaluation.bases import Base
@@ -273,7 +273,7 @@ class VoiceScorer(Scorer):
 
 def _read_reference(utterance: Utterance) -> Reference | None:
     try:
-        sound = read_span(utterance.audio, utterance.span)
+        sound = read_utterance(utterance)
     except UnusableAudio:
         return None
     # A recording with no transcript is taken to say something of its own.

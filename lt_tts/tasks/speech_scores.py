@@ -15,9 +15,10 @@ from torchmetrics.functional.text import word_error_rate
 from lt_tts.artifacts.locale import voice_locale
 from lt_tts.audio.files import Sound
 from lt_tts.audio.levels import limit_peak
+from lt_tts.data.clips import MAX_SHARDED_REFERENCES
 from lt_tts.data.voice_corpus import Line, VoiceCorpus
 from lt_tts.engine.module import EngineModule
-from lt_tts.errors import UserError
+from lt_tts.errors import BadSampleError, UserError
 from lt_tts.metrics import identity
 from lt_tts.metrics.identity import IdentityScores, Reference, SpeakerProfile, sample_references
 from lt_tts.metrics.voice_scores import (
@@ -208,17 +209,23 @@ class SpeechScores:
         return sound_scores, whisper
 
     def _build_profile(self, speaker: int) -> SpeakerProfile:
-        lines = [line for line in self._corpus.train if line.speaker == speaker]
+        lines = self._list_references(speaker)
         lines.sort(key=lambda line: line.clip.utterance.id)  # `evaluate` draws from this order too.
-        return SpeakerProfile(sample_references(lines, self._read_reference))
+        return SpeakerProfile(sample_references(lines, self._read_usable_reference))
+
+    def _list_references(self, speaker: int) -> list[Line]:
+        """Return a speaker's training lines. Of shards, those with the lowest hashes are enough."""
+        train = self._corpus.train
+        limit = MAX_SHARDED_REFERENCES if train.clips.has_shards else None
+        return train.take(train.speakers == speaker)[:limit]
 
     def _can_validate_identity(self) -> bool:
         """Return whether any speaker has enough texts, without reading any audio."""
         scored = _count_texts_by_speaker(self._corpus.validation[: self._config.count])
-        references = _count_texts_by_speaker(self._corpus.train)
         return any(
             count >= identity.MIN_SCORED_TEXTS
-            and references[speaker] >= identity.MIN_REFERENCE_TEXTS
+            and len({line.tokens for line in self._list_references(speaker)})
+            >= identity.MIN_REFERENCE_TEXTS
             for speaker, count in scored.items()
         )
 
@@ -263,6 +270,12 @@ class SpeechScores:
                 if name not in DELIVERY_METRICS
             }
         return self._recording_scores[key]
+
+    def _read_usable_reference(self, line: Line) -> Reference | None:
+        try:
+            return self._read_reference(line)
+        except BadSampleError:  # The training loader counts it, once it gets there.
+            return None
 
     def _read_reference(self, line: Line) -> Reference:
         recordings = self._corpus.recordings

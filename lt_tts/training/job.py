@@ -9,6 +9,7 @@ from typing import Any
 
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.loggers.logger import DummyLogger
+from torch.distributed import DistNetworkError
 
 from lt_tts.artifacts.checkpoint import read_checkpoint
 from lt_tts.artifacts.registry import has_target
@@ -28,6 +29,7 @@ from lt_tts.training.folder import (
     prepare_run_folder,
 )
 from lt_tts.training.launch import get_global_rank
+from lt_tts.training.nodes import Nodes, join_nodes
 from lt_tts.training.plan import Plan, has_split
 from lt_tts.training.replacement import is_replacement_due, replace_run
 from lt_tts.training.retraining import choose_plan, discard_outdated_retraining
@@ -49,11 +51,12 @@ def train(config: RunConfig) -> int:
     """Train as this process's rank, and return the exit status."""
     silence_lightning()
     try:
-        if get_global_rank() == 0:
-            return _train_as_rank_zero(config)
-        return _train_as_other_rank(config)
+        with join_nodes(config.trainer.num_nodes) as nodes:
+            if get_global_rank() == 0:
+                return _train_as_rank_zero(config, nodes)
+            return _train_as_other_rank(config, nodes)
     except RuntimeError as error:
-        if not _LOST_CONNECTION.search(str(error)):
+        if not isinstance(error, DistNetworkError) and not _LOST_CONNECTION.search(str(error)):
             raise
         time.sleep(_SECONDS_TO_WAIT_FOR_FAILED_RANK)
         raise UserError(
@@ -62,13 +65,13 @@ def train(config: RunConfig) -> int:
         ) from error
 
 
-def _train_as_rank_zero(config: RunConfig) -> int:
+def _train_as_rank_zero(config: RunConfig, nodes: Nodes) -> int:
     folder = RunFolder(config.run_dir)
     memory_watch = MemoryWatch(config.data)
     with lock_run_folder(folder):
         replace_run(folder)  # The last command may have been killed while it did this.
         with RunLog() as run_log, memory_watch.explain_errors():
-            plan = choose_plan(config, memory_watch)
+            plan = choose_plan(config, memory_watch, nodes)
             discard_outdated_retraining(folder, plan)
             status = _carry_out(plan, folder, run_log)
         replace_run(folder)
@@ -103,14 +106,14 @@ def _carry_out(plan: Plan, home: RunFolder, run_log: RunLog) -> int:
     return status
 
 
-def _train_as_other_rank(config: RunConfig) -> int:
+def _train_as_other_rank(config: RunConfig, nodes: Nodes) -> int:
     logging.getLogger("lt_tts").setLevel(logging.ERROR)
     memory_watch = MemoryWatch(config.data)
     try:
         with memory_watch.explain_errors():
             while is_replacement_due(RunFolder(config.run_dir)):
                 time.sleep(0.1)  # Rank 0 is moving the files that this rank is about to read.
-            plan = choose_plan(config, memory_watch)
+            plan = choose_plan(config, memory_watch, nodes)
             plan.trainer.loggers.append(DummyLogger())  # Some callbacks require a logger.
             return _fit_and_test(plan)
     except UserError as error:
@@ -151,13 +154,16 @@ def _load_best_weights(plan: Plan) -> None:
     name = plan.checkpoints.get_recommended_name(plan.setup.module)
     if not name:
         return
-    try:
-        checkpoint = read_checkpoint(plan.checkpoints.directory / name)
-    except UserError as error:
-        log.warning("%s The test split is scored with the last step's weights.", error)
-        return
-    log.info("The test split is scored with the best checkpoint, %s.", name)
-    plan.setup.module.load_state_dict(checkpoint["state_dict"])
+    weights = None
+    if plan.trainer.is_global_zero:  # The other machines may not have the run's folder.
+        try:
+            weights = read_checkpoint(plan.checkpoints.directory / name)["state_dict"]
+        except UserError as error:
+            log.warning("%s The test split is scored with the last step's weights.", error)
+    weights = plan.trainer.strategy.broadcast(weights)
+    if weights is not None:
+        log.info("The test split is scored with the best checkpoint, %s.", name)
+        plan.setup.module.load_state_dict(weights)
 
 
 def _record_result(plan: Plan, folder: RunFolder) -> None:

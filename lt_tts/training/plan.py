@@ -16,6 +16,7 @@ from lt_tts.artifacts.info import ModelInfo
 from lt_tts.artifacts.models import find_model
 from lt_tts.artifacts.registry import import_object
 from lt_tts.artifacts.run_folder import ModelFile, RunFolder
+from lt_tts.data.cache.store import digest
 from lt_tts.data.recordings import Recordings
 from lt_tts.engine import Checkpoints, Samples, StopOnSignal
 from lt_tts.engine.module import EngineModule
@@ -27,10 +28,19 @@ from lt_tts.tasks.spec import find_spec
 from lt_tts.training import resume
 from lt_tts.training.callbacks import ProgressReport, RunRecord
 from lt_tts.training.config import RunConfig
+from lt_tts.training.recipes import flatten
 from lt_tts.training.scoring_progress import ScoringProgress
 from lt_tts.training.trainer import build_trainer, find_first_device
 
 _LOADER_HOOKS = {"validation": "val_dataloader", "test": "test_dataloader"}
+# These settings decide which examples each rank takes in a step.
+_SHARED_KEYS = (
+    "seed",
+    "data.weights",
+    "data.batch_size",
+    "data.batch_frames",
+    "trainer.accumulate_grad_batches",
+)
 _MAX_COMPILED_PARAMETERS_ON_CPU = 2_000_000
 
 log = logging.getLogger(__name__)
@@ -59,6 +69,15 @@ class Plan:
     resumed_path: str | None
     first_step: int
     origin: str | None
+
+    def list_shared_facts(self) -> dict[str, str]:
+        """Return, by name, what must be the same on every machine. None of it is a path."""
+        facts = {}
+        for split, identity in (self.setup.identity or _count_examples(self.setup)).items():
+            facts[f"the {split} split"] = f"{identity.get('utterances')} ({digest(identity)})"
+        facts["the mel and text settings"] = digest(resume.describe_features(self.setup.info))
+        settings = flatten(self.config.plain)
+        return facts | {key: str(settings.get(key)) for key in _SHARED_KEYS}
 
 
 def plan_run(
@@ -195,11 +214,7 @@ def has_split(data: LightningDataModule, split: str) -> bool:
 
 def _describe_data(request: TaskRequest, setup: TaskSetup) -> dict[str, Any]:
     """Return the entries about the data that go into each checkpoint's header."""
-    sizes = {}
-    if isinstance(setup.data, DatasetsModule):
-        for split in ("train", "validation", "test"):
-            sizes[split] = {"utterances": len(getattr(setup.data, split))}
-    record: dict[str, Any] = {"corpus": setup.identity or sizes}
+    record: dict[str, Any] = {"corpus": setup.identity or _count_examples(setup)}
     if setup.recordings is None:
         return record
 
@@ -211,6 +226,14 @@ def _describe_data(request: TaskRequest, setup: TaskSetup) -> dict[str, Any]:
     if base_checksums:
         checksums["train"] = torch.cat([checksums["train"], base_checksums["train"]]).unique()
     return record
+
+
+def _count_examples(setup: TaskSetup) -> dict[str, Any]:
+    """Return the size of each split, which stands in for a task's missing `identity`."""
+    if not isinstance(setup.data, DatasetsModule):
+        return {}
+    splits = ("train", "validation", "test")
+    return {split: {"utterances": len(getattr(setup.data, split))} for split in splits}
 
 
 def _describe_recordings(request: TaskRequest, recordings: Recordings) -> dict[str, Any]:
@@ -267,7 +290,7 @@ def _complete_monitor(name: str, section: Any, module: EngineModule) -> Any:
     monitor = _resolve_monitor(section["monitor"], module)
     completed = {**section, "monitor": monitor}
     if "mode" in section and section["mode"] is None:
-        higher_is_better = module.higher_is_better(monitor.partition("/")[2])
+        higher_is_better = module.higher_is_better(monitor.rpartition("/")[2])
         if higher_is_better is None:
             raise UserError(
                 f"callbacks.{name} monitors {monitor}, which does not say whether higher is "
@@ -279,6 +302,7 @@ def _complete_monitor(name: str, section: Any, module: EngineModule) -> Any:
 
 def _resolve_monitor(monitor: Any, module: EngineModule) -> Any:
     """Return the name under which a metric is logged. A GAN's `val/loss` is its generator's."""
-    if monitor == "val/loss":
-        return f"val/{module._updates[0].prefix}loss"
+    stage, _, name = str(monitor).rpartition("/")
+    if name == "loss" and stage.partition("/")[0] == "val":  # The stage may name a corpus too.
+        return f"{stage}/{module._updates[0].prefix}loss"
     return monitor

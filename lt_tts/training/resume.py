@@ -32,7 +32,7 @@ Changes = dict[str, tuple[Any, Any]]
 _NEWEST = (None, "auto", "last")
 
 # A resumed run cannot change these keys,
-_FIXED_KEYS = ("seed", "data.trim_db", "data.loudness", "data.label")
+_FIXED_KEYS = ("seed", "data.trim_db", "data.loudness", "data.label", "data.weights")
 # or keys that start like these, apart from a network's free settings,
 _NETWORK_PREFIXES = (
     "model.task",
@@ -201,7 +201,7 @@ def check_same_data(saved: ModelFile, info: ModelInfo | None, corpus: Mapping[st
         info: The description of this run's model, with its mel and text settings, if it is known.
         corpus: By split, this run's `TaskSetup.identity`.
     """
-    refused = _find_changes(_describe_features(saved.info), _describe_features(info or saved.info))
+    refused = _find_changes(describe_features(saved.info), describe_features(info or saved.info))
     for split, old in saved.header["corpus"].items():
         new = corpus.get(split, {"utterances": 0})
         old_count = old.get("utterances")
@@ -248,9 +248,10 @@ def check_related_corpus(replaced: ModelFile, record: Mapping[str, Any]) -> None
         )
 
 
-def _describe_features(info: ModelInfo) -> dict[str, Any]:
+def describe_features(info: ModelInfo) -> dict[str, Any]:
     """Return the settings that decide how audio and text become a model's inputs."""
-    text = {key: info.text.get(key) for key in ("language", "phonemes", "as_written", "lexicon")}
+    keys = ("language", "languages", "phonemes", "as_written", "lexicon")
+    text = {key: info.text.get(key) for key in keys}
     symbols = "".join(symbol for symbol in info.text.get("symbols", ()) if len(symbol) == 1)
     mel = asdict(info.mel) if info.mel else None
     return {"data.mel": mel, "data.text": text, "symbols": symbols}

@@ -1,17 +1,20 @@
 """Deciding whether a command continues its run or, with `retrain=true`, trains one to replace it.
 
 Every rank decides for itself, from files that rank 0 changes only in ways that keep the answer.
+On several machines, which may not share those files, rank 0 sends its checkpoint to the others.
 """
 
 import logging
 from contextlib import suppress
+from functools import partial
 
 from lightning.pytorch import Callback
 
-from lt_tts.artifacts.run_folder import RunFolder
+from lt_tts.artifacts.run_folder import ModelFile, RunFolder
 from lt_tts.errors import RunChanged, UserError
 from lt_tts.training import resume
 from lt_tts.training.config import RunConfig
+from lt_tts.training.nodes import Nodes
 from lt_tts.training.plan import Plan, plan_run
 from lt_tts.training.replacement import check_replaceable, discard_retraining
 from lt_tts.training.trainer import check_accelerator
@@ -19,11 +22,17 @@ from lt_tts.training.trainer import check_accelerator
 log = logging.getLogger(__name__)
 
 
-def choose_plan(config: RunConfig, memory_watch: Callback) -> Plan:
+def choose_plan(config: RunConfig, memory_watch: Callback, nodes: Nodes) -> Plan:
     """Plan the run that a command trains. A retraining's `config.run_dir` is its hidden folder."""
+    plan = _choose_own_plan(config, memory_watch, nodes)
+    nodes.require_same(plan.list_shared_facts())
+    return plan
+
+
+def _choose_own_plan(config: RunConfig, memory_watch: Callback, nodes: Nodes) -> Plan:
     check_accelerator(config.trainer)
     folder = RunFolder(config.run_dir)
-    saved = resume.find_checkpoint(config, folder)
+    saved = nodes.share(partial(resume.find_checkpoint, config, folder))
     try:
         return plan_run(config, memory_watch, saved)
     except RunChanged as error:
@@ -45,13 +54,18 @@ def choose_plan(config: RunConfig, memory_watch: Callback) -> Plan:
         changes,
     )
     config = config.model_copy(update={"run_dir": folder.retraining.path})
-    unfinished = None
-    with suppress(UserError):  # Its checkpoints are damaged, or rank 0 has just discarded them.
-        unfinished = folder.retraining.newest()
+    unfinished = nodes.share(partial(_find_unfinished, folder))
     if unfinished:
         with suppress(RunChanged):
             return plan_run(config, memory_watch, unfinished)
     return plan_run(config, memory_watch, resumed=None, replaced=saved)
+
+
+def _find_unfinished(folder: RunFolder) -> ModelFile | None:
+    try:
+        return folder.retraining.newest()
+    except UserError:  # Its checkpoints are damaged, or rank 0 has just discarded them.
+        return None
 
 
 def discard_outdated_retraining(folder: RunFolder, plan: Plan) -> None:

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from lt_tts.data.clips import Clips
+from lt_tts.data.parts.utterances import Utterances
 from lt_tts.data.readers import read_corpus
 
 
@@ -33,3 +35,10 @@ def read_problems(path, **options):
     """Return the message of each problem in a corpus, by its location."""
     corpus = read_corpus(Path(path), **options)
     return {problem.where: problem.message for problem in corpus.problems}
+
+
+def make_clips(utterances):
+    """Return a clip of one sample for each utterance, for the functions that split a corpus."""
+    table = Utterances.from_sequence(list(utterances))
+    table.parts[0].lengths[:] = 1
+    return Clips.from_utterances(table, rate=1)

@@ -13,6 +13,7 @@ from lt_tts.data.durations.textgrids import read_textgrid
 from lt_tts.data.voice_corpus import VoiceCorpus
 from lt_tts.text.symbols import END, START, classify_symbols
 from tests.data.corpora import write_file
+from tests.data.sharding import write_shards
 from tests.speech import tone, write
 from tests.voices import train_voice
 
@@ -124,6 +125,16 @@ def test_truncated_textgrid_is_rejected(short):
 def test_unreadable_textgrid_is_rejected(content, message):
     with pytest.raises(UserError, match=rf"a\.TextGrid.* {message}"):
         read_textgrid(write_file("a.TextGrid", content))
+
+
+def test_shards_get_the_durations_of_their_folder():
+    expected = prepare_lines(format_textgrid({"words": WORDS, "phones": PHONES}))
+    shards = str(write_shards("corpus", "shards"))
+    config = DataConfig(path=shards, durations="corpus/grids", mel=MEL, validation_size=0)
+    lines = VoiceCorpus(config, ModelInfo()).train
+    assert {line.clip.utterance.id: line.durations.tolist() for line in lines} == {
+        name: line.durations.tolist() for name, line in expected.items()
+    }
 
 
 def test_letters_take_the_times_of_their_phones():

@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from lt_tts import UserError
-from lt_tts.data.cache.audio import fingerprint, pack_clips
 from lt_tts.data.config import DataConfig
 from lt_tts.data.recordings import Recordings
 from lt_tts.data.split import split_clips
@@ -116,9 +115,9 @@ def test_resumed_run_keeps_its_original_split():
     assert stems(prepare_split(replace(config, _resumed_split=recordings.identity()))["test"]) == [
         "c"
     ]
-    leaky_split = split_clips(pack_clips([*recordings.split.train, *recordings.split.test]), 0)
+    leaky_split = split_clips(recordings.clips, 0)
     identity = {
-        part: {"fingerprint": fingerprint(clips)} for part, clips in vars(leaky_split).items()
+        part: {"fingerprint": clips.fingerprint()} for part, clips in vars(leaky_split).items()
     }
     assert stems(prepare_split(replace(config, _resumed_split=identity))["train"]) == [
         "a",

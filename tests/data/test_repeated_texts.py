@@ -3,20 +3,20 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lt_tts.data.cache.audio import Clip, pack_clips
 from lt_tts.data.repeated_texts import separate_takes
 from lt_tts.data.split import split_clips
 from lt_tts.data.utterance import Utterance
+from tests.data.corpora import make_clips
 from tests.preparing.readings import SENTENCES
 
 
 def make_split(readings, size):
     """Split clips, each of which holds the demo's sentences with the numbers in one reading."""
-    clips = []
+    utterances = []
     for index, numbers in enumerate(readings):
         text = " ".join(SENTENCES[number] for number in numbers)
-        clips.append(Clip(Utterance(str(index), "file", "list", text), 0, 1, index))
-    return split_clips(pack_clips(clips), size)
+        utterances.append(Utterance(str(index), "file", "list", text))
+    return split_clips(make_clips(utterances), size)
 
 
 def list_ids(clips):

@@ -3,19 +3,16 @@
 import pytest
 
 from lt_tts import UserError
-from lt_tts.data.cache.audio import Clip, pack_clips
 from lt_tts.data.split import read_test_ids, split_clips
 from lt_tts.data.utterance import Utterance
+from tests.data.corpora import make_clips
 
 
 def split(names, size=None, test_ids=None):
     """Split a corpus that has these ids, and return the ids of each split."""
-    clips = [
-        Clip(Utterance(str(name), f"{name}.wav", ""), start=index, length=1, checksum=index)
-        for index, name in enumerate(names)
-    ]
-    held_out = read_test_ids(test_ids, [clip.utterance for clip in clips])
-    parts = vars(split_clips(pack_clips(clips), size, held_out))
+    clips = make_clips(Utterance(str(name), f"{name}.wav", "") for name in names)
+    held_out = read_test_ids(test_ids, clips.utterances)
+    parts = vars(split_clips(clips, size, held_out))
     return {part: [clip.utterance.id for clip in members] for part, members in parts.items()}
 
 

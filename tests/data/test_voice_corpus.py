@@ -12,9 +12,11 @@ import torch
 from lt_tts import UserError
 from lt_tts.artifacts.info import ModelInfo
 from lt_tts.audio import MelTransform
-from lt_tts.data.cache.features import tokenize_all
+from lt_tts.data.cache.tokens import cache_tokens
 from lt_tts.data.config import DataConfig
+from lt_tts.data.utterance import Utterance
 from lt_tts.data.voice_corpus import VoiceCorpus
+from tests.data.corpora import make_clips
 from tests.speech import folder_of_speech, tone, write
 
 
@@ -132,6 +134,7 @@ def test_features_are_cached_until_the_audio_or_settings_change(mel, caplog):
 
 def test_tokens_are_recomputed_when_a_tokenizer_subclass_is_edited(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
+    clips = make_clips([Utterance("a", "a.wav", "list", "abc")])
     for expression, expected in (("text.upper()", "ABC"), ("text[::-1]", "cba")):
         (tmp_path / "edited_tokenizer.py").write_text(
             "from lt_tts.text.tokenizer import Tokenizer\n"
@@ -139,6 +142,6 @@ def test_tokens_are_recomputed_when_a_tokenizer_subclass_is_edited(tmp_path, mon
             f"    def tokenize(self, text): return {expression}\n"
         )
         tokenizer = import_module("edited_tokenizer").EditedTokenizer()
-        results = list(tokenize_all(["abc"], tokenizer, tmp_path / "cache"))
+        results = [cache_tokens(clips, tokenizer)[clips[0]]]
         del sys.modules["edited_tokenizer"]
         assert results == [("abc", expected)]

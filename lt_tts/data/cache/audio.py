@@ -2,29 +2,27 @@
 
 import logging
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import astuple, dataclass
-from operator import attrgetter
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from lt_tts.audio.levels import find_nonsilent_span, loudness
 from lt_tts.audio.scanning import Scan, scan
-from lt_tts.data.cache.packed import Packed
 from lt_tts.data.cache.store import (
     VALUE_SIZE,
     Entry,
+    Records,
     Store,
     Values,
     digest,
-    digest_iterable,
     lock_folder,
 )
-from lt_tts.data.checks import drop_unusable_audio, map_audio_files
-from lt_tts.data.utterance import Corpus, Utterance
+from lt_tts.data.checks import map_audio_files
+from lt_tts.data.utterance import Utterance
 from lt_tts.terminal import progress
 
 # The version is part of the store's name. Increase it to rebuild every cache after a change to the
@@ -40,24 +38,43 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, slots=True)
 class Clip:
-    """An utterance and the location of its samples in the cache.
+    """An utterance, or a piece of a long one, whose audio is ready to be read.
 
     Args:
         utterance: The utterance and its labels.
-        start: The index of its first sample in the `CachedAudio`.
+        start: The index of its first sample in the preprocessed recording. It is 0 unless the clip
+            is a piece.
         length: The number of samples.
         checksum: The hash of its source audio, from `FileIndex.checksums`.
+        row: The row of the utterance in its entry of `data.path`.
     """
 
     utterance: Utterance
     start: int
     length: int
     checksum: int
+    row: int
+
+
+class Levels(NamedTuple):
+    """How a recording is trimmed and normalized.
+
+    Args:
+        start: The index of the first sample to keep.
+        end: The index after the last sample to keep.
+        gain: The factor for the samples.
+        is_peak_limited: Whether it stays below the target loudness, since reaching it would clip.
+    """
+
+    start: int
+    end: int
+    gain: float
+    is_peak_limited: bool
 
 
 @dataclass(frozen=True)
 class AudioPreprocessing:
-    """The processing that is applied to audio as it is cached.
+    """The processing that is applied to audio before a model gets it.
 
     The values of these fields, in this order, are part of the cache's key.
 
@@ -72,33 +89,46 @@ class AudioPreprocessing:
     trim_db: float | None = None
     loudness: float | None = None
 
-
-class CachedAudio(Values):
-    """The cached samples of a corpus. `audio[clip]` is a read-only float32 array, (samples,)."""
-
     @property
-    def settings(self) -> str:
-        """Return a key for the preprocessing. It and a clip's checksum determine the samples."""
-        return self.path.stem.rpartition("-")[0]
+    def key(self) -> str:
+        """The name of the store that holds audio with these settings."""
+        return f"audio-{digest(_VERSION, astuple(self))}"
+
+    def measure(self, read: Callable[[int, int], Iterator[np.ndarray]], length: int) -> Levels:
+        """Return the levels of a recording whose samples `read(start, end)` yields in blocks."""
+        start, end = 0, length
+        if self.trim_db is not None:
+            start, end = find_nonsilent_span(read(0, length), self.rate, self.trim_db)
+            end = min(end, length)
+        if self.loudness is None:
+            return Levels(start, end, 1.0, False)
+        target_gain = 10 ** ((self.loudness - loudness(read(start, end), self.rate)) / 20)
+        max_gain = _MAX_PEAK / max(float(np.abs(block).max()) for block in read(start, end))
+        return Levels(start, end, min(target_gain, max_gain), target_gain > max_gain)
+
+
+@dataclass(frozen=True)
+class CachedAudio:
+    """The cached samples of some files. `audio[clip]` is a read-only float32 array, (samples,).
+
+    Args:
+        values: The samples.
+        records: The location and the measurements of each recording, by its checksum.
+        rate: The sample rate.
+    """
+
+    values: Values
+    records: Records
+    rate: int
 
     def __getitem__(self, clip: Clip) -> np.ndarray:
-        return self.read(clip.start, clip.length)
+        return self.values.read(int(self.records[clip.checksum]["start"]) + clip.start, clip.length)
 
-
-def pack_clips(clips: Iterable[Clip]) -> Packed[Clip]:
-    """Store clips in a compact sequence."""
-    get_fields = attrgetter(*Utterance.__slots__)
-    rows = ((clip.start, clip.length, clip.checksum, *get_fields(clip.utterance)) for clip in clips)
-    return Packed(rows, _build_clip)
-
-
-def _build_clip(start: int, length: int, checksum: int, *utterance_fields: Any) -> Clip:
-    return Clip(Utterance(*utterance_fields), start, length, checksum)
-
-
-def fingerprint(clips: Sequence[Clip]) -> str:
-    """Return a digest of the clips' ids, audio and order. Checkpoints store it."""
-    return digest_iterable((clip.utterance.id, f"{clip.checksum:016x}") for clip in clips)
+    def scans(self, checksums: np.ndarray) -> Iterator[Scan]:
+        """Yield the measurements of the recordings with these checksums."""
+        for row in self.records[checksums][["length", "rate", "clipped", "upsampled_from"]]:
+            length, rate, clipped, upsampled_from = row.item()
+            yield Scan(length / self.rate, rate, clipped, upsampled_from)
 
 
 def default_cache_folder() -> Path:
@@ -113,54 +143,46 @@ def corpus_cache_folder(paths: Sequence[Path], root: Path) -> Path:
 
 
 def cache_audio(
-    corpus: Corpus, checksums: np.ndarray, settings: AudioPreprocessing, folder: Path
-) -> tuple[CachedAudio, Packed[Clip], Iterator[Scan]]:
-    """Decode the recordings that are not cached yet, and drop the unusable ones from `corpus`.
+    utterances: Sequence[Utterance],
+    checksums: np.ndarray,
+    settings: AudioPreprocessing,
+    folder: Path,
+) -> tuple[CachedAudio, dict[int, str]]:
+    """Decode the recordings that are not cached yet.
 
     Failures are not cached, so unusable recordings are tried again in every run.
 
     Args:
-        corpus: The corpus, whose utterances and problems are updated.
+        utterances: The utterances of one entry of `data.path`.
         checksums: The checksum of each utterance, (utterances,).
         settings: The processing to apply.
-        folder: The corpus's cache folder.
+        folder: The entry's cache folder.
 
     Returns:
-        The cached audio, and the clip and the measurements of each remaining utterance.
+        The cached audio, and by index, the reason why each unusable utterance is so.
     """
     errors: dict[int, str] = {}
     with lock_folder(folder):
-        name = f"audio-{digest(_VERSION, astuple(settings))}"
-        store = Store(folder, name, checksums, _RECORD_FIELDS)
+        store = Store(folder, settings.key, checksums, _RECORD_FIELDS)
         missing = store.records.find_missing(checksums)
         if len(missing):
             log.info("Caching %d recordings at %d Hz in %s", len(missing), settings.rate, folder)
-        utterances = [corpus.utterances[index] for index in missing]
-        store.add(_decode_all(utterances, checksums[missing].tolist(), settings, folder, errors))
-        audio = CachedAudio(store.path)
+        new = [utterances[index] for index in missing]
+        store.add(_decode_all(new, checksums[missing].tolist(), settings, folder, errors))
+        audio = CachedAudio(Values(store.path), store.records, settings.rate)
 
     is_usable = store.records.has(checksums)
+    warn_about_limited_peaks(int(store.records[checksums[is_usable]]["is_peak_limited"].sum()))
     unusable = np.flatnonzero(~is_usable).tolist()
-    drop_unusable_audio(corpus, {index: errors[int(checksums[index])] for index in unusable})
-    rows = store.records[checksums[is_usable]]
-    limited_count = int(rows["is_peak_limited"].sum())
-    if limited_count:
+    return audio, {index: errors[int(checksums[index])] for index in unusable}
+
+
+def warn_about_limited_peaks(count: int) -> None:
+    """Warn that `count` recordings could not be normalized fully, unless it is 0."""
+    if count:
         log.warning(
-            "%d recordings stay under data.loudness, because reaching it would clip them.",
-            limited_count,
+            "%d recordings stay under data.loudness, because reaching it would clip them.", count
         )
-
-    starts = map(int, rows["start"])
-    lengths = map(int, rows["length"])
-    keys = map(int, rows["key"])
-    clips = pack_clips(map(Clip, corpus.utterances, starts, lengths, keys))
-    return audio, clips, _restore_scans(rows, settings.rate)
-
-
-def _restore_scans(rows: np.ndarray, sample_rate: int) -> Iterator[Scan]:
-    for row in rows[["length", "rate", "clipped", "upsampled_from"]]:
-        length, rate, clipped, upsampled_from = row.item()
-        yield Scan(length / sample_rate, rate, clipped, upsampled_from)
 
 
 def _decode_all(
@@ -182,7 +204,7 @@ def _decode_all(
             else:
                 measured = result.scan
                 fields = (measured.rate, measured.clipped, measured.upsampled_from)
-                yield checksum, result.consume(), (*fields, result.is_peak_limited)
+                yield checksum, result.consume(), (*fields, result.levels.is_peak_limited)
 
 
 class _DecodedAudio:
@@ -201,36 +223,19 @@ class _DecodedAudio:
         except BaseException:
             self._buffer.close()
             raise
-        self._start = 0
-        self._end = self._buffer.tell() // VALUE_SIZE
-        self._gain = 1.0
-        #: Whether the audio stays below the target loudness, because reaching it would clip.
-        self.is_peak_limited = False
-
-        if settings.trim_db is not None:
-            self._start, end = find_nonsilent_span(
-                self._read_blocks(), settings.rate, settings.trim_db
-            )
-            self._end = min(self._end, end)
-        if settings.loudness is not None:
-            gain_db = settings.loudness - loudness(self._read_blocks(), settings.rate)
-            target_gain = 10 ** (gain_db / 20)
-            peak = max(float(np.abs(block).max()) for block in self._read_blocks())
-            max_gain = _MAX_PEAK / peak
-            self._gain = min(target_gain, max_gain)
-            self.is_peak_limited = target_gain > max_gain
+        self.levels = settings.measure(self._read_blocks, self._buffer.tell() // VALUE_SIZE)
 
     def consume(self) -> Iterator[np.ndarray]:
         """Yield the final samples in blocks, and then release the buffer."""
         with self._buffer:
-            for block in self._read_blocks():
-                yield block * self._gain
+            for block in self._read_blocks(self.levels.start, self.levels.end):
+                yield block * self.levels.gain
 
     def _append(self, samples: np.ndarray) -> None:
         self._buffer.write(samples.tobytes())
 
-    def _read_blocks(self) -> Iterator[np.ndarray]:
-        self._buffer.seek(VALUE_SIZE * self._start)
-        for start in range(self._start, self._end, _BLOCK_SAMPLES):
-            length = min(_BLOCK_SAMPLES, self._end - start)
+    def _read_blocks(self, start: int, end: int) -> Iterator[np.ndarray]:
+        self._buffer.seek(VALUE_SIZE * start)
+        for position in range(start, end, _BLOCK_SAMPLES):
+            length = min(_BLOCK_SAMPLES, end - position)
             yield np.frombuffer(self._buffer.read(VALUE_SIZE * length), np.float32)

@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import os
-from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,8 +11,8 @@ import numpy as np
 
 from lt_tts.audio.files import UnusableAudio, open_audio
 from lt_tts.data.cache.store import Records, digest, lock_folder
-from lt_tts.data.checks import drop_unusable_audio, map_audio_files
-from lt_tts.data.utterance import Corpus
+from lt_tts.data.checks import map_audio_files
+from lt_tts.data.utterance import Utterance
 from lt_tts.files import atomic_write
 
 _ROW_DTYPE = np.dtype([("key", "<u8"), ("checksum", "<u8"), ("rate", "<i8")])
@@ -27,16 +27,17 @@ class FileIndex:
     Args:
         checksums: A uint64 array, (utterances,), of hashes of each utterance's file and span. They
             do not depend on paths, so a corpus is still recognized after it is moved.
-        rates: The number of utterances at each sample rate.
+        rates: The sample rate of each utterance, (utterances,).
+        errors: By index, why an utterance's file cannot be opened. Its checksum and rate are 0.
     """
 
     checksums: np.ndarray
-    rates: Counter[int]
+    rates: np.ndarray
+    errors: dict[int, str]
 
 
-def index_files(corpus: Corpus, folder: Path) -> FileIndex:
-    """Index a corpus's audio in the cache `folder`, and drop the files that cannot be opened."""
-    utterances = corpus.utterances
+def index_files(utterances: Sequence[Utterance], folder: Path) -> FileIndex:
+    """Index the audio of some utterances in the cache `folder`."""
     index_path = folder / "files.npy"
     keys = np.fromiter((_stat_key(item.file) for item in utterances), np.uint64, len(utterances))
     errors: dict[int, str] = {}
@@ -62,14 +63,14 @@ def index_files(corpus: Corpus, folder: Path) -> FileIndex:
                 np.save(file, records.rows)
 
     is_usable = records.has(keys)
-    unusable = np.flatnonzero(~is_usable).tolist()
-    drop_unusable_audio(corpus, {index: errors[int(keys[index])] for index in unusable})
-    rows = records[keys[is_usable]]
+    rows = np.zeros(len(keys), _ROW_DTYPE)
+    rows[is_usable] = records[keys[is_usable]]
     checksums = rows["checksum"].copy()
-    for index, utterance in enumerate(corpus.utterances):
-        if utterance.span:
+    for index, utterance in enumerate(utterances):
+        if utterance.span and is_usable[index]:
             checksums[index] = int(digest(int(checksums[index]), utterance.span), 16)
-    return FileIndex(checksums, Counter(rows["rate"].tolist()))
+    unusable = np.flatnonzero(~is_usable).tolist()
+    return FileIndex(checksums, rows["rate"], {i: errors[int(keys[i])] for i in unusable})
 
 
 def _stat_key(file: str) -> int:

@@ -31,8 +31,8 @@ class Packed(Sequence[T]):
             self._offsets.append(len(self._bytes))
         self._row_indices = np.arange(len(self._offsets) - 1)
 
-    def take(self, selection: Sequence[int] | np.ndarray) -> Self:
-        """Select items by indices or by a mask. The result shares this sequence's bytes."""
+    def take(self, selection: Sequence[int] | np.ndarray | slice) -> Self:
+        """Select items by indices, a mask or a slice. The result shares this sequence's bytes."""
         subset = copy(self)
         subset._row_indices = self._row_indices[selection]
         return subset
@@ -42,7 +42,7 @@ class Packed(Sequence[T]):
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
-            return list(self.take(np.arange(len(self))[index]))
+            return list(self.take(index))
         row_index = int(self._row_indices[index])
         row = self._bytes[self._offsets[row_index] : self._offsets[row_index + 1]]
         return self._build_item(*marshal.loads(row))

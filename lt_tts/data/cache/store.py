@@ -54,6 +54,14 @@ def digest_iterable(values: Iterable[object]) -> str:
     return hasher.hexdigest()
 
 
+def digest_arrays(*arrays: np.ndarray) -> str:
+    """Return a digest of the arrays' bytes. Checkpoints store these digests too."""
+    hasher = hashlib.blake2b(digest_size=8)
+    for array in arrays:
+        hasher.update(np.ascontiguousarray(array).data)
+    return hasher.hexdigest()
+
+
 @contextmanager
 def lock_folder(folder: Path) -> Iterator[None]:
     """Create and lock a cache folder. An `OSError` inside the block becomes a `UserError`.
@@ -149,6 +157,7 @@ class Store:
         needed_keys: The keys that are still in use. If at least half of the stored values belong to
             other keys, the store is deleted and started again.
         extra_fields: The name and NumPy type of each additional field of a record.
+        suffix: The suffix of the file of values.
 
     Attributes:
         path: The file of values, for `Values` to read.
@@ -161,16 +170,17 @@ class Store:
         name: str,
         needed_keys: np.ndarray,
         extra_fields: Iterable[tuple[str, str]] = (),
+        suffix: str = ".f32",
     ) -> None:
         self._dtype = np.dtype([*_RECORD_FIELDS, *extra_fields])
-        self.path = min(folder.glob(f"{name}-*.f32"), default=folder / "absent")
+        self.path = min(folder.glob(f"{name}-*{suffix}"), default=folder / "absent")
         rows = self._read_valid_rows()
         needed_length = rows["length"][np.isin(rows["key"], needed_keys)].sum()
         if 2 * needed_length <= rows["length"].sum():
             for outdated in folder.glob(f"{name}-*"):
                 outdated.unlink()
             # The new file gets a new name, because a running job may still try to open the old one.
-            self.path = folder / f"{name}-{secrets.token_hex(4)}.f32"
+            self.path = folder / f"{name}-{secrets.token_hex(4)}{suffix}"
             rows = rows[:0]
         self._rows = rows
         self.records = Records(rows)

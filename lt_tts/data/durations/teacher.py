@@ -14,10 +14,11 @@ from torch.nn.utils.rnn import pad_sequence
 from lt_tts.artifacts.models import find_model
 from lt_tts.artifacts.registry import registered_networks
 from lt_tts.audio import MelConfig, MelTransform
-from lt_tts.data.cache.audio import CachedAudio, Clip
+from lt_tts.data.cache.audio import Clip
 from lt_tts.data.cache.store import digest, lock_folder
-from lt_tts.data.durations.source import Texts
-from lt_tts.errors import UserError, format_list
+from lt_tts.data.cache.tokens import Tokens
+from lt_tts.data.clips import CorpusAudio
+from lt_tts.errors import BadSampleError, UserError, format_list
 from lt_tts.files import write_text
 from lt_tts.inference.loading import load_network
 from lt_tts.text.symbols import END, START, classify_symbols, describe_symbol
@@ -70,18 +71,15 @@ class TeacherDurations:
             )
 
     def __call__(
-        self, clips: Sequence[Clip], audio: CachedAudio, texts: Texts
+        self, clips: Sequence[Clip], audio: CorpusAudio, texts: Tokens
     ) -> list[np.ndarray | str]:
         """Return, for each clip, the frames of each of its symbols or the reason there are none."""
         model_path = self._model.path
         status = model_path.stat()
         teacher = (str(model_path.resolve()), status.st_size, status.st_mtime_ns)
-        inputs = [
-            (clip.checksum, clip.utterance.speaker, texts.tokens[clip.utterance.id])
-            for clip in clips
-        ]
+        inputs = [(clip.checksum, clip.utterance.speaker, texts[clip].tokens) for clip in clips]
         key = digest(_CACHE_VERSION, teacher, audio.settings, inputs)
-        path = audio.path.with_name(f"durations-{key}.json")
+        path = audio.folder / f"durations-{key}.json"
         with lock_folder(path.parent):
             if not path.exists():
                 log.info("Reading the durations of %d clips from %s.", len(clips), model_path)
@@ -90,13 +88,13 @@ class TeacherDurations:
         return [result if isinstance(result, str) else np.array(result) for result in results]
 
     def _extract_all(
-        self, clips: Sequence[Clip], audio: CachedAudio, texts: Texts
+        self, clips: Sequence[Clip], audio: CorpusAudio, texts: Tokens
     ) -> list[list[int] | str]:
         results: dict[Clip, list[int] | str] = {}
         symbols_by_clip = {}
         # Sorting by length keeps the padding in each batch small.
         for clip in sorted(clips, key=lambda clip: clip.length):
-            symbols = [START, *texts.tokens[clip.utterance.id], END]
+            symbols = [START, *texts[clip].tokens, END]
             unknown = sorted(set(symbols) - set(self._symbol_ids))
             if unknown:
                 names = format_list(map(describe_symbol, unknown))
@@ -108,8 +106,16 @@ class TeacherDurations:
         transform = MelTransform(self._teacher_mel)
         usable_clips = list(symbols_by_clip)
         for start in range(0, len(usable_clips), _BATCH_SIZE):
-            batch_clips = usable_clips[start : start + _BATCH_SIZE]
-            mels = [transform(torch.tensor(audio[clip])).T for clip in batch_clips]
+            batch_clips = []
+            mels = []
+            for clip in usable_clips[start : start + _BATCH_SIZE]:
+                try:
+                    mels.append(transform(torch.tensor(audio[clip])).T)
+                    batch_clips.append(clip)
+                except BadSampleError as error:
+                    results[clip] = f"cannot be used: {error.problem.message}"
+            if not batch_clips:
+                continue
             batch_symbols = [symbols_by_clip[clip] for clip in batch_clips]
             batch = self._build_batch(batch_clips, batch_symbols, mels)
             with torch.inference_mode():

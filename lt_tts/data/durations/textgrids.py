@@ -15,9 +15,10 @@ from praatio.utilities.textgrid_io import parseTextgridStr  # type: ignore[impor
 
 from lt_tts.audio import MelConfig
 from lt_tts.audio.files import find_files
-from lt_tts.data.cache.audio import CachedAudio, Clip
+from lt_tts.data.cache.audio import Clip
+from lt_tts.data.cache.tokens import Tokens
+from lt_tts.data.clips import CorpusAudio
 from lt_tts.data.durations.matching import Unit, transfer_times
-from lt_tts.data.durations.source import Texts
 from lt_tts.errors import UserError
 from lt_tts.text.lines import read_lines
 from lt_tts.text.symbols import END, PAUSE, SOUND, START, classify_symbols
@@ -88,7 +89,7 @@ class TextGridDurations:
             self.files[unicodedata.normalize("NFC", path.stem)].append(path)
 
     def __call__(
-        self, clips: Sequence[Clip], audio: CachedAudio, texts: Texts
+        self, clips: Sequence[Clip], audio: CorpusAudio, texts: Tokens
     ) -> list[np.ndarray | str]:
         """Return each clip's durations, or a message that says why it has none."""
         results: list[np.ndarray | str] = []
@@ -99,7 +100,7 @@ class TextGridDurations:
                 results.append(f"has no usable TextGrid: {error}")
         return results
 
-    def _compute_durations(self, clip: Clip, texts: Texts) -> np.ndarray:
+    def _compute_durations(self, clip: Clip, texts: Tokens) -> np.ndarray:
         utterance = clip.utterance
         path = self._find_file(clip)
         tiers = read_textgrid(path)
@@ -109,7 +110,7 @@ class TextGridDurations:
 
         words = _drop_silences(words)
         phones = _drop_silences(phones)
-        transcripts = (texts.normalized[utterance.id], utterance.text or "")
+        transcripts = (texts[clip].normalized, utterance.text or "")
         if not phones or not any(_matches_text(words, text) for text in transcripts):
             aligned_text = " ".join(word.label for word in words)
             raise UserError(
@@ -117,7 +118,7 @@ class TextGridDurations:
                 "Align it again."
             )
 
-        symbols = [START, *texts.tokens[utterance.id], END]
+        symbols = [START, *texts[clip].tokens, END]
         end_times = _compute_end_times(symbols, words, phones)
         end_frames = [self._mel.frames_before(seconds) for seconds in end_times]
         total_frames = self._mel.frames_in(clip.length)

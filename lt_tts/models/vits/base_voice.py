@@ -16,10 +16,10 @@ from lt_tts.artifacts.run_folder import ModelFile
 from lt_tts.audio.files import Sound, UnusableAudio
 from lt_tts.audio.mel_config import synthesis_mel_config
 from lt_tts.audio.pitch import track_pitch
-from lt_tts.audio.scanning import read_span
 from lt_tts.data.config import DataConfig
-from lt_tts.data.readers import read_corpus
-from lt_tts.data.split import detect_test_ids, read_test_ids
+from lt_tts.data.parts.corpus import LazyCorpus, open_corpus
+from lt_tts.data.shards import read_utterance
+from lt_tts.data.split import read_test_ids
 from lt_tts.data.transcripts import require_texts
 from lt_tts.data.utterance import Utterance, sample_texts
 from lt_tts.errors import UserError
@@ -52,12 +52,10 @@ log = logging.getLogger(__name__)
 
 def choose_base_voice(config: DataConfig) -> ModelFile:
     """Download the candidates for the corpus's language, and return the one nearest in pitch."""
-    corpus = read_corpus(
-        *config.corpus_paths, columns=config.columns, speaker_folders=config.speaker_folders
-    )
-    texts = require_texts(corpus, "a voice")
+    corpus = open_corpus(config.source)
+    texts = require_texts(corpus.sample(), "a voice")
     language = config.language_of(corpus.utterances[0]) or _detect_language(texts)
-    utterances = _exclude_test_set(config, corpus.utterances)
+    utterances = _exclude_test_set(config, corpus)
     stride = 1 + len(utterances) // _PITCH_CLIPS
     corpus_pitch = _measure_median_pitch(_read_recordings(utterances[::stride]))
     transcripts = (utterance.text for utterance in utterances if utterance.text)
@@ -123,13 +121,14 @@ def _detect_language(texts: Sequence[str]) -> str:
     )
 
 
-def _exclude_test_set(config: DataConfig, utterances: Sequence[Utterance]) -> Sequence[Utterance]:
+def _exclude_test_set(config: DataConfig, corpus: LazyCorpus) -> Sequence[Utterance]:
     """Return the utterances outside the test set, which must not influence the choice."""
     test_list, _ = config.held_out_lists
+    utterances = corpus.utterances
     test_ids = read_test_ids(test_list, utterances)
     if not test_ids:
-        test_ids = detect_test_ids(config.corpus_paths, utterances)
-    remaining = [utterance for utterance in utterances if utterance.id not in test_ids]
+        test_ids = corpus.find_own_test_ids(config.corpus_paths)
+    remaining = utterances.take(~utterances.has_value("id", test_ids))
     return remaining or utterances
 
 
@@ -187,7 +186,7 @@ def _read_recordings(utterances: Iterable[Utterance]) -> Iterator[Sound]:
     for utterance in utterances:
         # Unusable files are reported later, when the corpus is prepared.
         with suppress(UnusableAudio):
-            yield read_span(utterance.audio, utterance.span)
+            yield read_utterance(utterance)
 
 
 def _measure_voice_pitch(name: str, text: str) -> float:

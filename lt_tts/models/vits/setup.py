@@ -69,7 +69,7 @@ def set_up(request: TaskRequest) -> TaskSetup:
         warm_start_steps=resolve_warm_start_steps(request, settings),
     )
     module.speech_scores = SpeechScores.from_request(request, builder.corpus)
-    module.recommends_best = str(request.checkpoint.monitor).removeprefix("val/") in VOICE_METRICS
+    module.recommends_best = str(request.checkpoint.monitor).rpartition("/")[2] in VOICE_METRICS
     builder.load_base_weights(
         {"generator": module.generator, "discriminator": module.discriminator}
     )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -11,7 +12,8 @@ from lt_tts.audio.pitch import continuous_log_pitch
 from lt_tts.data.cache.features import Features
 from lt_tts.data.config import DataConfig
 from lt_tts.data.datamodules import UtteranceData, collate, sample_examples
-from lt_tts.data.voice_corpus import Line, VoiceCorpus
+from lt_tts.data.lines import Line, Lines
+from lt_tts.data.voice_corpus import VoiceCorpus
 from lt_tts.errors import UserError, require_choice
 from lt_tts.settings import SamplesConfig
 from lt_tts.text.symbols import SymbolTable, is_sound
@@ -106,6 +108,9 @@ class VoiceData(SynthesisData):
 
     def count_frames(self, line: Line) -> int:
         return line.frames
+
+    def count_all_frames(self, lines: Lines) -> np.ndarray:
+        return lines.frames
 
     def calibration_frames(self) -> tuple[Tensor, Tensor]:
         """Return a sample of training frames: log-mels (frames, bins) and log pitch (frames,)."""

@@ -1,12 +1,14 @@
 """A corpus prepared for a classifier, whose classes are its speakers or its transcripts."""
 
 import logging
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from lt_tts.audio.mel_config import MelConfig, recognition_mel_config
-from lt_tts.data.cache.audio import CachedAudio, Clip
+from lt_tts.data.cache.audio import Clip
+from lt_tts.data.clips import Clips, CorpusAudio
 from lt_tts.data.config import DataConfig
 from lt_tts.data.recordings import Recordings
 from lt_tts.data.utterance import Corpus, Utterance
@@ -54,8 +56,8 @@ class ClassifierCorpus:
         self.recordings = Recordings.prepare(config, inherited_mel, self, recognition_mel_config)
         split = self.recordings.split
 
-        counts = Counter(self.get_label(clip.utterance) for clip in split.train)
-        self.classes = sorted(counts)
+        self.classes, class_indices = split.train.utterances.group_by(self._label)
+        counts = dict(zip(self.classes, np.bincount(class_indices).tolist(), strict=True))
         self._require_two_classes(self.classes, "The training split")
         class_sizes = [f"{name} ({counts[name]})" for name in self.classes]
         log.info("%d classes: %s.", len(counts), format_list(class_sizes, 12))
@@ -85,14 +87,11 @@ class ClassifierCorpus:
                 self._label,
             )
 
-    def find_errors(
-        self, corpus: Corpus, clips: Sequence[Clip], audio: CachedAudio
-    ) -> dict[Clip, str]:
+    def find_errors(self, corpus: Corpus, clips: Clips, audio: CorpusAudio) -> dict[Clip, str]:
         """Return a message for each clip that has no label."""
         return {
             clip: f"{clip.utterance.id} has no {self._label}. Fill it in, or remove it."
-            for clip in clips
-            if not self.get_label(clip.utterance)
+            for clip in clips.take(clips.utterances.has_value(self._label, (None, "")))
         }
 
     def _require_two_classes(self, names: Sequence[str], where: str) -> None:
@@ -102,19 +101,14 @@ class ClassifierCorpus:
         advice = _MISSING_LABEL_ADVICE[self._label]
         raise UserError(f"{where} has {contents}, and a classifier needs two or more. {advice}")
 
-    def _drop_unseen_classes(self, clips: Sequence[Clip], split_name: str) -> list[Clip]:
+    def _drop_unseen_classes(self, clips: Clips, split_name: str) -> Clips:
         """Return the clips whose class is in the training split, and warn about the others."""
-        kept = []
-        dropped_ids = []
-        for clip in clips:
-            if self.get_label(clip.utterance) in self.targets.indices:
-                kept.append(clip)
-            else:
-                dropped_ids.append(clip.utterance.id)
+        is_seen = clips.utterances.has_value(self._label, self.classes)
+        dropped_ids = [clip.utterance.id for clip in clips.take(~is_seen)]
         if dropped_ids:
             log.warning(
                 "These %s utterances are of a class that training lacks, and are not scored: %s.",
                 split_name,
                 format_list(dropped_ids),
             )
-        return kept
+        return clips.take(is_seen)

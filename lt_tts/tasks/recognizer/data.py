@@ -1,21 +1,21 @@
 """The corpus of a recognizer: its recordings, its transcripts and their alphabet."""
 
 import logging
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 
 from lt_tts.audio.mel_config import MelConfig, recognition_mel_config
-from lt_tts.data.cache.audio import CachedAudio, Clip
-from lt_tts.data.cache.features import tokenize_all
+from lt_tts.data.cache.audio import Clip
+from lt_tts.data.cache.tokens import cache_tokens
+from lt_tts.data.clips import Clips, CorpusAudio
 from lt_tts.data.config import DataConfig
 from lt_tts.data.recordings import Recordings
 from lt_tts.data.transcripts import check_languages, choose_tokenizer, require_texts
 from lt_tts.data.utterance import Corpus, Utterance
 from lt_tts.errors import UserError, format_list
-from lt_tts.text.alphabet import Alphabet, plain_words
+from lt_tts.text.alphabet import BLANK, Alphabet, plain_words
 from lt_tts.text.symbols import describe_symbol
 
 log = logging.getLogger(__name__)
@@ -30,14 +30,12 @@ class TranscriptTargets:
 
     Args:
         alphabet: Converts text to labels.
-        transcripts: The normalized transcripts, by utterance id.
     """
 
     alphabet: Alphabet
-    transcripts: dict[str, str]
 
     def __call__(self, utterance: Utterance) -> dict[str, Any]:
-        text = self.transcripts[utterance.id]
+        text = self.alphabet.transcript(utterance.text or "")
         labels = torch.tensor(self.alphabet.encode(text), dtype=torch.long)
         return {"text": text, "labels": labels, "label_lengths": len(labels)}
 
@@ -62,10 +60,9 @@ class RecognizerCorpus:
             raise UserError("A recognizer writes characters. Leave out data.text.phonemes.")
         self._config = config
         self._base_alphabet = base_alphabet
-        self._transcripts: dict[str, str] = {}
         self.recordings = Recordings.prepare(config, inherited_mel, self, recognition_mel_config)
         self.alphabet = self._build_alphabet()
-        self.targets = TranscriptTargets(self.alphabet, self._transcripts)
+        self.targets = TranscriptTargets(self.alphabet)
 
         characters = self.alphabet.symbols[1:]  # The first symbol is the blank.
         log.info("%d symbols: %r.", len(characters), "".join(characters[:100]))
@@ -78,14 +75,9 @@ class RecognizerCorpus:
         self._tokenizer = choose_tokenizer(self._config, texts, base_tokenizer)
         check_languages(self._config, corpus, self._tokenizer)
 
-    def find_errors(
-        self, corpus: Corpus, clips: Sequence[Clip], audio: CachedAudio
-    ) -> dict[Clip, str]:
+    def find_errors(self, corpus: Corpus, clips: Clips, audio: CorpusAudio) -> dict[Clip, str]:
         """Normalize the transcripts. A recognizer rejects no clip, so the result is empty."""
-        texts = [utterance.text or "" for utterance in corpus.utterances]
-        tokenized = tokenize_all(texts, self._tokenizer, audio.path.parent)
-        for utterance, (normalized, _) in zip(corpus.utterances, tokenized, strict=True):
-            self._transcripts[utterance.id] = plain_words(normalized)
+        self._tokens = cache_tokens(clips, self._tokenizer, plain_words)
         return {}
 
     def _build_alphabet(self) -> Alphabet:
@@ -93,15 +85,17 @@ class RecognizerCorpus:
         # the rows of its trained tables.
         if self._config._resumed_text:
             return Alphabet(self._tokenizer, self._config._resumed_text["symbols"])
-        texts = self._get_transcripts(self.recordings.split.train)
+        symbols = set(self._tokens.find_characters(self.recordings.split.train).tokens)
         # A small corpus may lack symbols that the base model can already write.
         if self._base_alphabet:
-            texts += self._base_alphabet.symbols[1:]
-        return Alphabet.from_transcripts(self._tokenizer, texts)
+            symbols.update(*map(self._tokenizer.tokenize, self._base_alphabet.symbols[1:]))
+        return Alphabet(self._tokenizer, [BLANK, *sorted(symbols)])
 
     def _warn_about_unknown_symbols(self) -> None:
         split = self.recordings.split
-        held_out_texts = self._get_transcripts([*split.validation, *split.test])
+        held_out_texts = (
+            self._tokens[clip].normalized for clip in split.validation.join(split.test)
+        )
         held_out_symbols = Alphabet.from_transcripts(self._tokenizer, held_out_texts).symbols
         unknown = sorted(set(held_out_symbols) - set(self.alphabet.symbols))
         if unknown:
@@ -109,6 +103,3 @@ class RecognizerCorpus:
                 "Training lacks these symbols, so they count as errors in validation and test: %s.",
                 format_list(map(describe_symbol, unknown)),
             )
-
-    def _get_transcripts(self, clips: Sequence[Clip]) -> list[str]:
-        return [self._transcripts[clip.utterance.id] for clip in clips]

@@ -36,7 +36,7 @@ def set_up(request: TaskRequest) -> TaskSetup:
         networks=request.networks,
         mel=mel,
         text=alphabet.to_header(),
-        longest_seconds=max(clip.length for clip in split.train) / mel.sample_rate,
+        longest_seconds=int(split.train.lengths.max()) / mel.sample_rate,
     )
     return TaskSetup(
         module=module,

@@ -4,7 +4,7 @@ The voice is teacher-forced with each recording, so that its mels align with the
 """
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,9 +13,10 @@ import torch
 from lt_tts.artifacts.checkpoint import weights_digest
 from lt_tts.artifacts.models import find_model
 from lt_tts.audio import MelConfig
-from lt_tts.data.cache.audio import CachedAudio, Clip
+from lt_tts.data.cache.audio import Clip
 from lt_tts.data.cache.features import cache_features
 from lt_tts.data.cache.store import Entry, Records, Store, Values, digest, lock_folder
+from lt_tts.data.clips import Clips, CorpusAudio
 from lt_tts.data.config import DataConfig, TextSettings
 from lt_tts.data.datamodules import collate
 from lt_tts.data.recordings import Recordings
@@ -105,17 +106,21 @@ class MelPredictor:
             )
         self._transcripts.begin(corpus, mel)
 
-    def find_errors(
-        self, corpus: Corpus, clips: Sequence[Clip], audio: CachedAudio
-    ) -> dict[Clip, str]:
+    def find_errors(self, corpus: Corpus, clips: Clips, audio: CorpusAudio) -> dict[Clip, str]:
         """Return a message for each clip whose text or speaker the voice cannot use."""
+        if clips.has_shards:
+            raise UserError(
+                "data.mels_from stores the voice's mels of every clip, but shards are read in "
+                "place, with nothing stored. Give a part of the corpus as a folder of audio files, "
+                "or leave out data.mels_from."
+            )
         problems = self._transcripts.find_errors(corpus, clips, audio)
         known_symbols = set(self._frontend.table.symbols)
         for clip in clips:
             if clip in problems:
                 continue
             name = clip.utterance.id
-            unknown_symbols = sorted(set(self._transcripts.tokens[name]) - known_symbols)
+            unknown_symbols = sorted(set(self._transcripts.tokens[clip].tokens) - known_symbols)
             if unknown_symbols:
                 symbols = format_list(map(describe_symbol, unknown_symbols))
                 problems[clip] = f"{name} holds symbols that the voice never saw: {symbols}."
@@ -125,20 +130,17 @@ class MelPredictor:
 
     def predict(self, recordings: Recordings, device: torch.device) -> PredictedMels:
         """Return the mels of every split, predicting those that are not yet in the cache."""
-        split = recordings.split
-        clips_by_key = {
-            _cache_key(clip): clip for clip in (*split.train, *split.validation, *split.test)
-        }
+        clips_by_key = {_cache_key(clip): clip for clip in recordings.clips}
         clips = sorted(clips_by_key.values(), key=lambda clip: (clip.length, _cache_key(clip)))
         keys = np.array([_cache_key(clip) for clip in clips], np.uint64)
         examples = MelDataset(
             [self._make_line(clip) for clip in clips],
-            cache_features(recordings.audio, clips, self.mel),
+            cache_features(recordings.audio, recordings.clips, self.mel),
             self._frontend.table,
             _UNVOICED_PITCH_HERTZ,
         )
 
-        folder = recordings.audio.path.parent
+        folder = recordings.audio.folder
         settings_digest = digest(_CACHE_VERSION, self.fingerprint, recordings.audio.settings)
         with lock_folder(folder):
             store = Store(folder, f"predicted-{settings_digest}", keys)
@@ -151,7 +153,7 @@ class MelPredictor:
 
     def _make_line(self, clip: Clip) -> Line:
         speaker = self._speakers.index(speaker_name(clip)) if len(self._speakers) > 1 else 0
-        tokens = self._transcripts.tokens[clip.utterance.id]
+        tokens = self._transcripts.tokens[clip].tokens
         return Line(clip, tokens, speaker, self.mel.frames_in(clip.length), None)
 
     def _predict_missing(

@@ -74,8 +74,8 @@ class CloningData(VoiceData):
         self._durations = durations
         aligned = copy.copy(corpus)
         for split in ("train", "validation", "test"):
-            lines = [line for line in getattr(corpus, split) if line.clip.utterance.id in durations]
-            setattr(aligned, split, lines)
+            lines = getattr(corpus, split)
+            setattr(aligned, split, lines.take(lines.clips.utterances.has_value("id", durations)))
         super().__init__(aligned, config, seed)
 
     def examples(self, lines: Sequence[Line]) -> Any:

@@ -58,8 +58,8 @@ class Readings:
                     reading = read_text(network, symbols, is_space, speech_frames[index])
                     yield keys[index], _flatten(reading), ()
 
-            with lock_folder(audio.path.parent):
-                store = Store(audio.path.parent, "kokoro_readings", self._keys)
+            with lock_folder(audio.folder):
+                store = Store(audio.folder, "kokoro_readings", self._keys)
                 store.add(read_all(store.records.find_missing(self._keys).tolist()))
                 self._records = store.records
                 self._values = Values(store.path)

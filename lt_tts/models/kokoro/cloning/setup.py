@@ -13,7 +13,7 @@ from lt_tts.artifacts.models import find_model
 from lt_tts.artifacts.registry import find_network_class
 from lt_tts.artifacts.run_folder import ModelFile
 from lt_tts.data.readers import require_one_speaker
-from lt_tts.data.recordings import MIN_CLONE_VALIDATION_SIZE
+from lt_tts.data.split_choice import MIN_CLONE_VALIDATION_SIZE
 from lt_tts.data.voice_corpus import Line, VoiceCorpus, measure_source_rate, take_first_seconds
 from lt_tts.errors import RunChanged, UserError, format_list
 from lt_tts.models.kokoro.cloning.analysis import RecordingAnalyzer
