@@ -21,6 +21,7 @@ _MEDIA_SUFFIXES = (".m4a", ".aac", ".wma", ".webm", ".amr", ".m4b", ".mka", ".ca
 _VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".3gp", ".avi")
 RECORDING_SUFFIXES = AUDIO_SUFFIXES + _MEDIA_SUFFIXES + _VIDEO_SUFFIXES
 
+SHARD_SUFFIXES = (".tar", ".parquet", ".jsonl.gz")
 _SYSTEM_FOLDER_PREFIXES = (".", "__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information")
 
 
@@ -137,6 +138,10 @@ def _find_access_problem(path: Path) -> str | None:
     try:
         if not path.is_file():
             return "is missing, or is a broken link. Put the recording there."
+        if path.name.lower().endswith(SHARD_SUFFIXES):
+            return (
+                "is a shard, not a recording. To score a model on it, use `lt-tts evaluate --data`."
+            )
         if not path.stat().st_size:
             return "is an empty file. Copy it again, or remove it."
     except OSError as error:

@@ -2,13 +2,16 @@
 
 import argparse
 import json
+import logging
 import math
 import textwrap
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
-from itertools import compress
 from statistics import median
+from typing import Any
+
+import numpy as np
 
 from lt_tts.audio.mel_config import default_rate
 from lt_tts.audio.scanning import Scan, scan
@@ -16,7 +19,9 @@ from lt_tts.cli.main import COMMANDS, user_path
 from lt_tts.data import checks
 from lt_tts.data.cache.audio import default_cache_folder
 from lt_tts.data.readers import read_corpus
-from lt_tts.data.shards import find_audio
+from lt_tts.data.shards import find_audio, is_sharded, open_index
+from lt_tts.data.shards.checking import scan_samples
+from lt_tts.data.shards.index import IndexedUtterances
 from lt_tts.data.sound_report import HOW_TO_ACCEPT, SoundReport, choose_sample, inspect_sound
 from lt_tts.data.utterance import Corpus, Problem
 from lt_tts.errors import UserError, format_list, require_number
@@ -27,6 +32,9 @@ from lt_tts.terminal import print_text, progress
 _MIN_SYMBOL_COUNT = 5
 _MAX_SYMBOLS_SHOWN = 300
 _DEFAULT_QUALITY_HOURS = 2
+_SCAN_DTYPE = list(zip(Scan._fields, (float, int, float, int), strict=True))
+
+log = logging.getLogger(__name__)
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -34,19 +42,17 @@ def run(arguments: Sequence[str]) -> int:
     options = _parse_arguments(arguments)
     require_number("--max-seconds", options.max_seconds, 0.1)
     require_number("--quality-hours", options.quality_hours)
-    corpus = read_corpus(
-        *options.paths, columns=options.columns, speaker_folders=options.speaker_folders
-    )
+    corpus, results = _open_corpus(options)
     has_text = any(utterance.text is not None for utterance in corpus.utterances)
-    checks.drop_repeated_ids(corpus)
-    scans = _scan_audio(corpus)
+    scans = _collect_scans(corpus, results)
 
-    rate = default_rate(Counter(result.rate for result in scans)) if scans else 0
+    rate = default_rate(_count_rates(scans)) if len(scans) else 0
     max_seconds = options.max_seconds if has_text and not options.audio_only else None
-    keep = checks.check_utterances(corpus, scans, rate, max_seconds, report_all_upsampling=True)
-    scans = list(compress(scans, keep))
+    measured = (Scan(*row.item()) for row in scans)
+    keep = checks.check_utterances(corpus, measured, rate, max_seconds, report_all_upsampling=True)
+    scans = scans[np.array(keep, bool)]
 
-    lengths = [result.seconds for result in scans]
+    lengths = scans["seconds"]
     sample = choose_sample(corpus.utterances, lengths, 3600 * options.quality_hours)
     # A vocoder gains from having many voices.
     sound = inspect_sound(
@@ -57,12 +63,12 @@ def run(arguments: Sequence[str]) -> int:
         gaps.insert(
             0,
             f"the sound of {len(scans) - len(sample)} utterances. To measure all, add "
-            f"--quality-hours {math.ceil(sum(lengths) / 3600)}.",
+            f"--quality-hours {math.ceil(lengths.sum() / 3600)}.",
         )
     corpus.problems = sound.drop_superseded(corpus.problems)
 
     advice = ""
-    if scans and not has_text and not options.audio_only:
+    if len(scans) and not has_text and not options.audio_only:
         advice = (
             "There is no text, so only a vocoder can use this. `lt-tts prepare` makes a corpus "
             "for a voice, with words from subtitles, a transcript or Whisper."
@@ -71,14 +77,14 @@ def run(arguments: Sequence[str]) -> int:
         advice = f"A vocoder needs no text, and can use {len(keep)}; see --audio-only."
 
     if options.json:
-        print_text(json.dumps(_build_json_report(corpus, scans, sound, gaps)))
-    elif scans or corpus.problems:
+        _print_json(corpus, scans, sound, gaps)
+    elif len(scans) or corpus.problems:
         lines = _format_summary(corpus, scans, sound) + _format_problems(corpus, sound, gaps)
         if advice:
             lines.append(advice)
         print_text("\n".join(lines))
 
-    if corpus.problems and not scans:
+    if corpus.problems and not len(scans):
         first_problem = checks.sort_problems(corpus.problems)[0]
         message = f"Nothing in {corpus.name} is usable. The first problem: {first_problem} {advice}"
         raise UserError(message.strip())
@@ -89,7 +95,11 @@ def run(arguments: Sequence[str]) -> int:
 def _parse_arguments(arguments: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser("lt-tts check", description=COMMANDS["check"])
     parser.add_argument(
-        "paths", metavar="PATH", nargs="+", type=user_path, help="a corpus folder or list file"
+        "paths",
+        metavar="PATH",
+        nargs="+",
+        type=user_path,
+        help="a corpus folder, a list file, or shards",
     )
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.add_argument(
@@ -120,44 +130,64 @@ def _parse_arguments(arguments: Sequence[str]) -> argparse.Namespace:
     return parser.parse_intermixed_args(arguments)
 
 
-def _scan_audio(corpus: Corpus) -> list[Scan]:
-    """Measure every utterance's audio, and drop the utterances whose audio is unusable."""
-    scans = []
+def _open_corpus(options: argparse.Namespace) -> tuple[Corpus, Iterator[Scan | str]]:
+    """Return the corpus, and an iterator that measures each utterance or says why it cannot."""
+    [path, *others] = options.paths
+    if is_sharded(path) and not others and not options.speaker_folders:
+        # There may be millions of samples, so they stay in the index.
+        index = open_index(path, default_cache_folder())
+        for note in index.notes:
+            log.warning("%s", note)
+        utterances: Any = IndexedUtterances(index, np.arange(len(index)))
+        return Corpus(index.name, index.layout, utterances, index.problems), scan_samples(index)
+
+    corpus = read_corpus(
+        *options.paths, columns=options.columns, speaker_folders=options.speaker_folders
+    )
+    checks.drop_repeated_ids(corpus)
+    results = checks.map_audio_files(
+        lambda item: scan(find_audio(item), item.span), corpus.utterances
+    )
+    return corpus, results
+
+
+def _collect_scans(corpus: Corpus, results: Iterable[Scan | str]) -> np.ndarray:
+    """Return the usable utterances' measurements, and drop the others from the corpus."""
+    scans = np.zeros(len(corpus.utterances), _SCAN_DTYPE)
     errors = {}
     with progress("Checking") as report_progress:
-        results = checks.map_audio_files(
-            lambda item: scan(find_audio(item), item.span), corpus.utterances
-        )
         for index, result in enumerate(results):
             if isinstance(result, str):
                 errors[index] = result
             else:
-                scans.append(result)
-            report_progress((index + 1) / len(corpus.utterances))
+                scans[index] = result
+            report_progress((index + 1) / len(scans))
     checks.drop_unusable_audio(corpus, errors)
-    return scans
+    return np.delete(scans, list(errors))
 
 
-def _build_json_report(
-    corpus: Corpus, scans: Sequence[Scan], sound: SoundReport, gaps: list[str]
-) -> dict[str, list]:
-    utterances = []
-    for item, result in zip(corpus.utterances, scans, strict=True):
+def _count_rates(scans: np.ndarray) -> Counter[int]:
+    return Counter(map(int, scans["rate"]))
+
+
+def _print_json(corpus: Corpus, scans: np.ndarray, sound: SoundReport, gaps: list[str]) -> None:
+    """Print one JSON object, with a line for each utterance, so that it is never all in memory."""
+    print_text('{"utterances": [')
+    for index, item in enumerate(corpus.utterances):
         measured = sound.measurements.get(item)
-        utterances.append(
-            {
-                "id": item.id,
-                "speaker": item.speaker,
-                "text": item.text,
-                "seconds": result.seconds,
-                "measurements": measured.to_dict() if measured else None,
-                "faults": [asdict(fault) for fault in sound.faults.get(item, [])],
-                "is_accepted": item in sound.accepted,
-            }
-        )
+        entry = {
+            "id": item.id,
+            "speaker": item.speaker,
+            "text": item.text,
+            "seconds": float(scans["seconds"][index]),
+            "measurements": measured.to_dict() if measured else None,
+            "faults": [asdict(fault) for fault in sound.faults.get(item, [])],
+            "is_accepted": item in sound.accepted,
+        }
+        print_text(json.dumps(entry) + ("," if index + 1 < len(scans) else ""))
     harmful, warnings = _list_sound_problems(sound)
-    problems = checks.sort_problems([*corpus.problems, *harmful, *warnings])
-    return {"utterances": utterances, "problems": list(map(asdict, problems)), "not_checked": gaps}
+    problems = list(map(asdict, checks.sort_problems([*corpus.problems, *harmful, *warnings])))
+    print_text(f'], "problems": {json.dumps(problems)}, "not_checked": {json.dumps(gaps)}}}')
 
 
 def _list_sound_problems(sound: SoundReport) -> tuple[list[Problem], list[Problem]]:
@@ -167,17 +197,17 @@ def _list_sound_problems(sound: SoundReport) -> tuple[list[Problem], list[Proble
     return sound.list_problems(harmful), sound.list_problems(others) + sound.find_mixed_speakers()
 
 
-def _format_summary(corpus: Corpus, scans: Sequence[Scan], sound: SoundReport) -> list[str]:
+def _format_summary(corpus: Corpus, scans: np.ndarray, sound: SoundReport) -> list[str]:
     lines = [f"{corpus.name} ({corpus.layout})"]
-    if not scans:
+    if not len(scans):
         return lines
-    lengths = [result.seconds for result in scans]
-    total = sum(lengths)
-    rates = Counter(result.rate for result in scans).most_common()
+    lengths = scans["seconds"]
+    total = lengths.sum()
+    rates = _count_rates(scans).most_common()
     entries = {
         "Usable": f"{len(scans)} utterances, {total / 3600:.2f} hours ({_format_duration(total)})",
         "Lengths": (
-            f"{min(lengths):.1f} to {max(lengths):.1f} seconds, median {median(lengths):.1f}"
+            f"{lengths.min():.1f} to {lengths.max():.1f} seconds, median {np.median(lengths):.1f}"
         ),
         "Rates": ", ".join(f"{rate} Hz ({count})" for rate, count in rates),
         "Speakers": _format_speakers(corpus, lengths),
@@ -201,7 +231,7 @@ def _format_summary(corpus: Corpus, scans: Sequence[Scan], sound: SoundReport) -
     return lines
 
 
-def _format_speakers(corpus: Corpus, lengths: Sequence[float]) -> str:
+def _format_speakers(corpus: Corpus, lengths: np.ndarray) -> str:
     """List the speakers and their amounts of audio, starting with the largest."""
     totals: defaultdict[str | None, float] = defaultdict(float)
     for utterance, seconds in zip(corpus.utterances, lengths, strict=True):

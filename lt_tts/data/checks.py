@@ -3,16 +3,19 @@
 import os
 import re
 import unicodedata
+from array import array
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import compress
-from statistics import median
-from typing import TypeVar
+from typing import Any, TypeVar
+
+import numpy as np
 
 from lt_tts.audio.files import UnusableAudio
 from lt_tts.audio.scanning import Scan
 from lt_tts.data.readers.finder import decode_file_name
+from lt_tts.data.shards.index import IndexedUtterances, ShardUtterance
 from lt_tts.data.utterance import Corpus, Problem, Utterance
 from lt_tts.errors import UserError
 
@@ -97,9 +100,15 @@ def drop_unusable_audio(corpus: Corpus, errors: Mapping[int, str]) -> None:
     for index, error in errors.items():
         utterance = corpus.utterances[index]
         corpus.problems.append(Problem(utterance.where, f"{_describe_file(utterance)} {error}"))
-    corpus.utterances = [
-        utterance for index, utterance in enumerate(corpus.utterances) if index not in errors
-    ]
+    keep = [index not in errors for index in range(len(corpus.utterances))]
+    corpus.utterances = _select(corpus.utterances, keep)
+
+
+def _select(utterances: Sequence[Utterance], keep: Sequence[bool]) -> Any:
+    """Return the utterances to keep. Those of a large corpus stay in their index."""
+    if isinstance(utterances, IndexedUtterances):
+        return utterances.take(np.array(keep, bool))
+    return list(compress(utterances, keep))
 
 
 def check_utterances(
@@ -124,7 +133,7 @@ def check_utterances(
         For each of the original utterances, whether it was kept.
     """
     keep = []
-    kept_seconds = []
+    kept_seconds = array("d")
     limiter = _WarningLimiter()
     for utterance, scan in zip(corpus.utterances, scans, strict=True):
         error = None
@@ -147,7 +156,7 @@ def check_utterances(
                 corpus.problems.append(Problem(utterance.where, message, left_out=False))
 
     corpus.problems += limiter.summarize()
-    corpus.utterances = list(compress(corpus.utterances, keep))
+    corpus.utterances = _select(corpus.utterances, keep)
     if max_seconds is not None:
         corpus.problems += _check_speaking_rates(corpus.utterances, kept_seconds)
         corpus.problems += _check_speakers(corpus.utterances)
@@ -191,16 +200,18 @@ class _WarningLimiter:
     """Limits each kind of audio warning to a few files, and to one report for each file."""
 
     def __init__(self) -> None:
-        self._files: defaultdict[str, set[str]] = defaultdict(set)
+        self._files: defaultdict[str, set[int]] = defaultdict(set)
         self._last_reported: dict[str, str] = {}
 
     def should_report(self, warning: str, utterance: Utterance) -> bool:
         # Warnings that differ only in their numbers are of the same kind.
         kind = re.sub(r"[\d.]+", "", warning)
         files = self._files[kind]
-        if utterance.file in files:
+        # Each sample of a shard is a file of its own.
+        file = hash(utterance.where if isinstance(utterance, ShardUtterance) else utterance.file)
+        if file in files:
             return False
-        files.add(utterance.file)
+        files.add(file)
         if len(files) > _MAX_FILES_PER_WARNING:
             return False
         self._last_reported[kind] = utterance.where
@@ -217,6 +228,8 @@ class _WarningLimiter:
 
 def _describe_file(utterance: Utterance) -> str:
     """Return the name of the audio file, or "the file" if `where` already shows the name."""
+    if isinstance(utterance, ShardUtterance):
+        return "the audio"
     name = decode_file_name(utterance.audio.name)
     return "the file" if utterance.where.endswith(name) else name
 
@@ -283,14 +296,13 @@ def _check_speaking_rates(
     """Warn about utterances that are much shorter or longer than their text suggests."""
     if len(utterances) < _MIN_UTTERANCES_FOR_MEDIAN:
         return
-    letter_counts = [_count_letters(utterance) for utterance in utterances]
-    seconds_per_letter = median(
-        seconds / letters for seconds, letters in zip(durations, letter_counts, strict=True)
-    )
-    for utterance, letters, seconds in zip(utterances, letter_counts, durations, strict=True):
+    letter_counts = array("q", map(_count_letters, utterances))
+    seconds_per_letter = float(np.median(np.divide(durations, letter_counts)))
+    for index, (letters, seconds) in enumerate(zip(letter_counts, durations, strict=True)):
         expected = letters * seconds_per_letter
         shorter, longer = sorted((seconds, expected))
         if longer > max(_UNUSUAL_LENGTH_RATIO * shorter, shorter + _UNUSUAL_LENGTH_SECONDS):
+            utterance = utterances[index]
             adjective = "short" if seconds > expected else "long"
             message = (
                 f"{utterance.id} has a text that seems too {adjective} for its audio: it lasts "

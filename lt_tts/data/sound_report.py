@@ -133,7 +133,7 @@ def inspect_sound(
     """Measure utterances, and find their faults among those of the same speaker.
 
     Args:
-        utterances: The utterances, whose audio is read from their own files.
+        utterances: The utterances, whose audio is read from their own files or shards.
         corpus_paths: The folders or lists that they come from.
         cache_folder: The folder for the cache of measurements.
         compare_speakers: Whether a clip of another speaker counts as a fault.
@@ -163,28 +163,30 @@ def inspect_sound(
 
 
 def choose_sample(
-    utterances: Sequence[Utterance], lengths: Sequence[float], max_seconds: float
+    utterances: Sequence[Utterance], lengths: Sequence[float] | np.ndarray, max_seconds: float
 ) -> list[Utterance]:
     """Return up to `max_seconds` of the utterances, from as many speakers as fit.
 
     They keep their order, and the choice depends only on their ids.
     """
-    if sum(lengths) <= max_seconds:
+    if np.sum(lengths) <= max_seconds:
         return list(utterances)
-    counts: defaultdict[str | None, int] = defaultdict(int)
-    ranks = {}
-    for index in sorted(range(len(utterances)), key=lambda index: _hash(utterances[index].id)):
-        speaker = utterances[index].speaker
-        ranks[index] = (counts[speaker] // _CLIPS_PER_TURN, _hash(speaker or ""))
-        counts[speaker] += 1
+    id_hashes = np.zeros(len(utterances), np.uint64)
+    speaker_hashes = np.zeros(len(utterances), np.uint64)
+    for index, utterance in enumerate(utterances):
+        id_hashes[index] = _hash(utterance.id)
+        speaker_hashes[index] = _hash(utterance.speaker or "")
 
-    order = np.array(sorted(ranks, key=ranks.__getitem__))
+    by_speaker = np.lexsort((id_hashes, speaker_hashes))
+    speakers = speaker_hashes[by_speaker]
+    turns = (np.arange(len(speakers)) - speakers.searchsorted(speakers)) // _CLIPS_PER_TURN
+    order = by_speaker[np.argsort(turns, kind="stable")]
     totals = np.minimum(lengths, MAX_SECONDS)[order].cumsum()
     return [utterances[index] for index in np.sort(order[totals <= max_seconds])]
 
 
-def _hash(name: str) -> bytes:
-    return hashlib.sha256(name.encode(errors="surrogatepass")).digest()[:8]
+def _hash(name: str) -> int:
+    return int.from_bytes(hashlib.sha256(name.encode(errors="surrogatepass")).digest()[:8])
 
 
 def _read_start(utterance: Utterance) -> Sound:

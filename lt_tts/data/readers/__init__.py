@@ -52,9 +52,11 @@ def read_corpus(
         cache_root: The folder for the index of shards. The default is the user's cache folder.
         ignore_shards: Whether to read only the loose files of a folder that also has shards.
     """
-    # The readers of shards are built on this package.
+    # The cache and the readers of shards are built on this package.
+    from lt_tts.data.cache.audio import default_cache_folder
     from lt_tts.data.shards import is_sharded, read_sharded_corpus
 
+    cache_root = cache_root or default_cache_folder()
     roles = None if columns is None else parse_columns(columns)
     sharded = [path for path in paths if not ignore_shards and is_sharded(path)]
     for path in paths:

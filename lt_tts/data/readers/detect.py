@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from lt_tts.audio.files import RECORDING_SUFFIXES, walk
+from lt_tts.audio.files import RECORDING_SUFFIXES, SHARD_SUFFIXES, walk
 from lt_tts.data.readers.columns import Roles
 from lt_tts.data.readers.combine import combine_corpora
 from lt_tts.data.readers.finder import decode_file_name, file_stem, strip_audio_suffix
@@ -32,12 +32,25 @@ _MAX_LISTS_TRIED = 20
 
 
 def read_tree(root: Path, columns: Roles | None) -> Corpus:
-    """Read everything in a folder and its subfolders as one corpus."""
+    """Read the lists and the loose recordings in a folder and its subfolders as one corpus."""
+    shards: list[Path] = []
+    corpus = _read_tree(root, columns, shards)
+    if shards:
+        corpus.notes.append(
+            f"{root} is read as {corpus.layout}, without {format_list(shards, 3)}. To use shards "
+            "or Lhotse cuts instead, give them as the path."
+        )
+    return corpus
+
+
+def _read_tree(root: Path, columns: Roles | None, shards: list[Path]) -> Corpus:
+    """Read a folder, and add the shards that it passes over to `shards`."""
     parts: dict[str, Corpus] = {}
     recordings: list[str] = []
     transcripts: list[str] = []
     other_lists: list[Path] = []
     for folder, subfolders, names in walk(root):
+        shards += [folder / name for name in names if name.endswith(SHARD_SUFFIXES)]
         list_path = find_standard_list(folder, subfolders, names)
         if list_path:
             is_complete = list_path.name.lower().startswith("metadata")

@@ -9,7 +9,6 @@ import hashlib
 import inspect
 import io
 import json
-import multiprocessing
 import os
 import threading
 from collections.abc import Iterator, Mapping
@@ -158,8 +157,6 @@ def list_example_jobs(listing: Listing) -> Iterator[Job]:
 
 
 def _index_examples(path: Path, split: str, numbers: range, part: Part) -> None:
-    if multiprocessing.parent_process():
-        torch.set_num_threads(1)  # OpenMP's threads do not survive a fork.
     part.watch(path)
     for number in numbers:
         _add_example(path, split, number, part)
@@ -185,9 +182,16 @@ def _get_datasets(path: Path) -> Datasets:
 
 @contextmanager
 def _seeded(*keys: object) -> Iterator[None]:
+    """Make a block give the same result in every process."""
     with _lock, preserve_random_state(_CPU):
         reseed(derive_seed("dataset", *keys), _CPU)
-        yield
+        # Rounding depends on the number of threads, and a loader's worker has only one.
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(threads)
 
 
 def _describe(value: Any, seen: set[int]) -> Iterator[Any]:

@@ -3,6 +3,7 @@
 import io
 import json
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -204,6 +205,31 @@ class ShardUtterance(Utterance):
 
     index: ShardIndex = field(kw_only=True, compare=False, repr=False)
     row: int = field(kw_only=True)
+
+
+class IndexedUtterances(Sequence[Utterance]):
+    """Some rows of an index, as utterances that are made only when they are asked for.
+
+    Args:
+        index: The index.
+        rows: The rows, (utterances,).
+    """
+
+    def __init__(self, index: ShardIndex, rows: np.ndarray) -> None:
+        self._index = index
+        self._rows = rows
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, position: Any) -> Any:
+        if isinstance(position, slice):
+            return self.take(position)
+        return self._index[self._rows[position]]
+
+    def take(self, selection: Any) -> "IndexedUtterances":
+        """Return the utterances that a mask, a slice or an array of positions selects."""
+        return IndexedUtterances(self._index, self._rows[selection])
 
 
 def find_audio(utterance: Utterance) -> AudioSource:

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from lt_tts.data.cache.audio import default_cache_folder
 from lt_tts.data.cache.store import digest, digest_iterable, lock_folder
 from lt_tts.data.readers.finder import normalize_path
 from lt_tts.data.shards.building import VERSION, build_parts, join_parts
@@ -79,9 +78,9 @@ def open_index(path: Path, cache_root: Path) -> ShardIndex:
         return load(index_path)
 
 
-def read_sharded_corpus(path: Path, cache_root: Path | None = None) -> Corpus:
+def read_sharded_corpus(path: Path, cache_root: Path) -> Corpus:
     """Return a sharded corpus with an `Utterance` for each of its samples."""
-    index = open_index(path, cache_root or default_cache_folder())
+    index = open_index(path, cache_root)
     utterances: list[Utterance] = [index[row] for row in range(len(index))]
     return Corpus(index.name, index.layout, utterances, index.problems, list(index.notes))
 
