@@ -52,6 +52,14 @@ def write_inputs():
     Path("lines.txt").write_text("first|Hello there.\nsecond|See the sea.\n")
 
 
+def write_mixture():
+    """Write the two corpora of the page on mixtures. The second stands in for a German one."""
+    write_corpus(Path("english"), CLIPS[:6], speakers=["anna"])
+    write_corpus(Path("german"), CLIPS[6:10], speakers=["uwe"])
+    rows = [f"{clip.stem}|uwe|Guten Morgen, Gruppe {n}." for n, clip in enumerate(CLIPS[6:10])]
+    Path("german/metadata.csv").write_text("\n".join(["id|speaker|text", *rows]) + "\n")
+
+
 def write_long_recordings():
     """Write the inputs of `lt-tts prepare`, with their texts."""
     # The test's replacement for Whisper needs exact samples, so these are really WAV files.

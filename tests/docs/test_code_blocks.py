@@ -61,6 +61,7 @@ SETUPS = {
     ),
     "kokoro.md": Setup(uses_kokoro=True, marks=DOWNLOADS),
     "measurements.md": Setup(only_parses=True, marks=SLOW),
+    "mixtures.md": Setup(writers=[inputs.write_mixture], marks=SLOW),
     "preparing.md": Setup(prepares=True),
     "serving.md": Setup(recipes=["experiment=clone"], marks=DOWNLOADS),
     "studio.md": Setup(writers=[partial(write_corpus, "me", 8)], marks=DOWNLOADS),
