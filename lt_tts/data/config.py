@@ -30,7 +30,7 @@ from lt_tts.settings import (
     explain_validation_error,
     parse_settings,
 )
-from lt_tts.text.locales import espeak_code, normalize_code
+from lt_tts.text.locales import UNDETERMINED, espeak_code, normalize_code
 
 #: The keys of `data` that name a user's own datasets.
 DATASET_KEYS = ("train", "validation", "test")
@@ -217,8 +217,9 @@ class DataConfig:
 
     def language_of(self, utterance: Utterance) -> str | None:
         """Return the code of an utterance's language, if `text.language` or its corpus gives it."""
-        stated = espeak_code(utterance.language) if utterance.language else None
-        return self.get_corpus_language(utterance.corpus) or stated
+        stated = espeak_code(utterance.language or UNDETERMINED)
+        setting = self.get_corpus_language(utterance.corpus)
+        return setting or (None if stated == UNDETERMINED else stated)
 
     @property
     def durations_path(self) -> Path | None:

@@ -5,8 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
+from lt_tts.data.cache.store import digest, digest_arrays
 from lt_tts.data.config import DataConfig
 from lt_tts.data.languages import is_another_language
+from lt_tts.data.parts.utterances import Utterances
 from lt_tts.data.utterance import Corpus, Utterance, sample_texts
 from lt_tts.errors import UserError, format_list
 from lt_tts.text.english import is_english
@@ -37,6 +41,33 @@ class LanguageChoice:
     def is_multilingual(self) -> bool:
         """Whether there are several languages."""
         return len(self.languages) > 1
+
+    def find_indices(self, utterances: Utterances) -> np.ndarray:
+        """Return the position in `languages` of each utterance's language, (utterances,)."""
+        languages = self.languages
+        corpora = utterances.corpora
+        tags, tag_indices = utterances.group_by("language")
+        table = np.zeros((len(utterances.parts), len(tags)), np.int16)
+        for (corpus, tag), code in self.codes.items():
+            if tag in tags:
+                table[corpus, tags.index(tag)] = languages.index(code)
+        return table[corpora, tag_indices]
+
+    def find_speaker_languages(self, utterances: Utterances) -> dict[str | None, str]:
+        """Return the language in which each speaker has the most utterances."""
+        languages = self.languages
+        speakers, speaker_indices = utterances.group_by("speaker")
+        counts = np.zeros((len(speakers), len(languages)), np.int32)
+        np.add.at(counts, (speaker_indices, self.find_indices(utterances)), 1)
+        return dict(zip(speakers, (languages[i] for i in counts.argmax(axis=1)), strict=True))
+
+    def add_to_identity(self, identity: dict[str, dict[str, Any]], split: Any) -> None:
+        """Add a fingerprint of each split's languages to `Recordings.identity`, if they differ."""
+        if not self.is_multilingual:
+            return
+        for name, clips in vars(split).items():
+            indices = self.find_indices(clips.utterances)
+            identity[name]["languages"] = digest(self.languages, digest_arrays(indices))
 
     def divide(self, corpus: Corpus, names: Sequence[str]) -> dict[str | None, Corpus]:
         """Return the part of `corpus` that is in each language. `names` names its corpora."""
@@ -72,21 +103,21 @@ def choose_languages(config: DataConfig, corpus: Corpus, base: Mapping[str, Any]
         return LanguageChoice()
 
     stated_codes = _resolve_stated(corpus.utterances, base)
+    if isinstance(config.text.language, str) and not resumed:
+        _require_one_language(config, format_list(config.corpus_names), stated_codes)
     codes: dict[tuple[int, str | None], str] = {}
     for position, utterances in _group_by_corpus(corpus.utterances).items():
-        counts = Counter(utterance.language for utterance in utterances)
-        stated = {tag: stated_codes[tag] for tag in counts if tag}
+        tags = [tag for tag, _ in Counter(item.language for item in utterances).most_common()]
+        stated = {tag: stated_codes[tag] for tag in tags if tag in stated_codes}
         setting = config.get_corpus_language(position)
         if setting:
             if not resumed:
-                _require_one_language(config, position, setting, stated)
-            own = dict.fromkeys(counts, setting)
+                _require_one_language(config, config.corpus_names[position], stated)
+            codes |= {(position, tag): setting for tag in tags}
         else:
-            own = {**stated}  # type: ignore[dict-item]
-            if None in counts:
-                unlabeled = [utterance for utterance in utterances if not utterance.language]
-                own[None] = _guess_language(unlabeled, set(stated.values()), stated_codes, base)
-        codes |= {(position, tag): own[tag] for tag, _ in counts.most_common()}
+            unlabeled = [utterance for utterance in utterances if utterance.language not in stated]
+            guess = _guess_language(unlabeled, set(stated.values()), stated_codes, base)
+            codes |= {(position, tag): stated.get(tag or "", guess) for tag in tags}
 
     if set(codes.values()) == {UNDETERMINED}:
         return LanguageChoice()
@@ -117,6 +148,7 @@ def _resolve_stated(utterances: Sequence[Utterance], base: Mapping[str, Any]) ->
     language, unless the corpus distinguishes several accents of it.
     """
     codes = {tag: espeak_code(tag) for tag in {item.language for item in utterances} if tag}
+    codes = {tag: code for tag, code in codes.items() if code != UNDETERMINED}
     accent_counts = Counter(map(language_family, set(codes.values())))
     for tag, code in codes.items():
         if accent_counts[language_family(code)] == 1:
@@ -153,14 +185,12 @@ def _guess_language(
     return accents.pop() if len(accents) == 1 else _find_base_accent("en", base) or "en-us"
 
 
-def _require_one_language(
-    config: DataConfig, position: int, setting: str, stated: Mapping[str, str]
-) -> None:
-    """Refuse to read a corpus in one language if it states several."""
+def _require_one_language(config: DataConfig, name: str, stated: Mapping[str, str]) -> None:
+    """Refuse to read the corpus `name` in one language if it states several."""
     if len(set(map(language_family, stated.values()))) > 1 and config.max_left_out < 1:
         raise UserError(
-            f"{config.corpus_names[position]} states the languages {format_list(sorted(stated))}, "
-            f"but data.text.language would read all of it as {setting}. To read each utterance in "
-            "its own, leave that out, or write null for this corpus in a list. If they are one "
-            "language, set data.max_left_out=1."
+            f"{name} states the languages {format_list(sorted(stated))}, but data.text.language "
+            "would read all of it in one. To read each utterance in its own, leave that out, or "
+            "write null for that corpus in a list. If they are one language, set "
+            "data.max_left_out=1."
         )

@@ -69,6 +69,8 @@ _ENGLISH_ONLY_WORDS = _WORDS["en"].difference(*(_WORDS[code] for code in _WORDS 
 # These languages share the word list of a close relative.
 _SHARED_WORD_LISTS = {"no": "da", "sk": "cs"}
 
+_ADVICE = "as in 'data.text.language=[en-us,de]', or each utterance one in a column named language"
+
 # Text favors a language over another if that language's words reach a count, a fraction of all
 # words, and a multiple of the other language's words.
 _MIN_HITS = 5
@@ -158,6 +160,17 @@ def is_another_language(texts: Sequence[str], code: str) -> bool:
     return group.favors(group.language, family)
 
 
+def find_wrong_language(corpus: Corpus, code: str) -> str | None:
+    """Return a message if one of `corpus.parts` is clearly not in the language of `code`."""
+    for name, texts in corpus.parts:
+        if is_another_language(texts, code):
+            return (
+                f"The text of {name} does not look like {code}, as in {texts[0][:70]!r}. Check its "
+                "language column, and that data.text.language is in the order of data.path."
+            )
+    return None
+
+
 def find_language_problem(corpus: Corpus, tokenizer: Tokenizer) -> str | None:
     """Return a message if `tokenizer` would read a part of the corpus in the wrong language."""
     if not tokenizer.phonemes and not tokenizer.is_english:
@@ -167,14 +180,15 @@ def find_language_problem(corpus: Corpus, tokenizer: Tokenizer) -> str | None:
             if mixture.has_english and _switches_to_english(tokenizer):
                 continue
             return (
-                f"{mixture}\nAll would be pronounced as {tokenizer.language}. Train a voice for "
-                "each language, or use characters with data.text.phonemes=false."
+                f"{mixture}\nAll would be pronounced as {tokenizer.language}. Give each corpus "
+                f"its own language, {_ADVICE}, or use characters with data.text.phonemes=false."
             )
         for text in mixture.second.texts:
             if re.search(r"\d", text):
                 return (
                     f"{mixture}\nAll numbers would be read in English, including those in "
-                    f"{text[:70]!r}. Write the numbers of the other language as words."
+                    f"{text[:70]!r}. Give each corpus its own language, {_ADVICE}, or write "
+                    "those numbers as words."
                 )
     return None
 

@@ -43,6 +43,8 @@ class VoiceCorpus:
     Attributes:
         recordings: The audio, the split and the mel settings.
         frontend: The tokenizer and the symbol table.
+        languages: The language of each utterance, as `languages[utterance]`, or None for the
+            tokenizer's own.
         speakers: The sorted names of the speakers.
         train: A `Line` for each training utterance.
         validation: A `Line` for each validation utterance that the voice can be scored on.
@@ -59,8 +61,9 @@ class VoiceCorpus:
         self._frontend_class = frontend_class
         base_frontend = frontend_class.from_header(inherited.text) if inherited.text else None
         tokenizer = base_frontend.tokenizer if base_frontend else frontend_class.tokenizer_class()
-        transcripts = Transcripts(config, tokenizer)
+        transcripts = Transcripts(config, tokenizer, inherited.text)
         self.recordings = Recordings.prepare(config, inherited.mel, transcripts)
+        self.languages = transcripts.languages
         split = self.recordings.split
 
         self.frontend = self._build_frontend(split.train, transcripts, base_frontend)
@@ -100,10 +103,14 @@ class VoiceCorpus:
 
     def usage(self) -> list[str]:
         """Return a `speak` command that suits a voice of this corpus, for `TaskSetup.usage`."""
-        tokenizer = self.frontend.tokenizer
+        tokenizer = self.frontend.for_speaker(self.speakers[0]).tokenizer
         text = "Hello there."
         if not tokenizer.is_english or self.frontend.table.encode(tokenizer.tokenize(text)).unknown:
-            shortest = min(self.train[:1000], key=lambda line: len(line.tokens))
+            lines = self.train[:1000]
+            in_language = [
+                line for line in lines if self.languages[line.clip.utterance] == tokenizer.language
+            ]
+            shortest = min(in_language or lines, key=lambda line: len(line.tokens))
             # A leading hyphen would make the text look like a flag.
             text = str(shortest.clip.utterance.text).lstrip("- ")
         command = ["speak", text, "-o", "speech.wav"]
@@ -113,7 +120,9 @@ class VoiceCorpus:
 
     def identity(self) -> dict[str, dict[str, Any]]:
         """Return the fingerprints of each split's audio, texts and speakers, for a checkpoint."""
-        return self.recordings.identity(lambda utterance: (utterance.text, utterance.speaker))
+        identity = self.recordings.identity(lambda utterance: (utterance.text, utterance.speaker))
+        self.languages.add_to_identity(identity, self.recordings.split)
+        return identity
 
     def _check_frontend_matches(self, networks: Mapping[str, Any]) -> None:
         """Raise an error if training would use different tokens than inference will."""
@@ -153,7 +162,17 @@ class VoiceCorpus:
             max_length = max(max_length, base.longest)
             base_table = base.table
         table = self._frontend_class.build_table(tokenizer, symbols, base_table)
-        return self._frontend_class(tokenizer, table, scripts, max_length)
+        frontend = self._frontend_class(tokenizer, table, scripts, max_length)
+        if not self.languages.is_multilingual:
+            return frontend
+        own_languages = self.languages.find_speaker_languages(clips.utterances)
+        return replace(
+            frontend,
+            languages=self.languages.languages,
+            speaker_languages={
+                name or UNNAMED_SPEAKER: code for name, code in own_languages.items()
+            },
+        )
 
     def _build_lines(self, clips: Clips, transcripts: Transcripts, split_name: str) -> Lines:
         """Build the lines of a split, without the symbols and speakers that training lacks."""

@@ -32,6 +32,7 @@ from lt_tts.nn.frames import full_precision
 from lt_tts.settings import ScoresConfig
 from lt_tts.tasks.spec import TaskRequest
 from lt_tts.text.frontend import Sentence
+from lt_tts.text.locales import UNDETERMINED
 
 log = logging.getLogger(__name__)
 
@@ -107,7 +108,13 @@ class SpeechScores:
         self._corpus = corpus
         lines = [*corpus.validation[: config.count], *corpus.test[: config.count]]
         self._lines = {line.clip.utterance.id: line for line in lines}
-        self._test_ids = {line.clip.utterance.id for line in corpus.test[: config.count]}
+        # A corpus that is evaluated on its own gets as many as it would if it were the only one.
+        self._corpus_lines = {
+            line.clip.utterance.id: line
+            for split in (corpus.validation, corpus.test)
+            for position in np.unique(split.corpora)
+            for line in split.take(split.corpora == position)[: config.count]
+        }
         self._sentences: dict[str, list[Sentence]] = {}
         self._identity_pass = _IdentityPass(None)
         self._recording_scores: dict[str, SumsAndCounts] = {}
@@ -125,7 +132,7 @@ class SpeechScores:
         The metric that ranks the checkpoints is always computed.
         """
         config = request.scores
-        monitored = str(request.checkpoint.monitor).removeprefix("val/")
+        monitored = str(request.checkpoint.monitor).rpartition("/")[2]
         if monitored == "pace":
             raise UserError(
                 "checkpoint.monitor cannot be val/pace, which is best at 1 and not at its highest "
@@ -149,7 +156,9 @@ class SpeechScores:
             speak: Turns a batch of one utterance into audio, (samples,). It draws any noise from
                 the global random generator.
         """
-        rows = [row for row, name in enumerate(batch["id"]) if name in self._lines]
+        lifecycle = getattr(module, "_lifecycle", None)
+        lines = self._corpus_lines if lifecycle and lifecycle.evaluated_corpus else self._lines
+        rows = [row for row, name in enumerate(batch["id"]) if name in lines]
         totals: dict[str, np.ndarray] = {}
         if module._trainer and module._trainer.sanity_checking:
             rows = rows[:1]
@@ -158,13 +167,13 @@ class SpeechScores:
                 totals["identity"] = np.array([np.nan, 1])
 
         for row in rows:
-            line = self._lines[batch["id"][row]]
+            line = lines[batch["id"][row]]
             sound = self._speak(line, module, speak)
             with full_precision(batch["symbols"]):
                 scores = self._score(sound, line, module.device)
                 scores |= self._score_recording(line, module.device)
                 if self._scores_identity:
-                    scores |= self._score_identity(sound, line, module.global_step)
+                    scores |= self._score_identity(sound, line, lifecycle and lifecycle.evaluation)
             for name, sum_and_count in scores.items():
                 totals[name] = totals.get(name, 0) + np.array(sum_and_count, float)
         return {
@@ -177,6 +186,8 @@ class SpeechScores:
         if utterance.id not in self._sentences:
             locale = voice_locale(module.model_info) if module.model_info else None
             frontend = replace(self._corpus.frontend, locale=locale)
+            if frontend.languages:
+                frontend = frontend.in_language(str(self._corpus.languages[utterance]))
             try:
                 sentences = list(frontend.read(str(utterance.text)))
             except UserError:
@@ -229,11 +240,10 @@ class SpeechScores:
             for speaker, count in scored.items()
         )
 
-    def _score_identity(self, sound: Sound, line: Line, step: int) -> SumsAndCounts:
+    def _score_identity(self, sound: Sound, line: Line, key: object) -> SumsAndCounts:
         utterance_id = line.clip.utterance.id
-        key = (step, utterance_id in self._test_ids)
-        # A repeated utterance starts a second pass at the same step, as after the sanity check.
-        if key != self._identity_pass.key or utterance_id in self._identity_pass.ids:
+        # Outside a Trainer, only a repeated utterance shows that another pass has begun.
+        if key is not self._identity_pass.key or utterance_id in self._identity_pass.ids:
             self._identity_pass = _IdentityPass(key)
         profile = self._get_profile(line.speaker)
         return self._identity_pass.add(line, sound, self._read_reference(line), profile)
@@ -245,8 +255,9 @@ class SpeechScores:
         scores: SumsAndCounts = {name: (value, 1) for name, value in values.items()}
         if whisper:
             text = target.text
-            language = self._corpus.frontend.tokenizer.language
-            if language:
+            corpus = self._corpus
+            language = corpus.languages[line.clip.utterance] or corpus.frontend.tokenizer.language
+            if language and language != UNDETERMINED:
                 code = whisper.get_language_code(language)
             else:
                 code = whisper.detect_language(target.sound)

@@ -26,6 +26,7 @@ _OTHER_NAMES = """
     ko:korean:kor nb:norwegian:nor:no nl:dutch:nld pl:polish:pol pt:portuguese:por ro:romanian:ron
     ru:russian:rus sv:swedish:swe sw:swahili:swa ta:tamil:tam th:thai:tha tr:turkish:tur
     uk:ukrainian:ukr ur:urdu:urd vi:vietnamese:vie cmn:chinese:mandarin:zho:zh yue:cantonese
+    und:unknown:none:null:nan:n/a
 """
 _CODES_BY_NAME = {
     name: entry.partition(":")[0] for entry in _OTHER_NAMES.split() for name in entry.split(":")
@@ -49,7 +50,7 @@ def espeak_code(tag: str) -> str:
     tag = normalize_code(tag.strip())
     match = _TAG.fullmatch(tag)
     if not match or tag in _NOT_REGIONS:
-        return tag
+        return _CODES_BY_NAME.get(tag, tag)
     language = _CODES_BY_NAME.get(match["language"], match["language"])
     if language == "es" and match["region"] not in (None, "es"):
         return "es-419"

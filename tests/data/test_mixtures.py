@@ -41,7 +41,7 @@ def write_corpus(name, speaker, texts, languages=None, pitch=100):
 
 
 def write_both():
-    write_corpus("english", "anna", [f"It is {number}." for number in range(10)])
+    write_corpus("english", "anna", [f"It is {number}." for number in range(12)])
     write_corpus("german", "uwe", [f"Es ist {number}." for number in range(6)], pitch=300)
 
 
@@ -104,6 +104,7 @@ def test_the_setting_comes_before_the_column_and_the_column_before_a_guess():
     assert choose(groups, ["en-GB", None]) == ["en-gb", "de", "de"]
     assert choose(groups, base={"language": "en"}) == ["en", "de", "de"]
     assert choose([(0, None, ENGLISH), (1, "de", GERMAN)]) == ["en-us", "de"]
+    assert choose([(0, "unknown", ENGLISH), (1, "de", GERMAN)]) == ["en-us", "de"]
     assert choose([(0, None, FRENCH), (1, "de", GERMAN)]) == ["und", "de"]
     assert choose([(0, None, ENGLISH), (1, None, GERMAN)]) == [None, None]
 
@@ -111,7 +112,10 @@ def test_the_setting_comes_before_the_column_and_the_column_before_a_guess():
 def test_one_code_for_a_corpus_that_states_several_is_rejected():
     groups = [(0, "nl", ["a"]), (0, "af", ["b"]), (1, "nl", ["c"])]
     with pytest.raises(UserError, match="a states the languages af, nl"):
-        choose(groups, "nl")
+        choose(groups, ["nl", "nl"])
+    with pytest.raises(UserError, match="a, b states the languages af, nl"):
+        choose(groups[1:], "nl")
+    assert choose(groups[1:], ["nl", "nl"]) == ["nl"] * 2
     assert choose(groups, "nl", max_left_out=1) == ["nl"] * 3
     with pytest.raises(UserError, match="A clone speaks one language"):
         choose(groups, _is_clone=True)

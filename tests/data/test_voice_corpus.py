@@ -142,6 +142,6 @@ def test_tokens_are_recomputed_when_a_tokenizer_subclass_is_edited(tmp_path, mon
             f"    def tokenize(self, text): return {expression}\n"
         )
         tokenizer = import_module("edited_tokenizer").EditedTokenizer()
-        results = [cache_tokens(clips, tokenizer)[clips[0]]]
+        results = [cache_tokens(clips, tokenizer, {})[clips[0]]]
         del sys.modules["edited_tokenizer"]
         assert results == [("abc", expected)]

@@ -89,40 +89,60 @@ class Tokens:
 
 
 def cache_tokens(
-    clips: Clips, tokenizer: Tokenizer, simplify: Callable[[str], str] = str
+    clips: Clips,
+    tokenizer: Tokenizer,
+    codes: Mapping[tuple[int, str | None], str],
+    simplify: Callable[[str], str] = str,
 ) -> Tokens:
     """Tokenize the transcripts that are not cached yet, in parallel, and open the cache.
 
     Args:
         clips: The clips, in the order of their rows.
         tokenizer: Normalizes and tokenizes a transcript.
+        codes: The language to read in, by an utterance's `corpus` and `language`. The default is
+            the tokenizer's own.
         simplify: A function of `lt_tts.text` to apply between those two steps.
     """
-    name = f"tokens-{digest(type(tokenizer).__name__, asdict(tokenizer), simplify.__name__)}"
     rules = digest(_describe_rules(tokenizer))
     corpora = {}
     for part, _, rows in clips.utterances.by_part():
+        position = clips.utterances.parts.index(part)
+        own_codes: dict[str | None, str | None] = {
+            tag: code for (corpus, tag), code in codes.items() if corpus == position
+        }
+        if len(set(own_codes.values())) < 2:
+            own_codes = {None: next(iter(own_codes.values()), tokenizer.language)}
+        # The key has nothing of the other corpora, so that adding one tokenizes only that one.
+        settings = asdict(tokenizer) | {"language": sorted(own_codes.items(), key=str)}
+        name = f"tokens-{digest(type(tokenizer).__name__, settings, simplify.__name__)}"
+        tokenizers = {tag: tokenizer.in_language(code) for tag, code in own_codes.items()}
         texts = part.hashes("text")[rows]
         languages = part.hashes("language")[rows]
         blocks = divide(len(rows), _TEXTS_PER_BLOCK)
         keys = [digest(rules, digest_arrays(texts[block], languages[block])) for block in blocks]
-        tokenize = partial(_tokenize_block, tokenizer, simplify, part, rows)
+        tokenize = partial(_tokenize_block, tokenizers, simplify, part, rows)
         results = derive_blocks(
             tokenize, blocks, keys, _COLUMNS, part.folder / name, "Tokenizing the transcripts"
         )
-        corpora[clips.utterances.parts.index(part)] = (rows, results)
+        corpora[position] = (rows, results)
     return Tokens(corpora)
 
 
 def _tokenize_block(
-    tokenizer: Tokenizer, simplify: Callable[[str], str], part: Part, rows: np.ndarray, block: slice
+    tokenizers: Mapping[str | None, Tokenizer],
+    simplify: Callable[[str], str],
+    part: Part,
+    rows: np.ndarray,
+    block: slice,
 ) -> Block:
     """Tokenize some rows. The block's notes count the transcripts that have each character."""
     columns = []
     payload = bytearray()
     counts: tuple[Counter[str], Counter[str]] = (Counter(), Counter())
     for row in rows[block].tolist():
-        normalized = simplify(tokenizer.normalize(part[row].text or ""))
+        utterance = part[row]
+        tokenizer = tokenizers.get(utterance.language) or tokenizers[None]
+        normalized = simplify(tokenizer.normalize(utterance.text or ""))
         tokens = tokenizer.tokenize(normalized)
         counts[0].update(set(normalized))
         counts[1].update(set(tokens))

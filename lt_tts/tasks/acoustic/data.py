@@ -152,7 +152,7 @@ class VoiceData(SynthesisData):
         sentences = []
         for text in texts:
             try:
-                sentences += list(self._corpus.frontend.read(text))
+                sentences += list(self._corpus.frontend.for_speaker(speaker).read(text))
             except UserError as error:
                 raise UserError(f"samples.texts: {error}") from error
         return {

@@ -1,7 +1,7 @@
 """The corpus of a recognizer: its recordings, its transcripts and their alphabet."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -11,8 +11,9 @@ from lt_tts.data.cache.audio import Clip
 from lt_tts.data.cache.tokens import cache_tokens
 from lt_tts.data.clips import Clips, CorpusAudio
 from lt_tts.data.config import DataConfig
+from lt_tts.data.language_choice import LanguageChoice
 from lt_tts.data.recordings import Recordings
-from lt_tts.data.transcripts import check_languages, choose_tokenizer, require_texts
+from lt_tts.data.transcripts import choose_reading, require_texts
 from lt_tts.data.utterance import Corpus, Utterance
 from lt_tts.errors import UserError, format_list
 from lt_tts.text.alphabet import BLANK, Alphabet, plain_words
@@ -30,12 +31,14 @@ class TranscriptTargets:
 
     Args:
         alphabet: Converts text to labels.
+        languages: The language by whose rules each transcript is normalized.
     """
 
     alphabet: Alphabet
+    languages: LanguageChoice
 
     def __call__(self, utterance: Utterance) -> dict[str, Any]:
-        text = self.alphabet.transcript(utterance.text or "")
+        text = self.alphabet.transcript(utterance.text or "", self.languages[utterance])
         labels = torch.tensor(self.alphabet.encode(text), dtype=torch.long)
         return {"text": text, "labels": labels, "label_lengths": len(labels)}
 
@@ -62,7 +65,9 @@ class RecognizerCorpus:
         self._base_alphabet = base_alphabet
         self.recordings = Recordings.prepare(config, inherited_mel, self, recognition_mel_config)
         self.alphabet = self._build_alphabet()
-        self.targets = TranscriptTargets(self.alphabet)
+        if self._languages.is_multilingual:
+            self.alphabet = replace(self.alphabet, languages=self._languages.languages)
+        self.targets = TranscriptTargets(self.alphabet, self._languages)
 
         characters = self.alphabet.symbols[1:]  # The first symbol is the blank.
         log.info("%d symbols: %r.", len(characters), "".join(characters[:100]))
@@ -70,15 +75,22 @@ class RecognizerCorpus:
 
     def begin(self, corpus: Corpus, mel: MelConfig) -> None:
         """Choose the tokenizer for the corpus, before its audio is decoded."""
-        texts = require_texts(corpus, "a recognizer")
-        base_tokenizer = self._base_alphabet.tokenizer if self._base_alphabet else None
-        self._tokenizer = choose_tokenizer(self._config, texts, base_tokenizer)
-        check_languages(self._config, corpus, self._tokenizer)
+        require_texts(corpus, "a recognizer")
+        base = self._base_alphabet
+        self._tokenizer, self._languages = choose_reading(
+            self._config, corpus, base.tokenizer if base else None, base.to_header() if base else {}
+        )
 
     def find_errors(self, corpus: Corpus, clips: Clips, audio: CorpusAudio) -> dict[Clip, str]:
         """Normalize the transcripts. A recognizer rejects no clip, so the result is empty."""
-        self._tokens = cache_tokens(clips, self._tokenizer, plain_words)
+        self._tokens = cache_tokens(clips, self._tokenizer, self._languages.codes, plain_words)
         return {}
+
+    def identity(self) -> dict[str, dict[str, Any]]:
+        """Return the fingerprints of each split's audio, texts and languages, for a checkpoint."""
+        identity = self.recordings.identity(lambda utterance: utterance.text)
+        self._languages.add_to_identity(identity, self.recordings.split)
+        return identity
 
     def _build_alphabet(self) -> Alphabet:
         # Text normalization may have changed since a resumed run began, and that must not change

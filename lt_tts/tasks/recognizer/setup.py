@@ -44,6 +44,6 @@ def set_up(request: TaskRequest) -> TaskSetup:
         info=info,
         sample_batch=data.sample_batch(request.samples.count),
         recordings=recordings,
-        identity=recordings.identity(lambda utterance: utterance.text),
+        identity=corpus.identity(),
         usage=["transcribe", "some.wav"],
     )

@@ -89,11 +89,12 @@ class MelPredictor:
         homographs = voice.info.text.get("homographs", False)
         tokenizer = replace(self._frontend.tokenizer, homographs=homographs)
         text = TextSettings(
-            language=tokenizer.language,
+            language=config.text.language if self._frontend.languages else tokenizer.language,
             phonemes=tokenizer.phonemes,
             as_written=tokenizer.as_written,
         )
-        self._transcripts = Transcripts(replace(config, text=text, durations=None), tokenizer)
+        config = replace(config, text=text, durations=None)
+        self._transcripts = Transcripts(config, tokenizer, voice.info.text)
 
     def begin(self, corpus: Corpus, mel: MelConfig) -> None:
         """Check the mel settings and the transcripts before any audio is read."""
