@@ -17,12 +17,10 @@ import subprocess
 import sys
 import tempfile
 import time
+import wave
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-
-import numpy as np
-import soundfile
 
 from lt_tts.data.parallel import map_in_processes
 from lt_tts.data.readers import DEMO_CORPUS, read_corpus
@@ -35,9 +33,11 @@ _COMMON_OVERRIDES = (
     "logger=none",
     "samples.count=0",
 )
-_DEFAULT_RECIPES = ["model=melgan", "experiment=cpu_voice"]
+_DEFAULT_RECIPES = ["model=melgan", "model=conv_voice data.text.phonemes=false"]
 _RATE = 1000
-_SECONDS = (1.6, 2.0)
+_SAMPLES = (1600, 2000)
+# The audio is 8-bit noise. This table halves its amplitude, so that it is not clipped.
+_QUIETER = bytes(64 + value // 2 for value in range(256))
 # Sentences then have about 100 characters, as those of LJSpeech and LibriTTS do.
 _MIN_CHARACTERS = (80, 110)
 _SPEAKERS = 1000
@@ -49,14 +49,14 @@ def generate_rows(rows: range) -> Iterator[tuple[str, str, str, bytes]]:
     demo_text = " ".join(item.text or "" for item in read_corpus(DEMO_CORPUS).utterances)
     words = re.findall("[a-z]+", demo_text.lower())
     rng = random.Random(rows.start)
-    noise = np.random.default_rng(rows.start)
     for row in rows:
         length = rng.randint(*_MIN_CHARACTERS)
         text = " ".join(rng.choices(words, k=50))
         text = text[: text.index(" ", length)].capitalize() + "."
-        samples = noise.uniform(-0.3, 0.3, round(_RATE * rng.uniform(*_SECONDS)))
         wav = io.BytesIO()
-        soundfile.write(wav, samples, _RATE, "PCM_U8", format="WAV")
+        with wave.open(wav, "wb") as writer:
+            writer.setparams((1, 1, _RATE, 0, "NONE", ""))
+            writer.writeframes(rng.randbytes(rng.randint(*_SAMPLES)).translate(_QUIETER))
         yield f"u{row:08d}", f"speaker{row % _SPEAKERS}", text, wav.getvalue()
 
 

@@ -12,7 +12,7 @@ import torch
 from lt_tts.audio import MelConfig, MelTransform
 from lt_tts.audio.pitch import track_pitch
 from lt_tts.data.cache.audio import Clip
-from lt_tts.data.cache.blocks import divide
+from lt_tts.data.cache.blocks import Block, derive_blocks, divide
 from lt_tts.data.cache.store import Entry, Records, Store, Values, digest, lock_folder
 from lt_tts.data.clips import Clips, CorpusAudio
 from lt_tts.data.parallel import map_in_processes
@@ -22,6 +22,7 @@ from lt_tts.terminal import progress
 _VERSION = 2
 # A worker process gets this many clips at a time. Fewer are not worth starting one for.
 _CLIPS_PER_TASK = 64
+_PITCH = np.dtype([("hertz", "<f4")])
 
 log = logging.getLogger(__name__)
 
@@ -55,16 +56,46 @@ class _Frames:
         return np.ascontiguousarray(self.extract(np.array(self.audio[clip])), np.float32)
 
 
-@dataclass(frozen=True)
 class Features:
     """The mel spectrograms and pitch of a voice's corpus. `cache_features` creates it."""
 
-    _frames: _Frames
+    def __init__(self, frames: _Frames, transform: MelTransform) -> None:
+        self._frames = frames
+        self._transform = transform
+        self._known_pitch: dict[int, np.ndarray] = {}
 
     def __getitem__(self, clip: Clip) -> tuple[np.ndarray, np.ndarray]:
         """Return log-mels, (frames, bins), and pitch in hertz, (frames,), with 0 where unvoiced."""
+        if clip.checksum in self._known_pitch:
+            log_mels = _extract_whole_frames(self._transform, np.array(self._frames.audio[clip]))
+            return np.ascontiguousarray(log_mels), self._known_pitch[clip.checksum]
         frames = self._frames[clip]
         return frames[:, :-1], frames[:, -1]
+
+    def pitch(self, clip: Clip) -> np.ndarray:
+        """Return a clip's pitch alone."""
+        known = self._known_pitch.get(clip.checksum)
+        return self[clip][1] if known is None else known
+
+    def keep_pitch(self, clips: Clips) -> None:
+        """Cache the pitch of a few clips of shards, which would slow down every start."""
+        audio = self._frames.audio
+        mel = self._transform.config
+        for part, indices, _ in clips.utterances.by_part():
+            if not part.is_read_in_place:
+                continue
+            own = clips.take(indices)
+            checksums = own.checksums.tolist()
+            tracks = derive_blocks(
+                partial(_track_block, audio, mel, own),
+                divide(len(own), 1),
+                list(map(str, checksums)),
+                _PITCH,
+                part.folder / f"pitch-{digest(_VERSION, asdict(mel), audio.settings)}",
+                "Measuring the pitch",
+            )
+            for index, checksum in enumerate(checksums):
+                self._known_pitch[checksum] = tracks.read(index)[0]["hertz"].copy()
 
 
 @dataclass(frozen=True)
@@ -80,10 +111,11 @@ class Mels:
 
 def cache_features(audio: CorpusAudio, clips: Clips, mel: MelConfig) -> Features:
     """Extract the mels and pitch of the files that are not cached yet, and open the cache."""
-    extract = partial(_extract_mels_and_pitch, MelTransform(mel))
+    transform = MelTransform(mel)
+    extract = partial(_extract_mels_and_pitch, transform)
     frames = _Frames(audio, extract, attrgetter("checksum"), mel.n_mels + 1, {})
     _fill_stores(frames, clips, "features", "mels and pitch", mel)
-    return Features(frames)
+    return Features(frames, transform)
 
 
 def cache_mels(audio: CorpusAudio, clips: Clips, mel: MelConfig) -> Mels:
@@ -94,9 +126,19 @@ def cache_mels(audio: CorpusAudio, clips: Clips, mel: MelConfig) -> Mels:
 
 
 def _extract_mels_and_pitch(transform: MelTransform, samples: np.ndarray) -> np.ndarray:
+    log_mels = _extract_whole_frames(transform, samples)
+    return np.column_stack([log_mels, track_pitch(samples, transform.config, len(log_mels))])
+
+
+def _extract_whole_frames(transform: MelTransform, samples: np.ndarray) -> np.ndarray:
     frames = transform.config.frames_in(len(samples))
-    log_mels = transform(torch.from_numpy(samples)).T[:frames].numpy()
-    return np.column_stack([log_mels, track_pitch(samples, transform.config, frames)])
+    return transform(torch.from_numpy(samples)).T[:frames].numpy()
+
+
+def _track_block(audio: CorpusAudio, mel: MelConfig, clips: Clips, block: slice) -> Block:
+    (clip,) = clips.take(block)
+    pitch = track_pitch(np.array(audio[clip]), mel, mel.frames_in(clip.length))
+    return Block(pitch.astype("<f4").view(_PITCH))
 
 
 def _extract_mels(transform: MelTransform, samples: np.ndarray) -> np.ndarray:

@@ -99,6 +99,7 @@ class VoiceData(SynthesisData):
         self._corpus = corpus
         # The split is sorted by a hash of the ids, so its first lines are a random sample.
         self._calibration_lines = corpus.train[:_CALIBRATION_LINES]
+        corpus.features.keep_pitch(corpus.train.clips.take(slice(_CALIBRATION_LINES)))
         self._median_pitch = _measure_median_pitch(self._calibration_lines, corpus.features)
         super().__init__(corpus, config, seed)
 
@@ -169,7 +170,7 @@ class VoiceData(SynthesisData):
 
 
 def _measure_median_pitch(lines: Sequence[Line], features: Features) -> float:
-    pitch = torch.cat([torch.tensor(features[line.clip][1]) for line in lines])
+    pitch = torch.cat([torch.tensor(features.pitch(line.clip)) for line in lines])
     if not pitch.any():
         return _FALLBACK_PITCH_HZ
     return float(pitch[pitch > 0].median())
