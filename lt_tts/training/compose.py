@@ -127,11 +127,12 @@ def _quote_path(value: str, is_sweep: bool) -> str:
     """Quote a path, or each path of a list or a sweep. A path that exists is never split."""
     # `Path.expanduser` raises an error for an unknown user.
     if not os.path.lexists(os.path.expanduser(value)):  # noqa: PTH111
-        choices = re.split(r",(?![^\[]*\])", value)  # Commas inside brackets belong to a list.
+        # A comma inside brackets belongs to a list, and one inside braces to a pattern of shards.
+        choices = re.split(r",(?![^\[]*\]|[^{]*\})", value)
         if is_sweep and len(choices) > 1:
             return ",".join(_quote_path(choice, is_sweep=False) for choice in choices)
         if value.startswith("[") and value.endswith("]"):
-            items = re.findall(r"""\s*('[^']*'|"[^"]*"|[^,]*)""", value[1:-1])
+            items = re.findall(r"""\s*('[^']*'|"[^"]*"|(?:\{[^}]*\}|[^,])*)""", value[1:-1])
             paths = [_quote_path(item.strip(), is_sweep=False) for item in items if item]
             return f"[{','.join(paths)}]"
     if value == "null" or value.startswith(("'", '"')):

@@ -12,7 +12,7 @@ from lt_tts import UserError
 from lt_tts.engine import UpdateConfig
 from lt_tts.tasks.builders import build_update_config
 from lt_tts.training.callbacks import MemoryWatch
-from lt_tts.training.compose import CONFIGS
+from lt_tts.training.compose import CONFIGS, parse_overrides, prepare_arguments
 from lt_tts.training.config import parse_config
 from lt_tts.training.plan import plan_run
 from lt_tts.training.recipes import flatten
@@ -96,3 +96,13 @@ def test_limits_in_epochs_turn_off_the_defaults_in_steps():
         "checkpoint.every_n_train_steps",
     ):
         assert config[key] is None
+
+
+@pytest.mark.parametrize(
+    ("value", "expected"),
+    [("a{1,2}.tar", ["a{1,2}.tar"]), ("[a{1,2}.tar,b],c{3,4}", [["a{1,2}.tar", "b"], "c{3,4}"])],
+)
+def test_comma_in_a_pattern_of_shards_does_not_split_a_list_or_a_sweep(value, expected):
+    [override] = parse_overrides(prepare_arguments(["-m", f"data.path={value}"]))
+    choices = override.sweep_iterator() if override.is_sweep_override() else [override._value]
+    assert [override._convert_value(choice) for choice in choices] == expected
