@@ -7,7 +7,7 @@ defaults:
 
 model:
   task: vocoder
-  losses: {} # Any of stft, mel and subband_stft, each with its settings.
+  losses: {} # Any of stft, mel, multi_scale_mel and subband_stft, each with its settings.
   scores: null # A list, such as [mel_l1,stoi]. null is all that are installed and need no download.
   wav2vec: # The settings of the metrics frechet_w2v and kernel_w2v.
     model: facebook/wav2vec2-base-960h # A Hub id or a folder.

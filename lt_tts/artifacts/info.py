@@ -15,10 +15,11 @@ class ModelInfo:
     Every field has a default, so that files written before the field existed still open.
 
     Args:
-        kind: `vocoder`, `voice`, `recognizer`, `classifier` or `network`. It decides what
+        kind: `vocoder`, `voice`, `codec`, `recognizer`, `classifier` or `network`. It decides what
             `lt_tts.load` returns.
         networks: For each role, such as `generator`, the network's name and arguments.
-        mel: The settings of the mel spectrograms that the model takes or produces.
+        mel: The settings of the mel spectrograms that the model takes or produces. For a codec,
+            they give its sample rate, and are those of its metrics.
         mel_statistics: The mean and deviation of each bin, if a vocoder standardizes its input.
         text: The state of a voice's text frontend, or a recognizer's alphabet.
         speakers: The speakers' names, in the order of their embeddings.

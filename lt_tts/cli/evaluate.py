@@ -9,6 +9,7 @@ import sys
 import textwrap
 from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from lt_tts.artifacts.run_folder import ModelFile
 from lt_tts.cli.main import add_overwrite_option, build_parser, user_path
 from lt_tts.errors import UserError, require_number, require_whole
 from lt_tts.evaluation.bases import Base, load_bases
+from lt_tts.evaluation.codec_scorer import CodecScorer, CodecSetting
 from lt_tts.evaluation.page import write_page
 from lt_tts.evaluation.report import RECORDINGS, Report, Score, Scorer, evaluate
 from lt_tts.evaluation.scorers import ClassifierScorer, RecognizerScorer, VocoderScorer
@@ -32,9 +34,11 @@ from lt_tts.terminal import format_table, print_text
 
 log = logging.getLogger(__name__)
 
-# The options that apply to only one kind of model.
+_RESYNTHESIS_OPTIONS = ("max_seconds", "wav2vec", "samples", "subset_size", "subsets")
+# The options that apply to only some kinds of model.
 _OPTIONS_BY_KIND = {
-    "vocoder": ("max_seconds", "wav2vec", "samples", "subset_size", "subsets"),
+    "vocoder": _RESYNTHESIS_OPTIONS,
+    "codec": (*_RESYNTHESIS_OPTIONS, "bitrates"),
     "voice": (
         "base",
         "no_base",
@@ -76,7 +80,8 @@ def run(arguments: Sequence[str]) -> int:
 
     # The scores are printed first, so that they are not lost if writing the page fails.
     if options.json:
-        print_text(json.dumps(_to_json(report, model_files, bases)))
+        settings = scorer.settings if isinstance(scorer, CodecScorer) else {}
+        print_text(json.dumps(_to_json(report, model_files, bases, settings)))
     else:
         print_text(_to_table(report))
 
@@ -136,7 +141,7 @@ def _build_parser() -> argparse.ArgumentParser:
         "nothing (default: all that are available, except likeness)",
     )
 
-    vocoders = parser.add_argument_group("vocoders")
+    vocoders = parser.add_argument_group("vocoders and codecs")
     vocoders.add_argument(
         "--max-seconds",
         type=float,
@@ -157,6 +162,13 @@ def _build_parser() -> argparse.ArgumentParser:
     )
     vocoders.add_argument(
         "--subsets", metavar="N", type=int, help="the number of those estimates (default: 100)"
+    )
+
+    parser.add_argument_group("codecs").add_argument(
+        "--bitrates",
+        metavar="LIST",
+        type=_parse_bitrates,
+        help="in kbit/s, such as 1.5,3, or all (default: 1, 2, 4, 8, ... codebooks, and the most)",
     )
 
     voices = parser.add_argument_group("voices")
@@ -192,6 +204,15 @@ def _add_model_option(group: Any, flag: str, metrics: str, default: str) -> None
     """Add an option that names the pretrained model with which `metrics` are computed."""
     description = f"the Hub id or folder of the model for {metrics} (default: {default})"
     group.add_argument(flag, metavar="NAME", help=description)
+
+
+def _parse_bitrates(text: str) -> list[float] | str:
+    if text == "all":
+        return text
+    try:
+        return [float(value) for value in text.strip("[]").split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError("give numbers, such as 1.5,3, or all") from None
 
 
 def _parse_arguments(arguments: Sequence[str]) -> argparse.Namespace:
@@ -233,19 +254,19 @@ def _check_options_apply(options: argparse.Namespace, kind: str, model_name: str
     """Reject the options and metrics that are meant for another kind of model."""
     for other_kind, names in _OPTIONS_BY_KIND.items():
         for name in names:
-            if other_kind != kind and getattr(options, name) is not None:
+            if name not in _OPTIONS_BY_KIND.get(kind, ()) and getattr(options, name) is not None:
                 flag = "--" + name.replace("_", "-")
                 raise UserError(
                     f"{flag} is for a {other_kind}, and {model_name} is a {kind}. Leave it out."
                 )
     if options.scores is None:
         return
-    if kind == "vocoder":
+    if kind in ("vocoder", "codec"):
         check_vocoder_metrics("--scores", options.scores)
     elif kind == "voice":
         check_voice_metrics("--scores", options.scores)
     else:
-        raise UserError(f"--scores is for a vocoder or a voice, not a {kind}. Leave it out.")
+        raise UserError(f"--scores is for a vocoder, codec or voice, not a {kind}. Leave it out.")
 
 
 def _build_voice_scorer(
@@ -302,7 +323,7 @@ def _build_voice_scorer(
 def _build_scorer(
     kind: str, model_files: Mapping[str, ModelFile], options: argparse.Namespace
 ) -> Scorer:
-    """Load vocoders, recognizers or classifiers, and return their scorer."""
+    """Load vocoders, codecs, recognizers or classifiers, and return their scorer."""
     device = resolve_device(options.device)
     models = {
         name: build_model(model_file, device, options.trust)
@@ -321,7 +342,8 @@ def _build_scorer(
         "subsets": options.subsets,
         "model": options.wav2vec,
     }
-    return VocoderScorer(
+    build = partial(CodecScorer, bitrates=options.bitrates) if kind == "codec" else VocoderScorer
+    return build(
         models,
         metric_names=options.scores,
         wav2vec_options={key: value for key, value in wav2vec_options.items() if value is not None},
@@ -337,7 +359,10 @@ def _to_table(report: Report) -> str:
     for name in report.metric_names:
         cells = [_format_cell(scores.get(name)) for scores in report.scores.values()]
         rows.append([name, *cells])
-    sections = [f"{report.summary}\n{format_table(['', *report.scores], rows)}"]
+    header = ["", *report.scores]
+    if report.kind == "codec":  # A column for each bitrate would not fit in a terminal.
+        header, *rows = map(list, zip(header, *rows, strict=True))
+    sections = [f"{report.summary}\n{format_table(header, rows)}"]
     if report.findings:
         sections.append("\n".join(_wrap(finding) for finding in report.findings))
     if report.scales and rows:
@@ -368,13 +393,21 @@ def _format_cell(score: Score | None) -> str:
 
 
 def _to_json(
-    report: Report, model_files: Mapping[str, ModelFile], bases: Sequence[Base]
+    report: Report,
+    model_files: Mapping[str, ModelFile],
+    bases: Sequence[Base],
+    codec_settings: Mapping[str, CodecSetting],
 ) -> dict[str, Any]:
     """Return the object that `--json` prints."""
-    models = [
-        {"name": name, "path": str(model_file.path), **_model_to_json(report, name)}
-        for name, model_file in model_files.items()
-    ]
+    models: list[dict[str, Any]] = []
+    for name, model_file in model_files.items():
+        entry = {"name": name, "path": str(model_file.path)}
+        if not codec_settings:
+            models.append(entry | _model_to_json(report, name))
+        for label, setting in codec_settings.items():
+            if setting.model == name:
+                count = {"codebooks": setting.codebooks}
+                models.append(entry | count | _model_to_json(report, label))
     base_entries = [
         {
             "name": base.name,

@@ -17,7 +17,7 @@ COMMANDS = {
     "train": "train a model; takes Hydra overrides such as model=melgan data.path=FOLDER",
     "speak": "read text aloud with a trained voice",
     "serve": "serve voices over OpenAI's speech API and Home Assistant's Wyoming",
-    "vocode": "turn audio files or .npy mels into audio with a trained vocoder",
+    "vocode": "turn audio files or .npy mels into audio with a trained vocoder or codec",
     "transcribe": "transcribe audio files with a trained recognizer",
     "classify": "identify the speaker or the class of audio files with a trained classifier",
     "evaluate": "score models on held-out recordings, and write a page for listening",

@@ -1,4 +1,4 @@
-"""The `lt-tts vocode` command, which runs a vocoder on audio files or on saved mels."""
+"""The `lt-tts vocode` command, which runs a vocoder or a codec on audio files or on saved mels."""
 
 import argparse
 import logging
@@ -26,8 +26,8 @@ from lt_tts.audio.writing import (
 from lt_tts.cli.main import add_overwrite_option, build_parser, user_path
 from lt_tts.errors import UserError, require_path, require_whole
 from lt_tts.files.ownership import Owner
-from lt_tts.inference import Vocoder
-from lt_tts.inference.loading import load_vocoder
+from lt_tts.inference import Codec, Vocoder
+from lt_tts.inference.loading import build_model, find_usable_model, require_kind
 from lt_tts.inference.streaming import MAX_FRAMES_PER_PASS
 from lt_tts.terminal import USER_ERROR
 
@@ -46,14 +46,14 @@ def run(arguments: Sequence[str]) -> int:
     owner.claim(jobs)
     if not is_audio_name(options.output):
         check_no_shadowed_recordings(find_in_other_formats(jobs), owner)
-    vocoder = load_vocoder(options.model, options.device, options.trust)
+    vocoder = _load_model(options)
     log.info("Using %s", vocoder.path)
 
     bin_axes = _find_bin_axes(jobs.values(), vocoder.mel_config.n_mels)
     failures = 0
     for target, source in jobs.items():
         try:
-            audio = _vocode_file(vocoder, source, options.seed, bin_axes)
+            audio = _vocode_file(vocoder, source, options, bin_axes)
             write_audio(target, audio, vocoder.sample_rate, owner)
         except _InputError as error:
             log.error("Error: %s", error)
@@ -79,10 +79,31 @@ def _parse_arguments(arguments: Sequence[str]) -> argparse.Namespace:
         "--format", choices=FORMATS, default="wav", help="the audio format if -o is a folder"
     )
     parser.add_argument("--seed", type=int, default=0, help="for a generator that takes noise")
+    parser.add_argument(
+        "--bitrate",
+        metavar="KBITS",
+        type=float,
+        help="for a codec, in kbit/s (default: its highest)",
+    )
     add_overwrite_option(parser)
     options = parser.parse_args(arguments)
     require_whole("--seed", options.seed, 0)
     return options
+
+
+def _load_model(options: argparse.Namespace) -> Vocoder | Codec:
+    model_file = find_usable_model(options.model)
+    if model_file.info.kind == "codec":
+        codec = build_model(model_file, options.device, options.trust)
+        bitrate = codec.bitrates[codec.count_codebooks(options.bitrate) - 1]
+        log.info("The bitrate is %.3g kbit/s.", bitrate)
+        return codec
+    require_kind(model_file, "vocoder")
+    if options.bitrate is not None:
+        raise UserError(
+            f"--bitrate is for a codec, and {options.model} is a vocoder. Leave it out."
+        )
+    return build_model(model_file, options.device, options.trust)
 
 
 def _plan_outputs(inputs: Sequence[Path], output: Path, audio_format: str) -> dict[Path, Path]:
@@ -129,16 +150,21 @@ def _list_sources(input_path: Path, output: Path) -> list[Path]:
 
 
 def _vocode_file(
-    vocoder: Vocoder, source: Path, seed: int, bin_axes: set[int]
+    vocoder: Vocoder | Codec, source: Path, options: argparse.Namespace, bin_axes: set[int]
 ) -> Iterator[np.ndarray]:
+    settings = (
+        {"bitrate": options.bitrate} if isinstance(vocoder, Codec) else {"seed": options.seed}
+    )
     try:
         if _is_mel_file(source):
+            if isinstance(vocoder, Codec):
+                raise UserError("A codec takes audio, not mels. Decode saved codes in Python.")
             n_mels = vocoder.mel_config.n_mels
             chunks = _split_mel(_read_mel(source, n_mels, bin_axes), n_mels)
-            yield from _require_output(vocoder.decode_stream(chunks, seed=seed))
+            yield from _require_output(vocoder.decode_stream(chunks, **settings))
         else:
             with open_audio(source) as file:
-                pieces = vocoder.vocode_stream(_read_blocks(file), file.samplerate, seed=seed)
+                pieces = vocoder.vocode_stream(_read_blocks(file), file.samplerate, **settings)
                 yield from _require_output(pieces)
     except UnusableAudio as error:
         raise _InputError(error) from error

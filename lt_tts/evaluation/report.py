@@ -24,8 +24,8 @@ RECORDINGS = "(the recordings)"
 
 _BOOTSTRAP_SAMPLES = 1000
 _PROGRESS_INTERVAL_SECONDS = 30
-_PERCENTAGE_METRICS = ("wer", "cer", "accuracy", "f1")
-_TWO_DECIMAL_METRICS = ("identity", "intonation", "pace", "quality", "likeness")
+_PERCENTAGE_METRICS = ("wer", "cer", "accuracy", "f1", "codebook_use")
+_TWO_DECIMAL_METRICS = ("identity", "intonation", "pace", "quality", "likeness", "bitrate")
 
 
 class UnscorableUtterance(Exception):

@@ -16,7 +16,7 @@ from lt_tts.audio.mel_config import MelConfig, synthesis_mel_config
 from lt_tts.data.utterance import Utterance
 from lt_tts.errors import UserError, construct, format_list
 from lt_tts.evaluation.report import RECORDINGS, Scorer, UnscorableUtterance, UtteranceResult
-from lt_tts.inference import Classifier, Recognizer, Vocoder
+from lt_tts.inference import Classifier, Codec, Recognizer, Vocoder
 from lt_tts.metrics.confusion import Confusion
 from lt_tts.metrics.vocoder_scores import (
     DISTRIBUTION_METRICS,
@@ -32,16 +32,18 @@ class VocoderScorer(Scorer):
 
     Args:
         vocoders: The vocoders, by name.
-        metric_names: The metrics to compute. If None, all whose packages are installed.
+        metric_names: The metrics to compute. If None, the `default_metrics` that are installed.
         wav2vec_options: Arguments for `Wav2VecDistances`.
         max_seconds: The maximum duration of each recording to use.
         seed: The seed for vocoders that take noise as input.
         device: The device for the wav2vec 2.0 model.
     """
 
+    default_metrics: Sequence[str] = VOCODER_METRICS
+
     def __init__(
         self,
-        vocoders: Mapping[str, Vocoder],
+        vocoders: Mapping[str, Vocoder | Codec],
         metric_names: Sequence[str] | None,
         wav2vec_options: Mapping[str, Any],
         max_seconds: float,
@@ -53,8 +55,8 @@ class VocoderScorer(Scorer):
         self._seed = seed
         self._warnings: list[str] = []
         if metric_names is None:
-            metric_names = filter_installed(VOCODER_METRICS)
-            missing = [name for name in VOCODER_METRICS if name not in metric_names]
+            metric_names = filter_installed(self.default_metrics)
+            missing = [name for name in self.default_metrics if name not in metric_names]
             if missing:
                 self._warnings.append(f"{', '.join(missing)} would need the `metrics` extra.")
 
@@ -86,7 +88,7 @@ class VocoderScorer(Scorer):
         real = torch.tensor(resample(samples, recording.rate, self._sample_rate))
         results = {RECORDINGS: UtteranceResult(sound=Sound(samples, recording.rate))}
         for name, vocoder in self._vocoders.items():
-            output = vocoder.vocode(samples, recording.rate, seed=self._seed)
+            output = self._reconstruct(name, samples, recording.rate)
             resampled = resample(output, vocoder.sample_rate, self._sample_rate)[: len(real)]
             fake = torch.tensor(np.pad(resampled, (0, len(real) - len(resampled))))
             sums_and_counts = {
@@ -123,6 +125,11 @@ class VocoderScorer(Scorer):
             )
         return warnings
 
+    def _reconstruct(self, name: str, samples: np.ndarray, sample_rate: int) -> np.ndarray:
+        vocoder = self._vocoders[name]
+        assert isinstance(vocoder, Vocoder)
+        return vocoder.vocode(samples, sample_rate, seed=self._seed)
+
     def _choose_mel_config(self) -> MelConfig:
         """Return the mel settings with which all vocoders are measured."""
         configs = {
@@ -132,7 +139,7 @@ class VocoderScorer(Scorer):
             return configs.pop()
         sample_rate = min(config.sample_rate for config in configs)
         self._warnings.append(
-            "These vocoders have different mel settings. All are measured with HiFi-GAN's at "
+            "These models have different mel settings. All are measured with HiFi-GAN's at "
             f"{sample_rate} Hz, so the metrics differ from those of their validation."
         )
         return synthesis_mel_config(sample_rate)

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 _USAGE_BY_KIND = {
     "vocoder": "`lt-tts vocode` and `lt-tts speak --vocoder`",
+    "codec": "`lt-tts vocode` and `lt_tts.load`",
     "voice": "`lt-tts speak`",
     "recognizer": "`lt-tts transcribe`",
     "classifier": "`lt-tts classify`",
@@ -52,7 +53,8 @@ def load(
         lexicon: A file that tells a voice how to pronounce particular words.
 
     Returns:
-        A `Vocoder`, `Voice`, `Recognizer` or `Classifier`. For any other task, its network.
+        A `Vocoder`, `Voice`, `Codec`, `Recognizer` or `Classifier`. For any other task, its
+        network.
     """
     if vocoder is None and lexicon is None:
         return build_model(find_usable_model(model), device, trust)
@@ -89,12 +91,19 @@ def find_usable_model(model: str | Path, required_kind: str | None = None) -> Mo
             f"{model_file.path} is not from one of lt_tts's own models, so it does not say how to "
             "build its networks. Build your module, and load the file's state_dict into it."
         )
-    if required_kind is not None and kind != required_kind:
+    if required_kind is not None:
+        require_kind(model_file, required_kind)
+    return model_file
+
+
+def require_kind(model_file: ModelFile, required_kind: str) -> None:
+    """Raise a `UserError` that says what a model is for, unless it is of `required_kind`."""
+    kind = str(model_file.info.kind)
+    if kind != required_kind:
         raise UserError(
             f"{model_file.path} is a {kind}, and a {required_kind} is needed here. It is for "
             f"{_USAGE_BY_KIND[kind]}."
         )
-    return model_file
 
 
 def build_model(
@@ -133,7 +142,7 @@ def _build_torch_model(
     model_file: ModelFile, device: "str | torch.device", trust: bool, vocoder: "Vocoder | None"
 ) -> Any:
     from lt_tts.audio import MelTransform
-    from lt_tts.inference import Classifier, Recognizer, Vocoder
+    from lt_tts.inference import Classifier, Codec, Recognizer, Vocoder
     from lt_tts.inference.torch_synthesizer import TorchSynthesizer
 
     info = model_file.info
@@ -144,6 +153,8 @@ def _build_torch_model(
     if info.kind == "voice":
         synthesizer = TorchSynthesizer(network, info.mel_config, device)
         return Voice(synthesizer, info, model_file.path, vocoder)
+    if info.kind == "codec":
+        return Codec(network, info.mel_config, device, model_file.path)
     mel = MelTransform(info.mel_config, info.mel_statistics)
     if info.kind == "recognizer":
         alphabet = Alphabet.from_header(info.text)

@@ -10,10 +10,11 @@ from torch import Tensor, nn
 from lt_tts.audio import MelConfig, MelTransform
 from lt_tts.audio.pqmf import PQMF
 from lt_tts.audio.stft import DEFAULT_RESOLUTIONS, reflect_pad, require_resolutions
-from lt_tts.errors import require_number
+from lt_tts.errors import UserError, require_number
 
 # The power spectrum is clamped to this value, which keeps its root and logarithm differentiable.
 _MIN_POWER = 1e-7
+_DEFAULT_MEL_SCALES = ((32, 5), (64, 10), (128, 20), (256, 40), (512, 80), (1024, 160), (2048, 320))
 
 
 class MelLoss(nn.Module):
@@ -37,6 +38,34 @@ class MelLoss(nn.Module):
         """Compute the loss, of shape (batch,), between two signals of shape (batch, samples)."""
         difference = self.transform(fake) - self.transform(real)
         return {"mel": difference.abs().mean(dim=(1, 2))}
+
+
+class MultiScaleMelLoss(nn.Module):
+    """The distance between log10-mel spectrograms, summed over scales (Kumar et al., 2023).
+
+    Args:
+        sample_rate: The sample rate of the audio in Hz.
+        scales: The `(window, n_mels)` of each spectrogram. Its hop is a quarter of its window.
+    """
+
+    loss_names = ("multi_scale_mel",)
+
+    def __init__(
+        self, sample_rate: int, scales: Sequence[Sequence[int]] = _DEFAULT_MEL_SCALES
+    ) -> None:
+        super().__init__()
+        if not scales or not all(isinstance(s, Sequence) and len(s) == 2 for s in scales):
+            raise UserError("each of the scales is [window, n_mels].")
+        base = MelConfig(sample_rate=sample_rate, f_max=sample_rate / 2, log="log10", centered=True)
+        self.distances = nn.ModuleList(
+            MelLoss(replace(base, n_fft=size, win_length=size, hop_length=size // 4, n_mels=n_mels))
+            for size, n_mels in scales
+        )
+
+    def forward(self, fake: Tensor, real: Tensor) -> dict[str, Tensor]:
+        """Compute the loss, of shape (batch,), between two signals of shape (batch, samples)."""
+        by_scale = [distance(fake, real)["mel"] for distance in self.distances]
+        return {"multi_scale_mel": torch.stack(by_scale).sum(dim=0)}
 
 
 class MultiResolutionSTFTLoss(nn.Module):

@@ -1,9 +1,10 @@
 """Metrics that compare generated speech with its recording, implemented as torchmetrics.
 
-For all of them, `update(fake, real)` takes two tensors of shape (batch, samples), or two lists of
-utterances whose lengths may differ from one pair to the next.
+Except in `CodebookUse`, `update(fake, real)` takes two tensors of shape (batch, samples), or
+two lists of utterances whose lengths may differ from one pair to the next.
 """
 
+from lt_tts.metrics.codebooks import CodebookUse
 from lt_tts.metrics.vocoder_scores import (
     PESQ,
     STOI,
@@ -18,6 +19,7 @@ from lt_tts.metrics.wav2vec import Wav2VecDistances
 __all__ = [
     "PESQ",
     "STOI",
+    "CodebookUse",
     "MelCepstralDistortion",
     "MelDistance",
     "PitchError",

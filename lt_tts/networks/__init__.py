@@ -1,8 +1,9 @@
 """The base classes through which lt_tts uses a network, whichever model it is."""
 
-from lt_tts.artifacts.registry import register_network
+from lt_tts.artifacts.registry import register_network, register_task
 from lt_tts.controls import Control
 from lt_tts.networks.acoustic import AcousticNetwork, Reconstruction
+from lt_tts.networks.codec import CodecNetwork
 from lt_tts.networks.export import Exporter, OnnxGraph
 from lt_tts.networks.generator import Generator
 from lt_tts.networks.recognition import RecognitionNetwork, TransducerNetwork
@@ -12,6 +13,7 @@ from lt_tts.text.tokenizer import Tokenizer
 
 __all__ = [
     "AcousticNetwork",
+    "CodecNetwork",
     "Control",
     "Exporter",
     "Generator",
@@ -24,4 +26,5 @@ __all__ = [
     "TransducerNetwork",
     "VoiceNetwork",
     "register_network",
+    "register_task",
 ]

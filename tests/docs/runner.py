@@ -41,7 +41,7 @@ SHORT_RUN = [
 ]
 NO_PRETRAINED_METRICS = "scores.names=[]"
 # The recipes that are too large to run as they are, and the keys that shrink them.
-LARGE_MODELS = {"melgan", "melgan_stft", "hifigan", "vocos", "fastspeech2", "tacotron2"}
+LARGE_MODELS = {"melgan", "melgan_stft", "hifigan", "vocos", "codec", "fastspeech2", "tacotron2"}
 SIZE_KEYS = (
     "model.generator",
     "model.network",

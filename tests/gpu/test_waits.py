@@ -9,6 +9,7 @@ import torch
 
 from lt_tts.engine.lifecycle import StepObserver
 from tests.cli.commands import command
+from tests.codec.recipes import TINY_CODECS
 from tests.gpu.simulated import DEVICE, SimulatedGpu
 from tests.recipes import EVERY_MODEL
 from tests.vocoders import DISTINCT_VOCODERS
@@ -23,7 +24,7 @@ def get_expected_waits(model):
     """Return the documented number of waits in a step, by the file that causes them."""
     # All micro-batches but the first run twice, because their losses must be counted in advance.
     passes = 2 * MICRO_BATCHES - 1
-    if model in DISTINCT_VOCODERS:
+    if model in DISTINCT_VOCODERS or model in TINY_CODECS:
         return {UPDATE_FILE: 2}
     if model in ("speaker_id", "adaptation"):
         return {UPDATE_FILE: 1}

@@ -13,6 +13,7 @@ import lt_tts
 from lt_tts.training.compose import CONFIGS
 from tests.cli.commands import load_weights, metric
 from tests.cli.test_configs import compose_config, plan_config
+from tests.codec.recipes import TINY_CODECS
 from tests.speech import speech
 from tests.vocoders import DISTINCT_VOCODERS, TINY_VOCODERS, tiny_vocoder, train_vocoder
 
@@ -37,7 +38,7 @@ def test_every_recipe_is_tested_and_describes_its_source():
         text = path.read_text()
         if "generator" in text and not path.stem.startswith(("vits", "kokoro")):
             recipes[path.stem] = text
-    assert set(recipes) == set(TINY_VOCODERS)
+    assert set(recipes) == {*TINY_VOCODERS, *TINY_CODECS}
     for name, text in recipes.items():
         header = text.partition("defaults:")[0]
         assert re.search("Departures|no paper|TensorFlowTTS's", header), name

@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -15,6 +15,11 @@ from lt_tts.data.config import DataConfig
 from lt_tts.data.datamodules import DatasetsModule, sample_examples
 from lt_tts.data.recordings import Recordings
 from lt_tts.tasks.vocoder.predicted_mels import PredictedMels
+
+#: Returns more entries for a training example. Its draws from the global generators are seeded.
+Extras = Callable[[], Mapping[str, torch.Tensor]]
+
+_UNSTACKED_KEYS = ("id", "whole", "whole_mel")
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,7 @@ class CropDataset:
         predicted: A voice's mels of the clips. If given, crops start on a frame, and examples have
             `mel`, (bins, frames), and with `whole` also `whole_mel`.
         whole_length: If given, examples have `whole`: the utterance, up to this many samples.
+        extras: If given, its result is added to each example.
     """
 
     recordings: Recordings
@@ -39,6 +45,7 @@ class CropDataset:
     length: int
     predicted: PredictedMels | None = None
     whole_length: int | None = None
+    extras: Extras | None = None
 
     def __len__(self) -> int:
         return len(self.clips)
@@ -73,6 +80,8 @@ class CropDataset:
             example["mel"] = self._crop_mel(predicted_mel, start, self.length)
             if self.whole_length:
                 example["whole_mel"] = self._crop_mel(predicted_mel, 0, len(example["whole"]))
+        if self.extras:
+            example.update(self.extras())
         return example
 
     def _crop_mel(self, mel: np.ndarray, start: int, length: int) -> torch.Tensor:
@@ -89,18 +98,23 @@ def collate(examples: list[dict[str, Any]]) -> dict[str, Any]:
     batch: dict[str, Any] = {}
     for key in examples[0]:
         values = [example[key] for example in examples]
-        batch[key] = torch.stack(values) if key in ("audio", "context", "mel") else values
+        batch[key] = values if key in _UNSTACKED_KEYS else torch.stack(values)
     return batch
 
 
 class VocoderData(DatasetsModule):
-    """The data module of a vocoder. Its validation and test examples have whole utterances too.
+    """The data module of a vocoder or a codec: random crops of `data.segment_length` samples.
+
+    A batch has `id`, a list, and `audio`, (batch, samples). In validation and test it also has
+    `whole`, a list of the utterances up to `data.max_evaluation_seconds`.
 
     Args:
         recordings: The prepared corpus.
         config: The `data` section.
         seed: Determines the order of the examples and the positions of the crops.
         predicted: A voice's mels to train on, in place of the recordings' own.
+        extras: Returns more tensors for each training example. Random draws that are made here,
+            and not in the network, do not depend on how a step is divided into batches.
     """
 
     def __init__(
@@ -109,6 +123,8 @@ class VocoderData(DatasetsModule):
         config: DataConfig,
         seed: int,
         predicted: PredictedMels | None = None,
+        *,
+        extras: Extras | None = None,
     ) -> None:
         self._split = recordings.split
         make_dataset = partial(
@@ -117,11 +133,12 @@ class VocoderData(DatasetsModule):
         whole_length = round(config.max_evaluation_seconds * recordings.mel.sample_rate)
         self._make_evaluation_dataset = partial(make_dataset, whole_length=whole_length)
         super().__init__(
-            make_dataset(self._split.train),
+            make_dataset(self._split.train, extras=extras),
             self._make_evaluation_dataset(self._split.validation),
             self._make_evaluation_dataset(self._split.test),
             collate_fn=collate,
             seed=seed,
+            split=self._split,
             **config.loader_settings,
         )
 

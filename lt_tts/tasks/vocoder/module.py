@@ -84,11 +84,11 @@ class VocoderTask(RestorableTask, GANModule):
 
     @classmethod
     def rebuild(cls, request: TaskRequest) -> Self:
-        from lt_tts.tasks.vocoder.setup import build_task  # That module imports this one.
+        from lt_tts.tasks.vocoder.setup import build_vocoder_task  # That module imports this one.
 
         info = request.base_model
         transform = MelTransform(info.mel_config, info.mel_statistics)
-        return build_task(cls, request, build_saved_network(request), transform)
+        return build_vocoder_task(cls, request, build_saved_network(request), transform)
 
     def generate(self, batch: Batch) -> Generated:
         """Generate audio, (batch, samples), from the mels of the batch's crops."""
@@ -188,13 +188,14 @@ class VocoderTask(RestorableTask, GANModule):
         mel = batch["whole_mel"][index] if "whole_mel" in batch else self.mel.covering(real)
         # Every utterance has a new length, so this skips autotuning, and calls `forward` directly
         # to skip any compiled version.
-        with _without_autotuning():
+        with without_autotuning():
             audio = self.generator.forward(self.mel.standardized(mel)[None])
         return audio[0, : len(real)].to(real.dtype)
 
 
 @contextmanager
-def _without_autotuning() -> Iterator[None]:
+def without_autotuning() -> Iterator[None]:
+    """Keep cuDNN from timing its kernels, which it would do again for every new length."""
     was_enabled = torch.backends.cudnn.benchmark
     torch.backends.cudnn.benchmark = False
     try:

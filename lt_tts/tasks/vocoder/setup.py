@@ -18,11 +18,12 @@ from lt_tts.data.config import DataConfig
 from lt_tts.data.recordings import Recordings
 from lt_tts.engine.module_state import preserve_modes
 from lt_tts.errors import UserError, construct, require_choice
-from lt_tts.losses.spectral import MelLoss, MultiResolutionSTFTLoss, SubBandLoss
+from lt_tts.losses.spectral import MelLoss, MultiResolutionSTFTLoss, MultiScaleMelLoss, SubBandLoss
 from lt_tts.metrics import Wav2VecDistances
 from lt_tts.metrics.vocoder_scores import (
     DISTRIBUTION_METRICS,
     PAIRED_METRICS,
+    VOCODER_METRICS,
     check_vocoder_metrics,
     filter_installed,
 )
@@ -98,7 +99,7 @@ def set_up(request: TaskRequest) -> TaskSetup:
 
     upsampling = fit_upsampling(settings.generator, mel)
     generator = _build_generator(request, settings, mel, upsampling)
-    module = build_task(VocoderTask, request, generator, MelTransform(mel, statistics))
+    module = build_vocoder_task(VocoderTask, request, generator, MelTransform(mel, statistics))
     _check_shapes(module, request.networks["generator"], config.segment_length)
     _check_same_generator(request, settings.generator | upsampling)
     request.load_initial(module)
@@ -121,10 +122,19 @@ def set_up(request: TaskRequest) -> TaskSetup:
     )
 
 
-def build_task(
+def build_vocoder_task(
     task_class: type[Task], request: TaskRequest, generator: nn.Module, transform: MelTransform
 ) -> Task:
-    """Build a vocoder's module around `generator`, with its discriminators, losses and metrics."""
+    """Build a vocoder's module around `generator`, with its discriminators, losses and metrics.
+
+    It reads `discriminators`, `losses`, `loss_weights`, `scores` and `wav2vec` from `model`.
+
+    Args:
+        task_class: `VocoderTask` or a subclass, which is built if `model` has no `_target_`.
+        request: The run's request.
+        generator: The network that `request.network("generator")` has built.
+        transform: The mels of the losses, the metrics and the pictures.
+    """
     settings = request.settings(VocoderSettings)
     mel = transform.config
     discriminator = build_ensemble(request, mel)
@@ -183,6 +193,7 @@ def _build_loss(name: str, section: Arguments, mel: MelConfig, generator: nn.Mod
     factories: dict[str, Any] = {
         "stft": MultiResolutionSTFTLoss,
         "mel": partial(MelLoss, mel),
+        "multi_scale_mel": partial(MultiScaleMelLoss, mel.sample_rate),
         "subband_stft": partial(SubBandLoss, pqmf),
     }
     require_choice("A key of model.losses, unless it has a _target_,", name, factories)
@@ -197,9 +208,8 @@ def _list_score_names(settings: VocoderSettings, monitor: str | None) -> list[st
     names = settings.scores
     if names is None:  # Every metric that is installed and needs no download.
         names = filter_installed(list(PAIRED_METRICS))
-    monitored = [
-        name for name in (*PAIRED_METRICS, *DISTRIBUTION_METRICS) if monitor == f"val/{name}"
-    ]
+    monitored_name = str(monitor).rpartition("/")[2]  # A corpus's name may come before it.
+    monitored = [name for name in VOCODER_METRICS if name == monitored_name]
     return list(dict.fromkeys([*monitored, *names]))
 
 
