@@ -16,7 +16,7 @@ from lt_tts.artifacts.checkpoint import HEADER, Checkpoint
 from lt_tts.engine import compatibility
 from lt_tts.engine import lightning_patches as patches
 from lt_tts.engine.bad_samples import BadSamples, BadSampleSync
-from lt_tts.engine.corpus_evaluation import evaluate_corpora, find_evaluation_loader, report_skipped
+from lt_tts.engine.corpus_evaluation import CorpusEvaluation
 from lt_tts.engine.distributed import Ranks
 from lt_tts.engine.loaders import Position, StepLoader
 from lt_tts.engine.module_state import find_buffers, get_tensors
@@ -72,13 +72,10 @@ class Lifecycle(Callback):
         self.step_sync = BadSampleSync()
         self.report = TrainingReport()
         self.evaluation = EvaluationReport(module.score_metrics)
+        self.corpus_evaluation = CorpusEvaluation(module)
         #: The loss names seen in evaluation, as an ordered set. They are needed if a task declares
         #: no names and is evaluated before its first training step.
         self.evaluation_loss_names: dict[str, None] = {}
-        #: The metrics of each corpus in the latest validation or test, if there are several.
-        self.corpus_metrics: dict[str, dict[str, float]] = {}
-        #: The corpus that is being evaluated on its own, if any.
-        self.evaluated_corpus: str | None = None
         #: The batches that have arrived for the next step.
         self.pending_batches: list[Any] = []
         #: Whether a signal or an error is stopping the run, which then saves without validating.
@@ -101,7 +98,6 @@ class Lifecycle(Callback):
         self._checkpoint_adapter: compatibility.ModelCheckpointAdapter | None = None
         self._resumed_state: dict[str, Any] = {}
         self._bad_samples: BadSamples | None = None
-        self._skipped_problems: set[str] = set()
         self._final_error: UserError | None = None
 
     # Setup and teardown
@@ -369,23 +365,16 @@ class Lifecycle(Callback):
 
     def on_validation_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         """Evaluate each corpus. This comes first, so that the metrics end in the overall state."""
-        loader = find_evaluation_loader(trainer)
-        if loader:
-            self.corpus_metrics = evaluate_corpora(self._module, loader, _get_stage(trainer))
-            self.evaluation = EvaluationReport(self._module.score_metrics)
+        self.corpus_evaluation.run(_get_stage(trainer))
 
     def on_validation_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         """Combine the losses and metrics of all ranks, and log them."""
         updates = self._module._updates
         updates[0].table.infer_names(self.evaluation_loss_names, self.ranks)
         stage = _get_stage(trainer)
-        loader = find_evaluation_loader(trainer)
-        skipped = {}
-        if loader:
-            skipped = report_skipped(self._module, loader, stage, self._skipped_problems)
-        metrics = format_losses(stage, self.evaluation.compute(self.ranks), updates) | skipped
-        for corpus_metrics in self.corpus_metrics.values():
-            metrics |= corpus_metrics
+        corpus_metrics = self.corpus_evaluation.finish(stage)
+        metrics = format_losses(stage, self.evaluation.compute(self.ranks), updates)
+        metrics |= corpus_metrics
         # The values are already equal on all ranks, and "max" is a reduction that keeps them exact.
         pl_module.log_dict(metrics, sync_dist=True, reduce_fx="max")
 

@@ -242,7 +242,7 @@ class EngineModule(LightningModule):
     def _is_loss(self, name: str) -> bool:
         """Return whether `name` is one of the losses, or a network's total loss."""
         corpus, _, loss = name.partition("/")
-        if hasattr(self, "_lifecycle") and corpus in self._lifecycle.corpus_metrics:
+        if hasattr(self, "_lifecycle") and corpus in self._lifecycle.corpus_evaluation.metrics:
             name = loss
         for update in self._updates:
             totals = (f"{update.prefix}loss", f"total_{update.prefix}loss")

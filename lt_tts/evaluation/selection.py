@@ -1,7 +1,7 @@
 """Choosing the utterances to evaluate on, so that none of the models was trained on them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -118,8 +118,21 @@ def select_utterances(models: Mapping[str, ModelFile], options: DataOptions) -> 
             "utterances may not be new to it. Use --ids to name those that are."
         )
     utterances = list(corpus.utterances.take(selected))
+    if not options.paths:
+        utterances = _apply_corpus_languages(utterances, models)
     references = _choose_references(corpus.utterances, selected, in_train, is_faulty)
     return Selection(corpus, utterances, references, description, warnings)
+
+
+def _apply_corpus_languages(
+    utterances: list[Utterance], models: Mapping[str, ModelFile]
+) -> list[Utterance]:
+    """Give the utterances of a run's own corpora the languages that its config lists for them."""
+    header = next(model.header for model in models.values() if "corpus_paths" in model.header)
+    languages = (header["config"]["data"].get("text") or {}).get("language")
+    if not isinstance(languages, list):
+        return utterances
+    return [replace(item, language=languages[item.corpus] or item.language) for item in utterances]
 
 
 def _choose_references(

@@ -157,7 +157,8 @@ class SpeechScores:
                 the global random generator.
         """
         lifecycle = getattr(module, "_lifecycle", None)
-        lines = self._corpus_lines if lifecycle and lifecycle.evaluated_corpus else self._lines
+        is_corpus_pass = lifecycle and lifecycle.corpus_evaluation.current
+        lines = self._corpus_lines if is_corpus_pass else self._lines
         rows = [row for row, name in enumerate(batch["id"]) if name in lines]
         totals: dict[str, np.ndarray] = {}
         if module._trainer and module._trainer.sanity_checking:

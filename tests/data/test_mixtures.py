@@ -8,12 +8,14 @@ import pytest
 import lt_tts
 from lt_tts import UserError
 from lt_tts.artifacts.info import ModelInfo
+from lt_tts.artifacts.models import find_model
 from lt_tts.data.config import DataConfig
 from lt_tts.data.language_choice import choose_languages
 from lt_tts.data.mixture import name_corpora
 from lt_tts.data.readers import read_corpus
 from lt_tts.data.utterance import Corpus, Utterance
 from lt_tts.data.voice_corpus import VoiceCorpus
+from lt_tts.evaluation.selection import DataOptions, select_utterances
 from lt_tts.text.locales import espeak_code
 from lt_tts.text.phonemes import load_backend, to_phonemes
 from tests.cli.commands import command, load_weights, metric
@@ -194,6 +196,9 @@ def test_recognizer_normalizes_each_language_and_scores_each_corpus_as_alone():
     symbols = set(lt_tts.load("run").symbols)
     assert symbols.intersection("0123456789") == set("2345")
     assert symbols >= set("seven")
+
+    selection = select_utterances({"run": find_model("run")}, DataOptions())
+    assert [utterance.language for utterance in selection.utterances] == ["en-us"] * 3 + ["de"] * 2
 
     # With a learning rate of 0, a run on one corpus validates the first run's weights.
     frozen = ["init_from=run", "model.optimizer.lr=0", "trainer.max_steps=1", *common]
