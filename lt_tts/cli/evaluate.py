@@ -290,7 +290,9 @@ def _build_voice_scorer(
     if not options.no_base:
         bases, notes = load_bases(model_files, options.base, device, options.trust, vocoder)
 
-    language = options.language or next(iter(voices.values())).frontend.tokenizer.language
+    # For a voice with several languages, Whisper detects each recording's.
+    languages = next(iter(voices.values())).languages
+    language = options.language or (languages[0] if len(languages) == 1 else None)
     listener = load_metric_model(
         "wer",
         options.scores,

@@ -153,10 +153,10 @@ class VoiceScorer(Scorer):
 
         sounds = {}
         for name, voice in self._voices.items():
-            sounds[name] = self._synthesize(name, voice, text, speakers[name])
+            sounds[name] = self._synthesize(name, voice, utterance, speakers[name])
         for name, voice in self._base_voices.items():
             speaker = self._choose_base_speaker(utterance, name)
-            sounds[name] = self._synthesize(name, voice, text, speaker)
+            sounds[name] = self._synthesize(name, voice, utterance, speaker)
         sounds[RECORDINGS] = recording
 
         transcripts = self._listener.score(text, sounds) if self._listener else {}
@@ -261,9 +261,13 @@ class VoiceScorer(Scorer):
             self._substitute_speakers[base_name] = speakers[0]
         return speakers[0]
 
-    def _synthesize(self, name: str, voice: Voice, text: str, speaker: str | None) -> Sound:
+    def _synthesize(
+        self, name: str, voice: Voice, utterance: Utterance, speaker: str | None
+    ) -> Sound:
+        text = str(utterance.text)
+        language = utterance.language if len(voice.languages) > 1 else None
         try:
-            samples = voice.speak(text, speaker=speaker, seed=self._seed)
+            samples = voice.speak(text, speaker=speaker, language=language, seed=self._seed)
         except UserError as error:
             # The voice may know none of the symbols. Silence makes that count against it.
             self._failures[name].append(str(error))
