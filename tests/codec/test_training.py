@@ -2,7 +2,9 @@
 
 import copy
 import random
+import re
 from collections import Counter
+from pathlib import Path
 
 import pytest
 import torch
@@ -12,7 +14,7 @@ import lt_tts
 from lt_tts.engine import DiscriminatorOutput
 from lt_tts.models.codec.setup import draw_codebooks
 from lt_tts.models.codec.task import CodecTask
-from tests.cli.commands import load_weights, metric
+from tests.cli.commands import ROOT, load_weights, metric
 from tests.codec.recipes import TINY_CODECS, tiny_codec, train_codec
 from tests.engine.toys import ORDERS, assert_close, assert_identical, make_trainer, weights
 
@@ -190,3 +192,17 @@ def test_init_from_loads_the_codebooks_and_refuses_other_settings(codec_run):
 )
 def test_bad_settings_are_refused_before_training(override, message):
     assert message in train_codec("codec", override, status=2).err
+
+
+@pytest.mark.slow
+def test_copy_of_the_folder_outside_the_package_trains_the_same_codec(codec_run, monkeypatch):
+    Path("my_codec").mkdir()
+    for path in (ROOT / "lt_tts/models/codec").glob("*.py"):
+        source = path.read_text("utf-8").replace("lt_tts.models.codec", "my_codec")
+        source = re.sub(r"(?m)^@?register_\w+\(.*$", "", source)
+        Path("my_codec", path.name).write_text(source, "utf-8")
+    monkeypatch.syspath_prepend(Path.cwd())
+    outside = ("model.task=my_codec.setup.set_up", "model.generator._target_=my_codec.DAC")
+    train_codec("codec", "run_dir=run", *outside)
+    assert_identical(load_weights("run"), load_weights(codec_run))
+    assert lt_tts.load("run", trust=True).encode(torch.zeros(640), 16_000).shape == (3, 2)
