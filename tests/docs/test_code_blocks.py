@@ -54,7 +54,7 @@ SETUPS = {
         writers=[partial(write_chapters, {"The Lamp": "It is 1984."})], marks=DOWNLOADS
     ),
     "cloning.md": Setup(marks=DOWNLOADS),
-    "codec.md": Setup(writers=[inputs.write_public_corpora], marks=SLOW),
+    "codec.md": Setup(marks=SLOW),
     "data.md": Setup(writers=[inputs.write_faulty_corpus]),
     "direction.md": Setup(marks=DOWNLOADS),
     "evaluation.md": Setup(
