@@ -27,6 +27,9 @@ from lt_tts.data.readers import DEMO_CORPUS, read_corpus
 
 _COMMON_OVERRIDES = (
     "data.mel.sample_rate=22050",
+    # The memory of a large batch would hide that of the corpus.
+    "data.batch_size=2",
+    "data.validation_batch_size=2",
     "trainer.max_steps=3",
     "trainer.limit_val_batches=1",
     "trainer.log_every_n_steps=1",

@@ -69,7 +69,7 @@ def test_run_on_shards_is_evaluated_on_its_test_split():
     reports = []
     for run, path in (("files", "tones"), ("run", "'shards/shard-{000..001}.tar'")):
         train(f"run_dir={run}", f"data.path={path}", "data.test_ids=ids.txt")
-        reports.append(command("evaluate", run, "--scores", "mel_l1", "-o", f"{run}-report").out)
+        reports.append(command("evaluate", run, "--scores", "mel_l1", "-o", f"{run}.html").out)
     assert "2 utterances" in reports[1]
     assert "the test split" in reports[1]
     scores = [next(line for line in out.splitlines() if "mel_l1" in line) for out in reports]
