@@ -1,5 +1,6 @@
 """Tests that shards are prepared as the same utterances in a folder are, without a copy."""
 
+import pickle
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -69,6 +70,25 @@ def test_folder_mixed_with_shards_equals_two_folders(caplog):
     assert_same(mixed, prepare(["first", "files/second"]))
     assert sorted(mixed.split.validation.corpora) == [0, 1, 1]
     assert ("second/u0", "second") in {(c.utterance.id, c.utterance.speaker) for c in mixed.clips}
+
+
+def test_patterns_in_one_folder_may_use_the_same_ids_but_overlap_is_left_out(caplog):
+    write_shards(tone_corpus(Path("first"), 12), "shards", 11, "one")
+    write_shards(tone_corpus(Path("second"), 5, letters="abcd"), "shards", name="two")
+    ids = {clip.utterance.id for clip in prepare(["shards/one-*.tar", "shards/two-*.tar"]).clips}
+    assert len(ids) == 17
+    assert {"one/u0", "two/u0"} <= ids
+
+    assert len(prepare(["shards/one-*.tar", "shards/one-001.tar"]).clips) == 12
+    assert "'u11' is a duplicate" in caplog.text
+
+
+def test_spawned_worker_gets_the_same_examples(tones):
+    corpus = prepare_voice("shards", trim_db=20)
+    copy = pickle.loads(pickle.dumps(corpus))
+    line, copied_line = corpus.train[3], copy.train[3]
+    assert copied_line == line
+    np.testing.assert_array_equal(copy.features[line.clip][0], corpus.features[line.clip][0])
 
 
 def test_long_recording_is_cut_into_the_same_pieces():

@@ -147,7 +147,7 @@ def test_engine_examples_learn(runner):
         ("bash", "lt-tts train -m hydra/launcher=submitit_slurm hydra.launcher.gpu=4", "gpu"),
         ("bash", "srun --nodes=2 python train.py trainer.device=8", "trainer.device"),
         ("bash", "torchrun --nodes=2 train.py", "--nodes"),
-        ("bash", "python benchmarks/scale.py corpus --distict", "--distict"),
+        ("bash", "python benchmarks/scale.py --layuot tar", "--layuot"),
         ("bash", "python -m benchmarks.speed melgna", "melgna"),
         ("bash", 'pip install -e ".[server]"', "server"),
         ("bash", "make tests", "tests"),

@@ -13,6 +13,7 @@ import numpy as np
 from lt_tts.audio.files import RECORDING_SUFFIXES, find_files
 from lt_tts.data.cache.audio import corpus_cache_folder
 from lt_tts.data.checks import drop_repeated_ids, drop_unusable_audio
+from lt_tts.data.mixture import name_corpora
 from lt_tts.data.parts.base import Part, hash_text
 from lt_tts.data.parts.files import FilePart
 from lt_tts.data.parts.labels import Labeling
@@ -162,12 +163,13 @@ def _open_parts(source: CorpusSource, are_sharded: Sequence[bool]) -> LazyCorpus
         open_index(path, source.cache_root) if has_shards else _read_files(source, path)
         for path, has_shards in zip(paths, are_sharded, strict=True)
     ]
+    labels = label_paths(paths)
     names_speakers = source.speaker_folders is not False
     labelings = [
         Labeling(position, f"{label}/", speaker=label if names_speakers else None)
         if label
         else Labeling(position)
-        for position, label in enumerate(label_paths(paths))
+        for position, label in enumerate(labels)
     ]
 
     def build_parts() -> list[Part]:
@@ -177,8 +179,13 @@ def _open_parts(source: CorpusSource, are_sharded: Sequence[bool]) -> LazyCorpus
         return [_build_part(source, *pair) for pair in zip(rows, labelings, strict=True)]
 
     parts = build_parts()
-    if _has_id_conflict(parts):
-        labelings = [replace(labeling, prefixes_ids=True) for labeling in labelings]
+    if any(_has_id_conflict(*pair) for pair in combinations(parts, 2)):
+        # Patterns in one folder, such as en-*.tar and de-*.tar, have the same label.
+        names = labels if len(set(labels)) == len(labels) else name_corpora(paths)
+        labelings = [
+            replace(labeling, id_prefix=f"{name}/")
+            for labeling, name in zip(labelings, names, strict=True)
+        ]
         parts = build_parts()
 
     name = ", ".join(content.name for content in contents)
@@ -210,10 +217,16 @@ def _build_part(
     return FilePart(map(labeling.apply, rows), folder)
 
 
-def _has_id_conflict(parts: Sequence[Part]) -> bool:
-    """Return whether two parts use the same id."""
-    pairs = combinations(parts, 2)
-    return any(np.isin(one.hashes("id"), other.hashes("id")).any() for one, other in pairs)
+def _has_id_conflict(one: Part, other: Part) -> bool:
+    """Return whether two parts use the same id for different recordings.
+
+    A sample that two patterns match is not a conflict. It keeps its id, and is left out once.
+    """
+    is_shared = np.isin(one.hashes("id"), other.hashes("id"))
+    if not (one.is_read_in_place and other.is_read_in_place):
+        return bool(is_shared.any())
+    samples = (one.hashes("id") ^ one.checksums)[is_shared]
+    return not np.isin(samples, other.hashes("id") ^ other.checksums).all()
 
 
 def _check_speakers(

@@ -12,16 +12,14 @@ class Labeling:
     Args:
         corpus: The position of the corpus in `data.path`.
         prefix: The corpus's label and a slash, which `where` gets if there are several corpora.
-        prefixes_ids: Whether the ids get the prefix too, because two corpora use the same id.
+        id_prefix: What the ids get in front, if two corpora use the same id.
         speaker: The speaker of the utterances that name none.
-        language: The language of the utterances that state none.
     """
 
     corpus: int = 0
     prefix: str = ""
-    prefixes_ids: bool = False
+    id_prefix: str = ""
     speaker: str | None = None
-    language: str | None = None
 
     def apply(self, utterance: Utterance) -> Utterance:
         """Return the utterance with these changes."""
@@ -29,10 +27,9 @@ class Labeling:
             return utterance
         return replace(
             utterance,
-            id=self.prefix + utterance.id if self.prefixes_ids else utterance.id,
+            id=self.id_prefix + utterance.id,
             where=self.prefix + utterance.where,
             speaker=utterance.speaker or self.speaker,
-            language=utterance.language or self.language,
             corpus=self.corpus,
         )
 
