@@ -1,6 +1,6 @@
 """Measure how fast sharded corpora load, beside Lhotse's own loader, and how long indexing takes.
 
-    python -m benchmarks.loading [--data CORPUS] [--utterances 1200]
+    python -m benchmarks.loading [--data CORPUS] [--utterances 320]
 
 The recordings of a corpus are written in each format by that format's own library. Both sides then
 decode every utterance once, and pad them in batches, in one thread. With mels, both apply the same
@@ -11,6 +11,7 @@ buffer, which is its fastest way. The files are in the page cache, and the time 
 import argparse
 import io
 import os
+import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -39,6 +40,8 @@ BATCH_SIZE = 16
 SHARDS = 8
 ROWS_PER_GROUP = 100
 CUTS_PER_RECORDING = 50
+# Indexing is so fast that it is timed on this many copies of each corpus.
+INDEXED_COPIES = 8
 TEXT = "The text of an utterance is about as long as this one."
 
 #: A batch's padded audio, (batch, samples), and its lengths.
@@ -183,7 +186,7 @@ def time_indexing(folder: Path, processes: int) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--data", type=Path, default=DEMO_CORPUS)
-    parser.add_argument("--utterances", type=int, default=1200)
+    parser.add_argument("--utterances", type=int, default=320)
     parser.add_argument("--repeats", type=int, default=2, help="the best of this many is reported")
     options = parser.parse_args()
     torch.set_num_threads(1)
@@ -239,13 +242,17 @@ def main() -> None:
             measure(ours, rate, None)
             read = (count_bytes_read() - before) / len(clips) / 1000
             stored = sum(file.stat().st_size for file in folder.iterdir()) / len(clips) / 1000
-            indexing = [f"{time_indexing(folder, processes):.2f}" for processes in (1, 2)]
+            copies = root / f"{name} copies"
+            for copy in range(INDEXED_COPIES):
+                shutil.copytree(folder, copies / str(copy), copy_function=os.link)
+            indexing = [f"{time_indexing(copies, processes):.2f}" for processes in (1, 2)]
             costs.append([name, f"{stored:.0f}", f"{read:.0f}", *indexing])
 
     print("\nHours of audio for each core-hour. Lhotse reads only its own formats.")
     sides = ["lt_tts", "Lhotse", "load_audio"]
     print(format_table(["Format", *sides, *(f"{side}+mels" for side in sides)], speeds))
-    print("\nKilobytes for each utterance, and seconds to index with 1 and 2 processes.")
+    count = INDEXED_COPIES * len(clips)
+    print(f"\nKilobytes for each utterance, and seconds to index {count} with 1 and 2 processes.")
     print(format_table(["Format", "Stored", "Read", "Index (1)", "Index (2)"], costs))
 
 

@@ -8,9 +8,11 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from lt_tts.audio.writing import find_in_other_formats, write_audio
+from lt_tts.data.readers import read_corpus
 from lt_tts.data.readers.finder import AUDIO_FOLDERS, AudioFinder, strip_audio_suffix
 from lt_tts.data.readers.lists import read_listing
-from lt_tts.data.readers.rows import Row
+from lt_tts.data.readers.rows import Listing, Row
+from lt_tts.data.shards import is_sharded
 from lt_tts.errors import UserError
 from lt_tts.files.ownership import Owner
 from lt_tts.inference import Voice
@@ -26,7 +28,7 @@ log = logging.getLogger(__name__)
 
 def read_list(path: Path, output: Path, suffix: str) -> dict[Path, Row]:
     """Read the list at `path`, and return each row by the file in `output` that it will become."""
-    listing = read_listing(read_lines(path))
+    listing = _list_samples(path) if is_sharded(path) else read_listing(read_lines(path))
     for note in listing.notes:
         log.warning("%s", note)
     rows: dict[Path, Row] = {}
@@ -50,6 +52,17 @@ def read_list(path: Path, output: Path, suffix: str) -> dict[Path, Row]:
     if not rows:
         raise UserError(f"{path} has no rows. Write each as id|text.")
     return rows
+
+
+def _list_samples(path: Path) -> Listing:
+    """Return a row for each sample of a sharded corpus that has a text."""
+    corpus = read_corpus(path)
+    rows = [
+        Row(item.where, item.id, item.text, item.speaker, language=item.language)
+        for item in corpus.utterances
+        if item.text
+    ]
+    return Listing(corpus.layout, rows)
 
 
 def recordings_at_risk(path: Path, rows: dict[Path, Row], output: Path) -> list[Path]:

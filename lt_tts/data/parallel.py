@@ -6,9 +6,10 @@ import signal
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from itertools import chain, islice
 from typing import Any, TypeVar
 
 from lt_tts.errors import UserError
@@ -22,13 +23,16 @@ _MAX_WORKERS = 64
 _function: Any = None
 
 
-def map_in_processes(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+def map_in_processes(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Yield `function(item)` for each item, in order, using every core.
 
     The function must be picklable. It is sent to each worker once, so it may hold large data. Only
     a few results are in memory at a time. A single item is processed in this process.
     """
-    num_workers = min(count_cores(), _MAX_WORKERS, len(items))
+    items = iter(items)
+    first_items = list(islice(items, min(count_cores(), _MAX_WORKERS)))
+    items = chain(first_items, items)
+    num_workers = len(first_items)
     if num_workers <= 1:
         yield from map(function, items)
         return

@@ -42,7 +42,7 @@ def build_parts(jobs: Iterable[Job], shard_count: int, folder: Path) -> list[Sav
     parts = []
     done = 0.0
     with progress("Indexing the shards") as report_progress:
-        for part in map_in_processes(partial(_build_part, folder), list(jobs)):
+        for part in map_in_processes(partial(_build_part, folder), jobs):
             parts.append(part)
             done += part.size
             report_progress(min(1, done / shard_count))

@@ -114,8 +114,12 @@ def _decode_plain(source: AudioSource, start: int, frames: int) -> np.ndarray | 
                 file.seek(start)
             if file.subtype == "PCM_16":
                 # NumPy converts these faster than libsndfile, to the same values.
-                return file.read(frames, "int16", always_2d=True) * _PCM_16_SCALE
-            return check_finite(source, file.read(frames, "float32", always_2d=True))
+                block = file.read(frames, "int16", always_2d=True) * _PCM_16_SCALE
+            else:
+                block = check_finite(source, file.read(frames, "float32", always_2d=True))
+            if len(block) < frames and file.format != "MP3":
+                raise UnusableAudio(source, TRUNCATED)
+            return block
     except soundfile.LibsndfileError as error:
         reason = error.error_string.removeprefix("Error : ").rstrip(".")
         raise damage_error(source, reason) from error

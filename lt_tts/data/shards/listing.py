@@ -95,7 +95,8 @@ def is_sharded(path: Path) -> bool:
     shards: list[Path] = []
     recordings: list[Path] = []
     for folder, subfolders, names in walk(path):
-        if find_standard_list(folder, subfolders, names):
+        standard_list = find_standard_list(folder, subfolders, names)
+        if standard_list and _find_format(standard_list) is not Format.CUTS:
             return False
         for name in names:
             if name.lower().endswith(RECORDING_SUFFIXES):

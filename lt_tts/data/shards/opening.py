@@ -16,7 +16,7 @@ from lt_tts.data.shards.parquet import index_parquet
 from lt_tts.data.shards.samples import Job, stamp_file
 from lt_tts.data.shards.tars import index_tar
 from lt_tts.data.utterance import Corpus, Utterance
-from lt_tts.errors import import_extra
+from lt_tts.errors import format_list, import_extra
 from lt_tts.files import remove_partial_files, write_text
 
 # This file names the index that was built last, and the state of the shards that it is for.
@@ -49,23 +49,27 @@ def open_index(path: Path, cache_root: Path) -> ShardIndex:
         index_class = examples.DatasetIndex
     load = partial(index_class, name=str(path), layout=listing.format.value)
 
-    def load_last() -> ShardIndex | None:
+    def load_last() -> tuple[ShardIndex | None, bool]:
+        """Return the index that was built last, and whether it is for the same shards."""
         try:
             pointer = json.loads((folder / _POINTER).read_bytes())
-            return load(folder / pointer["index"]) if pointer["state"] == state else None
+            return load(folder / pointer["index"]), pointer["state"] == state
         except (OSError, ValueError):
-            return None
+            return None, False
 
     # A finished index is only read, so the ranks of a job need not wait for one another.
-    index = load_last()
-    if index is not None and index.is_current():
+    index, is_same = load_last()
+    if index is not None and is_same and index.is_current():
         return index
     with lock_folder(folder):
-        index = load_last()
-        if index is not None and index.is_current():
+        index, is_same = load_last()
+        if index is not None and is_same and index.is_current():
             return index
-        if index is not None and listing.format is Format.DATASET:
-            examples.mark_outdated(path)
+        if listing.format is Format.DATASET:
+            if is_same:
+                examples.mark_outdated(path)
+        elif index is not None:
+            _warn_about_removed_shards(index, listing)
 
         log.info("Indexing %s in %s", path, folder, extra={"file_only": True})
         # All corpora share the parts, so that a wider pattern indexes only the shards that it adds.
@@ -83,6 +87,13 @@ def read_sharded_corpus(path: Path, cache_root: Path) -> Corpus:
     index = open_index(path, cache_root)
     utterances: list[Utterance] = [index[row] for row in range(len(index))]
     return Corpus(index.name, index.layout, utterances, index.problems, list(index.notes))
+
+
+def _warn_about_removed_shards(earlier: ShardIndex, listing: Listing) -> None:
+    """Name the shards that have gone. At the end of a series, they leave no gap to be noticed."""
+    current = {shard.name for shard in listing.shards}
+    if removed := [name for name in earlier.table.strings("shard_names") if name not in current]:
+        log.warning("%s no longer has %s.", earlier.name, format_list(removed, 3))
 
 
 def _list_jobs(listing: Listing, folder: Path) -> Iterator[Job]:

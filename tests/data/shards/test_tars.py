@@ -173,9 +173,13 @@ def test_a_compressed_tar_says_how_to_fix_it(name):
         index_of("c")
 
 
-def test_a_missing_shard_is_an_error_unless_braces_leave_it_out():
+def test_a_missing_shard_is_an_error_unless_braces_leave_it_out(caplog):
     folder = write_tars("c", shards=4)
     assert len(index_of("c/shard-*[02].tar")) == 4
+    assert len(index_of("c")) == 8
+    (folder / "shard-000003.tar").rename("aside")
+    assert len(index_of("c")) == 6 and "c no longer has shard-000003.tar" in caplog.text
+    Path("aside").rename(folder / "shard-000003.tar")
     (folder / "shard-000001.tar").unlink()
     for path in ("c", "c/*.tar", "c/shard-{000000..000003}.tar"):
         with pytest.raises(UserError, match=r"shard-000001\.tar"):
