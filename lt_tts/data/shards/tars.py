@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import webencodings
+
 from lt_tts.audio.files import RECORDING_SUFFIXES
 from lt_tts.data.readers.finder import decode_file_name
 from lt_tts.data.readers.folder import LIBRITTS_NAME
@@ -155,7 +157,7 @@ def _read_labels(file: BinaryIO, name: str, fields: Fields) -> Labels:
         if not is_label or fields[field].size > _MAX_LABEL_BYTES:
             continue
         try:
-            content = read_member(file, fields[field]).decode("utf-8-sig")
+            content, _ = webencodings.decode(read_member(file, fields[field]), "utf-8", "strict")
             value = json.loads(content) if suffix == "json" else content
         except (ValueError, RecursionError) as error:
             kind = "JSON" if suffix == "json" else "text"
