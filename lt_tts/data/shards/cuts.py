@@ -23,10 +23,15 @@ from lt_tts.data.cache.store import digest
 from lt_tts.data.shards.decoding import Header, read_header
 from lt_tts.data.shards.listing import shar_audio_path
 from lt_tts.data.shards.loose_files import LooseFiles
-from lt_tts.data.shards.rendered_cuts import find_sources, parse_cut, strip_labels
+from lt_tts.data.shards.rendered_cuts import (
+    MALFORMED_CUT_ERRORS,
+    find_sources,
+    parse_cut,
+    strip_labels,
+)
 from lt_tts.data.shards.samples import Job, Labels, Location, Part, Sample, checksum_bytes
 from lt_tts.data.shards.tars import list_members, read_member
-from lt_tts.errors import UserError, import_extra
+from lt_tts.errors import UserError, first_sentence, import_extra
 
 _LINES_PER_JOB = 1000
 # A supervision may reach this far outside its cut, through rounding, and still be all there.
@@ -99,7 +104,7 @@ def _index_lines(manifest: Path, lines: Iterable[_Line], folder: Path, part: Par
         name = str(line.number)
         try:
             cut = _parse_line(line)
-            name = cut.id
+            name = str(cut.id)
             description = strip_labels(json.loads(line.content))
             _require_files(manifest, description)
             for segment in _list_segments(cut, part):
@@ -110,6 +115,8 @@ def _index_lines(manifest: Path, lines: Iterable[_Line], folder: Path, part: Par
                     _add_span(part, cut, segment, source, *files.inspect(source.source))
         except (_BadCutError, UnusableAudio) as error:
             part.problems.append((name, str(error)))
+        except MALFORMED_CUT_ERRORS as error:
+            part.problems.append((name, _describe_malformed(error)))
 
 
 def _index_shar(manifest: Path, part: Part) -> None:
@@ -126,7 +133,7 @@ def _index_shar(manifest: Path, part: Part) -> None:
             name = member_name.rpartition(".")[0]
             try:
                 cut = _parse_line(line)
-                if cut.id.removeprefix("./") != name:
+                if str(cut.id).removeprefix("./") != name:
                     raise _mismatch_error(manifest, path)
                 header, location = _inspect_member(path, file, member)
                 for segment in _list_segments(cut, part):
@@ -136,6 +143,8 @@ def _index_shar(manifest: Path, part: Part) -> None:
                 part.problems.append((name, str(error)))
             except UnusableAudio as error:
                 part.problems.append((name, f"the audio {error.reason}"))
+            except MALFORMED_CUT_ERRORS as error:
+                part.problems.append((name, _describe_malformed(error)))
 
 
 def _inspect_member(path: Path, file: BinaryIO, member: tarfile.TarInfo) -> tuple[Header, Location]:
@@ -151,14 +160,14 @@ def _mismatch_error(manifest: Path, tar: Path) -> UserError:
 
 
 def _parse_line(line: _Line) -> Any:
-    try:
-        cut = parse_cut(json.loads(line.content))
-        has_audio = cut.has_recording
-    except (ValueError, TypeError, KeyError, AttributeError, AssertionError) as error:
-        raise _BadCutError(f"the line is not a Lhotse cut ({error!r}). Remove it.") from error
-    if not has_audio:
+    cut = parse_cut(json.loads(line.content))
+    if not cut.has_recording:
         raise _BadCutError("the cut has no recording. Write it with its audio, not only features.")
     return cut
+
+
+def _describe_malformed(error: Exception) -> str:
+    return f"the line is not a valid Lhotse cut ({first_sentence(error)}). Fix or remove it."
 
 
 def _require_files(manifest: Path, description: dict[str, Any]) -> None:
@@ -179,18 +188,18 @@ def _list_segments(cut: Any, part: Part) -> list[_Segment]:
     for supervision in cut.supervisions:
         overhang = max(-supervision.start, supervision.end - cut.duration)
         if overhang > _MAX_OVERHANG_SECONDS:
-            incomplete.append(supervision.id)
+            incomplete.append(str(supervision.id))
             continue
         values = {role: getattr(supervision, role) for role in ("text", "speaker", "language")}
         start = max(0, supervision.start)
         duration = min(supervision.end, cut.duration) - start
         name = cut.id if len(cut.supervisions) == 1 else supervision.id
         labels = Labels.from_roles(values)
-        segments.append(_Segment(name, labels, start, duration, supervision.channel))
+        segments.append(_Segment(str(name), labels, start, duration, supervision.channel))
 
     if not segments:
         # The cut has no words, or not all of them. A vocoder can still use it.
-        segments.append(_Segment(cut.id, Labels(), 0, cut.duration, None))
+        segments.append(_Segment(str(cut.id), Labels(), 0, cut.duration, None))
     else:
         message = (
             f"the supervision reaches outside its cut {cut.id}, so some of its words are not in "

@@ -9,6 +9,9 @@ import numpy as np
 from lt_tts.audio.decoders import UnusableAudio, check_finite
 from lt_tts.errors import first_sentence, import_extra
 
+#: Lhotse does not validate a cut as it reads it, so using a malformed one can raise any of these.
+MALFORMED_CUT_ERRORS = (ValueError, TypeError, LookupError, AttributeError, AssertionError)
+
 _LABEL_KEYS = ("supervisions", "features", "custom")
 
 
@@ -37,16 +40,17 @@ def find_sources(value: Any) -> Iterator[dict[str, Any]]:
 
 def render_cut(description: dict[str, Any], start: int, frames: int) -> np.ndarray:
     """Load frames of a cut through Lhotse, as float32 of shape (frames, channels)."""
-    name = Path(description["id"])
+    name = Path(str(description["id"]))
     if any(source["type"] != "file" for source in find_sources(description)):
         raise UnusableAudio(name, "does not come from files, and commands are never run.")
     audio = import_extra("lhotse.audio", "shards", "Reading Lhotse cuts")
     cut = parse_cut(description)
     if (start, frames) != (0, cut.num_samples):
         cut = cut.truncate(offset=start / cut.sampling_rate, duration=frames / cut.sampling_rate)
+    errors = (audio.AudioLoadingError, audio.DurationMismatchError, RuntimeError)
     try:
         block = cut.load_audio().T.astype(np.float32, copy=False)
-    except (audio.AudioLoadingError, audio.DurationMismatchError, RuntimeError) as error:
+    except errors + MALFORMED_CUT_ERRORS as error:
         reason = f"cannot be loaded by Lhotse ({first_sentence(error)}). Fix or remove the cut."
         raise UnusableAudio(name, reason) from error
     return check_finite(name, block)

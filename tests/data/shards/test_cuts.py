@@ -88,7 +88,9 @@ def test_transformed_and_mixed_cuts_even_after_a_move(lhotse):
     np.testing.assert_equal(read_all(moved), audio)
 
 
-@pytest.mark.parametrize("codec", ["flac", "wav", "mp3", "opus"])
+@pytest.mark.parametrize(
+    "codec", ["flac", "wav", "mp3", pytest.param("opus", marks=pytest.mark.slow)]
+)
 def test_shar(lhotse, codec):
     cuts = [
         make_cut(lhotse, 0),
@@ -135,6 +137,8 @@ def test_bad_cuts_are_named_and_fixes_are_noticed(lhotse):
     cuts[1].recording.sources[0].type = "command"
     cuts[1].recording.sources[0].source = "touch was-run"
     cuts.append(make_cut(lhotse, 4).truncate(duration=1.0, preserve_id=True))
+    cuts.append(make_cut(lhotse, 5))
+    cuts[5].start = "soon"
     save(lhotse, cuts)
     Path("c/wavs/r2.flac").rename("aside")
     soundfile.write("c/wavs/r3.flac", make_samples(3, 5), RATE)
@@ -142,6 +146,7 @@ def test_bad_cuts_are_named_and_fixes_are_noticed(lhotse):
     index = index_of("c")
     assert list(index.ids) == ["c0", "s4-0"]
     reasons = {"c1": "from a command", "c2": "is missing", "c3": "5.0 seconds", "s4-1": "outside"}
+    reasons["c5"] = "not a valid Lhotse cut"
     for problem, (name, reason) in zip(index.problems, reasons.items(), strict=True):
         assert problem.where == f"cuts.jsonl.gz:{name}" and reason in problem.message
     assert not Path("was-run").exists()

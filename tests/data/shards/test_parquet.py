@@ -18,6 +18,7 @@ def write_parquet(path, contents, metadata=None, columns=None, **options):
         {"bytes": content, "path": f"clips/u{row}.wav"} for row, content in enumerate(contents)
     ]
     Path(path).parent.mkdir(exist_ok=True)
+    options = {"compression": "none"} | options  # Snappy takes a second, to compile its parser.
     pq.write_table(
         pa.table({"audio": audio, **(columns or {})}, metadata=metadata), path, **options
     )
@@ -35,7 +36,17 @@ def make_contents(count, seconds):
     return contents
 
 
-@pytest.mark.parametrize("compression", ["none", "snappy", "zstd", "gzip", "lz4", "brotli"])
+@pytest.mark.parametrize(
+    "compression",
+    [
+        "none",
+        "zstd",
+        *(
+            pytest.param(name, marks=pytest.mark.slow)
+            for name in ("snappy", "gzip", "lz4", "brotli")
+        ),
+    ],
+)
 @pytest.mark.parametrize(
     "options",
     [
@@ -60,9 +71,12 @@ def test_each_row_is_what_pyarrow_reads_back(compression, options):
     assert [problem.where for problem in index.problems] == ["a.parquet:u7"]
 
 
+@pytest.mark.slow
 def test_a_row_of_a_large_snappy_page_is_read_without_the_others(monkeypatch):
     contents = make_contents(40, seconds=2)
-    index = index_of(write_parquet("a.parquet", contents, columns={"text": ["Hi"] * 40}))
+    index = index_of(
+        write_parquet("a.parquet", contents, columns={"text": ["Hi"] * 40}, compression="snappy")
+    )
     assert pq.ParquetFile("a.parquet").metadata.row_group(0).column(0).compression == "SNAPPY"
 
     sizes = []
