@@ -119,7 +119,9 @@ def test_a_run_that_began_on_a_copy_keeps_it_and_the_checksums_agree():
     corpus = read_corpus(copy)
     index = index_of(start())
     assert list(index.ids) == [utterance.id for utterance in corpus.utterances]
-    np.testing.assert_array_equal(index.checksums, index_files(corpus, Path("files")).checksums)
+    np.testing.assert_array_equal(
+        index.checksums, index_files(corpus.utterances, Path("files")).checksums
+    )
 
 
 def test_a_dataset_that_never_repeats_itself_is_copied():

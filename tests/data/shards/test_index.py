@@ -57,7 +57,9 @@ def test_audio_and_checksums_are_those_of_the_same_loose_files():
     index = index_of(write_tar("a.tar", samples))
 
     corpus = read_corpus(Path("loose"))
-    np.testing.assert_array_equal(index.checksums, index_files(corpus, Path("files")).checksums)
+    np.testing.assert_array_equal(
+        index.checksums, index_files(corpus.utterances, Path("files")).checksums
+    )
     for row, utterance in enumerate(corpus.utterances):
         for rate in (16_000, 22_050):
             blocks = []
