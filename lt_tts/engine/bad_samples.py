@@ -85,7 +85,7 @@ class BadSamples:
         """Note the bad samples that this rank met in a step."""
         for index, problem in problems.items():
             if not self._is_bad[index]:
-                self.unshared[index] = problem
+                self.unshared[index] = self._corpora.locate(index, problem)
 
     def share(self, ranks: Ranks, is_logging: bool) -> None:
         """Count and name the new bad samples of all ranks. Call this on all ranks."""

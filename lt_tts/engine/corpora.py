@@ -42,6 +42,10 @@ class Corpora:
         """The number of examples in each corpus."""
         return np.bincount(np.asarray(self.indices, np.intp), minlength=len(self.names)).tolist()
 
+    def locate(self, index: int, problem: str) -> str:
+        """Prefix an example's problem with the name of its corpus, if there are several."""
+        return f"{self.names[self.indices[index]]}: {problem}" if len(self.names) > 1 else problem
+
     def find_examples(self, corpus: int) -> np.ndarray:
         """Return the indices of the examples of one corpus, in ascending order."""
         return np.flatnonzero(np.asarray(self.indices) == corpus).astype(np.int32)

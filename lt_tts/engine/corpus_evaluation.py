@@ -86,7 +86,8 @@ class CorpusEvaluation:
         trainer = self._module.trainer
         problems: Problems = {}
         for rank_problems in self._module._lifecycle.ranks.all_gather(loader.skipped):
-            problems |= rank_problems
+            for index, problem in rank_problems.items():
+                problems[index] = loader.corpora.locate(index, problem)
 
         activity = "Testing" if trainer.testing else "Validation"
         for problem in problems.values():

@@ -364,7 +364,7 @@ class EvaluationLoader:
         self.dataset = dataset
         #: The bad samples that this rank skipped in its latest pass.
         self.skipped: Problems = {}
-        self._corpora = Corpora.for_dataset(corpora, len(dataset))
+        self.corpora = Corpora.for_dataset(corpora, len(dataset))
         self._indices = np.arange(len(dataset))
         self._reader = _BatchReader(dataset, collate_fn)
         self._trainer = trainer
@@ -372,12 +372,12 @@ class EvaluationLoader:
 
     def split_by_corpus(self) -> dict[str, "EvaluationLoader"]:
         """Return a loader for each corpus, by name, or none if there is only one corpus."""
-        if len(self._corpora.names) < 2:
+        if len(self.corpora.names) < 2:
             return {}
         loaders = {}
-        for corpus, name in enumerate(self._corpora.names):
+        for corpus, name in enumerate(self.corpora.names):
             loaders[name] = copy(self)
-            loaders[name]._indices = self._corpora.find_examples(corpus)
+            loaders[name]._indices = self.corpora.find_examples(corpus)
         return loaders
 
     def __len__(self) -> int:

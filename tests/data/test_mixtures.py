@@ -1,9 +1,11 @@
 """Tests for the names and the languages of a mixture's corpora, and for training on one."""
 
+import csv
 import json
 from pathlib import Path
 
 import pytest
+from fastapi.testclient import TestClient
 
 import lt_tts
 from lt_tts import UserError
@@ -16,6 +18,8 @@ from lt_tts.data.readers import read_corpus
 from lt_tts.data.utterance import Corpus, Utterance
 from lt_tts.data.voice_corpus import VoiceCorpus
 from lt_tts.evaluation.selection import DataOptions, select_utterances
+from lt_tts.serving.openai_route import build_app
+from lt_tts.serving.service import Service
 from lt_tts.text.locales import espeak_code
 from lt_tts.text.phonemes import load_backend, to_phonemes
 from tests.cli.commands import command, load_weights, metric
@@ -183,6 +187,16 @@ def test_voice_speaks_each_language_and_refuses_others():
     with pytest.raises(UserError, match=r"cannot speak 'fr'\. It was trained on en-us, de"):
         voice.speak("3", speaker="uwe", language="fr")
 
+    speech = {"input": "3", "voice": "both/uwe", "response_format": "pcm"}
+    app = build_app(Service({"both": voice}, 100, 1), None, [], is_loopback=False)
+    with TestClient(app) as client:
+        own, same, other, unknown = (
+            client.post("/v1/audio/speech", json=speech | {"language": code})
+            for code in (None, "de", "en", "fr")
+        )
+    assert own.content == same.content != other.content
+    assert (other.status_code, unknown.status_code) == (200, 400)
+
     swapped = "data.text.language=[de,en-us]"
     assert "cannot change" in train_vits(*settings, swapped, status=2).err
 
@@ -205,6 +219,17 @@ def test_recognizer_normalizes_each_language_and_scores_each_corpus_as_alone():
     train_recognition("rnnt", "data.path=german", "data.text.language=de", "run_dir=de", *frozen)
     for name in ("loss", "wer", "cer"):
         assert metric("de", f"val/{name}")[0] == metric("run", f"val/german/{name}")[2]
+
+
+@pytest.mark.slow
+def test_confusion_matrix_counts_each_test_utterance_once():
+    write_both()
+    Path("test.txt").write_text("english0\nenglish1\ngerman0\n")
+    train_recognition("speaker_id", *BOTH, "data.test_ids=test.txt")
+    with Path("run/test/classes.csv").open() as file:
+        rows = list(csv.reader(file))
+    assert [(row[0], row[-1]) for row in rows[1:3]] == [("anna", "2"), ("uwe", "1")]
+    assert metric("run", "test/german/accuracy")[2] in (0, 1)
 
 
 @pytest.mark.slow

@@ -23,6 +23,8 @@ from tests.engine.toys import (
     weights,
 )
 
+pytestmark = pytest.mark.filterwarnings("ignore:Metric `SpearmanCorrcoef` will save")
+
 # The first 30 examples are of one corpus, and the last 10 of another.
 CORPORA = Corpora(["big", "small"], [0] * 30 + [1] * 10)
 LENGTHS = [100, 200] * 20
@@ -83,9 +85,10 @@ def test_bad_sample_is_replaced_by_one_of_its_corpus_and_length(caplog):
     for old, new in replaced:
         assert (CORPORA.indices[new], LENGTHS[new]) == (CORPORA.indices[old], LENGTHS[old])
     assert logger.series("data/bad_samples")[20] == 2
-    assert caplog.text.count("shard.tar/u4:") == caplog.text.count("shard.tar/u33:") == 1
+    assert caplog.text.count("big: shard.tar/u4:") == caplog.text.count("shard.tar/u33:") == 1
 
 
+@pytest.mark.slow
 def test_mixture_with_bad_samples_resumes_exactly_with_other_workers(tmp_path, caplog):
     settings = {"bad": [4, 9, 33], "weights": [2, 1], "max_padded_length": 400, "accumulation": 2}
     seen, logger, expected = train(steps=20, **settings)
@@ -131,6 +134,7 @@ def train_on_ranks(batch_size, bad):
     return seen, logger.series("data/bad_samples")
 
 
+@pytest.mark.slow
 def test_ranks_share_the_draws_and_the_bad_samples(two_ranks):
     seen, counts = train_on_ranks(4, [4, 33])
     (first, first_counts), (second, _) = two_ranks.run(train_on_ranks, 2, [4, 33])
@@ -203,6 +207,6 @@ def test_evaluation_skips_bad_samples(caplog):
     assert metrics["val/loss"] == metrics["val/a/loss"] == expected["val/loss"]
     assert "val/b/loss" not in metrics
     assert metrics["data/bad_val_samples"] == 2
-    assert caplog.text.count("shard.tar/u7:") == 1
+    assert caplog.text.count("a: shard.tar/u7:") == 1
     with pytest.raises(UserError, match="cannot read any of its 2 examples"):
         evaluate(DamagedDataset(2, bad=[0, 1]))
