@@ -259,7 +259,7 @@ def _leave_out_faults(
     return left_out
 
 
-def _find_bad_samples(name: str, part: Part, rows: np.ndarray) -> dict[int, str]:
+def _find_bad_samples(name: str, part: Part, rows: np.ndarray) -> dict[int, Problem]:
     """Decode these rows of shards. The unusable files of other parts have been dropped already."""
     return part.find_bad_samples(rows, f"decoded-{name}") if isinstance(part, ShardPart) else {}
 

@@ -129,7 +129,11 @@ def test_unusable_samples_are_named_and_limited_as_files_are(caplog):
         prepare_voice("shards")
     caplog.clear()
     sharded = prepare_voice("shards", max_left_out=0.2).recordings
-    for fragment in (f".tar:{validation_id}", "NaN", ".tar:broken", "mute has no words"):
+    for fragment in (
+        f".tar:{validation_id}: the audio holds NaN",
+        ".tar:broken",
+        "mute has no words",
+    ):
         assert fragment in caplog.text
     assert_same(sharded, prepare_voice("tones", max_left_out=0.2).recordings)
 

@@ -64,6 +64,7 @@ SETUPS = {
     "measurements.md": Setup(only_parses=True, marks=SLOW),
     "mixtures.md": Setup(writers=[inputs.write_mixture], marks=SLOW),
     "preparing.md": Setup(prepares=True),
+    "scale.md": Setup(only_parses=True, marks=SLOW),
     "serving.md": Setup(recipes=["experiment=clone"], marks=DOWNLOADS),
     "studio.md": Setup(writers=[partial(write_corpus, "me", 8)], marks=DOWNLOADS),
     "text.md": Setup(recipes=["model=conv_voice"]),

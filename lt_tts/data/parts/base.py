@@ -9,7 +9,7 @@ import numpy as np
 
 from lt_tts.data.cache.audio import AudioPreprocessing, Clip
 from lt_tts.data.readers.finder import file_stem, fold_name
-from lt_tts.data.utterance import Utterance
+from lt_tts.data.utterance import Problem, Utterance
 
 #: The hashes that each row has. `name` and `stem` are those by which a list of ids can refer to it.
 HASHES = np.dtype(
@@ -47,12 +47,12 @@ class Part(ABC):
         """Return one of the fields of `HASHES` for every row, (rows,)."""
 
     @abstractmethod
-    def identify_audio(self, rows: np.ndarray) -> dict[int, str]:
-        """Set the `checksums` and `rates` of these rows. Return why each unusable one is so."""
+    def identify_audio(self, rows: np.ndarray) -> dict[int, Problem]:
+        """Set the `checksums` and `rates` of these rows. Return the unusable ones' problems."""
 
     @abstractmethod
-    def load_audio(self, rows: np.ndarray, settings: AudioPreprocessing) -> dict[int, str]:
-        """Make these rows readable, and set their `lengths`. Return why each unusable one is so."""
+    def load_audio(self, rows: np.ndarray, settings: AudioPreprocessing) -> dict[int, Problem]:
+        """Make these rows readable, and set their `lengths`. Return the unusable ones' problems."""
 
     @abstractmethod
     def read(self, clip: Clip) -> np.ndarray:

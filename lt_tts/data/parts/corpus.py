@@ -12,7 +12,7 @@ import numpy as np
 
 from lt_tts.audio.files import RECORDING_SUFFIXES, find_files
 from lt_tts.data.cache.audio import corpus_cache_folder
-from lt_tts.data.checks import drop_repeated_ids, drop_unusable_audio
+from lt_tts.data.checks import drop_repeated_ids
 from lt_tts.data.mixture import name_corpora
 from lt_tts.data.parts.base import Part, hash_text
 from lt_tts.data.parts.files import FilePart
@@ -23,7 +23,7 @@ from lt_tts.data.parts.utterances import Utterances
 from lt_tts.data.readers import label_paths, read_corpus
 from lt_tts.data.shards import ShardIndex, is_sharded, open_index
 from lt_tts.data.split import detect_test_ids
-from lt_tts.data.utterance import Corpus, Utterance, sample_texts
+from lt_tts.data.utterance import Corpus, Problem, Utterance, sample_texts
 from lt_tts.errors import UserError, format_list
 
 #: The key under which a checkpoint notes that some of its corpus was read from shards.
@@ -53,22 +53,21 @@ class LazyCorpus(Corpus):
 
     def drop_unusable_audio(
         self,
-        find_errors: Callable[[Part, np.ndarray], Mapping[int, str]],
+        find_problems: Callable[[Part, np.ndarray], Mapping[int, Problem]],
         among: np.ndarray | slice = _ALL,
     ) -> None:
-        """Replace with problems the rows for which `find_errors(part, rows)` has a message.
+        """Drop the rows for which `find_problems(part, rows)` has a problem, and record it.
 
         Args:
-            find_errors: Returns, by row, why the audio is unusable.
+            find_problems: Returns, by row, why the audio is unusable.
             among: A mask of the utterances to examine.
         """
         examined = self.utterances.take(among)
         dropped: list[int] = []
         for part, indices, rows in examined.by_part():
-            errors = find_errors(part, rows)
-            unusable = Corpus("", "", [part[row] for row in errors], self.problems)
-            drop_unusable_audio(unusable, dict(enumerate(errors.values())))
-            dropped += examined.numbers[indices[np.isin(rows, list(errors))]].tolist()
+            problems = find_problems(part, rows)
+            self.problems += problems.values()
+            dropped += examined.numbers[indices[np.isin(rows, list(problems))]].tolist()
         if dropped:
             self.keep(~np.isin(self.utterances.numbers, dropped))
 

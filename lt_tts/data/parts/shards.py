@@ -44,6 +44,7 @@ class ShardPart(Part):
         self.folder = folder
         self._labeling = labeling
         self._key = digest(_VERSION, index.key, astuple(labeling))
+        self.lengths = np.zeros(len(index), np.int64)
         self._levels: np.ndarray | None = None
 
     @property
@@ -73,10 +74,10 @@ class ShardPart(Part):
     def _hash_block(self, block: slice) -> Block:
         return Block(hash_labels(self[row] for row in range(block.start, block.stop)))
 
-    def identify_audio(self, rows: np.ndarray) -> dict[int, str]:
+    def identify_audio(self, rows: np.ndarray) -> dict[int, Problem]:
         return {}  # The index has a row only for the samples whose audio it could identify.
 
-    def load_audio(self, rows: np.ndarray, settings: AudioPreprocessing) -> dict[int, str]:
+    def load_audio(self, rows: np.ndarray, settings: AudioPreprocessing) -> dict[int, Problem]:
         self._settings = settings
         self.lengths = self.index.lengths_at(settings.rate)
         if settings.trim_db is None and settings.loudness is None:
@@ -103,14 +104,14 @@ class ShardPart(Part):
             samples = samples * float(self._levels["gain"][clip.row])
         return samples
 
-    def find_bad_samples(self, rows: np.ndarray, name: str) -> dict[int, str]:
-        """Decode some rows, and return why each unusable one is so. `name` names the cache."""
+    def find_bad_samples(self, rows: np.ndarray, name: str) -> dict[int, Problem]:
+        """Decode some rows, and return the unusable ones' problems. `name` names the cache."""
         return self._decode(rows, name, "Checking the recordings")[1]
 
     def _decode(
         self, rows: np.ndarray, name: str, description: str
-    ) -> tuple[Blocks, dict[int, str]]:
-        """Return the `_LEVELS` of these rows, and by row, the errors in decoding them."""
+    ) -> tuple[Blocks, dict[int, Problem]]:
+        """Return the `_LEVELS` of these rows, and by row, the problems in decoding them."""
         settings = digest(_VERSION, astuple(self._settings))
         blocks = divide(len(rows), _RECORDINGS_PER_BLOCK)
         keys = [digest_arrays(self.checksums[rows[block]]) for block in blocks]
@@ -119,7 +120,9 @@ class ShardPart(Part):
         measured = derive_blocks(measure, blocks, keys, _LEVELS, location, description)
         errors = {}
         for block, notes in zip(blocks, measured.notes(), strict=True):
-            errors.update({int(rows[block.start + index]): error for index, error in notes})
+            for index, message in notes:
+                row = int(rows[block.start + index])
+                errors[row] = Problem(self[row].where, message)
         return measured, errors
 
     def _measure_block(self, rows: np.ndarray, block: slice) -> Block:
