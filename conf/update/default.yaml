@@ -15,6 +15,9 @@ clip_value: null
 skip_above_norm: null
 train_only: null
 no_weight_decay: null
+lr_factors: null # Multiples of the learning rate by pattern, such as {encoder: 0.1}.
+layer_decay: null # Each of `layers` learns this many times as fast as the one after it.
+layers: null # Patterns from the input to the output, such as [embeddings, encoder.layers].
 unused_parameters: false
 full_precision: false
 average_decay: null

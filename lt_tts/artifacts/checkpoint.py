@@ -17,8 +17,12 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 FORMAT_VERSION = 1
+#: The format of a checkpoint that leaves out weights of a pretrained base. Others keep format 1.
+FORMAT_WITH_BASES = 2
 #: The key of the entry that lt_tts adds to a Lightning checkpoint.
 HEADER = "lt_tts"
+#: The key within that entry that lists, for each network, the weights that were left out.
+BASES = "bases"
 
 Checkpoint = dict[str, Any]
 
@@ -98,7 +102,7 @@ def check_format(checkpoint: object, source: object) -> None:
             f"{source} was not written by lt_tts. Give a run folder, or a .ckpt file from one. "
             "Convert another project's vocoder with `lt-tts import` first."
         )
-    require_known_version(checkpoint[HEADER]["format"], FORMAT_VERSION, source)
+    require_known_version(checkpoint[HEADER]["format"], FORMAT_WITH_BASES, source)
 
 
 def require_known_version(version: int, newest_known: int, source: object) -> None:

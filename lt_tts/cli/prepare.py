@@ -66,8 +66,8 @@ def _parse_arguments(arguments: Sequence[str]) -> argparse.Namespace:
     parser.add_argument(
         "--whisper",
         metavar="NAME",
-        help=f"a Whisper model's Hub id or folder (default: {WHISPER_WITH_TEXT} with a text, "
-        f"{WHISPER_WITHOUT_TEXT} without)",
+        help="a Whisper model's Hub id or folder, or one that you have fine-tuned (default: "
+        f"{WHISPER_WITH_TEXT} with a text, {WHISPER_WITHOUT_TEXT} without)",
     )
     parser.add_argument("--language", help="the spoken language, such as de (default: detected)")
     parser.add_argument(

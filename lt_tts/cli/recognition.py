@@ -36,12 +36,18 @@ def transcribe(arguments: Sequence[str]) -> int:
     """Run `lt-tts transcribe`, and return its exit status."""
     parser = _build_parser("transcribe")
     parser.add_argument("--beam", type=int, default=1, help="the beam width; 1 is greedy")
+    parser.add_argument(
+        "--language",
+        help="the spoken language, for Whisper (default: the one it was trained on, or detected)",
+    )
     options = parser.parse_intermixed_args(arguments)
     require_whole("--beam", options.beam)
 
     def predict(recognizer: Recognizer, blocks: Iterator[np.ndarray], sample_rate: int) -> str:
         transcript = ""
-        for partial in recognizer.transcribe_stream(blocks, sample_rate, beam=options.beam):
+        for partial in recognizer.transcribe_stream(
+            blocks, sample_rate, beam=options.beam, language=options.language
+        ):
             transcript = partial
         return transcript
 
@@ -75,13 +81,17 @@ def _print_predictions(options: argparse.Namespace, kind: str, predict: _Predict
     with redirect_stdout(sys.stderr):
         model = build_model(find_usable_model(options.model, kind), options.device, options.trust)
         log.info("Using %s", model.path)
+    if kind == "recognizer":
+        model._check_language(options.language)
 
+    # A model that computes its own mels cannot be trained at another rate.
+    f_max = model.mel_config.f_max if hasattr(model, "mel_config") else 0
     failures = 0
     narrowband_files = 0
     for path, name in names.items():
         try:
             with open_audio(path) as file:
-                if file.samplerate / 2 < 0.9 * model.mel_config.f_max:
+                if file.samplerate / 2 < 0.9 * f_max:
                     narrowband_files += 1
                 prediction = predict(model, _read_blocks(file), file.samplerate)
         except UnusableAudio as error:
@@ -97,7 +107,7 @@ def _print_predictions(options: argparse.Namespace, kind: str, predict: _Predict
             "%d of the files lack frequencies that this model learned from, up to %g Hz. For such "
             "audio, train one at its rate with data.mel.sample_rate.",
             narrowband_files,
-            model.mel_config.f_max,
+            f_max,
         )
     return USER_ERROR if failures else 0
 

@@ -109,6 +109,7 @@ class Lifecycle(Callback):
         compatibility.check_trainer(trainer)
         patches.enable_atomic_saving(trainer)
         self.patches.log_once_per_step()
+        self.patches.before_loading_weights(self._module._restore_base_weights)
         if stage != "fit":
             return
         compatibility.check_fit(trainer, self._module)

@@ -98,6 +98,17 @@ class TrainerPatches:
 
         self.replace(strategy, "setup_optimizers", setup_optimizers)
 
+    def before_loading_weights(self, complete: Callable[[Checkpoint], None]) -> None:
+        """Call `complete` on a checkpoint before its weights load. Callbacks come too late."""
+        strategy = self._trainer.strategy
+        load = strategy.load_model_state_dict
+
+        def complete_and_load(checkpoint: Checkpoint, strict: bool = True) -> None:
+            complete(checkpoint)
+            load(checkpoint, strict=strict)
+
+        self.replace(strategy, "load_model_state_dict", complete_and_load)
+
     def disable_step_counting(self) -> None:
         """Stop Lightning from adding one to `global_step` for each `optimizer.step`.
 

@@ -10,6 +10,7 @@ from lightning.pytorch import Callback, LightningModule
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from lt_tts.artifacts.base_weights import Base, restore_base_weights
 from lt_tts.artifacts.checkpoint import FORMAT_VERSION, HEADER, Checkpoint, check_format
 from lt_tts.engine import lightning_patches as patches
 from lt_tts.engine.average import WeightAverage
@@ -73,6 +74,8 @@ class EngineModule(LightningModule):
         self.model_info: ModelInfo | None = None
         self._updates: list[Update] = []
         self._average: WeightAverage | None = None
+        #: By role, the pretrained weights that checkpoints leave out while they are unchanged.
+        self._bases: dict[str, Base] = {}
         self._engine_state = EngineState(torch.initial_seed() if seed is None else seed)
         #: The number of steps before the current one. Unlike `global_step`, it does not change
         #: between the two updates of a GAN's step.
@@ -367,6 +370,7 @@ class EngineModule(LightningModule):
     def on_load_checkpoint(self, checkpoint: Checkpoint) -> None:
         """Restore the engine's state from `checkpoint`."""
         self._load_engine_state(checkpoint, resuming=False)
+        self._restore_base_weights(checkpoint)
 
     def _save_engine_state(self, checkpoint: Checkpoint) -> None:
         if self._average:
@@ -377,7 +381,9 @@ class EngineModule(LightningModule):
         header = checkpoint.setdefault(HEADER, {})
         if self.model_info:
             header.update(self.model_info.to_header())
-        header["format"] = FORMAT_VERSION
+        header.setdefault("format", FORMAT_VERSION)
+        for role, base in self._bases.items():
+            base.omit_from(checkpoint, role, self.get_submodule(role))
         if self._source_config is not None:
             header["built_from"] = self._source_config
         header["engine"] = {
@@ -388,6 +394,14 @@ class EngineModule(LightningModule):
         }
         if hasattr(self, "_lifecycle"):
             header["engine"].update(self._lifecycle.get_training_state())
+
+    def _restore_base_weights(self, checkpoint: Checkpoint) -> None:
+        """Put the weights that were left out of `checkpoint` back into it."""
+        check_format(checkpoint, "The checkpoint")
+        for role, network in self._networks().items():
+            rebuild = self._bases[role].rebuild if role in self._bases else None
+            complete = restore_base_weights(checkpoint, role, network, "The checkpoint", rebuild)
+            checkpoint.update(complete)
 
     def _load_engine_state(self, checkpoint: Checkpoint, resuming: bool) -> None:
         check_format(checkpoint, "The checkpoint")

@@ -111,11 +111,12 @@ class TrainingModes:
         self._frozen_modules: list[nn.Module] = []
 
     def train_if_in_eval_mode(self, module: nn.Module) -> None:
-        """Switch `module` to train mode if all of it is in eval mode.
+        """Switch `module` to train mode if all of it is in eval mode, apart from any adapters.
 
-        `from_pretrained` and `lt_tts.load` return networks in that state.
+        `from_pretrained` and `lt_tts.load` return networks in that state. peft then adds its layers
+        in train mode.
         """
-        if not any(submodule.training for submodule in module.modules()):
+        if not _has_part_in_train_mode(module):
             self._train_unless_frozen(module)
 
     def eval_frozen_batch_norms(self, network: nn.Module) -> None:
@@ -139,6 +140,13 @@ class TrainingModes:
         module.training = True
         for child in module.children():
             self._train_unless_frozen(child)
+
+
+def _has_part_in_train_mode(module: nn.Module) -> bool:
+    if type(module).__module__.startswith("peft."):
+        is_wrapper = hasattr(type(module), "get_base_model")
+        return is_wrapper and _has_part_in_train_mode(module.get_base_model())  # type: ignore[operator]
+    return module.training or any(map(_has_part_in_train_mode, module.children()))
 
 
 def warn_about_eval_mode(modules: dict[str, nn.Module]) -> None:

@@ -1,8 +1,7 @@
 """One network's optimizer: its parameter groups, its learning rate, and its state on resume."""
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence
-from fnmatch import fnmatchcase
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -10,8 +9,9 @@ from torch import nn
 from torch.optim import Optimizer
 
 from lt_tts.engine.module_state import NamedParameters
+from lt_tts.engine.parameter_groups import GroupKey, assign_groups, match_names
 from lt_tts.engine.update_config import OptimizerFactory, UpdateConfig
-from lt_tts.errors import UserError, format_list
+from lt_tts.errors import UserError
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ class ManagedOptimizer:
     Args:
         role: The name of the module's attribute that holds the network.
         factory: A function that builds the default optimizer from parameter groups.
-        config: The network's settings, for `train_only` and `no_weight_decay`.
+        config: The network's settings, for `train_only` and the parameter groups.
     """
 
     def __init__(self, role: str, factory: OptimizerFactory, config: UpdateConfig) -> None:
@@ -51,26 +51,28 @@ class ManagedOptimizer:
     def apply_train_only(self, owned: NamedParameters) -> None:
         """Freeze all parameters that `train_only` does not match."""
         if self._config.train_only is not None:
-            matched = _match_names(self._role, "train_only", self._config.train_only, owned)
+            matched = match_names(self._role, "train_only", self._config.train_only, owned)
             for name, parameter in owned.items():
                 parameter.requires_grad_(name in matched)
-        self._find_no_decay_names(owned)  # This reports an invalid pattern early.
+        self._assign_groups(owned)  # This reports an invalid pattern early.
 
     def build(self, owned: NamedParameters) -> Optimizer:
-        """Build the default optimizer, with a separate group for `no_weight_decay` parameters."""
-        no_decay_names = self._find_no_decay_names(owned)
-        trainable = {name: p for name, p in owned.items() if p.requires_grad}
-        if not trainable:
+        """Build the default optimizer, with a group for each learning rate and weight decay."""
+        members: dict[GroupKey, list[nn.Parameter]] = {}
+        for name, key in self._assign_groups(owned).items():
+            if owned[name].requires_grad:
+                members.setdefault(key, []).append(owned[name])
+        if not members:
             raise UserError(f"The {self._role} has no parameter to train.")
-        decay = [p for name, p in trainable.items() if name not in no_decay_names]
-        no_decay = [p for name, p in trainable.items() if name in no_decay_names]
 
-        groups: list[dict[str, Any]] = []
-        if decay:
-            groups.append({"params": decay})
-        if no_decay:
-            groups.append({"params": no_decay, "weight_decay": 0.0})
+        # The first group's learning rate is the one that is logged.
+        keys = sorted(members, key=lambda key: (key.factor != 1, -key.factor, key.has_no_decay))
+        groups = [_describe_group(members[key], key) for key in keys]
         self._default_optimizer = self._factory(groups)
+        for key, group in zip(keys, self._default_optimizer.param_groups, strict=False):
+            if key.factor != 1:
+                group["lr"] = group["lr"] * key.factor
+        self._first_factor = keys[0].factor
         return self._default_optimizer
 
     def attach(self, optimizer: Optimizer, owned: NamedParameters) -> None:
@@ -81,16 +83,21 @@ class ManagedOptimizer:
                 "engine computes one gradient for each update. Choose another optimizer."
             )
         self.optimizer = optimizer
-        if self._config.no_weight_decay and not self._is_default:
-            raise UserError(
-                f"The {self._role}'s no_weight_decay has no effect on an optimizer from your own "
-                "configure_optimizers. Put those parameters in a group of their own there."
-            )
+        for setting in ("no_weight_decay", "lr_factors", "layer_decay"):
+            if getattr(self._config, setting) and not self._is_default:
+                raise UserError(
+                    f"The {self._role}'s {setting} has no effect on an optimizer from your own "
+                    "configure_optimizers. Put those parameters in a group of their own there."
+                )
         # Pruning renames parameters, so the names are recorded now and not updated later.
         self._names = {parameter: name for name, parameter in owned.items()}
         self._initial_requires_grad = {p: p.requires_grad for p in owned.values()}
         self._settings = [self._get_settings(group) for group in optimizer.param_groups]
+        self._lr_factors = {
+            name: key.factor for name, key in self._assign_groups(owned).items() if key.factor != 1
+        }
         if self._saved_state is not None:
+            self._check_same_factors(self._saved_state)
             self._restore_groups(owned, self._saved_state)
 
     def apply_changed_settings(self, has_scheduler: bool) -> None:
@@ -132,10 +139,10 @@ class ManagedOptimizer:
         if not self._is_default:
             return
         in_optimizer = set(self.parameters)
-        no_decay = {owned[name] for name in self._find_no_decay_names(owned)}
+        keys = {owned[name]: key for name, key in self._assign_groups(owned).items()}
         for parameter in owned.values():
             if parameter.requires_grad and parameter not in in_optimizer:
-                self._add_parameter(parameter, no_decay)
+                self._add_parameter(parameter, keys)
 
     def scale_learning_rate(self, factor: float) -> None:
         """Set each group's learning rate to `factor` times its base learning rate.
@@ -168,7 +175,8 @@ class ManagedOptimizer:
             for parameter, initial_value in self._initial_requires_grad.items()
             if parameter.requires_grad != initial_value
         }
-        return {"settings": self._settings, "groups": groups, "toggled": toggled}
+        state = {"settings": self._settings, "groups": groups, "toggled": toggled}
+        return state | {"lr_factors": self._lr_factors}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Store a saved state. `attach` and `apply_changed_settings` apply it."""
@@ -178,9 +186,16 @@ class ManagedOptimizer:
     def _is_default(self) -> bool:
         return self.optimizer is self._default_optimizer
 
-    def _find_no_decay_names(self, owned: NamedParameters) -> set[str]:
-        patterns = self._config.no_weight_decay or ()
-        return _match_names(self._role, "no_weight_decay", patterns, owned)
+    def _assign_groups(self, owned: NamedParameters) -> dict[str, GroupKey]:
+        return assign_groups(self._role, self._config, list(owned))
+
+    def _check_same_factors(self, saved_state: Mapping[str, Any]) -> None:
+        if saved_state.get("lr_factors", {}) != self._lr_factors:
+            raise UserError(
+                f"A resumed run cannot change the {self._role}'s lr_factors, layer_decay or "
+                "layers, which decide the optimizer's groups. Put them back, or start a new run "
+                "with init_from."
+            )
 
     def _get_settings(self, group: Mapping[str, Any]) -> dict[str, Any]:
         """Return a group's hyperparameters, such as its learning rate and betas."""
@@ -214,21 +229,34 @@ class ManagedOptimizer:
         del groups[len(saved_groups) :]
         for group, parameters in zip(groups, saved_groups, strict=False):
             group["params"] = parameters
+        keys = self._assign_groups(owned)
         for parameters in saved_groups[len(groups) :]:
-            self.optimizer.add_param_group({"params": parameters})
+            self._add_group(parameters, keys[self._names[parameters[0]]])
 
-    def _add_parameter(self, parameter: nn.Parameter, no_decay: set[nn.Parameter]) -> None:
-        """Add a parameter to the group with the right weight decay, or create that group."""
-        groups = self.optimizer.param_groups
-        has_no_decay = parameter in no_decay
-        for group in groups:
-            if (group["params"][0] in no_decay) == has_no_decay:
+    def _add_parameter(
+        self, parameter: nn.Parameter, keys: Mapping[nn.Parameter, GroupKey]
+    ) -> None:
+        """Add a parameter to the group with the right settings, or create that group."""
+        for group in self.optimizer.param_groups:
+            if keys.get(group["params"][0], GroupKey(1.0, False)) == keys[parameter]:
                 group["params"].append(parameter)
                 return
-        new_group = {"params": [parameter], "lr": groups[0]["lr"]}
-        if has_no_decay:
-            new_group["weight_decay"] = 0.0
-        self.optimizer.add_param_group(new_group)
+        self._add_group([parameter], keys[parameter])
+
+    def _add_group(self, parameters: list[nn.Parameter], key: GroupKey) -> None:
+        """Add a group whose learning rate is at the same point of the schedule as the first's."""
+        first = self.optimizer.param_groups[0]
+        ratio = key.factor / self._first_factor
+        group = _describe_group(parameters, key) | {"lr": first["lr"] * ratio}
+        if "lr_factor" in first:
+            group |= {"base_lr": first["base_lr"] * ratio, "lr_factor": first["lr_factor"]}
+        self.optimizer.add_param_group(group)
+
+        # With these, a learning rate that is changed on a resume also reaches this group.
+        settings = self._get_settings(group)
+        if "lr" in settings:
+            settings["lr"] = self._settings[0]["lr"] * ratio
+        self._settings.append(settings)
 
     def _move_step_counts_to_device(self, group: Mapping[str, Any]) -> None:
         """Let a fused optimizer resume from an unfused one, which keeps step counts on the CPU."""
@@ -238,30 +266,7 @@ class ManagedOptimizer:
                 state["step"] = state["step"].to(parameter.device)
 
 
-def _match_names(
-    role: str, setting: str, patterns: str | Sequence[str], names: Iterable[str]
-) -> set[str]:
-    """Return the parameter names that match a glob pattern, or whose parent modules do.
-
-    Patterns omit the leading role, so `stages.3` matches `generator.stages.3.bias`. A pattern that
-    matches nothing raises an error that mentions `setting`.
-    """
-    if isinstance(patterns, str):
-        patterns = [patterns]
-    short_names = {name: name.removeprefix(f"{role}.") for name in names}
-    all_matches = set()
-    for pattern in patterns:
-        matches = {
-            name
-            for name, short_name in short_names.items()
-            if fnmatchcase(short_name, str(pattern)) or fnmatchcase(short_name, f"{pattern}.*")
-        }
-        if not matches:
-            stride = max(1, len(short_names) // 6)
-            examples = list(short_names.values())[::stride]
-            raise UserError(
-                f"The {role}'s {setting} pattern {pattern!r} matches no parameter. "
-                f"They have names such as {format_list(examples)}."
-            )
-        all_matches |= matches
-    return all_matches
+def _describe_group(parameters: list[nn.Parameter], key: GroupKey) -> dict[str, Any]:
+    if key.has_no_decay:
+        return {"params": parameters, "weight_decay": 0.0}
+    return {"params": parameters}

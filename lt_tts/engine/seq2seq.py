@@ -98,7 +98,7 @@ class Seq2SeqModule(EngineModule):
         optimizers = super().configure_optimizers()
         if self.learning_rate is not None:
             groups = optimizers[0].param_groups
-            first_lr = groups[0]["lr"]
+            first_lr = optimizers[0].defaults.get("lr") or groups[0]["lr"]
             for group in groups:
                 # Keep the ratios between the learning rates of the groups.
                 ratio = group["lr"] / first_lr if first_lr else 1.0

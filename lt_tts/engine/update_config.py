@@ -1,6 +1,6 @@
 """The settings that control how one network is updated."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from torch.optim import Optimizer
@@ -27,6 +27,12 @@ class UpdateConfig:
             Everything else is frozen.
         no_weight_decay: Glob patterns for the parameters or modules that get no weight decay, such
             as `*.bias`.
+        lr_factors: Maps glob patterns to multiples of the optimizer's learning rate. If several
+            match a parameter, the last one applies.
+        layer_decay: Multiplies the learning rate by this for the last of `layers`, by its square
+            for the one before, and so on.
+        layers: Glob patterns for the layers of `layer_decay`, from the input to the output. A
+            pattern for a list of modules, such as `encoder.layers`, stands for each of its members.
         unused_parameters: Whether some parameters may get no gradient in a step.
         full_precision: Whether this network stays in float32 under mixed precision.
         average_decay: The decay of an exponential moving average of the weights, which validation,
@@ -46,6 +52,9 @@ class UpdateConfig:
     skip_above_norm: float | None = None
     train_only: str | Sequence[str] | None = None
     no_weight_decay: str | Sequence[str] | None = None
+    lr_factors: Mapping[str, float] | None = None
+    layer_decay: float | None = None
+    layers: str | Sequence[str] | None = None
     unused_parameters: bool = False
     full_precision: bool = False
     average_decay: float | None = None
@@ -62,6 +71,17 @@ class UpdateConfig:
             raise UserError("set clip_norm or clip_value, not both.")
         if self.average_decay is not None:
             require_number("average_decay", self.average_decay, 0, 1)
+        self._check_learning_rates()
         require_whole("average_batches", self.average_batches)
         require_whole("max_redos", self.max_redos, 0)
         require_whole("max_skips", self.max_skips)
+
+    def _check_learning_rates(self) -> None:
+        if not isinstance(self.lr_factors, Mapping | None):
+            raise UserError("lr_factors must map patterns to numbers, such as {encoder: 0.1}.")
+        for pattern, factor in (self.lr_factors or {}).items():
+            require_number(f"lr_factors of {pattern} (to freeze it, use train_only)", factor, 1e-12)
+        if self.layer_decay is not None:
+            require_number("layer_decay", self.layer_decay, 0.01, 1)
+            if not self.layers:
+                raise UserError("layer_decay needs `layers`, such as [embeddings, encoder.layers].")

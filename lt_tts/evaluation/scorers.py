@@ -168,8 +168,9 @@ class RecognizerScorer(Scorer):
             raise UnscorableUtterance("has no transcript")
         results = {RECORDINGS: UtteranceResult(sound=recording)}
         for name, recognizer in self._recognizers.items():
-            hypothesis = recognizer.transcribe(recording.samples, recording.rate, beam=self._beam)
-            reference = recognizer._alphabet.transcript(utterance.text)
+            reference, hypothesis = recognizer._compare(
+                recording, utterance.text, utterance.language, self._beam
+            )
             results[name] = score_transcript(reference, hypothesis)
         return results
 

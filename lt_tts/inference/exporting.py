@@ -11,6 +11,7 @@ from torch import nn
 from lt_tts.artifacts.export import CONFIG, WEIGHTS, voice_name
 from lt_tts.artifacts.export_folder import ExportFolder
 from lt_tts.artifacts.info import ModelInfo
+from lt_tts.artifacts.pretrained import make_standalone
 from lt_tts.artifacts.registry import registered_networks, with_defaults
 from lt_tts.artifacts.run_folder import ModelFile, RunFolder
 from lt_tts.artifacts.weights import find_non_finite
@@ -52,7 +53,7 @@ def export_model(
         )
 
     role = model_file.info.role
-    description = with_defaults(model_file.info.networks[role], trust)
+    description = with_defaults(make_standalone(network, model_file.info.networks[role]), trust)
     info = replace(model_file.info, networks={role: description})
     destination.write(
         info,

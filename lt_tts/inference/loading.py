@@ -10,13 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 from lt_tts.artifacts.checkpoint import extract_weights
 from lt_tts.artifacts.models import read_model
-from lt_tts.artifacts.registry import build_network, with_defaults
+from lt_tts.artifacts.registry import with_defaults
 from lt_tts.artifacts.run_folder import ModelFile
 from lt_tts.artifacts.runtimes import VoiceRuntime, find_runtime
 from lt_tts.errors import UserError
 from lt_tts.inference.synthesizer import Synthesizer
 from lt_tts.inference.voice import Voice
-from lt_tts.text.alphabet import Alphabet
 from lt_tts.text.lexicon import read_lexicon
 
 if TYPE_CHECKING:
@@ -142,7 +141,8 @@ def _build_torch_model(
     model_file: ModelFile, device: "str | torch.device", trust: bool, vocoder: "Vocoder | None"
 ) -> Any:
     from lt_tts.audio import MelTransform
-    from lt_tts.inference import Classifier, Codec, Recognizer, Vocoder
+    from lt_tts.inference import Classifier, Codec, Vocoder
+    from lt_tts.inference.recognizer import build_recognizer
     from lt_tts.inference.torch_synthesizer import TorchSynthesizer
 
     info = model_file.info
@@ -155,10 +155,9 @@ def _build_torch_model(
         return Voice(synthesizer, info, model_file.path, vocoder)
     if info.kind == "codec":
         return Codec(network, info.mel_config, device, model_file.path)
-    mel = MelTransform(info.mel_config, info.mel_statistics)
     if info.kind == "recognizer":
-        alphabet = Alphabet.from_header(info.text)
-        return Recognizer(network, alphabet, info.longest_seconds, mel, device, model_file.path)
+        return build_recognizer(network, info, device, model_file.path)
+    mel = MelTransform(info.mel_config, info.mel_statistics)
     if info.kind == "classifier":
         return Classifier(network, info.classes, mel, device, model_file.path)
     return Vocoder(network, mel, device, model_file.path)
@@ -166,17 +165,10 @@ def _build_torch_model(
 
 def load_network(model_file: ModelFile, trust: bool) -> Any:
     """Build a model's main network with its weights: folded, frozen and in eval mode."""
-    import torch
-
+    from lt_tts.artifacts.base_weights import load_network_weights
     from lt_tts.artifacts.weights import fold_parametrizations
 
-    role = model_file.info.role
-    # Initializing the layers must not advance the caller's random number generator.
-    with torch.random.fork_rng(devices=[]):
-        network = build_network(
-            f"The {role} in {model_file.path}", model_file.info.networks[role], trust=trust
-        )
-    weights = extract_weights(model_file.with_tensors().checkpoint, role, prefer_average=True)
+    network, weights = load_network_weights(model_file, trust)
     is_folded = not any("parametrizations." in name for name in weights)
     if is_folded:
         fold_parametrizations(network)

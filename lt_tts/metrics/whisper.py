@@ -1,12 +1,20 @@
 """Speech recognition with Whisper, for word error rates and for preparing corpora."""
 
+import logging
 import math
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
+from lt_tts.artifacts.base_weights import load_network_weights
+from lt_tts.artifacts.checkpoint import weights_digest
+from lt_tts.artifacts.export import read_config
+from lt_tts.artifacts.models import find_model
+from lt_tts.artifacts.registry import registered_networks
+from lt_tts.artifacts.run_folder import RunFolder
 from lt_tts.audio.files import Sound
 from lt_tts.errors import UserError, suggest_choice
 from lt_tts.metrics.pretrained import SAMPLE_RATE, load_pretrained, quiet_transformers
@@ -18,29 +26,35 @@ WINDOW_SECONDS = 30
 #: A transcript ends with this mark if Whisper reached its limit of length before it finished.
 UNFINISHED_MARK = "[\u2026]"
 
-_FRAME_SECONDS = 0.02  # The duration of one frame of the encoder's output.
+FRAME_SECONDS = 0.02  # The duration of one frame of the encoder's output.
 _MAX_TOKENS = 440  # The decoder has 448 positions, and the prompt takes some of them.
 # This limit ends an endless repetition. It counts characters, because a token is about four of them
 # in English, and less than half of one in Georgian.
-_MAX_CHARACTERS_PER_SECOND = 40
+MAX_CHARACTERS_PER_SECOND = 40
 # These language names of espeak-ng differ from Whisper's codes.
-_WHISPER_CODES = {"cmn": "zh", "nb": "no", "english": "en"}
+_WHISPER_CODES = {"cmn": "zh", "nb": "no", "jv": "jw", "english": "en"}
+
+log = logging.getLogger(__name__)
 
 
 class Whisper:
     """A pretrained Whisper model that transcribes clips of up to 30 seconds.
 
     Args:
-        name: The model's Hugging Face Hub id, or its folder.
+        name: The model's Hugging Face Hub id or its folder, or a run, a checkpoint or an export of
+            `model=whisper`.
         device: The device on which the model runs.
     """
 
     def __init__(self, name: str, device: torch.device) -> None:
         self._name = name
         self._device = device
-        self._model, self._processor = load_pretrained(
-            name, "whisper", "WhisperForConditionalGeneration", "WhisperProcessor"
-        )
+        if is_fine_tuned(name):
+            self._model, self._processor = _load_fine_tuned(name)
+        else:
+            self._model, self._processor = load_pretrained(
+                name, "whisper", "WhisperForConditionalGeneration", "WhisperProcessor"
+            )
         self._model.to(device)
         self._last_encoding: tuple[Sound, Any] | None = None
 
@@ -55,8 +69,7 @@ class Whisper:
 
     def get_language_code(self, language: str) -> str:
         """Convert a language name such as "en-us" to Whisper's code, if the model supports it."""
-        code = language.lower().replace("_", "-").partition("-")[0]
-        code = _WHISPER_CODES.get(code, code)
+        code = to_whisper_code(language)
         if code not in self._codes_by_id.values():
             raise UserError(
                 f"{self._name} does not know the language {language}. Choose another --whisper or "
@@ -72,13 +85,8 @@ class Whisper:
         return self._codes_by_id[int(token_id)]
 
     def normalize(self, text: str, language: str) -> str:
-        """Normalize `text` for a word error rate, by removing case and punctuation.
-
-        English uses Whisper's own normalizer, which also turns "twenty-one" into "21".
-        """
-        if language == "en":
-            return self._processor.tokenizer.normalize(text)
-        return plain_words(text)
+        """Normalize `text` as `normalize_transcript` does."""
+        return normalize_transcript(self._processor.tokenizer, text, language)
 
     def transcribe_normalized(self, sound: Sound, language: str, expected: str) -> str:
         """Return the normalized transcript of `sound`.
@@ -99,9 +107,7 @@ class Whisper:
         """
         if not np.isfinite(sound.samples).all() or not sound.samples.any():
             return ""
-        max_characters = (
-            math.inf if max_tokens else _MAX_CHARACTERS_PER_SECOND * (sound.seconds + 1)
-        )
+        max_characters = math.inf if max_tokens else MAX_CHARACTERS_PER_SECOND * (sound.seconds + 1)
         max_tokens = min(_MAX_TOKENS, max_tokens or _MAX_TOKENS)
 
         def is_too_long(batch: torch.Tensor, *_: object, **__: object) -> torch.Tensor:
@@ -166,12 +172,12 @@ class Whisper:
         else:
             # Some fine-tuned models do not name the heads that follow the audio.
             weights = torch.cat(layers[len(layers) // 2 :]).flatten(0, 1)
-        weights = weights[:, len(prefix) - 1 : -1, : math.ceil(sound.seconds / _FRAME_SECONDS)]
+        weights = weights[:, len(prefix) - 1 : -1, : math.ceil(sound.seconds / FRAME_SECONDS)]
         weights = torch.nn.functional.normalize(weights, p=1, dim=-1).mean(0)
         smoothed = torch.nn.functional.avg_pool1d(weights, 5, stride=1, padding=2)
         names = self._processor.tokenizer.convert_ids_to_tokens(tokens)
         return [
-            (self._processor.tokenizer.convert_tokens_to_string([name]), frame * _FRAME_SECONDS)
+            (self._processor.tokenizer.convert_tokens_to_string([name]), frame * FRAME_SECONDS)
             for name, frame in zip(names, _find_peaks(smoothed.cpu().numpy()), strict=True)
         ]
 
@@ -203,6 +209,47 @@ class Whisper:
             last = sound, self._model.get_encoder()(inputs.input_features.to(self._device))
             self._last_encoding = last
         return last[1]
+
+
+def to_whisper_code(language: str) -> str:
+    """Convert a language name such as "en-us" to the form of Whisper's codes."""
+    code = language.lower().replace("_", "-").partition("-")[0]
+    return _WHISPER_CODES.get(code, code)
+
+
+def normalize_transcript(tokenizer: Any, text: str, language: str) -> str:
+    """Normalize `text` for a word error rate, by removing case and punctuation.
+
+    English uses the normalizer of Whisper's `tokenizer`, which also turns "twenty-one" into "21".
+    """
+    return tokenizer.normalize(text) if language == "en" else plain_words(text)
+
+
+def is_fine_tuned(name: str) -> bool:
+    """Return whether `name` is a model in lt_tts's formats, rather than in that of transformers."""
+    path = Path(name).expanduser()
+    is_run = RunFolder(path).record.is_file() or any(path.glob("step-*.ckpt"))
+    return is_run or path.is_file() or bool(read_config(path)) or name.startswith("hf://")
+
+
+def identify_model(name: str) -> str:
+    """Return a key for stored results. A run's changes when its recommended checkpoint does."""
+    if not is_fine_tuned(name):
+        return name
+    model_file = find_model(name)
+    return weights_digest(model_file.checkpoint, model_file.info.role)
+
+
+def _load_fine_tuned(name: str) -> tuple[Any, Any]:
+    model_file = find_model(name)
+    info = model_file.info
+    network_class = registered_networks().get(info.networks.get(info.role, {}).get("name"))
+    if not hasattr(network_class, "to_transformers"):
+        raise UserError(f"{name} is not a Whisper. Give one that model=whisper has trained.")
+    log.info("Using %s", model_file.path)
+    network, weights = load_network_weights(model_file, trust=False)
+    network.load_state_dict(weights)
+    return network.eval().requires_grad_(False).to_transformers()
 
 
 def _find_peaks(weights: np.ndarray) -> list[int]:

@@ -6,7 +6,12 @@ from lt_tts.networks.acoustic import AcousticNetwork, Reconstruction
 from lt_tts.networks.codec import CodecNetwork
 from lt_tts.networks.export import Exporter, OnnxGraph
 from lt_tts.networks.generator import Generator
-from lt_tts.networks.recognition import RecognitionNetwork, TransducerNetwork
+from lt_tts.networks.lora import with_lora
+from lt_tts.networks.recognition import (
+    EncoderDecoderNetwork,
+    RecognitionNetwork,
+    TransducerNetwork,
+)
 from lt_tts.networks.voice import Speech, VoiceNetwork
 from lt_tts.text.frontend import TextFrontend
 from lt_tts.text.tokenizer import Tokenizer
@@ -15,6 +20,7 @@ __all__ = [
     "AcousticNetwork",
     "CodecNetwork",
     "Control",
+    "EncoderDecoderNetwork",
     "Exporter",
     "Generator",
     "OnnxGraph",
@@ -27,4 +33,5 @@ __all__ = [
     "VoiceNetwork",
     "register_network",
     "register_task",
+    "with_lora",
 ]

@@ -1,7 +1,8 @@
-"""Base classes for networks that take mel spectrograms as input: classifiers and recognizers."""
+"""Base classes for the networks of classifiers and recognizers."""
 
 from typing import Protocol
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -91,3 +92,33 @@ class TransducerNetwork(RecognitionNetwork):
     def create_search(self, beam: int) -> Search:
         """Start a search that keeps `beam` hypotheses. With 1, it is greedy."""
         raise NotImplementedError
+
+
+class EncoderDecoderNetwork(nn.Module):
+    """The interface of a recognizer that transcribes a window of audio at a time, as Whisper does.
+
+    It computes its own features, and has its own tokenizer.
+    """
+
+    #: The sample rate of the audio that it takes.
+    sample_rate: int
+    #: The duration of the longest audio that it takes.
+    window_seconds: float
+
+    def transcribe(self, audio: np.ndarray, language: str | None, beam: int) -> tuple[str, str]:
+        """Return the transcript of `audio`, of shape (samples,), and the code of its language.
+
+        If `language` is None, it is detected.
+        """
+        raise NotImplementedError
+
+    def get_language_code(self, language: str) -> str:
+        """Return the network's code for a language, or raise a `UserError` if it has none."""
+        raise NotImplementedError
+
+    def normalize(self, text: str, language: str) -> str:
+        """Return `text` in the form in which errors are counted, given its language's code."""
+        raise NotImplementedError
+
+    def merge_adapters(self) -> None:
+        """Fold any adapters into the weights, which makes inference faster."""

@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 
 from lt_tts.audio.files import describe_decoding
-from lt_tts.metrics.whisper import Whisper
+from lt_tts.metrics.whisper import Whisper, identify_model
 from lt_tts.preparing.alignment import Aligner
 from lt_tts.preparing.listening import Listener, Piece
 from lt_tts.preparing.merging import Clip
@@ -54,6 +54,7 @@ class Pipeline:
     ) -> None:
         self._cache = cache
         self._whisper_name = whisper
+        self._whisper_key = identify_model(whisper)
         self._language = language
         self._device = device
         self._whisper: Whisper | None = None
@@ -117,13 +118,13 @@ class Pipeline:
         if not segments:
             return []
         if not self._language:
-            language_key = (file_key, self._whisper_name)
+            language_key = (file_key, self._whisper_key)
             self._language = self._cache.get(language_key) or self._detect_language(file, segments)
             self._cache.put(language_key, self._language)
             log.info("The detected language is %s. Use --language to override it.", self._language)
 
         read = partial(self._reader.read, file)
-        key = (file_key, self._whisper_name, self._language)
+        key = (file_key, self._whisper_key, self._language)
         listener = Listener(segments, read, self._load_whisper, self._language, self._cache, key)
         clips = [Piece(listener, group) for group in group_segments(segments)]
         with progress(f"Transcribing {file.name}") as report_progress:

@@ -2,9 +2,11 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from torch import Tensor, nn
 
+from lt_tts.artifacts.base_weights import build_described_network, restore_base_weights
 from lt_tts.artifacts.checkpoint import extract_weights
 from lt_tts.artifacts.run_folder import ModelFile
 from lt_tts.artifacts.weights import unfold_weights
@@ -23,6 +25,7 @@ def load_initial_weights(
     source: ModelFile,
     tables: Mapping[str, Sequence[str]],
     strict: bool,
+    trust: bool = False,
 ) -> None:
     """Load the weights of `source` into a run's networks.
 
@@ -32,10 +35,14 @@ def load_initial_weights(
         source: The model to load from. Its averaged weights are used if it has any.
         tables: This run's names for the rows of layers such as `symbols` and `speakers`.
         strict: Whether a weight that is missing, unexpected or of another shape is an error.
+        trust: Whether classes from outside lt_tts may be imported, if `source` holds only trained
+            weights and its base is not that of `networks`.
     """
     main_role = next(iter(networks))
     for role, network in networks.items():
-        saved = extract_weights(source.checkpoint, role, prefer_average=True)
+        rebuild = partial(build_described_network, source, role, trust)
+        checkpoint = restore_base_weights(source.checkpoint, role, network, source.path, rebuild)
+        saved = extract_weights(checkpoint, role, prefer_average=True)
         if role == main_role:
             for table, names in tables.items():
                 saved_names = _get_row_names(source, table)

@@ -188,7 +188,8 @@ class TaskRequest:
                 run's names. Rows are matched by name, since their order may differ.
         """
         if self.initial:
-            load_initial_weights(module._networks(), self.initial, tables, self.init_strict)
+            networks = module._networks()
+            load_initial_weights(networks, self.initial, tables, self.init_strict, self.trust)
             load_extra_layers(module, self.initial, self.init_strict)
 
 

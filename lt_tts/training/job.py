@@ -11,7 +11,7 @@ from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.loggers.logger import DummyLogger
 from torch.distributed import DistNetworkError
 
-from lt_tts.artifacts.checkpoint import read_checkpoint
+from lt_tts.artifacts.checkpoint import HEADER, read_checkpoint
 from lt_tts.artifacts.registry import has_target
 from lt_tts.artifacts.run_folder import RunFolder
 from lt_tts.engine.module import EngineModule
@@ -154,16 +154,18 @@ def _load_best_weights(plan: Plan) -> None:
     name = plan.checkpoints.get_recommended_name(plan.setup.module)
     if not name:
         return
-    weights = None
+    best = None
     if plan.trainer.is_global_zero:  # The other machines may not have the run's folder.
         try:
-            weights = read_checkpoint(plan.checkpoints.directory / name)["state_dict"]
+            checkpoint = read_checkpoint(plan.checkpoints.directory / name)
+            best = {key: checkpoint[key] for key in ("state_dict", HEADER)}
         except UserError as error:
             log.warning("%s The test split is scored with the last step's weights.", error)
-    weights = plan.trainer.strategy.broadcast(weights)
-    if weights is not None:
+    best = plan.trainer.strategy.broadcast(best)
+    if best is not None:
         log.info("The test split is scored with the best checkpoint, %s.", name)
-        plan.setup.module.load_state_dict(weights)
+        plan.setup.module._restore_base_weights(best)
+        plan.setup.module.load_state_dict(best["state_dict"])
 
 
 def _record_result(plan: Plan, folder: RunFolder) -> None:

@@ -24,6 +24,7 @@ from lt_tts.engine.seeding import derive_seed, reseed
 from lt_tts.errors import UserError, construct
 from lt_tts.settings import SECOND_CHECKPOINT_ADVICE, CheckpointConfig
 from lt_tts.tasks import DatasetsModule, TaskRequest, TaskSetup
+from lt_tts.tasks.bases import record_bases
 from lt_tts.tasks.spec import find_spec
 from lt_tts.training import resume
 from lt_tts.training.callbacks import ProgressReport, RunRecord
@@ -198,6 +199,7 @@ def set_up_task(
     module.log_time_parts = config.log_time_parts
     module.log_every_n_epochs = config.trainer.log_every_n_epochs
     module._apply_train_only()
+    record_bases(module, resumed)
     if config.compile:
         for network in module._networks().values():
             _compile_network(network, request.device, setup.fixed_shapes)

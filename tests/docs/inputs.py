@@ -12,6 +12,7 @@ from lt_tts.data.readers import DEMO_CORPUS
 from tests.docs.runner import parse_overrides
 from tests.preparing.readings import record
 from tests.recipes import tiny_recipe
+from tests.whisper import write_whisper
 
 CLIPS = sorted((DEMO_CORPUS / "wavs").glob("*.flac"))
 TEXTS = dict(
@@ -76,6 +77,19 @@ def write_faulty_corpus():
     (folder / "wavs" / CLIPS[3].name).unlink()
     metadata = folder / "metadata.csv"
     metadata.write_text(metadata.read_text("utf-8").replace(TEXTS[CLIPS[6].stem], ""), "utf-8")
+
+
+def write_pretrained_models():
+    """Write tiny models in folders that are named like Hub ids, and so take their place."""
+    from transformers import Wav2Vec2Config, Wav2Vec2Model
+
+    for name in ("openai/whisper-small", "openai/whisper-tiny"):
+        write_whisper(name, seconds=10)
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "conv_dim": [4] * 7}
+    config = Wav2Vec2Config(num_hidden_layers=2, num_attention_heads=2, **sizes)
+    Wav2Vec2Model(config).save_pretrained("facebook/wav2vec2-base-960h")
+    for group in ("model", "data"):
+        Path("conf", group).mkdir(parents=True)
 
 
 def write_hifigan_checkpoint():

@@ -60,6 +60,7 @@ SETUPS = {
     "evaluation.md": Setup(
         recipes=["model=hifigan", "model=vocos", "experiment=cpu_voice"], marks=DOWNLOADS
     ),
+    "fine_tuning.md": Setup(writers=[inputs.write_pretrained_models], marks=[pytest.mark.peers]),
     "kokoro.md": Setup(uses_kokoro=True, marks=DOWNLOADS),
     "measurements.md": Setup(only_parses=True, marks=SLOW),
     "mixtures.md": Setup(writers=[inputs.write_mixture], marks=SLOW),
