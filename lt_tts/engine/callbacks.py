@@ -138,10 +138,7 @@ class StopOnSignal(Callback):
             signal_number = int(lifecycle.ranks.max(local_value))
         if signal_number:
             self.received = signal_number
-            lifecycle.interrupted = True
-            trainer.should_stop = True
-            trainer.fit_loop.min_epochs = None
-            trainer.fit_loop.epoch_loop.min_steps = None
+            lifecycle.interrupt()
 
     def _handle_signal(self, signal_number: int, _frame: FrameType | None) -> None:
         if not self._local_signal:

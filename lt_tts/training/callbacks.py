@@ -133,8 +133,15 @@ class ProgressReport(StepObserver):
             for name, value in trainer.callback_metrics.items()
             if name.startswith(prefix)
         }
-        main_names = [prefix + name for name in as_engine(pl_module).main_metrics]
+        module = as_engine(pl_module)
+        by_corpus = module._lifecycle.corpus_evaluation.metrics
+        main_names = [prefix + name for name in module.main_metrics]
+        if by_corpus and not main_names:
+            main_names = [name for name in texts if name.split("/")[1] not in by_corpus]
         monitored = [getattr(c, "monitor", None) for c in trainer.checkpoint_callbacks]
+        # Each corpus of a mixture shows only its own value of what is monitored.
+        for monitor in filter(None, monitored):
+            main_names += [f"{prefix}{name}/{monitor.rpartition('/')[2]}" for name in by_corpus]
         brief = [texts[name] for name in dict.fromkeys([*monitored, *main_names]) if name in texts]
 
         heading = f"step {trainer.global_step}: "

@@ -247,6 +247,7 @@ def test_weighted_run_resumes_exactly_and_keeps_its_weights(train, model, name):
     settings.append("++model.update.schedule.length=6" if model != "melgan" else "seed=0")
     out = train(model, *settings, "run_dir=whole", "trainer.max_steps=6").out
     assert ["german", "5", "75.0%", "2.40"] in [line.split() for line in out.splitlines()]
+    assert out.count("val/english/") == out.count("val/german/") == out.count("step 6: ") == 1
     train(model, *settings, "run_dir=run", "trainer.max_steps=3")
     train(model, *settings, "run_dir=run", "trainer.max_steps=6")
     (whole,), (resumed,) = (Path(run).glob("*/step-00000006*.ckpt") for run in ("whole", "run"))
