@@ -1,10 +1,11 @@
 """The `lt-tts transcribe` and `lt-tts classify` commands, which print a line per audio file."""
 
 import argparse
+import functools
 import logging
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from lt_tts.audio.decoders import is_truncated
+from lt_tts.audio.embedded import AudioSource
 from lt_tts.audio.files import (
     RECORDING_SUFFIXES,
     AudioFile,
@@ -21,6 +23,8 @@ from lt_tts.audio.files import (
     to_mono,
 )
 from lt_tts.cli.main import build_parser, user_path
+from lt_tts.data.cache.audio import default_cache_folder
+from lt_tts.data.shards import ShardIndex, is_sharded, open_index
 from lt_tts.errors import UserError, require_path, require_whole
 from lt_tts.inference import Classifier, Recognizer
 from lt_tts.inference.loading import build_model, find_usable_model
@@ -69,14 +73,20 @@ def classify(arguments: Sequence[str]) -> int:
 def _build_parser(command: str) -> argparse.ArgumentParser:
     parser = build_parser(command)
     parser.add_argument(
-        "inputs", metavar="INPUT", nargs="+", type=user_path, help="an audio file, or a folder"
+        "inputs",
+        metavar="INPUT",
+        nargs="+",
+        type=user_path,
+        help="an audio file, a folder, or shards",
     )
     return parser
 
 
 def _print_predictions(options: argparse.Namespace, kind: str, predict: _Predict) -> int:
     """Print the name and the prediction of each input. A bad file does not stop the others."""
-    names = _name_inputs(options.inputs)
+    sharded = list(filter(_has_only_shards, options.inputs))
+    names = _name_inputs([path for path in options.inputs if path not in sharded])
+    indexes = [open_index(path, default_cache_folder()) for path in sharded]
     # Only the predictions go to stdout, so that they can be piped.
     with redirect_stdout(sys.stderr):
         model = build_model(find_usable_model(options.model, kind), options.device, options.trust)
@@ -88,14 +98,18 @@ def _print_predictions(options: argparse.Namespace, kind: str, predict: _Predict
     f_max = model.mel_config.f_max if hasattr(model, "mel_config") else 0
     failures = 0
     narrowband_files = 0
-    for path, name in names.items():
+    for index in indexes:
+        for problem in index.problems:
+            log.error("Error: %s", problem)
+            failures += 1
+    for name, path, find_audio in _list_recordings(names, indexes):
         try:
-            with open_audio(path) as file:
+            with open_audio(find_audio()) as file:
                 if file.samplerate / 2 < 0.9 * f_max:
                     narrowband_files += 1
                 prediction = predict(model, _read_blocks(file), file.samplerate)
         except UnusableAudio as error:
-            log.error("Error: %s", error)
+            log.error("Error: %s %s", path, error.reason)
             failures += 1
         except UserError as error:
             log.error("Error: %s: %s", path, error)
@@ -110,6 +124,22 @@ def _print_predictions(options: argparse.Namespace, kind: str, predict: _Predict
             f_max,
         )
     return USER_ERROR if failures else 0
+
+
+def _has_only_shards(path: Path) -> bool:
+    """Return whether an input stands for shards. A folder with audio files stands for those."""
+    return is_sharded(path) and not (path.is_dir() and next(find_files(path), None))
+
+
+def _list_recordings(
+    names: Mapping[Path, str], indexes: Sequence[ShardIndex]
+) -> Iterator[tuple[str, str, Callable[[], AudioSource]]]:
+    """Yield the name to print for each recording, its place, and a function that finds it."""
+    for path, name in names.items():
+        yield name, str(path), functools.partial(Path, path)
+    for index in indexes:
+        for row, name in enumerate(index.ids):
+            yield " ".join(name.split()), index.where(row), functools.partial(index.open, row)
 
 
 def _name_inputs(inputs: Sequence[Path]) -> dict[Path, str]:

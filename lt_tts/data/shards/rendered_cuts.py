@@ -10,7 +10,14 @@ from lt_tts.audio.decoders import UnusableAudio, check_finite
 from lt_tts.errors import first_sentence, import_extra
 
 #: Lhotse does not validate a cut as it reads it, so using a malformed one can raise any of these.
-MALFORMED_CUT_ERRORS = (ValueError, TypeError, LookupError, AttributeError, AssertionError)
+MALFORMED_CUT_ERRORS = (
+    ValueError,
+    TypeError,
+    LookupError,
+    AttributeError,
+    AssertionError,
+    ArithmeticError,
+)
 
 _LABEL_KEYS = ("supervisions", "features", "custom")
 
