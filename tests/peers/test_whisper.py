@@ -22,6 +22,7 @@ from lt_tts.metrics.whisper import Whisper, identify_model
 from lt_tts.models.whisper.task import WhisperTask
 from lt_tts.terminal import print_text
 from tests.cli.commands import command, load_weights, metric
+from tests.data.sharding import write_shards
 from tests.engine.toys import assert_close, assert_identical, make_trainer
 from tests.mock_hub import serve_hub
 from tests.preparing.readings import record
@@ -191,6 +192,20 @@ def test_joined_clips_keep_their_language_and_their_times(base, corpus):
     assert max(counts) > 1
     with pytest.raises(BadSampleError, match=r"metadata\.csv:\d+: the transcript of .* Split it"):
         replace(dataset, max_tokens=8)[0]
+
+
+def test_mixture_of_shards_and_files_has_a_language_for_each(base, corpus):
+    shards = write_shards(tone_corpus(Path("more"), count=8, speakers=("other",)), "german")
+    settings = [f"data.path=[{corpus},{shards}]", "data.text.language=[en,de]"]
+    settings += ["data.validation_size=6", "data.num_workers=1", "trainer.max_steps=2"]
+    assert "language is de or en" in train_whisper(base, None, *settings).out
+    for name in ("tones", "german"):
+        assert list(metric("run", f"val/{name}/wer")) == [2]
+
+    recognizer = lt_tts.load("run")
+    detected = Whisper("run", torch.device("cpu")).detect_language(Sound(AUDIO, RATE))
+    heard = recognizer.transcribe(AUDIO, RATE, language=detected)
+    assert recognizer.transcribe(AUDIO, RATE) == heard
 
 
 def test_checkpoint_holds_only_the_adapters(run):
