@@ -1,6 +1,6 @@
 """Measure how fast sharded corpora load, beside Lhotse's own loader, and how long indexing takes.
 
-    python -m benchmarks.loading [--data CORPUS] [--utterances 320]
+    python -m benchmarks.loading [--data CORPUS] [--utterances 256]
 
 The recordings of a corpus are written in each format by that format's own library. Both sides then
 decode every utterance once, and pad them in batches, in one thread. With mels, both apply the same
@@ -186,7 +186,7 @@ def time_indexing(folder: Path, processes: int) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--data", type=Path, default=DEMO_CORPUS)
-    parser.add_argument("--utterances", type=int, default=320)
+    parser.add_argument("--utterances", type=int, default=256)
     parser.add_argument("--repeats", type=int, default=2, help="the best of this many is reported")
     options = parser.parse_args()
     torch.set_num_threads(1)

@@ -8,6 +8,7 @@ import json
 import mmap
 import os
 import shutil
+import struct
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -59,6 +60,17 @@ class Table:
         count = size // np.dtype(dtype).itemsize
         return np.frombuffer(mapping or self._mapping, dtype, count, offset)
 
+    def read(self, name: str, start: int, size: int) -> bytes:
+        """Return some bytes of a column.
+
+        Reading them through the mapping would also make their neighbors resident, so that a few
+        thousand scattered rows would bring in the whole table.
+        """
+        offset = self._extents[name][0] + start
+        if not hasattr(os, "pread"):  # Windows lacks it.
+            return self._mapping[offset : offset + size]
+        return os.pread(self._file.fileno(), size, offset)
+
     def strings(self, name: str) -> "Strings":
         """Return a column of strings."""
         return Strings(self, name)
@@ -86,8 +98,13 @@ class Strings(Sequence[Any]):
         if isinstance(row, slice):
             return [self[item] for item in range(len(self))[row]]
         row = range(len(self.ends))[row]
-        start = self.ends[row - 1] if row else 0
-        return _decode(self.content[start : self.ends[row]].tobytes())
+        if row:
+            start, end = struct.unpack(
+                "<qq", self._table.read(f"{self._name}.ends", 8 * row - 8, 16)
+            )
+        else:
+            start, end = 0, int(self.ends[0])
+        return _decode(self._table.read(self._name, start, end - start))
 
     def __iter__(self) -> Iterator[Any]:
         start = 0
