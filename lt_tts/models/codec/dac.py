@@ -62,7 +62,7 @@ class DAC(QuantizedAutoencoder):
 
     def to_audio(self, latents: Tensor) -> Tensor:
         """Turn latents (batch, frames, channels) into audio (batch, frames * hop_length)."""
-        # bfloat16 has only 8 bits for a sample, so the last activation does not round to it.
+        # The latents are in full precision even under autocast, and so is the result.
         return self.decoder(latents.mT)[:, 0].to(latents.dtype).tanh()
 
 
