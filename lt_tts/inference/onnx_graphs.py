@@ -21,6 +21,8 @@ def build_graphs(network: Any, info: ModelInfo) -> dict[str, OnnxGraph]:
     if hasattr(network, "onnx_graphs"):
         return network.onnx_graphs(info)
     graph_classes = {"vocoder": _VocoderGraph, "voice": _VoiceGraph, "classifier": _ClassifierGraph}
+    if info.kind == "codec":
+        raise UserError("A codec cannot be exported to ONNX. Leave out --onnx.")
     if info.kind not in graph_classes:
         raise UserError(
             f"lt_tts does not know the inputs of {type(network).__name__}. Leave out --onnx, and "

@@ -147,6 +147,7 @@ def test_commands_refuse_what_does_not_fit(codec_run, trained):
         (("vocode", trained, clip, "--bitrate", 6, "-o", "out"), "--bitrate is for a codec"),
         (("evaluate", codec_run, "--bitrates", "0.2,6"), "from 0.2 to 0.6"),
         (("evaluate", trained, "--bitrates", "all"), "--bitrates is for a codec"),
+        (("export", codec_run, "--onnx", "-o", "exported"), "cannot be exported to ONNX"),
         (("speak", codec_run, "Hello.", "-o", "out.wav"), "is a codec"),
     ]:
         assert message in command(*arguments, status=2).err
