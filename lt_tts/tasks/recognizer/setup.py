@@ -16,7 +16,7 @@ def set_up(request: TaskRequest) -> TaskSetup:
     settings = request.settings(RecognizerSettings)
     request.require_initial("recognizer")
     inherited = request.inherited
-    base_alphabet = Alphabet.from_header(inherited.text) if inherited.text else None
+    base_alphabet = Alphabet.from_header(inherited.text) if "symbols" in inherited.text else None
     corpus = RecognizerCorpus(request.corpus, inherited.mel, base_alphabet)
     recordings = corpus.recordings
     alphabet = corpus.alphabet
