@@ -199,3 +199,18 @@ def test_resumed_mixture_keeps_a_split_that_was_not_made_by_corpus():
     identity = {name: {"fingerprint": own.fingerprint()} for name, own in old.items()}
     resumed = Recordings.prepare(replace(config, _resumed_split=identity))
     assert resumed.split.validation.corpora.tolist() == [0, 0]
+
+
+@pytest.mark.slow
+def test_run_that_began_on_loose_files_continues_on_them_beside_lhotse_cuts():
+    from lhotse import CutSet, Recording
+
+    files = [write(Path(f"corpus/wavs/{number}.wav"), speech(number)) for number in range(3)]
+    identity = prepare("corpus").identity()
+    cuts = CutSet.from_cuts(Recording.from_file(file.absolute()).to_cut() for file in files[:2])
+    cuts.to_file("corpus/cuts.jsonl.gz")
+
+    assert prepare("corpus", _resumed_split=identity).identity() == identity
+    new = prepare("corpus")
+    assert len(new.clips) == 2
+    assert prepare("corpus", _resumed_split=new.identity()).identity() == new.identity()
