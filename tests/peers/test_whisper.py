@@ -162,7 +162,10 @@ def test_loss_ignores_the_formatting_that_a_transcript_lacks(text, base, corpus)
             right = {token}
             if text != "Bad cab" and letter in "abcd":
                 right.add(get_token(letter.upper()))
-            expected.append(-(row[list(right)].sum() / (1 - row[marks].sum())).log())
+            if token == SPECIAL["endoftext"]:
+                expected.append(-(row[token] + row[marks].sum()).log())
+            else:
+                expected.append(-(row[list(right)].sum() / (1 - row[marks].sum())).log())
     assert count == len(expected)
     assert total.item() == pytest.approx(sum(expected).item(), rel=1e-4)
 

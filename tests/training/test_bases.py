@@ -1,5 +1,6 @@
 """Checkpoints that leave out the weights of a pretrained base."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -122,8 +123,10 @@ def check_resume_with_average(overrides, folder):
     statistics = {f"body.1.{name}" for name in ("running_mean", "running_var")}
     trained = {"head.weight", "head.bias", "body.1.num_batches_tracked", *statistics}
     assert stored == {"projection.weight", *trained}
-    loaded = load_network(folder / "end.ckpt")
-    assert_identical(loaded, {name: whole[f"network_average.{name}"] for name in loaded})
+    # Each rank computes the statistics of its average on its own batches, and rank 0 saves them.
+    if os.environ.get("LOCAL_RANK", "0") == "0":
+        loaded = load_network(folder / "end.ckpt")
+        assert_identical(loaded, {name: whole[f"network_average.{name}"] for name in loaded})
 
 
 AVERAGING = (
