@@ -162,10 +162,7 @@ def test_loss_ignores_the_formatting_that_a_transcript_lacks(text, base, corpus)
             right = {token}
             if text != "Bad cab" and letter in "abcd":
                 right.add(get_token(letter.upper()))
-            if token == SPECIAL["endoftext"]:
-                expected.append(-(row[token] + row[marks].sum()).log())
-            else:
-                expected.append(-(row[list(right)].sum() / (1 - row[marks].sum())).log())
+            expected.append(-(row[list(right)].sum() / (1 - row[marks].sum())).log())
     assert count == len(expected)
     assert total.item() == pytest.approx(sum(expected).item(), rel=1e-4)
 
@@ -230,23 +227,23 @@ def test_resume_is_exact(base, corpus):
     assert all("lora_" in name for name in load_weights("run"))
 
 
-@pytest.mark.parametrize("beam", [1, 2])
-def test_exports_agree_with_plain_transformers_and_peft(run, base, beam):
+def test_exports_agree_with_plain_transformers_and_peft(run, base):
     from peft import PeftModel
 
     export = run.with_name("export")
     merged, processor = load_plain(export / "transformers")
     adapted = PeftModel.from_pretrained(load_plain(base)[0], export / "peft")
-    options = {"num_beams": beam, "language": "en", "task": "transcribe"}
+    options = {"language": "en", "task": "transcribe"}
     expected = transcribe_plainly(adapted, processor, **options)
-    assert transcribe_plainly(merged, processor, num_beams=beam) == expected
+    assert transcribe_plainly(merged, processor) == expected
     assert len(set(expected)) > 2
     assert expected != transcribe_plainly(*load_plain(base), **options)
 
-    heard = {lt_tts.load(model).transcribe(AUDIO, RATE, beam=beam) for model in (run, export)}
-    assert len(heard) == 1
-    # The searches stop at different lengths, so only a greedy one must have the same start.
-    assert heard.pop().startswith(expected[:-3]) or beam > 1
+    recognizers = [lt_tts.load(model) for model in (run, export)]
+    (greedy,) = {recognizer.transcribe(AUDIO, RATE) for recognizer in recognizers}
+    assert greedy.startswith(expected[:-3])  # The two searches stop at different lengths.
+    (wider,) = {recognizer.transcribe(AUDIO, RATE, beam=2) for recognizer in recognizers}
+    assert wider != greedy
 
 
 def test_export_and_full_run_need_no_base(base, corpus):

@@ -1,7 +1,7 @@
 """The examples on which Whisper is fine-tuned.
 
 A corpus of short, plainly written clips would teach Whisper to stop after one sentence, and to give
-up timestamps, case and punctuation. The examples are built so that they teach none of that.
+up timestamps, case and punctuation. The examples are built to limit that.
 """
 
 import random

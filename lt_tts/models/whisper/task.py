@@ -67,13 +67,25 @@ class WhisperTask(RestorableTask, Seq2SeqModule):
         return cls.build(request, build_saved_network(request))
 
     def losses(self, batch: Batch) -> Losses:
-        """Return the cross entropy per token of the transcripts, with their end tokens."""
+        """Return the cross entropy per token of the transcripts, with their end tokens.
+
+        For a transcript without punctuation, the probabilities are those among the other tokens.
+        For one without case, a token's probability includes that of its capitalized form.
+        """
+        tokens = batch["tokens"]
         is_target = batch["is_target"][:, 1:]
-        logits, encoded = self.network(batch["features"], batch["tokens"][:, :-1])
+        logits, encoded = self.network(batch["features"], tokens[:, :-1])
         if not self.training:
             self._last_encoding = (batch, encoded)  # `scores` follows, and the encoder is slow.
-        log_probs = _score_targets(at_least_float32(logits), batch, self.network.vocabulary.end)
-        return {"tokens": (-log_probs.where(is_target, 0).sum(), is_target.sum())}
+
+        logits = at_least_float32(logits).masked_fill(batch["is_free"][:, None], -torch.inf)
+        targets = torch.stack([tokens, batch["capitalized"]], dim=-1)[:, 1:]
+        # Padding is the token 0, which is a punctuation mark and so may have been masked.
+        targets = targets.where(is_target[..., None], self.network.vocabulary.end)
+        written, capitalized = logits.log_softmax(-1).gather(-1, targets).unbind(-1)
+        has_two_forms = targets[..., 0] != targets[..., 1]
+        log_probs = torch.where(has_two_forms, torch.logaddexp(written, capitalized), written)
+        return {"tokens": (-(log_probs * is_target).sum(), is_target.sum())}
 
     def scores(self, batch: Batch) -> Losses:
         """Update the word and character error rates, which ignore case and punctuation."""
@@ -98,24 +110,3 @@ class WhisperTask(RestorableTask, Seq2SeqModule):
         encoded = last[1] if last and last[0] is batch else self.network.encode(batch["features"])
         seconds = batch["seconds"].tolist()
         return self.network.decode(encoded, batch["language"], seconds, self._beam)
-
-
-def _score_targets(logits: Tensor, batch: Batch, end_token: int) -> Tensor:
-    """Return the log probability of each next token, (batch, tokens), in any valid formatting.
-
-    A token's capitalized form counts as right. Free tokens, which are punctuation, are left out of
-    the softmax. Where the text ends they count as right instead, or else the end token would learn
-    to displace the period.
-    """
-    targets = torch.stack([batch["tokens"], batch["capitalized"]], dim=-1)[:, 1:]
-    written, capitalized = logits.gather(-1, targets).unbind(-1)
-    has_two_forms = targets[..., 0] != targets[..., 1]
-    right = torch.where(has_two_forms, torch.logaddexp(written, capitalized), written)
-
-    is_free = batch["is_free"][:, None]
-    impossible = torch.finfo(logits.dtype).min  # With -inf, an empty set would give NaN gradients.
-    free = logits.masked_fill(~is_free, impossible).logsumexp(-1)
-    others = logits.masked_fill(is_free, impossible).logsumexp(-1)
-    at_end = torch.logaddexp(right, free) - torch.logaddexp(others, free)
-    is_text = targets[..., 0] < end_token  # The timestamps come after the end token.
-    return torch.where(is_text, right - others, at_end)
