@@ -3,10 +3,7 @@
 import argparse
 import json
 import logging
-import math
-import shutil
 import sys
-import textwrap
 from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
 from functools import partial
@@ -17,9 +14,10 @@ from lt_tts.artifacts.run_folder import ModelFile
 from lt_tts.cli.main import add_overwrite_option, build_parser, user_path
 from lt_tts.errors import UserError, require_number, require_whole
 from lt_tts.evaluation.bases import Base, load_bases
-from lt_tts.evaluation.codec_scorer import CodecScorer, CodecSetting
+from lt_tts.evaluation.codec_scorer import CodecScorer
+from lt_tts.evaluation.formatting import to_json, to_table
 from lt_tts.evaluation.page import write_page
-from lt_tts.evaluation.report import RECORDINGS, Report, Score, Scorer, evaluate
+from lt_tts.evaluation.report import Scorer, evaluate
 from lt_tts.evaluation.scorers import ClassifierScorer, RecognizerScorer, VocoderScorer
 from lt_tts.evaluation.selection import DataOptions, Selection, select_utterances
 from lt_tts.evaluation.voice_scorer import Listener, VoiceScorer
@@ -30,7 +28,7 @@ from lt_tts.metrics import wav2vec, whisper
 from lt_tts.metrics.vocoder_scores import check_vocoder_metrics
 from lt_tts.metrics.voice_models import DEFAULT_QUALITY_MODEL, DEFAULT_SPEAKER_MODEL
 from lt_tts.metrics.voice_scores import VoiceMetrics, check_voice_metrics, load_metric_model
-from lt_tts.terminal import format_table, print_text
+from lt_tts.terminal import print_text
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +50,6 @@ _OPTIONS_BY_KIND = {
     "recognizer": ("beam",),
 }
 _DEFAULT_MAX_SECONDS = 20
-_TEXT_WIDTH = 100
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -81,9 +78,9 @@ def run(arguments: Sequence[str]) -> int:
     # The scores are printed first, so that they are not lost if writing the page fails.
     if options.json:
         settings = scorer.settings if isinstance(scorer, CodecScorer) else {}
-        print_text(json.dumps(_to_json(report, model_files, bases, settings)))
+        print_text(json.dumps(to_json(report, model_files, bases, settings)))
     else:
-        print_text(_to_table(report))
+        print_text(to_table(report))
 
     with redirect_stdout(sys.stderr):
         for warning in report.warnings:
@@ -353,104 +350,3 @@ def _build_scorer(
         seed=options.seed,
         device=device,
     )
-
-
-def _to_table(report: Report) -> str:
-    """Format a table with one row per metric and one column per model, and what it means."""
-    rows = []
-    for name in report.metric_names:
-        cells = [_format_cell(scores.get(name)) for scores in report.scores.values()]
-        rows.append([name, *cells])
-    header = ["", *report.scores]
-    if report.kind == "codec":  # A column for each bitrate would not fit in a terminal.
-        header, *rows = map(list, zip(header, *rows, strict=True))
-    sections = [f"{report.summary}\n{format_table(header, rows)}"]
-    if report.findings:
-        sections.append("\n".join(_wrap(finding) for finding in report.findings))
-    if report.scales and rows:
-        indent = max(len(name) for name in report.metric_names) + 2
-        lines = [_wrap(report.scales[name], name.ljust(indent)) for name in report.metric_names]
-        sections.append("\n".join([*lines, "The ranges are 95% confidence intervals."]))
-    return "\n\n".join(sections)
-
-
-def _wrap(text: str, label: str = "") -> str:
-    """Wrap `text` to the width of the terminal, in a column to the right of `label`."""
-    return textwrap.fill(
-        text,
-        width=min(_TEXT_WIDTH, shutil.get_terminal_size((_TEXT_WIDTH, 0)).columns),
-        initial_indent=label,
-        subsequent_indent=" " * len(label),
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
-
-
-def _format_cell(score: Score | None) -> str:
-    if score is None:
-        return ""
-    if score.interval is None:
-        return score.format_value()
-    return f"{score.format_value()} ({score.format_interval()})"
-
-
-def _to_json(
-    report: Report,
-    model_files: Mapping[str, ModelFile],
-    bases: Sequence[Base],
-    codec_settings: Mapping[str, CodecSetting],
-) -> dict[str, Any]:
-    """Return the object that `--json` prints."""
-    models: list[dict[str, Any]] = []
-    for name, model_file in model_files.items():
-        entry = {"name": name, "path": str(model_file.path)}
-        if not codec_settings:
-            models.append(entry | _model_to_json(report, name))
-        for label, setting in codec_settings.items():
-            if setting.model == name:
-                count = {"codebooks": setting.codebooks}
-                models.append(entry | count | _model_to_json(report, label))
-    base_entries = [
-        {
-            "name": base.name,
-            "path": str(base.path),
-            "base_of": base.base_of,
-            **_model_to_json(report, base.column),
-        }
-        for base in bases
-    ]
-    return {
-        "kind": report.kind,
-        "summary": report.summary,
-        "findings": report.findings,
-        "scales": {name: report.scales[name] for name in report.metric_names if report.scales},
-        "cautions": report.warnings,
-        "models": models,
-        "bases": base_entries,
-        "recordings": _model_to_json(report, RECORDINGS) if RECORDINGS in report.scores else None,
-    }
-
-
-def _model_to_json(report: Report, model_name: str) -> dict[str, Any]:
-    utterances = []
-    for item in report.utterances:
-        result = item.results[model_name]
-        entry: dict[str, Any] = {
-            "id": item.utterance.id,
-            "scores": {name: _finite_or_none(value) for name, value in result.metrics.items()},
-        }
-        if result.hypothesis is not None:
-            entry["expected"] = result.reference
-            entry["heard"] = result.hypothesis
-        utterances.append(entry)
-    scores = report.scores.get(model_name, {}).values()
-    return {
-        "scores": {score.name: _finite_or_none(score.value) for score in scores},
-        "intervals": {score.name: score.interval for score in scores if score.interval},
-        "utterances": utterances,
-    }
-
-
-def _finite_or_none(value: float) -> float | None:
-    """Replace NaN and infinity, which JSON cannot represent, with None."""
-    return value if math.isfinite(value) else None
