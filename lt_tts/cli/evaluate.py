@@ -23,6 +23,7 @@ from lt_tts.evaluation.selection import DataOptions, Selection, select_utterance
 from lt_tts.evaluation.voice_scorer import Listener, VoiceScorer
 from lt_tts.files.ownership import Owner
 from lt_tts.inference import Vocoder
+from lt_tts.inference.adoption import adopt_recognizer
 from lt_tts.inference.loading import build_model, find_usable_model, load_vocoder, resolve_device
 from lt_tts.metrics import wav2vec, whisper
 from lt_tts.metrics.vocoder_scores import check_vocoder_metrics
@@ -226,7 +227,9 @@ def _parse_arguments(arguments: Sequence[str]) -> argparse.Namespace:
 
 def _find_models(options: argparse.Namespace) -> tuple[dict[str, ModelFile], str]:
     """Return the file of each model, and the kind that all of them must share."""
-    model_files = {name: find_usable_model(name) for name in options.models}
+    model_files = {
+        name: adopt_recognizer(find_usable_model(name), options.trust) for name in options.models
+    }
     first_model_by_kind: dict[str, str] = {}
     for name, model_file in model_files.items():
         first_model_by_kind.setdefault(str(model_file.info.kind), name)
@@ -239,7 +242,10 @@ def _find_models(options: argparse.Namespace) -> tuple[dict[str, ModelFile], str
         raise UserError(message)
     kind, name = first_model_by_kind.popitem()
     if kind == "network":
-        raise UserError(f"{name} is a plain network, whose scores are in its metrics.csv.")
+        raise UserError(
+            f"{name} is a plain network, whose scores are in its metrics.csv. If it is a "
+            "fine-tuned Whisper, give its run with --trust."
+        )
     _check_options_apply(options, kind, name)
 
     for model_file in model_files.values():

@@ -27,7 +27,8 @@ from lt_tts.data.cache.audio import default_cache_folder
 from lt_tts.data.shards import ShardIndex, is_sharded, open_index
 from lt_tts.errors import UserError, require_path, require_whole
 from lt_tts.inference import Classifier, Recognizer
-from lt_tts.inference.loading import build_model, find_usable_model
+from lt_tts.inference.adoption import adopt_recognizer
+from lt_tts.inference.loading import build_model, find_usable_model, require_kind
 from lt_tts.terminal import USER_ERROR, print_text
 
 # Takes a model, a file's blocks of samples and their sample rate, and returns the text to print.
@@ -89,7 +90,9 @@ def _print_predictions(options: argparse.Namespace, kind: str, predict: _Predict
     indexes = [open_index(path, default_cache_folder()) for path in sharded]
     # Only the predictions go to stdout, so that they can be piped.
     with redirect_stdout(sys.stderr):
-        model = build_model(find_usable_model(options.model, kind), options.device, options.trust)
+        model_file = adopt_recognizer(find_usable_model(options.model), options.trust)
+        require_kind(model_file, kind)
+        model = build_model(model_file, options.device, options.trust)
         log.info("Using %s", model.path)
     if kind == "recognizer":
         model._check_language(options.language)

@@ -29,7 +29,7 @@ _USAGE_BY_KIND = {
     "voice": "`lt-tts speak`",
     "recognizer": "`lt-tts transcribe`",
     "classifier": "`lt-tts classify`",
-    "network": "`lt_tts.load` and `lt-tts export`",
+    "network": "`lt_tts.load` and `lt-tts export`. If it is a Whisper, give its run with --trust",
 }
 
 

@@ -1,6 +1,6 @@
 """Base classes for the networks of classifiers and recognizers."""
 
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -122,3 +122,12 @@ class EncoderDecoderNetwork(nn.Module):
 
     def merge_adapters(self) -> None:
         """Fold any adapters into the weights, which makes inference faster."""
+
+    @classmethod
+    def adopt(cls, network: nn.Module) -> "EncoderDecoderNetwork | None":
+        """Return another library's `network` as one of this class, or None if it is not one."""
+        return None
+
+    def standalone_arguments(self) -> dict[str, Any]:
+        """Return the arguments that build the same layers without a pretrained base."""
+        raise NotImplementedError

@@ -20,7 +20,7 @@ from lt_tts.data.datamodules import collate
 from lt_tts.errors import BadSampleError
 from lt_tts.metrics.whisper import Whisper, identify_model
 from lt_tts.models.whisper.task import WhisperTask
-from lt_tts.terminal import print_text
+from lt_tts.terminal import escape_controls, print_text
 from tests.cli.commands import command, load_weights, metric
 from tests.data.sharding import write_shards
 from tests.engine.toys import assert_close, assert_identical, make_trainer
@@ -307,6 +307,49 @@ def test_commands_accept_the_result(run, capsys):
     scores = json.loads(command("evaluate", run, "--json").out)["models"][0]["scores"]
     for name in ("wer", "cer"):
         assert scores[name] == pytest.approx(metric(run, f"val/{name}")[find_model(run).step])
+
+
+class OwnTask(lt_tts.Seq2SeqModule):
+    def losses(self, batch):
+        return {"tokens": self.network(**batch).loss.expand(2)}
+
+
+def own_examples():
+    features = torch.randn(80, 100 * WINDOW_SECONDS)
+    return [{"input_features": features, "labels": torch.tensor([70, 71, 72])}] * 2
+
+
+def test_commands_accept_a_whisper_from_the_users_own_task(base, corpus):
+    whisper = {
+        "_target_": "transformers.WhisperForConditionalGeneration.from_pretrained",
+        "pretrained_model_name_or_path": str(base),
+    }
+    model = {
+        "_target_": f"{__name__}.OwnTask",
+        "network": {
+            "_target_": "lt_tts.networks.with_lora",
+            "network": whisper,
+            "target_modules": ["q_proj", "v_proj"],
+        },
+        "optimizer": {"_target_": "torch.optim.Adam", "lr": 0.03},
+    }
+    data = {"train": {"_target_": f"{__name__}.own_examples"}, "batch_size": 2}
+    for group, content in (("model", model), ("data", data)):
+        Path("conf", group).mkdir(parents=True)
+        Path("conf", group, "own.yaml").write_text(json.dumps(content))
+    settings = ["model=own", "data=own", "run_dir=own", "trainer.max_steps=3", "logger=none"]
+    command("train", "--config-dir", "conf", *settings, "trainer.accelerator=cpu")
+
+    soundfile.write("take.wav", AUDIO, RATE, "FLOAT")
+    assert "--trust" in command("transcribe", "own", "take.wav", status=2).err
+    heard = command("transcribe", "own", "take.wav", "--language", "en", "--trust").out
+    plain, processor = load_plain(base)
+    tuned = lt_tts.load("own", trust=True)
+    expected = transcribe_plainly(tuned, processor, language="en")
+    assert expected != transcribe_plainly(plain, processor, language="en")
+    assert heard.startswith(f"take\t{escape_controls(expected)}")
+    result = command("evaluate", "own", "--data", corpus, "--limit", 2, "--json", "--trust")
+    assert json.loads(result.out)["kind"] == "recognizer"
 
 
 def test_judge_accepts_the_result(run, trained):

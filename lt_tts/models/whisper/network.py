@@ -201,6 +201,22 @@ class WhisperNetwork(EncoderDecoderNetwork):
 
     # Other forms of the model
 
+    @classmethod
+    def adopt(cls, network: Any) -> "WhisperNetwork | None":
+        """Take the weights of transformers' Whisper, which may be inside a `peft.PeftModel`."""
+        is_peft_model = hasattr(network, "merge_and_unload")
+        whisper = network.get_base_model() if is_peft_model else network
+        if type(whisper).__name__ != "WhisperForConditionalGeneration" or not whisper.name_or_path:
+            return None
+        # The base has the tokenizer, which the user's network lacks.
+        adopted = cls(whisper.name_or_path, getattr(whisper.config, "_commit_hash", None))
+        if whisper.config.vocab_size != adopted.whisper.config.vocab_size:
+            return None
+        if is_peft_model:
+            whisper = network.merge_and_unload()
+        adopted.whisper.load_state_dict(whisper.state_dict())
+        return adopted
+
     @property
     def peft_model(self) -> Any:
         """The `peft.PeftModel` around `whisper`, or None if there are no adapters."""
