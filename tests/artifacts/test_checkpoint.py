@@ -47,7 +47,7 @@ def test_newest_intact_checkpoint_is_used_and_none_is_an_error(tmp_path, caplog)
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"version": 2}, "Upgrade lt_tts"), ({"extra": Fraction(1, 2)}, "fractions.Fraction")],
+    [({"version": 3}, "Upgrade lt_tts"), ({"extra": Fraction(1, 2)}, "fractions.Fraction")],
 )
 def test_newer_format_or_python_object_is_refused_not_skipped(tmp_path, options, message):
     save(tmp_path, 1)

@@ -49,6 +49,10 @@ def test_every_config_file_composes_and_builds(choice, tones, offline):
         with pytest.raises(UserError, match="Check the network"):
             plan_config(config)
         return
+    if choice == "model=whisper":  # It needs transformers and a download; see tests/peers.
+        with pytest.raises(UserError, match=r"finetune|whisper-small"):
+            plan_config(config)
+        return
     if choice in ("trainer=gpu", "trainer=mps") and not torch.accelerator.is_available():
         with pytest.raises(UserError, match=r"(?i)gpu|mps"):
             plan_config(config)

@@ -20,8 +20,11 @@ from lt_tts.metrics import vocoder_scores
 from tests.speech import speech, tone
 
 MEL = MelConfig(centered=True)
-# The wav2vec distances need a pretrained model, so they are tested in tests/peers.
-METRIC_CLASSES = [getattr(metrics, name) for name in metrics.__all__ if name != "Wav2VecDistances"]
+# The wav2vec distances need a pretrained model, and the use of codebooks takes codes, not audio.
+TESTED_ELSEWHERE = {"Wav2VecDistances", "CodebookUse"}
+METRIC_CLASSES = [
+    getattr(metrics, name) for name in metrics.__all__ if name not in TESTED_ELSEWHERE
+]
 
 
 def make_pairs(count=3):
