@@ -4,7 +4,7 @@
 # 320 samples. At 16 kHz that is 0.5 to 6 kbit/s.
 #
 # Departures from the authors' code: the sample rate follows the corpus, up to 24 kHz, unless
-# data.mel.sample_rate is set. The decoder returns whole frames, where theirs is 8 samples short.
+# model.sample_rate is set. The decoder returns whole frames, where theirs is 8 samples short.
 # Each example draws its own quantizer dropout, where they apply it to half of each batch. Loudness
 # is not normalized and phases are not rotated. Feature matching includes the scores and omits the
 # first layer of each band, and only the spectrogram discriminator normalizes its input.

@@ -8,6 +8,7 @@ defaults:
   - _self_
 
 model:
+  sample_rate: 16000
   generator:
     _target_: lt_tts.models.codec.SpectralCodec
     hop_length: 320
@@ -52,8 +53,6 @@ model:
 data:
   batch_size: 8
   segment_length: 10240
-  mel:
-    sample_rate: 16000
 
 trainer:
   max_steps: ${unless:${.max_epochs},12500}

@@ -7,6 +7,7 @@ defaults:
 
 model:
   task: codec
+  sample_rate: null # null is the corpus's rate, up to 24 kHz. data.mel or init_from overrides this.
   # The probability that a training example uses a random number of codebooks, and not all.
   quantizer_dropout: 0.5
   losses: {} # Any of stft, mel and multi_scale_mel, each with its settings.

@@ -154,6 +154,12 @@ def test_small_recipe_learns():
     assert distances[60] < 0.7 * distances[0]
 
 
+def test_small_recipe_resamples_the_corpus_to_its_own_rate():
+    assert lt_tts.build("experiment=cpu_codec").info.mel.sample_rate == 16_000
+    overridden = lt_tts.build("experiment=cpu_codec", "data.mel.sample_rate=24000")
+    assert overridden.info.mel.sample_rate == 24_000
+
+
 def test_dropout_draws_each_count_as_often_as_documented():
     random.seed(0)
     counts = Counter(int(draw_codebooks(4, 0.5)["codebooks"]) for _ in range(4000))

@@ -26,6 +26,9 @@ def set_up(request: TaskRequest) -> TaskSetup:
     settings = request.settings(CodecSettings)
     request.require_initial("codec")
     config = request.corpus
+    is_rate_decided = config.mel.sample_rate or config.mel.preset or request.inherited.mel
+    if settings.sample_rate and not is_rate_decided:
+        config = config.with_mel(sample_rate=settings.sample_rate)
     recordings = Recordings.prepare(config, request.inherited.mel)
     identity = recordings.identity()
     request.check_corpus(recordings, identity)

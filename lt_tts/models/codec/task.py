@@ -25,9 +25,10 @@ Batch = Mapping[str, Any]
 
 
 class CodecSettings(Settings):
-    """The key of `model` that a codec has in addition to a vocoder's."""
+    """The keys of `model` that a codec has in addition to a vocoder's."""
 
     quantizer_dropout: Annotated[float, Field(ge=0, le=1)] = 0.5
+    sample_rate: Annotated[int, Field(ge=1000)] | None = None
 
 
 class CodecTask(VocoderTask):
