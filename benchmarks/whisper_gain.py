@@ -1,5 +1,7 @@
 """Compare a fine-tuned Whisper with its base, with the same decoding and text normalization.
 
+    python -m benchmarks.whisper_gain RUN CORPUS IDS
+
 Each utterance is printed as it is transcribed, so that the errors can be read.
 """
 

@@ -241,8 +241,9 @@ class WhisperNetwork(EncoderDecoderNetwork):
 
 def _load_weights(folder: Path, config: Mapping[str, Any]) -> Any:
     with quiet_transformers("Whisper") as transformers:
+        model_class = transformers.WhisperForConditionalGeneration
         try:
-            model, report = transformers.WhisperForConditionalGeneration.from_pretrained(
+            model, report = model_class.from_pretrained(
                 folder,
                 config=transformers.WhisperConfig(**config),
                 generation_config=transformers.GenerationConfig(),
