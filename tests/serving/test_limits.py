@@ -25,7 +25,9 @@ def endless_speech(*_, **__):
 @asynccontextmanager
 async def running_server():
     """Serve a voice that never ends, to one request at a time. Yield the service and the ports."""
-    voice = Mock(speakers=["a"], languages=["en"], sample_rate=8000, stream_sentences=endless_speech)
+    voice = Mock(
+        speakers=["a"], languages=["en"], sample_rate=8000, stream_sentences=endless_speech
+    )
     service = Service({"anna": voice}, max_characters=10, max_requests=1)
     service.timeouts = Timeouts(request=0.1, stream=0.1)
     with listen("127.0.0.1", 0, "") as http, listen("127.0.0.1", 0, "") as wyoming:
