@@ -59,8 +59,8 @@ def test_a_run_from_before_the_larger_validation_split_keeps_its_own(vits, monke
     tone_corpus(Path("me"), 12, ("me",))
     options = ("data.path=me", f"init_from={vits}")
     with monkeypatch.context() as patch:
-        patch.setattr("lt_tts.data.recordings.MIN_CLONE_VALIDATION_SIZE", 1)
-        patch.setattr("lt_tts.data.recordings.separate_takes", lambda split: split)
+        patch.setattr("lt_tts.data.split_choice.MIN_CLONE_VALIDATION_SIZE", 1)
+        patch.setattr("lt_tts.data.split_choice.separate_takes", lambda split: split)
         adapt(*options, "run_dir=old")
     adapt(*options, "run_dir=new")
     for steps in (5, 6):
