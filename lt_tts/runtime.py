@@ -150,3 +150,10 @@ def disable_compile(function: Callable[P, T]) -> Callable[P, T]:
         return target(*args, **kwargs)
 
     return wrapper
+
+
+def count_cores() -> int:
+    """Return the number of cores that this process may use."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1

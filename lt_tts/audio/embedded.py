@@ -1,5 +1,6 @@
 """Audio files that are stored inside another file, such as a tar, or in memory."""
 
+import hashlib
 import io
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -70,3 +71,9 @@ class _FileRange(io.RawIOBase):
     def close(self) -> None:
         self._file.close()
         super().close()
+
+
+def checksum_source(source: AudioSource) -> int:
+    """Return the checksum of an audio file, without holding all of it in memory."""
+    with source.open("rb") as file:
+        return int.from_bytes(hashlib.file_digest(file, "sha256").digest()[:8])  # type: ignore[call-overload]

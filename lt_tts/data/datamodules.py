@@ -17,7 +17,6 @@ from lt_tts.data.cache.audio import Clip
 from lt_tts.data.cache.features import Mels, cache_mels
 from lt_tts.data.clips import Clips
 from lt_tts.data.config import DataConfig
-from lt_tts.data.parallel import count_cores
 from lt_tts.data.recordings import Recordings
 from lt_tts.data.split import Split
 from lt_tts.data.utterance import Utterance
@@ -31,6 +30,7 @@ from lt_tts.engine.loaders import (
 )
 from lt_tts.engine.samplers import Lengths
 from lt_tts.errors import UserError, require_whole
+from lt_tts.runtime import count_cores
 
 #: A function that returns the target fields of an utterance's example, such as its labels.
 Targets = Callable[[Utterance], dict[str, Any]]

@@ -13,6 +13,7 @@ from itertools import chain, islice
 from typing import Any, TypeVar
 
 from lt_tts.errors import UserError
+from lt_tts.runtime import count_cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -52,13 +53,6 @@ def map_in_processes(function: Callable[[Item], Result], items: Iterable[Item]) 
         ) from error
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-def count_cores() -> int:
-    """Return the number of cores that this process may use."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 def _start_worker(function: Callable[[Any], Any]) -> None:

@@ -16,6 +16,7 @@ import numpy as np
 import onnxruntime
 
 from lt_tts.artifacts.onnx_schema import load_onnx_schema
+from lt_tts.runtime import count_cores
 
 onnx = load_onnx_schema()
 
@@ -176,5 +177,4 @@ def count_threads() -> int:
         return sys.modules["torch"].get_num_threads()
     if requested.isdecimal() and int(requested):
         return int(requested)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, _MAX_DEFAULT_THREADS)
+    return min(count_cores(), _MAX_DEFAULT_THREADS)

@@ -21,7 +21,7 @@ from pathlib import Path
 from torch import distributed
 
 from lt_tts.errors import UserError
-from lt_tts.runtime import STOP_SIGNALS, freeze_imports, handle_stop_signals
+from lt_tts.runtime import STOP_SIGNALS, count_cores, freeze_imports, handle_stop_signals
 from lt_tts.terminal import USER_ERROR
 from lt_tts.training.config import RunConfig, TrainerConfig
 
@@ -207,8 +207,7 @@ def _build_environment(world_size: int) -> dict[str, str]:
 
     defaults = {}
     if world_size > 1:  # Each rank would otherwise start a thread for every core.
-        has_affinity = hasattr(os, "sched_getaffinity")
-        cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
+        cores = count_cores()
         defaults["OMP_NUM_THREADS"] = str(max(1, cores // world_size))
     if sys.platform == "linux":
         defaults["GLOO_SOCKET_IFNAME"] = "lo"

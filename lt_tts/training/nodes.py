@@ -5,7 +5,6 @@ launcher's key-value store, and not in a process group, whose timeout would end 
 machine takes an hour longer than another to index the corpus.
 """
 
-import hashlib
 import json
 import logging
 import os
@@ -26,6 +25,7 @@ from lt_tts.artifacts.checkpoint import read_checkpoint
 from lt_tts.artifacts.run_folder import ModelFile
 from lt_tts.errors import UserError
 from lt_tts.files import write_error
+from lt_tts.files.ownership import file_digest
 from lt_tts.training.launch import get_global_rank
 
 # A rank is waited for as long as it shows signs of life. Without any, it gets torch's usual time.
@@ -192,8 +192,7 @@ def join_nodes(num_nodes: int) -> Iterator[Nodes]:
 def _hash_file(path: Path) -> str | None:
     """Return a digest of a file's content, or None if this machine cannot read it."""
     try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        return file_digest(path)
     except OSError:
         return None
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from lt_tts.audio.embedded import checksum_source
 from lt_tts.audio.files import UnusableAudio, open_audio
 from lt_tts.data.cache.store import Records, digest, lock_folder
 from lt_tts.data.checks import map_audio_files
@@ -98,8 +99,7 @@ def _inspect_file(path: Path) -> tuple[int, int]:
     with open_audio(path) as audio:
         rate = audio.samplerate
     try:
-        with path.open("rb") as file:
-            checksum = int.from_bytes(hashlib.file_digest(file, "sha256").digest()[:8])
+        checksum = checksum_source(path)
     except OSError as error:
         raise UnusableAudio(path, f"cannot be read: {error.strerror}.") from error
     return checksum, rate

@@ -5,11 +5,11 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from lt_tts.audio.embedded import checksum_source
 from lt_tts.audio.files import UnusableAudio
 from lt_tts.data.cache.store import digest
 from lt_tts.data.readers.finder import normalize_path
 from lt_tts.data.shards.decoding import Header, read_header
-from lt_tts.data.shards.reading import checksum_source
 from lt_tts.data.shards.samples import Location, Part, stamp_file
 from lt_tts.files import write_text
 

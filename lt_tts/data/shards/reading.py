@@ -1,12 +1,11 @@
 """Reading a sample's audio from where the index found it."""
 
-import hashlib
 import os
 from functools import lru_cache
 from pathlib import Path
 
 from lt_tts.audio.decoders import damage_error
-from lt_tts.audio.embedded import AudioSource, EmbeddedAudio
+from lt_tts.audio.embedded import AudioSource, EmbeddedAudio, checksum_source
 from lt_tts.data.shards.pages import Packing
 from lt_tts.data.shards.samples import WHOLE_FILE, Location, stamp_file, stamp_status
 from lt_tts.errors import UserError
@@ -56,12 +55,6 @@ def require_same_file(file: str, stamp: int, checksum: int) -> None:
             raise changed_error(file)
     except OSError as error:
         raise _missing_error(file, error) from error
-
-
-def checksum_source(source: AudioSource) -> int:
-    """Return the checksum of an audio file, without holding all of it in memory."""
-    with source.open("rb") as file:
-        return int.from_bytes(hashlib.file_digest(file, "sha256").digest()[:8])  # type: ignore[call-overload]
 
 
 @lru_cache(maxsize=4096)
